@@ -1,9 +1,10 @@
 """The variants of gate_trials.py: a real one, and the same with more device work on every shape.
 
-A further launch costs more than 4% of these kernels. So both end in a kernel that spins, and the slowed one's spins
-longer.
+A further launch costs more than 4% of these kernels. So the slowed `hopper` spins inside its own kernel, and is held
+against the file as it is. Any other variant ends in a kernel that spins on both sides, and longer on the slowed one.
 """
 
+import json
 import statistics
 import sys
 from pathlib import Path
@@ -12,6 +13,7 @@ from benchmarks.gate_data import Design, Sizing
 from harness.analysis.compare import Comparison, compare_runs
 from harness.analysis.noise import noise_for
 from harness.config.thresholds import Thresholds, parse_threshold
+from harness.config.variants import Variant
 from harness.config.workspace import open_workspace
 from harness.running.rig import Rig
 from harness.store.records import Pairing
@@ -21,8 +23,8 @@ from harness.workflows.sitting import Sitting
 # In clock cycles on a GPU, and in nanoseconds on a CPU.
 LEAST_SPIN = 1000
 GPU_PROBE, CPU_PROBE = 20_000, 5_000_000
-PROBE_PAIRS, PROOF_PAIRS, ATTEMPTS = 2, 12, 3
-LEEWAY = 1 / 7  # 3.5% may come out as 3 to 4%
+PROBE_PAIRS, PROOF_PAIRS, ATTEMPTS = 2, 8, 4
+SCORE_LEEWAY, SHAPE_LEEWAY = 1 / 7, 2 / 7  # 3.5% may come out as 3 to 4%, and on one shape as 2.5 to 4.5%
 
 GPU_SPIN = "from torch.cuda import _sleep as _spin"
 CPU_SPIN = """from time import perf_counter_ns as _now
@@ -33,7 +35,7 @@ def _spin(nanoseconds):
     while _now() < end:
         pass
 """
-ENDING = """
+SPIN_AFTER = """
 
 {spin}
 
@@ -47,23 +49,40 @@ def custom_kernel(data):
     return answer
 """
 
+# The cycles are an argument of the kernel, so that sizing them takes no new build.
+HOPPER_EDITS = {
+    'LAUNCH = r"""\n': 'LAUNCH = r"""\nextern "C" { u32 spin; }\n',
+    "mxfp4_gemm(const Problem p) {": "mxfp4_gemm(const Problem p, const u32 spin) {",
+    "Shared*>(memory));\n": "Shared*>(memory));\n  for (const u32 began = clock(); u32(clock()) - began < spin;) {}\n",
+    "mxfp4_gemm<Tiling>, p);": "mxfp4_gemm<Tiling>, p, spin);",
+}
+SPIN_INSIDE = """
+
+_EXTRA = {extra!r}
+_without_spin = custom_kernel
+
+
+def custom_kernel(data):
+    ctypes.c_uint32.in_dll(library(), "spin").value = _EXTRA.get((data[0].shape[0], *data[1].shape), 0)
+    return _without_spin(data)
+"""
+
 
 class Subjects:
-    def __init__(self, folder: Path, source: bytes, design: Design, on_gpu: bool) -> None:
-        self._folder, self._source, self._design, self._on_gpu = folder, source, design, on_gpu
+    def __init__(self, folder: Path, variant: Variant, design: Design, on_gpu: bool) -> None:
+        self._folder, self._source, self._design, self._on_gpu = folder, variant.source.decode(), design, on_gpu
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / "harness.yaml").write_text("variants: {}\n")
+        entries = {name: {"path": f"{name}.py", "target": variant.target} for name in ("base", "identical", "slowed")}
+        (folder / "harness.yaml").write_text(json.dumps({"variants": entries}))
         for name in ("base", "identical"):
-            self.write(name, [0] * len(design.shapes))
+            (folder / f"{name}.py").write_text(self._text(None))
 
-    def write(self, name: str, extra: list[int]) -> None:
-        shapes = [tuple(map(int, label.split("x"))) for label in self._design.shapes]
-        spin = GPU_SPIN if self._on_gpu else CPU_SPIN
-        ending = ENDING.format(spin=spin, extra=dict(zip(shapes, extra, strict=True)), least=LEAST_SPIN)
-        (self._folder / f"{name}.py").write_bytes(self._source + ending.encode())
+    def write_slowed(self, extra: list[int]) -> None:
+        (self._folder / "slowed.py").write_text(self._text(extra))
 
     def size(self, rig: Rig) -> Sizing:
-        """Learn what a unit of spinning costs from a long spin. Then measure the amount that follows from it."""
+        """Learn what a unit of spinning costs from a long spin. Then measure the amount that follows from it, and
+        correct it by shape until a new measurement agrees."""
         wanted, probe = parse_threshold(self._design.slowdown), GPU_PROBE if self._on_gpu else CPU_PROBE
         shapes = self._measure(rig, [probe] * len(self._design.shapes), PROBE_PAIRS).shapes
         unit = statistics.median(change.new - change.base for change in shapes) / probe
@@ -71,18 +90,33 @@ class Subjects:
         for _ in range(ATTEMPTS):
             ratios = [round(change.ratio, 4) for change in self._measure(rig, extra, PROOF_PAIRS).changes]
             print(f"Extra spins {extra} give ratios {ratios}, the score's last.", flush=True)
-            if abs(ratios[-1] - 1 - wanted) <= LEEWAY * wanted:
+            *misses, score_miss = (ratio - 1 - wanted for ratio in ratios)
+            if abs(score_miss) <= SCORE_LEEWAY * wanted and max(map(abs, misses)) <= SHAPE_LEEWAY * wanted:
                 return Sizing(extra, ratios, PROOF_PAIRS)
-            extra = [round(each * wanted / max(ratios[-1] - 1, wanted / 2)) for each in extra]
+            rows = zip(extra, misses, shapes, strict=True)
+            extra = [max(0, round(spin - miss * change.base / unit)) for spin, miss, change in rows]
         sys.exit(f"error: no slowdown near {self._design.slowdown} in {ATTEMPTS} attempts. Is the device busy?")
 
+    def _text(self, extra: list[int] | None) -> str:
+        shapes = [tuple(map(int, label.split("x"))) for label in self._design.shapes]
+        text, table = self._source, dict(zip(shapes, extra, strict=True)) if extra else {}
+        if self._design.variant != "hopper":
+            return text + SPIN_AFTER.format(spin=GPU_SPIN if self._on_gpu else CPU_SPIN, extra=table, least=LEAST_SPIN)
+        if not extra:
+            return text
+        for old, new in HOPPER_EDITS.items():
+            if text.count(old) != 1:
+                sys.exit(f"error: the spin goes in at {old!r}, which hopper now has {text.count(old)} times.")
+            text = text.replace(old, new)
+        return text + SPIN_INSIDE.format(extra=table)
+
     def _measure(self, rig: Rig, extra: list[int], pairs: int) -> Comparison:
-        self.write("slowed", extra)
+        self.write_slowed(extra)
         workspace = open_workspace(self._folder / "harness.yaml")
-        sides = [file_side(workspace, self._folder / f"{name}.py", "subject") for name in ("base", "slowed")]
+        sides = [file_side(workspace, self._folder / f"{name}.py", "slowed") for name in ("base", "slowed")]
         sitting = Sitting(rig, sides, workspace.settings, "leaderboard", self._design.flush, self._design.shapes)
         sitting.check()
-        sitting.take_rounds(["subject"], pairs)
+        sitting.take_rounds(["slowed"], pairs)
         base, new = sitting.runs
         for result in (*base.results, *new.results):
             if result.status != "pass" or result.fidelity == "emulated":

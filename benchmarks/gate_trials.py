@@ -59,9 +59,9 @@ def sit(options: argparse.Namespace) -> None:
             sys.exit(f"error: {options.data} was begun with {data.design}. Use that, or another data file.")
     else:
         with open_rig(options.device) as rig:
-            data = Data(design, rig.environment, Subjects(folder, variant.source, design, rig.on_gpu).size(rig))
+            data = Data(design, rig.environment, Subjects(folder, variant, design, rig.on_gpu).size(rig))
         save(data, options.data)
-    Subjects(folder, variant.source, design, data.environment.backend != "cpu").write("slowed", data.sizing.extra)
+    Subjects(folder, variant, design, data.environment.backend != "cpu").write_slowed(data.sizing.extra)
 
     wanted: dict[Kind, int] = {"identical": options.identical, "slowed": options.slowed}
     while True:
