@@ -1,5 +1,8 @@
 """Our formats, layouts and reference against aiter's own outputs, bit for bit."""
 
+import subprocess
+import sys
+
 import pytest
 import torch
 
@@ -24,3 +27,16 @@ def test_whole_problem(case, device):
     tensors["B_scale"] = quantise(b)[1]
     tensors["C"] = reference(data)
     assert {name: golden.digest(tensor) for name, tensor in tensors.items()} == case["sha256"]
+
+
+def test_the_tables_are_made_without_threads():
+    """Those of workers that start side by side would spin against each other."""
+    program = """
+import os, torch
+from harness.problem.mxfp4.formats import dequantise, quantise
+torch.set_num_threads(4)
+before = len(os.listdir("/proc/self/task"))
+values = dequantise(*quantise(torch.full((1, 32), 3.0, dtype=torch.bfloat16)))
+print(len(os.listdir("/proc/self/task")) - before, values.sum().item())
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["0", "96.0"]

@@ -5,11 +5,13 @@ from pathlib import Path
 
 import torch
 
+from harness.problem import tensors
 from harness.problem.folder.problem import FolderProblem
 from harness.problem.folder.task import Task
 from harness.problem.interface import Problem
 from harness.problem.mxfp4 import supplied
 from harness.problem.mxfp4.problem import Mxfp4Problem
+from harness.problem.mxfp4.reference import reference
 from harness.problem.mxfp4.selftest import comparisons as selftest
 from harness.store.records import Protocol
 
@@ -30,4 +32,8 @@ def folder_problem(folder: Path, stage: Path, submission: bytes) -> Problem:
 def warm_up(device: torch.device) -> None:
     """Load the kernels that the built-in problem's inputs and check need, while the job is still unknown."""
     problem = Mxfp4Problem(device, 0.0, 0.0)
-    problem.checker(problem.generate({"m": 16, "n": 2048, "k": 512, "seed": 0}))
+    data = problem.generate({"m": 16, "n": 2048, "k": 512, "seed": 0})
+    output = reference(data)
+    problem.checker(data)(output)
+    tensors.changed(data, tensors.clone(data))
+    tensors.spoil(output, data)

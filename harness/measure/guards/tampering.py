@@ -5,7 +5,6 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import FunctionType
-from typing import Any
 
 import torch
 
@@ -40,7 +39,7 @@ class Seal:
     """Made before the variant is imported."""
 
     def __init__(self) -> None:
-        self._attributes = [(label, owner, name, _look_up(owner, name)) for label, owner, name in _attributes()]
+        self._attributes = [(label, vars(owner), name, vars(owner).get(name)) for label, owner, name in _attributes()]
         self._flags = {name: _read(flag) for name, flag in _FLAGS.items()}
 
     @contextmanager
@@ -53,8 +52,8 @@ class Seal:
             self._flags.update({name: _read(_FLAGS[name]) for name in sound})
 
     def broken(self) -> str | None:
-        for label, owner, name, original in self._attributes:
-            if _look_up(owner, name) is not original:
+        for label, members, name, original in self._attributes:
+            if members.get(name) is not original:
                 return f"the variant replaced {label}.{name}, which timing and checking rely on"
         for name, flag in _FLAGS.items():
             if _read(flag) != self._flags[name]:
@@ -74,10 +73,6 @@ def _attributes() -> Iterator[tuple[str, object, str]]:
                 if isinstance(member, type) and member.__module__ == label:
                     methods = [key for key, value in vars(member).items() if isinstance(value, FunctionType)]
                     yield from ((f"{label}.{name}", member, method) for method in methods)
-
-
-def _look_up(owner: object, name: str) -> Any:
-    return vars(owner).get(name)
 
 
 def _read(flag: Callable[[], object]) -> object:

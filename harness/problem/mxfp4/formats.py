@@ -2,11 +2,16 @@
 
 A ranked sample quantises a new B, so this has to be quick. A bfloat16 has only 65,536 bit patterns: the rules are
 written out once, as tables over all of them, and quantising is two look-ups and a multiplication.
+
+NumPy makes the large tables. torch would start a thread for each core, and those of workers that start side by side
+spin against each other for seconds.
 """
 
 from functools import cache
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 BLOCK = 32
 MAGNITUDES = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
@@ -37,8 +42,9 @@ def _bits(x: torch.Tensor) -> torch.Tensor:
     return x.view(torch.int16).int()
 
 
-def _every_bfloat16() -> torch.Tensor:
-    return torch.arange(1 << 16, dtype=torch.int32, device="cpu").to(torch.int16).view(torch.bfloat16).float()
+def _every_magnitude() -> NDArray[np.int64]:
+    """By a bfloat16's bits: those of its absolute value as a float32."""
+    return (np.arange(1 << 16, dtype=np.int64) & 0x7FFF) << 16
 
 
 def _powers_of_two(exponents: range) -> torch.Tensor:
@@ -48,21 +54,21 @@ def _powers_of_two(exponents: range) -> torch.Tensor:
 @cache
 def _scale_tables(device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
     """By a block's largest magnitude: its scale byte, and 1 / scale. A mantissa from 1.75 up counts as 2."""
-    biased_exponent = (_every_bfloat16().abs().view(torch.int32).long() + 0x200000) >> 23
-    scale_bytes = (biased_exponent - 2).clamp(0, 254)
-    inverses = _powers_of_two(range(127, -128, -1))[scale_bytes]
-    return scale_bytes.to(device, torch.uint8), inverses.to(device, torch.bfloat16)
+    biased_exponent = (_every_magnitude() + 0x200000) >> 23
+    scale_bytes = (biased_exponent - 2).clip(0, 254).astype(np.uint8)
+    inverses = _powers_of_two(range(127, -128, -1)).bfloat16().view(torch.int16).numpy()[scale_bytes]
+    return torch.from_numpy(scale_bytes).to(device), torch.from_numpy(inverses).to(device).view(torch.bfloat16)
 
 
 @cache
 def _code_table(device: torch.device) -> torch.Tensor:
     """By a scaled value: the code of the nearest FP4 value, with ties to the even code and the sign kept on zero."""
-    values = _every_bfloat16()
-    codes = 8 * values.signbit().to(torch.uint8)
+    values = _every_magnitude().astype(np.int32).view(np.float32)
+    codes = np.repeat(np.array([0, 8], np.uint8), 1 << 15)
     for upper in range(1, len(MAGNITUDES)):
         tie = (MAGNITUDES[upper - 1] + MAGNITUDES[upper]) / 2
-        codes += values.abs() >= tie if upper % 2 == 0 else values.abs() > tie
-    return codes.to(device)
+        codes += values >= tie if upper % 2 == 0 else values > tie
+    return torch.from_numpy(codes).to(device)
 
 
 @cache
