@@ -7,15 +7,17 @@ from harness.store.records import Run
 
 # A multiple of four pairs is balanced against a steady drift and against one that speeds up or levels off.
 STEP = 4
+# Balanced against a steady drift only. Four pairs often just fail to decide, and this spares those gates two more.
+EARLY_LOOK = 6
 
 
 def looks(max_pairs: int) -> list[int]:
     """The numbers of pairs after which a gate may stop. Each look widens the intervals, so they grow sparser."""
-    found, pairs = [], STEP
+    found, pairs = [EARLY_LOOK] if max_pairs > EARLY_LOOK else [], STEP
     while pairs < max_pairs:
         found.append(pairs)
         pairs += STEP * max(1, pairs // (2 * STEP))
-    return [*found, max_pairs]
+    return sorted([*found, max_pairs])
 
 
 def new_goes_first(pair: int) -> bool:

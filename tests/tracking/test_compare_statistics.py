@@ -108,6 +108,11 @@ def test_looks_rise_to_the_limit_in_balanced_steps(limit):
         assert 2 * sum(map(sequence.new_goes_first, range(pairs))) == pairs
 
 
+@pytest.mark.parametrize(("limit", "looks"), [(4, [4]), (6, [4, 6]), (7, [4, 6, 7]), (32, [4, 6, 8, 12, 16, 24, 32])])
+def test_the_looks_are_those_that_the_manual_names(limit, looks):
+    assert sequence.looks(limit) == looks
+
+
 @pytest.mark.parametrize(
     ("text", "share"), [("3%", 0.03), ("2.5 %", 0.025), ("0.03", 0.03), (".5%", 0.005), ("3e-2", 0.03)]
 )
