@@ -1,15 +1,16 @@
 """`tune` against an exhaustive sweep of triton_fused from a poor start, and a packed file against its parts.
 
-.venv/bin/python -m benchmarks.tuning [--seconds 360] [--flush fast] [--keep FOLDER]
+.venv/bin/python -m benchmarks.tuning [--seconds 360] [--size 88] [--flush fast] [--no-pack] [--keep FOLDER]
 
-It needs a GPU. The space is made as large as `--seconds` allows. The sweep gives each candidate a worker and the
-protocol's samples, as `bench` does. Sweep and search each start from a Triton cache that holds only the poor start.
-FOLDER/figures.json is saved after every step.
+It needs a GPU. The space is made as large as `--size` and `--seconds` allow. The sweep gives each candidate a worker
+and the protocol's samples, as `bench` does. Sweep and search each start from a Triton cache that holds only the poor
+start. FOLDER/figures.json is saved after every step.
 """
 
 import argparse
 import itertools
 import json
+import math
 import os
 import re
 import shutil
@@ -47,6 +48,7 @@ from harness.workflows.tune import Tuning, tune
 SHAPES = ["16x2112x7168", "64x7168x2048"]
 TILES: Space = {"block_m": [16, 64], "block_n": [64, 128], "block_k": [256], "num_warps": [4, 8], "num_stages": [1]}
 STEPS = [2, 4, 1, 8, 3, 6, 7, 5, 0, 14, 10]  # of steps_per_split; the space takes as many as time allows
+TILINGS = math.prod(map(len, TILES.values()))
 POOR_START = "\n\nhopper_tiling = gfx950_tiling = lambda *shape: Tiling(8, 32, 256, 0, num_warps=2, num_stages=1)\n"
 SETTINGS = "cases: {test: []}\nprotocol: {yardstick_samples: 0}\n"
 AFTERWARDS = 13  # seconds for the head-to-head and the pack
@@ -117,7 +119,7 @@ class Experiment:
             count, seconds = count + more, time.monotonic() - began
             size = len(swept) // len(self.cases)
             self.tell(f"swept {size} candidates a shape in {seconds:.1f} s", sweep=swept, sweep_seconds=seconds)
-            more = min(len(STEPS) - count, 2, int((end - time.monotonic()) / (seconds / count)))
+            more = min(self.options.size // TILINGS - count, 2, int((end - time.monotonic()) / (seconds / count)))
 
         shutil.rmtree(cache)
         shutil.copytree(warm, cache)
@@ -175,6 +177,9 @@ class Experiment:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seconds", type=float, default=360, help="about how long it may take in all")
+    sizes = range(TILINGS, TILINGS * len(STEPS) + 1, TILINGS)
+    parser.add_argument("--size", type=int, choices=sizes, default=sizes[-1], help="the most candidates a shape")
+    parser.add_argument("--no-pack", action="store_true", help="leave out the packed file")
     parser.add_argument("--flush", choices=["fast", "official"], default="fast")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="a new folder for the figures, runs and files")
     parser.add_argument("--shape", action="append", help="given twice, in place of the two built-in ones")
@@ -197,7 +202,8 @@ def main() -> None:
             with open_rig("auto") as rig:
                 experiment = Experiment(rig, folder, options, deadline)
                 experiment.tune_against_sweep(cache)
-                experiment.packed_against_parts()
+                if not options.no_pack:
+                    experiment.packed_against_parts()
         except (HarnessError, Interrupted) as error:
             sys.exit(f"Cut short: {error}")
 
