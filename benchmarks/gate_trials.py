@@ -1,6 +1,6 @@
 """How often the real `harness gate` cries wolf, how often it catches a small slowdown, and how long it takes.
 
-    python -m benchmarks.gate_trials --data benchmarks/data/gate-h100.json --seconds 540
+    python -m benchmarks.gate_trials --variant hopper --data benchmarks/data/gate-h100.json --seconds 540
 
 Each sitting adds to the data file, which is saved after every gate. With `--seconds 0` it only prints the totals.
 The first sitting also sizes the slowdown.

@@ -4,9 +4,12 @@ import json
 from itertools import permutations
 
 import msgspec
+import numpy as np
 from msgspec.structs import replace
 
-from benchmarks.gate_data import load_rounds
+from benchmarks.gate_data import load, load_rounds
+from benchmarks.gate_simulation import gate
+from harness.analysis import sequence
 from harness.analysis.compare import compare_runs
 from harness.analysis.noise import noise_for
 from harness.config.thresholds import Thresholds
@@ -41,3 +44,12 @@ def test_the_default_noise_seldom_calls_one_round_of_the_same_code_slower():
             verdicts += [each.verdict for each in compare_runs(base, new, Thresholds.everywhere(0.02), noise_for(new))]
     assert len(verdicts) == 660
     assert verdicts.count("slower") / len(verdicts) < 0.015
+
+
+def test_the_rounds_of_real_gates_still_give_their_verdicts_at_the_same_look():
+    trials = load(ROOT / "benchmarks/data/gate-h100.json").trials
+    assert len(trials) > 60
+    for trial in trials:
+        rounds = np.array([trial.base, trial.new], float).transpose(0, 2, 1, 3)
+        right = {"identical": "same", "slowed": "slower"}[trial.kind]
+        assert gate(rounds, sequence.looks(32)) == (right, len(trial.base[0]))
