@@ -1,9 +1,10 @@
 """Read clocks, throttling and processes from the driver: NVML on NVIDIA, AMD SMI on ROCm. Nothing is ever set."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 import torch
@@ -18,8 +19,9 @@ class Unavailable(Exception):
 @dataclass(frozen=True)
 class Health:
     clock: int | None  # MHz
-    throttles: dict[str, int]  # by cause, counters that grow while the GPU is held back
+    throttles: dict[str, int] | None  # by cause, counters that grow while the GPU is held back
     processes: int
+    gaps: tuple[str, ...] = ()  # a warning for each of these that could not be read
 
 
 class Monitor(Protocol):
@@ -30,8 +32,9 @@ class Monitor(Protocol):
 
 def concerns(before: Health, after: Health, ours: int) -> list[str]:
     """Warnings for the samples between two readings. Processes are counted, as a container hides their ids."""
-    found = []
-    if causes := [cause for cause, count in after.throttles.items() if count > before.throttles.get(cause, 0)]:
+    found = list(dict.fromkeys((*before.gaps, *after.gaps)))
+    old, new = before.throttles, after.throttles or {}
+    if causes := [cause for cause, count in new.items() if old is not None and count > old.get(cause, 0)]:
         found.append(f"the GPU was throttled ({', '.join(causes)})")
     if before.clock and after.clock and abs(after.clock / before.clock - 1) > CLOCK_TOLERANCE:
         found.append(f"the GPU's clock went from {before.clock} to {after.clock} MHz")
@@ -87,10 +90,10 @@ class AmdSmi:
     """Through `amdsmi`, the library behind the amd-smi command. It gives "N/A" for what a chip cannot report."""
 
     _CAUSES = (
-        ("power cap", "acc_ppt_pwr"),
-        ("temperature", "acc_socket_thrm"),
-        ("memory temperature", "acc_hbm_thrm"),
-        ("hardware slowdown", "acc_prochot_thrm"),
+        ("power cap", "ppt_residency_acc"),
+        ("temperature", "socket_thm_residency_acc"),
+        ("memory temperature", "hbm_thm_residency_acc"),
+        ("hardware slowdown", "prochot_residency_acc"),
     )
 
     def __init__(self, address: str) -> None:
@@ -102,12 +105,33 @@ class AmdSmi:
             self._handle = amdsmi.amdsmi_get_processor_handle_from_bdf(address)
 
     def read(self) -> Health:
-        with _asking("amdsmi"):
-            clock = self._smi.amdsmi_get_clock_info(self._handle, self._smi.AmdSmiClkType.GFX)["clk"]
-            status = self._smi.amdsmi_get_violation_status(self._handle)
-            processes = self._smi.amdsmi_get_gpu_process_list(self._handle)
-        throttles = {cause: status[key] for cause, key in self._CAUSES if isinstance(status.get(key), int)}
-        return Health(clock if isinstance(clock, int) else None, throttles, len(processes))
+        """A virtual machine may refuse the clock, and still tell of another process."""
+        gaps: list[str] = []
+
+        def ask(what: str, query: Callable[[], Any]) -> Any:
+            try:
+                with _asking("amdsmi"):
+                    return query()
+            except Unavailable as error:
+                gaps.append(f"{what} not watched: {error}")
+                return None
+
+        clock, throttles = ask("the clock was", self._clock), ask("throttling was", self._throttles)
+        processes = ask("other processes were", partial(self._smi.amdsmi_get_gpu_process_list, self._handle))
+        return Health(clock, throttles, len(processes or []), tuple(gaps))
+
+    def _clock(self) -> int:
+        clock = self._smi.amdsmi_get_clock_info(self._handle, self._smi.AmdSmiClkType.GFX)["clk"]
+        if not isinstance(clock, int):
+            raise Unavailable("this GPU does not report it")
+        return clock
+
+    def _throttles(self) -> dict[str, int]:
+        # amdsmi_get_violation_status has the same counters, but sleeps for 100 ms, and that between two samples.
+        metrics = self._smi.amdsmi_get_gpu_metrics_info(self._handle)
+        if not (found := {cause: metrics[key] for cause, key in self._CAUSES if isinstance(metrics.get(key), int)}):
+            raise Unavailable("this GPU does not report it")
+        return found
 
     def driver(self) -> str:
         with _asking("amdsmi"):
