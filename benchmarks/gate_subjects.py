@@ -68,17 +68,27 @@ def custom_kernel(data):
 """
 
 
+def _edit_hopper(source: bytes) -> bytes:
+    for old, new in HOPPER_EDITS.items():
+        if (count := source.count(old.encode())) != 1:
+            sys.exit(f"error: the spin goes in at {old!r}, which hopper now has {count} times.")
+        source = source.replace(old.encode(), new.encode())
+    return source
+
+
 class Subjects:
     def __init__(self, folder: Path, variant: Variant, design: Design, on_gpu: bool) -> None:
-        self._folder, self._source, self._design, self._on_gpu = folder, variant.source.decode(), design, on_gpu
+        self._folder, self._source, self._design, self._on_gpu = folder, variant.source, design, on_gpu
+        self._spins_inside = design.variant == "hopper"
         folder.mkdir(parents=True, exist_ok=True)
         entries = {name: {"path": f"{name}.py", "target": variant.target} for name in ("base", "identical", "slowed")}
         (folder / "harness.yaml").write_text(json.dumps({"variants": entries}))
         for name in ("base", "identical"):
-            (folder / f"{name}.py").write_text(self._text(None))
+            (folder / f"{name}.py").write_bytes(self._source if self._spins_inside else self._with_spin({}))
 
     def write_slowed(self, extra: list[int]) -> None:
-        (self._folder / "slowed.py").write_text(self._text(extra))
+        shapes = [tuple(map(int, label.split("x"))) for label in self._design.shapes]
+        (self._folder / "slowed.py").write_bytes(self._with_spin(dict(zip(shapes, extra, strict=True))))
 
     def size(self, rig: Rig) -> Sizing:
         """Learn what a unit of spinning costs from a long spin. Then measure the amount that follows from it, and
@@ -97,18 +107,11 @@ class Subjects:
             extra = [max(0, round(spin - miss * change.base / unit)) for spin, miss, change in rows]
         sys.exit(f"error: no slowdown near {self._design.slowdown} in {ATTEMPTS} attempts. Is the device busy?")
 
-    def _text(self, extra: list[int] | None) -> str:
-        shapes = [tuple(map(int, label.split("x"))) for label in self._design.shapes]
-        text, table = self._source, dict(zip(shapes, extra, strict=True)) if extra else {}
-        if self._design.variant != "hopper":
-            return text + SPIN_AFTER.format(spin=GPU_SPIN if self._on_gpu else CPU_SPIN, extra=table, least=LEAST_SPIN)
-        if not extra:
-            return text
-        for old, new in HOPPER_EDITS.items():
-            if text.count(old) != 1:
-                sys.exit(f"error: the spin goes in at {old!r}, which hopper now has {text.count(old)} times.")
-            text = text.replace(old, new)
-        return text + SPIN_INSIDE.format(extra=table)
+    def _with_spin(self, extra: dict[tuple[int, ...], int]) -> bytes:
+        if self._spins_inside:
+            return _edit_hopper(self._source) + SPIN_INSIDE.format(extra=extra).encode()
+        spin = GPU_SPIN if self._on_gpu else CPU_SPIN
+        return self._source + SPIN_AFTER.format(spin=spin, extra=extra, least=LEAST_SPIN).encode()
 
     def _measure(self, rig: Rig, extra: list[int], pairs: int) -> Comparison:
         self.write_slowed(extra)
