@@ -3,6 +3,8 @@
 import sys
 from types import FrameType
 
+LIBRARIES = ("torch", "triton", "harness")  # any other package is the variant's
+
 
 def frame_outside(*prefixes: str) -> FrameType:
     """The nearest frame of a module whose name, with a dot after it, starts with none of these."""
@@ -13,7 +15,11 @@ def frame_outside(*prefixes: str) -> FrameType:
 
 
 def package_outside(*prefixes: str) -> str:
-    return _module_of(frame_outside(f"{__name__}.", *prefixes)).partition(".")[0]
+    return package_of(frame_outside(f"{__name__}.", *prefixes))
+
+
+def package_of(frame: FrameType) -> str:
+    return _module_of(frame).partition(".")[0]
 
 
 def _module_of(frame: FrameType) -> str:

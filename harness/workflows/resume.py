@@ -21,13 +21,8 @@ from harness.workflows.sweep_folder import SweepFolder
 def unfinished_run(workspace: Workspace, out: Path | None, mode: Mode | None = None) -> Path:
     if out:
         return out
-    for path, header in reversed(scan(workspace.results).runs):
-        if (
-            not header.complete
-            and header.problem == workspace.spec.name
-            and mode in (None, header.protocol.mode)
-            and not read_run(path).pairing
-        ):
+    for path, header in reversed(scan(workspace.results).runs_of(workspace.spec.name)):
+        if not header.complete and mode in (None, header.protocol.mode) and not read_run(path).pairing:
             return path
     runs = f"{mode} run" if mode else "run"
     raise HarnessError(f"Nothing to resume: every {runs} of {workspace.spec.name} in {workspace.results} is complete.")

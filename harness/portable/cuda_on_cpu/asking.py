@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from harness.portable.callers import LIBRARIES, package_of
 from harness.portable.observe import note
 
 GPU = torch.device("cuda", 0)
@@ -17,7 +18,7 @@ def rely() -> None:
 
 def variant_asks() -> bool:
     """Whether the caller of the function that calls this is a variant."""
-    return sys._getframe(2).f_globals.get("__name__", "").partition(".")[0] not in ("torch", "triton", "harness")
+    return package_of(sys._getframe(2)) not in LIBRARIES
 
 
 def answer(value: Any, truth: Callable[..., Any] | None = None) -> Callable[..., Any]:

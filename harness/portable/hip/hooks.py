@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from harness.portable.callers import package_outside
+from harness.portable.callers import LIBRARIES, package_outside
 from harness.portable.hip.source import written_for_amd
 from harness.portable.observe import Backend, Unsupported
 
@@ -96,4 +96,4 @@ def _refuse_rocm_compiler(command: Any) -> None:
 
 def _called_by_library() -> bool:
     """torch, Triton and we ourselves look for ROCm, and cope with not finding it."""
-    return package_outside(f"{__name__}.", "ctypes.", "subprocess.") in ("torch", "triton", "harness")
+    return package_outside(f"{__name__}.", "ctypes.", "subprocess.") in LIBRARIES
