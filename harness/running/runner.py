@@ -38,6 +38,8 @@ class JobRunner:
         self._pools = [Pool(server, found, progress, self.together) for server, found in devices]
         self._dispatcher = Dispatcher(self._pools)
         self.device_ids = [pool.device_id for pool in self._pools]
+        # In one order everywhere, so that two harnesses never each hold a GPU that the other waits for.
+        self._gpus = sorted((found.identity, found.label) for _, found in devices if found.environment.platform.is_gpu)
 
     @property
     def on_gpu(self) -> bool:
@@ -61,6 +63,16 @@ class JobRunner:
             if isinstance(outcome, Finished) and job.variant:
                 self._stamp(outcome.result, job, job.variant, pool)
             yield job, outcome
+
+    @contextmanager
+    def holding(self) -> Iterator[None]:
+        """Keep other harnesses off the GPUs, after waiting for any that has one. No worker outlives the block."""
+        with ExitStack() as stack:
+            for identity, label in self._gpus:
+                waiting = f"Another harness is using {label}. Waiting for it to finish."
+                stack.enter_context(locked(f"gpu {identity}", partial(self.progress.say, waiting)))
+            stack.callback(self.stop)
+            yield
 
     def stop(self) -> None:
         """End every worker. Further jobs get new ones."""
@@ -94,8 +106,10 @@ class JobRunner:
 
 
 @contextmanager
-def open_runner(device: str, verbose: bool = False, jobs: int | None = None) -> Iterator[JobRunner]:
-    """`device` is the text of `--device`, and `jobs` the most workers that may share one device."""
+def open_runner(device: str, verbose: bool = False, jobs: int | None = None, hold: bool = True) -> Iterator[JobRunner]:
+    """`device` is the text of `--device`, and `jobs` the most workers that may share one device.
+
+    Without `hold` the GPUs stay free, and the caller runs its jobs inside `JobRunner.holding`."""
     names = parse_devices(device)
     spread, notes = names == ["all"] or len(names) > 1, {}
     if names == ["all"] and not (names := [f"cuda:{index}" for index in range(count_gpus())]):
@@ -109,13 +123,10 @@ def open_runner(device: str, verbose: bool = False, jobs: int | None = None) -> 
         stack.callback(progress.close)
         found = [server.device() for server in servers]
         check_one_model(found)
-        # In one order everywhere, so that two harnesses never each hold a GPU that the other waits for.
-        for each in sorted(found, key=lambda each: each.identity):
-            if each.environment.platform.is_gpu:
-                waiting = f"Another harness is using {each.label}. Waiting for it to finish."
-                stack.enter_context(locked(f"gpu {each.identity}", partial(progress.say, waiting)))
         runner = JobRunner(list(zip(servers, found, strict=True)), progress, spread, jobs)
         runner.warnings |= notes
+        if hold:
+            stack.enter_context(runner.holding())
         stack.callback(runner.close)
         yield runner
 
