@@ -10,9 +10,11 @@ from harness.portable.observe import Backend
 def preload(backend: Backend) -> None:
     """Do once what is slow, needs no device, and every worker would repeat."""
     _set_environment(backend)
+    if backend != "rocm":
+        importlib.import_module(f"{__name__}.cache").key_by_file_times()
     # An older Triton, as in some of AMD's containers, has this elsewhere. On ROCm its version is not ours to mind.
     if triton_key := getattr(importlib.import_module("triton.runtime.cache"), "triton_key", None):
-        triton_key()  # hashes the whole compiler
+        triton_key()  # on ROCm this hashes the whole compiler
     importlib.import_module("triton.compiler.code_generator")
     if backend != "rocm":
         importlib.import_module(f"{__name__}.{backend}")

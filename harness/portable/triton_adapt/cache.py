@@ -1,13 +1,32 @@
 """Triton's cache of compiled kernels, in which a damaged file counts as absent and is built again."""
 
+import functools
 import hashlib
 import json
 from pathlib import Path
 from typing import Any
 
+import triton
 from triton.runtime.cache import FileCacheManager
 
 from harness.portable.cache_fault import writing_cache
+
+
+def key_by_file_times() -> None:
+    """Tell one Triton from another by its files' sizes and times. Triton hashes them, 400 MB, in every process."""
+    triton.runtime.cache.triton_key = triton.runtime.autotuner.triton_key = _installed_key
+
+
+@functools.cache
+def _installed_key() -> str:
+    return f"{triton.__version__}-{stamp(Path(triton.__file__).parent)}"
+
+
+def stamp(folder: Path) -> str:
+    """Changes when any file of code in the folder does."""
+    files = sorted(file for file in folder.rglob("*") if file.suffix in (".py", ".so"))
+    stamps = [(str(file), (found := file.stat()).st_size, found.st_mtime_ns) for file in files]
+    return hashlib.sha256(repr(stamps).encode()).hexdigest()
 
 
 class CheckedCache(FileCacheManager):
