@@ -36,10 +36,11 @@ def environment(**extra):
 
 
 def harness(*arguments, cwd, env=None, timeout=900):
+    """On a CPU it forks from a warm server, which saves importing torch. `COMMAND` with `environment()` starts cold."""
     done = subprocess.run(
         [*COMMAND, *map(str, arguments)],
         cwd=cwd,
-        env=environment(**(env or {})),
+        env=environment(**{"HARNESS_KEEP_WARM": 60, **(env or {})}),
         capture_output=True,
         text=True,
         timeout=timeout,

@@ -1,14 +1,18 @@
 import os
 import subprocess
 import sys
+import tempfile
 from functools import cache
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from harness.running.fork_server import GPU_NODES
+
 # Tests run side by side, and so do their workers. Threads of torch would only spin against each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.pop("HARNESS_KEEP_WARM", None)  # each test chooses
 # An aiter that the developer has set up would change verdicts. The binaries from `make setup` are still found.
 os.environ["HARNESS_AITER"] = str(Path(__file__).parent / "no-aiter-here")
 
@@ -18,10 +22,18 @@ settings.load_profile("quick")
 
 @cache
 def has_gpu():
-    if not any(Path(node).exists() for node in ("/dev/kfd", "/dev/nvidiactl", "/dev/dxg")):
+    if not any(Path(node).exists() for node in GPU_NODES):
         return False
     probe = "import sys, torch; sys.exit(not torch.cuda.is_available())"
     return subprocess.run([sys.executable, "-c", probe], check=False).returncode == 0
+
+
+@pytest.fixture(scope="session", autouse=True)
+def warm_servers_end():
+    """They end when their sockets are deleted. The path of a socket must be short."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        os.environ["XDG_RUNTIME_DIR"] = folder
+        yield
 
 
 def pytest_runtest_setup(item):

@@ -1,20 +1,24 @@
 """The supervisor's end of the fork server."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
 import tempfile
+import threading
 from pathlib import Path
 
 import msgspec
 
-from harness.errors import DeviceError, HarnessError
+from harness.errors import DeviceError, HarnessError, UsageError
 from harness.model.messages import DeviceFound, Refused, unframe
 from harness.paths import PACKAGE, cache_root
 from harness.running.devices import count_gpus, only_gpu, parse_device
+from harness.worker.process import warm
 
 START_SECONDS = 600
+GPU_NODES = ("/dev/kfd", "/dev/nvidiactl", "/dev/dxg")
 # The current folder stays off the import path, so that a user's triton.py or utils.py hides nothing.
 _START = (
     "import runpy, sys; sys.path.remove('') if '' in sys.path else None; sys.path.append(sys.argv.pop(1)); "
@@ -27,11 +31,12 @@ class ForkServer:
         words, wanted, variables = launch_line("harness.worker.process.server", device)
         self._name = parse_device(device)
         self._gpu = int(self._name.partition(":")[2]) if self._name.startswith("cuda") else None
-        self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed in `close`)
-        with theirs:
-            self._process = subprocess.Popen(
-                [*words, str(theirs.fileno()), wanted],
+        self._process: subprocess.Popen[bytes] | None = None
+
+        def start(theirs: socket.socket, *more: str) -> subprocess.Popen[bytes]:
+            return subprocess.Popen(
+                [*words, str(theirs.fileno()), wanted, *more],
                 env=variables,
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
@@ -39,6 +44,16 @@ class ForkServer:
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # Ctrl-C is for the supervisor alone
             )
+
+        def start_warm(listener: socket.socket) -> None:
+            threading.Thread(target=start(listener, seconds).wait, daemon=True).start()  # it outlives this command
+
+        if (seconds := str(_seconds_to_keep_warm(wanted))) != "0":
+            self._control = warm.connect([*words, wanted, seconds], variables, self._log.fileno(), start_warm)
+        else:
+            self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+            with theirs:
+                self._process = start(theirs)
 
     def device(self) -> DeviceFound:
         """Wait until the server has looked at the device."""
@@ -72,8 +87,9 @@ class ForkServer:
 
     def close(self) -> None:
         self._control.close()
-        self._process.kill()
-        self._process.wait()
+        if self._process:
+            self._process.kill()
+            self._process.wait()
         self._log.close()
 
 
@@ -91,6 +107,15 @@ def launch_line(module: str, device: str) -> tuple[list[str], str, dict[str, str
     # ninja lies beside Python in a venv that nobody activated.
     variables["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])
     return [sys.executable, "-u", "-c", program, str(PACKAGE.parent), module], wanted, variables
+
+
+def _seconds_to_keep_warm(wanted: str) -> int:
+    """0 where a GPU may run: what is measured always starts the same way."""
+    text = os.environ.get("HARNESS_KEEP_WARM", "").strip() or "0"
+    if not re.fullmatch("[0-9]{1,6}", text):
+        raise UsageError(f"HARNESS_KEEP_WARM={text}: give whole seconds, such as 600, and fewer than a million.")
+    on_cpu = wanted == "cpu" or (wanted == "auto" and not any(Path(node).exists() for node in GPU_NODES))
+    return int(text) if on_cpu else 0
 
 
 def _check_cache() -> None:

@@ -1,9 +1,11 @@
 """The fork server: it imports torch and Triton once, never touches the device, and forks a worker on each request.
 
-Its arguments are DESCRIPTOR and DEVICE. It ends when the supervisor closes the descriptor.
+Its arguments are DESCRIPTOR and DEVICE. It ends when the supervisor closes the descriptor. With a third, SECONDS, the
+descriptor is a listening socket and the process a warm server, whose children are fork servers.
 """
 
 import gc
+import importlib
 import os
 import signal
 import socket
@@ -17,6 +19,7 @@ from harness.model.messages import Event, Refused, frame
 from harness.portable import install
 from harness.portable.observe import Backend
 from harness.worker.device import environment, hardware
+from harness.worker.process import warm
 from harness.worker.process.reaper import keep
 
 
@@ -60,6 +63,17 @@ def serve(control: socket.socket, wanted: str) -> None:
             os.close(descriptor)
 
 
+def stay_warm(listener: socket.socket, seconds: int) -> socket.socket:
+    """Returns in each command's fork server, with its control socket."""
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    install.preload("cpu")
+    importlib.import_module("harness.worker.process.main")
+    gc.freeze()
+    control = warm.accept(listener, seconds)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    return control
+
+
 def choose_device(wanted: str) -> tuple[Backend, torch.device]:
     torch_for: Backend = "rocm" if torch.version.hip else "cuda" if torch.version.cuda else "cpu"
     # Counting through NVML honours CUDA_VISIBLE_DEVICES, and does not start the runtime.
@@ -80,5 +94,6 @@ def _describe(backend: Backend, device: torch.device, wanted: str) -> Event:
 
 
 if __name__ == "__main__":
-    serve(socket.socket(fileno=int(sys.argv[1])), sys.argv[2])
+    given = socket.socket(fileno=int(sys.argv[1]))
+    serve(stay_warm(given, int(sys.argv[3])) if sys.argv[3:] else given, sys.argv[2])
     os._exit(0)  # taking torch down in order costs half a second

@@ -1,0 +1,118 @@
+"""Both ends of the socket of a warm server: a process with torch imported, which forks a fork server for each command.
+
+It serves only commands that would have started the very same process, since its socket is named by all that went into
+it. This module imports no torch.
+"""
+
+import fcntl
+import hashlib
+import json
+import os
+import select
+import socket
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from harness.errors import HarnessError
+from harness.paths import PACKAGE
+
+# Variables that no import reads. Each command brings its own.
+_PER_COMMAND = ("HARNESS_", "PWD", "OLDPWD", "PYTEST_CURRENT_TEST")
+_INHERITED = ("Umask", "Uid", "Gid", "Groups", "Cap", "NoNewPrivs", "Seccomp", "Cpus_allowed")
+
+
+def connect(
+    command: list[str], variables: dict[str, str], log: int, start: Callable[[socket.socket], None]
+) -> socket.socket:
+    """The control socket of a new fork server. If no warm server listens, `start` gets the socket to give to one."""
+    own = {name: value for name, value in variables.items() if name.startswith(_PER_COMMAND)}
+    shared = {name: value for name, value in variables.items() if name not in own and name != "_"}
+    folder = _private_folder()
+    path = folder / hashlib.sha256(repr((command, sorted(shared.items()), _origins())).encode()).hexdigest()[:16]
+    control = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    with ExitStack() as stack:
+        stack.callback(os.close, lock := os.open(folder, os.O_RDONLY))
+        stack.callback(os.close, here := os.open(".", os.O_PATH))
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            control.connect(str(path))
+        except (FileNotFoundError, ConnectionRefusedError):
+            path.unlink(missing_ok=True)
+            with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+                listener.bind(str(path))
+                listener.listen()
+                control.connect(str(path))
+                start(listener)
+        with suppress(OSError):  # a server that is gone gives no answer either, and that is reported
+            socket.send_fds(control, [json.dumps(own).encode()], [log, here])
+    return control
+
+
+def accept(listener: socket.socket, seconds: float) -> socket.socket:
+    """Fork for each command, and return in the child, which has that command's folder, variables and log.
+
+    The parent ends after `seconds` without a command, or when its socket is deleted.
+    """
+    os.chdir("/")
+    for control in _commands(listener, seconds):
+        if os.fork() == 0:
+            listener.close()
+            os.setsid()
+            _take_over(control)
+            return control
+        control.close()
+    os._exit(0)
+
+
+def _commands(listener: socket.socket, seconds: float) -> Iterator[socket.socket]:
+    path, last = Path(listener.getsockname()), time.monotonic()
+    while path.exists() and time.monotonic() - last < seconds:
+        if select.select([listener], [], [], min(seconds, 1))[0]:
+            yield listener.accept()[0]
+            last = time.monotonic()
+    path.unlink(missing_ok=True)
+    listener.shutdown(socket.SHUT_RD)  # refuses further commands, which then start a new server
+    listener.setblocking(False)
+    with suppress(OSError):
+        while True:
+            yield listener.accept()[0]
+
+
+def _take_over(control: socket.socket) -> None:
+    message, descriptors, _, _ = socket.recv_fds(control, 1 << 17, 2)
+    if not message:
+        os._exit(0)
+    log, here = descriptors
+    os.dup2(log, 1)
+    os.dup2(log, 2)
+    os.fchdir(here)
+    for descriptor in descriptors:
+        os.close(descriptor)
+    for name in [name for name in os.environ if name.startswith(_PER_COMMAND)]:
+        del os.environ[name]
+    os.environ.update(json.loads(message))
+
+
+def _private_folder() -> Path:
+    """Whoever can reach a socket in it can run code as this user."""
+    folder = Path(os.environ.get("XDG_RUNTIME_DIR") or tempfile.gettempdir(), f"mxfp4-harness-{os.getuid()}").absolute()
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if (found := folder.lstat()).st_uid != os.getuid() or found.st_mode & 0o077:
+        raise HarnessError(f"{folder} is open to other users. Delete it, or unset HARNESS_KEEP_WARM.")
+    return folder
+
+
+def _origins() -> list[object]:
+    """What a new process would inherit from this one, and when its code last changed. pip changes a folder's time."""
+    status = [line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith(_INHERITED)]
+    confines = [Path("/proc/self", name).read_text() for name in ("limits", "cgroup")]
+    spaces = sorted(str(link.readlink()) for link in Path("/proc/self/ns").iterdir() if "children" not in link.name)
+    named = [Path(entry).absolute() for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    packages = [Path(entry) for entry in sys.path if entry.endswith("-packages")]
+    code = [*named, *packages, *sorted(PACKAGE.rglob("*.py"))]
+    times = [(str(path), path.stat().st_mtime_ns) for path in code if path.exists()]
+    return [status, confines, spaces, os.getpriority(os.PRIO_PROCESS, 0), times]

@@ -1,0 +1,100 @@
+"""HARNESS_KEEP_WARM: commands share one import of torch, and nothing else."""
+
+import json
+import os
+import shutil
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.cli import SMALL, harness, write_variant
+
+# A process that forks from another hashes strings as that one does.
+TELLING = """
+import json, os, psutil
+from reference import ref_kernel as custom_kernel
+
+server = psutil.Process().parent().parent()
+seen = {name: os.environ.get(name) for name in ("HARNESS_LOCKS", "TRITON_CACHE_DIR", "COLOUR")}
+with open("seen.json", "w") as file:
+    json.dump({**seen, "server": server.pid, "warm": server.ppid(), "hash": hash("text")}, file)
+"""
+
+
+@pytest.fixture
+def sockets():
+    folder = Path(tempfile.mkdtemp(dir="/tmp"))
+    yield folder
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def look(folder, sockets, **variables):
+    folder.mkdir()
+    write_variant(folder, "telling", TELLING)
+    variables = {"XDG_RUNTIME_DIR": sockets, "PYTHONHASHSEED": "random", **variables}
+    done = harness("test", "telling.py", "--shape", SMALL, "--device", "cpu", cwd=folder, env=variables)
+    assert done.code == 0, done.said
+    return json.loads((folder / "seen.json").read_text())
+
+
+def ends(pid):
+    deadline = time.monotonic() + 30
+    try:
+        while psutil.Process(pid).status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+            time.sleep(0.05)
+    except psutil.NoSuchProcess:
+        return True
+    return time.monotonic() < deadline
+
+
+def test_each_command_has_its_own_folder_settings_and_fork_server(tmp_path, sockets):
+    first = look(tmp_path / "a", sockets, HARNESS_LOCKS=tmp_path)
+    second = look(tmp_path / "b", sockets, HARNESS_CACHE=tmp_path / "cache")
+    assert (second["warm"], second["hash"]) == (first["warm"], first["hash"])
+    assert (first["HARNESS_LOCKS"], second["HARNESS_LOCKS"]) == (str(tmp_path), os.environ.get("HARNESS_LOCKS"))
+    assert second["TRITON_CACHE_DIR"] == str(tmp_path / "cache/triton")
+    assert ends(first["server"]) and ends(second["server"])
+    shutil.rmtree(sockets)
+    assert ends(first["warm"])
+
+
+@pytest.mark.slow
+def test_other_variables_new_code_and_a_killed_server_each_start_afresh(tmp_path, sockets):
+    (library := tmp_path / "library").mkdir()
+    seen = [look(tmp_path / "a", sockets, PYTHONPATH=library)]
+    seen.append(look(tmp_path / "b", sockets, PYTHONPATH=library, COLOUR="red"))
+    (library / "installed.py").touch()
+    seen.append(look(tmp_path / "c", sockets, PYTHONPATH=library))
+    psutil.Process(seen[-1]["warm"]).kill()
+    assert ends(seen[-1]["warm"])
+    seen.append(look(tmp_path / "d", sockets, PYTHONPATH=library))
+    assert [each["COLOUR"] for each in seen] == [None, "red", None, None]
+    assert len({each["hash"] for each in seen}) == 4
+
+
+@pytest.mark.slow
+def test_it_ends_when_nobody_comes(tmp_path, sockets):
+    assert ends(look(tmp_path / "a", sockets, HARNESS_KEEP_WARM=1)["warm"])
+    assert [path for path in sockets.rglob("*") if path.is_socket()] == []
+
+
+def test_a_torch_that_does_not_import_is_reported(tmp_path, sockets):
+    (tmp_path / "torch.py").write_text("raise ImportError('half installed')")
+    done = harness("test", "--device", "cpu", cwd=sockets, env={"XDG_RUNTIME_DIR": sockets, "PYTHONPATH": tmp_path})
+    assert (done.code, "half installed" in done.err) == (2, True)
+
+
+@pytest.mark.parametrize("seconds", ["yes", "-1", "1.5", "9" * 30])
+def test_only_whole_seconds_are_taken(tmp_path, seconds):
+    done = harness("test", "--device", "cpu", cwd=tmp_path, env={"HARNESS_KEEP_WARM": seconds})
+    assert (done.code, "give whole seconds" in done.err) == (2, True)
+
+
+def test_a_folder_that_others_may_enter_is_refused(tmp_path, sockets):
+    (folder := sockets / f"mxfp4-harness-{os.getuid()}").mkdir()
+    folder.chmod(0o755)
+    done = harness("test", "--device", "cpu", cwd=tmp_path, env={"XDG_RUNTIME_DIR": sockets})
+    assert (done.code, "open to other users" in done.err) == (2, True)
