@@ -8,11 +8,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.model.launches import COMPUTE_UNITS, Chain, Counts, Estimate, Launch
+from harness.model.launches import Chain, Counts, Estimate, Launch
+from harness.model.targets import COMPUTE_UNITS, LINE_BYTES, SIMDS
 
 VERSION = 1
 
-_CYCLES_PER_NS, _SIMDS, _LINE_BYTES = 2.39, 4, 128
+_CYCLES_PER_NS = 2.39
 _SHARES_A_SIMD = ("vector", "mfma")
 
 
@@ -67,7 +68,7 @@ def limits(counts: Counts, chip: Chip = MI355X) -> dict[str, float]:
     later_rounds = (rounds - 1) * _cycles(counts.total_chain, counts, chip) / counts.workgroups
     return {
         "chain": _cycles(counts.longest_chain, counts, chip) + later_rounds,
-        "issue": share * sum(counts.issue_cycles.get(kind, 0) for kind in _SHARES_A_SIMD) / _SIMDS,
+        "issue": share * sum(counts.issue_cycles.get(kind, 0) for kind in _SHARES_A_SIMD) / SIMDS,
         "requests": share * counts.lines * chip.line_request,
         "fetches": share * counts.workgroup_lines * chip.line_fetch,
         "lds": share * counts.lds_cycles,
@@ -92,8 +93,8 @@ def explain(launch: Launch) -> tuple[float, str]:
         "code": f"fetching {counts.code_bytes / 1000:.1f} kB of code into a cold cache",
         "chain": issuing if chain.issue > _cycles(chain, counts, MI355X) / 2 else waiting,
         "issue": f"{vector} vector and {mfma} MFMA instructions",
-        "requests": f"{counts.lines} requests for cache lines, {used} of {_LINE_BYTES} bytes used each",
-        "fetches": f"fetching {counts.workgroup_lines * _LINE_BYTES / waves / 1000:.0f} kB for each workgroup",
+        "requests": f"{counts.lines} requests for cache lines, {used} of {LINE_BYTES} bytes used each",
+        "fetches": f"fetching {counts.workgroup_lines * LINE_BYTES / waves / 1000:.0f} kB for each workgroup",
         "lds": f"{counts.lds_cycles} LDS cycles, {counts.bank_conflicts} of them bank conflicts",
         "memory": f"moving {moved} through HBM",
     }

@@ -6,7 +6,6 @@ from typing import Literal, NamedTuple
 
 from harness.gfx950.instruction import Instruction
 
-LINE_BYTES = 128
 CHIPLETS = 8  # XCDs. Each has an L2 of its own, and workgroups go round them in turn.
 
 InstructionClass = Literal["scalar", "vector", "mfma", "memory", "scalar_memory", "lds", "branch", "wait", "barrier"]
@@ -44,7 +43,7 @@ class Tally(NamedTuple):
     instruction: Instruction
     executed: int
     bytes: int  # that active lanes asked of memory
-    lines: int  # of LINE_BYTES, counted anew for each wave's access
+    lines: int  # of the cache, counted anew for each wave's access
     lds_cycles: int
     conflicts: int  # the cycles among those that bank conflicts added
 

@@ -5,16 +5,16 @@ import struct
 
 from harness.gfx950.code_object import Kernel
 from harness.gfx950.memory import Memory
+from harness.model.targets import COMPUTE_UNITS, SIMDS
 
 Triple = tuple[int, int, int]
 
-COMPUTE_UNITS = 256
 LDS_BYTES = 160 * 1024
 MAX_THREADS = 1024
 WAVE = 64
 
 _LDS_GRANULE = 1280
-_SIMDS, _MOST_WAVES, _VECTOR_REGISTERS, _SCALAR_REGISTERS = 4, 8, 512, 800  # the last three for each SIMD
+_MOST_WAVES, _VECTOR_REGISTERS, _SCALAR_REGISTERS = 8, 512, 800  # for each SIMD
 _DYNAMIC_STACK = 1024  # bytes for each lane, HIP's default
 _OVERREAD = 256  # compilers round a load of the last arguments up
 
@@ -25,13 +25,13 @@ def occupancy(kernel: Kernel, threads: int, dynamic_lds: int) -> int:
     waves = min(_MOST_WAVES, _VECTOR_REGISTERS // vgprs, _SCALAR_REGISTERS // sgprs)
     if lds := kernel.lds + dynamic_lds:
         workgroups = LDS_BYTES // (math.ceil(lds / _LDS_GRANULE) * _LDS_GRANULE)
-        return min(waves, math.ceil(workgroups * math.ceil(threads / WAVE) / _SIMDS))
+        return min(waves, math.ceil(workgroups * math.ceil(threads / WAVE) / SIMDS))
     return waves
 
 
 def resident_workgroups(kernel: Kernel, threads: int, dynamic_lds: int) -> int:
     """How many run at once on the whole chip."""
-    return COMPUTE_UNITS * max(1, occupancy(kernel, threads, dynamic_lds) * _SIMDS // math.ceil(threads / WAVE))
+    return COMPUTE_UNITS * max(1, occupancy(kernel, threads, dynamic_lds) * SIMDS // math.ceil(threads / WAVE))
 
 
 def scratch_bytes(kernel: Kernel) -> int:

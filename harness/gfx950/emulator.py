@@ -3,10 +3,10 @@
 import ctypes
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,7 @@ from harness.gfx950.dispatch import LDS_BYTES, MAX_THREADS, Triple
 from harness.gfx950.findings import LaunchFinding
 from harness.gfx950.host_calls import HostCalls
 from harness.gfx950.library import NONE, LaunchState, Runner
-from harness.gfx950.memory import Buffer, FindBuffer, Memory
+from harness.gfx950.memory import FindBuffer, Memory
 from harness.gfx950.program import Program
 
 
@@ -26,7 +26,12 @@ from harness.gfx950.program import Program
 class Report:
     findings: list[LaunchFinding]  # warnings, and last what stopped the launch, if anything did
     output: str  # of printf
-    counts: LaunchCounts
+    count: Callable[[], LaunchCounts]
+
+    @cached_property
+    def counts(self) -> LaunchCounts:
+        """Summed when first read, which takes a pass over every buffer."""
+        return self.count()
 
 
 class Emulator:
@@ -42,18 +47,17 @@ class Emulator:
         block: Triple,
         arguments: bytes,
         *,
-        buffers: Sequence[Buffer] = (),
-        find: FindBuffer = lambda _: None,
+        find: FindBuffer,
         dynamic_lds: int = 0,
         cores: int | None = None,
     ) -> Report:
-        """The grid counts workgroups. The kernel can reach `buffers`, what `find` gives, and nothing else."""
+        """The grid counts workgroups. The kernel can reach the buffers that `find` gives, and nothing else."""
         threads, lds = math.prod(block), kernel.lds + dynamic_lds
         if min(*grid, *block, dynamic_lds) < 0 or not 0 < threads <= MAX_THREADS or lds > LDS_BYTES:
             raise ValueError(f"gfx950 cannot launch {grid} workgroups of {block} threads with {lds} bytes of LDS")
         prints = any(argument.kind == "hidden_hostcall_buffer" for argument in kernel.all_arguments)
         count = 1 if prints else max(1, min(cores or len(os.sched_getaffinity(0)), math.prod(grid)))
-        program, memory, code = self._program(kernel), Memory(buffers, find, count), kernel.code
+        program, memory, code = self._program(kernel), Memory(find, count), kernel.code
         memory.add(code.address, len(code.image), code.address, "its own variables")
         host_calls = HostCalls(memory) if prints else None
         registers = dispatch.user_registers(
@@ -105,9 +109,8 @@ class Emulator:
         if host_calls and host_calls.unserved:
             stops.insert(0, findings.unserved(kernel.entry))
         output = "".join(host_calls.output) if host_calls else ""
-        return Report(
-            [*(warnings[key] for key in sorted(warnings)), *stops[:1]], output, _count(program, tallies, state, memory)
-        )
+        told = [*(warnings[key] for key in sorted(warnings)), *stops[:1]]
+        return Report(told, output, partial(_count, program, tallies, state, memory))
 
     def _run(self, state: LaunchState) -> None:
         """The threads are new for each launch, as a worker is a fork and threads do not survive that."""

@@ -6,14 +6,15 @@ tensor therefore never lands in another, whatever the host's allocator did.
 
 import ctypes
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from harness.gfx950.code_object import Kernel
-from harness.gfx950.counts import CHIPLETS, LINE_BYTES
+from harness.gfx950.counts import CHIPLETS
 from harness.gfx950.library import Region
+from harness.model.targets import LINE_BYTES
 
 _FIRST, _SPACING, _PLACES = 0x1000_1000_0000, 1 << 35, 1024
 _MARGIN = 1 << 33
@@ -44,12 +45,12 @@ _place_of: dict[int, int] = {}
 
 
 class Memory:
-    def __init__(self, buffers: Sequence[Buffer], find: FindBuffer, runners: int) -> None:
-        """`find` is asked for the buffer around an address that none of `buffers` has."""
+    def __init__(self, find: FindBuffer, runners: int) -> None:
+        """`find` is asked for the buffer that holds the byte at an address."""
         self.regions = (Region * _MOST_REGIONS)()
         self.names: list[str] = []
         self.records: list[Records] = []
-        self._buffers, self._find, self._runners = list(buffers), find, runners
+        self._find, self._runners = find, runners
         self.own_addresses: dict[int, ctypes.Array[ctypes.c_char]] = {}
 
     def add(self, address: int, size: int, host: int, name: str, margin: int = 0) -> None:
@@ -101,9 +102,7 @@ class Memory:
 
     def _buffer_at(self, address: int) -> Buffer | None:
         """A pointer to the end of a buffer is that buffer's, unless it is another's."""
-        inside = next((each for each in self._buffers if 0 <= address - each.address < each.size), None)
-        ending = (each for each in self._buffers if address == each.address + each.size)
-        return inside or self._find(address) or next(ending, None)
+        return self._find(address) or self._find(address - 1)
 
     def _place(self, buffer: Buffer, name: str) -> int:
         place = _place_of.pop(buffer.address, None)

@@ -4,9 +4,6 @@ from typing import Literal
 
 from msgspec import Struct
 
-from harness.model.targets import MI355X
-
-COMPUTE_UNITS = MI355X.units
 NO_LINE = "(no source line)"  # in `Launch.by_line`, for code that is from no file of the user's
 
 

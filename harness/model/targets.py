@@ -55,6 +55,9 @@ class GpuModel:
 
 
 MI355X = GpuModel("AMD Instinct MI355X", "MI355X", GFX950, 256, 8.0, 10_100, "MXFP4", 2**28, "MI350")
+COMPUTE_UNITS = MI355X.units
+SIMDS = 4  # in each of its compute units
+LINE_BYTES = 128  # of its caches
 GPU_MODELS = (
     MI355X,
     GpuModel("AMD Instinct MI300X", "MI300X", "gfx942", 304, 5.3, 1307, "bf16", 2**28, "MI300"),

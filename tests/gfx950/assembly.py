@@ -62,7 +62,11 @@ def run(kernel, *arrays, workgroups=1, threads=64, cores=None):
     kernel = kernels([kernel])[0] if isinstance(kernel, str) else kernel
     buffers = [gfx950.Buffer(array.ctypes.data, array.nbytes, array.ctypes.data) for array in arrays]
     arguments = b"".join(struct.pack("<Q", buffer.address) for buffer in buffers).ljust(32, b"\0")
-    return emulator().launch(kernel, (workgroups, 1, 1), (threads, 1, 1), arguments, buffers=buffers, cores=cores)
+
+    def find(address):
+        return next((buffer for buffer in buffers if 0 <= address - buffer.address < buffer.size), None)
+
+    return emulator().launch(kernel, (workgroups, 1, 1), (threads, 1, 1), arguments, find=find, cores=cores)
 
 
 def on_registers(instructions, rows):

@@ -12,7 +12,8 @@ from triton.runtime.cache import get_cache_manager
 
 from harness import gfx950
 from harness.gfx950 import LDS_BYTES, MAX_THREADS, WAVE
-from harness.model.launches import COMPUTE_UNITS, Launch, Resources
+from harness.model.launches import Launch, Resources
+from harness.model.targets import COMPUTE_UNITS
 from harness.portable.cuda_on_cpu.asking import GPU
 from harness.portable.gfx950.resources import resources_of
 from harness.portable.gfx950.triton_errors import is_ours, source_file

@@ -96,8 +96,10 @@ class _Staging:
         self._search_once = functools.cache(memory.search)
 
     def find(self, address: int) -> Buffer | None:
-        """A pointer to the end of a tensor is that tensor's, unless it is another's."""
-        return self._around(address) or self._search_once() or self._around(address) or self._around(address - 1)
+        if not (buffer := self._around(address)) and memory.may_hold(address):
+            self._search_once()
+            return self._around(address)
+        return buffer
 
     def copy_back(self) -> None:
         for on_device, before, after in self._copies:

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import mmap
 import weakref
 from collections.abc import Iterator
 
@@ -11,6 +12,7 @@ from harness.portable import cuda_on_cpu
 from harness.portable.observe import Backend
 
 Storage = torch.UntypedStorage
+_LIBC = ctypes.CDLL(None)
 
 
 class DeviceMemory:
@@ -41,6 +43,11 @@ class DeviceMemory:
     def owner(self, address: int) -> Storage | None:
         """Among the storages that have been seen."""
         return next((storage for storage in self._known if 0 <= address - storage.data_ptr() < storage.nbytes()), None)
+
+    def may_hold(self, address: int) -> bool:
+        """False where nothing is mapped, as for most numbers that only look like pointers. That saves a `search`."""
+        page = ctypes.c_void_p(address - address % mmap.PAGESIZE)
+        return self.device.type != "cpu" or _LIBC.mincore(page, ctypes.c_size_t(1), ctypes.create_string_buffer(1)) == 0
 
     def search(self) -> None:
         """See every live tensor: a pointer that Python passed as an integer may belong to any."""

@@ -6,8 +6,9 @@ from rich.console import Console
 from rich.text import Text
 
 from harness.analysis.stats.score import Standing
-from harness.model.launches import COMPUTE_UNITS, Launch, Resources
+from harness.model.launches import Launch, Resources
 from harness.model.records import Result, shape_label
+from harness.model.targets import COMPUTE_UNITS
 from harness.report import wording
 from harness.report.terminal.grid import Cell, print_grid, print_paragraph
 
