@@ -277,6 +277,16 @@ class Pairing(Struct, kw_only=True):
     looks: int  # how many times the gate could have stopped, which its intervals allow for
 
 
+class Verdicts(Struct, kw_only=True):
+    """What `watch` found, against the last good version. Shapes go by their labels, and the score by `score`."""
+
+    base: str  # the id of that version's own run
+    outcome: str  # of the variant, as in a gate
+    shapes: dict[str, str] = {}  # same, faster, slower or undecided, where times were judged
+    ratios: dict[str, float] = {}  # of those times, new over old
+    details: list[str] = []
+
+
 class Note(Struct, kw_only=True):
     """What a user wrote about a version."""
 
@@ -305,6 +315,7 @@ class Run(Warned, kw_only=True):
     git: Git | None = None
     plan: Plan | None = None
     pairing: Pairing | None = None
+    verdicts: Verdicts | None = None
     accepted: dict[str, str] = {}  # variants that a gate was told to let through, with the reason
     yardsticks: list[Yardsticks] = []
     controls: list[Result] = []  # `baseline` on each device, where several shared the run

@@ -92,6 +92,15 @@ class Progress:
         if self.verbose and printed:
             self.say("\n".join(f"{name}> {line}" for line in printed.splitlines()))
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """The bar is gone inside the block, and starts from nothing after it."""
+        self.close()
+        yield
+        self._bar.reset(self._task, description="")
+        if self.is_live:
+            self._bar.start()
+
     def close(self) -> None:
         if self.is_live:
             self._bar.stop()

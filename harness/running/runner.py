@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
@@ -33,6 +33,7 @@ class JobRunner:
         self.warnings = {text: code for _, found in devices for text, code in found.warnings.items()}
         self.progress = progress
         self.closed = False
+        self.on_tick: Callable[[], None] = lambda: None  # called several times a second while jobs run; it may raise
         self.spread = spread  # over a list of devices, each with one worker at a time
         self.together = 1 if spread else _side_by_side(self.environment, jobs)
         self._pools = [Pool(server, found, progress, self.together) for server, found in devices]
@@ -58,6 +59,7 @@ class JobRunner:
         dealt = self.spread and not (alone and on == "any")
         events = self._dispatcher.run(jobs, on) if dealt else self._on_first(jobs, alone)
         for pool, job, outcome in events:
+            self.on_tick()
             if outcome is not None:
                 self.progress.advance()
             if isinstance(outcome, Finished) and job.variant:

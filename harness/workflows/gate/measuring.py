@@ -15,14 +15,16 @@ from harness.workflows.session import Session, control_variant
 
 
 class SideRunner:
-    def __init__(self, session: Session, sides: Sequence[Side], shapes: Sequence[str] = ()) -> None:
+    def __init__(
+        self, session: Session, sides: Sequence[Side], shapes: Sequence[str] = (), secret_seed: int | None = None
+    ) -> None:
         """Every side is held to the session's settings, and has its own variants, cases and tuned parameters."""
         if limits := session.protocol.limits:
             samples = session.workspace.settings.gate.samples
             session = session.with_samples(samples if session.runner.on_gpu else min(samples, limits.max_samples))
         self._session, self._sides, mode = session, sides, session.protocol.mode
         self._sessions = [session.tuned_by(side.workspace if side.tuned else None) for side in sides]
-        self._cases = [select_cases(side.workspace, mode, shapes) for side in sides]
+        self._cases = [select_cases(side.workspace, mode, shapes, secret_seed) for side in sides]
         for case_set, cases in self._cases[-1].items():
             seeded = {shape_of(case): case for case in self._cases[0].get(case_set, [])}
             self._cases[-1][case_set] = [seeded.get(shape_of(case), case) for case in cases]
