@@ -5,6 +5,9 @@
 It computes C transposed, so that the weights are the tall operand and the few rows of A the narrow one. B and its
 scales are read in their shuffled layouts, in which a tile is a few long runs of bytes. Where the tiles of C are too few
 to fill the chip, K is split into float32 partial sums that a second kernel adds.
+
+On gfx950 the chip's own instruction rounds A. Neighbouring workgroups, which go to different chiplets, take different
+columns of C, so that the chiplets' L2 caches mostly fetch different parts of B.
 """
 
 from functools import cache
@@ -17,7 +20,7 @@ from task import input_t, output_t
 
 # `harness tune` searches TUNE, and writes each (m, n, k)'s choice into TUNED.
 TUNE = {
-    "block_m": [8, 16, 32, 64],
+    "block_m": [4, 8, 16, 32, 64],
     "block_n": [32, 64, 128, 256],
     "block_k": [256, 512],
     "steps_per_split": [1, 2, 4, 0],
@@ -35,40 +38,71 @@ class Tiling(NamedTuple):
     block_k: int  # of 256: the shuffled scales come in tiles of that size
     steps_per_split: int = 0  # 0 leaves K whole
     num_warps: int = 4
-    num_stages: int = 2
+    num_stages: int = 1  # with 2, Triton stages the loads in shared memory in layouts that collide on its banks
 
 
 def gfx950_tiling(m, n, k):
-    """The widest tile that gives every compute unit a workgroup, since each column of tiles quantises A again."""
-    block_m, block_k = 16 if m <= 64 else 32, 512 if m <= 32 else 256
+    """The largest tile that keeps most compute units busy, since each column of tiles quantises A again."""
     split = m <= 32 and k > 1024
-    per_column = triton.cdiv(m, block_m) * (triton.cdiv(k, block_k) if split else 1)
-    block_n = next((width for width in (128, 64) if per_column * triton.cdiv(n, width) >= COMPUTE_UNITS), 32)
-    return Tiling(block_m, block_n, block_k, steps_per_split=int(split))
+    splits = triton.cdiv(k, 512) if split else 1
+    for block_m, block_n in ((32, 128), (16, 128), (16, 64), (16, 32)):
+        if block_m < m + 16 and triton.cdiv(m, block_m) * triton.cdiv(n, block_n) * splits >= COMPUTE_UNITS * 3 // 4:
+            break
+    block_m = min(block_m, max(triton.next_power_of_2(m), 4))
+    return Tiling(block_m, block_n, 512, steps_per_split=int(split), num_warps=8 if block_m == 32 else 4)
 
 
 def hopper_tiling(m, k):
-    """One stage: prefetched, A is laid out in shared memory so that reading it back collides on the banks."""
+    """The tiles for 16x2112x7168 and 64x7168x2048 are the winners of `harness tune` on an H100."""
     if m <= 32:
-        return Tiling(16, 64, 512, steps_per_split=1, num_stages=1) if k > 2048 else Tiling(8, 64, 512, num_stages=1)
-    return Tiling(64, 128, 256, steps_per_split=2 if m <= 64 else 0, num_warps=8, num_stages=1)
+        return Tiling(16, 128, 256, steps_per_split=2) if k > 2048 else Tiling(8, 64, 512)
+    return Tiling(64, 128, 256, steps_per_split=4 if m <= 64 else 0, num_warps=8)
+
+
+@cache
+def target():
+    return triton.runtime.driver.active.get_current_target()
 
 
 @cache
 def choose_tiling(m, n, k):
-    on_nvidia = triton.runtime.driver.active.get_current_target().backend == "cuda"
-    tiling = hopper_tiling(m, k) if on_nvidia else gfx950_tiling(m, n, k)
+    tiling = hopper_tiling(m, k) if target().backend == "cuda" else gfx950_tiling(m, n, k)
     return tiling._replace(**TUNED.get((m, n, k), {}))
 
 
+@tl.core.extern
+def convert_pair(word, even, odd, scale, byte, _semantic=None):
+    """v_cvt_scalef32_pk_fp4_f32 into one byte of a word. LLVM adds its wait states, unlike for inline assembly."""
+    types = (tl.int32, tl.float32, tl.float32, tl.float32, tl.int32)
+    intrinsic = {types: ("llvm.amdgcn.cvt.scalef32.pk.fp4.f32", tl.int32)}
+    return tl.core.extern_elementwise("", "", [word, even, odd, scale, byte], intrinsic, True, _semantic=_semantic)
+
+
 @triton.jit
-def quantise(a, block_m: tl.constexpr, block_k: tl.constexpr):
-    """Packed FP4 codes [block_m, block_k / 2] and scale bytes [block_m, block_k / 32], by the reference's rule."""
-    blocks = a.to(tl.float32).reshape(block_m, block_k // 32, 32)
-    magnitudes = tl.abs(blocks)
-    largest = tl.max(magnitudes, axis=2, keep_dims=True).to(tl.int32, bitcast=True)
-    scales = tl.maximum(((largest + 0x200000) >> 23) - 2, 0)  # a mantissa from 1.75 up carries into the exponent
-    scaled = tl.minimum(magnitudes * ((254 - scales) << 23).to(tl.float32, bitcast=True), 6.0)
+def split_in_four(x):
+    """x[:, i::4] for each i."""
+    first_and_third, second_and_fourth = tl.split(x.reshape(x.shape[0], 4, 2, 2))
+    first, third = tl.split(first_and_third)
+    second, fourth = tl.split(second_and_fourth)
+    return first, second, third, fourth
+
+
+@triton.jit
+def pack_on_gfx950(blocks, scales):
+    """The chip divides by the scale and rounds. Four conversions fill a register, which is then taken as bytes."""
+    even, odd = tl.split(blocks.reshape(blocks.shape[0], 16, 2))
+    evens, odds = split_in_four(even), split_in_four(odd)
+    scale = (scales << 23).to(tl.float32, bitcast=True)
+    word = evens[0].to(tl.int32, bitcast=True)  # any register will do, as all four bytes are replaced
+    for byte in tl.static_range(4):
+        word = convert_pair(word, evens[byte], odds[byte], scale, byte)
+    return tl.join(tl.join(word, word >> 16), tl.join(word >> 8, word >> 24)).to(tl.uint8)
+
+
+@triton.jit
+def pack_in_software(blocks, scales):
+    """The same bytes, on a GPU that has no such instruction."""
+    scaled = tl.minimum(tl.abs(blocks) * ((254 - scales) << 23).to(tl.float32, bitcast=True), 6.0)
 
     # From 0, 2 and 4 on, FP4 values are 0.5, 1 and 2 apart. Adding a power of two whose last mantissa bit is worth
     # that much rounds to the nearest, ties to even, and leaves the number of such steps in the low bits.
@@ -77,27 +111,39 @@ def quantise(a, block_m: tl.constexpr, block_k: tl.constexpr):
     codes = (rounded.to(tl.int32, bitcast=True) + 2 * exponents - 254) & 7
     signs = (blocks.to(tl.int32, bitcast=True) >> 28) & 8
 
-    even, odd = tl.split((codes | signs).reshape(block_m, block_k // 2, 2))
-    return (even | (odd << 4)).to(tl.uint8), scales.reshape(block_m, block_k // 32).to(tl.uint8)
+    even, odd = tl.split((codes | signs).reshape(blocks.shape[0], 16, 2))
+    return (even | (odd << 4)).to(tl.uint8)
+
+
+@triton.jit
+def quantise(a, block_m: tl.constexpr, block_k: tl.constexpr, gfx950: tl.constexpr):
+    """Packed FP4 codes [block_m, block_k / 2] and scale bytes [block_m, block_k / 32], by the reference's rule."""
+    blocks = a.to(tl.float32).reshape(block_m * block_k // 32, 32)
+    # A lane holds 8 values. Between lanes, comparing their bits as integers takes fewer instructions.
+    in_lane = tl.max(tl.abs(blocks).reshape(blocks.shape[0], 4, 8), axis=2).to(tl.int32, bitcast=True)
+    largest = tl.max(in_lane, axis=1, keep_dims=True)
+    scales = tl.maximum(((largest + 0x200000) >> 23) - 2, 0)  # a mantissa from 1.75 up carries into the exponent
+    packed = pack_on_gfx950(blocks, scales) if gfx950 else pack_in_software(blocks, scales)
+    return packed.reshape(block_m, block_k // 2), scales.reshape(block_m, block_k // 32).to(tl.uint8)
 
 
 @triton.jit
 def fused_gemm(
     a_ptr, b_ptr, scales_ptr, out_ptr, m,
     n: tl.constexpr, k: tl.constexpr, steps: tl.constexpr,
-    block_m: tl.constexpr, block_n: tl.constexpr, block_k: tl.constexpr,
+    block_m: tl.constexpr, block_n: tl.constexpr, block_k: tl.constexpr, gfx950: tl.constexpr,
 ):  # fmt: skip
-    """One tile of out[split], over `steps` steps along K. Rows past the edge repeat real ones, and are not stored."""
-    tile_m, tile_n, split = tl.program_id(0), tl.program_id(1), tl.program_id(2)
+    """One tile of out[split], over `steps` steps along K. Rows past the edge repeat the last, and are not stored."""
+    tile_n, tile_m, split = tl.program_id(0), tl.program_id(1), tl.program_id(2)
     padded_k: tl.constexpr = (k + 255) // 256 * 256
     rows = tile_m * block_m + tl.arange(0, block_m)
-    weight_groups = (tile_n * (block_n // 16) + tl.arange(0, block_n // 16)) % (n // 16)
-    scale_groups = (tile_n * (block_n // 32) + tl.arange(0, block_n // 32)) % (n // 32)
+    weight_groups = tl.minimum(tile_n * (block_n // 16) + tl.arange(0, block_n // 16), n // 16 - 1)
+    scale_groups = tl.minimum(tile_n * (block_n // 32) + tl.arange(0, block_n // 32), (n - 1) // 32)
 
     # A column of K takes 8 bytes in a group of 16 weight rows, and 1 byte in a group of 32 scale rows.
     columns = tl.arange(0, block_k)[None, :]
     weight_bytes = tl.arange(0, 8 * block_k)[None, :]
-    a_ptrs = a_ptr + (rows % m)[:, None] * k + columns
+    a_ptrs = a_ptr + tl.minimum(rows, m - 1)[:, None] * k + columns
     b_ptrs = b_ptr + weight_groups[:, None] * (8 * k) + weight_bytes
     scale_ptrs = scales_ptr + scale_groups[:, None] * padded_k + columns
 
@@ -117,7 +163,7 @@ def fused_gemm(
         b = b.reshape(block_n // 16, block_k // 32, 16, 16).permute(0, 2, 1, 3).reshape(block_n, block_k // 2)
         b_scales = b_scales.reshape(block_n // 32, block_k // 256, 4, 16, 2, 2).permute(0, 5, 3, 1, 4, 2)
         b_scales = b_scales.reshape(block_n, block_k // 32)
-        a_packed, a_scales = quantise(a, block_m, block_k)
+        a_packed, a_scales = quantise(a, block_m, block_k, gfx950)
         total = tl.dot_scaled(b, b_scales, "e2m1", a_packed.trans(1, 0), a_scales, "e2m1", total, fast_math=True)
 
     out_columns = (tile_n * block_n + tl.arange(0, block_n))[:, None]
@@ -145,9 +191,9 @@ def custom_kernel(data: input_t) -> output_t:
 
     out = torch.empty((m, n), dtype=torch.bfloat16, device=a.device)
     partials = out if splits == 1 else torch.empty((splits, m, n), dtype=torch.float32, device=a.device)
-    fused_gemm[triton.cdiv(m, tiling.block_m), triton.cdiv(n, tiling.block_n), splits](
+    fused_gemm[triton.cdiv(n, tiling.block_n), triton.cdiv(m, tiling.block_m), splits](
         a.contiguous(), b_shuffled.view(torch.uint8), b_scales.view(torch.uint8), partials, m,
-        n, k, steps, tiling.block_m, tiling.block_n, tiling.block_k,
+        n, k, steps, tiling.block_m, tiling.block_n, tiling.block_k, target().arch == "gfx950",
         num_warps=tiling.num_warps, num_stages=tiling.num_stages, matrix_instr_nonkdim=16,
     )  # fmt: skip
     if splits > 1:

@@ -8,13 +8,13 @@ pytestmark = pytest.mark.slow
 
 # By name: the text to replace, what replaces it, and the cause's code.
 TRITON = {
-    "nibbles": ("even | (odd << 4)", "odd | (even << 4)", "nibbles-swapped"),
+    "nibbles": ("evens[byte], odds[byte]", "odds[byte], evens[byte]", "nibbles-swapped"),
     "floor_scale": ("(largest + 0x200000) >> 23", "largest >> 23", "a-scale-rule"),
     "scale_bits": ("permute(0, 5, 3, 1, 4, 2)", "permute(0, 4, 3, 1, 5, 2)", "b-scale-layout"),
     "scale_plus_one": ("scales.reshape(block_m", "(scales + 1).reshape(block_m", "factor"),
     "short_mask": ("mask=columns < k - start", "mask=columns < k - start - 32", "k-dropped"),
     "last_row": ("(rows[None, :] < m)", "(rows[None, :] < m - 1)", "never-written"),
-    "no_sign": ("(codes | signs)", "codes", "fp4-decoding"),
+    "no_sign": ("tl.split(blocks.reshape", "tl.split(tl.abs(blocks).reshape", "fp4-decoding"),
     "padding": ("b_scales == 255, 0, b_scales", "b_scales == 254, 0, b_scales", "scale-padding"),
 }
 # With a partial step this one also moves the mask's zeros into other rows, and is given no cause.
