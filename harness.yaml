@@ -68,6 +68,7 @@ protocol:
   flush: auto # official, fast, or auto: fast on a device model where `harness calibrate` found that it holds
   ranking_by: geom # the score: geom (geometric mean of the benchmark times), mean, or last
   secret_seed: null # a number that is mixed into every case's seed, as in the leaderboard's secret run
+  rounds: null # workers in which `bench` times each case, by the rule below; null is 3 on a GPU and 1 on a CPU
   min_samples: 3 # never stop before this many samples
   relative_error: 0.001 # stop once the standard error is under this share of the mean
   wall_cap: 120 # stop a case after this many seconds on the clock
@@ -99,7 +100,7 @@ gate:
   imported_threshold: 7% # the same for one shape of an imported run
   thresholds: [] # exceptions by variant, shape or both, such as {variant: asm, shape: 4x2880x512, threshold: 5%}
   on_undecided: fail # fail: too much noise for a verdict exits 3. warn: it exits 0.
-  samples: 20 # samples of each shape in one round
+  samples: 48 # samples of each shape in one round
   max_pairs: 32 # stop at this many pairs of rounds
   budget: 600 # or once the rounds have taken this many seconds
   import_paths: [] # folders, relative to this file, that each side imports from first; read from each side

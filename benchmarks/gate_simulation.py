@@ -105,10 +105,13 @@ class SimulatedSides:
         self.runs, self.pairs = [as_run(name, np.empty((0, 0))) for name in ("base", "new")], 0
         self.runs[0].pairing = Pairing(side="base", partner="new", looks=looks)
 
-    def take_rounds(self, names: Collection[str], until: int) -> None:
+    def take_rounds(self, names: Collection[str], until: int, shapes: object = None) -> None:
         for run, side in zip(self.runs, self._rounds, strict=True):
             run.results = as_run(run.id, side[:until, :, 0]).results
         self.pairs = until
+
+    def doubts(self, thresholds: Thresholds, final: bool) -> dict:
+        return {}
 
 
 def gate(rounds: Floats, looks: list[int]) -> tuple[str, int]:

@@ -20,6 +20,7 @@ from harness.problem.spec import SEED_LIMIT
 @placement.executor
 @placement.detach
 @options.flush
+@options.rounds
 @options.timeout
 @click.option(
     "--secret-seed",

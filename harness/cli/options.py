@@ -9,7 +9,7 @@ from typing import Any
 import click
 import msgspec
 
-from harness.config.settings import MAX_SECONDS
+from harness.config.settings import MAX_ROUNDS, MAX_SECONDS
 from harness.config.workspace import open_workspace
 from harness.paths import short_path
 from harness.running.progress import tell as tell
@@ -51,6 +51,12 @@ mode = click.option(
 official = click.option("--official", is_flag=True, help="Also run the problem folder's own eval.py, and compare.")
 flush = click.option(
     "--flush", type=choice("auto", "official", "fast"), help="How GPU caches are flushed before each sample."
+)
+rounds = click.option(
+    "--rounds",
+    type=click.IntRange(1, MAX_ROUNDS),
+    metavar="N",
+    help="Time each shape in N processes. Default: 3 on a GPU, 1 on a CPU.",
 )
 timeout = click.option(
     "--timeout", type=float, metavar="S", callback=_seconds, help="Time limit for an import or one case."

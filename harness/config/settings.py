@@ -16,6 +16,8 @@ RulesChoice = Literal["auto", RulesName]
 MAX_SECONDS = 1e6
 Seconds = Annotated[float, Meta(gt=0, le=MAX_SECONDS)]
 Share = Annotated[float, Meta(ge=0, le=1)]
+MAX_ROUNDS = 100
+Rounds = Annotated[int, Meta(ge=1, le=MAX_ROUNDS)]
 Samples = Annotated[int, Meta(ge=1, le=100_000)]
 SamplesOrNone = Annotated[int, Meta(ge=0, le=100_000)]
 
@@ -54,6 +56,7 @@ class ProtocolSettings(Struct):
     flush: FlushChoice
     ranking_by: Ranking
     secret_seed: Annotated[int, Meta(ge=0, lt=SEED_LIMIT)] | None
+    rounds: Rounds | None
     min_samples: Samples
     relative_error: Share
     wall_cap: Seconds

@@ -54,6 +54,11 @@ class Workspace:
     def reports(self) -> Path:
         return self.root / "reports"
 
+    def with_rounds(self, rounds: int | None) -> "Workspace":
+        """As `--rounds` changes it."""
+        protocol = replace(self.settings.protocol, rounds=rounds or self.settings.protocol.rounds)
+        return dataclasses.replace(self, settings=replace(self.settings, protocol=protocol))
+
     def estimating(self, asked: bool) -> "Workspace":
         """As `--estimate` changes it."""
         return dataclasses.replace(self, settings=replace(self.settings, estimates="always")) if asked else self

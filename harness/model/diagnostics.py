@@ -52,6 +52,7 @@ WarningCode = Literal[
     "odd-device",
     "other-versions",
     "stale-tuning",
+    "timed-apart",
     "interrupted",
 ]
 Code = FailureCode | WarningCode | Literal["other"]

@@ -7,9 +7,12 @@ import msgspec
 from msgspec import Struct
 
 from harness.model.records import Case, CaseSet, Environment, Protocol, Result, Value, Yardsticks
+from harness.model.sharing import SharedRound
 from harness.model.variant import Variant
 
-Task = Literal["check", "count", "time", "calibrate", "profile", "inspect", "yardsticks", "selftest", "official"]
+Task = Literal[
+    "check", "count", "time", "alternate", "calibrate", "profile", "inspect", "yardsticks", "selftest", "official"
+]
 
 
 class TunedCase(Struct):
@@ -31,6 +34,7 @@ class Job(Struct, kw_only=True):
     compile_timeout: float
     precompile: list[Case] = []  # called once after the cases, only to fill the compilers' caches
     sources: list[bytes] = []  # in tuning: for each case, the source that takes the place of the variant's
+    rivals: list[Variant] = []  # loaded after the variant, to alternate with it
     trace_folder: str | None = None
     keep_isa: bool = False
     may_refuse: list[Case] = []  # cases that the leaderboard does not have
@@ -39,6 +43,7 @@ class Job(Struct, kw_only=True):
     aiter_source: str | None = None
     file_sha256: str | None = None  # of the variant's file, where tuned parameters were written into its source
     tuned: list[TunedCase] = []
+    round: int = 0  # of several jobs that time the same
     ticket: int = 0  # by which the caller knows the job again
     neighbours: int = 0  # our idle workers on the same GPU; the pool fills this in
     threads: int | None = None  # the pool shares the cores out among the workers that run together
@@ -52,7 +57,7 @@ class DeviceFound(Struct, tag=True):
 
 
 class Refused(Struct, tag=True):
-    """The device cannot be used, or the harness itself failed in a worker."""
+    """The device cannot be used, variants cannot share a worker, or the harness itself failed in one."""
 
     message: str
     fatal: bool = False  # no other worker would fare better, so the command ends
@@ -60,6 +65,10 @@ class Refused(Struct, tag=True):
 
 class Ready(Struct, tag=True):
     """The worker waits for its job."""
+
+
+class Idle(Struct, tag=True):
+    """The job is done, and the worker waits to be ended. Closing a GPU takes a while, and would delay the next job."""
 
 
 class Began(Struct, tag=True):
@@ -72,6 +81,7 @@ class Compiling(Struct, tag=True):
 
 class Finished(Struct, tag=True):
     result: Result
+    imported: list[str] = []  # the files of the user's own modules that the worker has loaded, or tried to
 
 
 class Measured(Struct, tag=True):
@@ -86,7 +96,7 @@ class Compared(Struct, tag=True):
     digest: str
 
 
-Event = DeviceFound | Refused | Ready | Began | Compiling | Finished | Measured | Compared
+Event = DeviceFound | Refused | Ready | Idle | Began | Compiling | Finished | SharedRound | Measured | Compared
 
 _LENGTH = struct.Struct("!I")
 

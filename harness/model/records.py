@@ -62,7 +62,10 @@ def reseeded(case: Case, step: int) -> Case:
 
 
 class Stats(Struct, kw_only=True):
-    """The leaderboard's statistics. `std` divides by n - 1 and `err` is std / sqrt(runs)."""
+    """The leaderboard's statistics. `std` divides by n - 1 and `err` is std / sqrt(runs).
+
+    Of several rounds, `mean` is the mean of their means, and `err` is no less than the standard error of those.
+    """
 
     runs: int | None = None
     mean: float
@@ -212,6 +215,7 @@ class Protocol(Struct, kw_only=True):
     fast_flush_bytes: int | None = None
     limits: Limits | None = None
     warm_up: Limits | None = None
+    rounds: int = 1  # that `bench` takes of each case, each in a new worker
     rtol: float | None = None
     atol: float | None = None
     guards_off: list[str] = []

@@ -83,10 +83,10 @@ def compiling(what: str) -> Iterator[None]:
 
 
 @contextmanager
-def aside() -> Iterator[Observed]:
-    """Observe code that is not the variant's on a record of its own."""
+def aside(record: Observed | None = None) -> Iterator[Observed]:
+    """Observe on another record: a new one for code that is not the variant's, or that of one variant of several."""
     global _current
-    outer, _current = _current, Observed()
+    outer, _current = _current, record or Observed()
     try:
         yield _current
     finally:

@@ -3,6 +3,7 @@
 import copy
 import enum
 import numbers
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
@@ -12,9 +13,12 @@ from torch.utils import _pytree as pytree
 _PLAIN = (torch.Tensor, numbers.Number, str, bytes, type(None), torch.dtype, torch.device, torch.Size, enum.Enum)
 _WORDS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _UNLIKELY_WHOLE_NUMBER = 85
+_JOINED_BYTES = 2**26
 
 
 def leaves(tree: Any) -> list[torch.Tensor]:
+    if _is_flat(tree):
+        return list(tree)
     return [leaf for leaf in pytree.tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
 
 
@@ -30,7 +34,7 @@ def has_objects(tree: Any) -> bool:
 
 
 def clone(tree: Any) -> Any:
-    return pytree.tree_map(_clone, tree)
+    return tuple(map(_clone, tree)) if _is_flat(tree) else pytree.tree_map(_clone, tree)
 
 
 def same_bits(first: torch.Tensor, second: torch.Tensor) -> bool:
@@ -49,10 +53,11 @@ def same_trees(first: Any, second: Any) -> bool:
     return not changed(first, second)
 
 
-def changed(tree: Any, original: Any) -> list[int]:
+def changed(tree: Any, original: Any, ignored: Collection[int] = ()) -> list[int]:
     """The places among the `leaves` where a tree differs from the one that it began as."""
-    pairs = zip(leaves(tree), leaves(original), strict=False)
-    return [index for index, (now, before) in enumerate(pairs) if not same_bits(now, before)]
+    every = enumerate(zip(leaves(tree), leaves(original), strict=True))
+    pairs = {index: pair for index, pair in every if index not in ignored}
+    return [] if _all_same([*pairs.values()]) else [index for index, pair in pairs.items() if not same_bits(*pair)]
 
 
 def overwrite(target: torch.Tensor, source: torch.Tensor) -> None:
@@ -79,6 +84,26 @@ def spoil(output: Any, inputs: Any) -> None:
             if tensor.untyped_storage().data_ptr() not in kept:
                 with suppress(NotImplementedError):  # torch cannot fill a packed type
                     tensor.fill_(float("nan") if tensor.is_floating_point() else _UNLIKELY_WHOLE_NUMBER)
+
+
+def _is_flat(tree: Any) -> bool:
+    """The usual input, which every sample goes through several times."""
+    return type(tree) is tuple and all(isinstance(item, torch.Tensor) for item in tree)
+
+
+def _all_same(pairs: list[tuple[torch.Tensor, torch.Tensor]]) -> bool:
+    """The usual answer for small tensors on a GPU, with one wait for the device. False also where it cannot tell."""
+    if not pairs or pairs[0][1].untyped_storage().device.type == "cpu":
+        return False
+    if any(now.shape != before.shape or now.dtype != before.dtype for now, before in pairs):
+        return False
+    if sum(now.nbytes for now, _ in pairs) > _JOINED_BYTES:
+        return False
+    try:
+        words = [[tensor.view(-1).view(torch.int64) for tensor in side] for side in zip(*pairs, strict=True)]
+        return torch.equal(*map(torch.cat, words))
+    except RuntimeError:  # not dense, not whole words, or on several devices
+        return False
 
 
 def _clone(leaf: Any) -> Any:

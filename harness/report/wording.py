@@ -34,6 +34,13 @@ def duration(nanoseconds: float) -> str:
     return f"{microseconds(nanoseconds)} µs"
 
 
+def span(low: float, high: float) -> str:
+    """An interval in microseconds, rounded outwards."""
+    decimals = 2 if high < 1e5 else 1 if high < 1e6 else 0
+    unit = 1e3 / 10**decimals
+    return "–".join(f"{end * unit / 1e3:.{decimals}f}" for end in (math.floor(low / unit), math.ceil(high / unit)))
+
+
 def mean_and_error(stats: Stats) -> str:
     """In microseconds. The error is rounded up, so that it never reads as less than it is."""
     if stats.err is None:

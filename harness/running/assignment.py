@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from harness.model.diagnostics import Code
-from harness.model.messages import Began, Compiling, Event, Finished, Job, Measured, Refused
+from harness.model.messages import Began, Compiling, Event, Finished, Idle, Job, Measured, Refused
 from harness.model.records import Case, Status, shape_label
 from harness.running.worker_handle import WorkerHandle
 
@@ -21,6 +21,7 @@ class Assignment:
     def __init__(self, job: Job, worker: WorkerHandle) -> None:
         self.job = job
         self.worker = worker
+        self.idle = False
         self._done = 0
         self._imported = self._between_cases = False
         self._builds: list[str] = []
@@ -37,7 +38,7 @@ class Assignment:
 
     @property
     def failed(self) -> bool:
-        return bool(self._refusal or self.worker.exit_code != 0)
+        return bool(self._refusal or (not self.idle and self.worker.exit_code != 0))
 
     @property
     def building(self) -> str | None:
@@ -48,6 +49,8 @@ class Assignment:
         name = self.job.variant.name if self.job.variant else self.job.task
         if self.building:
             return f"{name}: compiling ({self.building})"
+        if self._imported and self.job.rivals:
+            return f"{name}: round {self.job.round + 1}"
         if self._imported and self.remaining:
             return f"{name}: {self.job.set} {shape_label(self.remaining[0])}"
         return f"{name}: {'finishing' if self._imported else 'importing'}"
@@ -56,6 +59,8 @@ class Assignment:
         self.tick()
         if isinstance(event, Compiling):
             self._builds = [*self._builds, event.what] if event.what else self._builds[:-1]
+        elif isinstance(event, Idle):
+            self.idle = True
         elif isinstance(event, Refused):
             self._refusal = event.message
         elif isinstance(event, Began | Finished | Measured):

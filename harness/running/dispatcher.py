@@ -8,7 +8,7 @@ from typing import Literal
 
 from harness.errors import HarnessError
 from harness.model.messages import Job
-from harness.running.pool import TICK_SECONDS, Outcome, Pool
+from harness.running.pool import TICK_SECONDS, Narrow, Outcome, Pool
 
 # Where a job goes: to the next free device, to every device, or to the one that has all the jobs of its variant's name.
 Dealing = Literal["any", "every", "home"]
@@ -20,13 +20,15 @@ class Dispatcher:
         self._threads: list[threading.Thread] = []
         self._homes: dict[str, int] = {}
 
-    def run(self, jobs: Sequence[Job], on: Dealing) -> Iterator[tuple[Pool, Job, Outcome | None]]:
+    def run(
+        self, jobs: Sequence[Job], on: Dealing, narrow: Narrow | None
+    ) -> Iterator[tuple[Pool, Job, Outcome | None]]:
         news: queue.SimpleQueue[tuple[Pool, Job, Outcome] | Exception | None] = queue.SimpleQueue()
 
         def serve(pool: Pool, waiting: deque[Job]) -> None:
             try:
                 while job := _take(waiting):
-                    for started, outcome in pool.run([job]):
+                    for started, outcome in pool.run([job], narrow=narrow):
                         if outcome is not None:
                             news.put((pool, started, outcome))
             except HarnessError as error:

@@ -5,20 +5,22 @@ import select
 import signal
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from harness.errors import HarnessError
 from harness.model.messages import Compared, DeviceFound, Finished, Job, Measured, Ready, Refused
 from harness.model.records import Result
+from harness.model.sharing import SharedRound
 from harness.running.assignment import Assignment
 from harness.running.fork_server import START_SECONDS, ForkServer
 from harness.running.progress import Progress
 from harness.running.provenance import device_id
 from harness.running.worker_handle import WorkerHandle
 
-Outcome = Finished | Measured | Compared | Refused
+Outcome = Finished | SharedRound | Measured | Compared | Refused
+Narrow = Callable[[Job], Job | None]  # what is still wanted of a job when its turn comes
 TICK_SECONDS = 0.1
 # A scheduler ends a job by signalling all its processes. If ours comes within this time, no variant is blamed.
 GRACE_SECONDS = 0.5
@@ -26,7 +28,8 @@ GRACE_SECONDS = 0.5
 
 class Pool:
     """Workers start in batches and then wait, idle, with no variant imported. So start-up is overlapped, yet a job that
-    runs alone never shares the device or the host with a worker that is starting or ending."""
+    runs alone never shares the device or the host with a worker that is starting or ending. One that has left nothing
+    running may stay idle after its job, and is ended while the next batch starts."""
 
     def __init__(self, server: ForkServer, found: DeviceFound, progress: Progress, batch: int) -> None:
         self.label = found.label
@@ -37,11 +40,12 @@ class Pool:
         self._batch = batch
         self._unobserved = found.environment.platform.fidelity  # of a row whose worker died before it could tell
         self._spare: list[WorkerHandle] = []
+        self._idle: list[WorkerHandle] = []  # done with their jobs
         self._stocked = 0.0
         self._busy: list[Assignment] = []
 
     def run(
-        self, jobs: Sequence[Job], together: int | None = None, later: int = 0
+        self, jobs: Sequence[Job], together: int | None = None, later: int = 0, narrow: Narrow | None = None
     ) -> Iterator[tuple[Job, Outcome | None]]:
         """Yield what the jobs give, and None at every tick. Without `together`, each job runs alone.
         Workers for `later` more jobs are started on the way."""
@@ -52,12 +56,23 @@ class Pool:
             if self.abandoned:
                 raise HarnessError("The run was stopped.")
             while waiting and len(self._busy) < seats:
+                if not (wanted := narrow(waiting[0]) if narrow else waiting[0]):
+                    waiting.popleft()
+                    continue
                 if not self._spare:
-                    self._stock(min(len(waiting) + later, max(self._batch, seats)))
+                    self._stock(min(len(waiting), max(self._batch, seats)))
+                if wanted.protocol.flush == "official":
+                    self._end_idle()  # that flush needs their memory
                 if not (worker := self._take_ready(all_ready=together is None)):
                     break
-                job = replace(waiting.popleft(), neighbours=len(self._spare), threads=threads)
-                self._busy.append(Assignment(job, worker))
+                waiting.popleft()
+                neighbours = len(self._spare) + len(self._idle)
+                self._busy.append(Assignment(replace(wanted, neighbours=neighbours, threads=threads), worker))
+            if later and not waiting and not self._spare:
+                self._stock(min(later, self._batch))
+                later = 0
+            if not waiting and not self._busy:
+                return
             self._wait([*self._starting(), *(assignment.worker for assignment in self._busy)])
             for assignment in list(self._busy):
                 yield from ((assignment.job, outcome) for outcome in self._follow(assignment, waiting))
@@ -65,8 +80,11 @@ class Pool:
             yield jobs[0], None
 
     def close(self) -> None:
-        workers = [*self._spare, *(assignment.worker for assignment in self._busy)]
-        self._spare, self._busy = [], []
+        workers = [*self._spare, *self._idle, *(assignment.worker for assignment in self._busy)]
+        self._spare, self._idle, self._busy = [], [], []
+        self._end(workers)
+
+    def _end(self, workers: list[WorkerHandle]) -> None:
         for worker in workers:
             worker.stop()
         deadline = time.monotonic() + 10
@@ -79,6 +97,11 @@ class Pool:
         self._stocked = time.monotonic()
         for _ in range(count):
             self._spare.append(WorkerHandle(self._server))
+        self._end_idle()
+
+    def _end_idle(self) -> None:
+        idle, self._idle = self._idle, []
+        self._end(idle)
 
     def _starting(self) -> list[WorkerHandle]:
         return [worker for worker in self._spare if not worker.events]
@@ -112,17 +135,22 @@ class Pool:
             assignment.note(event := worker.events.popleft())
             if isinstance(event, Refused) and event.fatal:
                 raise HarnessError(event.message)
-            if isinstance(event, Finished | Measured | Compared):
+            if isinstance(event, Finished | SharedRound | Measured | Compared) or (
+                isinstance(event, Refused) and job.task == "alternate"
+            ):
                 yield event
-        if not worker.ended:
+        if not worker.ended and not assignment.idle:
             assignment.tick()
             return
-        if not worker.stopped and worker.exit_code in (None, -signal.SIGTERM, -signal.SIGKILL):
+        if worker.ended and not worker.stopped and worker.exit_code in (None, -signal.SIGTERM, -signal.SIGKILL):
             time.sleep(GRACE_SECONDS)
         self._busy.remove(assignment)
-        worker.close()
+        if worker.ended:
+            worker.close()
+        else:
+            self._idle.append(worker)
         lost, status, code, message, rest = assignment.aftermath()
-        if not job.variant:
+        if not job.variant or job.task == "alternate":
             if assignment.failed:
                 yield Refused(message)
             return

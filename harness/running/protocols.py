@@ -15,6 +15,7 @@ RESERVED_BYTES = 12 * 2**30
 # Caches do not evict strictly by age, so one pass over their size would leave some of the inputs in.
 CACHE_MULTIPLE = 4
 SMALLEST_FAST_FLUSH = 256 * 2**20
+GPU_ROUNDS = 3  # the fewest that show how far one process lies from the next
 NO_FAST_FLUSH = "this device's last-level cache is unknown, so the official flush was used, not the fast one"
 OUR_PROTOCOL = (
     "timed by this harness's protocol, while this problem's own evaluator may flush and time differently; "
@@ -51,6 +52,7 @@ def settle_protocol(
     on_cpu = not environment.platform.is_gpu
     if mode in ("leaderboard", "benchmark"):
         protocol.limits, protocol.warm_up = _limits(chosen, getattr(chosen, mode), on_cpu, rules.min_seconds)
+        protocol.rounds = chosen.rounds or (1 if on_cpu else GPU_ROUNDS)
         if not family or family.rules != name:
             warnings[OUR_PROTOCOL] = "other-protocol"
         elif family.changed:

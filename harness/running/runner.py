@@ -5,17 +5,19 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import chain
 
 from harness.errors import HarnessError
 from harness.model.messages import DeviceFound, Finished, Job
 from harness.model.records import Environment, Result
+from harness.model.sharing import SharedRound
 from harness.model.targets import GFX950
 from harness.model.variant import Variant
 from harness.running.devices import count_gpus, parse_devices
 from harness.running.dispatcher import Dealing, Dispatcher
 from harness.running.fork_server import ForkServer
 from harness.running.locks import locked
-from harness.running.pool import Outcome, Pool
+from harness.running.pool import Narrow, Outcome, Pool
 from harness.running.progress import Progress
 from harness.running.provenance import portable_sha256
 from harness.store.privacy import scrub
@@ -47,23 +49,31 @@ class JobRunner:
         return self.environment.platform.is_gpu
 
     def run(
-        self, jobs: Sequence[Job], alone: bool = False, on: Dealing = "any"
+        self,
+        jobs: Sequence[Job],
+        alone: bool = False,
+        on: Dealing = "any",
+        narrow: Narrow | None = None,
+        later: int = 0,
     ) -> Iterator[tuple[Job, Outcome | None]]:
         """Each job gets a new worker. Yields what the jobs give, and None several times a second.
 
         On one device, checks come first, side by side; on a GPU the rest then run one at a time in the order given.
         With `alone` all jobs do. On several devices, `on` deals the jobs out and each device takes its own in order;
         but jobs that are `alone` and may go to any device all go to the first, so that their times can be compared.
+        `later` is how many jobs the caller will bring next, whose workers can start during the checks.
         """
         self.progress.expect(sum(len(job.cases) for job in jobs) * (len(self._pools) if on == "every" else 1))
         dealt = self.spread and not (alone and on == "any")
-        events = self._dispatcher.run(jobs, on) if dealt else self._on_first(jobs, alone)
+        events = self._dispatcher.run(jobs, on, narrow) if dealt else self._on_first(jobs, alone, narrow, later)
         for pool, job, outcome in events:
             self.on_tick()
             if outcome is not None:
-                self.progress.advance()
+                self.progress.advance(len(job.cases) if isinstance(outcome, SharedRound) else 1)
             if isinstance(outcome, Finished) and job.variant:
                 self._stamp(outcome.result, job, job.variant, pool)
+            for result in chain.from_iterable(outcome.results) if isinstance(outcome, SharedRound) else ():
+                result.set_warnings({scrub(text): code for text, code in result.coded_warnings.items()})
             yield job, outcome
 
     @contextmanager
@@ -84,13 +94,15 @@ class JobRunner:
         self.closed = True
         self.stop()
 
-    def _on_first(self, jobs: Sequence[Job], alone: bool) -> Iterator[tuple[Pool, Job, Outcome | None]]:
+    def _on_first(
+        self, jobs: Sequence[Job], alone: bool, narrow: Narrow | None, later: int
+    ) -> Iterator[tuple[Pool, Job, Outcome | None]]:
         pool = self._pools[0]
         exclusive = [job for job in jobs if alone or (self.on_gpu and job.task != "check")]
         shared = [job for job in jobs if not alone and (not self.on_gpu or job.task == "check")]
         for phase in (
-            pool.run(shared, max(1, min(self.together, len(shared))), later=len(exclusive)),
-            pool.run(exclusive),
+            pool.run(shared, max(1, min(self.together, len(shared))), len(exclusive) + later, narrow),
+            pool.run(exclusive, narrow=narrow),
         ):
             yield from ((pool, job, outcome) for job, outcome in phase)
 

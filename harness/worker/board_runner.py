@@ -1,6 +1,8 @@
 """One case by the rules of another board than the built-in one: its inputs, its timer, and when it checks."""
 
 import statistics
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from time import perf_counter
 from typing import Any
@@ -96,24 +98,26 @@ class BoardRunner(CaseRunner):
             except Wrong as failure:
                 raise Wrong(f"{STALE}\n{failure}") from None
 
-    def _series(self, limits: Limits, flush: Flush) -> Sampler:
+    def join(self, runners: list[CaseRunner]) -> None:
+        """Each keeps its own inputs, and takes the evaluator's steps as if it were alone."""
+
+    @contextmanager
+    def sampling(self, series: Sampler, flush: Flush) -> Iterator[Callable[[], Reading]]:
         self._fill_batch()
         self._check_replays(0)
-        timer, series = self.timer(flush), Sampler(limits)
+        timer = self.timer(flush)
         if self._in_graph and flush == "official":
             timer = GraphTimer(self._device, self._rules, self._flush_bytes, self._graph_seconds)
         checked = self._ranked or self._rules.checks_benchmark or isinstance(timer, GraphTimer)
         with self._watch.sampling(self._outcome.warnings) as warmed:
             warmed()
-            while not series.done():
-                series.take(partial(self._checked_sample if checked else self._unchecked_sample, timer))
+            yield partial(self._checked_sample if checked else self._unchecked_sample, timer)
         if not checked:
             self._spot_check(timer)
         if changed := self.invocation.changed_input():
             raise Violation(changed)
         if flush != "none":
             self._look_behind(timer, series.samples)
-        return series
 
     def _fill_batch(self) -> None:
         if not (batch := self._rules.batch) or len(self._batch) > 1:

@@ -2,8 +2,8 @@
 
 import random
 import statistics
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -66,6 +66,8 @@ class CaseRunner:
         self.invocation = outcome.invocation = Invocation(subject, case)
         self._probes = Probes(self.invocation)
         self._random = random.SystemRandom()
+        self._peers: list[Invocation] = []  # of the variants that it shares inputs with
+        self._leads = True
 
     @staticmethod
     def passes_ranked_calls(subject: Subject, case: Case, seed_step: int) -> bool:
@@ -87,7 +89,9 @@ class CaseRunner:
         return observe.current().fidelity == "emulated"
 
     def timer(self, flush: Flush) -> Timer:
-        return make_timer(self.invocation.subject.device, self._protocol, flush)
+        timer = make_timer(self.invocation.subject.device, self._protocol, flush)
+        timer.shifts = self._leads
+        return timer
 
     def check(self) -> None:
         self.invocation.judge(self._call_and_note_launches())
@@ -149,9 +153,41 @@ class CaseRunner:
                 self._outcome.warnings[f"fewer than {FEW_SAMPLES} samples, so the error is itself unsure"] = (
                     "few-samples"
                 )
-        if series.impossible:
-            self._outcome.warnings[f"{series.impossible} readings of zero or less were dropped"] = "bad-readings"
-        self._outcome.rounds = [series.as_round()]
+        self._keep(series)
+
+    def join(self, runners: "list[CaseRunner]") -> None:
+        """Take turns with these. Where no call may change its inputs they share them, so that where the inputs lie
+        cancels too, and each is made and solved once."""
+        subject, self._leads = self.invocation.subject, self is runners[0]
+        if subject.problem.inputs_known and subject.guarded("inputs"):
+            self._peers = [runner.invocation for runner in runners]
+            if not self._leads:
+                self.invocation.adopt(self._peers[0])
+
+    def leave(self, series: Sampler) -> None:
+        """Keep the samples of those turns, and go on with inputs of its own."""
+        self._keep(series)
+        if self._peers:
+            self._peers = []
+            self.invocation.renew(reseeded(self.invocation.case, SEED_STEP if self._ranked else 0))
+
+    @contextmanager
+    def sampling(self, series: Sampler, flush: Flush) -> Iterator[Callable[[], Reading]]:
+        """Yields what takes one sample for `series`. The guards that need all the samples run at the end."""
+        timer = self.timer(flush)
+        with self._watch.sampling(self._outcome.warnings) as warmed:
+
+            def sample() -> Reading:
+                if len(series.samples) == 1:
+                    warmed()
+                return self._sample(timer)
+
+            yield sample
+        if not self._ranked:
+            if changed := self.invocation.changed_input():
+                raise Violation(changed)
+            if flush != "none":
+                self._probes.timed(timer, statistics.median(series.samples))
 
     def compare_flushes(self, count: int) -> None:
         """Two rounds, official and fast, taken in turn."""
@@ -188,22 +224,21 @@ class CaseRunner:
         return output
 
     def _series(self, limits: Limits, flush: Flush) -> Sampler:
-        timer = self.timer(flush)
-        series = Sampler(limits)
-        with self._watch.sampling(self._outcome.warnings) as warmed:
+        with self.sampling(series := Sampler(limits), flush) as sample:
             while not series.done():
-                series.take(partial(self._sample, timer))
-                if len(series.samples) == 1:
-                    warmed()
-        if not self._ranked:
-            if changed := self.invocation.changed_input():
-                raise Violation(changed)
-            if flush != "none":
-                self._probes.timed(timer, statistics.median(series.samples))
+                series.take(sample)
         return series
 
+    def _keep(self, series: Sampler) -> None:
+        if series.impossible:
+            self._outcome.warnings[f"{series.impossible} readings of zero or less were dropped"] = "bad-readings"
+        self._outcome.rounds = [series.as_round()]
+
     def _sample(self, timer: Timer) -> Reading:
-        if self._ranked:
+        newer = [peer for peer in self._peers if peer.generation > self.invocation.generation]
+        if newer:
+            self.invocation.adopt(max(newer, key=lambda peer: peer.generation))
+        elif self._ranked:
             self.invocation.renew(reseeded(self.invocation.case, SEED_STEP))
         elif self._random.random() < PROBE_CHANCE:
             self._probes.quick()

@@ -62,14 +62,21 @@ class Invocation:
         self.call_seconds = 0.0  # the CPU time of the last call that `call_and_time` made, without its builds
         self._tried_zeros = False
         self._inputs = InputRules(subject.problem, subject.guarded("inputs"))
+        self.generation = 0  # how many inputs it has had
         self.renew(case)
 
     def renew(self, case: Case) -> None:
         """New tensors and then their clones, while the old ones still live, as in the evaluator."""
         self._check: Check | None = None
-        self.case = case
+        self.case, self.generation = case, self.generation + 1
         self.data = self.subject.problem.generate(case)
         self.pristine = self.standing = tensors.clone(self.data)  # a probe puts other values in `standing`
+
+    def adopt(self, other: "Invocation") -> None:
+        """Another variant's inputs and check: the same memory, in tensor objects of its own."""
+        self.case, self.generation, self._check = other.case, other.generation, other._check
+        self.data = pytree.tree_map_only(torch.Tensor, torch.Tensor.detach, other.data)
+        self.pristine = self.standing = other.pristine
 
     def call(self) -> Any:
         return self.subject.kernel(self.data)

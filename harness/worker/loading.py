@@ -52,6 +52,12 @@ def describe_exception(error: BaseException, variant: Variant) -> str:
     return "\n".join(lines).encode(errors="backslashreplace").decode()  # a file name or a tool's output may be no UTF-8
 
 
+def files_of(error: BaseException) -> list[str]:
+    """The files that an exception passed through, and the one that did not parse."""
+    passed = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
+    return passed + ([error.filename] if isinstance(error, SyntaxError) and error.filename else [])
+
+
 def refusal(error: BaseException, variant: Variant) -> str | None:
     """The reason, if the variant's own `raise` or `assert` turned a shape down and named it or one of m, n and k."""
     frame = traceback.extract_tb(error.__traceback__)[-1]

@@ -28,10 +28,11 @@ from harness.worker.case_runner import CaseOutcome, CaseRunner
 from harness.worker.device.context import DeviceContext
 from harness.worker.device.health import HealthCheck
 from harness.worker.fenced import Fenced, unobserved
+from harness.worker.footprint import Footprint
 from harness.worker.guards import Violation
 from harness.worker.guards.tampering import Seal
 from harness.worker.invocation import Subject, Wrong
-from harness.worker.loading import describe_exception, load_kernel, refusal
+from harness.worker.loading import describe_exception, files_of, load_kernel, refusal
 from harness.worker.process import build_folder
 from harness.worker.process.isolation import Isolation
 from harness.worker.process.memory import cap_memory
@@ -46,7 +47,10 @@ class VariantJob:
         self._context = context
         self._send = send
         self._isolation = Isolation(variant.tree) if variant.tree else None
-        self._ranked = job.task in ("check", "time") and (job.set, job.protocol.mode) == ("benchmark", "leaderboard")
+        self._footprint: Footprint | None = None
+        self._broken: list[str] = []  # files that an exception passed through, which may have left no module
+        ranked_set = (job.set, job.protocol.mode) == ("benchmark", "leaderboard")
+        self._ranked = ranked_set and job.task in ("check", "time", "alternate")
 
     def run(self) -> None:
         job, context, target = self._job, self._context, self._variant.target
@@ -64,6 +68,7 @@ class VariantJob:
         if job.sources:
             self._run_candidates(problem, seal)
             return
+        self._footprint = Footprint(self._variant, self.builds)
         try:
             kernel = load_kernel(self._variant)
         except BaseException as error:
@@ -86,7 +91,8 @@ class VariantJob:
 
     def prepare(self) -> tuple[Problem, Seal]:
         """Put in place all that the variant may use."""
-        return self._load_problem(self._set_up())
+        self.builds = self._set_up()
+        return self._load_problem(self.builds)
 
     def _run_candidates(self, problem: Problem, seal: Seal) -> None:
         """An import may fail because of those before it. So only the first is blamed: a later one gets a new worker."""
@@ -138,6 +144,7 @@ class VariantJob:
 
     def _describe(self, error: BaseException) -> str:
         """It also notes where the machine is at fault, which the result then says instead."""
+        self._broken += files_of(error)
         missing_software.excuse(error, self._context.backend)
         if self._variant.target == ANY_TARGET:
             missing_software.excuse_on_other_boards(error)
@@ -170,7 +177,7 @@ class VariantJob:
 
     def _report(self, result: Result) -> None:
         result.strays = self._isolation.strays() if self._isolation else []
-        self._send(Finished(result))
+        self._send(Finished(result, self._footprint.imported(self._broken) if self._footprint else []))
 
     def _attempt(self, subject: Subject, watch: HealthCheck, maker: ResultMaker, case: Case) -> tuple[Result, bool]:
         outcome, began = CaseOutcome(), time.monotonic()

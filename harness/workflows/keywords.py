@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypedDict
 
 import msgspec
 
-from harness.config.settings import FlushChoice, Seconds, TimedMode
+from harness.config.settings import FlushChoice, Rounds, Seconds, TimedMode
 from harness.config.thresholds import parse_threshold
 from harness.config.workspace import Workspace, open_workspace
 from harness.errors import UsageError, suggest
@@ -28,6 +28,7 @@ _TYPES: dict[str, Any] = {
     "device": str,
     "timeout": Seconds,
     "budget": Seconds,
+    "rounds": Rounds,
     "jobs": Annotated[int, msgspec.Meta(ge=1, le=MAX_JOBS)],
     "seeds": Annotated[int, msgspec.Meta(ge=0, le=MAX_SEEDS)],
     "secret_seed": Annotated[int, msgspec.Meta(ge=0, lt=SEED_LIMIT)],

@@ -12,7 +12,7 @@ from msgspec import structs
 
 from harness.analysis.stats.controls import device_warnings
 from harness.analysis.stats.official import official_exit_code
-from harness.analysis.stats.score import exit_code
+from harness.analysis.stats.score import exit_code, ranked_time
 from harness.analysis.stats.yardsticks import under_floor, yardsticks_of
 from harness.config.cases import widened
 from harness.config.workspace import Workspace
@@ -31,6 +31,7 @@ from harness.model.records import (
     Yardsticks,
     shape_of,
 )
+from harness.model.statistics import summarise_rounds
 from harness.model.variant import Variant
 from harness.report.terminal.run import print_run
 from harness.running.provenance import new_run
@@ -135,14 +136,21 @@ class Recording:
                 keep_source(workspace.results, variant.source)
             yield
 
-    def missing(self) -> list[tuple[Variant, CaseSet, list[Case]]]:
-        done = set(map(result_key, self.run.results))
+    def missing(self, number: int | None = None) -> list[tuple[Variant, CaseSet, list[Case]]]:
+        """What lacks the round with this number, or any round."""
         return [
             (variant, case_set, missing)
             for variant in self.variants
             for case_set, cases in self.cases.items()
-            if (missing := [case for case in cases if (variant.name, case_set, shape_of(case)) not in done])
+            if (missing := self.lacking(variant.name, case_set, cases, number))
         ]
+
+    def lacking(self, variant: str, case_set: CaseSet, cases: list[Case], number: int | None) -> list[Case]:
+        """A case that failed or was emulated needs no further round."""
+        number = self.run.protocol.rounds - 1 if number is None else number
+        rows = (row for row in self.run.results if (row.variant, row.set) == (variant, case_set))
+        done = {shape_of(row.case) for row in rows if not (ranked_time(row) and len(row.rounds) <= number)}
+        return [case for case in cases if shape_of(case) not in done]
 
     def note_command(self, name: str, workspace: Workspace, shapes: Sequence[str], **flags: object) -> None:
         """The arguments that repeat the run from the workspace's folder, without a path of this machine."""
@@ -160,6 +168,32 @@ class Recording:
 
 def result_key(result: Result) -> tuple[str, CaseSet, Shape]:
     return result.variant, result.set, shape_of(result.case)
+
+
+def add_result(run: Run, result: Result) -> None:
+    """Join a worker's result to what the run has for that case. A failure in any round is final."""
+    key = result_key(result)
+    index = next((i for i, row in enumerate(run.results) if row.variant == key[0] and result_key(row) == key), None)
+    if index is None:
+        run.results.append(result)
+        return
+    known = run.results[index]
+    result.strays = sorted({*known.strays, *result.strays})
+    if known.status != "pass":
+        return
+    if result.status == "pass":
+        result.launches, result.estimate = known.launches, known.estimate
+        result.rounds = [*known.rounds, *result.rounds]
+        result.stats = summarise_rounds(result.rounds)
+        result.set_warnings(known.coded_warnings | result.coded_warnings)
+        for worst in ("max_error", "tolerance_used"):
+            seen = [value for row in (known, result) if (value := getattr(row, worst)) is not None]
+            setattr(result, worst, max(seen, default=None))
+        if known.host_time is not None and result.host_time is not None:
+            result.host_time = round(known.host_time + (result.host_time - known.host_time) / len(result.rounds), 1)
+        if known.fidelity != "native" and result.fidelity != "emulated":  # the lowest that any round showed
+            result.fidelity = known.fidelity
+    run.results[index] = result
 
 
 def control_key(result: Result) -> tuple[str | None, str | None, Shape]:

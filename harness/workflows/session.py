@@ -31,12 +31,13 @@ from harness.running.recorder import Recorder
 from harness.running.runner import JobRunner, open_runner
 from harness.store.privacy import scrub
 from harness.workflows import inspection
-from harness.workflows.keywords import Common, StrPath, Words, as_path, as_words, opened
+from harness.workflows.keywords import Common, StrPath, Words, as_path, as_words, check_keywords, opened
 from harness.workflows.recording import (
     CaseSets,
     Recording,
     StoredRun,
     add_controls,
+    add_result,
     add_yardsticks,
     control_key,
     result_key,
@@ -104,9 +105,13 @@ class Session:
         recording.look_closer(self.workspace, edges, seeds, dump, pdb)
         return self._record(recording)
 
-    def bench(self, variants: Words = (), *, shapes: Words = (), out: StrPath | None = None) -> StoredRun:
-        return self._record(
-            self._plan("bench", self.protocol.mode, variants, shapes, out, mode=self.protocol.mode, flush=self._flush)
+    def bench(
+        self, variants: Words = (), *, shapes: Words = (), rounds: int | None = None, out: StrPath | None = None
+    ) -> StoredRun:
+        check_keywords(rounds=rounds)
+        mode, session = self.protocol.mode, self.using(replace(self.protocol, rounds=rounds or self.protocol.rounds))
+        return session._record(
+            self._plan("bench", mode, variants, shapes, out, mode=mode, flush=self._flush, rounds=rounds)
         )
 
     def inspect(self, variants: Words = (), *, shapes: Words = (), out: StrPath | None = None) -> StoredRun:
@@ -127,7 +132,7 @@ class Session:
     def with_samples(self, count: int) -> Session:
         """Every round has exactly this many: the leaderboard's rule may stop at three that happen to agree."""
         warm_up = self.protocol.warm_up and Limits.exactly(min(count, WARM_UP_SAMPLES))
-        return self.using(replace(self.protocol, limits=Limits.exactly(count), warm_up=warm_up))
+        return self.using(replace(self.protocol, limits=Limits.exactly(count), warm_up=warm_up, rounds=1))
 
     def tuned_by(self, workspace: Workspace | None) -> Session:
         """With that workspace's tuned parameters as they are now. With None, files run as they are written."""
@@ -153,9 +158,17 @@ class Session:
 
     def results(self, jobs: Sequence[Job], alone: bool = False, on: Dealing = "any") -> Iterator[tuple[int, Result]]:
         """Each result as it comes, with the index of its job. `alone` and `on` are those of `JobRunner.run`."""
-        for job, outcome in self.runner.run([replace(job, ticket=index) for index, job in enumerate(jobs)], alone, on):
+        return ((index, finished.result) for index, finished in self.finished(jobs, alone, on))
+
+    def finished(
+        self, jobs: Sequence[Job], alone: bool = False, on: Dealing = "any", later: int = 0
+    ) -> Iterator[tuple[int, Finished]]:
+        """The same, with all that the worker said beside the result."""
+        numbered = [replace(job, ticket=index) for index, job in enumerate(jobs)]
+        for job, outcome in self.runner.run(numbered, alone, on, later=later):
             if isinstance(outcome, Finished):
-                yield job.ticket, self._estimated(job, outcome.result)
+                self._estimated(job, outcome.result)
+                yield job.ticket, outcome
 
     def compile_for_gfx950(self, variants: Sequence[Variant], cases: CaseSets, keep_isa: bool = False) -> list[Result]:
         """On the CPU, where a variant is told that it has an MI355X. Kernels are compiled, and do not run."""
@@ -213,9 +226,17 @@ class Session:
             self.time_control(run, control, recording.cases["benchmark"])
         if recording.pdb:
             self.runner.progress.close()
-        for job, outcome in self.runner.run(jobs, alone=recording.pdb):
+
+        def still_lacking(job: Job) -> Job | None:
+            if not job.round or not job.variant:
+                return job
+            cases = recording.lacking(job.variant.name, job.set, job.cases, job.round)
+            return replace(job, cases=cases) if cases else None
+
+        on: Dealing = "home" if run.protocol.rounds > 1 else "any"
+        for job, outcome in self.runner.run(jobs, recording.pdb, on, still_lacking):
             if isinstance(outcome, Finished):
-                run.results.append(self._estimated(job, outcome.result))
+                add_result(run, self._estimated(job, outcome.result))
             elif isinstance(outcome, Measured):
                 add_yardsticks(run, outcome.yardsticks)
             elif isinstance(outcome, Refused):
@@ -311,7 +332,7 @@ class Session:
         # Checks run side by side, so that is the moment to compile the benchmark's shapes too.
         overlap = self.runner.on_gpu and min(self.runner.together, len(recording.variants)) > 1
         jobs = []
-        for variant, case_set, missing in recording.missing():
+        for variant, case_set, missing in recording.missing(0):
             jobs.append(job := self.job("check" if case_set == "test" else timed, variant, case_set, missing))
             if case_set == "test" and overlap:
                 job.precompile = recording.cases.get("benchmark", [])
@@ -319,6 +340,9 @@ class Session:
             job.dump_folder, job.pdb = str(recording.dump) if recording.dump else None, recording.pdb
             if recording.extras:
                 job.trace_folder = str(variant_folder(recording.extras, variant.name).absolute())
+        for number in range(1, self.protocol.rounds):  # round by round, so that a drift falls on every variant
+            later = [(variant, cases) for variant, of, cases in recording.missing(number) if of == "benchmark"]
+            jobs += [replace(self.job("time", each, "benchmark", cases), round=number) for each, cases in later]
         unmeasured = [item.case for item in recording.run.yardsticks if item.launch is None]
         samples = self.workspace.settings.protocol.yardstick_samples
         if unmeasured and samples and self.runner.on_gpu and timed == "time":

@@ -1,9 +1,11 @@
 """When a gate looks at its rounds, and in which order the two sides run."""
 
+from collections.abc import Mapping
+
 from harness.analysis.stats.compare import compare_runs
 from harness.analysis.stats.noise import noise_for
 from harness.config.thresholds import Thresholds
-from harness.model.records import Run
+from harness.model.records import Run, Shape, shape_of
 
 # A multiple of four pairs is balanced against a steady drift and against one that speeds up or levels off.
 STEP = 4
@@ -25,7 +27,12 @@ def new_goes_first(pair: int) -> bool:
     return pair.bit_count() % 2 == 1
 
 
-def undecided(base: Run, new: Run, thresholds: Thresholds) -> set[str]:
-    """The variants that need more rounds."""
-    comparisons = compare_runs(base, new, thresholds, noise_for(new))
-    return {comparison.variant for comparison in comparisons if comparison.verdict == "undecided"}
+def undecided(base: Run, new: Run, thresholds: Thresholds, doubts: Mapping[str, set[Shape]]) -> dict[str, set[Shape]]:
+    """The shapes that need more rounds, by variant: all where the score does, and none once anything is slower."""
+    found = {}
+    for comparison in compare_runs(base, new, thresholds, noise_for(new)):
+        changes = [each for each in comparison.shapes if "undecided" in (each.verdict, comparison.score.verdict)]
+        shapes = {shape_of(each.case) for each in changes if each.case} | doubts.get(comparison.variant, set())
+        if shapes and comparison.verdict != "slower":
+            found[comparison.variant] = shapes
+    return found

@@ -85,7 +85,8 @@ def score_interval(results: Sequence[Result], noise: Noise, by: Ranking = "geom"
     if not timed:
         return None
     level = _level(timed, noise, by)
-    return Uncertain(math.log(_time(timed, by)), level.error, level.freedom).bounds(0.025)
+    error = max(level.error, _sampling_error(timed[-1:] if by == "last" else timed))
+    return Uncertain(math.log(_time(timed, by)), error, level.freedom).bounds(0.025)
 
 
 def tie(first: Sequence[Result], second: Sequence[Result], noise: Noise, by: Ranking = "geom") -> bool:
@@ -201,3 +202,9 @@ def _level(results: Sequence[Result], noise: Noise, by: Ranking) -> Uncertain:
     # A mean is never surer than its own samples make it.
     own = math.hypot(*((row.stats.err or 0) / row.stats.mean for row in results if row.stats)) / len(results)
     return Uncertain(fmean(rounds), max(deviation / math.sqrt(len(rounds)), own), freedom)
+
+
+def _sampling_error(results: Sequence[Result]) -> float:
+    """Of the score, from the samples alone. It still holds where a few rounds happen to agree."""
+    known = [row.stats for row in results if row.stats]
+    return math.hypot(*((each.std or 0) / math.sqrt(each.runs or 1) / each.mean for each in known)) / len(results)

@@ -25,21 +25,26 @@ def quantise(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     blocks = x.reshape(rows, k // BLOCK, BLOCK)
     largest = _bits(torch.linalg.vector_norm(blocks, float("inf"), dim=2))
     scale_bytes, inverse_scales = _scale_tables(x.device)
-    codes = _code_table(x.device)[_bits(blocks * inverse_scales[largest].unsqueeze(2))].reshape(rows, k)
-    return torch.add(codes[:, 0::2], codes[:, 1::2], alpha=16), scale_bytes[largest]
+    scaled = blocks * _look_up(inverse_scales, largest).unsqueeze(2)
+    codes = _look_up(_code_table(x.device), _bits(scaled)).reshape(rows, k)
+    return torch.add(codes[:, 0::2], codes[:, 1::2], alpha=16), _look_up(scale_bytes, largest)
 
 
 def dequantise(packed: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
     """Packed codes [rows, k/2] and scale bytes [rows, k/32] to their exact values, float64 [rows, k]."""
     rows, blocks = scales.shape
     pairs, powers = _value_tables(packed.device)
-    values = pairs[packed.view(torch.uint8).int()].contiguous().view(torch.bfloat16).reshape(rows, blocks, BLOCK)
-    return (values * powers[scales.view(torch.uint8).int()].unsqueeze(2)).reshape(rows, blocks * BLOCK)
+    values = _look_up(pairs, packed.view(torch.uint8).int()).view(torch.bfloat16).reshape(rows, blocks, BLOCK)
+    return (values * _look_up(powers, scales.view(torch.uint8).int()).unsqueeze(2)).reshape(rows, blocks * BLOCK)
 
 
 def _bits(x: torch.Tensor) -> torch.Tensor:
-    """Table indices. Those of negative values are negative, and count from the table's end."""
-    return x.view(torch.int16).int()
+    return x.view(torch.uint16).int()
+
+
+def _look_up(table: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
+    """`table[indices]`, in a third of its time on a GPU."""
+    return table.index_select(0, indices.reshape(-1)).view(indices.shape)
 
 
 def _every_magnitude() -> NDArray[np.int64]:

@@ -1,10 +1,13 @@
 """The five tensors that a variant is given."""
 
+from collections.abc import Callable
+
 import torch
 
 from harness.problem.mxfp4.formats import quantise
 from harness.problem.mxfp4.hard_values import harden
 from harness.problem.mxfp4.layouts import shuffle_scales, shuffle_weights
+from harness.problem.replayed import Tensors
 
 Inputs = tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor]
 
@@ -12,19 +15,36 @@ Inputs = tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor, torch.Ten
 NAN_SCALE = 0xFF
 
 
-def generate(m: int, n: int, k: int, seed: int, device: torch.device, values: str | None = None) -> Inputs:
+def lay_out(b: torch.Tensor, padding: int = NAN_SCALE) -> Tensors:
+    """The bytes of B_q, B_shuffle and B_scale_sh."""
+    packed, scales = quantise(b)
+    return packed, shuffle_weights(packed), shuffle_scales(scales, padding)
+
+
+def generate(
+    m: int,
+    n: int,
+    k: int,
+    seed: int,
+    device: torch.device,
+    values: str | None = None,
+    layouts: Callable[[torch.Tensor], Tensors] = lay_out,
+) -> Inputs:
     generator = torch.Generator(device=device)
     generator.manual_seed(seed)
     a = torch.randn((m, k), dtype=torch.bfloat16, device=device, generator=generator)
     b = torch.randn((n, k), dtype=torch.bfloat16, device=device, generator=generator)
     if values:
         harden(values, a, b)
-    return pack(a, b)
+    return _typed(a, b, *layouts(b))
 
 
 def pack(a: torch.Tensor, b: torch.Tensor, padding: int = NAN_SCALE) -> Inputs:
     """(A, B, B_q, B_shuffle, B_scale_sh) for given bfloat16 matrices."""
-    packed, scales = quantise(b)
-    shuffled_scales = shuffle_scales(scales, padding).view(torch.float8_e8m0fnu)
-    shuffled = shuffle_weights(packed).view(torch.float4_e2m1fn_x2)
-    return a, b, packed.view(torch.float4_e2m1fn_x2), shuffled, shuffled_scales
+    return _typed(a, b, *lay_out(b, padding))
+
+
+def _typed(a: torch.Tensor, b: torch.Tensor, *layouts: torch.Tensor) -> Inputs:
+    packed, shuffled, scales = layouts
+    fp4 = torch.float4_e2m1fn_x2
+    return a, b, packed.view(fp4), shuffled.view(fp4), scales.view(torch.float8_e8m0fnu)

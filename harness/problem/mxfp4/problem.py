@@ -11,10 +11,13 @@ from harness.diagnosis.mismatch import Mismatch
 from harness.model.records import Case
 from harness.problem.check import compare
 from harness.problem.interface import Check, Kernel
-from harness.problem.mxfp4.inputs import Inputs, generate
-from harness.problem.mxfp4.reference import reference
+from harness.problem.mxfp4.inputs import Inputs, generate, lay_out
+from harness.problem.mxfp4.reference import multiply, reference
 from harness.problem.mxfp4.spec import Mxfp4Spec, dimensions
 from harness.problem.mxfp4.why.explainer import Mxfp4Explainer
+from harness.problem.replayed import Replayed
+
+_LAY_OUT, _MULTIPLY = Replayed(lay_out), Replayed(multiply)
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,8 @@ class Mxfp4Problem:
         return Mxfp4Spec().flops(case)
 
     def generate(self, case: Case) -> Inputs:
-        return generate(*dimensions(case), cast(int, case["seed"]), self.device, cast(str | None, case.get("values")))
+        seed, values = cast(int, case["seed"]), cast(str | None, case.get("values"))
+        return generate(*dimensions(case), seed, self.device, values, _LAY_OUT)
 
     def vary(self, data: Inputs, case: Case, seed: int, whole: bool) -> Inputs:
         a = data[0]
@@ -41,7 +45,7 @@ class Mxfp4Problem:
         return new, *data[1:]
 
     def checker(self, data: Inputs) -> Check:
-        return partial(compare, expected=reference(data), rtol=self.rtol, atol=self.atol)
+        return partial(compare, expected=reference(data, _MULTIPLY), rtol=self.rtol, atol=self.atol)
 
     def expected(self, data: Inputs) -> torch.Tensor:
         return reference(data)

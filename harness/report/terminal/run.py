@@ -6,6 +6,8 @@ from rich.console import Console
 from rich.text import Text
 
 from harness.analysis.labels import fidelity_of, verdict_of
+from harness.analysis.stats.compare import FEWEST_ROUNDS, score_interval
+from harness.analysis.stats.noise import noise_for
 from harness.analysis.stats.score import BASELINE, Standing, best_times, cases_of, ranked_time, standings
 from harness.analysis.stats.yardsticks import rates, yardstick_score, yardsticks_of
 from harness.model.records import CaseSet, Result, Run, Shape, shape_label, shape_of
@@ -110,6 +112,8 @@ def _print_ranking(console: Console, run: Run, ranked: list[Standing]) -> None:
         "time over\nbf16 GEMM": yardstick_score(run, "library"),
     }
     baseline, library = against.values()
+    spans = {standing.variant: _interval(run, standing) for standing in ranked}
+    spanned = any(spans.values())
     rows: list[list[Cell]] = []
     for standing in ranked:
         score = standing.score
@@ -117,14 +121,37 @@ def _print_ranking(console: Console, run: Run, ranked: list[Standing]) -> None:
         ratios += [f"{score / library:.2f}×" if score else ""] if library else []
         unscored = "-" if standing.status == "pass" and standing.results else verdict_cell(standing.status)
         shown = wording.microseconds(score) if score else unscored
-        rows.append([standing.variant, shown, *ratios, fidelity_of(run, standing)])
+        rows.append(
+            [
+                standing.variant,
+                shown,
+                *([spans[standing.variant]] if spanned else []),
+                *ratios,
+                fidelity_of(run, standing),
+            ]
+        )
     for name, label in YARDSTICKS.items():
         if score := yardstick_score(run, name):
-            ratios = ([""] if baseline else []) + ([f"{score / library:.2f}×"] if library else [])
+            ratios = [""] * (spanned + bool(baseline)) + ([f"{score / library:.2f}×"] if library else [])
             rows.append([Text(cell, "dim") for cell in (label, wording.microseconds(score), *ratios, "native")])
     scored_by = f"{wording.score_name(run.protocol.ranking_by, short=True)}\nµs"
-    headers = ["variant", scored_by, *(name for name, score in against.items() if score), "fidelity"]
+    headers = [
+        "variant",
+        scored_by,
+        *(["95%\ninterval"] if spanned else []),
+        *(name for name, score in against.items() if score),
+        "fidelity",
+    ]
     print_grid(console, headers, rows, words=1)
+
+
+def _interval(run: Run, standing: Standing) -> str:
+    """Of the score, where its own rounds show it. The ends are rounded outwards."""
+    timed = [result for result in standing.results if result.set == "benchmark"]
+    if not standing.score or not timed or any(len(result.rounds) < FEWEST_ROUNDS for result in timed):
+        return ""
+    interval = score_interval(timed, noise_for(run), run.protocol.ranking_by)
+    return wording.span(*interval) if interval else ""
 
 
 def _print_times(console: Console, run: Run, timed: list[Standing]) -> None:
@@ -137,7 +164,11 @@ def _print_times(console: Console, run: Run, timed: list[Standing]) -> None:
             times = [wording.mean_and_error(getattr(yardsticks_of(run, case), name)) + _UNMARKED for case in cases]
             rows.append([Text(cell, "dim") for cell in (label, *times)])
     print_grid(console, ["µs", *map(case_header, cases)], rows)
-    print_paragraph(console, "Mean ± standard error." + (" * marks the best of a shape." if best else ""), style="dim")
+    rounds = max((len(result.rounds) for standing in timed for result in standing.results), default=0)
+    over = f", over {rounds} processes" if rounds > 1 else " within one process" if rounds else ""
+    print_paragraph(
+        console, f"Mean ± standard error{over}." + (" * marks the best of a shape." if best else ""), style="dim"
+    )
     if any(standing.stand_in and standing.fidelity == "ported" for standing in timed):
         print_paragraph(console, wording.STAND_IN_NOTE, style="dim")
 

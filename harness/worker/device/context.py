@@ -10,6 +10,8 @@ from harness.problem.loading import warm_up
 from harness.worker.device.environment import architecture
 from harness.worker.device.runtime import Cpu, Device, Gpu
 
+LINGERING_BYTES = 2**31
+
 
 class DeviceContext:
     def __init__(self, backend: Backend, torch_device: torch.device) -> None:
@@ -31,6 +33,16 @@ class DeviceContext:
     def own_processes(self, waiting_workers: int) -> int:
         """How many of the GPU's processes are the harness's. A waiting worker is one only where `prepare` opens it."""
         return 1 + (waiting_workers if self.platform.shares_gpu else 0)
+
+    def may_linger(self) -> bool:
+        """Whether other workers can time on this GPU while this one, with nothing left to do, still has it open."""
+        if not self.platform.shares_gpu or torch.cuda.memory_reserved(self.torch_device) > LINGERING_BYTES:
+            return False
+        try:
+            self.device.synchronise()
+        except RuntimeError:
+            return False
+        return True
 
     def prepare(self) -> None:
         """Start-up that needs no variant, done while the worker waits for its turn.

@@ -18,8 +18,7 @@ class InputRules:
     def broken(self, data: Any, pristine: Any, output: Any = None) -> str | None:
         if self._problem.inputs_known and not self._guarded:
             return None
-        pairs = enumerate(zip(tensors.leaves(data), tensors.leaves(pristine), strict=True))
-        changed = {index for index, pair in pairs if index not in self.writable and not tensors.same_bits(*pair)}
+        changed = set(tensors.changed(data, pristine, self.writable))
         if changed and not self._problem.inputs_known:
             self._learn(changed, data, pristine, output)
         if not (forbidden := changed - self.writable):

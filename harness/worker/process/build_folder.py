@@ -14,10 +14,12 @@ from harness.model.variant import Variant
 from harness.paths import cache_root
 from harness.portable.cache_fault import writing_cache
 
+_held: list[int] = []
+
 
 @writing_cache()
 def claim(variant: Variant, backend: str) -> Path:
-    """The variant's first folder that no live worker holds. It is held until this process ends, however it ends."""
+    """The variant's first folder that no live worker holds. It is held until `release`, or until this process ends."""
     os.environ["HARNESS_CACHE"] = str(cache_root().absolute())  # a problem folder's code runs in another folder
     environment = f"{backend} {torch.__version__} {sys.version}"
     key = hashlib.sha256(os.fsencode(f"{variant.path}\0{variant.name}\0{environment}")).hexdigest()[:16]
@@ -30,9 +32,15 @@ def claim(variant: Variant, backend: str) -> Path:
         except BlockingIOError:
             os.close(descriptor)
         else:
+            _held.append(descriptor)
             break
     # torch guards a build with a file that a killed process leaves behind, and would wait on it for ever.
     for stale in folder.glob("extensions/**/lock"):
         stale.unlink()
     shutil.rmtree(folder / "aiter-configs", ignore_errors=True)
     return folder
+
+
+def release() -> None:
+    while _held:
+        os.close(_held.pop())

@@ -15,11 +15,26 @@ from typing import Any
 import msgspec
 import torch
 
-from harness.model.messages import Began, Compared, Compiling, Event, Job, Measured, Ready, Refused, frame, unframe
+from harness.model.messages import (
+    Began,
+    Compared,
+    Compiling,
+    Event,
+    Idle,
+    Job,
+    Measured,
+    Ready,
+    Refused,
+    frame,
+    unframe,
+)
 from harness.portable import cache_fault, install, observe
 from harness.problem.loading import selftest
 from harness.worker.device.context import DeviceContext
+from harness.worker.footprint import still_running
 from harness.worker.official.job import run_official
+from harness.worker.process import build_folder
+from harness.worker.shared_job import SharedJob
 from harness.worker.timing.yardsticks import measure_yardsticks
 from harness.worker.variant_job import VariantJob
 
@@ -43,6 +58,10 @@ def work(channel: socket.socket, key: bytes, context: DeviceContext) -> None:
         cache_fault.listeners.append(lambda message: send(Refused(message, fatal=True)))
         _announce_triton_builds()
         _do(job, context, send)
+        if context.may_linger() and not still_running():
+            build_folder.release()
+            send(Idle())
+            channel.recv(1)
     except Exception as error:
         traceback.print_exc()
         send(Refused(f"{type(error).__name__}: {error}"))
@@ -66,7 +85,7 @@ def _do(job: Job, context: DeviceContext, send: Callable[[Event], None]) -> None
     if job.task == "official":
         run_official(job, context.backend, send)
     elif job.variant:
-        VariantJob(job, job.variant, context, send).run()
+        (SharedJob if job.task == "alternate" else VariantJob)(job, job.variant, context, send).run()
     elif job.task == "yardsticks" and job.protocol.limits:
         for case in job.cases:
             send(Began())

@@ -9,7 +9,7 @@ from typing import Any
 
 from harness.model.rules import Rules
 from harness.worker.device.runtime import Device
-from harness.worker.timing.timer import SHORTEST_WAIT, Reading, Timer
+from harness.worker.timing.timer import USUAL_WAIT, Reading, Timer
 
 ESTIMATE_CALLS = 5
 
@@ -20,7 +20,6 @@ class EventTimer(Timer):
     def __init__(self, device: Device, rules: Rules, flush_bytes: int) -> None:
         super().__init__(device, flush_bytes)
         self._value = rules.flush_value
-        self.host_seconds = 0.0  # that the last sample's launches took
         self.device_waited = False  # whether the device got to the last sample before the host had launched it all
 
     def cover(self) -> None:
@@ -61,7 +60,7 @@ class HeldTimer(EventTimer):
 
     def __init__(self, device: Device, rules: Rules, flush_bytes: int, host_seconds: float) -> None:
         super().__init__(device, rules, flush_bytes)
-        self._wait = SHORTEST_WAIT + min(2 * host_seconds, 0.02)
+        self._wait = USUAL_WAIT + min(2 * host_seconds, 0.02)
 
     def cover(self) -> None:
         self._device.hold(self._wait)

@@ -8,6 +8,7 @@ from harness.model.records import Limits, Round
 from harness.worker.timing.timer import Reading
 
 MAX_IMPOSSIBLE_IN_A_ROW = 10
+BLOCK = 8
 
 
 class BrokenTimer(Exception):
@@ -61,3 +62,11 @@ class Sampler:
         step = nanoseconds - self._mean
         self._mean += step / len(self.samples)
         self._squares += step * (nanoseconds - self._mean)
+
+
+def turn_order(step: int, count: int) -> list[int]:
+    """Who takes a sample when, of `count` that take turns. Forwards and backwards balances a drift. The allocator's
+    addresses come round every two steps too, and can be worth 5%, so each block of steps starts with another one."""
+    block = step // BLOCK
+    order = [(place + block + block // count) % count for place in range(count)]
+    return order[::-1] if step % 2 else order

@@ -1,22 +1,20 @@
 """Time one call between two device events, after a flush."""
 
-import random
 from collections.abc import Callable
 from dataclasses import dataclass
+from time import perf_counter
 from typing import Any
 
 from harness.model.records import Flush, Protocol
 from harness.worker.device.runtime import Device
 
-SHORTEST_WAIT = 400e-6
+SHORTEST_WAIT = 50e-6
+USUAL_WAIT = 400e-6  # hides the launches of most calls. Up to here the wait is what the last call's took.
 # About what the official flush takes. Host time beyond it shows in the leaderboard's samples too.
 LONGEST_WAIT = 40e-3
 # A doubled wait shrinks by this factor a sample: soon after one stall, slowly enough to keep a slow host hidden.
 # Calls that leak more often than one in 23 drive it up to the limit, so dropping them cannot flatter a variant.
 RELAXATION = 0.97
-# On an H100 the gap between two kernels moves by 1 µs with the number of launches before them. A loop with a fixed
-# number of launches can stick at either end, so up to this many empty ones go before each flush.
-MAX_EMPTY_LAUNCHES = 7
 
 
 @dataclass(frozen=True)
@@ -38,19 +36,26 @@ class Timer:
         self._device = device
         self._flush_bytes = flush_bytes
         self._start, self._end = device.mark(), device.mark()
-        self._random = random.Random()
+        self._taken = 0
+        self.shifts = True  # of several timers that take turns, only one does
+        self.host_seconds = 0.0  # that the last sample's launches took
 
     def cover(self) -> None:
         """Queue what comes before the call."""
 
     def time(self, call: Callable[[], Any]) -> Reading:
-        for _ in range(self._random.randint(0, MAX_EMPTY_LAUNCHES)):
+        # On an H100 the gap between two kernels moves by 1 µs with the number of launches before them, modulo 8. An
+        # empty one before every second sample makes that number odd for two samples, so 16 meet each residue twice.
+        self._taken += 1
+        if self.shifts and self._taken % 2:
             self._device.hold(0)
         self._device.synchronise()
+        began = perf_counter()
         self.cover()
         self._start.record()
         output = call()
         self._end.record()
+        self.host_seconds = perf_counter() - began
         leaked = self._judge(self._start.query())
         self._device.synchronise()
         return Reading(output, self._start.elapsed_time(self._end) * 1e6, leaked)
@@ -73,7 +78,7 @@ class FastTimer(OfficialTimer):
 
     def __init__(self, device: Device, flush_bytes: int) -> None:
         super().__init__(device, flush_bytes)
-        self._wait = SHORTEST_WAIT
+        self._wait, self._after_leaks = USUAL_WAIT, 0.0
 
     def cover(self) -> None:
         self._device.hold(self._wait)
@@ -81,9 +86,10 @@ class FastTimer(OfficialTimer):
 
     def _judge(self, device_was_ahead: bool) -> bool:
         if not device_was_ahead:
-            self._wait = max(SHORTEST_WAIT, self._wait * RELAXATION)
+            self._after_leaks *= RELAXATION
+            self._wait = max(SHORTEST_WAIT, min(self.host_seconds, USUAL_WAIT), self._after_leaks)
             return False
-        self._wait *= 2
+        self._wait = self._after_leaks = 2 * max(self._wait, USUAL_WAIT)
         if self._wait > 2 * LONGEST_WAIT:
             raise HostNotHidden
         return True

@@ -35,6 +35,7 @@ def bench(
     executor: ExecutorName | None = None,
     detach: bool = False,
     flush: FlushChoice | None = None,
+    rounds: int | None = None,
     timeout: float | None = None,
     secret_seed: int | None = None,
     out: StrPath | None = None,
@@ -51,8 +52,9 @@ def bench(
     A variant is a name from harness.yaml, a submission file, or a folder or glob of them. The default is all names.
     """
     flags = {"mode": mode, "device": device, "executor": executor, "flush": flush, "secret_seed": secret_seed}
+    flags["rounds"] = rounds
     with opened(common, **flags, jobs=jobs, timeout=timeout) as settled:
-        workspace = settled.estimating(estimate)
+        workspace = settled.estimating(estimate).with_rounds(rounds)
         place = Placement(device, jobs, executor, detach, flush, timeout, verbose)
         chosen, shapes = mode or workspace.settings.protocol.mode, as_words(shapes)
         recording = _plan(workspace, "bench", chosen, variants, shapes, out, flags, resume, secret_seed)
@@ -64,9 +66,15 @@ def bench(
         if resume:
             run = read_run(path := unfinished_run(workspace, as_path(out)))
             other_cases = (shapes or secret_seed is not None) and run.plan and recording.cases != run.plan.cases
-            if mode not in (None, run.protocol.mode) or flush not in (None, "auto", run.protocol.flush) or other_cases:
+            other_flush = flush not in (None, "auto", run.protocol.flush)
+            if (
+                mode not in (None, run.protocol.mode)
+                or rounds not in (None, run.protocol.rounds)
+                or other_flush
+                or other_cases
+            ):
                 raise HarnessError(
-                    f"Run {run.id} was begun with another mode, flush or shapes. Pass --resume without them."
+                    f"Run {run.id} was begun with another mode, flush, rounds or shapes. Pass --resume without them."
                 )
             return resume_run(workspace, path, place, recording.variants).or_raise()
         stored = _measure(workspace, recording, place)

@@ -15,12 +15,12 @@ from harness.config.settings import FlushChoice, GateSettings, TimedMode
 from harness.config.thresholds import Thresholds
 from harness.config.workspace import Workspace
 from harness.errors import NoVerdict
-from harness.model.records import Pairing, Run
+from harness.model.records import Pairing, Run, Shape
 from harness.running.executors import ExecutorName
 from harness.running.recorder import Recorder
 from harness.running.runner import JobRunner
 from harness.store.sources import keep_source
-from harness.workflows.gate.measuring import SideRunner
+from harness.workflows.gate.measuring import SideRunner, Wanted
 from harness.workflows.gate.sides import Side
 from harness.workflows.session import Session
 
@@ -66,7 +66,9 @@ class Rounds(Protocol):
     runs: list[Run]
     pairs: int
 
-    def take_rounds(self, names: Collection[str], until: int) -> None: ...
+    def take_rounds(self, names: Collection[str], until: int, shapes: Wanted | None = None) -> None: ...
+
+    def doubts(self, thresholds: Thresholds, final: bool) -> dict[str, set[Shape]]: ...
 
 
 @dataclass(frozen=True)
@@ -114,13 +116,17 @@ def measure_and_judge(
 def decide(sides: Rounds, waiting: set[str], thresholds: Thresholds, max_pairs: int, budget: float) -> str | None:
     """Take pairs of rounds until no variant is undecided. Returns what ran out, if that ended it."""
     deadline, (before, after) = time.monotonic() + budget, sides.runs
+    shapes: dict[str, set[Shape]] = {}
     for pairs in sequence.looks(max_pairs):
         if not waiting or strays(before, after):
             return None
-        if sides.pairs and time.monotonic() > deadline:
+        sides.take_rounds(waiting, pairs, shapes)
+        late = time.monotonic() > deadline
+        doubts = sides.doubts(thresholds, final=late or pairs == max_pairs)
+        shapes = sequence.undecided(before, after, thresholds, doubts)
+        waiting = waiting & shapes.keys()
+        if waiting and late and pairs < max_pairs:
             return f"the budget of {budget:g} s (gate.budget, --budget)"
-        sides.take_rounds(waiting, pairs)
-        waiting = waiting & sequence.undecided(before, after, thresholds)
     return f"the limit of {max_pairs} pairs (gate.max_pairs)" if waiting else None
 
 

@@ -1,17 +1,29 @@
 """Measure the sides of a gate on one device: checks first, then rounds in turn. Each side grows an ordinary run."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+from pathlib import Path
 
-from harness.analysis.gate.sequence import new_goes_first
+from msgspec.structs import replace
+
+from harness.analysis.gate.interference import interference
+from harness.analysis.gate.sequence import STEP, new_goes_first
 from harness.analysis.stats.controls import device_warnings
 from harness.config.cases import select_cases
+from harness.config.thresholds import Thresholds
 from harness.model.messages import Job
-from harness.model.records import Case, Result, Run, Score, shape_of
-from harness.model.statistics import summarise
+from harness.model.records import Case, Result, Score, Shape, shape_of
 from harness.store.privacy import scrub
+from harness.workflows.alternation import Alternation, alternate
 from harness.workflows.gate.sides import Side
-from harness.workflows.recording import Recording, result_key, tidy
+from harness.workflows.recording import Recording, add_result, result_key, tidy
 from harness.workflows.session import Session, control_variant
+
+Wanted = Mapping[str, Collection[Shape]]  # by variant
+
+APART = "{} was timed in separate processes, which is noisier: {}"
+FELT = "a side's time changes when the other is loaded"
+_MEASURED = ("rounds", "host_time", "max_error", "tolerance_used", "warnings", "warning_codes")
 
 
 class SideRunner:
@@ -41,33 +53,54 @@ class SideRunner:
         cause = f"it is registered, but {sides[-1].label} lacks its file: that was never committed, or git ignores it"
         self.runs[-1].scores += [Score(variant=name, status="error", message=cause) for name in sorted(unfiled)]
         self.pairs = 0
+        self._imported: dict[tuple[int, str], set[str]] = {}
+        self._alternations: dict[str, Alternation] = {}
 
-    def check(self) -> None:
-        """Every case once. This also compiles them, side by side."""
+    def check(self, pairs: int = STEP) -> None:
+        """Every case once. This also compiles them, side by side, while the workers of the first `pairs` start."""
         jobs = [
             (index, self._sessions[index].job("check", variant, case_set, cases))
             for index, side in enumerate(self._sides)
             for variant in side.variants
             for case_set, cases in self._cases[index].items()
         ]
-        self._run(jobs, alone=False)
+        self._run(jobs, alone=False, later=pairs * len(self._sides[0].variants) * self._session.runner.on_gpu)
         if not self._session.runner.on_gpu:
             self._inspect()
 
-    def take_rounds(self, names: Collection[str], until: int) -> None:
-        """Time these variants until each side has `until` rounds."""
-        cases = {variant.name: self.timeable(variant.name) for variant in self._sides[0].variants}
-        by_name = list(enumerate({variant.name: variant for variant in side.variants} for side in self._sides))
-        jobs = [
-            (index, self._sessions[index].job("time", variants[name], "benchmark", cases[name]))
-            for pair in range(self.pairs, until)
-            for name in cases
-            if name in names and cases[name]
-            for index, variants in (by_name[::-1] if new_goes_first(pair) else by_name)
-        ]
+    def imported(self, side: int) -> set[Path]:
+        """The user's own modules that this side's workers loaded, or failed in."""
+        return {Path(file) for (index, _), files in self._imported.items() if index == side for file in files}
+
+    def take_rounds(self, names: Collection[str], until: int, shapes: Wanted | None = None) -> None:
+        """Time these variants until each side has `until` rounds, of all shapes or of those given for a variant."""
         self._session.runner.progress.say(f"Timing {', '.join(sorted(names))}: pairs {self.pairs + 1} to {until}")
+        self._alternate(self._due(names, until, shapes or {}))
+        jobs = [
+            (index, self._job(index, name, cases))
+            for pair, name, cases in self._due(names, until, shapes or {})
+            for index in range(len(self._sides))[:: -1 if new_goes_first(pair) else 1]
+        ]
         self._run(jobs, alone=True)
         self.pairs = until
+
+    def doubts(self, thresholds: Thresholds, final: bool) -> dict[str, set[Shape]]:
+        """The shapes on which one side may have changed the other's time, and which need more rounds to tell.
+
+        Where one has, or at the `final` look still may have, the variant's rounds are taken again apart.
+        """
+        found, ranking = {}, self._session.protocol.ranking_by
+        for name, alternation in self._alternations.items():
+            if alternation.obstacle or not alternation.rounds:
+                continue
+            sure, unsure = interference(alternation.rounds, partial(thresholds.of, name), ranking)
+            if sure or (unsure and final):
+                alternation.obstacle = FELT
+                self._part(name)
+                self.take_rounds([name], self.pairs)
+            elif unsure:
+                found[name] = unsure
+        return found
 
     def sample_the_rest(self) -> None:
         """One round of NEW's cases that got none, as `bench` would take: a fault may show only after many calls."""
@@ -92,10 +125,7 @@ class SideRunner:
 
     def timeable(self, name: str) -> list[Case]:
         """The variant's benchmark cases that pass on every side, with one fidelity whose times count."""
-        rows = [
-            {shape_of(row.case): row for row in run.results if (row.variant, row.set) == (name, "benchmark")}
-            for run in self.runs
-        ]
+        rows = [self._rows(side, name) for side in range(len(self.runs))]
         return [
             first.case
             for shape, first in rows[0].items()
@@ -105,6 +135,61 @@ class SideRunner:
                 for side in rows
             )
         ]
+
+    def _job(self, side: int, name: str, cases: list[Case]) -> Job:
+        variant = next(each for each in self._sides[side].variants if each.name == name)
+        return self._sessions[side].job("time", variant, "benchmark", cases)
+
+    def _rows(self, side: int, name: str) -> dict[Shape, Result]:
+        rows = self.runs[side].results
+        return {shape_of(row.case): row for row in rows if (row.variant, row.set) == (name, "benchmark")}
+
+    def _due(self, names: Collection[str], until: int, shapes: Wanted) -> list[tuple[int, str, list[Case]]]:
+        """The pairs that are missing, by number, with their variants and cases."""
+        taken = {
+            variant.name: [
+                (case, len(self._rows(0, variant.name)[shape_of(case)].rounds))
+                for case in self.timeable(variant.name)
+                if variant.name not in shapes or shape_of(case) in shapes[variant.name]
+            ]
+            for variant in self._sides[0].variants
+            if variant.name in names
+        }
+        return [
+            (pair, name, cases)
+            for pair in range(until)
+            for name in taken
+            if (cases := [case for case, rounds in taken[name] if rounds <= pair])
+        ]
+
+    def _alternate(self, due: list[tuple[int, str, list[Case]]]) -> None:
+        """Take those pairs whose sides can share a worker."""
+        for name in {name for _, name, _ in due if len(self._sides) == 2} - self._alternations.keys():
+            alternation = Alternation([self._job(side, name, self.timeable(name)) for side in (0, 1)])
+            self._alternations[name] = alternation
+            if files := sorted(file for side in (0, 1) for file in self._imported.get((side, name), ())):
+                alternation.obstacle = f"a side imports {Path(files[0]).name}, which both would share"
+                self._part(name)
+        shared = {name: each for name, each in self._alternations.items() if not each.obstacle}
+        known = {name: len(each.rounds) for name, each in shared.items()}
+        alternate(self._session, [(shared[name], pair, cases) for pair, name, cases in due if name in shared])
+        for name, alternation in shared.items():
+            for side, run in enumerate(self.runs):
+                for result in alternation.results(side, known[name]):
+                    row = self._rows(side, name)[shape_of(result.case)]
+                    if result.fidelity != row.fidelity:
+                        alternation.obstacle = "a side ran other code in a shared worker than alone"
+                    add_result(run, replace(row, **{field: getattr(result, field) for field in _MEASURED}))
+            if alternation.obstacle:
+                self._part(name)
+
+    def _part(self, name: str) -> None:
+        """Forget the variant's shared rounds, and say why."""
+        for side in (0, 1):
+            for row in self._rows(side, name).values():
+                if row.fidelity != "emulated":
+                    row.rounds, row.stats, row.host_time = [], None, None
+        self.runs[1].warn(APART.format(name, self._alternations[name].obstacle), "timed-apart")
 
     def _inspect(self) -> None:
         """A check sees the launches of a first call, which may do one-off work. Those of a later call replace them."""
@@ -116,32 +201,12 @@ class SideRunner:
                 if inspected.status == "pass" and (row := rows.get(result_key(inspected))):
                     row.launches = inspected.launches
 
-    def _run(self, jobs: list[tuple[int, Job]], alone: bool) -> None:
+    def _run(self, jobs: list[tuple[int, Job]], alone: bool, later: int = 0) -> None:
         """Each job comes with the index of its side."""
-        for index, result in self._session.results([job for _, job in jobs], alone, on="home"):
-            _add(self.runs[jobs[index][0]], result)
+        for index, finished in self._session.finished([job for _, job in jobs], alone, "home", later):
+            side, result = jobs[index][0], finished.result
+            add_result(self.runs[side], result)
+            self._imported.setdefault((side, result.variant), set()).update(finished.imported)
         for session, run in zip(self._sessions, self.runs, strict=True):
             session.warn_of_tuning(run)
             tidy(run)
-
-
-def _add(run: Run, result: Result) -> None:
-    """Join a worker's result to what the run has for that case. A failure in any round is final."""
-    key = result_key(result)
-    index = next((i for i, row in enumerate(run.results) if result_key(row) == key), None)
-    if index is None:
-        run.results.append(result)
-        return
-    known = run.results[index]
-    result.strays = sorted({*known.strays, *result.strays})
-    if known.status != "pass":
-        return
-    if result.status == "pass":
-        result.launches, result.estimate = known.launches, known.estimate  # the check's
-        result.rounds = [*known.rounds, *result.rounds]
-        result.stats = summarise([sample for taken in result.rounds for sample in taken.samples])
-        result.set_warnings(known.coded_warnings | result.coded_warnings)
-        result.max_error = max((row.max_error for row in (known, result) if row.max_error is not None), default=None)
-        if known.fidelity != "native" and result.fidelity != "emulated":  # the lowest that any round showed
-            result.fidelity = known.fidelity
-    run.results[index] = result

@@ -1,0 +1,75 @@
+"""Whether two sides that shared their workers changed each other's times, which would cancel out of their ratio.
+
+Each worker times its first side alone before it loads the second. So there are two more ways to the ratio of the sides
+on their own, and both have to agree with the shared one:
+
+- within the workers: the shared ratio, plus what NEW's presence cost BASE, less what BASE's cost NEW;
+- between the workers: NEW alone over BASE alone. That has all the noise of two processes, but it also shows a library
+  that keeps what the first side gave it.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from statistics import fmean, variance
+from typing import NamedTuple
+
+from harness.analysis.stats.estimates import Uncertain
+from harness.analysis.stats.score import score_of
+from harness.model.records import Case, Ranking, Shape, shape_of
+from harness.model.sharing import SharedRound
+
+RISK = 0.002  # of each way's false alarm at a look, which costs only the slower and noisier rounds apart
+DOUBT = 0.05
+
+
+class _Times(NamedTuple):
+    alone: float
+    base: float
+    new: float
+
+
+def interference(
+    rounds: Sequence[SharedRound], threshold: Callable[[Case | None], float], by: Ranking
+) -> tuple[bool, set[Shape]]:
+    """Whether they surely did, and the shapes on which a slowdown may be hidden in that way."""
+    cases = {shape_of(row.case): row.case for taken in rounds for row in taken.results[0]}
+    table = [(taken.first, _by_shape(taken)) for taken in rounds]
+    groups = [([shape], case) for shape, case in cases.items()]
+    sure, unsure = False, set[Shape]()
+    for shapes, case in [*groups, (list(cases), None)]:
+        orders: tuple[list[_Times], list[_Times]] = ([], [])
+        for first, times in table:
+            if times.keys() >= set(shapes):
+                columns = zip(*(times[shape] for shape in shapes), strict=True)
+                orders[first].append(_Times(*(math.log(score_of(column, by)) for column in columns)))
+        if min(map(len, orders)) < 2:
+            continue
+        shared, limit = fmean(each.new - each.base for order in orders for each in order), math.log1p(threshold(case))
+        within = _difference(
+            [each.base - each.alone for each in orders[0]], [each.new - each.alone for each in orders[1]]
+        )
+        between = _difference([each.alone - shared for each in orders[1]], [each.alone for each in orders[0]])
+        risk = RISK / (len(groups) if case else 1)
+        sure |= any(abs(gap.value) > limit and _apart(gap, risk) for gap in (within, between))
+        if any(gap.value > 0 and shared + gap.value > limit and _apart(gap, DOUBT) for gap in (within, between)):
+            unsure.update(shapes)
+    return sure, unsure
+
+
+def _by_shape(taken: SharedRound) -> dict[Shape, _Times]:
+    return {
+        shape_of(base.case): _Times(*(fmean(each.samples) for each in (alone, base.rounds[0], new.rounds[0])))
+        for alone, base, new in zip(taken.alone, *taken.results, strict=True)
+    }
+
+
+def _difference(first: list[float], second: list[float]) -> Uncertain:
+    """Student's, with one variance for both: with two rounds each, Welch's would have next to no degrees of freedom."""
+    freedom = len(first) + len(second) - 2
+    pooled = sum((len(values) - 1) * variance(values) for values in (first, second)) / freedom
+    return Uncertain(fmean(first) - fmean(second), math.sqrt(pooled * (1 / len(first) + 1 / len(second))), freedom)
+
+
+def _apart(gap: Uncertain, risk: float) -> bool:
+    low, high = gap.bounds(risk)
+    return not low <= 1 <= high

@@ -1,0 +1,137 @@
+"""Time several variants in one worker, a sample of each in turn, so that the noise of the process cancels.
+
+Nothing here is a verdict on a variant: whatever goes wrong ends the job with a reason, and they are timed apart.
+"""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from types import ModuleType
+
+from harness.model.messages import Began, Refused
+from harness.model.records import Case, Limits, Result, Round, shape_label
+from harness.model.sharing import SharedRound, state_change
+from harness.model.variant import Variant
+from harness.portable import observe
+from harness.worker.board_runner import runner_for
+from harness.worker.case_runner import CaseOutcome, CaseRunner
+from harness.worker.device.health import HealthCheck
+from harness.worker.footprint import BUILDS, Footprint, setter_in, shared_state, spelled
+from harness.worker.invocation import Subject
+from harness.worker.loading import load_kernel
+from harness.worker.process import build_folder
+from harness.worker.results import ResultMaker, Seen
+from harness.worker.timing.sampling import Sampler, turn_order
+from harness.worker.timing.timer import HostNotHidden
+from harness.worker.variant_job import VariantJob
+
+ALONE_SAMPLES = 8
+
+
+class _Unsound(Exception):
+    pass
+
+
+class _Entrant:
+    """One variant, with what it would have for its own in a worker of its own."""
+
+    subject: Subject
+
+    def __init__(self, variant: Variant, builds: Path) -> None:
+        self.variant = variant
+        self._builds = str(builds / "extensions")
+        self._module = ModuleType("submission")
+        self._observed = observe.Observed()
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        os.environ[BUILDS], sys.modules["submission"] = self._builds, self._module
+        with observe.aside(self._observed):
+            yield
+            self._module, self._observed = sys.modules["submission"], observe.current()
+
+
+class SharedJob(VariantJob):
+    def run(self) -> None:
+        try:
+            self._send(self._round())
+        except _Unsound as reason:
+            self._send(Refused(str(reason)))
+        except HostNotHidden:
+            self._send(Refused("a side synchronises with the host"))
+        except BaseException as error:
+            cause = str(error).strip().partition("\n")[0][:200] or type(error).__name__
+            self._send(Refused(f"a side failed in a shared worker: {cause}"))
+
+    def _round(self) -> SharedRound:
+        job, context = self._job, self._context
+        variants, limits = [self._variant, *job.rivals], job.protocol.limits or Limits.exactly(ALONE_SAMPLES)
+        if setter := setter_in(variants):
+            raise _Unsound(f"a side calls {setter}, which acts on the whole process")
+        problem, seal = self.prepare()
+        self._watch = HealthCheck(context.torch_device, context.own_processes(job.neighbours))
+        self._smallest = min(job.cases, key=problem.size)
+        footprint, names = Footprint(self._variant, self.builds), spelled(variants)
+
+        def load(variant: Variant, builds: Path) -> _Entrant:
+            entrant = _Entrant(variant, builds)
+            with entrant.turn():
+                kernel = load_kernel(variant)
+            entrant.subject = Subject(kernel, problem, context.device, seal, frozenset(job.protocol.guards_off))
+            return entrant
+
+        first = load(self._variant, self.builds)
+        alone = [self._alone(first, case, min(ALONE_SAMPLES, limits.max_samples)) for case in job.cases]
+        state = shared_state(names)
+        if obstacle := footprint.obstacle(names):
+            raise _Unsound(obstacle)
+        entrants = [first, *(load(rival, build_folder.claim(rival, context.backend)) for rival in job.rivals)]
+        by_case = [self._alternate(entrants, case, limits) for case in job.cases]
+        if obstacle := footprint.obstacle(names) or state_change(state, shared_state(names), one_process=True):
+            raise _Unsound(obstacle)
+        return SharedRound([list(results) for results in zip(*by_case, strict=True)], alone, state)
+
+    def _runner(self, entrant: _Entrant, case: Case, outcome: CaseOutcome, warm_up: bool = False) -> CaseRunner:
+        protocol = self._job.protocol
+        return runner_for(protocol)(entrant.subject, protocol, self._watch, case, outcome, warm_up)
+
+    def _alone(self, entrant: _Entrant, case: Case, samples: int) -> Round:
+        self._send(Began())
+        outcome, warm_up = CaseOutcome(), self._job.protocol.warm_up
+        with entrant.turn():
+            if warm_up and case is self._job.cases[0]:
+                self._runner(entrant, case, outcome, warm_up=True).measure(warm_up)
+            self._runner(entrant, case, outcome).measure(Limits.exactly(samples))
+        return outcome.rounds[0]
+
+    def _alternate(self, entrants: list[_Entrant], case: Case, limits: Limits) -> list[Result]:
+        self._send(Began())
+        outcomes, series = [CaseOutcome() for _ in entrants], [Sampler(limits) for _ in entrants]
+        runners = [self._runner(each, case, outcome) for each, outcome in zip(entrants, outcomes, strict=True)]
+        with ExitStack() as stack:
+            turns = []
+            for entrant, runner, taken in zip(entrants, runners, series, strict=True):
+                with entrant.turn():
+                    runner.check()
+                    if runner.emulated:
+                        raise _Unsound(f"a side is emulated on {shape_label(case)}")
+                    runner.join(runners)
+                    turns.append((entrant, taken, stack.enter_context(runner.sampling(taken, runner.flush))))
+                    turns[-1][2]()
+            for step in range(limits.max_samples):
+                for entrant, taken, sample in (turns[index] for index in turn_order(step, len(turns))):
+                    with entrant.turn():
+                        while len(taken.samples) <= step:
+                            taken.take(sample)
+        results = []
+        for entrant, runner, taken, outcome in zip(entrants, runners, series, outcomes, strict=True):
+            with entrant.turn():
+                runner.leave(taken)
+                runner.probe(case == self._smallest)
+                if self._ranked:
+                    runner.check_ranked_calls()
+                maker = ResultMaker(entrant.variant.name, "benchmark", Seen(observe.Observed(), []), strict=False)
+                results.append(maker.result(case, "pass", "", outcome))
+        return results
