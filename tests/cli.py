@@ -6,7 +6,10 @@ import subprocess
 import sys
 import textwrap
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
+
+from tests import forked_command
 
 ROOT = Path(__file__).resolve().parent.parent
 COMMAND = [sys.executable, "-m", "harness"]
@@ -35,18 +38,28 @@ def environment(**extra):
     return {**os.environ, "PYTHONPATH": path, **{name: str(value) for name, value in extra.items()}}
 
 
+_AT_START = environment()  # before any test patches it
+
+
+def warm_environment(**extra):
+    """In it, a command on a CPU forks its workers from a server that has torch imported."""
+    return environment(**{"HARNESS_KEEP_WARM": 120, **extra})
+
+
 def harness(*arguments, cwd, env=None, timeout=900):
-    """On a CPU it forks from a warm server, which saves importing torch. `COMMAND` with `environment()` starts cold."""
+    """The command, forked where it can be. For a start from nothing, run `COMMAND` in `environment()`."""
+    arguments, variables = list(map(str, arguments)), warm_environment(**(env or {}))
+    if _server().fits(variables):
+        return Done(*_server().run(arguments, cwd, variables, timeout))
     done = subprocess.run(
-        [*COMMAND, *map(str, arguments)],
-        cwd=cwd,
-        env=environment(**{"HARNESS_KEEP_WARM": 60, **(env or {})}),
-        capture_output=True,
-        text=True,
-        timeout=timeout,
-        check=False,
+        [*COMMAND, *arguments], cwd=cwd, env=variables, capture_output=True, text=True, timeout=timeout, check=False
     )
     return Done(done.returncode, done.stdout, done.stderr)
+
+
+@cache
+def _server():
+    return forked_command.Server(_AT_START)
 
 
 def git(folder, *arguments):

@@ -1,4 +1,6 @@
+import gc
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -15,6 +17,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.pop("HARNESS_KEEP_WARM", None)  # each test chooses
 # An aiter that the developer has set up would change verdicts. The binaries from `make setup` are still found.
 os.environ["HARNESS_AITER"] = str(Path(__file__).parent / "no-aiter-here")
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores the Ctrl-C that tests send
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("quick")
@@ -26,6 +29,17 @@ def has_gpu():
         return False
     probe = "import sys, torch; sys.exit(not torch.cuda.is_available())"
     return subprocess.run([sys.executable, "-c", probe], check=False).returncode == 0
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep the garbage collector away from all that the tests import, torch above all."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -21,7 +21,7 @@ ONLY_PRINT = {"as_json", "details", "markdown", "junit", "report", "reason", "co
 
 def run_examples(folder, home):
     program = f"{EXAMPLES}{NO_TORCH}assert harness.__file__.startswith({str(home)!r})"
-    env = {**os.environ, "PYTHONPATH": str(home), "CUDA_VISIBLE_DEVICES": ""}
+    env = cli.warm_environment(PYTHONPATH=home, CUDA_VISIBLE_DEVICES="")
     done = subprocess.run([sys.executable, "-c", program], cwd=folder, env=env, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.startswith("baseline pass") and "4x128x512" in done.stdout

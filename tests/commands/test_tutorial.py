@@ -9,7 +9,7 @@ import subprocess
 import pytest
 import yaml
 
-from tests.cli import COMMAND, ROOT, SMALL, environment, git, write_variant
+from tests.cli import COMMAND, ROOT, SMALL, git, warm_environment, write_variant
 
 IDENTITY = {"NAME": "Tester", "EMAIL": "tester@example.invalid"}
 [WORKFLOW] = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/ci.md").read_text(encoding="utf-8"), re.DOTALL)
@@ -47,13 +47,13 @@ def follow_the_tutorial(folder, env):
             assert re.search(pattern, " ".join(done.stdout.split())), (command, line, done.stdout)
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def on_path(tmp_path_factory):
     """An environment in which `harness` is this checkout's."""
     script = tmp_path_factory.mktemp("bin") / "harness"
     script.write_text(f'#!/bin/sh\nexec {shlex.join(COMMAND)} "$@"\n')
     script.chmod(0o755)
-    return environment(PATH=f"{script.parent}{os.pathsep}{os.environ['PATH']}")
+    return warm_environment(PATH=f"{script.parent}{os.pathsep}{os.environ['PATH']}")
 
 
 @pytest.mark.slow
@@ -64,7 +64,7 @@ def test_the_tutorial_prints_what_it_shows(tmp_path, on_path):
 @pytest.mark.slow
 def test_the_tutorial_runs_from_an_installed_wheel(tmp_path, installed):
     path = f"{installed / 'bin'}{os.pathsep}{os.environ['PATH']}"
-    follow_the_tutorial(tmp_path, {**os.environ, "PATH": path, "PYTHONPATH": str(installed)})
+    follow_the_tutorial(tmp_path, warm_environment(PATH=path, PYTHONPATH=installed))
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ import torch
 
 import harness as api
 from harness.model.findings import CauseCode, PatternCode
-from tests.cli import COMMAND, ROOT, SMALL, environment, harness, write_variant
+from tests.cli import COMMAND, ROOT, SMALL, harness, warm_environment, write_variant
 
 HEAD = (
     "import torch\nfrom reference import ref_kernel\n\ndef custom_kernel(data):\n    a = data[0]\n    k = a.shape[1]\n"
@@ -45,7 +45,9 @@ def session(folder):
 
 def typed(text, *arguments, cwd):
     command = [*COMMAND, *arguments]
-    return subprocess.run(command, input=text, cwd=cwd, env=environment(), capture_output=True, text=True, check=False)
+    return subprocess.run(
+        command, input=text, cwd=cwd, env=warm_environment(), capture_output=True, text=True, check=False
+    )
 
 
 def test_a_wrong_output_is_diagnosed_once_drawn_and_dumped(session, folder):

@@ -8,13 +8,18 @@ from tests.cli import by_variant, harness
 
 HERE = Path(__file__).parent
 FILES = sorted([*HERE.glob("submissions/*.py"), *HERE.glob("hip_submissions/*.py")])
+# It has a thread for each product, so it gets the test shapes with a narrow N. Whole, they take minutes to emulate.
+SCALAR = HERE / "hip_submissions" / "scalar_atomics.py"
+NARROW = [f"--shape={shape}" for shape in ("8x128x7168", "16x128x1536", "64x128x1536", "256x128x512")]
 WRONG = {"hip_quantiser", "asm_split_k"}
 
 
 @pytest.mark.slow
 @pytest.mark.triton
 def test_each_gets_its_verdict(tmp_path, device):
-    rows = by_variant(harness("test", *FILES, "--device", device, "--json", cwd=tmp_path).json)
+    rows = {}
+    for arguments in ([file for file in FILES if file != SCALAR], [SCALAR, *NARROW]):
+        rows |= by_variant(harness("test", *arguments, "--device", device, "--json", cwd=tmp_path).json)
     verdicts = {
         name: {"mismatch" if "mismatch" in row["message"] else row["message"] or row["status"] for row in results}
         for name, results in rows.items()

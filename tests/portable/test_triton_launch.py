@@ -14,6 +14,7 @@ import triton.language as tl
 from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 
+from harness.paths import cache_root
 from harness.portable import gfx950, observe
 from harness.portable.observe import KernelFault
 from tests.portable.test_triton_language import narrow, same, zeros
@@ -191,7 +192,7 @@ def test_adapted_binaries_stay_apart_from_ordinary_ones():
     from harness.portable.triton_adapt import cuda
 
     adapted = shift.warmup(zeros(16), zeros(16), 0, 0, grid=(1,))
-    assert all(path.startswith(os.environ["HARNESS_CACHE"]) for path in adapted.metadata_group.values())
+    assert all(path.startswith(str(cache_root())) for path in adapted.metadata_group.values())
     CUDABackend.hash = cuda._stock_hash
     assert triton.jit(shift.fn).warmup(zeros(16), zeros(16), 0, 0, grid=(1,)).hash != adapted.hash
 

@@ -4,8 +4,6 @@ import functools
 import importlib
 import inspect
 import multiprocessing
-import os
-import tempfile
 import traceback
 from concurrent.futures import ProcessPoolExecutor
 
@@ -23,7 +21,7 @@ def in_worker(*backends):
         @functools.wraps(body)
         def test(backend, **arguments):
             with ProcessPoolExecutor(1, _forks()) as pool:
-                job = pool.submit(_run, backend, _cache().name, body.__module__, body.__name__, arguments)
+                job = pool.submit(_run, backend, body.__module__, body.__name__, arguments)
                 if failure := job.result():
                     pytest.fail(failure, pytrace=False)
 
@@ -43,19 +41,13 @@ def line_of(function, text):
 
 
 @functools.cache
-def _cache():
-    return tempfile.TemporaryDirectory()
-
-
-@functools.cache
 def _forks():
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["pytest", "tests.portable.triton_preloaded"])
     return context
 
 
-def _run(backend, cache, module, name, arguments):
-    os.environ["HARNESS_CACHE"] = cache
+def _run(backend, module, name, arguments):
     try:
         importlib.import_module("tests.portable.triton_preloaded").install(backend)
         getattr(importlib.import_module(module), name).__wrapped__(**arguments)

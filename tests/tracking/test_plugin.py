@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.cli import ROOT, SMALL, Done, environment, harness, write_variant
+from tests.cli import ROOT, SMALL, Done, environment, harness, warm_environment, write_variant
 
 SUITE = ["-p", "harness.pytest_plugin", "--pyargs", "harness.pytest_plugin.suite"]
 OPTIONS = [f"--harness-shape={SMALL}", "--harness-device=cpu"]
@@ -21,7 +21,7 @@ SLEEPER = """
 def run_pytest(folder, *arguments, **extra):
     # Other plugins only cost time here.
     command = [sys.executable, "-m", "pytest", "-ra", "-p", "no:hypothesispytest", "-p", "no:xdist", *arguments]
-    env = environment(PYTEST_ADDOPTS="", PYTEST_XDIST_WORKER="", **extra)
+    env = warm_environment(PYTEST_ADDOPTS="", PYTEST_XDIST_WORKER="", **extra)
     done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True, check=False)
     return Done(done.returncode, done.stdout, done.stderr)
 

@@ -32,7 +32,8 @@ def connect(
     own = {name: value for name, value in variables.items() if name.startswith(_PER_COMMAND)}
     shared = {name: value for name, value in variables.items() if name not in own and name != "_"}
     folder = _private_folder()
-    path = folder / hashlib.sha256(repr((command, sorted(shared.items()), _origins())).encode()).hexdigest()[:16]
+    makeup = repr((command, sorted(shared.items()), _origins(variables)))
+    path = folder / hashlib.sha256(makeup.encode()).hexdigest()[:16]
     control = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     with ExitStack() as stack:
         stack.callback(os.close, lock := os.open(folder, os.O_RDONLY))
@@ -106,12 +107,12 @@ def _private_folder() -> Path:
     return folder
 
 
-def _origins() -> list[object]:
+def _origins(variables: dict[str, str]) -> list[object]:
     """What a new process would inherit from this one, and when its code last changed. pip changes a folder's time."""
     status = [line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith(_INHERITED)]
     confines = [Path("/proc/self", name).read_text() for name in ("limits", "cgroup")]
     spaces = sorted(str(link.readlink()) for link in Path("/proc/self/ns").iterdir() if "children" not in link.name)
-    named = [Path(entry).absolute() for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    named = [Path(entry).absolute() for entry in variables.get("PYTHONPATH", "").split(os.pathsep) if entry]
     packages = [Path(entry) for entry in sys.path if entry.endswith("-packages")]
     code = [*named, *packages, *sorted(PACKAGE.rglob("*.py"))]
     times = [(str(path), path.stat().st_mtime_ns) for path in code if path.exists()]
