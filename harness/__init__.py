@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from harness.workflows.reports import load_run as load_run, write_report as write_report
     from harness.workflows.session import Session as Session
     from harness.workflows.tune.run import TuneResult as TuneResult, tune as tune
+    from harness.workflows.watch.run import WatchUpdate as WatchUpdate, watch as watch
 else:
     _MODULES = {
         "analysis.gate.judgement": "Judgement",
@@ -45,6 +46,7 @@ else:
         "workflows.reports": "load_run write_report",
         "workflows.session": "Session",
         "workflows.tune.run": "TuneResult tune",
+        "workflows.watch.run": "WatchUpdate watch",
     }
     _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
     __all__ = sorted(_HOMES)

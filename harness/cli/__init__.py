@@ -17,6 +17,7 @@ from harness.running.interrupts import Interrupted, raise_on_signals
 
 COMMANDS = {
     "bench": "Check and time variants, and store the run.",
+    "watch": "Check and time a variant on each save, against its last good version.",
     "test": "Check variants, without timing them.",
     "run": "Run a script with all that a variant gets.",
     "collect": "Wait for a run that was left with Slurm, and store it.",

@@ -5,10 +5,8 @@ import click
 
 import harness
 from harness.cli import options, placement
-from harness.cli.measuring import measure_and_print, say
+from harness.cli.measuring import measure_and_print, report_on
 from harness.config.workspace import Workspace
-from harness.errors import HarnessError
-from harness.problem.spec import SEED_LIMIT
 
 
 @click.command("bench")
@@ -22,12 +20,7 @@ from harness.problem.spec import SEED_LIMIT
 @options.flush
 @options.rounds
 @options.timeout
-@click.option(
-    "--secret-seed",
-    type=click.IntRange(0, SEED_LIMIT - 1),
-    metavar="N",
-    help="Mix N into every seed, as a ranked run does.",
-)
+@options.secret_seed
 @options.out
 @options.label
 @options.notes
@@ -48,11 +41,5 @@ def command(workspace: Workspace, report: bool, details: bool, as_json: bool, **
     call = partial(harness.bench, config=workspace, progress=True, **given)
     run, code = measure_and_print(call, as_json, details, given["detach"], workspace.results)
     if report and run.complete:
-        try:
-            newest = run.path.parent == workspace.results and harness.load_run(config=workspace).id == run.id
-            index = harness.write_report(() if newest else run, config=workspace)
-        except (HarnessError, OSError) as error:  # the run is stored and judged by now
-            options.tell(f"warning: no report was written: {error}")
-        else:
-            say(f"Report in {options.shown(index)}", as_json)
+        report_on(run, workspace, as_json)
     return code

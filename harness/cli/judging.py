@@ -40,6 +40,7 @@ def _output(context: click.Context, parameter: click.Parameter, path: Path | Non
 threshold = click.option(
     "--threshold", metavar="T", callback=_threshold, help="The smallest change that counts: 3% or 0.03."
 )
+cpu_times = click.option("--cpu-times", is_flag=True, help="Without a GPU, judge the CPU times of plain torch code.")
 _file = click.Path(path_type=Path, dir_okay=False, allow_dash=True)
 markdown = click.option("--markdown", type=_file, metavar="FILE", callback=_output, help="Write Markdown. - prints it.")
 junit = click.option("--junit", type=_file, metavar="FILE", callback=_output, help="Write JUnit XML. - prints it.")
@@ -58,7 +59,7 @@ def gate_options(command: Callable[..., Any]) -> Callable[..., Any]:
         placement.devices,
         options.timeout,
         options.budget(help="Stop adding rounds after S seconds."),
-        click.option("--cpu-times", is_flag=True, help="Without a GPU, judge the CPU times of plain torch code."),
+        cpu_times,
         options.verbose,
     ]
     for option in reversed(shared):

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
+import harness
 from harness.cli import options
+from harness.config.workspace import Workspace
 from harness.errors import Exit, HarnessError
 from harness.report.terminal.run import print_run
 from harness.running.interrupts import Interrupted
@@ -42,6 +44,16 @@ def measure_and_print(
         return run, run.stopped_by.exit_code
     run.or_raise()
     return run, Exit.OK if left_on_purpose else run.exit_code
+
+
+def report_on(run: StoredRun, workspace: Workspace, as_json: bool) -> None:
+    try:
+        newest = run.path.parent == workspace.results and harness.load_run(config=workspace).id == run.id
+        index = harness.write_report(() if newest else run, config=workspace)
+    except (HarnessError, OSError) as error:  # the run is stored and judged by now
+        options.tell(f"warning: no report was written: {error}")
+    else:
+        say(f"Report in {options.shown(index)}", as_json)
 
 
 def say(line: str, as_json: bool) -> None:

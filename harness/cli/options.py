@@ -12,6 +12,7 @@ import msgspec
 from harness.config.settings import MAX_ROUNDS, MAX_SECONDS
 from harness.config.workspace import open_workspace
 from harness.paths import short_path
+from harness.problem.spec import SEED_LIMIT
 from harness.running.progress import tell as tell
 
 shown = short_path
@@ -57,6 +58,12 @@ rounds = click.option(
     type=click.IntRange(1, MAX_ROUNDS),
     metavar="N",
     help="Time each shape in N processes. Default: 3 on a GPU, 1 on a CPU.",
+)
+secret_seed = click.option(
+    "--secret-seed",
+    type=click.IntRange(0, SEED_LIMIT - 1),
+    metavar="N",
+    help="Mix N into every seed, as a ranked run does.",
 )
 timeout = click.option(
     "--timeout", type=float, metavar="S", callback=_seconds, help="Time limit for an import or one case."

@@ -9,8 +9,8 @@ from harness.report import wording
 from harness.report.gate import text as verdict_text
 from harness.report.terminal.grid import Cell, print_grid, print_paragraph
 
-_STYLES = {"slower": "bold red", "faster": "green", "undecided": "yellow", "same": ""}
-_BY_EXIT = {Exit.OK: "bold", Exit.FAILED: "bold red", Exit.NO_VERDICT: "bold yellow"}
+VERDICT_STYLES = {"slower": "bold red", "faster": "green", "undecided": "yellow", "same": ""}
+EXIT_STYLES = {Exit.OK: "bold", Exit.FAILED: "bold red", Exit.NO_VERDICT: "bold yellow"}
 
 
 def print_judgement(console: Console, judgement: Judgement) -> None:
@@ -22,12 +22,14 @@ def print_judgement(console: Console, judgement: Judgement) -> None:
         after_roomy, roomy = roomy, bool(verdict.comparison or verdict.details)
         if roomy or after_roomy:
             console.print()
-        print_paragraph(console, f"{verdict.variant}: {verdict_text.about(verdict)}", style=_BY_EXIT[verdict.exit_code])
+        print_paragraph(
+            console, f"{verdict.variant}: {verdict_text.about(verdict)}", style=EXIT_STYLES[verdict.exit_code]
+        )
         for detail in verdict_text.details(verdict):
             print_paragraph(console, detail, indent=2)
         if verdict.comparison:
             rows: list[list[Cell]] = [
-                [change.label, *verdict_text.cells(change)[:-1], Text(change.verdict, _STYLES[change.verdict])]
+                [change.label, *verdict_text.cells(change)[:-1], Text(change.verdict, VERDICT_STYLES[change.verdict])]
                 for change in verdict.comparison.changes
             ]
             print_grid(console, ["shape", *verdict_text.COLUMNS], rows, words=1)
@@ -38,6 +40,6 @@ def print_judgement(console: Console, judgement: Judgement) -> None:
         print_paragraph(console, wording.STAND_IN_NOTE, style="dim")
     for note in judgement.notes:
         print_paragraph(console, f"note: {note}")
-    print_paragraph(console, verdict_text.headline(judgement), style=_BY_EXIT[judgement.exit_code])
+    print_paragraph(console, verdict_text.headline(judgement), style=EXIT_STYLES[judgement.exit_code])
     for obstacle in judgement.obstacles:
         print_paragraph(console, f"{obstacle}.", indent=2)

@@ -1,0 +1,263 @@
+"""`harness watch`, through the real command, with variants whose speed is a sleep."""
+
+import json
+import os
+import py_compile
+import queue
+import signal
+import subprocess
+import threading
+from contextlib import closing
+
+import psutil
+import pytest
+from jsonschema import validate
+
+import harness as api
+from harness.running.locks import locked
+from harness.running.runner import JobRunner
+from tests.cli import COMMAND, ROOT, SMALL, environment, harness
+from tests.running.test_interruption import is_running, wait_until
+
+SETTINGS = "cases: {test: []}\nprotocol: {leaderboard: {max_samples: 3, warm_up_samples: 0}}"
+TIMED = ("--cpu-times", "--threshold", "50%")
+# It stops in its call for as long as the file that HOLD names exists.
+VARIANT = """
+import os, pathlib, time
+from reference import ref_kernel
+{first}
+
+def custom_kernel(data):
+    while os.path.exists({hold!r}):
+        pathlib.Path("waiting").touch()
+        time.sleep(0.05)
+    time.sleep(NAP)
+    return ref_kernel(data) + {error}
+"""
+
+
+def variant(first="NAP = 0", error=0, hold=""):
+    return VARIANT.format(first=first, error=error, hold=hold)
+
+
+class Watching:
+    def __init__(self, folder, arguments):
+        self.log = folder / "log"
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                [*COMMAND, "watch", "mine.py", "--shape", SMALL, "--device", "cpu", *arguments],
+                cwd=folder,
+                env=environment(OMP_NUM_THREADS=1, PYTHONDONTWRITEBYTECODE=""),
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+            )
+        self.lines = queue.Queue()
+        threading.Thread(target=lambda: [*map(self.lines.put, self.process.stdout), self.lines.put("")]).start()
+
+    def line(self):
+        line = self.lines.get(timeout=180)
+        assert line, self.log.read_text()
+        return line
+
+    def run(self):
+        return json.loads(self.line())
+
+    def outcome(self):
+        return self.run()["verdicts"]["outcome"]
+
+    def text(self):
+        """What one save prints, on one line."""
+        words = []
+        while "Watching" not in words:
+            words += self.line().split()
+        return " ".join(words)
+
+
+@pytest.fixture
+def mine(tmp_path):
+    (tmp_path / "harness.yaml").write_text(SETTINGS)
+    (path := tmp_path / "mine.py").write_text(variant())
+    return path
+
+
+@pytest.fixture
+def start(mine):
+    started = []
+    yield lambda *arguments: started.append(Watching(mine.parent, arguments)) or started[-1]
+    for each in started:
+        each.process.terminate()
+        try:
+            each.process.wait(60)
+        finally:
+            each.process.kill()
+
+
+def test_each_save_is_a_stored_run_with_its_verdict_against_the_last_good_version(start, mine):
+    watch = start("--json", "--label", "draft", "--secret-seed", "7")
+    first = watch.run()
+    assert first["verdicts"] is None and [row["status"] for row in first["results"]] == ["pass"]
+
+    mine.write_text("def custom_kernel(data:")
+    broken = watch.run()
+    assert broken["verdicts"]["outcome"] == "failing" and "SyntaxError" in broken["results"][0]["message"]
+
+    # As vim saves: the old file is renamed away first.
+    mine.rename(backup := mine.with_name("mine.py~"))
+    mine.write_text(variant(error=1))
+    backup.unlink()
+    assert watch.run()["results"][0]["code"] == "wrong-output"
+
+    mine.unlink()
+    wait_until(lambda: "cannot read this variant" in watch.log.read_text())
+    (draft := mine.with_name(".mine.py.tmp")).write_text(variant() + "# mended")
+    draft.replace(mine)
+    mended = watch.run()
+    assert (mended["verdicts"]["outcome"], mended["verdicts"]["base"]) == ("correct", first["id"])
+    validate(mended, json.loads((ROOT / "docs/run.schema.json").read_text(encoding="utf-8")))
+    assert len(list(mine.parent.glob("results/*.json"))) == 4
+    assert harness("show", "draft", "--json", cwd=mine.parent).json == mended
+    assert harness("source", "draft", cwd=mine.parent).out.strip() == mine.read_text().strip()
+    plain = harness("bench", "mine.py", "--shape", SMALL, "--secret-seed", "7", "--json", cwd=mine.parent).json
+    assert plain["plan"] == mended["plan"]
+
+
+@pytest.mark.slow
+def test_the_last_good_version_keeps_the_files_that_it_imported_and_read(start, mine):
+    (mine.parent / "parts").mkdir()
+    (module := mine.parent / "parts/speed.py").write_text("NAP = 0.00")
+    (kernel := mine.with_name("kernel.hip")).write_text("0")
+    mine.with_name("scale.txt").write_text("1")
+    read = "float(pathlib.Path(__file__).with_name({!r}).read_text())".format
+    mine.write_text(variant(f"from parts.speed import NAP\nNAP += {read('kernel.hip')} * {read('scale.txt')}"))
+    watch = start("--json", *TIMED)
+    watch.run()
+
+    # The size and the time stay, so Python would take the old bytecode for good.
+    py_compile.compile(module)
+    was = module.stat()
+    (draft := module.with_suffix(".tmp")).write_text("NAP = 0.06")
+    os.utime(draft, ns=(was.st_atime_ns, was.st_mtime_ns))
+    draft.replace(module)
+    run = watch.run()
+    assert run["verdicts"]["shapes"] == {SMALL: "slower", "score": "slower"} and run["verdicts"]["ratios"][SMALL] > 2
+    partner = mine.parent / f"results/watch/{run['pairing']['partner']}.json"
+    assert harness("compare", partner, run["id"], "--json", cwd=mine.parent).json["variants"][0]["outcome"] == "slower"
+
+    mine.touch()
+    assert watch.outcome() == "same"
+    kernel.write_text("0.1")
+    assert watch.outcome() == "slower"
+
+    module.unlink()
+    assert watch.outcome() == "failing"
+    mine.write_text(variant("from later import NAP"))
+    assert watch.outcome() == "failing"
+    mine.with_name("later.py").write_text("NAP = 0")
+    assert watch.outcome() == "faster"
+
+
+@pytest.mark.slow
+def test_stale_bytecode_of_a_module_that_is_not_watched_yet_does_not_run(start, mine):
+    (module := mine.with_name("offset.py")).write_text("NAP = ERROR = 0")
+    py_compile.compile(module)
+    was = module.stat()
+    module.write_text("NAP = ERROR = 1")
+    os.utime(module, ns=(was.st_atime_ns, was.st_mtime_ns))
+    mine.write_text(variant("from offset import ERROR\nNAP = 0", error="ERROR"))
+    assert start("--json").run()["results"][0]["code"] == "wrong-output"
+
+
+@pytest.mark.slow
+def test_a_module_that_the_variant_writes_itself_is_no_save(start, mine):
+    mine.write_text(variant('pathlib.Path("made.py").write_text("NAP = 0")\nfrom made import NAP'))
+    watch = start("--json", "--jobs", "1")
+    watch.run()
+    mine.write_text(mine.read_text() + "# edited")
+    assert watch.outcome() == "correct"
+    assert watch.log.read_text().count("starts anew") < 4
+
+
+@pytest.mark.slow
+def test_a_save_during_a_run_replaces_it(start, mine):
+    mine.write_text(variant(hold="mine.py"))
+    watch = start(*TIMED)
+    wait_until(mine.with_name("waiting").exists)
+    mine.write_text(variant("NAP = 0.06"))
+    assert "Watching mine.py." in watch.text()
+    assert len(list(mine.parent.glob("results/*.json"))) == 1
+    mine.write_text(variant())
+    said = watch.text()
+    assert "saved mine.py" in said and "mine: faster" in said and "last good µs" in said and "CPU times" in said
+    mine.write_text(variant("NAP = [bold]"))
+    said = watch.text()
+    assert "the last good version stays" in said and "NAP = [bold]" in said
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("measuring", [True, False])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
+def test_a_signal_leaves_nothing_running(start, mine, number, measuring):
+    mine.write_text(variant(hold="mine.py" * measuring))
+    watch = start()
+    wait_until(mine.with_name("waiting").exists) if measuring else watch.text()
+    family = psutil.Process(watch.process.pid).children(recursive=True)
+    watch.process.send_signal(number)
+    assert watch.process.wait(60) == 128 + number and "Traceback" not in watch.log.read_text()
+    wait_until(lambda: not any(map(is_running, family)))
+    assert len(list(mine.parent.glob("results/*.json"))) == (not measuring)
+
+
+@pytest.mark.slow
+def test_the_gpu_is_held_only_during_a_run(mine, monkeypatch):
+    """The CPU stands in for the GPU, under a lock of this test's own."""
+    name, plain, held = f"gpu {mine}", JobRunner.__init__, []
+
+    def with_a_lock(runner, *arguments):
+        plain(runner, *arguments)
+        runner._gpus = [(str(mine), "cpu")]
+        runner.progress.advance = lambda steps: held.append(is_held())
+
+    def is_held():
+        try:
+            with locked(name, lambda: None):
+                return False
+        except api.HarnessError:
+            return True
+
+    monkeypatch.setattr(JobRunner, "__init__", with_a_lock)
+    with closing(api.watch(mine, shapes=SMALL, device="cpu", config=mine.with_name("harness.yaml"))) as updates:
+        first = next(updates)
+        assert held and all(held) and not is_held()
+        mine.touch()
+        second = next(updates)
+        assert all(held) and not is_held()
+    assert (second.saved, second.last_good.id, second.judgement.exit_code) == ([mine], first.run.id, 0)
+
+
+@pytest.mark.slow
+@pytest.mark.triton
+def test_without_a_gpu_it_shows_the_change_in_counts_and_estimate(start, mine):
+    source = (ROOT / "variants/triton_fused.py").read_text()
+    mine.write_text(source)
+    watch = start()
+    assert "MI355X estimate" in watch.text()
+    mine.write_text(source.replace("TUNED: dict = {}", 'TUNED = {(4, 64, 128): {"block_m": 64}}'))
+    said = watch.text()
+    assert all(words in said for words in (f"{SMALL} estimated µs", "MFMA instructions", "Nothing here is a measured"))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["mine.py", "--official"], "harness bench --official"),
+        (["mine.py", "--executor", "slurm"], "srun"),
+        (["mine.py", "--resume"], "stores none"),
+        (["mine.py", "--shape", "4x4"], "4x4"),
+        (["absent.py"], "cannot read this variant"),
+        ([ROOT / "variants"], "Watch one at a time"),
+    ],
+)
+def test_bad_usage_is_refused_at_the_start(mine, arguments, said):
+    done = harness("watch", *arguments, cwd=mine.parent)
+    assert (done.code, said in done.err) == (2, True), done.said
