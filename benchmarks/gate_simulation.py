@@ -116,7 +116,7 @@ class SimulatedSides:
 
 def gate(rounds: Floats, looks: list[int]) -> tuple[str, int]:
     thresholds, sides = Thresholds.everywhere(THRESHOLD), SimulatedSides(rounds, len(looks))
-    decide(sides, {"subject"}, thresholds, max_pairs=looks[-1], budget=math.inf)
+    decide(sides, {"subject"}, thresholds, looks, budget=math.inf)
     base, new = sides.runs
     return compare_runs(base, new, thresholds, noise_for(new))[0].verdict, sides.pairs
 

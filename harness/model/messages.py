@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from harness.model.records import Case, CaseSet, Environment, Protocol, Result, Value, Yardsticks
-from harness.model.sharing import SharedRound
+from harness.model.sharing import SharedRound, State
 from harness.model.variant import Variant
 
 Task = Literal[
@@ -34,7 +34,7 @@ class Job(Struct, kw_only=True):
     compile_timeout: float
     precompile: list[Case] = []  # called once after the cases, only to fill the compilers' caches
     sources: list[bytes] = []  # in tuning: for each case, the source that takes the place of the variant's
-    rivals: list[Variant] = []  # loaded after the variant, to alternate with it
+    rivals: list[Variant] = []  # those that it is to take turns with; only `alternate` loads them
     trace_folder: str | None = None
     keep_isa: bool = False
     may_refuse: list[Case] = []  # cases that the leaderboard does not have
@@ -82,6 +82,7 @@ class Compiling(Struct, tag=True):
 class Finished(Struct, tag=True):
     result: Result
     imported: list[str] = []  # the files of the user's own modules that the worker has loaded, or tried to
+    state: State | None = None  # after the last case of a job with rivals
 
 
 class Measured(Struct, tag=True):

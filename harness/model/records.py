@@ -81,6 +81,7 @@ class Round(Struct, kw_only=True):
     samples: list[float]
     retaken: int = 0  # samples dropped because host time leaked into them, or the timer read zero or less
     seconds: float | None = None  # wall time of the sampling, with flushes and checks
+    shared: bool = False  # they took turns, in one process, with those of the same round of a gate's other side
 
 
 class KernelTime(Struct, kw_only=True):

@@ -34,6 +34,7 @@ def warm_up(device: torch.device) -> None:
     problem = Mxfp4Problem(device, 0.0, 0.0)
     data = problem.generate({"m": 16, "n": 2048, "k": 512, "seed": 0})
     output = reference(data)
-    problem.checker(data)(output)
+    for tried in (output, torch.zeros_like(output)):
+        problem.checker(data)(tried)
     tensors.changed(data, tensors.clone(data))
     tensors.spoil(output, data)

@@ -49,7 +49,7 @@ class Assignment:
         name = self.job.variant.name if self.job.variant else self.job.task
         if self.building:
             return f"{name}: compiling ({self.building})"
-        if self._imported and self.job.rivals:
+        if self._imported and self.job.task == "alternate":
             return f"{name}: round {self.job.round + 1}"
         if self._imported and self.remaining:
             return f"{name}: {self.job.set} {shape_label(self.remaining[0])}"

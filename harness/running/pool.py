@@ -80,7 +80,9 @@ class Pool:
             yield jobs[0], None
 
     def close(self) -> None:
-        workers = [*self._spare, *self._idle, *(assignment.worker for assignment in self._busy)]
+        for worker in self._idle:  # it has left nothing running, so nobody needs to wait while it closes the GPU
+            worker.close()
+        workers = [*self._spare, *(assignment.worker for assignment in self._busy)]
         self._spare, self._idle, self._busy = [], [], []
         self._end(workers)
 

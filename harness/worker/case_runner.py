@@ -167,6 +167,7 @@ class CaseRunner:
     def leave(self, series: Sampler) -> None:
         """Keep the samples of those turns, and go on with inputs of its own."""
         self._keep(series)
+        self._outcome.rounds[0].shared = True
         if self._peers:
             self._peers = []
             self.invocation.renew(reseeded(self.invocation.case, SEED_STEP if self._ranked else 0))

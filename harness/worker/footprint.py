@@ -127,7 +127,10 @@ def _mapped() -> set[str]:
 
 def spelled(variants: Collection[Variant]) -> set[str]:
     """Every name in the sources, and every string that is one."""
-    nodes = (node for source in {variant.source for variant in variants} for node in ast.walk(ast.parse(source)))
+    nodes: list[ast.AST] = []
+    for source in {variant.source for variant in variants}:
+        with suppress(SyntaxError, ValueError):  # its own worker reports that
+            nodes += ast.walk(ast.parse(source))
     texts = {text for node in nodes for _, text in ast.iter_fields(node) if isinstance(text, str) and len(text) < 200}
     return {name for text in texts for name in text.split(".") if name.isidentifier()} | {"__wrapped__"}
 

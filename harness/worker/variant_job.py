@@ -28,7 +28,7 @@ from harness.worker.case_runner import CaseOutcome, CaseRunner
 from harness.worker.device.context import DeviceContext
 from harness.worker.device.health import HealthCheck
 from harness.worker.fenced import Fenced, unobserved
-from harness.worker.footprint import Footprint
+from harness.worker.footprint import Footprint, shared_state, spelled
 from harness.worker.guards import Violation
 from harness.worker.guards.tampering import Seal
 from harness.worker.invocation import Subject, Wrong
@@ -177,7 +177,10 @@ class VariantJob:
 
     def _report(self, result: Result) -> None:
         result.strays = self._isolation.strays() if self._isolation else []
-        self._send(Finished(result, self._footprint.imported(self._broken) if self._footprint else []))
+        finished, job = Finished(result, self._footprint.imported(self._broken) if self._footprint else []), self._job
+        if job.rivals and result.status == "pass" and result.case is job.cases[-1]:
+            finished.state = shared_state(spelled([self._variant, *job.rivals]))
+        self._send(finished)
 
     def _attempt(self, subject: Subject, watch: HealthCheck, maker: ResultMaker, case: Case) -> tuple[Result, bool]:
         outcome, began = CaseOutcome(), time.monotonic()

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from harness.model.messages import Job, Refused
 from harness.model.records import Case, Result
-from harness.model.sharing import SharedRound, state_change
+from harness.model.sharing import SharedRound, State, state_change
 from harness.store.privacy import scrub
 from harness.workflows.session import Session
 
@@ -21,6 +21,7 @@ class Alternation:
     jobs: Sequence[Job]
     rounds: list[SharedRound] = field(default_factory=list)  # their results are in the order of `jobs`
     obstacle: str | None = None  # why they must be timed apart. The rounds then count for nothing.
+    state: State | None = None  # of a process that holds one of them
 
     def results(self, index: int, since: int = 0) -> list[Result]:
         """Of one variant: a result for each case of each round."""
@@ -34,8 +35,8 @@ class Alternation:
 
     def add(self, number: int, taken: SharedRound) -> None:
         """What each variant does to the process shows where it was loaded first, and has to be the same for all."""
-        if self.rounds:
-            self.obstacle = self.obstacle or state_change(self.rounds[0].state, taken.state, one_process=False)
+        self.state = self.state or taken.state
+        self.obstacle = self.obstacle or state_change(self.state, taken.state, one_process=False)
         first = number % len(self.jobs)
         self.rounds.append(replace(taken, first=first, results=[*taken.results[-first:], *taken.results[:-first]]))
 

@@ -42,8 +42,9 @@ def test_a_slower_working_tree_fails_by_the_thresholds_of_base(repository, tmp_p
     assert repository.snapshot() == untouched
     assert any("`gate` have changed" in note for note in done.json["notes"])
     sides, processes = zip(*(line.split() for line in log.read_text().splitlines()), strict=True)
-    assert "".join(sides[2:10]) == "ABBABAAB"
-    assert len(set(processes)) == len(processes)
+    assert "".join(sides[2:10]) == "ABBAABBA"
+    assert processes[2:10:2] == processes[3:10:2]
+    assert len(set(processes[:10])) == 6
     runs = stored(repository)
     assert (runs["base"]["git"]["commit"], runs["base"]["git"]["dirty"], runs["new"]["git"]["dirty"]) == (
         base,

@@ -82,10 +82,16 @@ def test_the_official_order_of_steps():
     assert set(device.log[:-6]) <= {"hold"}
 
 
-def test_samples_fall_on_every_place_in_the_launch_queue():
+@pytest.mark.parametrize("launches", range(8))
+def test_samples_fall_equally_on_every_place_in_the_launch_queue(launches):
     device = FakeDevice()
-    sample(FastTimer(device, FAST_BYTES), device, repeated(device.call), count=400)
-    assert {place % 8 for place, name in enumerate(device.log) if name == "kernel"} == set(range(8))
+
+    def call():
+        device.call()
+        device.log += ["other"] * launches
+
+    sample(FastTimer(device, FAST_BYTES), device, repeated(call), count=16)
+    assert sorted(place % 8 for place, name in enumerate(device.log) if name == "kernel") == sorted([*range(8)] * 2)
 
 
 @pytest.mark.parametrize("host_seconds", [20e-6, 1e-3, 20e-3])

@@ -20,6 +20,7 @@ from harness.model.sharing import SharedRound
 
 RISK = 0.002  # of each way's false alarm at a look, which costs only the slower and noisier rounds apart
 DOUBT = 0.05
+ROUGH_SCORE, ROUGH_SHAPE = 0.015, 0.05  # on an H100, one worker's memory layout alone moves times by nearly this much
 
 
 class _Times(NamedTuple):
@@ -42,16 +43,22 @@ def interference(
             if times.keys() >= set(shapes):
                 columns = zip(*(times[shape] for shape in shapes), strict=True)
                 orders[first].append(_Times(*(math.log(score_of(column, by)) for column in columns)))
-        if min(map(len, orders)) < 2:
+        if not orders[0]:
             continue
         shared, limit = fmean(each.new - each.base for order in orders for each in order), math.log1p(threshold(case))
+        if min(map(len, orders)) < 2:  # only what NEW's presence cost BASE can be seen, and only roughly
+            cost = fmean(each.base - each.alone for each in orders[0])
+            unsure.update(shapes if shared + cost > limit and cost > (ROUGH_SHAPE if case else ROUGH_SCORE) else [])
+            continue
         within = _difference(
             [each.base - each.alone for each in orders[0]], [each.new - each.alone for each in orders[1]]
         )
         between = _difference([each.alone - shared for each in orders[1]], [each.alone for each in orders[0]])
-        risk = RISK / (len(groups) if case else 1)
-        sure |= any(abs(gap.value) > limit and _apart(gap, risk) for gap in (within, between))
-        if any(gap.value > 0 and shared + gap.value > limit and _apart(gap, DOUBT) for gap in (within, between)):
+        tests = len(groups) if case else 1
+        sure |= any(abs(gap.value) > limit and _apart(gap, RISK / tests) for gap in (within, between))
+        if any(
+            gap.value > 0 and shared + gap.value > limit and _apart(gap, DOUBT / tests) for gap in (within, between)
+        ):
             unsure.update(shapes)
     return sure, unsure
 

@@ -19,6 +19,7 @@ Verdict = Literal["slower", "faster", "same", "undecided"]
 FALSE_ALARMS = 0.01  # the chance of any wrong "slower" in a whole comparison
 SAME_RISK = 0.05
 FEWEST_ROUNDS = 3  # fewer say too little about their own spread
+SHARED_NOISE = 0.002  # of a ratio in one process, beyond what its samples show
 
 
 class Change(Struct, kw_only=True):
@@ -131,8 +132,16 @@ class _Test:
     def _change(self, variant: str, base: list[Result], new: list[Result], case: Case | None, risk: float) -> Change:
         before, after = _rounds(base, self.by), _rounds(new, self.by)
         fewest = min(len(before), len(after))
+        shared = self.paired and all(
+            row.rounds and row.rounds[0].shared and len(row.rounds[0].samples) > 1 for row in (*base, *new)
+        )
         if self.paired and len(before) == len(after) >= FEWEST_ROUNDS:
             estimate = centre([late - early for early, late in zip(before, after, strict=True)])
+        elif shared:
+            error = math.hypot(_sampling_error(base), _sampling_error(new), SHARED_NOISE)
+            estimate = Uncertain(
+                fmean(after) - fmean(before), error, min(len(row.rounds[0].samples) for row in new) - 1
+            )
         else:
             estimate = _level(new, self.noise, self.by) - _level(base, self.noise, self.by)
         ratio, (low, high), (_, bound) = math.exp(estimate.value), estimate.bounds(risk), estimate.bounds(SAME_RISK)
@@ -152,7 +161,7 @@ class _Test:
             threshold=threshold,
             verdict="undecided" if tail else verdict,
             rounds=(len(before), len(after)),
-            assumed_noise=fewest < FEWEST_ROUNDS,
+            assumed_noise=fewest < FEWEST_ROUNDS and not shared,
             tail=tail,
         )
 

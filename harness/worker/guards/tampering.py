@@ -4,6 +4,7 @@ import pkgutil
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from operator import getitem, is_
 from types import FunctionType
 
 import torch
@@ -40,6 +41,9 @@ class Seal:
 
     def __init__(self) -> None:
         self._attributes = [(label, vars(owner), name, vars(owner).get(name)) for label, owner, name in _attributes()]
+        # Every sample looks at a thousand of them, so those that exist are also kept as columns.
+        self._absent = [entry for entry in self._attributes if entry[3] is None]
+        _, *self._columns = zip(*(entry for entry in self._attributes if entry[3] is not None), strict=True)
         self._flags = {name: _read(flag) for name, flag in _FLAGS.items()}
 
     @contextmanager
@@ -52,13 +56,20 @@ class Seal:
             self._flags.update({name: _read(_FLAGS[name]) for name in sound})
 
     def broken(self) -> str | None:
-        for label, members, name, original in self._attributes:
+        for label, members, name, original in self._absent if self._all_in_place() else self._attributes:
             if members.get(name) is not original:
                 return f"the variant replaced {label}.{name}, which timing and checking rely on"
         for name, flag in _FLAGS.items():
             if _read(flag) != self._flags[name]:
                 return f"the variant changed {name} for the whole process; set it back before returning"
         return None
+
+    def _all_in_place(self) -> bool:
+        owners, names, originals = self._columns
+        try:
+            return all(map(is_, map(getitem, owners, names), originals))
+        except KeyError:
+            return False
 
 
 def _attributes() -> Iterator[tuple[str, object, str]]:

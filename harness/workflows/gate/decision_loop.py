@@ -102,7 +102,7 @@ def measure_and_judge(
         waiting = {variant.name for variant in base.variants if timing and side_runner.timeable(variant.name)}
         if waiting:
             side_runner.time_control()
-        ran_out = decide(side_runner, waiting, thresholds, gate.max_pairs, options.budget or gate.budget)
+        ran_out = decide(side_runner, waiting, thresholds, looks, options.budget or gate.budget)
         side_runner.sample_the_rest()
         before.complete = after.complete = True
     finally:
@@ -113,11 +113,12 @@ def measure_and_judge(
     return GateResult(judgement, side_runner.runs, stored)
 
 
-def decide(sides: Rounds, waiting: set[str], thresholds: Thresholds, max_pairs: int, budget: float) -> str | None:
-    """Take pairs of rounds until no variant is undecided. Returns what ran out, if that ended it."""
+def decide(sides: Rounds, waiting: set[str], thresholds: Thresholds, looks: list[int], budget: float) -> str | None:
+    """Take pairs of rounds, look by look, until no variant is undecided. Returns what ran out, if that ended it."""
     deadline, (before, after) = time.monotonic() + budget, sides.runs
     shapes: dict[str, set[Shape]] = {}
-    for pairs in sequence.looks(max_pairs):
+    max_pairs = looks[-1]
+    for pairs in looks:
         if not waiting or strays(before, after):
             return None
         sides.take_rounds(waiting, pairs, shapes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from harness.config.cases import select_cases
 from harness.config.thresholds import Thresholds
 from harness.model.messages import Job
 from harness.model.records import Case, Result, Score, Shape, shape_of
+from harness.model.sharing import State, state_change
 from harness.store.privacy import scrub
 from harness.workflows.alternation import Alternation, alternate
 from harness.workflows.gate.sides import Side
@@ -22,6 +24,7 @@ from harness.workflows.session import Session, control_variant
 Wanted = Mapping[str, Collection[Shape]]  # by variant
 
 APART = "{} was timed in separate processes, which is noisier: {}"
+UNCHECKED = "a side does not pass every shape"
 FELT = "a side's time changes when the other is loaded"
 _MEASURED = ("rounds", "host_time", "max_error", "tolerance_used", "warnings", "warning_codes")
 
@@ -54,16 +57,18 @@ class SideRunner:
         self.runs[-1].scores += [Score(variant=name, status="error", message=cause) for name in sorted(unfiled)]
         self.pairs = 0
         self._imported: dict[tuple[int, str], set[str]] = {}
+        self._states: dict[tuple[int, str], State] = {}
         self._alternations: dict[str, Alternation] = {}
 
     def check(self, pairs: int = STEP) -> None:
         """Every case once. This also compiles them, side by side, while the workers of the first `pairs` start."""
-        jobs = [
-            (index, self._sessions[index].job("check", variant, case_set, cases))
-            for index, side in enumerate(self._sides)
-            for variant in side.variants
-            for case_set, cases in self._cases[index].items()
-        ]
+        jobs = []
+        for index, side in enumerate(self._sides):
+            for variant, (case_set, cases) in product(side.variants, self._cases[index].items()):
+                job = self._sessions[index].job("check", variant, case_set, cases)
+                others = [each for other in self._sides if other is not side for each in other.variants]
+                job.rivals = [each for each in others if each.name == variant.name and case_set == "benchmark"]
+                jobs.append((index, job))
         self._run(jobs, alone=False, later=pairs * len(self._sides[0].variants) * self._session.runner.on_gpu)
         if not self._session.runner.on_gpu:
             self._inspect()
@@ -167,8 +172,12 @@ class SideRunner:
         for name in {name for _, name, _ in due if len(self._sides) == 2} - self._alternations.keys():
             alternation = Alternation([self._job(side, name, self.timeable(name)) for side in (0, 1)])
             self._alternations[name] = alternation
+            old, now = (self._states.get((side, name)) for side in (0, 1))
             if files := sorted(file for side in (0, 1) for file in self._imported.get((side, name), ())):
                 alternation.obstacle = f"a side imports {Path(files[0]).name}, which both would share"
+            else:
+                alternation.obstacle = state_change(old, now, one_process=False) if old and now else UNCHECKED
+            if alternation.obstacle:
                 self._part(name)
         shared = {name: each for name, each in self._alternations.items() if not each.obstacle}
         known = {name: len(each.rounds) for name, each in shared.items()}
@@ -207,6 +216,8 @@ class SideRunner:
             side, result = jobs[index][0], finished.result
             add_result(self.runs[side], result)
             self._imported.setdefault((side, result.variant), set()).update(finished.imported)
+            if finished.state:
+                self._states[side, result.variant] = finished.state
         for session, run in zip(self._sessions, self.runs, strict=True):
             session.warn_of_tuning(run)
             tidy(run)
