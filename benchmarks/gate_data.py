@@ -11,7 +11,8 @@ from harness.model.records import Environment, Result
 from harness.store.files import write_whole
 
 Kind = Literal["identical", "slowed"]
-Rounds = list[list[tuple[int, int]]]  # by shape and then round: the mean and the standard deviation of the samples
+# By shape and then round: the samples' mean and standard deviation. A shape that was decided early has fewer rounds.
+Rounds = list[list[tuple[int, int]]]
 
 
 class Design(Struct):
@@ -42,6 +43,8 @@ class Trial(Struct):
     samples: int  # in a round
     base: Rounds
     new: Rounds
+    from_shell: bool = True  # otherwise torch was imported already, which `seconds` then leaves out
+    apart: str = ""  # why the sides had separate processes, if they had
 
 
 class Data(Struct):

@@ -1,10 +1,9 @@
-"""False alarms and catches in 1,000 simulated gates, beside a plain 5% threshold and a t-test on samples.
+"""False alarms and catches in simulated gates, with both sides in one process and, beside that, in two.
 
-    python -m benchmarks.gate_simulation --data FILE   # rounds that gate_trials.py kept
-    python -m benchmarks.gate_simulation --variant asm # its rounds in data/rounds-h100.json
+    python -m benchmarks.gate_simulation --data benchmarks/data/gate-h100-hopper.json
 
-The gates run the harness's own decision loop and verdicts. The two other rules get the first round of each side, as
-tools without rounds would, and raise an alarm if any shape does.
+Each gate draws its pairs, with replacement, from the first four of every identical trial, which no verdict had a say
+in. It runs the harness's own decision loop and verdicts. For two processes, its sides come from different pairs.
 """
 
 import argparse
@@ -16,148 +15,101 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.stats import ttest_ind_from_stats
 
-from benchmarks.gate_data import load, load_rounds
+from benchmarks.gate_data import Data, load
 from harness.analysis.gate import sequence
 from harness.analysis.stats.compare import compare_runs
 from harness.analysis.stats.noise import noise_for
-from harness.config.thresholds import Thresholds
+from harness.config.thresholds import Thresholds, parse_threshold
 from harness.config.workspace import open_workspace
-from harness.model.records import Environment, Pairing, Protocol, Result, Round, Run, Stats
+from harness.model.records import Environment, Pairing, Protocol, Result, Round, Run, Shape, Stats, shape_of
 from harness.workflows.gate.decision_loop import decide
+from harness.workflows.gate.measuring import Wanted
 
 Floats = NDArray[np.float64]
-
-THRESHOLD, SLOWDOWN, PLAIN_THRESHOLD, DRIFT = 0.02, 0.035, 0.05, 0.02
-DISTURBED_ROUNDS, DISTURBANCE = 0.02, (1.03, 1.10)
-WILD_SAMPLES, WILDNESS = 0.001, (2, 5)
-ROUNDS = Path(__file__).parent / "data" / "rounds-h100.json"
+NAME = "subject"
 
 
-def recorded_rounds(path: Path) -> tuple[Floats, int, str]:
-    """[round, shape, mean or deviation], over the mean of all rounds in its gate. Only identical pairs count."""
-    data = load(path)
-    trials = [trial for trial in data.trials if trial.kind == "identical"]
+def recorded_pairs(data: Data) -> Floats:
+    """Mean times, by [pair, side, shape]."""
+    trials = [trial for trial in data.trials if trial.kind == "identical" and not trial.apart]
     if not trials:
-        raise SystemExit(f"error: {path} holds no identical pair yet.")
-    pool = [relative(np.concatenate([each.base, each.new], axis=1).astype(float).transpose(1, 0, 2)) for each in trials]
-    origin = f"{sum(map(len, pool))} rounds of {data.design.variant}, measured on {data.environment.device}"
-    return np.concatenate(pool), trials[0].samples, origin
+        raise SystemExit("error: the data holds no identical pair yet.")
+    means = [[[shape[: sequence.STEP] for shape in side] for side in (each.base, each.new)] for each in trials]
+    return np.concatenate(np.array(means, float)[..., 0].transpose(0, 3, 1, 2))
 
 
-def plain_rounds(variant: str) -> tuple[Floats, int, str]:
-    """Those that `benchmarks.measuring rounds` took, outside a gate."""
-    stats = [[result.stats for result in taken if result.stats] for taken in load_rounds(ROUNDS)[variant]]
-    rounds = np.array([[(each.mean, each.std) for each in taken] for taken in stats])
-    return relative(rounds), stats[0][0].runs or 0, f"{len(rounds)} rounds of {variant} in {ROUNDS.name}"
+def draw(pool: Floats, pairs: int, shared: bool, random: np.random.Generator) -> Floats:
+    """By [side, pair, shape]. A lasting difference between the two copies would stay in the draws."""
+    first = random.integers(len(pool), size=pairs)
+    return np.stack([pool[first, 0], pool[first if shared else random.integers(len(pool), size=pairs), 1]])
 
 
-def relative(rounds: Floats) -> Floats:
-    rounds = rounds / rounds[:, :, :1].mean(axis=0)
-    rounds[:, :, 0] **= np.sqrt(len(rounds) / (len(rounds) - 1))  # their own mean took up that much of the spread
-    return rounds
-
-
-def draw(pool: Floats, samples: int, pairs: int, random: np.random.Generator) -> Floats:
-    """[side, pair, shape, mean or deviation]. The drift, up or down, is anything from a step to a ramp of 16 rounds."""
-    rounds = pool[random.integers(len(pool), size=2 * pairs)]
-    progress = np.clip((np.arange(2 * pairs) - random.integers(8)) / random.integers(1, 17), 0, 1)
-    disturbed = np.where(random.random(2 * pairs) < DISTURBED_ROUNDS, random.uniform(*DISTURBANCE, 2 * pairs), 1)
-    rounds *= ((1 + random.choice([-DRIFT, DRIFT]) * progress) * disturbed)[:, None, None]
-    mean, deviation = rounds[..., 0], rounds[..., 1]
-    excess = mean * (random.uniform(*WILDNESS, mean.shape) - 1) * (random.random(mean.shape) < WILD_SAMPLES * samples)
-    rounds = np.stack([mean + excess / samples, np.sqrt(deviation**2 + excess**2 / samples)], axis=2)
-    new = np.array([2 * pair + (not sequence.new_goes_first(pair)) for pair in range(pairs)])
-    return np.stack([rounds[new ^ 1], rounds[new]])
-
-
-def as_run(name: str, means: Floats) -> Run:
-    results = [
-        Result(
-            variant="subject",
-            set="benchmark",
-            case={"shape": index},
-            fidelity="native",
-            status="pass",
-            stats=Stats(mean=statistics.fmean(column)),
-            rounds=[Round(samples=[mean]) for mean in column],
-        )
-        for index, column in enumerate(means.T.tolist())
-    ]
-    protocol, environment = Protocol(mode="leaderboard", flush="fast"), Environment(device="simulated")
+def _run(name: str, shapes: int) -> Run:
+    row = {"variant": NAME, "set": "benchmark", "fidelity": "native", "status": "pass"}
     return Run(
         id=name,
         created="2026-01-01T00:00:00Z",
         harness="",
         problem="",
-        protocol=protocol,
-        environment=environment,
-        results=results,
+        protocol=Protocol(mode="leaderboard", flush="fast"),
+        environment=Environment(device="simulated"),
+        results=[Result(**row, case={"shape": index}) for index in range(shapes)],
     )
 
 
 class SimulatedSides:
     """Hands the gate's loop rounds that were drawn beforehand."""
 
-    def __init__(self, rounds: Floats, looks: int) -> None:
-        self._rounds = rounds
-        self.runs, self.pairs = [as_run(name, np.empty((0, 0))) for name in ("base", "new")], 0
+    def __init__(self, means: Floats, looks: int) -> None:
+        self._means = means
+        self.runs, self.pairs = [_run(name, means.shape[2]) for name in ("base", "new")], 0
         self.runs[0].pairing = Pairing(side="base", partner="new", looks=looks)
 
-    def take_rounds(self, names: Collection[str], until: int, shapes: object = None) -> None:
-        for run, side in zip(self.runs, self._rounds, strict=True):
-            run.results = as_run(run.id, side[:until, :, 0]).results
+    def take_rounds(self, names: Collection[str], until: int, shapes: Wanted | None = None) -> None:
+        for run, side in zip(self.runs, self._means, strict=True):
+            for result, column in zip(run.results, side[:until].T.tolist(), strict=True):
+                if not shapes or shape_of(result.case) in shapes[NAME]:
+                    result.rounds = [Round(samples=[mean]) for mean in column]
+                    result.stats = Stats(mean=statistics.fmean(column))
         self.pairs = until
 
-    def doubts(self, thresholds: Thresholds, final: bool) -> dict:
+    def doubts(self, thresholds: Thresholds, final: bool) -> dict[str, set[Shape]]:
+        """Simulated sides do not affect each other."""
         return {}
 
 
-def gate(rounds: Floats, looks: list[int]) -> tuple[str, int]:
-    thresholds, sides = Thresholds.everywhere(THRESHOLD), SimulatedSides(rounds, len(looks))
-    decide(sides, {"subject"}, thresholds, looks, budget=math.inf)
+def gate(means: Floats, looks: list[int], threshold: float) -> tuple[str, int]:
+    thresholds, sides = Thresholds.everywhere(threshold), SimulatedSides(means, len(looks))
+    decide(sides, {NAME}, thresholds, looks, budget=math.inf)
     base, new = sides.runs
     return compare_runs(base, new, thresholds, noise_for(new))[0].verdict, sides.pairs
 
 
-def other_rules(rounds: Floats, samples: int) -> tuple[bool, bool]:
-    base, new = rounds[0, 0].T, rounds[1, 0].T
-    test = ttest_ind_from_stats(*new, samples, *base, samples, equal_var=False, alternative="greater")
-    return bool(any(new[0] / base[0] > 1 + PLAIN_THRESHOLD)), bool(any(test.pvalue < 0.05))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--data", type=Path)
-    parser.add_argument("--variant", default="asm", choices=list(load_rounds(ROUNDS)))
-    parser.add_argument("--gates", type=int, default=1000)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--gates", type=int, default=10_000, help="of identical sides; the other rows get a tenth")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    random = np.random.default_rng(options.seed)
-    pool, samples, origin = recorded_rounds(options.data) if options.data else plain_rounds(options.variant)
-    looks = sequence.looks(open_workspace().settings.gate.max_pairs)
-    print(f"{options.gates} gates a row, seed {options.seed}, threshold {THRESHOLD:.0%}, from {origin}.")
-    print(
-        f"Added: {DRIFT:.0%} drift; {DISTURBED_ROUNDS:.0%} of rounds {DISTURBANCE[0]} to {DISTURBANCE[1]} times as "
-        f"long; {WILD_SAMPLES:.1%} of samples {WILDNESS[0]} to {WILDNESS[1]} times as long.\n"
-    )
-    print("| NEW | gate: slower | gate: undecided | median pairs | plain 5% threshold | t-test on samples |")
-    print("|---|---|---|---|---|---|")
-    one_shape = np.where(np.arange(pool.shape[1]) == 0, 1 + SLOWDOWN, 1)[:, None]
-    rows = {"identical": 1.0, f"{SLOWDOWN:.1%} slower": 1 + SLOWDOWN, f"one shape {SLOWDOWN:.1%} slower": one_shape}
-    for name, factor in rows.items():
-        gates, others = [], []
-        for _ in range(options.gates):
-            rounds = draw(pool, samples, looks[-1], random)
-            rounds[1] *= factor
-            gates.append(gate(rounds, looks))
-            others.append(other_rules(rounds, samples))
-        verdicts, (plain, t_test) = Counter(verdict for verdict, _ in gates), np.mean(others, axis=0)
-        shares = " | ".join(f"{verdicts[verdict] / options.gates:.1%}" for verdict in ("slower", "undecided"))
-        print(
-            f"| {name} | {shares} | {statistics.median(pairs for _, pairs in gates):g} | {plain:.1%} | {t_test:.1%} |"
-        )
+    data, random = load(options.data), np.random.default_rng(options.seed)
+    pool, design, looks = recorded_pairs(data), data.design, sequence.looks(open_workspace().settings.gate.max_pairs)
+    threshold, slowed = parse_threshold(design.threshold), 1 + parse_threshold(design.slowdown)
+    print(f"From {len(pool)} pairs of {design.variant} on {data.environment.device}, threshold {design.threshold}.\n")
+    print("| processes | NEW | gates | slower | undecided | median pairs |\n|---|---|---|---|---|---|")
+    one_shape = np.where(np.arange(pool.shape[2]) == 0, slowed, 1)
+    changes = {"identical": 1.0, f"{design.slowdown} slower": slowed, f"one shape {design.slowdown} slower": one_shape}
+    for shared in (True, False):
+        for name, factor in changes.items():
+            count, gates = options.gates if shared and name == "identical" else options.gates // 10, []
+            for _ in range(count):
+                means = draw(pool, looks[-1], shared, random)
+                means[1] *= factor
+                gates.append(gate(means, looks, threshold))
+            verdicts = Counter(verdict for verdict, _ in gates)
+            shares = " | ".join(f"{verdicts[verdict] / count:.2%}" for verdict in ("slower", "undecided"))
+            pairs = statistics.median(pairs for _, pairs in gates)
+            print(f"| {'one' if shared else 'two'} | {name} | {count} | {shares} | {pairs:g} |", flush=True)
 
 
 if __name__ == "__main__":

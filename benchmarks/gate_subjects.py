@@ -1,7 +1,7 @@
 """The variants of gate_trials.py: a real one, and the same with more device work on every shape.
 
 A further launch costs more than 4% of these kernels. So the slowed `hopper` spins inside its own kernel, and is held
-against the file as it is. Any other variant ends in a kernel that spins on both sides, and longer on the slowed one.
+against the file as it is. Any other slowed variant ends in a kernel that spins, and is held against a shorter spin.
 """
 
 import json
@@ -24,8 +24,9 @@ from harness.workflows.gate.sides import file_side
 # In clock cycles on a GPU, and in nanoseconds on a CPU.
 LEAST_SPIN = 1000
 GPU_PROBE, CPU_PROBE = 20_000, 5_000_000
-PROBE_PAIRS, PROOF_PAIRS, ATTEMPTS = 2, 8, 4
-SCORE_LEEWAY, SHAPE_LEEWAY = 1 / 7, 2 / 7  # 3.5% may come out as 3 to 4%, and on one shape as 2.5 to 4.5%
+PROBE_PAIRS, PROOF_PAIRS, ATTEMPTS = 1, 4, 4
+LEEWAY = 0.15  # 1% may come out as 0.85 to 1.15% of the score
+PAIRS = {"identical": ("base", "identical"), "slowed": ("unslowed", "slowed")}
 
 GPU_SPIN = "from torch.cuda import _sleep as _spin"
 CPU_SPIN = """from time import perf_counter_ns as _now
@@ -82,10 +83,11 @@ class Subjects:
         self._folder, self._source, self._design, self._on_gpu = folder, variant.source, design, on_gpu
         self._spins_inside = design.variant == "hopper"
         folder.mkdir(parents=True, exist_ok=True)
-        entries = {name: {"path": f"{name}.py", "target": variant.target} for name in ("base", "identical", "slowed")}
+        entries = {name: {"path": f"{name}.py", "target": variant.target} for pair in PAIRS.values() for name in pair}
         (folder / "harness.yaml").write_text(json.dumps({"variants": entries}))
-        for name in ("base", "identical"):
-            (folder / f"{name}.py").write_bytes(self._source if self._spins_inside else self._with_spin({}))
+        for name in PAIRS["identical"]:
+            (folder / f"{name}.py").write_bytes(self._source)
+        (folder / "unslowed.py").write_bytes(self._source if self._spins_inside else self._with_spin({}))
 
     def write_slowed(self, extra: list[int]) -> None:
         shapes = [tuple(map(int, label.split("x"))) for label in self._design.shapes]
@@ -93,7 +95,7 @@ class Subjects:
 
     def size(self, runner: JobRunner) -> Sizing:
         """Learn what a unit of spinning costs from a long spin. Then measure the amount that follows from it, and
-        correct it by shape until a new measurement agrees."""
+        correct it until a new measurement agrees."""
         wanted, probe = parse_threshold(self._design.slowdown), GPU_PROBE if self._on_gpu else CPU_PROBE
         shapes = self._measure(runner, [probe] * len(self._design.shapes), PROBE_PAIRS).shapes
         unit = statistics.median(change.new - change.base for change in shapes) / probe
@@ -101,11 +103,9 @@ class Subjects:
         for _ in range(ATTEMPTS):
             ratios = [round(change.ratio, 4) for change in self._measure(runner, extra, PROOF_PAIRS).changes]
             print(f"Extra spins {extra} give ratios {ratios}, the score's last.", flush=True)
-            *misses, score_miss = (ratio - 1 - wanted for ratio in ratios)
-            if abs(score_miss) <= SCORE_LEEWAY * wanted and max(map(abs, misses)) <= SHAPE_LEEWAY * wanted:
+            if abs(miss := ratios[-1] - 1 - wanted) <= LEEWAY * wanted:
                 return Sizing(extra, ratios, PROOF_PAIRS)
-            rows = zip(extra, misses, shapes, strict=True)
-            extra = [max(0, round(spin - miss * change.base / unit)) for spin, miss, change in rows]
+            extra = [max(0, round(spin - miss * each.base / unit)) for spin, each in zip(extra, shapes, strict=True)]
         sys.exit(f"error: no slowdown near {self._design.slowdown} in {ATTEMPTS} attempts. Is the device busy?")
 
     def _with_spin(self, extra: dict[tuple[int, ...], int]) -> bytes:
@@ -117,10 +117,10 @@ class Subjects:
     def _measure(self, runner: JobRunner, extra: list[int], pairs: int) -> Comparison:
         self.write_slowed(extra)
         workspace = open_workspace(self._folder / "harness.yaml")
-        sides = [file_side(workspace, self._folder / f"{name}.py", "slowed") for name in ("base", "slowed")]
+        sides = [file_side(workspace, self._folder / f"{name}.py", "slowed") for name in PAIRS["slowed"]]
         session = Session(config=workspace, runner=runner, mode="leaderboard", flush=self._design.flush)
         side_runner = SideRunner(session, sides, self._design.shapes)
-        side_runner.check()
+        side_runner.check(pairs)
         side_runner.take_rounds(["slowed"], pairs)
         base, new = side_runner.runs
         for result in (*base.results, *new.results):

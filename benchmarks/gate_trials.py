@@ -1,13 +1,12 @@
 """How often the real `harness gate` cries wolf, how often it catches a small slowdown, and how long it takes.
 
-    python -m benchmarks.gate_trials --variant hopper --data benchmarks/data/gate-h100.json --seconds 540
+    python -m benchmarks.gate_trials --variant hopper --data benchmarks/data/gate-h100-hopper.json --seconds 540
 
 Each invocation adds to the data file, which is saved after every gate. With `--seconds 0` it only prints the totals.
 The first one also sizes the slowdown.
 """
 
 import argparse
-import json
 import os
 import statistics
 import subprocess
@@ -17,16 +16,22 @@ import time
 from collections import Counter
 from pathlib import Path
 
+import msgspec
+
 from benchmarks.gate_data import Data, Design, Kind, Rounds, Trial, load, save
-from benchmarks.gate_subjects import Subjects
+from benchmarks.gate_subjects import PAIRS, Subjects
+from harness.analysis.gate.judgement import Judgement
+from harness.config.thresholds import parse_threshold
 from harness.config.variants import select_variants
 from harness.config.workspace import open_workspace
 from harness.errors import HarnessError
 from harness.model.records import Run, shape_label
 from harness.model.statistics import summarise
 from harness.paths import PACKAGE, cache_root
-from harness.running.runner import open_runner
+from harness.running.runner import JobRunner, open_runner
 from harness.store.files import read_run
+from harness.workflows.gate.decision_loop import GateOptions, measure_and_judge
+from harness.workflows.gate.sides import file_side
 
 
 def main() -> None:
@@ -35,10 +40,11 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=540, help="start no gate that would end later than this")
     parser.add_argument("--identical", type=int, default=40, help="pairs wanted in all")
     parser.add_argument("--slowed", type=int, default=20, help="pairs wanted in all")
-    parser.add_argument("--variant", default="asm", help="a name or a file")
+    parser.add_argument("--from-shell", type=int, default=5, help="how many also pay for importing torch")
+    parser.add_argument("--variant", default="hopper", help="a name or a file")
     parser.add_argument("--shape", action="append", help="the default is the six benchmark shapes")
-    parser.add_argument("--threshold", default="2%")
-    parser.add_argument("--slowdown", default="3.5%")
+    parser.add_argument("--threshold", default="0.5%")
+    parser.add_argument("--slowdown", default="1%")
     parser.add_argument("--flush", default="fast", choices=["fast", "official"])
     parser.add_argument("--device", default="auto")
     options = parser.parse_args()
@@ -48,59 +54,71 @@ def main() -> None:
 
 
 def run_trials(options: argparse.Namespace) -> None:
-    deadline = time.monotonic() + options.seconds
-    workspace, folder = open_workspace(), cache_root() / "gate-trials"
+    deadline, workspace = time.monotonic() + options.seconds, open_workspace()
     (variant,) = select_variants(workspace, [options.variant])
+    folder = cache_root() / "gate-trials" / variant.name
     shapes = options.shape or [shape_label(case) for case in workspace.settings.cases.benchmark]
     design = Design(variant.name, variant.sha256, shapes, options.threshold, options.slowdown, options.flush)
-    if options.data.exists():
+    with open_runner(options.device, hold=False) as runner:
+        subjects = Subjects(folder, variant, design, runner.on_gpu)
+        if not options.data.exists():
+            with runner.holding():
+                save(Data(design, runner.environment, subjects.size(runner)), options.data)
         data = load(options.data)
-        if data.design != design:
-            sys.exit(f"error: {options.data} was begun with {data.design}. Use that, or another data file.")
-    else:
-        with open_runner(options.device) as runner:
-            data = Data(design, runner.environment, Subjects(folder, variant, design, runner.on_gpu).size(runner))
-        save(data, options.data)
-    Subjects(folder, variant, design, data.environment.backend != "cpu").write_slowed(data.sizing.extra)
+        if (data.design, data.environment.model) != (design, runner.environment.model):
+            sys.exit(f"error: {options.data} was begun with {data.design} on {data.environment.model}.")
+        subjects.write_slowed(data.sizing.extra)
 
-    wanted: dict[Kind, int] = {"identical": options.identical, "slowed": options.slowed}
-    while True:
-        done = Counter(trial.kind for trial in data.trials)
-        due = [kind for kind in wanted if done[kind] < wanted[kind]]
-        usual = statistics.median([trial.seconds for trial in data.trials] or [0])
-        if not due or time.monotonic() + 1.5 * usual > deadline:
-            return
-        trial = run_gate(folder, min(due, key=lambda kind: done[kind] / wanted[kind]), data, options)
-        data.trials.append(trial)
-        save(data, options.data)
-        print(
-            f"{trial.kind}: {trial.outcome}, {trial.ratio}, {len(trial.base[0])} pairs, {trial.seconds} s", flush=True
-        )
+        wanted: dict[Kind, int] = {"identical": options.identical, "slowed": options.slowed}
+        while True:
+            done = Counter(trial.kind for trial in data.trials)
+            due = [kind for kind in wanted if done[kind] < wanted[kind]]
+            usual = statistics.median([trial.seconds for trial in data.trials] or [0])
+            if not due or time.monotonic() + usual > deadline:
+                return
+            kind = min(due, key=lambda kind: done[kind] / wanted[kind])
+            # The first gate of each kind compiles, so those from the shell come after it.
+            from_shell = done[kind] > 0 and sum(trial.from_shell for trial in data.trials) < options.from_shell
+            data.trials.append(trial := run_gate(folder, kind, options, runner, from_shell))
+            save(data, options.data)
+            pairs = max(map(len, trial.base))
+            print(f"{kind}: {trial.outcome}, {trial.ratio}, {pairs} pairs, {trial.seconds} s {trial.apart}", flush=True)
 
 
-def run_gate(folder: Path, kind: Kind, data: Data, options: argparse.Namespace) -> Trial:
+def run_gate(folder: Path, kind: Kind, options: argparse.Namespace, runner: JobRunner, from_shell: bool) -> Trial:
+    files = [folder / f"{name}.py" for name in PAIRS[kind]]
     with tempfile.TemporaryDirectory() as out:
-        command = [sys.executable, "-m", "harness", "gate", "base.py", f"{kind}.py", "--json", "--out", out]
-        command += ["--threshold", options.threshold, "--flush", options.flush, "--device", options.device]
-        command += [word for shape in options.shape or [] for word in ("--shape", shape)]
-        command += ["--cpu-times"] * (data.environment.backend == "cpu")
-        path = os.pathsep.join(filter(None, [str(PACKAGE.parent), os.environ.get("PYTHONPATH")]))
         began = time.monotonic()
-        done = subprocess.run(
-            command, cwd=folder, env={**os.environ, "PYTHONPATH": path}, capture_output=True, text=True
-        )
-        seconds = time.monotonic() - began
-        judgement = json.loads(done.stdout or "{}")
-        if not judgement.get("timed") or judgement["variants"][0]["details"]:
-            sys.exit(f"error: the gate did not time every shape.\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}")
-        base, new = (read_run(Path(out) / f"{judgement[side]['run']}.json") for side in ("base", "new"))
-    if new.environment.model != data.environment.model:
-        sys.exit(f"error: {options.data} was begun on {data.environment.model}, and this is {new.environment.model}.")
-    verdict, samples = judgement["variants"][0], len(new.results[-1].rounds[0].samples)
-    ratio = round(verdict["comparison"]["score"]["ratio"], 4)
-    return Trial(
-        kind, done.returncode, verdict["outcome"], ratio, round(seconds, 1), samples, _rounds(base), _rounds(new)
-    )
+        judgement = (_by_command if from_shell else _in_runner)(files, Path(out), options, runner)
+        seconds = round(time.monotonic() - began, 1)
+        if not judgement.timed or not (comparison := (verdict := judgement.variants[0]).comparison):
+            sys.exit(f"error: the gate judged no time: {judgement}")
+        base, new = (read_run(Path(out) / f"{side.run}.json") for side in (judgement.base, judgement.new))
+    ratio, samples = round(comparison.score.ratio, 4), len(new.results[-1].rounds[0].samples)
+    told = kind, int(judgement.exit_code), verdict.outcome, ratio, seconds, samples
+    return Trial(*told, _rounds(base), _rounds(new), from_shell, " ".join(new.warnings_with("timed-apart")))
+
+
+def _by_command(files: list[Path], out: Path, options: argparse.Namespace, runner: JobRunner) -> Judgement:
+    command = [sys.executable, "-m", "harness", "gate", *files, "--json", "--out", out]
+    command += ["--threshold", options.threshold, "--flush", options.flush, "--device", options.device]
+    command += [word for shape in options.shape or [] for word in ("--shape", shape)]
+    command += ["--cpu-times"] * (not runner.on_gpu)
+    path = os.pathsep.join(filter(None, [str(PACKAGE.parent), os.environ.get("PYTHONPATH")]))
+    done = subprocess.run(command, cwd=files[0].parent, env={**os.environ, "PYTHONPATH": path}, capture_output=True)
+    if b'"timed"' not in done.stdout:
+        sys.exit(f"error: the gate failed: {(done.stdout + done.stderr)[-3000:].decode()}")
+    return msgspec.json.decode(done.stdout, type=Judgement)
+
+
+def _in_runner(files: list[Path], out: Path, options: argparse.Namespace, runner: JobRunner) -> Judgement:
+    """What the command does once it has imported torch, as for each commit of a `bisect`."""
+    workspace = open_workspace(files[0].parent / "harness.yaml")
+    base, new = (file_side(workspace, file, files[1].stem) for file in files)
+    threshold = parse_threshold(options.threshold)
+    asked = GateOptions((), options.shape or (), threshold, flush=options.flush, cpu_times=not runner.on_gpu)
+    with runner.holding():
+        return measure_and_judge(runner, base, new, asked, out, []).judgement
 
 
 def _rounds(run: Run) -> Rounds:
@@ -112,15 +130,20 @@ def _rounds(run: Run) -> Rounds:
 def print_totals(data: Data) -> None:
     design, (*shapes, score) = data.design, data.sizing.ratios
     print(f"\n{design.variant} on {data.environment.device}, {len(shapes)} shapes, threshold {design.threshold}")
-    print(f"Slowdown, from {data.sizing.pairs} pairs of its own: {score - 1:.1%} in the score, ", end="")
+    print(f"Slowdown, from {data.sizing.pairs} pairs of its own: {score - 1:.2%} in the score, ", end="")
     print(f"{min(shapes) - 1:.1%} to {max(shapes) - 1:.1%} by shape")
     for kind in ("identical", "slowed", "all"):
         if trials := [trial for trial in data.trials if kind in (trial.kind, "all")]:
             outcomes = Counter(f"{trial.outcome} (exit {trial.exit_code})" for trial in trials)
-            seconds, pairs = [trial.seconds for trial in trials], [len(trial.base[0]) for trial in trials]
+            pairs, ratios = [max(map(len, trial.base)) for trial in trials], [trial.ratio for trial in trials]
             print(f"{kind}: {len(trials)} gates: {', '.join(f'{count} {name}' for name, count in outcomes.items())}")
-            print(f"  median {statistics.median(seconds):.1f} s and {statistics.median(pairs):g} pairs, ", end="")
-            print(f"longest {max(seconds):.1f} s")
+            print(f"  median {statistics.median(pairs):g} pairs, mean ratio {statistics.fmean(ratios):.4f}, ", end="")
+            print(f"{sum(bool(trial.apart) for trial in trials)} in separate processes")
+    for from_shell, how in ((True, "from the shell"), (False, "with torch imported")):
+        if seconds := [trial.seconds for trial in data.trials if trial.from_shell == from_shell]:
+            print(
+                f"{len(seconds)} gates {how}: median {statistics.median(seconds):.1f} s, longest {max(seconds):.1f} s"
+            )
 
 
 if __name__ == "__main__":

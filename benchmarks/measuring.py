@@ -1,17 +1,15 @@
 """How far the fast flush can be trusted, and what it saves. Needs a GPU.
 
-.venv/bin/python -m benchmarks.measuring [flushes] [start] [order] [rounds] [host] [--keep FOLDER]
+.venv/bin/python -m benchmarks.measuring [flushes] [coverage] [rounds] [host] [--keep FOLDER]
 """
 
 import argparse
 import json
+import math
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,14 +18,18 @@ import msgspec
 from benchmarks.gate_data import save_rounds
 from harness import Session, bench
 from harness.analysis.stats.calibration import FlushPair, agreement, cost_ratio
+from harness.analysis.stats.compare import score_interval
+from harness.analysis.stats.noise import noise_for
 from harness.analysis.stats.score import standings
 from harness.config.cases import select_cases
 from harness.config.variants import select_variants
-from harness.model.records import Limits
+from harness.model.records import Limits, shape_label
+from harness.model.statistics import summarise
 from harness.paths import builtin_root
 
 RANKABLE = ["baseline", "asm", "ck", "triton_fused", "a16wfp4"]
 ROUNDS, ROUND_SAMPLES = 6, 20
+COVERAGE_RUNS = 20
 HOST_WORK = """
 
 import time
@@ -77,25 +79,29 @@ def flushes(folder: Path) -> None:
         print(f"a {mode} sample: {fast * 1e3:.2f} ms against {official * 1e3:.1f}, 1/{ratio:.1f} (target 1/{target})")
 
 
-def start(folder: Path) -> None:
-    """`harness bench asm` from the shell, beside what any use of torch on this GPU costs. It needs warm caches."""
-    bare = seconds_of(partial(subprocess.run, [sys.executable, "-c", "import torch; torch.ones(1).cuda()"], check=True))
-    times = [seconds_of(partial(harness, "bench", "asm", "--out", folder / "asm.json")) for _ in range(3)]
-    print(f"harness bench asm: {', '.join(f'{each:.1f}' for each in times)} s (target 10); torch alone {bare:.1f} s")
-
-
-def seconds_of(call: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    call()
-    return time.perf_counter() - began
-
-
-def order(folder: Path) -> None:
-    """One run in each order. Each variant is one process a side, so this holds the noise between processes too."""
-    forward, backward = scores(folder / "forward.json", *RANKABLE), scores(folder / "backward.json", *RANKABLE[::-1])
-    for name in RANKABLE:
-        moved = backward[name] / forward[name] - 1
-        print(f"{name:13} {forward[name]:.2f} µs, reversed {backward[name]:.2f}: {moved:+.2%} (target 1%)")
+def coverage(folder: Path) -> None:
+    """Whether the printed 95% interval of a score holds the mean of many runs, beside that of one round's samples."""
+    with Session(mode="leaderboard", flush="fast") as session:
+        session.workspace.settings.protocol.yardstick_samples = 0
+        shapes = [shape_label(case) for case in session.workspace.settings.cases.benchmark]
+        runs = [session.bench("hopper", shapes=shapes, out=folder / "run.json") for _ in range(COVERAGE_RUNS)]
+    rows = []
+    for run in runs:
+        (standing,), first = standings(run), [summarise(result.rounds[0].samples) for result in run.results]
+        alone = statistics.geometric_mean(stats.mean for stats in first)
+        reach = 1.96 * math.hypot(*((stats.err or 0) / stats.mean for stats in first)) / len(first)
+        interval = score_interval(standing.results, noise_for(run))
+        rows.append(
+            {"score": standing.score, "rounds": interval, "samples": (alone * (1 - reach), alone * (1 + reach))}
+        )
+    (folder / "coverage.json").write_text(json.dumps(rows))
+    mean = statistics.fmean(row["score"] for row in rows)
+    for name in ("rounds", "samples"):
+        covered = sum(row[name][0] <= mean <= row[name][1] for row in rows)
+        width = statistics.median((row[name][1] - row[name][0]) / 2 / mean for row in rows)
+        print(
+            f"from {name}: {covered} of {len(rows)} intervals hold {mean / 1e3:.3f} µs (target 17); median ±{width:.2%}"
+        )
 
 
 def rounds(folder: Path) -> None:
@@ -135,7 +141,7 @@ def host(folder: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (flushes, start, order, rounds, host)}
+    parts = {part.__name__: part for part in (flushes, coverage, rounds, host)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; all by default")
     parser.add_argument("--keep", type=Path, help="keep the runs in this folder")

@@ -78,7 +78,7 @@ def run_harness(task: Task, source: bytes, mode: str, limit: float) -> Row:
     with tempfile.TemporaryDirectory() as folder:
         out, submission = Path(folder, "run.json"), Path(folder, "submission.py")
         submission.write_bytes(source)
-        command = ["test"] if mode == "test" else ["bench", "--mode", mode]
+        command = ["test"] if mode == "test" else ["bench", "--mode", mode, "--rounds", "1"]
         arguments = ["-m", "harness", *command, str(submission), "--problem", str(task.folder), "--out", str(out)]
         side = timed(arguments, folder, limit)
         if not out.exists():

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from harness.model.records import Case, CaseSet, Environment, Protocol, Result, Value, Yardsticks
-from harness.model.sharing import SharedRound, State
+from harness.model.sharing import SharedFailure, SharedRound, State
 from harness.model.variant import Variant
 
 Task = Literal[
@@ -61,6 +61,7 @@ class Refused(Struct, tag=True):
 
     message: str
     fatal: bool = False  # no other worker would fare better, so the command ends
+    foreseen: bool = False  # nothing broke: the variants were seen to share something
 
 
 class Ready(Struct, tag=True):
@@ -97,7 +98,19 @@ class Compared(Struct, tag=True):
     digest: str
 
 
-Event = DeviceFound | Refused | Ready | Idle | Began | Compiling | Finished | SharedRound | Measured | Compared
+Event = (
+    DeviceFound
+    | Refused
+    | Ready
+    | Idle
+    | Began
+    | Compiling
+    | Finished
+    | SharedRound
+    | SharedFailure
+    | Measured
+    | Compared
+)
 
 _LENGTH = struct.Struct("!I")
 

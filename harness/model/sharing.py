@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from harness.model.records import Result, Round
 
+FAILED = "a side failed in a shared worker: {}"
 State = dict[str, str]  # `$NAME` for the environment, `module.attribute` for libraries
 
 
@@ -14,6 +15,13 @@ class SharedRound(Struct, tag=True):
     alone: list[Round]  # by case, the first variant's samples before the others were loaded
     state: State  # as the first variant left it
     first: int = 0  # which variant that was, once the results are back in the caller's order
+
+
+class SharedFailure(Struct, tag=True):
+    """A wrong output or a broken guard, which may be the variant's own fault or come of the others."""
+
+    place: int  # in the order of loading
+    result: Result
 
 
 def state_change(first: State, second: State, one_process: bool) -> str | None:

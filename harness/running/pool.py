@@ -12,14 +12,14 @@ from msgspec.structs import replace
 from harness.errors import HarnessError
 from harness.model.messages import Compared, DeviceFound, Finished, Job, Measured, Ready, Refused
 from harness.model.records import Result
-from harness.model.sharing import SharedRound
+from harness.model.sharing import SharedFailure, SharedRound
 from harness.running.assignment import Assignment
 from harness.running.fork_server import START_SECONDS, ForkServer
 from harness.running.progress import Progress
 from harness.running.provenance import device_id
 from harness.running.worker_handle import WorkerHandle
 
-Outcome = Finished | SharedRound | Measured | Compared | Refused
+Outcome = Finished | SharedRound | SharedFailure | Measured | Compared | Refused
 Narrow = Callable[[Job], Job | None]  # what is still wanted of a job when its turn comes
 TICK_SECONDS = 0.1
 # A scheduler ends a job by signalling all its processes. If ours comes within this time, no variant is blamed.
@@ -137,7 +137,7 @@ class Pool:
             assignment.note(event := worker.events.popleft())
             if isinstance(event, Refused) and event.fatal:
                 raise HarnessError(event.message)
-            if isinstance(event, Finished | SharedRound | Measured | Compared) or (
+            if isinstance(event, Finished | SharedRound | SharedFailure | Measured | Compared) or (
                 isinstance(event, Refused) and job.task == "alternate"
             ):
                 yield event

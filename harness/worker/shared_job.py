@@ -1,6 +1,6 @@
 """Time several variants in one worker, a sample of each in turn, so that the noise of the process cancels.
 
-Nothing here is a verdict on a variant: whatever goes wrong ends the job with a reason, and they are timed apart.
+Whatever goes wrong ends the job. Whose fault that is, the supervisor finds out.
 """
 
 import os
@@ -12,14 +12,15 @@ from types import ModuleType
 
 from harness.model.messages import Began, Refused
 from harness.model.records import Case, Limits, Result, Round, shape_label
-from harness.model.sharing import SharedRound, state_change
+from harness.model.sharing import FAILED, SharedFailure, SharedRound, state_change
 from harness.model.variant import Variant
 from harness.portable import observe
 from harness.worker.board_runner import runner_for
 from harness.worker.case_runner import CaseOutcome, CaseRunner
 from harness.worker.device.health import HealthCheck
 from harness.worker.footprint import BUILDS, Footprint, setter_in, shared_state, spelled
-from harness.worker.invocation import Subject
+from harness.worker.guards import Violation
+from harness.worker.invocation import Subject, Wrong
 from harness.worker.loading import load_kernel
 from harness.worker.process import build_folder
 from harness.worker.results import ResultMaker, Seen
@@ -49,8 +50,16 @@ class _Entrant:
     def turn(self) -> Iterator[None]:
         os.environ[BUILDS], sys.modules["submission"] = self._builds, self._module
         with observe.aside(self._observed):
-            yield
+            try:
+                yield
+            except (Wrong, Violation) as failure:
+                raise _Failed(self, failure) from None
             self._module, self._observed = sys.modules["submission"], observe.current()
+
+
+class _Failed(Exception):
+    def __init__(self, entrant: _Entrant, failure: Wrong | Violation) -> None:
+        self.entrant, self.failure = entrant, failure
 
 
 class SharedJob(VariantJob):
@@ -58,12 +67,20 @@ class SharedJob(VariantJob):
         try:
             self._send(self._round())
         except _Unsound as reason:
-            self._send(Refused(str(reason)))
+            self._send(Refused(str(reason), foreseen=True))
+        except _Failed as failed:
+            variant, failure = failed.entrant.variant, failed.failure
+            place = [id(each) for each in (self._variant, *self._job.rivals)].index(id(variant))
+            self._send(
+                SharedFailure(
+                    place, _maker(variant).result(self._case, "fail", str(failure), CaseOutcome(), failure.code)
+                )
+            )
         except HostNotHidden:
-            self._send(Refused("a side synchronises with the host"))
+            self._send(Refused("a side synchronises with the host", foreseen=True))
         except BaseException as error:
             cause = str(error).strip().partition("\n")[0][:200] or type(error).__name__
-            self._send(Refused(f"a side failed in a shared worker: {cause}"))
+            self._send(Refused(FAILED.format(cause)))
 
     def _round(self) -> SharedRound:
         job, context = self._job, self._context
@@ -94,7 +111,7 @@ class SharedJob(VariantJob):
         return SharedRound([list(results) for results in zip(*by_case, strict=True)], alone, state)
 
     def _runner(self, entrant: _Entrant, case: Case, outcome: CaseOutcome, warm_up: bool = False) -> CaseRunner:
-        protocol = self._job.protocol
+        protocol, self._case = self._job.protocol, case
         return runner_for(protocol)(entrant.subject, protocol, self._watch, case, outcome, warm_up)
 
     def _alone(self, entrant: _Entrant, case: Case, samples: int) -> Round:
@@ -129,9 +146,13 @@ class SharedJob(VariantJob):
         for entrant, runner, taken, outcome in zip(entrants, runners, series, outcomes, strict=True):
             with entrant.turn():
                 runner.leave(taken)
-                runner.probe(case == self._smallest)
-                if self._ranked:
-                    runner.check_ranked_calls()
-                maker = ResultMaker(entrant.variant.name, "benchmark", Seen(observe.Observed(), []), strict=False)
-                results.append(maker.result(case, "pass", "", outcome))
+                if entrant is not entrants[0]:  # which is another in the next round
+                    runner.probe(case == self._smallest)
+                    if self._ranked:
+                        runner.check_ranked_calls()
+                results.append(_maker(entrant.variant).result(case, "pass", "", outcome))
         return results
+
+
+def _maker(variant: Variant) -> ResultMaker:
+    return ResultMaker(variant.name, "benchmark", Seen(observe.Observed(), []), strict=False)

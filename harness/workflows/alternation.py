@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from harness.model.messages import Job, Refused
 from harness.model.records import Case, Result
-from harness.model.sharing import SharedRound, State, state_change
+from harness.model.sharing import FAILED, SharedFailure, SharedRound, State, state_change
 from harness.store.privacy import scrub
 from harness.workflows.session import Session
 
@@ -22,6 +22,10 @@ class Alternation:
     rounds: list[SharedRound] = field(default_factory=list)  # their results are in the order of `jobs`
     obstacle: str | None = None  # why they must be timed apart. The rounds then count for nothing.
     state: State | None = None  # of a process that holds one of them
+    failures: list[tuple[int, Result]] = field(
+        default_factory=list
+    )  # each with its index. They stand without an obstacle.
+    broke: bool = False  # the obstacle is a failure or a crash, which one of them may also have on its own
 
     def results(self, index: int, since: int = 0) -> list[Result]:
         """Of one variant: a result for each case of each round."""
@@ -54,7 +58,20 @@ def alternate(session: Session, wanted: Sequence[tuple[Alternation, int, list[Ca
         if isinstance(outcome, SharedRound):
             alternation.add(job.round, outcome)
             answered.add(job.ticket)
-        elif isinstance(outcome, Refused):
-            alternation.obstacle = alternation.obstacle or scrub(outcome.message.partition("\n")[0])
-    for ticket in set(range(len(jobs))) - answered:
-        wanted[ticket][0].obstacle = wanted[ticket][0].obstacle or LOST
+        elif isinstance(outcome, SharedFailure):
+            outcome.result.message = scrub(outcome.result.message)
+            alternation.failures.append(((outcome.place + job.round) % len(alternation.jobs), outcome.result))
+            answered.add(job.ticket)
+        elif isinstance(outcome, Refused) and not alternation.obstacle:
+            alternation.obstacle = scrub(outcome.message.partition("\n")[0])
+            alternation.broke = not outcome.foreseen
+    for ticket, (alternation, _, _) in enumerate(wanted):
+        if ticket not in answered and not alternation.obstacle:
+            alternation.obstacle, alternation.broke = LOST, True
+        # What one variant does to another comes back with that order of loading. A rarer failure is its own.
+        if (
+            len(alternation.failures) * (len(alternation.jobs) - 1) >= max(1, len(alternation.rounds))
+            and not alternation.obstacle
+        ):
+            alternation.obstacle = FAILED.format(alternation.failures[0][1].message.partition("\n")[0])
+            alternation.broke = True

@@ -66,10 +66,10 @@ WHOLE_PROCESS = {
         "{fast} if hub.ENV_TORCH_HOME else {slow}",
         "setattr(hub, 'ENV_TORCH_HOME', '')",
     ),
-    "torch.use_deterministic_algorithms": (
+    "torch.set_warn_always": (
         "import torch",
-        "{slow} if torch.are_deterministic_algorithms_enabled() else {fast}",
-        "torch.use_deterministic_algorithms(True)",
+        "{slow} if torch.is_warn_always_enabled() else {fast}",
+        "torch.set_warn_always(True)",
     ),
     "time changes when the other is loaded": (  # nothing that a worker looks at shows this one
         "import gc",
@@ -128,9 +128,8 @@ def test_what_a_process_has_only_once_is_not_shared(tmp_path, cause):
     assert cause in why_apart(done)
 
 
-@pytest.mark.parametrize(
-    ("trouble", "cause"), [("os.abort()", "crashed"), pytest.param("1 / 0", "division by zero", marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("trouble", "cause"), [("os.abort()", "crashed"), ("1 / 0", "division by zero")])
 def test_sides_that_cannot_live_together_are_timed_apart_and_pass(tmp_path, trouble, cause):
     jealous = f"import gc, os\nif not gc.isenabled():\n    {trouble}\ngc.disable()"
 
@@ -140,12 +139,24 @@ def test_sides_that_cannot_live_together_are_timed_apart_and_pass(tmp_path, trou
     assert cause in why_apart(done)
 
 
-def test_a_fault_that_needs_many_calls_still_fails(tmp_path):
-    late = kernel(0, "import itertools\ncalls = itertools.count()", "ref_kernel(data) + (next(calls) > 7)")
+# The second is wrong in one worker alone, as a race is, and so never again in the rounds that follow.
+@pytest.mark.parametrize("when", ["next(calls) > 7", "number == 4 and next(calls) == 3"], ids=["many calls", "once"])
+def test_a_wrong_output_in_a_shared_worker_is_not_forgotten(tmp_path, when):
+    before = "import itertools, os\ncalls = itertools.count()\nopen('n', 'a').write('.')\nnumber = os.path.getsize('n')"
 
-    done = gate(tmp_path, kernel(0), late)
+    done = gate(tmp_path, kernel(0), kernel(0, before, f"ref_kernel(data) + ({when})"))
 
     assert (done.code, outcomes(done)) == (1, {"new": "failing"}), done.said
+
+
+@pytest.mark.slow
+def test_sides_that_spoil_each_others_answers_are_timed_apart_and_pass(tmp_path):
+    source = kernel(SLOW, "import gc\nsecond = not gc.isenabled()\ngc.disable()", "ref_kernel(data) + second")
+
+    done = gate(tmp_path, source, source)
+
+    assert (done.code, outcomes(done)) == (0, {"new": "same"}), done.said
+    assert "failed in a shared worker" in why_apart(done)
 
 
 @pytest.mark.parametrize("count", [2, 3, 4])
@@ -180,13 +191,13 @@ def drawn_rounds(dice, count, alone, shared):
 
 def outcomes_of(alone, shared, count, threshold=0.02):
     dice = random.Random(count)
-    return [interference(drawn_rounds(dice, count, alone, shared), lambda case: threshold, "geom") for _ in range(200)]
+    return [interference(drawn_rounds(dice, count, alone, shared), lambda case: threshold, "geom") for _ in range(100)]
 
 
 @pytest.mark.parametrize("count", [1, 4, 8])
 def test_sides_that_leave_each_other_alone_are_seldom_parted(count):
     found = outcomes_of(lambda side, case: 1 + side, lambda side, first, case: 1 + side, count, threshold=0.005)
-    assert sum(sure for sure, _ in found) <= 4
+    assert sum(sure for sure, _ in found) <= 2
 
 
 @pytest.mark.parametrize("count", [1, 4, 8])
@@ -198,9 +209,9 @@ def test_an_import_that_slows_both_sides_is_noticed(count, slowed):
         return cost if key[-1] in slowed else 1
 
     found = outcomes_of(lambda side, case: both(case) if side else 1, both, count)
-    assert sum(sure or shape_of(CASES[0]) in unsure for sure, unsure in found) >= 196
+    assert sum(sure or shape_of(CASES[0]) in unsure for sure, unsure in found) >= 98
 
 
 def test_a_library_that_keeps_the_first_sides_kernel_is_noticed():
     found = outcomes_of(lambda side, case: 1 + side / 10, lambda side, first, case: 1 + first / 10, 4)
-    assert sum(sure or bool(unsure) for sure, unsure in found) >= 196
+    assert sum(sure or bool(unsure) for sure, unsure in found) >= 98

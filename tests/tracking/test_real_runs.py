@@ -46,10 +46,11 @@ def test_the_default_noise_seldom_calls_one_round_of_the_same_code_slower():
     assert verdicts.count("slower") / len(verdicts) < 0.015
 
 
-def test_the_rounds_of_real_gates_still_give_their_verdicts_at_the_same_look():
-    trials = load(ROOT / "benchmarks/data/gate-h100.json").trials
+def test_real_gates_in_separate_processes_still_give_their_verdicts_by_the_same_look():
+    trials = load(ROOT / "tests/data/gates-apart-h100.json").trials
     assert len(trials) > 60
     for trial in trials:
-        rounds = np.array([trial.base, trial.new], float).transpose(0, 2, 1, 3)
+        rounds = np.array([trial.base, trial.new], float)[..., 0].transpose(0, 2, 1)
         right = {"identical": "same", "slowed": "slower"}[trial.kind]
-        assert gate(rounds, sequence.looks(32)) == (right, len(trial.base[0]))
+        verdict, pairs = gate(rounds, sequence.looks(32), 0.02)
+        assert (verdict, pairs <= len(trial.base[0])) == (right, True)

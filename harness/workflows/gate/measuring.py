@@ -26,6 +26,8 @@ Wanted = Mapping[str, Collection[Shape]]  # by variant
 APART = "{} was timed in separate processes, which is noisier: {}"
 UNCHECKED = "a side does not pass every shape"
 FELT = "a side's time changes when the other is loaded"
+EXTRA_CALLS = 16
+_FAILED = ("status", "official_status", "code", "message", "rounds", "stats", "host_time")
 _MEASURED = ("rounds", "host_time", "max_error", "tolerance_used", "warnings", "warning_codes")
 
 
@@ -191,6 +193,9 @@ class SideRunner:
                     add_result(run, replace(row, **{field: getattr(result, field) for field in _MEASURED}))
             if alternation.obstacle:
                 self._part(name)
+            for side, failure in [] if alternation.obstacle else alternation.failures:
+                row = self._rows(side, name)[shape_of(failure.case)]
+                add_result(self.runs[side], replace(row, **{field: getattr(failure, field) for field in _FAILED}))
 
     def _part(self, name: str) -> None:
         """Forget the variant's shared rounds, and say why."""
@@ -198,7 +203,17 @@ class SideRunner:
             for row in self._rows(side, name).values():
                 if row.fidelity != "emulated":
                     row.rounds, row.stats, row.host_time = [], None, None
-        self.runs[1].warn(APART.format(name, self._alternations[name].obstacle), "timed-apart")
+        alternation = self._alternations[name]
+        self.runs[1].warn(APART.format(name, alternation.obstacle), "timed-apart")
+        if alternation.broke:  # a fault that needs many calls must get at least as many again
+            longer = self._session.with_samples(
+                2 * self._session.workspace.settings.gate.samples + EXTRA_CALLS
+            ).protocol
+            for side, result in self._session.results(
+                [replace(job, protocol=longer) for job in alternation.jobs], True, "home"
+            ):
+                if result.status != "pass":
+                    add_result(self.runs[side], result)
 
     def _inspect(self) -> None:
         """A check sees the launches of a first call, which may do one-off work. Those of a later call replace them."""
