@@ -11,6 +11,7 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -46,7 +47,7 @@ def draw(pool: Floats, pairs: int, shared: bool, random: np.random.Generator) ->
 
 
 def _run(name: str, shapes: int) -> Run:
-    row = {"variant": NAME, "set": "benchmark", "fidelity": "native", "status": "pass"}
+    result = partial(Result, variant=NAME, set="benchmark", fidelity="native", status="pass")
     return Run(
         id=name,
         created="2026-01-01T00:00:00Z",
@@ -54,7 +55,7 @@ def _run(name: str, shapes: int) -> Run:
         problem="",
         protocol=Protocol(mode="leaderboard", flush="fast"),
         environment=Environment(device="simulated"),
-        results=[Result(**row, case={"shape": index}) for index in range(shapes)],
+        results=[result(case={"shape": index}) for index in range(shapes)],
     )
 
 

@@ -100,7 +100,7 @@ def run_gate(folder: Path, kind: Kind, options: argparse.Namespace, runner: JobR
 
 
 def _by_command(files: list[Path], out: Path, options: argparse.Namespace, runner: JobRunner) -> Judgement:
-    command = [sys.executable, "-m", "harness", "gate", *files, "--json", "--out", out]
+    command = [sys.executable, "-m", "harness", "gate", *map(str, files), "--json", "--out", str(out)]
     command += ["--threshold", options.threshold, "--flush", options.flush, "--device", options.device]
     command += [word for shape in options.shape or [] for word in ("--shape", shape)]
     command += ["--cpu-times"] * (not runner.on_gpu)

@@ -85,7 +85,7 @@ def coverage(folder: Path) -> None:
         session.workspace.settings.protocol.yardstick_samples = 0
         shapes = [shape_label(case) for case in session.workspace.settings.cases.benchmark]
         runs = [session.bench("hopper", shapes=shapes, out=folder / "run.json") for _ in range(COVERAGE_RUNS)]
-    rows = []
+    rows: list[dict[str, Any]] = []
     for run in runs:
         (standing,), first = standings(run), [summarise(result.rounds[0].samples) for result in run.results]
         alone = statistics.geometric_mean(stats.mean for stats in first)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 import torch
 
@@ -46,6 +47,6 @@ class Replayed:
 
 
 @cache
-def _workplace() -> tuple[torch.cuda.Stream, object]:
+def _workplace() -> tuple[torch.cuda.Stream, Any]:
     """All graphs share their memory, which is sound since an output is copied before the next replay."""
     return torch.cuda.Stream(), torch.cuda.graph_pool_handle()

@@ -56,8 +56,8 @@ class Footprint:
             return f"a side imports {Path(files[0]).name}, which both would share"
         if still_running():
             return "a side leaves a thread or a process running"
-        for name, value in _environment().items():
-            files = value.split(os.pathsep) if name in names else []
+        for name, text in _environment().items():
+            files = text.split(os.pathsep) if name in names else []
             if any(os.access(file, os.R_OK) and not os.access(file, os.X_OK) for file in files):
                 return f"a side configures a library by the file in ${name}"
         for place, value in _reachable(names):
@@ -116,7 +116,7 @@ def shared_state(names: set[str]) -> dict[str, str]:
 def _environment() -> dict[str, str]:
     """The C library's, which `os.putenv` and native code change behind `os.environ`."""
     entries = ctypes.POINTER(ctypes.c_char_p).in_dll(ctypes.CDLL(None), "environ")
-    pairs = (os.fsdecode(entry).partition("=") for entry in itertools.takewhile(bool, iter(entries)))  # type: ignore[call-overload]
+    pairs = (os.fsdecode(entry).partition("=") for entry in itertools.takewhile(bool, iter(entries)))
     return {name: value for name, _, value in pairs}
 
 
