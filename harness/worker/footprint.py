@@ -31,6 +31,7 @@ _SETTERS = re.compile(
     rb"\b(?:(?:torch|triton|aiter)(?:\.\w+)*\._?(?:set|use|enable|disable|preferred)_\w+"
     rb"|(?:cuda|hip|cu)(?:Device|Ctx)Set\w+|custom_op|triton_op|Library|TORCH_LIBRARY\w*)(?=\s*\()"
 )
+_LINKERS = {"_init", "_fini", "_end", "_edata", "__bss_start"}  # which some linkers export from everything
 _UNIQUE = "STB_LOOS"  # STB_GNU_UNIQUE: the loader keeps one such symbol for the whole process
 
 
@@ -91,8 +92,8 @@ class Footprint:
         own = {symbol.name: symbol["st_info"]["bind"] for symbol in symbols if symbol["st_shndx"] != "SHN_UNDEF"}
         if any(name.startswith("PyInit_") for name in own):
             return f"a side loads the extension {path.name}, of which a process has one copy"
-        everyones = ctypes.CDLL(None)
-        if any(bind == _UNIQUE or (bind == "STB_GLOBAL" and hasattr(everyones, name)) for name, bind in own.items()):
+        everyones, exported = ctypes.CDLL(None), {name for name, bind in own.items() if bind == "STB_GLOBAL"}
+        if _UNIQUE in own.values() or any(hasattr(everyones, name) for name in exported - _LINKERS):
             return f"{path.name} has symbols that hold for the whole process"
         return None
 
