@@ -16,7 +16,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from statistics import median
+from statistics import fmean, geometric_mean, median
 from typing import Any
 
 from harness import Session
@@ -82,16 +82,23 @@ class Waiting:
         """The two checkouts take turns, in both orders."""
         checkouts = {"old": self.options.old, "new": PACKAGE.parent}
         seconds: dict[str, list[float]] = {name: [] for name in checkouts}
+        rounds: dict[str, list[tuple[Any, ...]]] = {name: [] for name in checkouts}
         for turn in range(1 + self.options.turns):
             for name in sorted(checkouts, reverse=turn % 2 == 1):
                 (folder := self.folder.with_name(name)).mkdir(exist_ok=True)
                 began = time.monotonic()
-                passed(self.start(checkouts[name], folder, "bench", self.options.bench).communicate()[0])
+                run = passed(self.start(checkouts[name], folder, "bench", self.options.bench).communicate()[0])
                 seconds[name] += [round(time.monotonic() - began, 3)] * (turn > 0)
+                rounds[name] += zip(*(row["rounds"] for row in run["results"] if row["rounds"]), strict=True)
             if turn:
                 old, new = map(median, seconds.values())
                 line = f"`harness bench {self.options.bench}`, median of {turn}: {new:.2f} s, and {old:.2f} s before"
                 self.tell(line, bench=seconds)
+        for name, taken in rounds.items():
+            cost = median(fmean(each["seconds"] / len(each["samples"]) for each in shapes) for shapes in taken) * 1e3
+            scores = [round(geometric_mean(fmean(each["samples"]) for each in shapes)) for shapes in taken]
+            line = f"{name}: a ranked sample costs {cost:.2f} ms; the rounds score {scores} ns"
+            self.tell(line, **{f"{name}_sample_ms": round(cost, 3), f"{name}_scores": scores})
 
     def evaluator(self) -> None:
         """Its test mode and then its ranked mode, as `--official` runs them, without the harness's own start."""

@@ -16,7 +16,7 @@ from harness.report.terminal.grid import print_paragraph
 from harness.report.terminal.run import print_run
 from harness.report.terminal.watch import print_change
 from harness.terminal import console
-from harness.workflows.watch.run import ROUNDS, WatchUpdate
+from harness.workflows.watch.run import WatchUpdate
 
 # The options of `bench` that a watch cannot take.
 REFUSED = {
@@ -36,7 +36,10 @@ NO_SLURM = "--executor slurm would queue a job for each save. Start the watch on
 @options.flush
 @options.timeout
 @click.option(
-    "--rounds", type=click.IntRange(1, MAX_ROUNDS), metavar="N", help=f"Rounds of each version. Default: {ROUNDS}."
+    "--rounds",
+    type=click.IntRange(1, MAX_ROUNDS),
+    metavar="N",
+    help="Rounds of each version. Default: 1, and up to 8 where that cannot tell.",
 )
 @options.secret_seed
 @judging.threshold

@@ -26,6 +26,7 @@ Wanted = Mapping[str, Collection[Shape]]  # by variant
 APART = "{} was timed in separate processes, which is noisier: {}"
 UNCHECKED = "a side does not pass every shape"
 FELT = "a side's time changes when the other is loaded"
+QUICK_SAMPLES = 32
 EXTRA_CALLS = 16
 _FAILED = ("status", "official_status", "code", "message", "rounds", "stats", "host_time")
 _MEASURED = ("rounds", "host_time", "max_error", "tolerance_used", "warnings", "warning_codes")
@@ -33,11 +34,20 @@ _MEASURED = ("rounds", "host_time", "max_error", "tolerance_used", "warnings", "
 
 class SideRunner:
     def __init__(
-        self, session: Session, sides: Sequence[Side], shapes: Sequence[str] = (), secret_seed: int | None = None
+        self,
+        session: Session,
+        sides: Sequence[Side],
+        shapes: Sequence[str] = (),
+        secret_seed: int | None = None,
+        quick: bool = False,
     ) -> None:
-        """Every side is held to the session's settings, and has its own variants, cases and tuned parameters."""
+        """Every side is held to the session's settings, and has its own variants, cases and tuned parameters.
+
+        With `quick`, rounds are shorter, and BASE is known to pass its tests.
+        """
         if limits := session.protocol.limits:
             samples = session.workspace.settings.gate.samples
+            samples = min(samples, QUICK_SAMPLES) if quick else samples
             session = session.with_samples(samples if session.runner.on_gpu else min(samples, limits.max_samples))
         self._session, self._sides, mode = session, sides, session.protocol.mode
         self._sessions = [session.tuned_by(side.workspace if side.tuned else None) for side in sides]
@@ -45,6 +55,8 @@ class SideRunner:
         for case_set, cases in self._cases[-1].items():
             seeded = {shape_of(case): case for case in self._cases[0].get(case_set, [])}
             self._cases[-1][case_set] = [seeded.get(shape_of(case), case) for case in cases]
+        if quick and len(sides) > 1:
+            self._cases[0].pop("test", None)
         self.runs = [
             Recording.plan(side.workspace, mode, side.variants, cases).run
             for side, cases in zip(sides, self._cases, strict=True)

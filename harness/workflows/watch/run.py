@@ -25,7 +25,7 @@ from harness.model.variant import Variant
 from harness.running.recorder import Recorder, destination
 from harness.running.runner import open_runner
 from harness.store.files import check_destination
-from harness.workflows.gate.decision_loop import GateOptions, keep
+from harness.workflows.gate.decision_loop import GateOptions, decide, keep
 from harness.workflows.gate.measuring import SideRunner
 from harness.workflows.gate.sides import Side
 from harness.workflows.keywords import Common, StrPath, Words, as_path, as_share, as_words, opened
@@ -38,7 +38,7 @@ from harness.workflows.watch.snapshot import Snapshot, folder_for_copies, forget
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-ROUNDS = 4
+LOOKS = [1, 4, 8]  # the pairs of rounds after which a save may have its verdict
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class WatchRequest:
 
     variant: Variant
     options: GateOptions
-    rounds: int
+    rounds: int | None
     secret_seed: int | None
     out: Path | None
     label: str | None
@@ -100,7 +100,7 @@ def watch(
                 (), as_words(shapes), as_share(threshold), mode, flush, device, cpu_times=cpu_times, estimate=estimate
             )
             names = checked_label(label), checked_notes(as_words(notes))
-            asked = WatchRequest(chosen, options, rounds or ROUNDS, secret_seed, as_path(out), *names)
+            asked = WatchRequest(chosen, options, rounds, secret_seed, as_path(out), *names)
             select_cases(workspace, "benchmark", options.shapes)  # a mistyped shape is told before torch is loaded
             if asked.out:
                 stack.enter_context(destination(asked.out))
@@ -201,11 +201,20 @@ class Watch:
     def _measure(self, sides: list[Side]) -> SideRunner:
         """Check the sides, of which the last is the new one, and take their rounds."""
         asked = self._asked
-        measured = SideRunner(self._session, sides, asked.options.shapes, asked.secret_seed)
-        measured.check(pairs=asked.rounds * self._timing)
-        if self._timing and measured.timeable(asked.variant.name):
-            measured.take_rounds([asked.variant.name], asked.rounds)
-            measured.doubts(asked.options.thresholds(self._workspace), final=True)
+        measured = SideRunner(self._session, sides, asked.options.shapes, asked.secret_seed, quick=True)
+        name, alone = asked.variant.name, len(sides) == 1
+        looks = [asked.rounds or self._session.protocol.rounds] if asked.rounds or alone else LOOKS
+        if not alone:
+            before, after = measured.runs
+            before.pairing = Pairing(side="base", partner=after.id, looks=len(looks))
+            after.pairing = Pairing(side="new", partner=before.id, looks=len(looks))
+        measured.check(pairs=looks[0])
+        if self._timing and measured.timeable(name) and alone:
+            measured.take_rounds([name], looks[0])
+        elif self._timing and measured.timeable(name):
+            decide(
+                measured, {name}, asked.options.thresholds(self._workspace), looks, self._workspace.settings.gate.budget
+            )
         measured.sample_the_rest()
         for run in measured.runs:
             run.complete = True
@@ -213,9 +222,7 @@ class Watch:
 
     def _rerun(self, measured: SideRunner, side: Side, old: Snapshot, new: Snapshot) -> Run:
         """The last good version's side, which is stored apart: it is no new point of the variant's history."""
-        before, after = measured.runs
-        before.pairing = Pairing(side="base", partner=after.id, looks=1)
-        after.pairing = Pairing(side="new", partner=before.id, looks=1)
+        before = measured.runs[0]
         edited = [path for path in measured.imported(0) if old.files.get(path) != new.files.get(path)]
         for result in before.results:  # it got past its copies to a file that has changed, so there is no verdict
             result.strays = sorted({*result.strays, *(path.name for path in edited)})
