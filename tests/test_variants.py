@@ -11,8 +11,11 @@ import torch
 import triton
 
 from harness.paths import builtin_root
-from harness.portable import gfx950, observe
+from harness.portable import gfx950, hip, observe
 from harness.portable.aiter.asm_gemm import choose
+from harness.problem.mxfp4.inputs import pack
+from harness.problem.mxfp4.reference import reference
+from tests import golden
 from tests.portable.aiter_worker import Problem, install
 from tests.portable.triton_worker import in_worker
 
@@ -52,6 +55,54 @@ def test_awkward_shapes_are_exact_and_rely_on_nothing_doubtful(name):
     assert observe.current().warnings == []
 
 
+def launches_without_spills(kernel):
+    """Of each of the task's shapes, once it is known that the first uses scaled MFMA and that none spills."""
+    gfx950.watch(execute=False)
+    for m, n, k in TASK:
+        weights, scales = (torch.empty((n, k // each), dtype=torch.uint8, device="cuda") for each in (2, 32))
+        kernel((torch.empty((m, k), dtype=torch.bfloat16, device="cuda"), None, None, weights, scales))
+        launches = gfx950.take().launches
+        mfma = launches[0].resources.mfma
+        assert mfma and all("mfma_scale" in instruction for instruction in mfma)
+        assert not any(launch.resources.spills or launch.resources.scratch for launch in launches)
+        yield launches
+
+
+def assert_golden_blocks_are_exact(kernel):
+    """Against an identity, C is the rounded A. Each block is there at every place in a step, and tiny and huge too."""
+    blocks = torch.tensor([block["values"] for block in golden.BLOCKS], dtype=torch.float64)
+    rows = torch.stack([blocks.roll(place, 0) for place in range(4)], dim=1).flatten(1).repeat(2, 1)
+    largest = rows.abs().amax(1, keepdim=True).clamp(min=2.0**-126).log2().floor()
+    for exponent, undo in ((largest, 0), (-125, 100), (125, -100)):
+        a = (rows * 2.0 ** (exponent - largest)).bfloat16().to("cuda")
+        data = pack(a, (torch.eye(128) * 2.0**undo).bfloat16().to("cuda"))
+        assert torch.equal(kernel(data), reference(data)), undo
+
+
+@pytest.mark.triton
+@in_worker("cpu", "gpu")
+def test_the_fused_kernel_rounds_the_golden_blocks_as_the_reference_does():
+    assert_golden_blocks_are_exact(load("triton_fused"))
+
+
+@pytest.mark.slow
+@in_worker("cpu")
+def test_hip_mfma_is_exact_in_every_tile_and_one_launch_on_the_tasks_shapes():
+    hip.install("cpu")
+    kernel = load("hip_mfma")
+    assert_golden_blocks_are_exact(kernel)
+    space, tuned = kernel.__globals__["TUNE"], kernel.__globals__["TUNED"]
+    problem = Problem(69, 192, 704)
+    tiles = itertools.product(space["block_m"], space["block_n"])
+    for (block_m, block_n), waves, splits in zip(
+        tiles, itertools.cycle([8, 1, 4, 2]), itertools.cycle(space["splits"])
+    ):
+        tuned[69, 192, 704] = {"block_m": block_m, "block_n": block_n, "waves": waves, "splits": splits}
+        assert torch.equal(kernel(problem.data), problem.expected), tuned
+    assert observe.current().warnings == []
+    assert all(len(launches) == 1 for launches in launches_without_spills(kernel))
+
+
 @in_worker("cpu")
 def test_the_baseline_pads_wherever_aiter_would_choose_a_tile_that_overruns_and_nowhere_in_the_task():
     may_get_wide_tile = load("baseline").__globals__["may_get_wide_tile"]
@@ -69,20 +120,16 @@ def test_the_fused_kernels_hopper_tiles_are_exact():
     for shape in AWKWARD:
         problem = Problem(*shape)
         assert torch.equal(kernel(problem.data), problem.expected), shape
+    assert_golden_blocks_are_exact(kernel)
 
 
 @pytest.mark.slow
 @pytest.mark.triton
 @in_worker("cpu")
 def test_the_fused_kernel_uses_scaled_mfma_without_spilling():
-    kernel = load("triton_fused")
-    gfx950.watch(execute=False)
-    for m, n, k in TASK:
-        weights, scales = (torch.empty((n, k // each), dtype=torch.uint8, device="cuda") for each in (2, 32))
-        kernel((torch.empty((m, k), dtype=torch.bfloat16, device="cuda"), None, None, weights, scales))
-        used = gfx950.take().launches[0].resources
-        assert used.mfma and all("mfma_scale" in instruction for instruction in used.mfma)
-        assert (used.vgpr_spills, used.sgpr_spills, used.scratch) == (0, 0, 0)
+    assert [len(launches) for launches in launches_without_spills(load("triton_fused"))] == [
+        2 if m <= 16 and k > 1024 else 1 for m, _, k in TASK
+    ]
 
 
 def test_hip_mfma_names_its_architecture_before_torch_chooses(monkeypatch):

@@ -194,7 +194,8 @@ def custom_kernel(data: input_t) -> output_t:
     fused_gemm[triton.cdiv(n, tiling.block_n), triton.cdiv(m, tiling.block_m), splits](
         a.contiguous(), b_shuffled.view(torch.uint8), b_scales.view(torch.uint8), partials, m,
         n, k, steps, tiling.block_m, tiling.block_n, tiling.block_k, target().arch == "gfx950",
-        num_warps=tiling.num_warps, num_stages=tiling.num_stages, matrix_instr_nonkdim=16,
+        num_warps=tiling.num_warps, num_stages=tiling.num_stages,
+        matrix_instr_nonkdim=16,  # without it, Triton 3.6 gives a tile of 64x8 another MFMA, and the wrong scales
     )  # fmt: skip
     if splits > 1:
         add_splits[(triton.cdiv(m * n, 512),)](partials, out, m * n, splits, 512)

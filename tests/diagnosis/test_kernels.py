@@ -21,16 +21,16 @@ TRITON = {
 WHOLE_STEPS = {"not_unshuffled": (".permute(0, 2, 1, 3)", "", "b-layout")}
 HIP = {
     "plain_scales": (
-        "b_scales[shuffled_scale(column, block, blocks)]",
-        "b_scales[column * 16 + block]",
+        "group / 2 * 32 * padded_blocks + group % 2, scale_offset",
+        "group * 16 * padded_blocks, row * padded_blocks + block",
         "b-scale-layout",
     ),
     "lane_map": ("/ 4 + lane / SIDE;", "/ 4 + (lane / SIDE ^ 1);", "columns-misplaced"),
-    "row_map": ("row = first_row + tile", "row = (first_row ^ 1) + tile", "rows-misplaced"),
-    "first_scale": ("a_scale[i] = a_scales[at]", "a_scale[i] = a_scales[at - block % 4]", "a-scales"),
-    "tail_twice": ("(wanted < blocks ? ~0u : 0u)", "~0u", "k-repeated"),
-    "wave_lost": ("int other = 0", "int other = 1", "k-dropped"),
-    "words_swapped": ("codes[block] = packed;", "codes[block] = packed.yxwz;", "k-order"),
+    "row_map": ("lane % QUAD * 4 + quad;", "(lane % QUAD * 4 + quad) ^ 1;", "rows-misplaced"),
+    "first_scale": ("0, own.scale);", "0, __shfl(own.scale, lane % SIDE));", "a-scales"),
+    "tail_twice": ("wanted < blocks ? ~0u : 0u", "~0u", "k-repeated"),
+    "wave_lost": ("uint32_t other = 0", "uint32_t other = 1", "k-dropped"),
+    "words_swapped": ("words[0], words[1], words[2], words[3]", "words[1], words[0], words[3], words[2]", "k-order"),
 }
 
 
