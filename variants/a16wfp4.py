@@ -10,20 +10,34 @@ import torch
 from aiter.ops.triton.gemm.basic.gemm_a16wfp4 import gemm_a16wfp4_preshuffle
 from task import input_t, output_t
 
+# `harness tune` searches TUNE, and writes each (m, n, k)'s choice into TUNED.
+TUNE = {
+    "BLOCK_SIZE_M": [4, 8, 16, 32],
+    "BLOCK_SIZE_N": [32, 64, 128, 256],
+    "BLOCK_SIZE_K": [256, 512],
+    "NUM_KSPLIT": [1, 2, 4, 7, 14],
+    "num_warps": [4, 8],
+    "num_stages": [1, 2],
+}
+TUNED: dict = {}
+
+COMPUTE_UNITS = 256
 K_STEP = 256
 
 
 def choose_config(m, n, k):
-    """Tiles divide n and k: the kernel masks neither. With few rows, only splitting a long K fills the chip."""
-    block_k = 512 if m <= 32 and k % 512 == 0 else K_STEP
+    """Quantising A is most of the work, so a tile has as few rows as leave one workgroup for each compute unit."""
+    block_n = 256 if m > 32 and n % 256 == 0 else 128 if m > 32 and n % 128 == 0 else 64
+    splits = k // 1024 if m <= 32 and k >= 2048 else 1
+    block_m = next((rows for rows in (4, 8, 16) if -(-m // rows) * (n // block_n) * splits <= COMPUTE_UNITS), 32)
     return {
-        "BLOCK_SIZE_M": 16 if m <= 32 else 32,
-        "BLOCK_SIZE_N": 128 if m > 32 and n % 128 == 0 else 64,
-        "BLOCK_SIZE_K": block_k,
+        "BLOCK_SIZE_M": block_m,
+        "BLOCK_SIZE_N": block_n,
+        "BLOCK_SIZE_K": 512 if k % 512 == 0 else K_STEP,
         "GROUP_SIZE_M": 1,
-        "NUM_KSPLIT": k // 1024 if m <= 32 and k >= 2048 else 1,
-        "num_warps": 4,
-        "num_stages": 2,
+        "NUM_KSPLIT": splits,
+        "num_warps": 8 if m > 32 else 4,
+        "num_stages": 2 if splits > 1 else 1,
         "waves_per_eu": 2,
         "matrix_instr_nonkdim": 16,
         "cache_modifier": ".cg",
@@ -39,4 +53,7 @@ def custom_kernel(data: input_t) -> output_t:
         a = torch.nn.functional.pad(a, (0, extra))
         weights = torch.nn.functional.pad(weights, (0, 8 * extra))
         scales = scales.clamp(max=254)  # their padding may be NaN (255), which zeros would not cancel
-    return gemm_a16wfp4_preshuffle(a, weights, scales, config=choose_config(m, n, k + extra))
+    config = choose_config(m, n, k + extra) | TUNED.get((m, n, k), {})
+    if n % config["BLOCK_SIZE_N"] or (k + extra) % config["BLOCK_SIZE_K"]:
+        raise ValueError(f"the tile must divide n = {n} and k = {k + extra}, as the kernel masks neither")
+    return gemm_a16wfp4_preshuffle(a, weights, scales, config=config)

@@ -1,9 +1,9 @@
 #!POPCORN leaderboard amd-mxfp4-mm
 #!POPCORN gpu MI355X
-"""Two launches: quantise A straight into the layout that aiter's assembly GEMM reads, then run its 32x128 tile.
+"""Two launches: quantise A straight into the layout that aiter's assembly GEMM reads, then run that GEMM.
 
-A is packed row-major. Its scales are shuffled in tiles of 32 rows by 8 blocks, like B's. K is not split: this tile
-cannot, and those that can add bfloat16 partial sums, which miss the tolerance.
+A is packed row-major. Its scales are shuffled in tiles of 32 rows by 8 blocks, like B's. K is not split: these
+tiles cannot, and those that can add bfloat16 partial sums, which miss the tolerance.
 """
 
 from functools import cache
@@ -16,9 +16,22 @@ from aiter import dtypes
 from aiter.ops.triton.quant import _mxfp4_quant_op
 from task import input_t, output_t
 
-KERNEL = "_ZN5aiter41f4gemm_bf16_per1x32Fp4_BpreShuffle_32x128E"
+# `harness tune` searches TUNE, and writes each (m, n, k)'s choice into TUNED.
+TUNE = {"tile_m": [32, 64, 96, 128], "quantise_rows": [2, 4, 8, 16]}
+TUNED: dict = {}
+
 K_STEP = 256
-QUANTISE_ROWS = 8
+
+
+def choose_tiling(m, n, k):
+    """The smallest tile gives the most workgroups. aiter's tuner chose it on an MI355X for the two largest shapes."""
+    return {"tile_m": 32, "quantise_rows": 8} | TUNED.get((m, n, k), {})
+
+
+def kernel_name(tile_m):
+    """The tiles are 128 columns wide: some wider ones write into the next row unless they divide n."""
+    name = f"f4gemm_bf16_per1x32Fp4_BpreShuffle_{tile_m}x128"
+    return f"_ZN5aiter{len(name)}{name}E"
 
 
 @triton.jit
@@ -39,9 +52,9 @@ def quantise(a_ptr, packed_ptr, scales_ptr, m, k, padded_k, block_m: tl.constexp
 
 
 @cache
-def buffers(m, n, k, device):
-    """Packed A, its scales and the output. The GEMM expects whole tiles of 32 rows in the last two."""
-    rows = triton.cdiv(m, 32) * 32
+def buffers(m, n, k, tile_m, device):
+    """Packed A, its scales and the output. The GEMM expects whole tiles in the last two."""
+    rows = triton.cdiv(m, tile_m) * tile_m
     return (
         torch.empty((m, k // 2), dtype=torch.uint8, device=device),
         torch.empty((rows, k // 32), dtype=torch.uint8, device=device),
@@ -62,11 +75,11 @@ def custom_kernel(data: input_t) -> output_t:
     if k % K_STEP:
         b_shuffled, b_scales = pad_k(b_shuffled, b_scales)
     n, padded_k = len(b_shuffled), 2 * b_shuffled.shape[1]
-    a_packed, a_scales, out = buffers(m, n, padded_k, a.device)
+    tile_m, quantise_rows = choose_tiling(m, n, k).values()
+    a_packed, a_scales, out = buffers(m, n, padded_k, tile_m, a.device)
 
-    grid = (len(a_scales) // QUANTISE_ROWS, padded_k // K_STEP)
-    quantise[grid](a.contiguous(), a_packed, a_scales, m, k, padded_k, QUANTISE_ROWS, K_STEP)
-    aiter.gemm_a4w4_asm(
-        a_packed.view(dtypes.fp4x2), b_shuffled, a_scales.view(dtypes.fp8_e8m0), b_scales, out, KERNEL, log2_k_split=0
-    )
+    grid = (len(a_scales) // quantise_rows, padded_k // K_STEP)
+    quantise[grid](a.contiguous(), a_packed, a_scales, m, k, padded_k, quantise_rows, K_STEP)
+    a_packed, a_scales = a_packed.view(dtypes.fp4x2), a_scales.view(dtypes.fp8_e8m0)
+    aiter.gemm_a4w4_asm(a_packed, b_shuffled, a_scales, b_scales, out, kernel_name(tile_m), log2_k_split=0)
     return out[:m]
