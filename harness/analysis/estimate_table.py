@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from harness.analysis.comparable import code_identity
 from harness.analysis.stats.score import Standing, cases_of, ranked_time, score_of, standings
 from harness.model.launches import Estimate
-from harness.model.records import Case, Result, Run, shape_of
+from harness.model.records import Case, Ranking, Result, Run, shape_of
 from harness.model.targets import MI355X, gpu_model
 
 
@@ -37,7 +37,8 @@ def estimated_variants(run: Run, others: Sequence[Run] = ()) -> list[EstimatedVa
         and (other.problem, other.protocol.mode) == (run.problem, run.protocol.mode)
         for standing in standings(other)
     ]
-    rows = [_row(run, standing, lenders) for standing in standings(run)]
+    cases = cases_of(run, "benchmark")
+    rows = [_row(run, standing, cases, lenders) for standing in standings(run)]
     rows = sorted(
         (row for row in rows if any(row.results)), key=lambda row: row.score.ns if row.score else float("inf")
     )
@@ -46,12 +47,17 @@ def estimated_variants(run: Run, others: Sequence[Run] = ()) -> list[EstimatedVa
     return rows
 
 
+def estimated_score(estimates: Sequence[Estimate], ranking: Ranking) -> Estimate:
+    ns, low, high = (score_of([getattr(each, end) for each in estimates], ranking) for end in ("ns", "low", "high"))
+    return Estimate(ns=ns, low=low, high=high, model=estimates[0].model)
+
+
 def overlap(one: Estimate | None, other: Estimate | None) -> bool:
     return bool(one and other and one.low <= other.high and other.low <= one.high)
 
 
-def _row(run: Run, standing: Standing, lenders: list[tuple[Run, Standing]]) -> EstimatedVariant:
-    cases, source = cases_of(run, "benchmark"), _source(run, standing)
+def _row(run: Run, standing: Standing, cases: list[Case], lenders: list[tuple[Run, Standing]]) -> EstimatedVariant:
+    source = _source(run, standing)
     alike = [(run, standing), *(each for each in lenders if source and _source(*each) == source)]
 
     def same_code(case: Case, real: bool) -> list[Result]:
@@ -64,8 +70,7 @@ def _row(run: Run, standing: Standing, lenders: list[tuple[Run, Standing]]) -> E
     estimates = [row.estimate for row in results if row and row.estimate]
     score, ranking = None, run.protocol.ranking_by
     if standing.status == "pass" and cases and len(estimates) == len(cases):
-        ns, low, high = (score_of([getattr(each, end) for each in estimates], ranking) for end in ("ns", "low", "high"))
-        score = Estimate(ns=ns, low=low, high=high, model=estimates[0].model)
+        score = estimated_score(estimates, ranking)
     if cases and all(measured):
         return EstimatedVariant(standing.variant, results, measured, score, score_of(filter(None, measured), ranking))
     only_scores = (

@@ -7,8 +7,9 @@ from harness.analysis.comparable import obstacles
 from harness.cli import options, placement
 from harness.config.workspace import Workspace
 from harness.errors import Exit, HarnessError
+from harness.model.launches import Estimate
 from harness.model.records import shape_label
-from harness.report import wording
+from harness.report import estimate_text, wording
 from harness.report.terminal.grid import print_grid, print_paragraph
 from harness.report.terminal.tuning import params_label
 from harness.running.executors import ExecutorName, choose_executor
@@ -26,6 +27,7 @@ from harness.workflows.pack.run import Draft, PackResult, draft_pack, pack
 @click.option("--source", "sources", multiple=True, metavar="NAME=FILE", help="The file behind an imported variant.")
 @click.option("--target", metavar="ARCH", help="Pack the variants for this chip. Default: the run's own, else gfx950.")
 @click.option("--force", is_flag=True, help="Pick for an MI355X from another device's times.")
+@click.option("--estimate", is_flag=True, help="Pick by the runs' MI355X estimates, not by their times.")
 @click.option(
     "--out",
     type=click.Path(path_type=Path),
@@ -48,6 +50,7 @@ def command(
     sources: tuple[str, ...],
     target: str | None,
     force: bool,
+    estimate: bool,
     out: Path,
     device: str,
     executor: ExecutorName | None,
@@ -57,7 +60,7 @@ def command(
 ) -> int:
     """Write one submission with the fastest variant and parameters for each shape, after checking it.
 
-    RUN is measured or imported, and by default the newest one with times.
+    RUN is measured, imported or estimated, and by default the newest one of `bench` or `import`.
     """
     paths = find_runs(references, workspace.results, workspace.chosen_problem)
     runs = [read_run(path) for path in paths or [latest_timed(workspace.results, workspace.spec.name)]]
@@ -66,7 +69,8 @@ def command(
         runs += [run for run in stored if not obstacles(runs[0], run)]
     runs = list({run.id: run for run in runs}.values())
     given = dict(map(_named_file, sources))
-    draft = draft_pack(workspace, runs, out.absolute(), given, only, target and target.lower(), force, timeout)
+    target = target and target.lower()
+    draft = draft_pack(workspace, runs, out.absolute(), given, only, target, force, timeout, estimate)
     for note in draft.notes:
         options.tell(f"note: {note}.")
     (packed,) = choose_executor(workspace, executor or "local", device, verbose).map([partial(pack, workspace, draft)])
@@ -88,28 +92,51 @@ def _named_file(text: str) -> tuple[str, Path]:
 
 
 def _facts(draft: Draft, packed: PackResult) -> dict[str, object]:
+    """`mean` and `score` hold only times that were measured."""
     shapes = [
-        {"case": pick.case, "variant": pick.entrant.variant.name, "params": pick.params, "mean": pick.mean}
+        {"case": pick.case, "variant": pick.entrant.variant.name, "params": pick.params}
+        | {"mean": None if pick.estimate else pick.ns, "estimate": pick.estimate}
         for pick in draft.picks
     ]
-    chosen = {"shapes": shapes, "other_shapes": packed.all_rounder, "score": draft.score}
+    score = {"score": None if draft.estimate else draft.score, "estimate": draft.estimate}
+    chosen = {"shapes": shapes, "other_shapes": packed.all_rounder, **score}
     return {"file": options.shown(draft.out), "target": draft.target, **chosen, "checks": packed.checks}
 
 
-def _print(draft: Draft, packed: PackResult) -> None:
+def _print_times(draft: Draft, all_rounder: str) -> None:
     out, run = console(), draft.runs[0]
     print_paragraph(out, f"Times on {wording.device_label(run.environment)}, {wording.protocol_label(run.protocol)}")
     rows = [
         [
             shape_label(pick.case),
-            wording.microseconds(pick.mean),
+            wording.microseconds(pick.ns),
             pick.entrant.variant.name,
             wording.fidelity_label(pick.entrant.standing),
         ]
         for pick in draft.picks
     ]
-    rows += [["score", wording.microseconds(draft.score), "", ""], ["others", "", packed.all_rounder, ""]]
+    rows += [["score", wording.microseconds(draft.score), "", ""], ["others", "", all_rounder, ""]]
     print_grid(out, ["shape", "µs", "variant", "fidelity"], rows, words=2)
+
+
+def _print_estimates(draft: Draft, score: Estimate, all_rounder: str) -> None:
+    out = console()
+    print_paragraph(out, f"{estimate_text.TITLE}, not measured")
+    figures = [(shape_label(pick.case), pick.estimate, pick.entrant.variant.name) for pick in draft.picks]
+    rows = [
+        [label, wording.microseconds(estimate.ns), estimate_text.span(estimate), variant]
+        for label, estimate, variant in (*figures, ("score", score, ""))
+        if estimate
+    ]
+    print_grid(out, ["shape", "estimated µs", "range", "variant"], [*rows, ["others", "", "", all_rounder]], words=1)
+
+
+def _print(draft: Draft, packed: PackResult) -> None:
+    out = console()
+    if draft.estimate:
+        _print_estimates(draft, draft.estimate, packed.all_rounder)
+    else:
+        _print_times(draft, packed.all_rounder)
     out.print()
     for pick in (pick for pick in draft.picks if pick.params):
         print_paragraph(out, f"{shape_label(pick.case)}: {params_label(pick.params)}")

@@ -9,12 +9,13 @@ from hypothesis import given, strategies as st
 
 from harness.config.kernelguard import kernelguard_objections
 from harness.config.server_rules import Objections
+from harness.model.launches import Estimate
 from harness.model.records import Plan, PlannedVariant
 from harness.report.packed_source import Member, packed_source
 from harness.store.files import read_run, write_run
 from harness.store.sources import keep_source
 from tests.cli import ROOT, by_variant, harness, write_variant
-from tests.runs import H100, imported_run, make_run
+from tests.runs import CPU, H100, imported_run, make_run
 from tests.tuning.subjects import A, B, run, sleeper
 
 # All copies use the same names. Each is right only where `ROWS` allows.
@@ -230,3 +231,26 @@ def test_triton_and_hip_run_from_one_file(folder):
     first, second, *_ = done.json["checks"]
     assert "HIP" in " ".join(second["calls"]) and "HIP" not in " ".join(first["calls"])
     assert {(row["status"], row["max_error"]) for row in done.json["checks"]} == {("pass", 0)}
+
+
+def test_estimates_pick_only_when_asked_and_never_pass_for_times(folder):
+    path = folder / "results" / f"{measured(folder, CPU, {'sure': 'gfx950', 'vague': 'gfx950'})}.json"
+    made = read_run(path)
+    figures = [(6000, 1.18), (9000, 1.18), (5000, 2), (4000, 2)]  # `vague` is lower on both, but only once surely so
+    for result, (ns, factor) in zip(made.results, figures, strict=True):
+        result.fidelity, result.estimate = "emulated", Estimate(ns=ns, low=ns / factor, high=ns * factor, model=1)
+    write_run(made, path)
+
+    refused = run(folder, "pack")
+    assert refused.code == 3 and "pack --estimate" in refused.said and not (folder / "packed.py").exists()
+    facts = run(folder, "pack", "--estimate", "--json").json
+    picks = [(row["variant"], row["mean"], row["estimate"]["ns"]) for row in facts["shapes"]]
+    assert picks == [("sure", None, 6000), ("vague", None, 4000)]
+    assert (facts["score"], facts["estimate"]["ns"]) == (None, pytest.approx(24e6**0.5))
+    assert "from estimates, not measurements" in (folder / "packed.py").read_text()
+    assert re.search(r"estimate, not measured.*score 4.90 3.19–7.53", run(folder, "pack", "--estimate").said)
+
+
+def test_measured_times_do_not_stand_in_for_estimates(folder):
+    done = run(folder, "pack", measured(folder, H100, {"mine": "gfx950"}), "--estimate")
+    assert done.code == 3 and "no estimate of it" in done.said

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness.analysis.comparable import obstacles
-from harness.analysis.stats.score import cases_of, ranked_time
+from harness.analysis.stats.score import cases_of
 from harness.config.tunable import Key
 from harness.errors import HarnessError, NoVerdict
+from harness.model.launches import Estimate
 from harness.model.records import Case, Run, Shape, shape_label, shape_of
 from harness.model.targets import GFX950, MI355X
 from harness.report.packed_source import Member
 from harness.store.tuning import Params
-from harness.workflows.pack.entrants import Entrant
+from harness.workflows.pack.entrants import Entrant, cost
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,8 @@ class Pick:
     case: Case
     entrant: Entrant
     params: Params  # those that it ran with
-    mean: float
+    ns: float  # its mean time, or its estimate
+    estimate: Estimate | None  # only if it was picked by that
 
 
 def require_comparable(runs: Sequence[Run]) -> None:
@@ -42,21 +44,26 @@ def choose_target(run: Run, entrants: Sequence[Entrant], asked: str | None, forc
     return target
 
 
-def best_picks(entrants: Sequence[Entrant]) -> list[Pick]:
-    best: dict[Shape, Pick] = {}
+def best_picks(entrants: Sequence[Entrant], estimate: bool) -> list[Pick]:
+    best: dict[Shape, tuple[float, Pick]] = {}
     for entrant in entrants:
-        for result in entrant.timed:
-            written = entrant.tunable.table.get(entrant.tunable.key(result.case), {}) if entrant.tunable else {}
-            pick = Pick(result.case, entrant, result.params or written, ranked_time(result) or 0)
-            best[shape_of(result.case)] = min(best.get(shape_of(result.case), pick), pick, key=lambda each: each.mean)
-    return list(best.values())
+        for result in entrant.standing.results:
+            shape, own = shape_of(result.case), cost(result, estimate)
+            if own and (shape not in best or own < best[shape][0]):
+                written = entrant.tunable.table.get(entrant.tunable.key(result.case), {}) if entrant.tunable else {}
+                basis = result.estimate if estimate else None
+                best[shape] = (
+                    own,
+                    Pick(result.case, entrant, result.params or written, basis.ns if basis else own, basis),
+                )
+    return [pick for _, pick in best.values()]
 
 
-def in_running_order(picks: Sequence[Pick], runs: Sequence[Run]) -> tuple[list[Pick], list[str]]:
-    """With a note for each benchmark shape that nothing was timed on."""
+def in_running_order(picks: Sequence[Pick], runs: Sequence[Run], figure: str) -> tuple[list[Pick], list[str]]:
+    """With a note for each benchmark shape that has no pick."""
     cases = {shape_of(case): case for run in runs for case in cases_of(run, "benchmark")}
     by_shape = {shape_of(pick.case): pick for pick in picks}
-    notes = [f"nothing has a time on {shape_label(cases[shape])}" for shape in cases if shape not in by_shape]
+    notes = [f"nothing has {figure} on {shape_label(cases[shape])}" for shape in cases if shape not in by_shape]
     return [by_shape[shape] for shape in cases if shape in by_shape], notes
 
 

@@ -29,17 +29,20 @@ class Entrant:
     run: str
 
     @property
-    def timed(self) -> list[Result]:
-        return [result for result in self.standing.results if ranked_time(result)]
-
-    @property
     def code(self) -> bytes:
         """Equal for files that differ in TUNED alone, which can share one place in the pack."""
         return self.tunable.with_table({}) if self.tunable else self.variant.source
 
 
+def cost(result: Result, estimate: bool) -> float | None:
+    """What a result is ranked by. Of an estimate, the slow end: a kernel that was not emulated has a wide range."""
+    if not estimate:
+        return ranked_time(result)
+    return result.estimate.high if result.estimate and result.status == "pass" else None
+
+
 def entrants_of(
-    workspace: Workspace, runs: Sequence[Run], given: Mapping[str, Path], only: Sequence[str]
+    workspace: Workspace, runs: Sequence[Run], given: Mapping[str, Path], only: Sequence[str], estimate: bool
 ) -> tuple[list[Entrant], list[str]]:
     """Also notes on what is left out. `given` holds the files that the command line names for variants."""
     entrants, notes, board = [], [], workspace.spec.board or workspace.spec.name
@@ -56,8 +59,9 @@ def entrants_of(
                 name = run.label  # the versions of one variant need names of their own
             if mode := failed.get((run.id, standing.variant)):
                 notes.append(f"{name} is left out: it failed in {mode} mode")
-            elif not any(map(ranked_time, standing.results)):
-                notes += [f"{name} is left out: run {run.id} has only its score, not its shapes"] * bool(standing.score)
+            elif not any(cost(result, estimate) for result in standing.results):
+                lack = "no estimate of it" if estimate else "only its score, not its shapes"
+                notes += [f"{name} is left out: run {run.id} has {lack}"] * bool(standing.score)
             elif not (variant := find_variant(workspace, run, standing.variant, offered)):
                 notes.append(f"{name} is left out: its source is not at hand. Pass --source {name}=FILE")
             elif variant.target == GFX950 and (refusals := objections(variant, board).refusals):

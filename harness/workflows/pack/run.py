@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from harness.analysis.estimate_table import estimated_score
 from harness.analysis.stats.score import Standing, score_of, standings
 from harness.config.server_rules import GPU
 from harness.config.tunable import read_tunable
 from harness.config.variants import built_in_variant, read_source
 from harness.config.workspace import Workspace
 from harness.errors import Exit, HarnessError, NoVerdict, suggest
+from harness.model.launches import Estimate
 from harness.model.records import Case, Result, Run, shape_label, shape_of
 from harness.model.targets import GFX950
 from harness.model.variant import Variant
@@ -51,7 +53,13 @@ class Draft:
 
     @property
     def score(self) -> float:
-        return score_of((pick.mean for pick in self.picks), self.runs[0].protocol.ranking_by)
+        return score_of((pick.ns for pick in self.picks), self.runs[0].protocol.ranking_by)
+
+    @property
+    def estimate(self) -> Estimate | None:
+        """The score with its range, if the picks were made by estimates."""
+        estimates = [pick.estimate for pick in self.picks if pick.estimate]
+        return estimated_score(estimates, self.runs[0].protocol.ranking_by) if estimates else None
 
 
 @dataclass(frozen=True)
@@ -70,17 +78,19 @@ def draft_pack(
     target: str | None = None,
     force: bool = False,
     timeout: float | None = None,
+    estimate: bool = False,
 ) -> Draft:
+    """By the runs' times, or with `estimate` by their MI355X estimates. The two are never ranked together."""
     _check_request(workspace, runs, out, [*only, *given])
-    found, notes = entrants_of(workspace, runs, given, only)
+    found, notes = entrants_of(workspace, runs, given, only, estimate)
     if not found:
-        why = "; ".join(notes[:3]) or "no variant has a time that counts, and emulated ones never do"
-        raise NoVerdict(f"Nothing to pack from run {runs[0].id}: {why}.")
-    target = pack_choice.choose_target(runs[0], found, target, force)
+        raise NoVerdict(f"Nothing to pack from run {runs[0].id}: {'; '.join(notes[:3]) or _lack(runs, estimate)}.")
+    target = pack_choice.choose_target(runs[0], found, target, force or estimate)
     entrants = [entrant for entrant in found if entrant.variant.target == target]
     if others := sorted({entrant.variant.name for entrant in found if entrant.variant.target != target}):
         notes.append(f"left out, as they are not written for {target}: {', '.join(others)}. --target chooses")
-    picks, untimed = pack_choice.in_running_order(pack_choice.best_picks(entrants), runs)
+    best = pack_choice.best_picks(entrants, estimate)
+    picks, untimed = pack_choice.in_running_order(best, runs, "an estimate" if estimate else "a time")
     all_rounders = pack_choice.all_rounders(entrants, picks)[:MAX_AUDITIONS]
     if workspace.spec.name != BUILT_IN.name:
         if len({pick.entrant.code for pick in picks}) > 1:
@@ -128,6 +138,14 @@ def _check_request(workspace: Workspace, runs: Sequence[Run], out: Path, named: 
         raise HarnessError(f"{out} exists and is not a packed file, so it is left alone. Choose another with --out.")
 
 
+def _lack(runs: Sequence[Run], estimate: bool) -> str:
+    if estimate:
+        return "no variant has an estimate. `harness bench --estimate` makes them"
+    estimated = any(result.estimate for run in runs for result in run.results)
+    hint = ". `harness pack --estimate` picks by their MI355X estimates" if estimated else ""
+    return f"no variant has a time that counts, and emulated ones never do{hint}"
+
+
 def _last_resort() -> Entrant:
     variant = built_in_variant(LAST_RESORT)
     return Entrant(variant, read_tunable(variant), Standing(LAST_RESORT, [], "pass", "native", False, None), run="")
@@ -137,12 +155,12 @@ def _source(workspace: Workspace, draft: Draft, all_rounder: Entrant) -> bytes:
     first = draft.runs[0]
     header = [f"#!POPCORN leaderboard {workspace.spec.board}"] if workspace.spec.board else []
     header += [f"#!POPCORN gpu {GPU}"] if draft.target == GFX950 else []
-    remarks = [f"{MARK} for {draft.target}, from times on {first.environment.device}."]
+    basis = "estimates, not measurements" if draft.estimate else f"times on {first.environment.device}"
+    remarks = [f"{MARK} for {draft.target}, from {basis}."]
     for pick in draft.picks:
         chosen = f"{pick.entrant.variant.name} {params_label(pick.params)}"
-        remarks.append(
-            f"{shape_label(pick.case)}: {chosen}, {wording.microseconds(pick.mean)} us in {pick.entrant.run}"
-        )
+        figure = f"{'estimated ' if pick.estimate else ''}{wording.microseconds(pick.ns)} us"
+        remarks.append(f"{shape_label(pick.case)}: {chosen}, {figure} in {pick.entrant.run}")
     remarks.append(f"any other shape: {all_rounder.variant.name}")
     return packed_source(pack_choice.members_of(draft.picks, all_rounder), header, remarks)
 
