@@ -1,4 +1,4 @@
-"""How long one emulated call takes, beside the same call at an earlier commit. Needs no GPU.
+"""How long one emulated call takes, beside an earlier commit's harness, both on that commit's file. Needs no GPU.
 
 .venv/bin/python -m benchmarks.emulation [--against REVISION] [--shape MxNxK] [VARIANT ...]
 """
@@ -42,8 +42,9 @@ def main() -> None:
         subprocess.run(["tar", "-x"], cwd=earlier, input=archive.stdout, check=True)
         for variant in options.variants:
             sides = (earlier, builtin_root())
+            file = str(earlier / "variants" / f"{variant}.py")
             turns = [
-                [seconds(side, variant, options.shape, earlier / "run.json") for side in sides] for _ in range(REPEATS)
+                [seconds(side, file, options.shape, earlier / "run.json") for side in sides] for _ in range(REPEATS)
             ]
             before, now = map(statistics.median, zip(*turns, strict=True))
             print(f"{variant}: {before:.2f} s at {options.against}, {now:.2f} s now: {before / now:.1f} times as fast")
