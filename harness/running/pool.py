@@ -60,7 +60,7 @@ class Pool:
                     waiting.popleft()
                     continue
                 if not self._spare:
-                    self._stock(min(len(waiting), max(self._batch, seats)))
+                    self._stock(min(len(waiting) + later, max(self._batch, seats)))
                 if wanted.protocol.flush == "official":
                     self._end_idle()  # that flush needs their memory
                 if not (worker := self._take_ready(all_ready=together is None)):
@@ -68,9 +68,6 @@ class Pool:
                 waiting.popleft()
                 neighbours = len(self._spare) + len(self._idle)
                 self._busy.append(Assignment(replace(wanted, neighbours=neighbours, threads=threads), worker))
-            if later and not waiting and not self._spare:
-                self._stock(min(later, self._batch))
-                later = 0
             if not waiting and not self._busy:
                 return
             self._wait([*self._starting(), *(assignment.worker for assignment in self._busy)])

@@ -61,7 +61,7 @@ class JobRunner:
         On one device, checks come first, side by side; on a GPU the rest then run one at a time in the order given.
         With `alone` all jobs do. On several devices, `on` deals the jobs out and each device takes its own in order;
         but jobs that are `alone` and may go to any device all go to the first, so that their times can be compared.
-        `later` is how many jobs the caller will bring next, whose workers can start during the checks.
+        `later` is how many jobs the caller will bring next, whose workers start with those of the checks.
         """
         self.progress.expect(sum(len(job.cases) for job in jobs) * (len(self._pools) if on == "every" else 1))
         dealt = self.spread and not (alone and on == "any")

@@ -99,8 +99,8 @@ class Footprint:
 
 
 def still_running() -> bool:
-    """Whether this worker has a further thread of Python's, or a child process."""
-    return threading.active_count() > 1 or bool(psutil.Process().children())
+    """Whether this worker has a further thread of Python's, or a living descendant. Orphans go to its reaper."""
+    return threading.active_count() > 1 or len(psutil.Process(os.getppid()).children(recursive=True)) > 1
 
 
 def setter_in(variants: Collection[Variant]) -> str | None:

@@ -20,6 +20,7 @@ from harness.model.sharing import SharedRound
 
 RISK = 0.002  # of each way's false alarm at a look, which costs only the slower and noisier rounds apart
 DOUBT = 0.05
+QUIETEST_WITHIN, QUIETEST_BETWEEN = 0.002, 0.005  # standard deviations: a few rounds that agree better do so by chance
 ROUGH_SCORE, ROUGH_SHAPE = 0.015, 0.05  # on an H100, one worker's memory layout alone moves times by nearly this much
 
 
@@ -50,10 +51,9 @@ def interference(
             cost = fmean(each.base - each.alone for each in orders[0])
             unsure.update(shapes if shared + cost > limit and cost > (ROUGH_SHAPE if case else ROUGH_SCORE) else [])
             continue
-        within = _difference(
-            [each.base - each.alone for each in orders[0]], [each.new - each.alone for each in orders[1]]
-        )
-        between = _difference([each.alone - shared for each in orders[1]], [each.alone for each in orders[0]])
+        costs = [each.base - each.alone for each in orders[0]], [each.new - each.alone for each in orders[1]]
+        levels = [each.alone - shared for each in orders[1]], [each.alone for each in orders[0]]
+        within, between = _difference(*costs, QUIETEST_WITHIN), _difference(*levels, QUIETEST_BETWEEN)
         tests = len(groups) if case else 1
         sure |= any(abs(gap.value) > limit and _apart(gap, RISK / tests) for gap in (within, between))
         if any(
@@ -70,11 +70,12 @@ def _by_shape(taken: SharedRound) -> dict[Shape, _Times]:
     }
 
 
-def _difference(first: list[float], second: list[float]) -> Uncertain:
+def _difference(first: list[float], second: list[float], quietest: float) -> Uncertain:
     """Student's, with one variance for both: with two rounds each, Welch's would have next to no degrees of freedom."""
     freedom = len(first) + len(second) - 2
     pooled = sum((len(values) - 1) * variance(values) for values in (first, second)) / freedom
-    return Uncertain(fmean(first) - fmean(second), math.sqrt(pooled * (1 / len(first) + 1 / len(second))), freedom)
+    error = math.sqrt(max(pooled, quietest**2) * (1 / len(first) + 1 / len(second)))
+    return Uncertain(fmean(first) - fmean(second), error, freedom)
 
 
 def _apart(gap: Uncertain, risk: float) -> bool:

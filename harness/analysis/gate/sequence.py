@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from harness.analysis.stats.compare import compare_runs
+from harness.analysis.stats.compare import FEWEST_ROUNDS, Change, compare_runs
 from harness.analysis.stats.noise import noise_for
 from harness.config.thresholds import Thresholds
 from harness.model.records import Run, Shape, shape_of
@@ -31,8 +31,14 @@ def undecided(base: Run, new: Run, thresholds: Thresholds, doubts: Mapping[str, 
     """The shapes that need more rounds, by variant: all where the score does, and none once anything is slower."""
     found = {}
     for comparison in compare_runs(base, new, thresholds, noise_for(new)):
-        changes = [each for each in comparison.shapes if "undecided" in (each.verdict, comparison.score.verdict)]
+        changes = [each for each in comparison.shapes if _open(each) or _open(comparison.score)]
         shapes = {shape_of(each.case) for each in changes if each.case} | doubts.get(comparison.variant, set())
         if shapes and comparison.verdict != "slower":
             found[comparison.variant] = shapes
     return found
+
+
+def _open(change: Change) -> bool:
+    """Surely no slower counts as the same. But what looks faster gets enough rounds to show it."""
+    promising = change.ratio * (1 + change.threshold) < 1 and min(change.rounds) < FEWEST_ROUNDS
+    return change.verdict == "undecided" or (change.verdict == "same" and promising)

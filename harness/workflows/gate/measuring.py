@@ -75,7 +75,7 @@ class SideRunner:
         self._alternations: dict[str, Alternation] = {}
 
     def check(self, pairs: int = STEP) -> None:
-        """Every case once. This also compiles them, side by side, while the workers of the first `pairs` start."""
+        """Every case once. This also compiles them, side by side. The workers of the first `pairs` start too."""
         jobs = []
         for index, side in enumerate(self._sides):
             for variant, (case_set, cases) in product(side.variants, self._cases[index].items()):
