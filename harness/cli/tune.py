@@ -26,6 +26,9 @@ from harness.workflows.tune.winners import FILE_NAME
 @click.option("--cpu-times", is_flag=True, help="Without a GPU, search by the times of plain torch code.")
 @click.option("--resume", is_flag=True, help="Fail unless there are earlier trials to continue from.")
 @click.option("--fresh", is_flag=True, help="Discard earlier trials. The best parameters so far are kept.")
+@click.option(
+    "--seed", default=0, metavar="N", help="Another seed tries equally promising candidates in another order."
+)
 @click.option("--force", is_flag=True, help="Let this device's times pick winners for an MI355X too.")
 @click.option(
     "--out",

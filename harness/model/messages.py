@@ -22,7 +22,7 @@ class TunedCase(Struct):
 
 
 class Job(Struct, kw_only=True):
-    """The work of one worker process."""
+    """The work of one worker process, or one candidate's part of it."""
 
     task: Task
     problem: str | None = None  # a problem's folder; None for the built-in one
@@ -33,7 +33,8 @@ class Job(Struct, kw_only=True):
     timeout: float
     compile_timeout: float
     precompile: list[Case] = []  # called once after the cases, only to fill the compilers' caches
-    sources: list[bytes] = []  # in tuning: for each case, the source that takes the place of the variant's
+    source: bytes | None = None  # in tuning: a candidate for the one case. Its worker stays for further candidates.
+    fresh: bool = False  # such a job must not go to a worker that has had another
     rivals: list[Variant] = []  # those that it is to take turns with; only `alternate` loads them
     trace_folder: str | None = None
     keep_isa: bool = False

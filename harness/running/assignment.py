@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from harness.model.diagnostics import Code
-from harness.model.messages import Began, Compiling, Event, Finished, Idle, Job, Measured, Refused
+from harness.model.messages import Began, Compiling, Event, Finished, Idle, Job, Measured, Ready, Refused
 from harness.model.records import Case, Status, shape_label
 from harness.running.worker_handle import WorkerHandle
 
@@ -18,12 +18,13 @@ _STACK = re.compile(r"^(Fatal Python error|Stack \(most|Current thread|Extension
 
 
 class Assignment:
-    def __init__(self, job: Job, worker: WorkerHandle) -> None:
+    def __init__(self, job: Job, worker: WorkerHandle, used: bool = False) -> None:
+        """A worker that was `used` may fail in an import because of earlier jobs, so that is no verdict."""
         self.job = job
         self.worker = worker
-        self.idle = False
+        self.idle = self.ready = False
         self._done = 0
-        self._imported = self._between_cases = False
+        self._imported = self._between_cases = used
         self._builds: list[str] = []
         self._compiler: str | None = None
         self._refusal: str | None = None
@@ -61,6 +62,8 @@ class Assignment:
             self._builds = [*self._builds, event.what] if event.what else self._builds[:-1]
         elif isinstance(event, Idle):
             self.idle = True
+        elif isinstance(event, Ready):
+            self.ready = True
         elif isinstance(event, Refused):
             self._refusal = event.message
         elif isinstance(event, Began | Finished | Measured):
@@ -96,8 +99,7 @@ class Assignment:
         lost = [] if self._between_cases else self.remaining[:1] if self._imported else self.remaining
         rest = self.remaining[len(lost) :]
         status: Status = "timeout" if self._timed_out else "error"
-        sources = self.job.sources[self._done + len(lost) :]
-        again = replace(self.job, cases=rest, sources=sources) if rest else None
+        again = replace(self.job, cases=rest, fresh=True) if rest else None
         return lost, status, self._code(), self._explain(), again
 
     def _code(self) -> Code:

@@ -29,7 +29,9 @@ GRACE_SECONDS = 0.5
 class Pool:
     """Workers start in batches and then wait, idle, with no variant imported. So start-up is overlapped, yet a job that
     runs alone never shares the device or the host with a worker that is starting or ending. One that has left nothing
-    running may stay idle after its job, and is ended while the next batch starts."""
+    running may stay idle after its job, and is ended while the next batch starts.
+
+    A worker that has run a candidate of tuning stays for the next, until a job of another kind comes."""
 
     def __init__(self, server: ForkServer, found: DeviceFound, progress: Progress, batch: int) -> None:
         self.label = found.label
@@ -41,6 +43,8 @@ class Pool:
         self._unobserved = found.environment.platform.fidelity  # of a row whose worker died before it could tell
         self._spare: list[WorkerHandle] = []
         self._idle: list[WorkerHandle] = []  # done with their jobs
+        self._tuning: list[WorkerHandle] = []  # those that were given candidates and live, the oldest first
+        self._kind: object = None  # of their jobs
         self._stocked = 0.0
         self._busy: list[Assignment] = []
 
@@ -59,15 +63,19 @@ class Pool:
                 if not (wanted := narrow(waiting[0]) if narrow else waiting[0]):
                     waiting.popleft()
                     continue
-                if not self._spare:
-                    self._stock(min(len(waiting) + later, max(self._batch, seats)))
+                used = self._used_worker(wanted, alone=together is None)
+                if not used and not self._spare:
+                    most = seats - len(self._busy) if wanted.source else max(self._batch, seats)
+                    self._stock(min(len(waiting) + later, most))
                 if wanted.protocol.flush == "official":
                     self._end_idle()  # that flush needs their memory
-                if not (worker := self._take_ready(all_ready=together is None)):
+                if not (worker := used or self._take_ready(all_ready=together is None)):
                     break
                 waiting.popleft()
-                neighbours = len(self._spare) + len(self._idle)
-                self._busy.append(Assignment(replace(wanted, neighbours=neighbours, threads=threads), worker))
+                neighbours = len(self._spare) + len(self._idle) + len(self._tuning) - bool(used)
+                self._tuning += [worker] if wanted.source and not used else []
+                job = replace(wanted, neighbours=neighbours, threads=threads)
+                self._busy.append(Assignment(job, worker, bool(used)))
             if not waiting and not self._busy:
                 return
             self._wait([*self._starting(), *(assignment.worker for assignment in self._busy)])
@@ -79,9 +87,24 @@ class Pool:
     def close(self) -> None:
         for worker in self._idle:  # it has left nothing running, so nobody needs to wait while it closes the GPU
             worker.close()
-        workers = [*self._spare, *(assignment.worker for assignment in self._busy)]
-        self._spare, self._idle, self._busy = [], [], []
-        self._end(workers)
+        workers = {*self._spare, *self._tuning, *(assignment.worker for assignment in self._busy)}
+        self._spare, self._idle, self._tuning, self._busy = [], [], [], []
+        self._end(list(workers))
+
+    def _used_worker(self, job: Job, alone: bool) -> WorkerHandle | None:
+        """The oldest that is free, so that one worker does all the timing, and only one has a flush buffer.
+
+        The official flush leaves no room for others, so its checks and its timing share no workers.
+        """
+        phase = job.task if job.protocol.flush == "official" else None
+        kind = (job.variant, job.problem, job.protocol.mode, phase) if job.source else None
+        free = [worker for worker in self._tuning if all(worker is not each.worker for each in self._busy)]
+        if free and kind != self._kind:
+            self._tuning, self._idle, free = [], [*self._idle, *free], []
+            if self._spare:  # or else while the next ones start
+                self._end_idle()
+        self._kind = kind
+        return free[0] if free and not job.fresh and not (alone and self._starting()) else None
 
     def _end(self, workers: list[WorkerHandle]) -> None:
         for worker in workers:
@@ -138,12 +161,16 @@ class Pool:
                 isinstance(event, Refused) and job.task == "alternate"
             ):
                 yield event
+        if assignment.ready and not worker.ended:
+            self._busy.remove(assignment)
+            return
         if not worker.ended and not assignment.idle:
             assignment.tick()
             return
         if worker.ended and not worker.stopped and worker.exit_code in (None, -signal.SIGTERM, -signal.SIGKILL):
             time.sleep(GRACE_SECONDS)
         self._busy.remove(assignment)
+        self._tuning = [each for each in self._tuning if each is not worker]
         if worker.ended:
             worker.close()
         else:

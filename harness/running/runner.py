@@ -56,7 +56,7 @@ class JobRunner:
         narrow: Narrow | None = None,
         later: int = 0,
     ) -> Iterator[tuple[Job, Outcome | None]]:
-        """Each job gets a new worker. Yields what the jobs give, and None several times a second.
+        """Each job but a candidate gets a new worker. Yields what the jobs give, and None several times a second.
 
         On one device, checks come first, side by side; on a GPU the rest then run one at a time in the order given.
         With `alone` all jobs do. On several devices, `on` deals the jobs out and each device takes its own in order;

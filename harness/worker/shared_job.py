@@ -63,7 +63,7 @@ class _Failed(Exception):
 
 
 class SharedJob(VariantJob):
-    def run(self) -> None:
+    def alternate(self) -> None:
         try:
             self._send(self._round())
         except _Unsound as reason:

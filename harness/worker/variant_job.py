@@ -28,7 +28,7 @@ from harness.worker.case_runner import CaseOutcome, CaseRunner
 from harness.worker.device.context import DeviceContext
 from harness.worker.device.health import HealthCheck
 from harness.worker.fenced import Fenced, unobserved
-from harness.worker.footprint import Footprint, shared_state, spelled
+from harness.worker.footprint import Footprint, shared_state, spelled, still_running
 from harness.worker.guards import Violation
 from harness.worker.guards.tampering import Seal
 from harness.worker.invocation import Subject, Wrong
@@ -38,6 +38,8 @@ from harness.worker.process.isolation import Isolation
 from harness.worker.process.memory import cap_memory
 from harness.worker.results import ResultMaker, Seen
 from harness.worker.timing import profiling
+
+MAX_CANDIDATES = 256  # for one worker, as what each has loaded may never be freed
 
 
 class VariantJob:
@@ -52,7 +54,7 @@ class VariantJob:
         ranked_set = (job.set, job.protocol.mode) == ("benchmark", "leaderboard")
         self._ranked = ranked_set and job.task in ("check", "time", "alternate")
 
-    def run(self) -> None:
+    def run(self, next_job: Callable[[], Job]) -> None:
         job, context, target = self._job, self._context, self._variant.target
         if not runs_on(target, context.arch):
             self._refuse_all(
@@ -65,8 +67,8 @@ class VariantJob:
             self._refuse_all("unsupported", str(fault), "problem-fault")
             return
         Seen.take()
-        if job.sources:
-            self._run_candidates(problem, seal)
+        if job.source:
+            self._run_candidates(problem, seal, next_job)
             return
         self._footprint = Footprint(self._variant, self.builds)
         try:
@@ -94,14 +96,15 @@ class VariantJob:
         self.builds = self._set_up()
         return self._load_problem(self.builds)
 
-    def _run_candidates(self, problem: Problem, seal: Seal) -> None:
+    def _run_candidates(self, problem: Problem, seal: Seal, next_job: Callable[[], Job]) -> None:
         """An import may fail because of those before it. So only the first is blamed: a later one gets a new worker."""
-        job, context = self._job, self._context
-        watch = HealthCheck(context.torch_device, context.own_processes(job.neighbours))
+        context = self._context
         self._send(Began())
-        for index, (case, source) in enumerate(zip(job.cases, job.sources, strict=True)):
+        for index in range(MAX_CANDIDATES):
+            job = self._job = next_job() if index else self._job
+            (case,) = job.cases
             try:
-                kernel = load_kernel(replace(self._variant, source=source))
+                kernel = load_kernel(replace(self._variant, source=job.source))
             except BaseException as error:
                 if index == 0:
                     message = f"import failed: {self._describe(error)}"
@@ -110,11 +113,14 @@ class VariantJob:
                     )
                 return
             self._send(Began())
+            watch = HealthCheck(context.torch_device, context.own_processes(job.neighbours))
             subject = Subject(kernel, problem, context.device, seal, frozenset(job.protocol.guards_off))
             result, fit_to_go_on = self._attempt(subject, watch, self._maker(), case)
             self._report(result)
-            if not fit_to_go_on:
+            if not fit_to_go_on or still_running():
                 return
+            if context.platform.is_gpu and job.task != "time":
+                torch.cuda.empty_cache()  # for the worker that times
 
     def _set_up(self) -> Path:
         """Give the variant its own folders and, if it is written for gfx950, whatever stands in for one here."""
@@ -162,7 +168,7 @@ class VariantJob:
     def _examine(self, result: Result, wrong: Wrong, began: float) -> None:
         """Lead the message with a diagnosis. Further calls get half of the case's time limit, and only in a check."""
         job = self._job
-        if not wrong.call or result.status != "fail" or job.sources:
+        if not wrong.call or result.status != "fail" or job.source:
             return
         autopsy = Autopsy(*wrong.call, job.timeout / 2 - (time.monotonic() - began))
         if job.dump_folder:
@@ -245,7 +251,7 @@ class VariantJob:
 
     def _finish(self, runner: CaseRunner) -> None:
         """Tuning's candidates are spared the ranked calls: they differ from the variant in their parameters alone."""
-        if self._ranked and not self._job.sources:
+        if self._ranked and not self._job.source:
             runner.check_ranked_calls()
         if self._job.set == "benchmark" and gfx950.watching() and runner.emulated and not runner.has_counted:
             runner.count()

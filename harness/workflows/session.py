@@ -25,6 +25,7 @@ from harness.model.targets import ANY_TARGET, GFX950
 from harness.model.variant import Variant
 from harness.running.dispatcher import Dealing
 from harness.running.interrupts import Interrupted
+from harness.running.pool import Narrow
 from harness.running.progress import shown
 from harness.running.protocols import settle_protocol
 from harness.running.recorder import Recorder
@@ -156,16 +157,23 @@ class Session:
         )
         return self._tuning.apply(job)
 
-    def results(self, jobs: Sequence[Job], alone: bool = False, on: Dealing = "any") -> Iterator[tuple[int, Result]]:
-        """Each result as it comes, with the index of its job. `alone` and `on` are those of `JobRunner.run`."""
-        return ((index, finished.result) for index, finished in self.finished(jobs, alone, on))
+    def results(
+        self, jobs: Sequence[Job], alone: bool = False, on: Dealing = "any", narrow: Narrow | None = None
+    ) -> Iterator[tuple[int, Result]]:
+        """Each result as it comes, with the index of its job. The other arguments are those of `JobRunner.run`."""
+        return ((index, finished.result) for index, finished in self.finished(jobs, alone, on, narrow=narrow))
 
     def finished(
-        self, jobs: Sequence[Job], alone: bool = False, on: Dealing = "any", later: int = 0
+        self,
+        jobs: Sequence[Job],
+        alone: bool = False,
+        on: Dealing = "any",
+        later: int = 0,
+        narrow: Narrow | None = None,
     ) -> Iterator[tuple[int, Finished]]:
         """The same, with all that the worker said beside the result."""
         numbered = [replace(job, ticket=index) for index, job in enumerate(jobs)]
-        for job, outcome in self.runner.run(numbered, alone, on, later=later):
+        for job, outcome in self.runner.run(numbered, alone, on, narrow, later):
             if isinstance(outcome, Finished):
                 self._estimated(job, outcome.result)
                 yield job.ticket, outcome

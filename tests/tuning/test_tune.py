@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+from collections import Counter
 
 import pytest
 
@@ -175,3 +176,17 @@ def test_the_built_in_variants_survivors_are_exact(tmp_path, name):
     assert done.code == 0 and "Nothing was timed" in done.said, done.said
     rows = by_variant(run(tmp_path, "test", *sorted((tmp_path / "files").iterdir())[:2], "--json", shapes=shapes).json)
     assert {(row["status"], row["max_error"]) for (row,) in rows.values()} == {("pass", 0)}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sets_a_variable", [False, True])
+def test_workers_stay_for_the_search_and_finalists_share_one_only_where_that_is_sound(tmp_path, sets_a_variable):
+    noted = 'with open("pids", "a") as pids:\n    print(os.getpid(), file=pids)\n'
+    noted += 'os.environ["TILING"] = repr(TUNED)\n' * sets_a_variable
+    write_variant(tmp_path, "mine", sleeper().replace("[4, 8]", "range(1, 11)") + noted)
+    done = run(tmp_path, *TUNE, "--seed", "3", "--json", shapes=[A])
+    assert done.json["shapes"][0]["params"] == {"rows": 4, "kind": "good"}
+    assert ("separate processes" in done.err and "TILING" in done.err) == sets_a_variable, done.err
+    imports = list(Counter((tmp_path / "pids").read_text().split()).values())
+    assert max(imports) > 11  # one worker timed all candidates and the incumbent, after checking some
+    assert (imports[-1] == 1) == sets_a_variable

@@ -21,11 +21,14 @@ Point = tuple[int, ...]  # for each parameter, the index of its value
 Array = NDArray[np.float64]
 
 
-def propose(space: Space, trials: Sequence[Trial], count: int) -> list[Params]:
-    """Up to `count` that were not tried, the best bet first. Without times they spread out from the middle."""
+def propose(space: Space, trials: Sequence[Trial], count: int, seed: int = 0) -> list[Params]:
+    """Up to `count` that were not tried, the best bet first. Without times they spread out from the middle.
+
+    The seed decides between equal bets, and which part of a large space is looked at.
+    """
     tried = {_point(space, trial.params): trial for trial in trials if trial.params}
     timed = sorted((point for point in tried if tried[point].mean), key=lambda point: tried[point].mean or 0)
-    pool = [point for point in _pool(space, timed[:4], random.Random(len(tried))) if point not in tried]
+    pool = [point for point in _pool(space, timed[:4], random.Random(f"{seed} {len(tried)}")) if point not in tried]
     if not pool:
         return []
     known = list(dict.fromkeys([*timed[: REMEMBERED // 2], *list(tried)[-REMEMBERED // 2 :]]))

@@ -40,24 +40,28 @@ from harness.worker.variant_job import VariantJob
 
 
 def work(channel: socket.socket, key: bytes, context: DeviceContext) -> None:
-    lock = threading.Lock()
+    lock, threads = threading.Lock(), torch.get_num_threads()
 
     def send(event: Event) -> None:
         with lock:
             channel.sendall(frame(event, key))
 
+    def next_job() -> Job:
+        send(Ready())
+        job = _receive(channel)
+        if (wanted := job.threads or threads) != torch.get_num_threads():
+            torch.set_num_threads(wanted)
+        return job
+
     faulthandler.enable(all_threads=False)
     faulthandler.register(signal.SIGUSR1, all_threads=False)  # the supervisor asks where a hung variant is
     try:
         context.prepare()
-        send(Ready())
-        job = _receive(channel)
-        if job.threads:
-            torch.set_num_threads(job.threads)
+        job = next_job()
         observe.build_listeners.append(lambda what: send(Compiling(what)))
         cache_fault.listeners.append(lambda message: send(Refused(message, fatal=True)))
         _announce_triton_builds()
-        _do(job, context, send)
+        _do(job, context, send, next_job)
         if context.may_linger() and not still_running():
             build_folder.release()
             send(Idle())
@@ -81,11 +85,13 @@ def _receive(channel: socket.socket) -> Job:
     return msgspec.msgpack.decode(body, type=Job)
 
 
-def _do(job: Job, context: DeviceContext, send: Callable[[Event], None]) -> None:
+def _do(job: Job, context: DeviceContext, send: Callable[[Event], None], next_job: Callable[[], Job]) -> None:
     if job.task == "official":
         run_official(job, context.backend, send)
+    elif job.variant and job.task == "alternate":
+        SharedJob(job, job.variant, context, send).alternate()
     elif job.variant:
-        (SharedJob if job.task == "alternate" else VariantJob)(job, job.variant, context, send).run()
+        VariantJob(job, job.variant, context, send).run(next_job)
     elif job.task == "yardsticks" and job.protocol.limits:
         for case in job.cases:
             send(Began())

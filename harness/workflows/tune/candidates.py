@@ -1,20 +1,19 @@
 """Run candidates of a variant. Each is the variant's source with its parameters written in, imported afresh."""
 
-import math
-import random
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from harness.config.tunable import Tunable
-from harness.model.messages import Task
+from harness.model.messages import Job, Task
 from harness.model.records import Case, Result
+from harness.model.rules import RULES
 from harness.store.tuning import Params
+from harness.workflows.alternation import Alternation, alternate
 from harness.workflows.session import Session
 
-MAX_PER_WORKER = 64
+Choice = tuple[Case, Params]
 
 
 class Candidate(NamedTuple):
@@ -27,35 +26,61 @@ class Candidate(NamedTuple):
 
 
 class CandidateRunner:
-    """Starting a worker costs more than a short measurement, so one worker takes many candidates in turn. After a crash
-    the next worker goes on with the rest."""
+    """Starting a worker costs more than compiling and timing a candidate, so workers stay for the next one, until the
+    runner is stopped or gets other work."""
 
     def __init__(self, session: Session, tunable: Tunable) -> None:
         self.session = session.tuned_by(None)
         self.runner = runner = session.runner
         self.tunable = tunable
         self.width = max(runner.together, len(runner.device_ids))
+        self.obstacle: str | None = None  # why the rounds of `in_turn` are taken in separate processes
 
-    def side_by_side(self, task: Task, candidates: Sequence[Candidate]) -> Iterator[tuple[int, Result]]:
-        """Each candidate's index and result, as they come. This is where they are compiled."""
-        workers = max(min(self.width, len(candidates)), math.ceil(len(candidates) / MAX_PER_WORKER))
-        shares = [range(first, len(candidates), workers) for first in range(workers)]
-        return self._run(self.session, task, candidates, shares)
-
-    def time(self, candidates: Sequence[Candidate], samples: int, rounds: int = 1) -> Iterator[tuple[int, Result]]:
-        """One at a time on one device, under the protocol but with a fixed number of samples. Each round has new
-        workers, and an order of its own."""
-        orders = [random.sample(range(len(candidates)), len(candidates)) for _ in range(rounds)]
-        starts = range(0, len(candidates), MAX_PER_WORKER)
-        shares = [order[first : first + MAX_PER_WORKER] for order in orders for first in starts]
-        return self._run(self.session.with_samples(samples), "time", candidates, shares)
-
-    def _run(
-        self, session: Session, task: Task, candidates: Sequence[Candidate], shares: Sequence[Sequence[int]]
+    def side_by_side(
+        self, task: Task, candidates: Sequence[Candidate], wanted: Callable[[int], bool] = lambda index: True
     ) -> Iterator[tuple[int, Result]]:
-        jobs, waiting = [], [deque(share) for share in shares]
-        for share in shares:
-            job = session.job(task, self.tunable.variant, "benchmark", [candidates[index].case for index in share])
-            jobs.append(replace(job, sources=[candidates[index].source for index in share]))
-        for index, result in session.results(jobs, alone=task == "time"):
-            yield waiting[index].popleft(), result
+        """Each candidate's index and result, as they come. This is where they are compiled.
+
+        `wanted` is asked about an index when its turn comes.
+        """
+        jobs = [self._job(self.session, task, candidate) for candidate in candidates]
+        return self.session.results(jobs, narrow=lambda job: job if wanted(job.ticket) else None)
+
+    def time(self, candidates: Sequence[Candidate], samples: int) -> Iterator[tuple[int, Result]]:
+        """One at a time on one device, under the protocol but with a fixed number of samples."""
+        session = self.session.with_samples(samples)
+        jobs = [self._job(session, "time", candidate) for candidate in candidates]
+        for job in jobs[1:] if not RULES[session.protocol.rules].warms_every_case else []:
+            job.protocol = replace(job.protocol, warm_up=None)  # as for the later cases of a run
+        return session.results(jobs, alone=True)
+
+    def in_turn(self, fields: Sequence[Sequence[Choice]], samples: int, rounds: range) -> list[list[list[Result]]]:
+        """By field and choice, a result for each round. A field has the choices of one case, which are to be compared.
+
+        Each round has a new worker, in which they alternate samples. If they cannot share one, each gets its own.
+        """
+        session, cases = self.session.with_samples(samples), [field[0][0] for field in fields]
+        places = range(max(map(len, fields)))
+        # File i holds the i-th choice of every field. A short field comes round again, and those times are dropped.
+        sources = [self.tunable.source(field[place % len(field)] for field in fields) for place in places]
+        variants = [replace(self.tunable.variant, source=source) for source in sources]
+        found: list[list[list[Result]]] = [[[] for _ in field] for field in fields]
+        if not self.obstacle:
+            shared = Alternation([session.job("time", variant, "benchmark", cases) for variant in variants])
+            alternate(session, [(shared, number, cases) for number in rounds])
+            self.obstacle = shared.obstacle
+        if not self.obstacle:
+            for place, result in [*((at, each) for at in places for each in shared.results(at)), *shared.failures]:
+                field = found[cases.index(result.case)]
+                if place < len(field) or result.status != "pass":
+                    field[place % len(field)].append(result)
+            return found
+        order = [place for number in rounds for place in places[:: -1 if number % 2 else 1]]
+        held = [[case for case, field in zip(cases, fields, strict=True) if place < len(field)] for place in places]
+        jobs = [session.job("time", variants[place], "benchmark", held[place]) for place in order]
+        for index, result in session.results(jobs, alone=True):
+            found[cases.index(result.case)][order[index]].append(result)
+        return found
+
+    def _job(self, session: Session, task: Task, candidate: Candidate) -> Job:
+        return replace(session.job(task, self.tunable.variant, "benchmark", [candidate.case]), source=candidate.source)

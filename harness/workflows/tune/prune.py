@@ -25,10 +25,11 @@ def prune(
     mode: TimedMode,
     deadline: float,
     save: Callable[[], None],
+    seed: int,
 ) -> None:
     """Batches grow while the deadline allows. The first, with a candidate or so of each shape, is always made."""
     tunable, each = track.tunable, max(1, track.width // len(cases))
-    while batch := [(case, params) for case in cases for params in propose(tunable.space, study.on(case), each)]:
+    while batch := [(case, params) for case in cases for params in propose(tunable.space, study.on(case), each, seed)]:
         began = time.monotonic()
         track.runner.progress.say(f"Compiling {len(batch)} candidates for gfx950, after {len(study.trials)}")
         for index, result in track.side_by_side("inspect", [Candidate.of(tunable, *choice) for choice in batch]):

@@ -62,6 +62,7 @@ class TuneRequest:
     resume: bool = False
     force: bool = False
     out: Path | None = None
+    seed: int = 0
 
     def __post_init__(self) -> None:
         seen: dict[Key, Case] = {}
@@ -105,6 +106,7 @@ def tune(
     cpu_times: bool = False,
     resume: bool = False,
     fresh: bool = False,
+    seed: int = 0,
     force: bool = False,
     estimate: bool = False,
     out: StrPath | None = None,
@@ -129,7 +131,7 @@ def tune(
         ]
         mode, file = mode or workspace.settings.protocol.mode, Path(out).absolute() if out else None
         asked = TuneRequest(
-            require_tunable(chosen), cases, budget, mode, flush, timeout, cpu_times, fresh, resume, force, file
+            require_tunable(chosen), cases, budget, mode, flush, timeout, cpu_times, fresh, resume, force, file, seed
         )
         all_winners(workspace)  # a damaged file is told before the search, not after it
         return choose_executor(workspace, executor or "local", device, verbose).map(
@@ -157,10 +159,14 @@ def tune_on(workspace: Workspace, asked: TuneRequest, runner: JobRunner) -> Tune
 
         if timing:
             incumbents = [(case, _incumbent(workspace, asked.tunable, runner, case)) for case in asked.cases]
-            tuned.finals = Search(track, tuned.study, incumbents, save).run(began + asked.budget)
+            tuned.finals = Search(track, tuned.study, incumbents, save, asked.seed).run(began + asked.budget)
+            if track.obstacle:
+                tuned.warnings.append(
+                    f"the finals were timed in separate processes, which is noisier: {track.obstacle}"
+                )
             _keep(workspace, asked, tuned)
         else:
-            prune(track, tuned.study, asked.cases, asked.mode, began + asked.budget, save)
+            prune(track, tuned.study, asked.cases, asked.mode, began + asked.budget, save, asked.seed)
             if asked.tunable.variant.target == GFX950:
                 tuned.warnings += objections(
                     asked.tunable.variant, workspace.spec.board or workspace.spec.name

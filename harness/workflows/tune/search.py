@@ -1,9 +1,10 @@
 """Search a variant's space on a device: batches of candidates, successive halving, then finals."""
 
+import itertools
 import math
 import time
-from collections.abc import Callable, Iterator, Sequence
-from statistics import fmean
+from collections.abc import Callable, Sequence
+from statistics import median
 
 from harness.analysis.stats.score import ranked_time
 from harness.analysis.tuning import finals
@@ -12,36 +13,38 @@ from harness.analysis.tuning.proposals import propose
 from harness.errors import HarnessError, NoVerdict
 from harness.model.records import Case, Result, shape_label
 from harness.store.tuning import Params, Study, Trial
-from harness.workflows.tune.candidates import Candidate, CandidateRunner
+from harness.workflows.tune.candidates import Candidate, CandidateRunner, Choice
 
 FIRST_SAMPLES = 8
 FINAL_SAMPLES = 20
 LEAST_PER_SHAPE = 4
-Choice = tuple[Case, Params]
+# Batches are small, since each learns from those before it. But with one candidate each, workers wait for the slowest.
+PER_WORKER = 2
 
 
 class Search:
     def __init__(
-        self, track: CandidateRunner, study: Study, incumbents: Sequence[Choice], save: Callable[[], None]
+        self, track: CandidateRunner, study: Study, incumbents: Sequence[Choice], save: Callable[[], None], seed: int
     ) -> None:
         self._track, self._tunable = track, track.tunable
         self._study = study
         self._incumbents = incumbents
         self._cases = [case for case, _ in incumbents]
-        self._save = save
-        # Seconds, as last seen: for a candidate in each worker's check, for timing one apart from samples, a sample.
+        self._save, self._seed = save, seed
+        # Seconds, as last seen: for a candidate's check, for timing one apart from its samples, and for a sample.
         self._check_cost = self._entry_cost = self._sample_cost = 0.0
+        self._start_cost = 0.0  # until the first result of the first workers
 
     def run(self, deadline: float) -> list[Final]:
         """The first batch and the first rounds of the finals are always made. The rest is fitted to the deadline."""
         written: list[Choice] = [(case, {}) for case, params in self._incumbents if params]
         starts = [choice for choice in (*self._incumbents, *written) if not self._trial(*choice)]
-        # Small batches, since each learns from those before it. In the first, the incumbent takes one place.
-        each = max(LEAST_PER_SHAPE, self._track.width // len(self._cases))
-        self._check(starts + self._proposals(each - 1, starts), probing=self._cases)
+        each = max(LEAST_PER_SHAPE, PER_WORKER * self._track.width // len(self._cases))
+        first = max(LEAST_PER_SHAPE - 1, each - 2)  # the incumbent and the probe take a place each
+        self._check(starts + self._proposals(first, starts), math.inf, probing=self._cases)
         self._screen()
-        while (affordable := self._affordable(each, deadline)) and (batch := self._proposals(affordable)):
-            self._check(batch)
+        while self._has_time(1, until := deadline - self._ending()) and (batch := self._proposals(each)):
+            self._check(batch, until)
             self._screen()
         return self._decide(deadline)
 
@@ -49,39 +52,48 @@ class Search:
         return next((trial for trial in self._study.on(case) if trial.params == params), None)
 
     def _proposals(self, each: int, taken: Sequence[Choice] = ()) -> list[Choice]:
-        space = self._tunable.space
-        proposed = [(case, params) for case in self._cases for params in propose(space, self._study.on(case), each)]
-        return [choice for choice in proposed if choice not in taken]
+        """The best bet of every shape comes first, since a batch may be cut short."""
+        space, study = self._tunable.space, self._study
+        bets = [[(case, bet) for bet in propose(space, study.on(case), each, self._seed)] for case in self._cases]
+        return [choice for row in itertools.zip_longest(*bets) for choice in row if choice and choice not in taken]
 
-    def _affordable(self, most: int, deadline: float) -> int:
-        """How many more candidates of each shape leave time for the halving and the finals."""
-        shapes = len(self._cases)
+    def _timing(self, samples: int) -> float:
+        return self._entry_cost + samples * self._sample_cost
+
+    def _has_time(self, screened: int, until: float) -> bool:
+        """For one more check, and then for the first samples of so many candidates."""
+        return time.monotonic() + self._check_cost + screened * self._timing(FIRST_SAMPLES) < until
+
+    def _ending(self) -> float:
+        """The seconds that the halving and the first rounds of the finals need, with their new workers."""
         fields = [len(finals.promoted(self._study.on(case))) for case in self._cases]
-        halving = sum(2 * field for field in fields if field > finals.FINALISTS)
-        entries = halving + finals.LOOKS[0] * sum(1 + min(field, finals.FINALISTS) for field in fields)
-        left = deadline - time.monotonic() - entries * (self._entry_cost + FINAL_SAMPLES * self._sample_cost)
+        halving = sum(2 * field for field in fields if field > finals.FINALISTS) * self._timing(2 * FIRST_SAMPLES)
+        entries = (2 + min(max(fields), finals.FINALISTS)) * len(fields)  # a round's first also runs alone
+        starts = math.ceil(finals.LOOKS[0] / self._track.runner.together) * max(0, self._start_cost - self._check_cost)
+        return halving + starts + finals.LOOKS[0] * entries * self._timing(FINAL_SAMPLES)
 
-        def cost(each: int) -> float:
-            timing = self._entry_cost + FIRST_SAMPLES * self._sample_cost
-            return math.ceil(each * shapes / self._track.width) * self._check_cost + each * shapes * timing
-
-        return next((each for each in range(most, 0, -1) if cost(each) < left), 0)
-
-    def _check(self, batch: list[Choice], probing: Sequence[Case] = ()) -> None:
+    def _check(self, batch: list[Choice], until: float, probing: Sequence[Case] = ()) -> None:
         """Compile and check side by side. A probe has nonsense for its parameters, so it must not pass."""
-        tunable, began = self._tunable, time.monotonic()
+        tunable, began, started, costs = self._tunable, time.monotonic(), {}, []
         done = len([trial for case in self._cases for trial in self._study.on(case)])
         self._track.runner.progress.say(f"Trying {len(batch)} candidates, after {done}")
+
+        def wanted(index: int) -> bool:
+            started[index] = time.monotonic()
+            return not index or self._has_time(index + 1, until)
+
         probes = [Candidate(case, tunable.with_table({tunable.key(case): ...})) for case in probing]
         candidates = [Candidate.of(tunable, *choice) for choice in batch]
-        for index, result in self._track.side_by_side("check", candidates + probes):
+        for index, result in self._track.side_by_side("check", candidates + probes, wanted):
+            self._start_cost = self._start_cost or time.monotonic() - began
             if index >= len(batch) or batch[index] in self._incumbents:
                 self._vet(result, probe=index >= len(batch))
             if index < len(batch):
                 case, params = batch[index]
+                costs.append(time.monotonic() - started[index])
                 self._study.trials.append(Trial(case=case, params=params, status=result.status, message=result.message))
                 self._save()
-        self._check_cost = (time.monotonic() - began) / max(1, math.ceil(len(batch) / self._track.width))
+        self._check_cost = median(costs or [0])
 
     def _vet(self, result: Result, probe: bool) -> None:
         variant, shape = self._tunable.variant, shape_label(result.case)
@@ -125,10 +137,18 @@ class Search:
         return fields
 
     def _sample(self, trials: list[Trial], samples: int) -> None:
-        for index, mean in self._time(trials, samples):
-            trial = trials[index]
-            trial.mean = ((trial.mean or 0) * trial.samples + mean * samples) / (trial.samples + samples)
-            trial.samples += samples
+        candidates = [Candidate.of(self._tunable, trial.case, trial.params) for trial in trials]
+        last, sampling, entries = time.monotonic(), [], []
+        for index, result in self._track.time(candidates, samples):
+            if mean := _mean(trial := trials[index], result):
+                trial.mean = ((trial.mean or 0) * trial.samples + mean * samples) / (trial.samples + samples)
+                trial.samples += samples
+                sampling.append(result.rounds[0].seconds or 0)
+                entries.append(time.monotonic() - last - sampling[-1])
+            self._save()
+            last = time.monotonic()
+        if sampling:
+            self._sample_cost, self._entry_cost = median(sampling) / samples, median(entries)
 
     def _finals(self, incumbents: Sequence[Choice], fields: list[list[Trial]], deadline: float) -> list[Final]:
         all_finals = [
@@ -136,31 +156,25 @@ class Search:
             for (case, params), field in zip(incumbents, fields, strict=True)
             if (incumbent := self._trial(case, params))
         ]
-        undecided, rounds, round_cost = all_finals, 0, 0.0
+        undecided, rounds, round_cost = [final for final in all_finals if final.contenders], 0, 0.0
         for look in finals.LOOKS:
             if not undecided or (rounds and time.monotonic() + (look - rounds) * round_cost > deadline):
                 break
             self._track.runner.progress.say(f"Finals against the incumbent: rounds {rounds + 1} to {look}")
-            began, contenders = time.monotonic(), [each for final in undecided for each in final.contenders]
-            for index, mean in self._time([each.trial for each in contenders], FINAL_SAMPLES, look - rounds):
-                contenders[index].rounds.append(mean)
+            began, entered = time.monotonic(), [final.contenders for final in undecided]
+            choices = [[(each.trial.case, each.trial.params) for each in field] for field in entered]
+            timed = self._track.in_turn(choices, FINAL_SAMPLES, range(rounds, look))
+            for contender, results in zip(itertools.chain(*entered), itertools.chain(*timed), strict=True):
+                contender.rounds += filter(None, [_mean(contender.trial, result) for result in results])
+            self._save()
             round_cost = (time.monotonic() - began) / (look - rounds)
             undecided, rounds = [final for final in undecided if not final.settled], look
         return all_finals
 
-    def _time(self, trials: list[Trial], samples: int, rounds: int = 1) -> Iterator[tuple[int, float]]:
-        """Indexes and means, as they come. A trial that fails now has failed for good."""
-        began, sampling = time.monotonic(), []
-        candidates = [Candidate.of(self._tunable, trial.case, trial.params) for trial in trials]
-        for index, result in self._track.time(candidates, samples, rounds):
-            if mean := ranked_time(result):
-                sampling.append(result.rounds[0].seconds or 0)
-                yield index, mean
-            else:
-                trial = trials[index]
-                trial.status = "unsupported" if result.status == "pass" else result.status
-                trial.message, trial.mean = result.message or "it is emulated here, so its time says nothing", None
-            self._save()
-        if sampling:
-            self._sample_cost = fmean(sampling) / samples
-            self._entry_cost = (time.monotonic() - began - sum(sampling)) / len(trials) / rounds
+
+def _mean(trial: Trial, result: Result) -> float | None:
+    """The result's time. A trial that has none now has failed for good."""
+    if not (mean := ranked_time(result)):
+        trial.status = "unsupported" if result.status == "pass" else result.status
+        trial.message, trial.mean = result.message or "it is emulated here, so its time says nothing", None
+    return mean
