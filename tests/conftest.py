@@ -11,6 +11,7 @@ import pytest
 from hypothesis import settings
 
 from harness.running.fork_server import GPU_NODES
+from tests.once import made_once
 
 # Tests run side by side, and so do their workers. Threads of torch would only spin against each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -66,10 +67,13 @@ def aiter_checkout():
 @pytest.fixture(scope="session")
 def installed(tmp_path_factory):
     """A folder outside the checkout, into which the wheel is installed. Put it alone on PYTHONPATH."""
-    folder, pip = tmp_path_factory.mktemp("installed"), [sys.executable, "-m", "pip", "--quiet"]
-    subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", folder, Path(__file__).parent.parent], check=True)
-    subprocess.run([*pip, "install", "--no-deps", "--target", folder / "site", *folder.glob("*.whl")], check=True)
-    return folder / "site"
+
+    def install(folder):
+        pip = [sys.executable, "-m", "pip", "--quiet"]
+        subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", folder, Path(__file__).parent.parent], check=True)
+        subprocess.run([*pip, "install", "--no-deps", "--target", folder / "site", *folder.glob("*.whl")], check=True)
+
+    return made_once(tmp_path_factory, "installed", install) / "site"
 
 
 @pytest.fixture(scope="session")

@@ -152,23 +152,21 @@ def test_reading_runs_imports_no_heavy_library(workspace):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("route", ["wheel", "git"])
-def test_an_installed_harness_runs_in_an_empty_folder(tmp_path, route):
-    pip = [sys.executable, "-m", "pip", "--quiet"]
-    source = f"git+file://{ROOT}"
-    if route == "wheel":
-        subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT], check=True)
-        (source,) = tmp_path.glob("*.whl")
-    subprocess.run([*pip, "install", "--no-deps", "--target", tmp_path / "site", source], check=True)
+def test_an_installed_harness_runs_in_an_empty_folder(tmp_path, request, route):
+    site = request.getfixturevalue("installed") if route == "wheel" else tmp_path / "site"
+    if route == "git":
+        pip = [sys.executable, "-m", "pip", "--quiet"]
+        subprocess.run([*pip, "install", "--no-deps", "--target", site, f"git+file://{ROOT}"], check=True)
     (tmp_path / "empty").mkdir()
 
     def installed(*arguments):
-        command = [tmp_path / "site/bin/harness", *arguments, "--json"]
-        env = {**environment(), "PYTHONPATH": str(tmp_path / "site")}
+        command = [site / "bin/harness", *arguments, "--json"]
+        env = {**environment(), "PYTHONPATH": str(site)}
         return json.loads(
             subprocess.run(command, cwd=tmp_path / "empty", env=env, capture_output=True, check=True).stdout
         )
 
-    assert all(entry["path"].startswith(str(tmp_path)) for entry in installed("list")["variants"])
+    assert all(entry["path"].startswith(str(site)) for entry in installed("list")["variants"])
     rows = by_variant(installed("bench", "--shape", "4x256x512", "--device", "cpu"))
     assert {"baseline", "asm", "ck", "triton_fused", "hip_mfma", "a16wfp4"} <= set(rows)
     assert rows.pop("hopper")[0]["status"] == "unsupported"

@@ -1,11 +1,11 @@
 import shutil
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
 import pytest
 
 from tests.cli import harness
+from tests.once import made_once
 from tests.report import situations
 from tests.runs import store
 
@@ -24,16 +24,18 @@ class Report:
 def report(tmp_path_factory):
     """The real command's report for a situation. `named` passes the runs as arguments."""
 
-    @cache
-    def make(situation, named=False):
-        root = tmp_path_factory.mktemp(situation)
-        runs = store(root, *getattr(situations, situation)(), versions=range(5))
-        done = harness("report", *(runs if named else []), cwd=root)
-        assert (done.code, done.out) == (0, "Report in reports/index.html\n"), done.err
-        assert "Warning" not in done.err
-        return Report(runs, root / "reports")
+    def get(situation, named=False):
+        def make(root):
+            runs = store(root, *getattr(situations, situation)(), versions=range(5))
+            done = harness("report", *(runs if named else []), cwd=root)
+            assert (done.code, done.out) == (0, "Report in reports/index.html\n"), done.err
+            assert "Warning" not in done.err
+            (root / "order").write_text("\n".join(map(str, runs)))
 
-    return make
+        root = made_once(tmp_path_factory, f"{situation}-{named}", make)
+        return Report([Path(line) for line in (root / "order").read_text().splitlines()], root / "reports")
+
+    return get
 
 
 @pytest.fixture(scope="package")
