@@ -10,6 +10,8 @@ from harness.portable.observe import Backend
 
 def preload(backend: Backend) -> None:
     """Slow imports that every worker would repeat. Runs before anything imports Triton, and touches no device."""
+    if backend == "cpu" and Path("/sys/kernel/mm/transparent_hugepage").exists():
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # or each large tensor is faulted in 4 KB at a time
     triton_adapt.preload(backend)
 
 
