@@ -138,7 +138,7 @@ def test_files_of_one_name_stay_apart(tmp_path):
         ("test --shape 999999x999936x64", "at most 268,435,456 elements"),
         ("test --timeout nan", "--timeout"),
         ("test --device tpu", "not a device"),
-        ("test --device cuda:63", "--device cuda:63"),
+        pytest.param("test --device cuda:63", "--device cuda:63", marks=pytest.mark.slow),
         ("bench --mode quick", "--mode"),
         ("bench --out notes.txt", "is not a run, so it is left alone"),
         ("bench --out notes.txt/run.json", "not a folder"),

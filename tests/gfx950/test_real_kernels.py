@@ -32,6 +32,7 @@ def call(variant, shape):
 
 @needs_llvm
 @needs_binaries
+@pytest.mark.slow
 def test_the_decoder_agrees_with_llvm_on_all_of_aiters_binaries():
     files = sorted(find_binaries(None).glob("*.co"))
     assert len(files) == 35

@@ -71,6 +71,7 @@ def test_a_partial_step_of_k_is_wrong_and_says_why():
 
 
 @needs_binaries
+@pytest.mark.slow
 def test_a_wide_tile_fails_where_it_overruns_also_after_a_pass_on_the_stand_in(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     path = str(write_variant(tmp_path, "wide", WIDE_TILE))

@@ -35,7 +35,7 @@ LABELS = """() => [...document.querySelectorAll("text:not(:has(tspan)), tspan")]
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("situation", ["cpu", "hostile", *LARGE])
+@pytest.mark.parametrize("situation", [pytest.param("cpu", marks=pytest.mark.slow), "hostile", *LARGE])
 def test_labels_have_units_stay_inside_and_never_overlap(situation, tmp_path, browser):
     charts = page_of(tmp_path, *getattr(situations, situation)()).charts
     assert charts

@@ -18,6 +18,7 @@ def names(table):
     return table.locator("tr[data-version]").evaluate_all("rows => rows.map(row => row.dataset.version)")
 
 
+@pytest.mark.slow
 def test_versions_lead_the_page_sort_and_open_their_diffs(report, visit):
     page = visit(report("versions"))
     assert texts(page, "h2")[0] == "Which version is best?"

@@ -74,15 +74,18 @@ def verdicts(tmp_path_factory):
         ("crowded", "has an occupancy of 1"),
     ],
 )
+@pytest.mark.slow
 def test_it_catches(verdicts, name, words):
     outcome, details = verdicts[name]
     assert (outcome, words in " ".join(details)) == ("heavier", True), details
 
 
+@pytest.mark.slow
 def test_comments_change_no_figure(verdicts):
     assert verdicts["commented"] == ("correct", [])
 
 
+@pytest.mark.slow
 def test_occupancy_may_be_lost_for_a_better_estimate(verdicts):
     outcome, (detail,) = verdicts["crowded_but_faster"]
     assert outcome == "correct" and detail.startswith("estimated for an MI355X") and "(-" in detail
