@@ -65,7 +65,7 @@ class Experiment:
         self.cases = select_cases(self.workspace, "benchmark", options.shape or SHAPES)["benchmark"]
         self.session = Session(config=self.workspace, runner=runner, flush=options.flush, timeout=30)
 
-        space = {**TILES, "steps_per_split": sorted(STEPS[: options.size // TILINGS])}
+        space: Space = {**TILES, "steps_per_split": [*sorted(STEPS[: options.size // TILINGS])]}
         text = re.sub(r"^TUNE = \{.*?\}$", f"TUNE = {space}", options.source.read_text(), count=1, flags=re.M | re.S)
         (path := folder / "poor_start.py").write_text(text + POOR_START)
         self.tunable = require_tunable(select_variants(self.workspace, [str(path)])[0])

@@ -65,7 +65,7 @@ def by_optuna(
             if repeats == MAX_REPEATS:
                 drawn = chance.choice([point for point in untried(space, seen) if point not in batch])
                 study.enqueue_trial({name: space[name].index(value) for name, value in zip(space, drawn, strict=True)})
-            trial = study.ask(ranges)
+            trial = study.ask(dict(ranges))
             point = tuple(values[trial.params[name]] for name, values in space.items())
             if point in seen:
                 study.tell(trial, math.log(seen[point]))
