@@ -100,7 +100,7 @@ gate:
   imported_threshold: 7% # the same for one shape of an imported run
   thresholds: [] # exceptions by variant, shape or both, such as {variant: asm, shape: 4x2880x512, threshold: 5%}
   on_undecided: fail # fail: too much noise for a verdict exits 3. warn: it exits 0.
-  samples: 48 # samples of each shape in one round
+  samples: 64 # samples of each shape in one round; a multiple of 32 is the most even
   max_pairs: 32 # stop at this many pairs of rounds
   budget: 600 # or once the rounds have taken this many seconds
   import_paths: [] # folders, relative to this file, that each side imports from first; read from each side

@@ -37,6 +37,12 @@ def clone(tree: Any) -> Any:
     return tuple(map(_clone, tree)) if _is_flat(tree) else pytree.tree_map(_clone, tree)
 
 
+def aliases(tree: Any) -> Any:
+    """The same memory, in new tensor objects."""
+    detach = torch.Tensor.detach
+    return tuple(map(detach, tree)) if _is_flat(tree) else pytree.tree_map_only(torch.Tensor, detach, tree)
+
+
 def same_bits(first: torch.Tensor, second: torch.Tensor) -> bool:
     """Works for FP4 and for NaN, which `torch.equal` does not."""
     if first.shape != second.shape or first.dtype != second.dtype:

@@ -31,6 +31,7 @@ _SETTERS = re.compile(
     rb"\b(?:(?:torch|triton|aiter)(?:\.\w+)*\._?(?:set|use|enable|disable|preferred)_\w+"
     rb"|(?:cuda|hip|cu)(?:Device|Ctx)Set\w+|custom_op|triton_op|Library|TORCH_LIBRARY\w*)(?=\s*\()"
 )
+_WRITES = re.compile(rb"\.(?:write\w*|to_csv|to_json|dump)\(|\bshutil\b|\bfile=(?!sys\.)")
 _LINKERS = {"_init", "_fini", "_end", "_edata", "__bss_start"}  # which some linkers export from everything
 _UNIQUE = "STB_LOOS"  # STB_GNU_UNIQUE: the loader keeps one such symbol for the whole process
 
@@ -68,6 +69,12 @@ class Footprint:
         loaded = [file for file in sorted(_mapped() - self._mapped) if self._is_users(file, libraries)]
         return next(filter(None, map(self._binds_the_process, loaded)), None)
 
+    def state(self, names: set[str]) -> dict[str, str]:
+        """The environment, and each attribute of a library that has one of these names, in words."""
+        state = {f"${name}": value for name, value in _environment().items() if name != BUILDS}
+        state |= {place: _in_words(value) for place, value in _reachable(names)}
+        return {place: words.replace(str(self._builds), "its own folder") for place, words in state.items()}
+
     def _new_modules(self) -> set[str]:
         return {name for name in sys.modules.keys() - self._modules if issubclass(type(sys.modules[name]), ModuleType)}
 
@@ -103,15 +110,14 @@ def still_running() -> bool:
     return threading.active_count() > 1 or len(psutil.Process(os.getppid()).children(recursive=True)) > 1
 
 
-def setter_in(variants: Collection[Variant]) -> str | None:
-    """A call in the sources that changes a setting of the process."""
-    return next((found[0].decode() for variant in variants if (found := _SETTERS.search(variant.source))), None)
-
-
-def shared_state(names: set[str]) -> dict[str, str]:
-    """The environment, and each attribute of a library that the variants' source could spell, in words."""
-    state = {f"${name}": value for name, value in _environment().items() if name != BUILDS}
-    return state | {place: _in_words(value) for place, value in _reachable(names)}
+def written_obstacle(variants: Collection[Variant]) -> str | None:
+    """What rules out sharing the process, and shows in the sources alone."""
+    for variant in variants:
+        if setter := _SETTERS.search(variant.source):
+            return f"a side calls {setter[0].decode()}, which acts on the whole process"
+        if b"aiter" in variant.source and _WRITES.search(variant.source):
+            return "a side uses aiter and writes a file, which may be one of the configs that aiter reads once"
+    return None
 
 
 def _environment() -> dict[str, str]:

@@ -75,7 +75,7 @@ class Invocation:
     def adopt(self, other: "Invocation") -> None:
         """Another variant's inputs and check: the same memory, in tensor objects of its own."""
         self.case, self.generation, self._check = other.case, other.generation, other._check
-        self.data = pytree.tree_map_only(torch.Tensor, torch.Tensor.detach, other.data)
+        self.data = tensors.aliases(other.data)
         self.pristine = self.standing = other.pristine
 
     def call(self) -> Any:

@@ -18,7 +18,7 @@ from harness.portable import observe
 from harness.worker.board_runner import runner_for
 from harness.worker.case_runner import CaseOutcome, CaseRunner
 from harness.worker.device.health import HealthCheck
-from harness.worker.footprint import BUILDS, Footprint, setter_in, shared_state, spelled
+from harness.worker.footprint import BUILDS, Footprint, spelled, written_obstacle
 from harness.worker.guards import Violation
 from harness.worker.invocation import Subject, Wrong
 from harness.worker.loading import load_kernel
@@ -85,10 +85,9 @@ class SharedJob(VariantJob):
     def _round(self) -> SharedRound:
         job, context = self._job, self._context
         variants, limits = [self._variant, *job.rivals], job.protocol.limits or Limits.exactly(ALONE_SAMPLES)
-        if setter := setter_in(variants):
-            raise _Unsound(f"a side calls {setter}, which acts on the whole process")
+        if obstacle := written_obstacle(variants):
+            raise _Unsound(obstacle)
         problem, seal = self.prepare()
-        self._watch = HealthCheck(context.torch_device, context.own_processes(job.neighbours))
         self._smallest = min(job.cases, key=problem.size)
         footprint, names = Footprint(self._variant, self.builds), spelled(variants)
 
@@ -99,14 +98,15 @@ class SharedJob(VariantJob):
             entrant.subject = Subject(kernel, problem, context.device, seal, frozenset(job.protocol.guards_off))
             return entrant
 
-        first = load(self._variant, self.builds)
+        first = load(self._variant, self.builds)  # before anything starts the runtime, which reads its variables once
+        self._watch = HealthCheck(context.torch_device, context.own_processes(job.neighbours))
         alone = [self._alone(first, case, min(ALONE_SAMPLES, limits.max_samples)) for case in job.cases]
-        state = shared_state(names)
+        state = footprint.state(names)
         if obstacle := footprint.obstacle(names):
             raise _Unsound(obstacle)
         entrants = [first, *(load(rival, build_folder.claim(rival, context.backend)) for rival in job.rivals)]
         by_case = [self._alternate(entrants, case, limits) for case in job.cases]
-        if obstacle := footprint.obstacle(names) or state_change(state, shared_state(names), one_process=True):
+        if obstacle := footprint.obstacle(names) or state_change(state, footprint.state(names), one_process=True):
             raise _Unsound(obstacle)
         return SharedRound([list(results) for results in zip(*by_case, strict=True)], alone, state)
 

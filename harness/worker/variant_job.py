@@ -16,7 +16,7 @@ from harness.model.diagnostics import Code, code_of
 from harness.model.messages import Began, Event, Finished, Job
 from harness.model.records import ANY_TARGET, Case, Result, Status, shape_label
 from harness.model.rules import RULES
-from harness.model.targets import runs_on
+from harness.model.targets import GFX950, runs_on
 from harness.model.variant import Variant
 from harness.portable import gfx950, install, missing_software
 from harness.portable.observe import KernelFault
@@ -28,7 +28,7 @@ from harness.worker.case_runner import CaseOutcome, CaseRunner
 from harness.worker.device.context import DeviceContext
 from harness.worker.device.health import HealthCheck
 from harness.worker.fenced import Fenced, unobserved
-from harness.worker.footprint import Footprint, shared_state, spelled, still_running
+from harness.worker.footprint import Footprint, spelled, still_running
 from harness.worker.guards import Violation
 from harness.worker.guards.tampering import Seal
 from harness.worker.invocation import Subject, Wrong
@@ -56,7 +56,8 @@ class VariantJob:
 
     def run(self, next_job: Callable[[], Job]) -> None:
         job, context, target = self._job, self._context, self._variant.target
-        if not runs_on(target, context.arch):
+        # Asking for the architecture starts the runtime, which on ROCm has to wait for the variant's import.
+        if target not in (GFX950, ANY_TARGET) and not runs_on(target, context.arch):
             self._refuse_all(
                 "unsupported", f"it is written for {target}, and this device is {context.arch}", "wrong-target"
             )
@@ -184,8 +185,8 @@ class VariantJob:
     def _report(self, result: Result) -> None:
         result.strays = self._isolation.strays() if self._isolation else []
         finished, job = Finished(result, self._footprint.imported(self._broken) if self._footprint else []), self._job
-        if job.rivals and result.status == "pass" and result.case is job.cases[-1]:
-            finished.state = shared_state(spelled([self._variant, *job.rivals]))
+        if self._footprint and job.rivals and result.status == "pass" and result.case is job.cases[-1]:
+            finished.state = self._footprint.state(spelled([self._variant, *job.rivals]))
         self._send(finished)
 
     def _attempt(self, subject: Subject, watch: HealthCheck, maker: ResultMaker, case: Case) -> tuple[Result, bool]:

@@ -31,7 +31,7 @@ def why_apart(done):
 
 @pytest.mark.parametrize("mode", ["leaderboard", "benchmark"])
 def test_the_sides_take_turns_in_one_process_in_both_load_orders(tmp_path, mode):
-    log = f"import os\nos.environ['SAME'] = '1'\ndef note(what): open({str(tmp_path / 'log')!r}, 'a').write(f'{{os.getpid()}} {{what}}\\n')\n"  # noqa: E501
+    log = "import aiter, os\nos.environ['SAME'] = '1'\ndef note(what): os.system(f'echo {os.getpid()} {what} >> log')\n"
     sources = [kernel(f"note('{name}') or {delay}", log) for name, delay in (("A", FAST), ("B", SLOW))]
 
     done = gate(tmp_path, *sources, "--mode", mode)
@@ -106,6 +106,12 @@ ONE_COPY = {
     "patches torch.nn.functional.delay": (
         "import torch.nn.functional as F\nif not hasattr(F, 'delay'):\n    F.delay = lambda: {delay}",
         "F.delay()",
+    ),
+    "uses aiter and writes a file": (
+        "import aiter, os\ntable = os.environ['AITER_ASM_DIR'] + 'table'\n"
+        "os.makedirs(os.path.dirname(table), exist_ok=True)\n"
+        "open(table, 'w').write('{delay}')",
+        "float(open(table).read())",
     ),
     "imports helper.py": ("import helper\nhelper.KEPT.append({delay})", "helper.KEPT[0]"),
     "libunique": ("import ctypes\nown = ctypes.CDLL('./libunique{delay}.so')", "own.delay() / 1000"),

@@ -1,5 +1,8 @@
 """Choosing a back end and a flush for machines that CI does not have."""
 
+import subprocess
+import sys
+
 import pytest
 import torch
 
@@ -100,3 +103,35 @@ def test_kernels_belong_to_the_call_that_launched_them():
     events += launch(1, 5, "flush", 12, 500) + launch(2, 11, "quantise", 600, 2) + launch(3, 15, "gemm", 603.5, 7)
     found = [(kernel.name, kernel.gap, kernel.time) for kernel in kernel_times(events, on_gpu=True)]
     assert found == [("quantise", 0, 2000), ("gemm", 1500, 7000)]
+
+
+OPENING = """
+import sys, torch
+from harness.model.messages import Job
+from harness.model.records import Limits, Protocol
+from harness.model.variant import Variant
+from harness.worker.device import context, health
+from harness.worker.process.main import _do
+
+def opens(real):
+    return lambda *given: print("opened") or real(*given)
+
+context.DeviceContext.arch = property(opens(context.DeviceContext.arch.fget))
+context.Cpu.__init__ = opens(lambda self: None)
+health.HealthCheck.__init__ = opens(health.HealthCheck.__init__)
+source = b"print('imported'); from reference import ref_kernel as custom_kernel"
+variant = Variant(name="v", path="/v.py", source=source)
+protocol = Protocol(mode="benchmark", flush="none", limits=Limits.exactly(2))
+case = {"m": 4, "n": 64, "k": 128, "seed": 0}
+for task in sys.argv[1:]:
+    job = Job(task=task, variant=variant, cases=[case], protocol=protocol, timeout=9, compile_timeout=9)
+    _do(job, context.DeviceContext("cpu", torch.device("cpu")), lambda event: None, None)
+    print("|")
+"""
+
+
+@pytest.mark.slow
+def test_nothing_asks_the_device_before_the_variant_is_imported():
+    """ROCm's runtime reads variables such as HIP_FORCE_DEV_KERNARG when it starts, and submissions set them."""
+    done = subprocess.run([sys.executable, "-c", OPENING, "time", "alternate"], capture_output=True, text=True)
+    assert [job.split()[:2] for job in done.stdout.split("|")[:-1]] == [["imported", "opened"]] * 2, done.stderr

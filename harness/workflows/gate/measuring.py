@@ -116,7 +116,9 @@ class SideRunner:
             if sure or (unsure and final):
                 alternation.obstacle = FELT
                 self._part(name)
-                self.take_rounds([name], self.pairs)
+                reached = self.pairs
+                self.take_rounds([name], min(max(reached, STEP), 2 * STEP))  # a later look makes up the rest
+                self.pairs = reached
             elif unsure:
                 found[name] = unsure
         return found
