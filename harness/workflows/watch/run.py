@@ -32,7 +32,7 @@ from harness.workflows.keywords import Common, StrPath, Words, as_path, as_share
 from harness.workflows.recording import Recording, StoredRun
 from harness.workflows.session import Session
 from harness.workflows.tune import winners
-from harness.workflows.watch.saves import Saves
+from harness.workflows.watch.saves import Saves, new_modules
 from harness.workflows.watch.snapshot import Snapshot, folder_for_copies, forget_bytecode, own_modules, ran_as_it_is
 
 if TYPE_CHECKING:
@@ -131,6 +131,7 @@ class Watch:
         saved: list[Path] = []
         while True:
             self._saves, update, progress = Saves(self._watched), None, self._runner.progress
+            appeared = new_modules(self._path.parent)
             try:
                 snapshot = self._read()
             except HarnessError as error:
@@ -146,7 +147,7 @@ class Watch:
                 if update:
                     yield update
                 # The file that would mend a failure may be a module that does not exist yet.
-                saved = self._saves.wait([self._path.parent] if update and update.run.exit_code else [])
+                saved = self._saves.wait(appeared if update and update.run.exit_code else set)
 
     def _give_way(self) -> None:
         """A variant may write a file of its own at each import, so only new content replaces its run."""

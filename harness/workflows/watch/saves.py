@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 import watchfiles
@@ -43,16 +43,15 @@ class Saves:
     def saved(self) -> list[Path]:
         return [path for path, known in self._stamps.items() if stamp(path) != known]
 
-    def wait(self, new_modules_in: Collection[Path] = ()) -> list[Path]:
-        """The files that were saved, once the editor is done. So is a module that appears in one of these folders."""
-        modules = _modules(new_modules_in)
+    def wait(self, also: Callable[[], Iterable[Path]]) -> list[Path]:
+        """The files that were saved, once the editor is done. Those that `also` finds count too."""
         stirred, stop = threading.Event(), threading.Event()
         folders = {path.parent for path in self._stamps}
         # In a thread, since on the main one watchfiles turns every signal into Ctrl-C.
         listener = threading.Thread(target=_listen, args=(folders, stirred, stop))
         try:
             listener.start()
-            while not (saved := [*self.saved(), *(_modules(new_modules_in) - modules)]):
+            while not (saved := [*self.saved(), *also()]):
                 stirred.wait(LOOK_SECONDS)
                 stirred.clear()
             stop.set()
@@ -72,8 +71,14 @@ class Saves:
                 return self.saved()
 
 
-def _modules(folders: Iterable[Path]) -> set[Path]:
-    found = {path for folder in folders for pattern in ("*.py", "*.so", "*/*.py") for path in folder.glob(pattern)}
+def new_modules(folder: Path) -> Callable[[], set[Path]]:
+    """A function that finds the modules that have appeared in the folder, or one level down, since this call."""
+    known = _modules(folder)
+    return lambda: _modules(folder) - known
+
+
+def _modules(folder: Path) -> set[Path]:
+    found = {path for pattern in ("*.py", "*.so", "*/*.py") for path in folder.glob(pattern)}
     return {path for path in found if path.name.partition(".")[0].isidentifier()}  # no editor's drafts
 
 
