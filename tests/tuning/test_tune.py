@@ -127,7 +127,7 @@ def test_another_problem_is_tuned_by_its_own_arguments(tmp_path):
 def test_bad_usage_is_refused_before_any_work(tmp_path):
     write_variant(tmp_path, "mine", sleeper())
     (tmp_path / "tuned.json").write_text("{")
-    for arguments, said in [(["asm"], "declares nothing to tune"), (["mine.py"], "tuned.json: damaged")]:
+    for arguments, said in [(["baseline"], "declares nothing to tune"), (["mine.py"], "tuned.json: damaged")]:
         done = run(tmp_path, "tune", *arguments)
         assert done.code == 2 and said in done.err
 
