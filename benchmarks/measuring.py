@@ -1,6 +1,6 @@
 """How far the fast flush can be trusted, and what it saves. Needs a GPU.
 
-.venv/bin/python -m benchmarks.measuring [flushes] [coverage] [rounds] [host] [--keep FOLDER]
+.venv/bin/python -m benchmarks.measuring [flushes] [coverage] [variable] [rounds] [host] [--keep FOLDER]
 """
 
 import argparse
@@ -42,6 +42,20 @@ def custom_kernel(data):
     while time.perf_counter() < until:
         pass
     return _device_work(data)
+"""
+SPIN_BY_VARIABLE = """
+
+import os
+
+_without_spin = custom_kernel
+
+
+def custom_kernel(data):
+    answer = _without_spin(data)
+    torch.cuda._sleep(int(os.environ.get("SPIN", 1000)))
+    return answer
+
+
 """
 
 
@@ -104,6 +118,16 @@ def coverage(folder: Path) -> None:
         )
 
 
+def variable(folder: Path) -> None:
+    """A gate whose sides have one kernel, which spins for as long as a variable says. Only NEW's import sets it."""
+    source = (builtin_root() / "variants" / "triton_fused.py").read_text() + SPIN_BY_VARIABLE
+    (base := folder / "base.py").write_text(source)
+    (new := folder / "new.py").write_text(source + 'os.environ["SPIN"] = "2500"\n')
+    found = harness("gate", base, new, "--flush", "fast", "--shape", "4x2880x512", "--out", folder)
+    ratio = found["variants"][0]["comparison"]["score"]["ratio"]
+    print(f"a variable set at import: exit {found['exit_code']} (target 1), ratio {ratio:.3f}; {found['notes']}")
+
+
 def rounds(folder: Path) -> None:
     """Each order several times over, in turn, which averages the noise between processes out."""
     results: dict[tuple[str, bool], list[float]] = {}
@@ -141,7 +165,7 @@ def host(folder: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (flushes, coverage, rounds, host)}
+    parts = {part.__name__: part for part in (flushes, coverage, variable, rounds, host)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; all by default")
     parser.add_argument("--keep", type=Path, help="keep the runs in this folder")
