@@ -15,7 +15,7 @@ from typing import Any
 
 import msgspec
 
-from benchmarks.gate_data import save_rounds
+from benchmarks.gate.data import save_rounds
 from harness import Session, bench
 from harness.analysis.stats.calibration import FlushPair, agreement, cost_ratio
 from harness.analysis.stats.compare import score_interval

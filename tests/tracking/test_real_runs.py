@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from benchmarks.gate_data import load, load_rounds
-from benchmarks.gate_simulation import gate
+from benchmarks.gate.data import load, load_rounds
+from benchmarks.gate.simulation import gate
 from harness.analysis.gate import sequence
 from harness.analysis.stats.compare import compare_runs
 from harness.analysis.stats.noise import noise_for

@@ -1,6 +1,7 @@
 """`harness tune`, through the real command."""
 
 import json
+import re
 import signal
 import subprocess
 from collections import Counter
@@ -166,6 +167,13 @@ def test_without_a_gpu_what_is_right_and_does_not_spill_survives_in_the_order_of
         SPILLER.replace("TUNED = {}", f"TUNED = {{(4, 64, 128): {{'block': {block}}}}}") for block in (256, 16384)
     ]
     assert done.code == 0 and not (tmp_path / "tuned.json").exists()
+
+
+@pytest.mark.slow
+def test_it_says_where_the_file_as_written_beats_every_survivor(tmp_path):
+    narrowed = re.sub(r"(?m)^TUNE = .*$", 'TUNE = {"block": [16384]}', SPILLER)
+    write_variant(tmp_path, "mine", narrowed)
+    assert "as it is written is estimated at" in run(tmp_path, "tune", "mine.py", shapes=[A]).said
 
 
 @pytest.mark.slow

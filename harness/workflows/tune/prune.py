@@ -10,7 +10,7 @@ from harness.analysis.tuning.proposals import propose
 from harness.config.settings import TimedMode
 from harness.config.tunable import Tunable
 from harness.errors import NoVerdict
-from harness.model.records import Case, Result
+from harness.model.records import Case, Result, shape_label
 from harness.store.files import write_whole
 from harness.store.tuning import Params, Study, Trial
 from harness.workflows.tune.candidates import Candidate, CandidateRunner
@@ -39,6 +39,19 @@ def prune(
             _estimate(track, [trial for trial in study.trials[-len(batch) :] if trial.status == "pass"], mode)
         now = time.monotonic()
         each = max(0, min(2 * each, MAX_BATCH, int(each * (deadline - now) / (now - began))))
+
+
+def unbeaten(track: CandidateRunner, study: Study, cases: Sequence[Case], mode: TimedMode) -> list[str]:
+    """A warning for each shape on which the file as it is written has a better estimate than any survivor."""
+    best = [(case, found[0].estimate.ns) for case in cases if (found := study.survivors(case)) and found[0].estimate]
+    written = [Trial(case=case, params={}, status="pass") for case, _ in best]
+    _estimate(track, written, mode)
+    return [
+        f"on {shape_label(case)} the file as it is written is estimated at {own.estimate.ns / 1e3:.2f} µs, and the "
+        f"best survivor at {found / 1e3:.2f}"
+        for (case, found), own in zip(best, written, strict=True)
+        if own.estimate and own.estimate.ns < found
+    ]
 
 
 def _estimate(track: CandidateRunner, trials: list[Trial], mode: TimedMode) -> None:

@@ -35,7 +35,7 @@ from harness.store.tuning import Params, Study, Winner, read_kept, write_kept
 from harness.workflows.keywords import Common, StrPath, Words, as_words, opened
 from harness.workflows.session import Session
 from harness.workflows.tune.candidates import CandidateRunner
-from harness.workflows.tune.prune import file_stem, prune, write_survivors
+from harness.workflows.tune.prune import file_stem, prune, unbeaten, write_survivors
 from harness.workflows.tune.search import Search
 from harness.workflows.tune.winners import all_winners, keep_winners, winners_of
 
@@ -167,6 +167,7 @@ def tune_on(workspace: Workspace, asked: TuneRequest, runner: JobRunner) -> Tune
             _keep(workspace, asked, tuned)
         else:
             prune(track, tuned.study, asked.cases, asked.mode, began + asked.budget, save, asked.seed)
+            tuned.warnings += unbeaten(track, tuned.study, asked.cases, asked.mode)
             if asked.tunable.variant.target == GFX950:
                 tuned.warnings += objections(
                     asked.tunable.variant, workspace.spec.board or workspace.spec.name

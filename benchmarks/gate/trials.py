@@ -1,6 +1,6 @@
 """How often the real `harness gate` cries wolf, how often it catches a small slowdown, and how long it takes.
 
-    python -m benchmarks.gate_trials --variant hopper --data benchmarks/data/gate-h100-hopper.json --seconds 540
+    python -m benchmarks.gate.trials --variant hopper --data benchmarks/data/gate-h100-hopper.json --seconds 540
 
 Each invocation adds to the data file, which is saved after every gate. With `--seconds 0` it only prints the totals.
 The first one also sizes the slowdown.
@@ -18,8 +18,8 @@ from pathlib import Path
 
 import msgspec
 
-from benchmarks.gate_data import Data, Design, Kind, Rounds, Trial, load, save
-from benchmarks.gate_subjects import PAIRS, Subjects
+from benchmarks.gate.data import Data, Design, Kind, Rounds, Trial, load, save
+from benchmarks.gate.subjects import PAIRS, Subjects
 from harness.analysis.gate.judgement import Judgement
 from harness.config.thresholds import parse_threshold
 from harness.config.variants import select_variants

@@ -1,4 +1,4 @@
-"""What gate_trials.py and measuring.py keep, and gate_simulation.py reads. Times are nanoseconds."""
+"""What trials.py and measuring.py keep, and simulation.py reads. Times are nanoseconds."""
 
 from pathlib import Path
 from typing import Literal

@@ -1,4 +1,4 @@
-"""The variants of gate_trials.py: a real one, and the same with more device work on every shape.
+"""The variants of trials.py: a real one, and the same with more device work on every shape.
 
 A further launch costs more than 4% of these kernels. So the slowed `hopper` spins inside its own kernel, and is held
 against the file as it is. Any other slowed variant ends in a kernel that spins, and is held against a shorter spin.
@@ -9,7 +9,7 @@ import statistics
 import sys
 from pathlib import Path
 
-from benchmarks.gate_data import Design, Sizing
+from benchmarks.gate.data import Design, Sizing
 from harness import Session
 from harness.analysis.stats.compare import Comparison, compare_runs
 from harness.analysis.stats.noise import noise_for

@@ -1,6 +1,6 @@
 """False alarms and catches in simulated gates, with both sides in one process and, beside that, in two.
 
-    python -m benchmarks.gate_simulation --data benchmarks/data/gate-h100-hopper.json
+    python -m benchmarks.gate.simulation --data benchmarks/data/gate-h100-hopper.json
 
 Each gate draws its pairs, with replacement, from the first four of every identical trial, which no verdict had a say
 in. It runs the harness's own decision loop and verdicts. For two processes, its sides come from different pairs.
@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks.gate_data import Data, load
+from benchmarks.gate.data import Data, load
 from harness.analysis.gate import sequence
 from harness.analysis.stats.compare import compare_runs
 from harness.analysis.stats.noise import noise_for
