@@ -38,16 +38,17 @@ class Staged(NamedTuple):
     rounders: int  # warps that round A
     ring: int  # steps of A that shared memory holds
     ahead: int  # loads that a rounder keeps in flight
-    words: int  # that a worker decodes at once from each row: 4, or 2 where registers are short
+    words: int  # of each row in a batch of wgmma: 4, or 2 to decode one batch while the last is multiplied
+    eager: int  # 1 asks for B at once, and 0 only after A
+    pause: int  # cycles between a worker's first two requests for B, so that the first arrives sooner
 
 
 FEW_ROWS = Direct(groups=2, octets=1)
-SHORT = Direct(groups=3, octets=2)
-NARROW = Staged(octets=2, wide=1, deep=2, split=1, rounders=8, ring=8, ahead=1, words=4)
-LONG = Staged(octets=2, wide=2, deep=2, split=6, rounders=4, ring=16, ahead=5, words=2)
-MEDIUM = Staged(octets=8, wide=2, deep=1, split=2, rounders=8, ring=8, ahead=4, words=4)
-LARGE = Staged(octets=8, wide=3, deep=1, split=2, rounders=8, ring=8, ahead=2, words=4)
-TILINGS = (FEW_ROWS, SHORT, NARROW, LONG, MEDIUM, LARGE)
+NARROW = Staged(octets=2, wide=1, deep=4, split=1, rounders=8, ring=8, ahead=1, words=4, eager=1, pause=0)
+LONG = Staged(octets=2, wide=2, deep=2, split=6, rounders=4, ring=16, ahead=5, words=2, eager=1, pause=1400)
+MEDIUM = Staged(octets=8, wide=2, deep=1, split=2, rounders=8, ring=8, ahead=4, words=2, eager=0, pause=600)
+LARGE = Staged(octets=8, wide=3, deep=1, split=2, rounders=8, ring=8, ahead=2, words=4, eager=0, pause=600)
+TILINGS = (FEW_ROWS, NARROW, LONG, MEDIUM, LARGE)
 
 
 def choose_tiling(m: int, n: int, k: int) -> Direct | Staged:
@@ -56,9 +57,7 @@ def choose_tiling(m: int, n: int, k: int) -> Direct | Staged:
 
     if k <= 1024 and m <= 8:
         return FEW_ROWS
-    if k <= 1024 and one_wave(16, 48):
-        return SHORT
-    if m <= 32:
+    if m <= 32 or (k <= 1024 and one_wave(16, 64)):
         return LONG if k >= 2048 and one_wave(16, 128, LONG.split) else NARROW
     return MEDIUM if one_wave(64, 128, MEDIUM.split) else LARGE
 
@@ -73,6 +72,28 @@ INSTRUCTIONS = r"""
 #define ROLLED _Pragma("unroll 1")
 using u32 = uint32_t;
 constexpr u32 ALL_LANES = ~0u;
+
+// An `if` whose body lies out of line, so that the usual path has nothing to jump over. The hint needs CUDA 13.
+#if __CUDACC_VER_MAJOR__ >= 13
+#define FREQUENCY(count) asm volatile(".pragma \"frequency " #count "\";")
+#else
+#define FREQUENCY(count)
+#endif
+template <class Body> DEVICE void rarely(bool condition, Body body) {
+  FREQUENCY(10000);
+  if (condition) {
+    FREQUENCY(1);
+    body();
+  }
+  FREQUENCY(10000);
+}
+
+// The same value, through a shuffle. The compiler then keeps it in a register, and does not work it out in every step.
+DEVICE u32 kept(u32 value) { return __shfl_xor_sync(ALL_LANES, value, 0); }
+DEVICE u32 warp_uniform(u32 value) { return __shfl_sync(ALL_LANES, value, 0); }
+DEVICE void spend(u32 cycles) {
+  if (cycles) for (const u32 began = clock(); u32(clock()) - began < cycles;) {}
+}
 
 // Arithmetic on pairs of bfloat16.
 DEVICE u32 times(u32 a, u32 b) {
@@ -104,33 +125,41 @@ DEVICE uint4 load_16(u32 at) {
                : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w) : "r"(at) : "memory");
   return v;
 }
-DEVICE uint2 load_8(u32 at) {
-  uint2 v;
-  asm volatile("ld.shared.v2.u32 {%0, %1}, [%2];" : "=r"(v.x), "=r"(v.y) : "r"(at) : "memory");
+DEVICE u32 load_byte(u32 at) {
+  u32 v;
+  asm volatile("ld.shared.u8 %0, [%1];" : "=r"(v) : "r"(at) : "memory");
   return v;
+}
+DEVICE void store_16(u32 at, const float* v) {
+  asm volatile("st.shared.v4.f32 [%0], {%1, %2, %3, %4};"
+               :: "r"(at), "f"(v[0]), "f"(v[1]), "f"(v[2]), "f"(v[3]) : "memory");
 }
 DEVICE void store_matrices(u32 at, const u32* pairs) {
   asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};"
                :: "r"(at), "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3]) : "memory");
 }
-// Four floats to the same place in the thread block `owner`. If that is another one, its barrier counts the bytes.
-DEVICE void deliver(u32 at, const float* v, u32 barrier, u32 owner, bool here) {
-  asm volatile("{ .reg .pred here; .reg .u32 at, barrier; setp.ne.u32 here, %7, 0;"
-               "mapa.shared::cluster.u32 at, %0, %6; mapa.shared::cluster.u32 barrier, %5, %6;"
-               "@here st.shared.v4.f32 [%0], {%1, %2, %3, %4};"
-               "@!here st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32"
-               "  [at], {%1, %2, %3, %4}, [barrier]; }"
-               :: "r"(at), "f"(v[0]), "f"(v[1]), "f"(v[2]), "f"(v[3]), "r"(barrier), "r"(owner), "r"(u32(here))
-               : "memory");
+// The same place in another thread block of the cluster, and a store to it that a barrier there counts.
+DEVICE u32 in_block(u32 at, u32 rank) {
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(at) : "r"(rank));
+  return at;
+}
+DEVICE void send_16(u32 at, const float* v, u32 barrier) {
+  asm volatile("st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];"
+               :: "r"(at), "f"(v[0]), "f"(v[1]), "f"(v[2]), "f"(v[3]), "r"(barrier) : "memory");
 }
 
 // Asynchronous copies from global memory.
-DEVICE void copy_16(u32 to, const void* from, bool zeros_instead = false) {
+DEVICE void copy_16(u32 to, const void* from, bool zeros_instead) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
                :: "r"(to), "l"(from), "r"(zeros_instead ? 0 : 16) : "memory");
 }
-DEVICE void copy_8(u32 to, const void* from) {
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 8;" :: "r"(to), "l"(from) : "memory");
+DEVICE void copy_16_if(bool wanted, u32 to, const void* from) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p cp.async.cg.shared.global [%1], [%2], 16; }"
+               :: "r"(u32(wanted)), "r"(to), "l"(from) : "memory");
+}
+DEVICE void copy_8_if(bool wanted, u32 to, const void* from) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p cp.async.ca.shared.global [%1], [%2], 8; }"
+               :: "r"(u32(wanted)), "r"(to), "l"(from) : "memory");
 }
 DEVICE void close_batch() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 template <int STILL_PENDING> DEVICE void await_batches() {
@@ -144,15 +173,14 @@ DEVICE bool elected() {
   asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(chosen));
   return chosen;
 }
-DEVICE void make_barrier(u32 at, u32 warps) {
-  if (elected()) asm volatile("mbarrier.init.shared.b64 [%0], %1;" :: "r"(at), "r"(32 * warps) : "memory");
+DEVICE void make_barrier(u32 at, u32 arrivals) {
+  asm volatile("mbarrier.init.shared.b64 [%0], %1;" :: "r"(at), "r"(arrivals) : "memory");
 }
 DEVICE void arrive(u32 at) {
   asm volatile("mbarrier.arrive.shared.b64 _, [%0];" :: "r"(at) : "memory");
 }
 DEVICE void arrive_expecting(u32 at, u32 bytes) {
-  if (bytes == 0 || threadIdx.x % 32) arrive(at);
-  else asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" :: "r"(at), "r"(bytes) : "memory");
+  asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" :: "r"(at), "r"(bytes) : "memory");
 }
 DEVICE void await(u32 at, u32 lap) {
   asm volatile("{ .reg .pred done; again: mbarrier.try_wait.parity.shared.b64 done, [%0], %1; @!done bra again; }"
@@ -176,15 +204,14 @@ DEVICE void wgmma(float (&sums)[32], const u32* even, const u32* odd, uint64_t a
                "{%32,%33,%34,%35}, %36, 1, 1, 1, 0;"
                : FOUR(0), FOUR(4), FOUR(8), FOUR(12), FOUR(16), FOUR(20), FOUR(24), FOUR(28) : WEIGHTS, "l"(a));
 }
-template <int COUNT> DEVICE void finish_wgmma(float (&sums)[COUNT]) {
-  asm volatile("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;" ::: "memory");
-  UNROLL for (float& sum : sums) asm volatile("" : "+f"(sum) :: "memory");  // no use of a sum may move above the wait
+template <int STILL_PENDING> DEVICE void await_wgmma() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" :: "n"(STILL_PENDING) : "memory");
 }
 """
 
 NUMBERS = r"""
 // Both operands are kept at a quarter of their worth: bfloat16 then holds every MXFP4 value, from 2^-128 to 6 * 2^127.
-// Of eight columns, pair j holds columns j and j + 4. That suits decoding, and A is put in the same order.
+// Of eight columns, decoding puts j and j + 4 in pair j. The order within K is free, so A is put in the same one.
 
 struct Problem {
   const uint16_t* a;
@@ -202,16 +229,25 @@ template <int WORDS> DEVICE void round_to_mxfp4(const uint4 (&raw)[WORDS], u32 (
   }
   if (WORDS == 2) top = larger_magnitude(top, __shfl_xor_sync(ALL_LANES, top, 1));
   top = larger_magnitude(top, top >> 16) & 0x7FFF;
-  const int scale = max(int((top + 0x20) >> 7) - 2, 0);  // a mantissa from 1.75 up carries into the exponent
-  const u32 inverse = power_of_two(254 - scale), quarter = scale > 2 ? power_of_two(scale - 2) : 0x00100010 << scale;
-  constexpr u32 ONE = 0x3F803F80, PLUS_96 = 0x42C042C0, MINUS_96 = 0xC2C0C2C0;
   UNROLL for (int i = 0; i < 4 * WORDS; ++i) {
     const uint4& eight = raw[i / 4];
-    const u32 pair = __byte_perm(i % 4 < 2 ? eight.x : eight.y, i % 4 < 2 ? eight.z : eight.w, i % 2 ? 0x7632 : 0x5410);
-    // FP4 values lie half their binade's start apart, as bfloat16 values do near 96 times that start: adding it and
-    // taking it away rounds to the nearest, ties to even. A scaled value is under 7, so none needs clamping.
-    const u32 scaled = times(pair, inverse), start = larger_magnitude(scaled & 0x7F807F80, ONE);
-    pairs[i] = times(times_plus(start, MINUS_96, times_plus(start, PLUS_96, scaled)), quarter);
+    pairs[i] = __byte_perm(i % 4 < 2 ? eight.x : eight.y, i % 4 < 2 ? eight.z : eight.w, i % 2 ? 0x7632 : 0x5410);
+  }
+
+  constexpr u32 PLUS_64 = 0x42804280, MINUS_64 = 0xC280C280, VAST = 0x7B00;  // from 2^119 up, 64 times may overflow
+  u32 quarter = power_of_two(125);
+  rarely(__any_sync(ALL_LANES, top >= VAST), [&] {
+    const u32 shift = top >= VAST ? 8 : 0;
+    UNROLL for (u32& pair : pairs) pair = times(pair, power_of_two(127 - shift));
+    top -= shift << 7, quarter = power_of_two(125 + shift);
+  });
+  // 1.5 times the scale. That is a quarter of the top's binade, or of the next one for a mantissa from 1.75 up.
+  const u32 floor = max(int(top + 0x20 & 0xFF80) - 0xC0, 0x60) * 0x10001;
+  // FP4 values lie as far apart as bfloat16 values that are 64 times larger, and evenly below the floor. So taking 64
+  // times the value away, or the floor, and adding it back rounds to the nearest, ties to even. None needs clamping.
+  UNROLL for (u32& pair : pairs) {
+    const u32 size = larger_magnitude(pair, floor);
+    pair = times(times_plus(size, PLUS_64, times_plus(size, MINUS_64, pair)), quarter);
   }
 }
 
@@ -234,15 +270,10 @@ template <int COUNT> DEVICE void apply_excess(u32 scale, u32 (&pairs)[COUNT]) {
   UNROLL for (u32& pair : pairs) pair = times(pair, excess);
 }
 
-// Add up PARTS partial sums of a 2 by 2 square of C, undo the two quarters, and store it.
-template <int PARTS> DEVICE void store_total(const Problem& p, u32 row, u32 column, const float4* parts, int stride) {
-  float4 sum = parts[0];
-  UNROLL for (int i = 1; i < PARTS; ++i) {
-    const float4 part = parts[i * stride];
-    sum = {sum.x + part.x, sum.y + part.y, sum.z + part.z, sum.w + part.w};
-  }
-  store_pair_if(column < p.n && row < p.m, p.c + (row * p.n + column), 16 * sum.x, 16 * sum.z);
-  store_pair_if(column < p.n && row + 1 < p.m, p.c + (row * p.n + p.n + column), 16 * sum.y, 16 * sum.w);
+// Undo the two quarters, and store a lane's 2 by 2 square of C.
+DEVICE void store_square(const Problem& p, u32 row, u32 column, const float* sum) {
+  UNROLL for (int i = 0; i < 2; ++i)
+    store_pair_if(column < p.n && row + i < p.m, p.c + ((row + i) * p.n + column), 16 * sum[i], 16 * sum[i + 2]);
 }
 """
 
@@ -282,9 +313,9 @@ template <int GROUPS, int OCTETS> struct Direct {
         decode<2>(both, scales[i], b[i]);
         top_scale = max(top_scale, scales[i]);
       }
-      if (__any_sync(ALL_LANES, top_scale > USUAL_SCALE)) {
+      rarely(__any_sync(ALL_LANES, top_scale > USUAL_SCALE), [&] {
         UNROLL for (int i = 0; i < 2 * GROUPS; ++i) apply_excess(scales[i], b[i]);
-      }
+      });
       UNROLL for (int i = 0; i < 8; i += 2)
         UNROLL for (int g = 0; g < GROUPS; ++g)
           UNROLL for (int o = 0; o < OCTETS; ++o) mma(sums[g][o], b[2 * g] + i, b[2 * g + 1] + i, a[o] + i);
@@ -295,192 +326,243 @@ template <int GROUPS, int OCTETS> struct Direct {
       shared.parts[warp][piece][lane] = {sum[0], sum[1], sum[2], sum[3]};
     }
     __syncthreads();
-    if (warp < PIECES)
-      store_total<WARPS>(p, first_m + warp % OCTETS * 8 + 2 * quad, (first_group + warp / OCTETS) * 16 + 2 * row,
-                         &shared.parts[0][warp][lane], PIECES * 32);
+    if (warp >= PIECES) return;
+    float4 sum = shared.parts[0][warp][lane];
+    UNROLL for (int i = 1; i < WARPS; ++i) {
+      const float4 part = shared.parts[i][warp][lane];
+      sum = {sum.x + part.x, sum.y + part.y, sum.z + part.z, sum.w + part.w};
+    }
+    const float square[4] = {sum.x, sum.y, sum.z, sum.w};
+    store_square(p, first_m + warp % OCTETS * 8 + 2 * quad, (first_group + warp / OCTETS) * 16 + 2 * row, square);
   }
 };
 """
 
 STAGED = r"""
-// Rounders fill a ring with steps of A, and workers multiply their own weights by it. The tile of C is cut into
-// strips, an octet by 64 columns, which are dealt out to the cluster's thread blocks for adding up.
-// Addresses are XORed so that neither the writer nor the reader meets a bank conflict.
-template <int OCTETS, int WIDE, int DEEP, int SPLIT, int ROUNDERS, int RING, int AHEAD, int WORDS>
+// Rounders fill a ring with steps of A, and workers multiply their own weights by it. Arithmetic hardly overlaps
+// wgmma, so every instruction in the two loops counts. Addresses are XORed to avoid bank conflicts.
+template <int OCTETS, int WIDE, int DEEP, int SPLIT, int ROUNDERS, int RING, int AHEAD, int WORDS, int EAGER, int PAUSE>
 struct Staged {
-  static constexpr int WORKERS = 4 * WIDE * DEEP, WARPS = WORKERS + ROUNDERS, STRIDE = ROUNDERS / OCTETS;
-  static constexpr int TILE_M = 8 * OCTETS, TILE_N = 64 * WIDE, CLUSTER = SPLIT;
-  static constexpr int STRIPS = WIDE * OCTETS, SLOTS = (STRIPS + SPLIT - 1) / SPLIT;
-  static constexpr int UNIT = 8 * 128 * 2;  // bytes in an octet's step
-  static_assert(ROUNDERS % OCTETS == 0 && ROUNDERS % 4 == 0 && RING % STRIDE == 0 && RING % (2 * DEEP) == 0);
-  static_assert(RING > AHEAD * STRIDE, "a rounder would wait for room that only its own next step can free");
+  static constexpr int GROUPS = 4 * WIDE, WORKERS = GROUPS * DEEP, WARPS = WORKERS + ROUNDERS;
+  static constexpr int TILE_M = 8 * OCTETS, TILE_N = 16 * GROUPS, CLUSTER = SPLIT;
+  static constexpr int STRIDE = ROUNDERS / OCTETS;  // between a rounder's steps, as DEEP is between a worker's
+  static constexpr int UNIT = 8 * 128 * 2;          // bytes in an octet's step
+  static constexpr int PENDING = WORDS < 4;         // batches of wgmma that a worker leaves running
+  // PARTS workers hold partial sums of each group. Its two halves, of HALF octets, are the pieces that they add up.
+  static constexpr int PARTS = SPLIT * DEEP, HALF = OCTETS / 2, INBOXES = (2 * GROUPS + SPLIT - 1) / SPLIT;
+  static_assert(ROUNDERS % OCTETS == 0 && RING % STRIDE == 0 && RING % (2 * DEEP) == 0 && PARTS > 1);
+  static_assert(RING >= AHEAD * STRIDE + DEEP, "a rounder would wait for room that only its own next step can free");
 
+  struct alignas(128) Slot { uint8_t a[OCTETS][UNIT]; uint64_t full, empty; };
+  struct Weights { uint8_t words[1024], scales[256]; };
   struct Shared {
-    uint8_t a[RING][OCTETS][UNIT];
-    struct { uint8_t words[2048], scales[256]; } weights[WORKERS];
-    float4 inbox[SPLIT * DEEP][SLOTS][128];
-    uint64_t full[RING], empty[RING / 2], delivered;
+    Slot ring[RING];
+    Weights weights[WORKERS][2];
+    float4 inbox[INBOXES][PARTS - 1][HALF][32];
+    uint64_t delivered[INBOXES];
   };
+  static constexpr u32 SLOT = sizeof(Slot), FULL = offsetof(Slot, full), EMPTY = offsetof(Slot, empty);
 
-  // Where this warp stands. `columns` is its thread block's share of K, and `slots` its share of the strips.
+  // Where this warp stands. `columns` is its thread block's share of K.
   struct Place {
-    u32 lane, warp, rank, first_m, first_n, first_stage, steps, columns, slots, base;
-    DEVICE u32 full(u32 step) const { return base + offsetof(Shared, full) + step % RING * 8; }
-    DEVICE u32 empty(u32 stage) const { return base + offsetof(Shared, empty) + stage % (RING / 2) * 8; }
-    DEVICE u32 delivered() const { return base + offsetof(Shared, delivered); }
+    u32 lane, warp, rank, first_m, first_n, first_stage, columns, base;
+    DEVICE u32 slot(u32 step) const { return base + step % RING * SLOT; }
+    DEVICE u32 delivered(u32 piece) const { return base + offsetof(Shared, delivered) + piece / SPLIT * 8; }
+    DEVICE u32 inbox(u32 piece, u32 sender) const {
+      return base + offsetof(Shared, inbox) + (piece / SPLIT * (PARTS - 1) + sender) * HALF * 512 + 16 * lane;
+    }
+    // A worker's group in the tile, its turn along K, and its number among the workers of that group.
+    DEVICE u32 group() const { return DEEP > 1 ? warp % GROUPS : warp; }
+    DEVICE u32 depth() const { return DEEP > 1 ? warp / GROUPS : 0; }
+    DEVICE u32 part() const { return depth() * SPLIT + rank; }
   };
 
-  // Every warp calls this once. Barriers are made one at a time, so each warp makes a few.
-  static DEVICE void meet(const Place& at) {
-    constexpr int LAST = RING + RING / 2;
-    UNROLL for (int first = 0; first <= LAST; first += WARPS)
-      if (const u32 i = first + at.warp; i <= LAST)
-        make_barrier(at.full(0) + 8 * i, i < RING ? OCTETS : i < LAST ? 4 * WIDE : WORKERS);
+  // Barriers are made one at a time, so each worker makes a few.
+  static DEVICE void make_barriers(const Place& at) {
+    if (!elected()) return;
+    UNROLL for (int first = 0; first < RING; first += WORKERS)
+      if (const u32 i = first + at.warp; i < RING)
+        make_barrier(at.slot(i) + FULL, 32 * OCTETS), make_barrier(at.slot(i) + EMPTY, 32 * GROUPS);
+    UNROLL for (int first = 0; first < INBOXES; first += WORKERS)
+      if (const u32 i = first + at.warp; i < INBOXES)
+        make_barrier(at.delivered(i * SPLIT), SPLIT > 1 ? 1 : 32 * (DEEP - 1));
+  }
+  static DEVICE void meet() {
     if (SPLIT > 1) asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed;" ::: "memory");
     asm volatile("barrier.sync 0;" ::: "memory");
-  }
-  static DEVICE void await_cluster() {
-    if (SPLIT > 1) asm volatile("barrier.cluster.wait;" ::: "memory");
   }
 
   // Copy one octet of every STRIDE-th step into the ring, and turn it, in place, into the 8x8 matrices of wgmma.
   static DEVICE void round_a(const Problem& p, const Place& at) {
-    const u32 octet = (at.warp - WORKERS) % OCTETS, first_step = (at.warp - WORKERS) / OCTETS, lane = at.lane;
-    const u32 put = lane / 8 * 256 + (lane % 8 ^ lane / 8 % 2) * 16;
-    const u32 get = lane * 64 + ((lane & 2) ^ lane / 4 % 2) * 16;
+    const u32 lane = at.lane, octet = (at.warp - WORKERS) % OCTETS, steps = (at.columns + 127) / 128;
+    const u32 first_step = STRIDE > 1 ? (at.warp - WORKERS) / OCTETS : 0;
     const uint16_t* from[2];
-    UNROLL for (int half = 0; half < 2; ++half)
-      from[half] = p.a + (min(at.first_m + 8 * octet + 4 * half + lane / 8, p.m - 1) * p.k
-                          + at.first_stage * 256 + first_step * 128 + lane % 8 * 8);
-    auto unit = [&](u32 step) { return at.base + (step % RING * OCTETS + octet) * UNIT; };
-    auto fetch = [&](u32 step) {
-      if (step < at.steps) {
-        UNROLL for (int half = 0; half < 2; ++half) {
-          copy_16(unit(step) + 1024 * half + put, from[half], step * 128 >= at.columns);
-          copy_16(unit(step) + 1024 * half + 128 + (put ^ 32), from[half] + 64, step * 128 + 64 >= at.columns);
-          from[half] += STRIDE * 128;
-        }
+    u32 put[2], get[4];
+    UNROLL for (int i = 0; i < 2; ++i) {
+      from[i] = p.a + (min(at.first_m + 8 * octet + 4 * i + lane / 8, p.m - 1) * p.k
+                       + at.first_stage * 256 + first_step * 128 + lane % 8 * 8);
+      put[i] = octet * UNIT + lane / 8 * 256 + 128 * i + (lane % 8 ^ lane / 8 % 2 ^ 2 * i) * 16;
+    }
+    auto fetch = [&](u32 step, int ahead) {
+      UNROLL for (int i = 0; i < 2; ++i) {
+        copy_16(at.slot(step) + 1024 * i + put[0], from[i] + ahead * STRIDE * 128, false);
+        copy_16(at.slot(step) + 1024 * i + put[1], from[i] + ahead * STRIDE * 128 + 64, at.columns == 128 * step + 64);
       }
-      close_batch();
     };
 
-    UNROLL for (int i = 0; i < AHEAD; ++i) fetch(first_step + i * STRIDE);
-    meet(at);
-    ROLLED for (u32 step = first_step; step < at.steps; step += STRIDE) {
+    UNROLL for (int i = 0; i < AHEAD; ++i) {
+      if (first_step + i * STRIDE < steps) fetch(first_step + i * STRIDE, i);
+      close_batch();
+    }
+    meet();
+    UNROLL for (u32& address : put) address = kept(address);
+    UNROLL for (int w = 0; w < 4; ++w) get[w] = kept(octet * UNIT + lane * 64 + ((lane & 2) ^ lane / 4 % 2 ^ w) * 16);
+    const u32 matrix_row = kept(octet * UNIT + 16 * lane);
+    ROLLED for (u32 step = first_step; step < steps; step += STRIDE) {
       await_batches<AHEAD - 1>();
       uint4 raw[4];
       u32 pairs[16];
-      UNROLL for (int w = 0; w < 4; ++w) raw[w] = load_16(unit(step) + (get ^ 16 * w));
-      round_to_mxfp4(raw, pairs);
+      UNROLL for (int w = 0; w < 4; ++w) raw[w] = load_16(at.slot(step) + get[w]);
       __syncwarp();
-      UNROLL for (int w = 0; w < 4; ++w) store_matrices(unit(step) + 512 * w + 16 * lane, pairs + 4 * w);
+      round_to_mxfp4(raw, pairs);
+      UNROLL for (int w = 0; w < 4; ++w) store_matrices(at.slot(step) + 512 * w + matrix_row, pairs + 4 * w);
       asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
-      arrive(at.full(step));
-      const u32 next = step + AHEAD * STRIDE;
-      if (next >= RING && next < at.steps) await(at.empty(next / 2), next / RING - 1);
-      fetch(next);
+      arrive(at.slot(step) + FULL);
+      if (const u32 next = step + AHEAD * STRIDE; next < steps) {
+        if (next >= RING) await(at.slot(next) + EMPTY, next / RING - 1);
+        fetch(next, AHEAD);
+      }
+      close_batch();
+      from[0] += STRIDE * 128, from[1] += STRIDE * 128;
     }
-    await_cluster();
   }
 
-  // One step. A lane has one block of each of its two rows.
-  static DEVICE void multiply_step(const Place& at, u32 step, const uint4 (&blocks)[2], const u32 (&scales)[2],
-                                   bool unusual, float (&sums)[4 * OCTETS]) {
+  // One step. A lane has one block of each of its two rows. Past K, A is zero and the nibbles are stale but finite.
+  static DEVICE void multiply_step(u32 slot, u32 lap, const uint4 (&blocks)[2], const u32 (&scales)[2], bool within_k,
+                                   float (&sums)[4 * OCTETS]) {
+    const bool unusual = __any_sync(ALL_LANES, max(scales[0], scales[1]) > USUAL_SCALE);
     // In units of 16 bytes: the distance between octets, that between matrices along K, and the address.
-    const uint64_t a = uint64_t(UNIT / 16) << 32 | ((128 / 16 << 16) + (at.base & 0x3FFFF) / 16
-                                                    + step % RING * OCTETS * (UNIT / 16));
+    const uint64_t a = uint64_t(UNIT / 16) << 32 | ((128 / 16 << 16) + (slot & 0x3FFFF) / 16);
     UNROLL for (int first = 0; first < 4; first += WORDS) {
       u32 b[2][4 * WORDS];
       UNROLL for (int i = 0; i < 2; ++i) {
         const u32 words[4] = {blocks[i].x, blocks[i].y, blocks[i].z, blocks[i].w};
         decode<WORDS>(words + first, scales[i], b[i]);
       }
-      if (unusual) {
-        UNROLL for (int i = 0; i < 2; ++i) apply_excess(scales[i], b[i]);
-      }
-      if (first == 0) await(at.full(step), step / RING);
+      rarely(unusual, [&] { UNROLL for (int i = 0; i < 2; ++i) apply_excess(within_k ? scales[i] : 0, b[i]); });
+      if (first == 0) await(slot + FULL, lap);
       asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
       UNROLL for (int i = 0; i < 4 * WORDS; i += 2) wgmma(sums, b[0] + i, b[1] + i, a + (4 * first + i) * (128 / 16));
-      finish_wgmma(sums);
+      asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+      await_wgmma<PENDING>();
     }
   }
 
-  // Multiply one group by every DEEP-th stage of A, while the group's next stage is on its way.
-  static DEVICE void work(const Problem& p, const Place& at) {
-    const u32 lane = at.lane, row = lane / 4, quad = lane % 4, depth = at.warp / (4 * WIDE);
-    const u32 group = min(at.first_n / 16 + at.warp % (4 * WIDE), p.n / 16 - 1), first = at.first_stage + depth;
-    const uint8_t* words_from = p.weights + (group * 8 * p.k + first * 2048 + lane * 16);
-    const uint8_t* scales_from = p.scales + ((group / 2 * ((p.k + 255) / 256) + first) * 256 + quad * 64 + row * 8);
-    const u32 own = at.base + offsetof(Shared, weights) + at.warp * sizeof(Shared::weights[0]);
-    const u32 put = own + (lane ^ lane / 16) * 16, get = own + quad * 256 + (2 * row ^ quad % 2 ^ quad / 2 * 4) * 16;
-    auto fetch = [&](int columns) {
-      UNROLL for (int i = 0; i < 4; ++i)
-        if (columns > 64 * i) copy_16((put ^ i % 2 * 64) + 512 * i, words_from + 512 * i);
-      if (columns > 0) copy_8(own + 2048 + 8 * lane, scales_from);
+  // Multiply one group by every DEEP-th step of A, while the group's next two steps are on their way.
+  static DEVICE void work(const Problem& p, const Place& at, float (&sums)[4 * OCTETS]) {
+    const u32 lane = at.lane, row = lane / 4, quad = lane % 4, depth = at.depth();
+    const u32 group = min(at.first_n / 16 + at.group(), p.n / 16 - 1);
+    const uint8_t* words_from = p.weights + (group * 8 * p.k + at.first_stage * 2048 + depth * 1024
+                                             + lane / 8 * 256 + lane % 8 * 16);
+    const uint8_t* scales_from = p.scales + ((group / 2 * ((p.k + 255) / 256) + at.first_stage + depth / 2) * 256
+                                             + lane * 8);
+    constexpr u32 BUFFER = sizeof(Weights), SCALES = offsetof(Weights, scales);
+    const u32 own = at.base + offsetof(Shared, weights) + at.warp * 2 * BUFFER;
+    auto address = [&](u32 block, u32 row) { return own + block * 256 + (row ^ block % 2 ^ block / 2 * 4) * 16; };
+    u32 put = address(lane / 8, lane % 8), put_scales = own + SCALES + 8 * lane;
+    int columns = at.columns - depth * 128, unfetched = columns - lane / 8 * 32;
+    auto fetch = [&](int buffer) {
+      const bool wanted = unfetched > 128 * DEEP * buffer;
+      UNROLL for (int i = 0; i < 2; ++i)
+        copy_16_if(wanted, put + buffer * BUFFER + 128 * i, words_from + 1024 * DEEP * buffer + 128 * i);
+      copy_8_if(wanted, put_scales + buffer * BUFFER, scales_from + DEEP * buffer / 2 * 256);
       close_batch();
-      words_from += DEEP * 2048, scales_from += DEEP * 256;
+      if (buffer) unfetched -= 256 * DEEP, words_from += 2048 * DEEP, scales_from += 256 * DEEP;
     };
 
-    meet(at);  // the rounders have asked for A by now, so it does not queue behind the weights
-    int columns = at.columns - depth * 256;
-    fetch(columns);
-    float sums[4 * OCTETS] = {};
-    ROLLED for (u32 stage = depth; columns > 0; stage += DEEP, columns -= DEEP * 256) {
-      await_batches<0>();
-      const uint2 scale_words = load_8(own + 2048 + 8 * lane);
-      uint4 blocks[2][2];
-      u32 scales[2][2], top_scale = 0;
+    if (EAGER) fetch(0);
+    make_barriers(at);
+    meet();  // the rounders have asked for A by now, so it does not queue behind the weights
+    if (!EAGER) fetch(0);
+    spend(PAUSE);
+    fetch(1);
+    put = kept(put), put_scales = kept(put_scales), unfetched = kept(unfetched);
+    const u32 get[2] = {kept(address(quad, 2 * row)), kept(address(quad, 2 * row + 1))};
+    const u32 get_scales = kept(own + SCALES + quad * 64 + row * 8 + depth % 2 * 2 + group % 2);
+    if (SPLIT > 1) {
       UNROLL for (int half = 0; half < 2; ++half)
-        UNROLL for (int i = 0; i < 2; ++i) {
-          // Past K, A is zero and the nibbles are stale but finite. The scale may be NaN, and is replaced by byte 0.
-          const u32 byte = int(128 * half + 32 * quad) < columns ? 2 * half + group % 2 : 4;
-          scales[half][i] = __byte_perm(i ? scale_words.y : scale_words.x, 0, 0x4440 + byte);
-          blocks[half][i] = load_16((get ^ 16 * i) + 1024 * half);
-          top_scale = max(top_scale, scales[half][i]);
-        }
-      const bool unusual = __any_sync(ALL_LANES, top_scale > USUAL_SCALE);
-      __syncwarp();
-      fetch(columns - DEEP * 256);
-      UNROLL for (int half = 0; half < 2; ++half)
-        multiply_step(at, 2 * stage + half, blocks[half], scales[half], unusual, sums);
-      arrive(at.empty(stage));
+        if (const u32 piece = 2 * at.group() + half; piece % PARTS == at.part() && elected())
+          arrive_expecting(at.delivered(piece), sizeof(Shared::inbox[0]));
+      asm volatile("barrier.cluster.wait;" ::: "memory");
     }
 
-    await_cluster();
-    const u32 inbox = at.base + offsetof(Shared, inbox) + (at.rank * DEEP + depth) * SLOTS * 2048
-                      + 16 * square(at.warp % 4, row, quad);
-    UNROLL for (int octet = 0; octet < OCTETS; ++octet) {
-      const u32 strip = at.warp / 4 % WIDE * OCTETS + octet, owner = strip % SPLIT;
-      deliver(inbox + strip / SPLIT * 2048, sums + 4 * octet, at.delivered(), owner, owner == at.rank);
-    }
-    arrive_expecting(at.delivered(), at.warp == 0 ? at.slots * (SPLIT - 1) * DEEP * 2048 : 0);
+    ROLLED for (u32 turn = 0; columns > 0; turn += 2 * DEEP, columns -= 256 * DEEP)
+      UNROLL for (int buffer = 0; buffer < 2; ++buffer) {
+        if (buffer && columns <= 128 * DEEP) break;
+        await_batches<1>();
+        uint4 blocks[2];
+        u32 scales[2];
+        UNROLL for (int i = 0; i < 2; ++i) {
+          scales[i] = load_byte(get_scales + buffer * BUFFER + DEEP * buffer % 2 * 2 + 4 * i);
+          blocks[i] = load_16(get[i] + buffer * BUFFER);
+        }
+        __syncwarp();
+        fetch(buffer);
+        const u32 slot = at.slot(turn) + (depth + DEEP * buffer) * SLOT;
+        multiply_step(slot, turn / RING, blocks, scales, columns > int(128 * DEEP * buffer + 32 * quad), sums);
+        // With a batch still running, only the step before this one is done with.
+        if (!PENDING || buffer) arrive(slot - PENDING * DEEP * SLOT + EMPTY);
+        else if (turn) arrive(at.slot(turn - DEEP) + depth * SLOT + EMPTY);
+      }
+    if (PENDING) await_wgmma<0>();
+    UNROLL for (float& sum : sums) asm volatile("" : "+f"(sum) :: "memory");  // no use of a sum may move above the wait
   }
 
-  // Where in its strip the 2 by 2 square of lane 4 * row + quad lies.
-  static DEVICE u32 square(u32 group, u32 row, u32 quad) { return 32 * group + 8 * quad + (row ^ 2 * quad); }
+  // Each piece has one owner among its workers. The others send it their sums, which it adds in a fixed order.
+  static DEVICE void add_up(const Problem& p, const Place& at, float (&sums)[4 * OCTETS]) {
+    UNROLL for (int half = 0; half < 2; ++half) {
+      const u32 piece = 2 * at.group() + half, owner = piece % PARTS, rank = piece % SPLIT;
+      if (owner == at.part()) continue;
+      const u32 to = at.inbox(piece, PARTS == 2 ? 0 : at.part() - (at.part() > owner));
+      UNROLL for (int o = 0; o < HALF; ++o) {
+        const float* sum = sums + 4 * (half * HALF + o);
+        if (SPLIT > 1) send_16(in_block(to, rank) + 512 * o, sum, in_block(at.delivered(piece), rank));
+        else store_16(to + 512 * o, sum);
+      }
+      if (SPLIT == 1) arrive(at.delivered(piece));
+    }
+    UNROLL for (int half = 0; half < 2; ++half) {
+      const u32 piece = 2 * at.group() + half;
+      if (piece % PARTS != at.part()) continue;
+      await(at.delivered(piece), 0);
+      uint4 sent[HALF][PARTS - 1];
+      UNROLL for (int o = 0; o < HALF; ++o)
+        UNROLL for (int i = 0; i < PARTS - 1; ++i) sent[o][i] = load_16(at.inbox(piece, i) + 512 * o);
+      UNROLL for (int o = 0; o < HALF; ++o) {
+        float* sum = sums + 4 * (half * HALF + o);
+        UNROLL for (const uint4& part : sent[o]) {
+          sum[0] += __uint_as_float(part.x), sum[1] += __uint_as_float(part.y);
+          sum[2] += __uint_as_float(part.z), sum[3] += __uint_as_float(part.w);
+        }
+        store_square(p, at.first_m + 8 * (half * HALF + o) + at.lane % 4 * 2,
+                     at.first_n + 16 * at.group() + at.lane / 4 * 2, sum);
+      }
+    }
+  }
 
   static DEVICE void run(const Problem& p, Shared& shared) {
     Place at;
-    // The shuffles tell the compiler that a value is the same in all lanes, and worth keeping.
-    at.lane = threadIdx.x % 32, at.warp = __shfl_sync(ALL_LANES, threadIdx.x / 32, 0);
-    at.base = __shfl_sync(ALL_LANES, u32(__cvta_generic_to_shared(&shared)), 0);
+    at.lane = threadIdx.x % 32, at.warp = warp_uniform(threadIdx.x / 32);
+    at.base = warp_uniform(__cvta_generic_to_shared(&shared));
     at.rank = blockIdx.x % SPLIT, at.first_m = blockIdx.y * TILE_M, at.first_n = blockIdx.x / SPLIT * TILE_N;
     const u32 stages = (p.k + 255) / 256;
-    at.first_stage = stages * at.rank / SPLIT, at.steps = 2 * (stages * (at.rank + 1) / SPLIT - at.first_stage);
-    at.columns = min(p.k - at.first_stage * 256, at.steps * 128), at.slots = (STRIPS - at.rank + SPLIT - 1) / SPLIT;
+    at.first_stage = stages * at.rank / SPLIT;
+    at.columns = min(p.k, stages * (at.rank + 1) / SPLIT * 256) - at.first_stage * 256;
 
-    if (at.warp >= WORKERS) round_a(p, at);
-    else work(p, at);
-
-    // A warp stores two rows of a strip, 128 bytes each.
-    await(at.delivered(), 0);
-    UNROLL for (int first = 0; first < 4 * SLOTS; first += WARPS) {
-      const u32 slot = (first + at.warp) / 4, quad = at.warp % 4, strip = slot * SPLIT + at.rank;
-      if (first + WARPS <= STRIPS / SPLIT * 4 || slot < at.slots)
-        store_total<SPLIT * DEEP>(p, at.first_m + strip % OCTETS * 8 + 2 * quad,
-                                  at.first_n + strip / OCTETS * 64 + 2 * at.lane,
-                                  &shared.inbox[0][slot][square(at.lane / 8, at.lane % 8, quad)], SLOTS * 128);
-    }
+    if (at.warp >= WORKERS) return round_a(p, at);
+    float sums[4 * OCTETS] = {};
+    work(p, at, sums);
+    add_up(p, at, sums);
   }
 };
 """
