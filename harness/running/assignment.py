@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from harness.model.diagnostics import Code
 from harness.model.messages import Began, Compiling, Event, Finished, Idle, Job, Measured, Ready, Refused
 from harness.model.records import Case, Status, shape_label
+from harness.model.sharing import SharedFailure, SharedRound
 from harness.running.worker_handle import WorkerHandle
 
 LOOK_EVERY = 0.25
@@ -23,6 +24,7 @@ class Assignment:
         self.job = job
         self.worker = worker
         self.idle = self.ready = False
+        self.answered = False  # for a shared round, which has one answer
         self._done = 0
         self._imported = self._between_cases = used
         self._builds: list[str] = []
@@ -58,6 +60,7 @@ class Assignment:
 
     def note(self, event: Event) -> None:
         self.tick()
+        self.answered |= isinstance(event, SharedRound | SharedFailure | Refused)
         if isinstance(event, Compiling):
             self._builds = [*self._builds, event.what] if event.what else self._builds[:-1]
         elif isinstance(event, Idle):

@@ -177,7 +177,7 @@ class Pool:
             self._idle.append(worker)
         lost, status, code, message, rest = assignment.aftermath()
         if not job.variant or job.task == "alternate":
-            if assignment.failed:
+            if not assignment.answered if job.task == "alternate" else assignment.failed:
                 yield Refused(message)
             return
         for case in lost:

@@ -78,7 +78,7 @@ class JobRunner:
 
     @contextmanager
     def holding(self) -> Iterator[None]:
-        """Keep other harnesses off the GPUs, after waiting for any that has one. No worker outlives the block."""
+        """Keep other harnesses off the GPUs, after waiting for any that has one. Its end ends the workers."""
         with ExitStack() as stack:
             for identity, label in self._gpus:
                 waiting = f"Another harness is using {label}. Waiting for it to finish."

@@ -243,7 +243,10 @@ class CaseRunner:
             self.invocation.renew(reseeded(self.invocation.case, SEED_STEP))
         elif self._random.random() < PROBE_CHANCE:
             self._probes.quick()
-        return self._take(timer, official=self._ranked)
+        reading = self._take(timer, official=self._ranked)
+        if self._peers and not self._ranked and (changed := self.invocation.changed_input()):
+            raise Violation(changed)  # now, or the next variant would be blamed
+        return reading
 
     def _take(self, timer: Timer, official: bool) -> Reading:
         reading = timer.time(self.invocation.call)

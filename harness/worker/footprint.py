@@ -28,7 +28,7 @@ _CACHES = ("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "AITER_JIT_DIR")
 _SYSTEM = ("/lib", "/usr/lib", "/usr/local/lib", "/usr/local/cuda", "/usr/local/nvidia", "/opt/rocm")
 # What these change is kept in C++ or in the driver, where it cannot be read back.
 _SETTERS = re.compile(
-    rb"\b(?:(?:torch|triton|aiter)(?:\.\w+)*\._?(?:set|use|enable|disable|preferred)_\w+"
+    rb"\b(?:_?(?:set|use|enable|disable|preferred)_\w+"
     rb"|(?:cuda|hip|cu)(?:Device|Ctx)Set\w+|custom_op|triton_op|Library|TORCH_LIBRARY\w*)(?=\s*\()"
 )
 _WRITES = re.compile(rb"\.(?:write\w*|to_csv|to_json|dump)\(|\bshutil\b|\bfile=(?!sys\.)")
@@ -113,8 +113,9 @@ def still_running() -> bool:
 def written_obstacle(variants: Collection[Variant]) -> str | None:
     """What rules out sharing the process, and shows in the sources alone."""
     for variant in variants:
-        if setter := _SETTERS.search(variant.source):
-            return f"a side calls {setter[0].decode()}, which acts on the whole process"
+        own = re.findall(rb"\bdef (\w+)", variant.source)
+        if setters := [name for name in _SETTERS.findall(variant.source) if name not in own]:
+            return f"a side calls {setters[0].decode()}, which may act on the whole process"
         if b"aiter" in variant.source and _WRITES.search(variant.source):
             return "a side uses aiter and writes a file, which may be one of the configs that aiter reads once"
     return None

@@ -127,24 +127,24 @@ class SharedJob(VariantJob):
         self._send(Began())
         outcomes, series = [CaseOutcome() for _ in entrants], [Sampler(limits) for _ in entrants]
         runners = [self._runner(each, case, outcome) for each, outcome in zip(entrants, outcomes, strict=True)]
-        with ExitStack() as stack:
-            turns = []
-            for entrant, runner, taken in zip(entrants, runners, series, strict=True):
-                with entrant.turn():
-                    runner.check()
-                    if runner.emulated:
-                        raise _Unsound(f"a side is emulated on {shape_label(case)}")
-                    runner.join(runners)
-                    turns.append((entrant, taken, stack.enter_context(runner.sampling(taken, runner.flush))))
-                    turns[-1][2]()
-            for step in range(limits.max_samples):
-                for entrant, taken, sample in (turns[index] for index in turn_order(step, len(turns))):
-                    with entrant.turn():
-                        while len(taken.samples) <= step:
-                            taken.take(sample)
-        results = []
-        for entrant, runner, taken, outcome in zip(entrants, runners, series, outcomes, strict=True):
+        stacks, turns = [ExitStack() for _ in entrants], []
+        for entrant, runner, taken, stack in zip(entrants, runners, series, stacks, strict=True):
             with entrant.turn():
+                runner.check()
+                if runner.emulated:
+                    raise _Unsound(f"a side is emulated on {shape_label(case)}")
+                runner.join(runners)
+                turns.append((entrant, taken, sample := stack.enter_context(runner.sampling(taken, runner.flush))))
+                sample()
+        for step in range(limits.max_samples):
+            for entrant, taken, sample in (turns[index] for index in turn_order(step, len(turns))):
+                with entrant.turn():
+                    while len(taken.samples) <= step:
+                        taken.take(sample)
+        results = []
+        for entrant, runner, taken, outcome, stack in zip(entrants, runners, series, outcomes, stacks, strict=True):
+            with entrant.turn():
+                stack.close()
                 runner.leave(taken)
                 if entrant is not entrants[0]:  # which is another in the next round
                     runner.probe(case == self._smallest)

@@ -18,6 +18,7 @@ from harness.running.locks import locked
 from harness.running.runner import JobRunner
 from tests.cli import COMMAND, ROOT, SMALL, environment, harness
 from tests.running.test_interruption import is_running, wait_until
+from tests.tracking.repository import kernel as kernel_source
 
 SETTINGS = "cases: {test: []}\nprotocol: {leaderboard: {max_samples: 3, warm_up_samples: 0}}"
 TIMED = ("--cpu-times", "--threshold", "50%")
@@ -261,3 +262,27 @@ def test_without_a_gpu_it_shows_the_change_in_counts_and_estimate(start, mine):
 def test_bad_usage_is_refused_at_the_start(mine, arguments, said):
     done = harness("watch", *arguments, cwd=mine.parent)
     assert (done.code, said in done.err) == (2, True), done.said
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dropped", [False, True], ids=["added", "dropped"])
+def test_a_setting_of_the_whole_process_does_not_cancel_out(start, mine, dropped):
+    plain = kernel_source(f"0.05 * (gc.isenabled() == {dropped})", "import gc")
+    versions = [plain, plain + "gc.disable()\n"][:: -1 if dropped else 1]
+    mine.write_text(versions[0])
+    watch = start("--json", *TIMED)
+    watch.run()
+    mine.write_text(versions[1])
+    assert watch.outcome() == "slower"
+
+
+@pytest.mark.slow
+def test_a_kernel_source_that_both_versions_would_read_leaves_no_verdict(start, mine):
+    (kernel := mine.with_name("work.hip")).write_text("0")
+    mine.write_text(kernel_source("NAP", "NAP = float(open('work.hip').read())"))
+    watch = start("--json", *TIMED)
+    watch.run()
+    kernel.write_text("0.05")
+    verdicts = watch.run()["verdicts"]
+    assert verdicts["outcome"] == "incomparable"
+    assert "edited work.hip" in verdicts["details"][0]

@@ -66,10 +66,10 @@ WHOLE_PROCESS = {
         "{fast} if hub.ENV_TORCH_HOME else {slow}",
         "setattr(hub, 'ENV_TORCH_HOME', '')",
     ),
-    "torch.set_warn_always": (
+    "set_warn_always": (
         "import torch",
         "{slow} if torch.is_warn_always_enabled() else {fast}",
-        "torch.set_warn_always(True)",
+        "from torch import set_warn_always\nset_warn_always(True)",
     ),
     "time changes when the other is loaded": (  # nothing that a worker looks at shows this one
         "import gc",
@@ -153,6 +153,30 @@ def test_a_wrong_output_in_a_shared_worker_is_not_forgotten(tmp_path, when):
     done = gate(tmp_path, kernel(0), kernel(0, before, f"ref_kernel(data) + ({when})"))
 
     assert (done.code, outcomes(done)) == (1, {"new": "failing"}), done.said
+
+
+ONCE = """import itertools, os
+calls = itertools.count()
+def once():
+    return next(calls) == 9 and not os.path.exists('done') and not os.mkdir('done')"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("base", "new", "code"),
+    [
+        ("0", "1 / (not once())", 3),
+        ("0", "once() and os.abort()", 3),
+        ("once() and data[2].view(torch.uint8).zero_()", "0", 3),
+        ("0", "once() and data[1].zero_()", 1),
+    ],
+    ids=["raises", "crashes", "BASE changes an input", "NEW changes an input"],
+)
+def test_a_fault_that_does_not_come_back_is_no_pass(tmp_path, base, new, code):
+    sources = [kernel(0, f"import torch\n{ONCE}", f"(ref_kernel(data), {fault})[0]") for fault in (base, new)]
+
+    assert (done := gate(tmp_path, *sources, "--mode", "benchmark")).code == code, done.said
+    assert (tmp_path / "done").exists()
 
 
 @pytest.mark.slow

@@ -9,17 +9,18 @@ on their own, and both have to agree with the shared one:
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean, variance
 from typing import NamedTuple
 
 from harness.analysis.stats.estimates import Uncertain
-from harness.analysis.stats.score import score_of
-from harness.model.records import Case, Ranking, Shape, shape_of
+from harness.analysis.stats.score import ranked_time, score_of
+from harness.model.records import Case, Ranking, Result, Shape, shape_of
 from harness.model.sharing import SharedRound
 
 RISK = 0.002  # of each way's false alarm at a look, which costs only the slower and noisier rounds apart
 DOUBT = 0.05
+LATER_SCORE, LATER_SHAPE = 0.04, 0.08
 QUIETEST_WITHIN, QUIETEST_BETWEEN = 0.002, 0.005  # standard deviations: a few rounds that agree better do so by chance
 ROUGH_SCORE, ROUGH_SHAPE = 0.015, 0.05  # on an H100, one worker's memory layout alone moves times by nearly this much
 
@@ -44,12 +45,13 @@ def interference(
             if times.keys() >= set(shapes):
                 columns = zip(*(times[shape] for shape in shapes), strict=True)
                 orders[first].append(_Times(*(math.log(score_of(column, by)) for column in columns)))
-        if not orders[0]:
+        if not any(orders):
             continue
         shared, limit = fmean(each.new - each.base for order in orders for each in order), math.log1p(threshold(case))
-        if min(map(len, orders)) < 2:  # only what NEW's presence cost BASE can be seen, and only roughly
-            cost = fmean(each.base - each.alone for each in orders[0])
-            unsure.update(shapes if shared + cost > limit and cost > (ROUGH_SHAPE if case else ROUGH_SCORE) else [])
+        if min(map(len, orders)) < 2:  # too few to show their own noise
+            hidden = [each.base - each.alone for each in orders[0]], [each.alone - each.new for each in orders[1]]
+            gap = sum(fmean(values) for values in hidden if values)
+            unsure.update(shapes if shared + gap > limit and gap > (ROUGH_SHAPE if case else ROUGH_SCORE) else [])
             continue
         costs = [each.base - each.alone for each in orders[0]], [each.new - each.alone for each in orders[1]]
         levels = [each.alone - shared for each in orders[1]], [each.alone for each in orders[0]]
@@ -61,6 +63,15 @@ def interference(
         ):
             unsure.update(shapes)
     return sure, unsure
+
+
+def slowed_since(earlier: Sequence[Result], now: Mapping[Shape, Result]) -> set[Shape]:
+    """The shapes on which the same code takes longer than in an earlier process, by more than processes differ."""
+    pairs = [(row, now.get(shape_of(row.case))) for row in earlier if row.set == "benchmark"]
+    times = {shape_of(old.case): (ranked_time(old), ranked_time(new)) for old, new in pairs}
+    gaps = {shape: math.log(new / old) for shape, (old, new) in times.items() if old and new}
+    everywhere = bool(gaps) and fmean(gaps.values()) > LATER_SCORE
+    return {shape for shape, gap in gaps.items() if everywhere or gap > LATER_SHAPE}
 
 
 def _by_shape(taken: SharedRound) -> dict[Shape, _Times]:

@@ -52,6 +52,7 @@ def resume_run(workspace: Workspace, path: Path, place: Placement, offered: list
         executor = place.executor or ("slurm" if ("--executor", "slurm") in pairwise(run.command) else "local")
         flush = place.flush if run.protocol.flush == "none" else run.protocol.flush
         place = replace(place, device=device, executor=executor, flush=flush)
+        workspace = workspace.with_rounds(run.protocol.rounds if "--rounds" in run.command else None)
         return place.finish(workspace, Recording(run, variants, run.plan.cases, path, traces))
 
 

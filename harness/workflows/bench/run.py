@@ -60,6 +60,7 @@ def bench(
         recording = _plan(workspace, "bench", chosen, variants, shapes, out, flags, resume, secret_seed)
         _name(recording.run, label, notes, resume)
         recording.run.command += ["--estimate"] * estimate
+        recording.run.protocol.rounds = rounds or 1  # so that a run that never met a device is resumed with them
         if official:
             check_official(workspace, place, resume)
             recording.run.command.append("--official")

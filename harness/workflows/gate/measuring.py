@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from harness.analysis.gate.interference import interference
+from harness.analysis.gate.interference import interference, slowed_since
 from harness.analysis.gate.sequence import STEP, new_goes_first
 from harness.analysis.stats.controls import device_warnings
 from harness.config.cases import select_cases
@@ -24,6 +24,7 @@ from harness.workflows.session import Session, control_variant
 Wanted = Mapping[str, Collection[Shape]]  # by variant
 
 APART = "{} was timed in separate processes, which is noisier: {}"
+ONCE = "once, in a worker that held both sides: "
 UNCHECKED = "a side does not pass every shape"
 FELT = "a side's time changes when the other is loaded"
 QUICK_SAMPLES = 32
@@ -43,7 +44,7 @@ class SideRunner:
     ) -> None:
         """Every side is held to the session's settings, and has its own variants, cases and tuned parameters.
 
-        With `quick`, rounds are shorter, and BASE is known to pass its tests.
+        With `quick`, rounds are shorter, NEW is loaded first, and BASE is known to pass its tests.
         """
         if limits := session.protocol.limits:
             samples = session.workspace.settings.gate.samples
@@ -69,7 +70,8 @@ class SideRunner:
         unfiled = (sides[-1].absent & sides[-1].workspace.variants.keys()) - {each.name for each in sides[0].variants}
         cause = f"it is registered, but {sides[-1].label} lacks its file: that was never committed, or git ignores it"
         self.runs[-1].scores += [Score(variant=name, status="error", message=cause) for name in sorted(unfiled)]
-        self.pairs = 0
+        self.pairs, self._quick = 0, quick
+        self.earlier: Run | None = None  # of BASE alone. A single pair, which loads NEW first, is held against it too.
         self._imported: dict[tuple[int, str], set[str]] = {}
         self._states: dict[tuple[int, str], State] = {}
         self._alternations: dict[str, Alternation] = {}
@@ -113,6 +115,9 @@ class SideRunner:
             if alternation.obstacle or not alternation.rounds:
                 continue
             sure, unsure = interference(alternation.rounds, partial(thresholds.of, name), ranking)
+            if self.earlier and len(alternation.rounds) < STEP:
+                unsure |= slowed_since(self.earlier.results, self._rows(0, name))
+            unsure &= set(map(shape_of, self.timeable(name)))
             if sure or (unsure and final):
                 alternation.obstacle = FELT
                 self._part(name)
@@ -186,7 +191,9 @@ class SideRunner:
     def _alternate(self, due: list[tuple[int, str, list[Case]]]) -> None:
         """Take those pairs whose sides can share a worker."""
         for name in {name for _, name, _ in due if len(self._sides) == 2} - self._alternations.keys():
-            alternation = Alternation([self._job(side, name, self.timeable(name)) for side in (0, 1)])
+            alternation = Alternation(
+                [self._job(side, name, self.timeable(name)) for side in (0, 1)], lead=int(self._quick)
+            )
             self._alternations[name] = alternation
             old, now = (self._states.get((side, name)) for side in (0, 1))
             if files := sorted(file for side in (0, 1) for file in self._imported.get((side, name), ())):
@@ -207,9 +214,22 @@ class SideRunner:
                     add_result(run, replace(row, **{field: getattr(result, field) for field in _MEASURED}))
             if alternation.obstacle:
                 self._part(name)
-            for side, failure in [] if alternation.obstacle else alternation.failures:
-                row = self._rows(side, name)[shape_of(failure.case)]
-                add_result(self.runs[side], replace(row, **{field: getattr(failure, field) for field in _FAILED}))
+            else:
+                self._keep_faults(name, alternation)
+
+    def _keep_faults(self, name: str, alternation: Alternation) -> None:
+        """NEW's wrong output fails it. Any other rare fault may be NEW's doing too, and leaves no verdict."""
+        faults = [([1] if side else [0, 1], failure) for side, failure in alternation.failures]
+        if alternation.mishap:
+            row = self._rows(0, name)[shape_of(alternation.jobs[0].cases[0])]
+            failure = replace(row, rounds=[], stats=None, host_time=None)
+            failure.refuse("error", "crash", alternation.mishap)
+            faults.append(([0, 1], failure))
+        for sides, failure in faults:
+            said = {field: getattr(failure, field) for field in _FAILED}
+            said["message"] = f"{ONCE if sides[1:] else ''}{failure.message}"
+            for side in sides:
+                add_result(self.runs[side], replace(self._rows(side, name)[shape_of(failure.case)], **said))
 
     def _part(self, name: str) -> None:
         """Forget the variant's shared rounds, and say why."""

@@ -68,7 +68,7 @@ class CandidateRunner:
         if not self.obstacle:
             shared = Alternation([session.job("time", variant, "benchmark", cases) for variant in variants])
             alternate(session, [(shared, number, cases) for number in rounds])
-            self.obstacle = shared.obstacle
+            self.obstacle = shared.obstacle or shared.mishap
         if not self.obstacle:
             for place, result in [*((at, each) for at in places for each in shared.results(at)), *shared.failures]:
                 field = found[cases.index(result.case)]

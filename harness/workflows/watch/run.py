@@ -38,6 +38,7 @@ from harness.workflows.watch.snapshot import Snapshot, folder_for_copies, forget
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+LIVE = "the last good version reaches the edited {} too. Give its path from `__file__`, so that it finds its own copy"
 LOOKS = [1, 4, 8]  # the pairs of rounds after which a save may have its verdict
 
 
@@ -190,6 +191,8 @@ class Watch:
             before = self._rerun(measured, sides[0], self._good[0], snapshot) if self._timing else self._good[1]
             thresholds, policy = asked.options.thresholds(workspace), asked.options.policy(workspace.settings.gate)
             judgement = judge(before, run, thresholds, noise_for(run), policy, ("the last good version", "this save"))
+            if live := sorted({name for row in before.results for name in row.strays}):
+                judgement.obstacles = [LIVE.format(", ".join(live))]
             run.verdicts = _verdicts(self._good[1], judgement)
         stored = self._store(run, snapshot.variant)
         if stored.exit_code == Exit.OK:
@@ -206,6 +209,7 @@ class Watch:
         name, alone = asked.variant.name, len(sides) == 1
         looks = [asked.rounds or self._session.protocol.rounds] if asked.rounds or alone else LOOKS
         if not alone:
+            measured.earlier = self._good and self._good[1]
             before, after = measured.runs
             before.pairing = Pairing(side="base", partner=after.id, looks=len(looks))
             after.pairing = Pairing(side="new", partner=before.id, looks=len(looks))
@@ -224,7 +228,11 @@ class Watch:
     def _rerun(self, measured: SideRunner, side: Side, old: Snapshot, new: Snapshot) -> Run:
         """The last good version's side, which is stored apart: it is no new point of the variant's history."""
         before = measured.runs[0]
-        edited = [path for path in measured.imported(0) if old.files.get(path) != new.files.get(path)]
+        # Only a path that starts from `__file__` leads to the copy of a kernel's source, and not to the file itself.
+        modules = [old.variant.source, *(text for path, text in old.files.items() if text and path.suffix == ".py")]
+        finds_copies = any(b"__file__" in text for text in modules)
+        opened = [path for path in old.files if path.suffix != ".py" and path not in self._own and not finds_copies]
+        edited = [path for path in (*measured.imported(0), *opened) if old.files.get(path) != new.files.get(path)]
         for result in before.results:  # it got past its copies to a file that has changed, so there is no verdict
             result.strays = sorted({*result.strays, *(path.name for path in edited)})
         keep(side, before, self._workspace.results / "watch")
