@@ -108,10 +108,8 @@ ONE_COPY = {
         "F.delay()",
     ),
     "uses aiter and writes a file": (
-        "import aiter, os\ntable = os.environ['AITER_ASM_DIR'] + 'table'\n"
-        "os.makedirs(os.path.dirname(table), exist_ok=True)\n"
-        "open(table, 'w').write('{delay}')",
-        "float(open(table).read())",
+        "import aiter\nopen('table', 'w').write('{delay}')",
+        "float(open('table').read())",
     ),
     "imports helper.py": ("import helper\nhelper.KEPT.append({delay})", "helper.KEPT[0]"),
     "libunique": ("import ctypes\nown = ctypes.CDLL('./libunique{delay}.so')", "own.delay() / 1000"),

@@ -13,7 +13,7 @@ from harness.analysis.stats.controls import device_warnings
 from harness.config.cases import select_cases
 from harness.config.thresholds import Thresholds
 from harness.model.messages import Job
-from harness.model.records import Case, Result, Score, Shape, shape_of
+from harness.model.records import Case, Result, Run, Score, Shape, shape_of
 from harness.model.sharing import State, state_change
 from harness.store.privacy import scrub
 from harness.workflows.alternation import Alternation, alternate
