@@ -18,7 +18,7 @@ class SharedRound(Struct, tag=True):
 
 
 class SharedFailure(Struct, tag=True):
-    """A wrong output or a broken guard, which may be the variant's own fault or come of the others."""
+    """A wrong output, a broken guard or an exception, which may be the variant's own fault or come of the others."""
 
     place: int  # in the order of loading
     result: Result

@@ -7,21 +7,24 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 
+from harness.model.diagnostics import code_of
 from harness.model.messages import Began, Refused
 from harness.model.records import Case, Limits, Result, Round, shape_label
 from harness.model.sharing import FAILED, SharedFailure, SharedRound, state_change
 from harness.model.variant import Variant
 from harness.portable import observe
+from harness.problem.interface import ProblemFault
 from harness.worker.board_runner import runner_for
 from harness.worker.case_runner import CaseOutcome, CaseRunner
 from harness.worker.device.health import HealthCheck
 from harness.worker.footprint import BUILDS, Footprint, spelled, written_obstacle
 from harness.worker.guards import Violation
 from harness.worker.invocation import Subject, Wrong
-from harness.worker.loading import load_kernel
+from harness.worker.loading import describe_exception, load_kernel
 from harness.worker.process import build_folder
 from harness.worker.results import ResultMaker, Seen
 from harness.worker.timing.sampling import Sampler, turn_order
@@ -52,13 +55,15 @@ class _Entrant:
         with observe.aside(self._observed):
             try:
                 yield
-            except (Wrong, Violation) as failure:
+            except (_Unsound, HostNotHidden, ProblemFault):
+                raise
+            except Exception as failure:
                 raise _Failed(self, failure) from None
             self._module, self._observed = sys.modules["submission"], observe.current()
 
 
 class _Failed(Exception):
-    def __init__(self, entrant: _Entrant, failure: Wrong | Violation) -> None:
+    def __init__(self, entrant: _Entrant, failure: Exception) -> None:
         self.entrant, self.failure = entrant, failure
 
 
@@ -69,21 +74,25 @@ class SharedJob(VariantJob):
         except _Unsound as reason:
             self._send(Refused(str(reason), foreseen=True))
         except _Failed as failed:
-            variant, failure = failed.entrant.variant, failed.failure
-            place = [id(each) for each in (self._variant, *self._job.rivals)].index(id(variant))
-            self._send(
-                SharedFailure(
-                    place, _maker(variant).result(self._case, "fail", str(failure), CaseOutcome(), failure.code)
-                )
-            )
+            self._send(self._blame(failed.entrant.variant, failed.failure))
         except HostNotHidden:
             self._send(Refused("a side synchronises with the host", foreseen=True))
         except BaseException as error:
-            cause = str(error).strip().partition("\n")[0][:200] or type(error).__name__
-            self._send(Refused(FAILED.format(cause)))
+            self._send(_anyones(error))
+
+    def _blame(self, variant: Variant, failure: Exception) -> SharedFailure | Refused:
+        """A device fault shows late, and memory is everyone's. Anything else belongs to whoever had the turn."""
+        place = [id(each) for each in (self._variant, *self._job.rivals)].index(id(variant))
+        result = partial(_maker(variant).result, self._case, outcome=CaseOutcome())
+        if isinstance(failure, Wrong | Violation):
+            return SharedFailure(place, result("fail", str(failure), code=failure.code))
+        if not self._survived(failure):
+            return _anyones(failure)
+        message = describe_exception(failure, variant)
+        return SharedFailure(place, result("error", message, code=code_of(failure, "exception")))
 
     def _round(self) -> SharedRound:
-        job, context = self._job, self._context
+        job, context, self._case = self._job, self._context, self._job.cases[0]
         variants, limits = [self._variant, *job.rivals], job.protocol.limits or Limits.exactly(ALONE_SAMPLES)
         if obstacle := written_obstacle(variants):
             raise _Unsound(obstacle)
@@ -152,6 +161,10 @@ class SharedJob(VariantJob):
                         runner.check_ranked_calls()
                 results.append(_maker(entrant.variant).result(case, "pass", "", outcome))
         return results
+
+
+def _anyones(error: BaseException) -> Refused:
+    return Refused(FAILED.format(str(error).strip().partition("\n")[0][:200] or type(error).__name__))
 
 
 def _maker(variant: Variant) -> ResultMaker:

@@ -25,8 +25,8 @@ class Alternation:
     rounds: list[SharedRound] = field(default_factory=list)  # their results are in the order of `jobs`
     obstacle: str | None = None  # why they must be timed apart. All else here then counts for nothing.
     broke: bool = False  # the obstacle is a failure or a crash, which one of them may also have on its own
-    failures: list[tuple[int, Result]] = field(default_factory=list)  # rare wrong outputs, each with its job's index
-    mishap: str | None = None  # a rare exception or crash, which may be anyone's
+    failures: list[tuple[int, Result]] = field(default_factory=list)  # rare failures, each with its job's index
+    mishap: str | None = None  # a rare crash or device fault, which may be anyone's
     _state: State | None = None  # of a process that holds one of them
     _broken: dict[int, SharedFailure | Refused] = field(default_factory=dict)  # the rounds to take once more
 

@@ -163,12 +163,13 @@ def once():
 @pytest.mark.parametrize(
     ("base", "new", "code"),
     [
-        ("0", "1 / (not once())", 3),
+        ("0", "1 / (not once())", 1),
+        ("1 / (not once())", "0", 3),
         ("0", "once() and os.abort()", 3),
         ("once() and data[2].view(torch.uint8).zero_()", "0", 3),
         ("0", "once() and data[1].zero_()", 1),
     ],
-    ids=["raises", "crashes", "BASE changes an input", "NEW changes an input"],
+    ids=["NEW raises", "BASE raises", "crashes", "BASE changes an input", "NEW changes an input"],
 )
 def test_a_fault_that_does_not_come_back_is_no_pass(tmp_path, base, new, code):
     sources = [kernel(0, f"import torch\n{ONCE}", f"(ref_kernel(data), {fault})[0]") for fault in (base, new)]

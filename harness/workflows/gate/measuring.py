@@ -218,7 +218,7 @@ class SideRunner:
                 self._keep_faults(name, alternation)
 
     def _keep_faults(self, name: str, alternation: Alternation) -> None:
-        """NEW's wrong output fails it. Any other rare fault may be NEW's doing too, and leaves no verdict."""
+        """NEW's wrong output or exception fails it. Any other rare fault may be its doing, and leaves no verdict."""
         faults = [([1] if side else [0, 1], failure) for side, failure in alternation.failures]
         if alternation.mishap:
             row = self._rows(0, name)[shape_of(alternation.jobs[0].cases[0])]
