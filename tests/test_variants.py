@@ -13,6 +13,7 @@ import triton
 from harness.paths import builtin_root
 from harness.portable import gfx950, hip, observe
 from harness.portable.aiter.asm_gemm import choose
+from harness.problem.mxfp4.formats import quantise
 from harness.problem.mxfp4.inputs import pack
 from harness.problem.mxfp4.reference import reference
 from tests import golden
@@ -76,7 +77,10 @@ def assert_golden_blocks_are_exact(kernel):
     for exponent, undo in ((largest, 0), (-125, 100), (125, -100)):
         a = (rows * 2.0 ** (exponent - largest)).bfloat16().to("cuda")
         data = pack(a, (torch.eye(128) * 2.0**undo).bfloat16().to("cuda"))
-        assert torch.equal(kernel(data), reference(data)), undo
+        expected = reference(data)
+        if triton.runtime.driver.active.get_current_target().backend == "cuda":
+            expected *= (quantise(a)[1] != 0).repeat_interleave(32, 1)  # there, dot_scaled takes scale byte 0 for zero
+        assert torch.equal(kernel(data), expected), undo
 
 
 @pytest.mark.triton
