@@ -18,7 +18,7 @@ from harness.paths import builtin_root
 
 Shape = tuple[int, int, int]
 
-FOUND_ERRORS = 9
+FOUND_ERRORS, SECONDS = 9, 60
 SMALLEST, RAGGED = (1, 16, 64), (67, 208, 320)
 MAIN = r"""
 #include <stdio.h>
@@ -62,12 +62,14 @@ def second_lap(tiling: Any) -> Shape:
 def passes(check: Check, program: Path) -> bool:
     sanitizer = ["compute-sanitizer", "--tool", check.tool, "--error-exitcode", str(FOUND_ERRORS)]
     arguments = map(str, (program, check.tiling, check.missing, *(side for shape in check.shapes for side in shape)))
-    done = subprocess.run([*sanitizer, *arguments], capture_output=True, text=True, check=False)
+    command = ["timeout", str(SECONDS), *sanitizer, *arguments]  # which also ends the program, should it hang
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
     ok = "Invalid __global__ read" in done.stdout if check.missing else done.returncode == 0
     said = (done.stdout + done.stderr).strip()
     shapes = " ".join("x".join(map(str, shape)) for shape in check.shapes)
     label = f"{check.tool}, tiling {check.tiling}, {shapes}{', with A too short' if check.missing else ''}"
-    print(f"pass  {label}: {said.splitlines()[-1].strip('= ')}" if ok else f"FAIL  {label}\n{said}", flush=True)
+    detail = said.splitlines()[-1].strip("= ") if ok else f"exit {done.returncode}\n{said}"
+    print(f"{'pass' if ok else 'FAIL'}  {label}: {detail}", flush=True)
     return ok
 
 
