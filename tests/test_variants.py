@@ -9,6 +9,7 @@ import types
 import pytest
 import torch
 import triton
+from triton.backends.nvidia.driver import CudaDriver
 
 from harness.paths import builtin_root
 from harness.portable import gfx950, hip, observe
@@ -78,7 +79,7 @@ def assert_golden_blocks_are_exact(kernel):
         a = (rows * 2.0 ** (exponent - largest)).bfloat16().to("cuda")
         data = pack(a, (torch.eye(128) * 2.0**undo).bfloat16().to("cuda"))
         expected = reference(data)
-        if triton.runtime.driver.active.get_current_target().backend == "cuda":
+        if isinstance(triton.runtime.driver.active, CudaDriver):
             expected *= (quantise(a)[1] != 0).repeat_interleave(32, 1)  # there, dot_scaled takes scale byte 0 for zero
         assert torch.equal(kernel(data), expected), undo
 
