@@ -183,6 +183,8 @@ def add_result(run: Run, result: Result) -> None:
         return
     if result.status == "pass":
         result.launches, result.estimate = known.launches, known.estimate
+        if known.rounds and result.rounds and known.device_id != result.device_id:
+            result.warn(f"some of its rounds ran on another device, {known.device} ({known.device_id})", "odd-device")
         result.rounds = [*known.rounds, *result.rounds]
         result.stats = summarise_rounds(result.rounds)
         result.set_warnings(known.coded_warnings | result.coded_warnings)

@@ -42,6 +42,12 @@ def test_the_error_covers_processes_that_disagree_and_a_cut_run_gets_its_missing
     assert resumed["complete"]
     assert resumed["results"][0]["rounds"][:-1] == kept
     assert (tmp_path / "workers").read_text() == "...."
+    assert "odd-device" not in resumed["results"][0]["warning_codes"]
+
+    result["device_id"] = "elsewhere"
+    (tmp_path / "run.json").write_text(json.dumps({**run, "complete": False}))
+    moved = harness("bench", "--resume", "--out", "run.json", cwd=tmp_path)
+    assert "some of its rounds ran on another device, cpu (elsewhere)" in moved.said
 
 
 def test_a_failure_in_any_round_is_final_and_ends_the_rounds(tmp_path):
