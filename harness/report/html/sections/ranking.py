@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from harness.analysis.stats.compare import FEWEST_ROUNDS, score_interval, tie, with_scores_as_results
 from harness.analysis.stats.noise import Noise
-from harness.analysis.stats.score import BASELINE, Standing
+from harness.analysis.stats.score import BASELINE, Standing, ranked_time
 from harness.model.records import Result, shape_of
 from harness.report import wording
 from harness.report.charts.model import Bar, Bars, Chart
@@ -50,7 +50,8 @@ def ranking(view: View, noise: Noise) -> Ranking | None:
     method = f"The score is the {name} of the mean times on {count(len(view.cases), 'shape')}."
     if places:
         method += " Its 95% interval allows for the noise from one process to the next"
-        assumed = view.run.scores or any(len(row.rounds) < FEWEST_ROUNDS for row in view.run.results if row.stats)
+        ranked = [row for row in with_scores_as_results(view.run) if row.variant in placed and ranked_time(row)]
+        assumed = any(len(row.rounds) < FEWEST_ROUNDS for row in ranked)
         method += f": {noise.describe(map(shape_of, view.cases))}." if assumed else ", as the rounds show it."
         method += " Two variants tie where the interval of their ratio holds 1." if len(places) > 1 else ""
     own = [place.standing for place in places if view.for_mi355x(place.standing)]
@@ -108,7 +109,7 @@ def _answer(view: View, places: list[Place]) -> str:
 def _chart(view: View, places: list[Place]) -> Chart[Bars]:
     bars = []
     for place in places:
-        text = f"{wording.microseconds(place.score)} µs ({'–'.join(map(wording.microseconds, place.interval))})"
+        text = f"{wording.microseconds(place.score)} µs ({wording.span(*place.interval)})"
         interval = (place.interval[0] / 1e3, place.interval[1] / 1e3)
         if sum(other.rank == place.rank for other in places) > 1:
             text += f", tie for rank {place.rank}"
