@@ -90,6 +90,11 @@ def score_interval(results: Sequence[Result], noise: Noise, by: Ranking = "geom"
     return Uncertain(math.log(_time(timed, by)), error, level.freedom).bounds(0.025)
 
 
+def rounds_show_noise(results: Sequence[Result]) -> bool:
+    """Whether each of these results' times has enough rounds to show its own noise. A bare score has none."""
+    return min((len(result.rounds) for result in results if ranked_time(result)), default=0) >= FEWEST_ROUNDS
+
+
 def tie(first: Sequence[Result], second: Sequence[Result], noise: Noise, by: Ranking = "geom") -> bool:
     """Whether the 95% interval of the ratio of two scores holds 1. Each side needs a result with a time."""
     levels = [_level([result for result in side if ranked_time(result)], noise, by) for side in (first, second)]

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from harness.analysis.labels import fidelity_of, verdict_of
-from harness.analysis.stats.compare import FEWEST_ROUNDS, score_interval
+from harness.analysis.stats.compare import rounds_show_noise, score_interval
 from harness.analysis.stats.noise import noise_for
 from harness.analysis.stats.score import BASELINE, Standing, best_times, cases_of, ranked_time, standings
 from harness.analysis.stats.yardsticks import rates, yardstick_score, yardsticks_of
@@ -148,7 +148,7 @@ def _print_ranking(console: Console, run: Run, ranked: list[Standing]) -> None:
 def _interval(run: Run, standing: Standing) -> str:
     """Of the score, where its own rounds show it. The ends are rounded outwards."""
     timed = [result for result in standing.results if result.set == "benchmark"]
-    if not standing.score or not timed or any(len(result.rounds) < FEWEST_ROUNDS for result in timed):
+    if not standing.score or not rounds_show_noise(timed):
         return ""
     interval = score_interval(timed, noise_for(run), run.protocol.ranking_by)
     return wording.span(*interval) if interval else ""

@@ -3,9 +3,9 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from harness.analysis.stats.compare import FEWEST_ROUNDS, score_interval, tie, with_scores_as_results
+from harness.analysis.stats.compare import rounds_show_noise, score_interval, tie, with_scores_as_results
 from harness.analysis.stats.noise import Noise
-from harness.analysis.stats.score import BASELINE, Standing, ranked_time
+from harness.analysis.stats.score import BASELINE, Standing
 from harness.model.records import Result, shape_of
 from harness.report import wording
 from harness.report.charts.model import Bar, Bars, Chart
@@ -50,8 +50,7 @@ def ranking(view: View, noise: Noise) -> Ranking | None:
     method = f"The score is the {name} of the mean times on {count(len(view.cases), 'shape')}."
     if places:
         method += " Its 95% interval allows for the noise from one process to the next"
-        ranked = [row for row in with_scores_as_results(view.run) if row.variant in placed and ranked_time(row)]
-        assumed = any(len(row.rounds) < FEWEST_ROUNDS for row in ranked)
+        assumed = not all(rounds_show_noise(place.standing.results) for place in places)
         method += f": {noise.describe(map(shape_of, view.cases))}." if assumed else ", as the rounds show it."
         method += " Two variants tie where the interval of their ratio holds 1." if len(places) > 1 else ""
     own = [place.standing for place in places if view.for_mi355x(place.standing)]
