@@ -106,6 +106,8 @@ class Waiting:
         (variant,) = select_variants(workspace, ["watched"])
         seconds: dict[str, float] = {}
         with Session(config=workspace, jobs=1) as session:
+            if not self.options.saves:
+                session.test("watched")  # compiles it, as the watch would have
             steps: dict[CaseSet, Mode] = {"test": "test", "benchmark": "leaderboard"}
             for case_set, mode in steps.items():
                 cases = select_cases(workspace, mode, self.options.shape)[case_set]
