@@ -391,6 +391,11 @@ struct Staged {
     if (SPLIT > 1) asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed;" ::: "memory");
     asm volatile("barrier.sync 0;" ::: "memory");
   }
+  // After this, the other thread blocks' barriers exist. Every warp calls it after its loop: racecheck hangs if the
+  // workers call it before theirs, while the rounders have yet to.
+  static DEVICE void await_cluster() {
+    if (SPLIT > 1) asm volatile("barrier.cluster.wait;" ::: "memory");
+  }
 
   // Copy one octet of every STRIDE-th step into the ring, and turn it, in place, into the 8x8 matrices of wgmma.
   static DEVICE void round_a(const Problem& p, const Place& at) {
@@ -435,6 +440,7 @@ struct Staged {
       close_batch();
       from[0] += STRIDE * 128, from[1] += STRIDE * 128;
     }
+    await_cluster();
   }
 
   // One step. A lane has one block of each of its two rows. Past K, A is zero and the nibbles are stale but finite.
@@ -489,12 +495,9 @@ struct Staged {
     put = kept(put), put_scales = kept(put_scales), unfetched = kept(unfetched);
     const u32 get[2] = {kept(address(quad, 2 * row)), kept(address(quad, 2 * row + 1))};
     const u32 get_scales = kept(own + SCALES + quad * 64 + row * 8 + depth % 2 * 2 + group % 2);
-    if (SPLIT > 1) {
-      UNROLL for (int half = 0; half < 2; ++half)
-        if (const u32 piece = 2 * at.group() + half; piece % PARTS == at.part() && elected())
-          arrive_expecting(at.delivered(piece), sizeof(Shared::inbox[0]));
-      asm volatile("barrier.cluster.wait;" ::: "memory");
-    }
+    UNROLL for (int half = 0; half < 2; ++half)
+      if (const u32 piece = 2 * at.group() + half; SPLIT > 1 && piece % PARTS == at.part() && elected())
+        arrive_expecting(at.delivered(piece), sizeof(Shared::inbox[0]));
 
     ROLLED for (u32 turn = 0; columns > 0; turn += 2 * DEEP, columns -= 256 * DEEP)
       UNROLL for (int buffer = 0; buffer < 2; ++buffer) {
@@ -514,6 +517,7 @@ struct Staged {
         if (!PENDING || buffer) arrive(slot - PENDING * DEEP * SLOT + EMPTY);
         else if (turn) arrive(at.slot(turn - DEEP) + depth * SLOT + EMPTY);
       }
+    await_cluster();
     if (PENDING) await_wgmma<0>();
     UNROLL for (float& sum : sums) asm volatile("" : "+f"(sum) :: "memory");  // no use of a sum may move above the wait
   }
