@@ -3,7 +3,6 @@
 import os
 from pathlib import Path
 
-from harness.model.records import ANY_TARGET
 from harness.portable import aiter, cuda_on_cpu, hip, machine, missing_software, real_aiter, scaled_mm, triton_adapt
 from harness.portable.observe import Backend
 
@@ -22,8 +21,7 @@ def install(backend: Backend, folder: Path, target: str = "gfx950", aiter_source
         real_aiter.isolate(folder / "aiter-configs")
         return
     if target != "gfx950" and backend != "cpu":  # written for this very GPU, or for any
-        if target == ANY_TARGET:
-            aiter.install(backend, folder / "aiter-configs", aiter_source)
+        aiter.install(backend, folder / "aiter-configs", aiter_source)  # a problem's reference may import it
         return
     if backend == "cpu":
         cuda_on_cpu.install()

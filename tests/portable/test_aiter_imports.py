@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import subprocess
 import sys
 from pathlib import Path
 
@@ -143,3 +144,15 @@ def test_a_checkout_supplies_the_triton_code_and_is_left_untouched(tmp_path):
     with pytest.raises(ModuleNotFoundError):
         importlib.import_module("aiter.ops.triton.gemm_a16wfp4")
     assert sorted(tmp_path.rglob("*")) == before
+
+
+@pytest.mark.parametrize("target", ["sm_90", "any"])
+def test_a_problems_reference_finds_aiter_beside_a_variant_for_nvidia(tmp_path, target):
+    program = (
+        "import pathlib, sys; from harness.portable.install import install; "
+        "install('cuda', pathlib.Path(sys.argv[1]), sys.argv[2]); "
+        "from aiter.ops.shuffle import shuffle_weight; import torch; "
+        "print(*shuffle_weight(torch.zeros(16, 32, dtype=torch.uint8), layout=(16, 16)).shape)"
+    )
+    done = subprocess.run([sys.executable, "-c", program, tmp_path, target], capture_output=True, text=True)
+    assert done.stdout == "16 32\n", done.stderr
