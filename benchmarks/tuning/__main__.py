@@ -5,6 +5,7 @@
 It needs a GPU, for about twice the sweep's time. The sweep compiles all candidates side by side, and then gives each a
 worker and one round of the protocol's samples. Each seed of `tune` gets a share of that time. All start from a Triton
 cache that holds only the poor start. FILE is saved after every step, in the form of data/tuning-h100.json.
+A FILE that already holds the sweep is taken up from there.
 """
 
 import argparse
@@ -76,6 +77,15 @@ class Experiment:
         self.searches: list[dict[str, Any]] = []
         self.figures: dict[str, Any] = {"device": runner.environment.device, "flush": self.session.protocol.flush}
         self.figures |= {"cores": len(os.sched_getaffinity(0)), "space": space}
+        if options.out and options.out.exists():
+            self.take_up(json.loads(options.out.read_text()))
+
+    def take_up(self, saved: dict[str, Any]) -> None:
+        swept = saved.get("sweep", self.swept)
+        if swept.keys() != self.swept.keys() or any(saved.get(name) != value for name, value in self.figures.items()):
+            raise HarnessError(f"{self.options.out} was begun with other shapes, or not with {self.figures}.")
+        self.figures, self.searches = saved, saved.get("searches", [])
+        self.swept = {shape: [mean or math.inf for mean in times] for shape, times in swept.items()}
 
     def tell(self, line: str, **figures: object) -> None:
         self.figures |= figures
@@ -94,9 +104,9 @@ class Experiment:
         if math.inf in starts:
             raise HarnessError("The poor start has no time that counts. This needs a GPU.")
         shutil.copytree(cache, cold := cache.with_name("cold"))
-        seconds = self.sweep()
+        seconds = self.figures.get("sweep_seconds") or self.sweep()
         full = cache.rename(cache.with_name("full"))
-        for seed in range(self.options.seeds):
+        for seed in range(len(self.searches), self.options.seeds):
             shutil.copytree(cold, cache)
             self.search(seed, seconds)
             cache.rename(cache.with_name(f"seed-{seed}"))
