@@ -28,7 +28,7 @@ from harness.model.records import Value
 from harness.store.tuning import Trial
 
 DATA = Path(__file__).parent.parent / "data" / "tuning-h100.json"
-BATCH, BATCHES = 8, 5
+FIRST, BATCH, BATCHES = 6, 8, 6  # as `tune` has them for two shapes on eight workers
 NOISE = 0.015
 NEAR = 1.03
 MAX_REPEATS = 20  # after so many candidates in a row that Optuna has tried already, a blind draw stands in
@@ -38,30 +38,34 @@ Seen = dict[Point, float]  # the caller adds each batch's times before it asks f
 Sampler = Callable[[Space, Seen, int], Iterator[list[Point]]]
 
 
+def batch_size(seen: Seen) -> int:
+    return BATCH if seen else FIRST
+
+
 def ours(space: Space, seen: Seen, seed: int) -> Iterator[list[Point]]:
     while True:
         trials = [
             Trial(case={}, params=dict(zip(space, point, strict=True)), status="pass", mean=mean)
             for point, mean in seen.items()
         ]
-        yield [tuple(params.values()) for params in propose(space, trials, BATCH, seed)]
+        yield [tuple(params.values()) for params in propose(space, trials, batch_size(seen), seed)]
 
 
 def blind(space: Space, seen: Seen, seed: int) -> Iterator[list[Point]]:
     while True:
-        yield random.Random(seed).sample(untried(space, seen), BATCH)
+        yield random.Random(seed).sample(untried(space, seen), batch_size(seen))
 
 
 def by_optuna(
     make: Callable[..., optuna.samplers.BaseSampler], space: Space, seen: Seen, seed: int
 ) -> Iterator[list[Point]]:
     """Parameters are indexes, so that neighbours are alike as they are for ours. A repeat costs it no trial."""
-    study, chance = optuna.create_study(sampler=make(seed=seed, n_startup_trials=BATCH)), random.Random(seed)
+    study, chance = optuna.create_study(sampler=make(seed=seed, n_startup_trials=FIRST)), random.Random(seed)
     ranges = {name: optuna.distributions.IntDistribution(0, len(values) - 1) for name, values in space.items()}
     while True:
         batch: dict[Point, optuna.Trial] = {}
         repeats = 0
-        while len(batch) < BATCH:
+        while len(batch) < batch_size(seen):
             if repeats == MAX_REPEATS:
                 drawn = chance.choice([point for point in untried(space, seen) if point not in batch])
                 study.enqueue_trial({name: space[name].index(value) for name, value in zip(space, drawn, strict=True)})
@@ -110,7 +114,7 @@ def main() -> None:
     recorded = json.loads(options.data.read_text())
     space = recorded["space"]
     print("The share of searches within 3% of the best, and their mean distance from it, by the number of trials")
-    print(f"{'':28}" + "".join(f"{BATCH * (batch + 1):>14}" for batch in range(BATCHES)) + "   CPU s a search")
+    print(f"{'':28}" + "".join(f"{FIRST + BATCH * batch:>14}" for batch in range(BATCHES)) + "   CPU s a search")
     for name, (shape, swept) in itertools.product(options.sampler or SAMPLERS, recorded["sweep"].items()):
         slowest = max(filter(None, swept))  # stands for a candidate that failed
         times = dict(zip(untried(space, {}), (each or slowest for each in swept), strict=True))

@@ -1,14 +1,16 @@
 """What an H100 really measured."""
 
 import json
+from collections import Counter
 from itertools import permutations
 
 import msgspec
 import numpy as np
+import pytest
 from msgspec.structs import replace
 
 from benchmarks.gate.data import load, load_rounds
-from benchmarks.gate.simulation import gate
+from benchmarks.gate.simulation import draw, gate, recorded_pairs
 from harness.analysis.gate import sequence
 from harness.analysis.stats.compare import compare_runs
 from harness.analysis.stats.noise import noise_for
@@ -54,3 +56,16 @@ def test_real_gates_in_separate_processes_still_give_their_verdicts_by_the_same_
         right = {"identical": "same", "slowed": "slower"}[trial.kind]
         verdict, pairs = gate(rounds, sequence.looks(32), 0.02)
         assert (verdict, pairs <= len(trial.base[0])) == (right, True)
+
+
+@pytest.mark.parametrize("variant", ["hopper", "baseline"])
+def test_real_rounds_in_one_process_tell_one_percent_from_none_and_those_of_two_do_not(variant):
+    pool, random = recorded_pairs(load(ROOT / f"benchmarks/data/gate-h100-{variant}.json")), np.random.default_rng(0)
+
+    def verdicts(shared, factor):
+        drawn = (draw(pool, 32, shared, random) * [[[1]], [[factor]]] for _ in range(40))
+        return Counter(gate(means, sequence.looks(32), 0.005)[0] for means in drawn)
+
+    assert verdicts(True, 1)["same"] >= 38
+    assert verdicts(True, 1.01)["slower"] >= 38
+    assert verdicts(False, 1)["same"] < 30
