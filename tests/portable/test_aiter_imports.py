@@ -2,7 +2,6 @@
 
 import importlib
 import inspect
-import subprocess
 import sys
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from harness.errors import HarnessError
 from harness.portable import observe
 from harness.portable.aiter.exports import MODULES
 from harness.portable.aiter.missing import Lacking
+from harness.portable.install import install as install_for_variant
 from tests.portable.aiter_worker import install, warned
 from tests.portable.triton_worker import in_worker
 
@@ -147,12 +147,9 @@ def test_a_checkout_supplies_the_triton_code_and_is_left_untouched(tmp_path):
 
 
 @pytest.mark.parametrize("target", ["sm_90", "any"])
+@in_worker("sm_90")
 def test_a_problems_reference_finds_aiter_beside_a_variant_for_nvidia(tmp_path, target):
-    program = (
-        "import pathlib, sys; from harness.portable.install import install; "
-        "install('cuda', pathlib.Path(sys.argv[1]), sys.argv[2]); "
-        "from aiter.ops.shuffle import shuffle_weight; import torch; "
-        "print(*shuffle_weight(torch.zeros(16, 32, dtype=torch.uint8), layout=(16, 16)).shape)"
-    )
-    done = subprocess.run([sys.executable, "-c", program, tmp_path, target], capture_output=True, text=True)
-    assert done.stdout == "16 32\n", done.stderr
+    install_for_variant("cuda", tmp_path, target)
+    from aiter.ops.shuffle import shuffle_weight
+
+    assert shuffle_weight(torch.zeros(16, 32, dtype=torch.uint8), layout=(16, 16)).shape == (16, 32)
