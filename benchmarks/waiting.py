@@ -54,7 +54,7 @@ class Waiting:
 
     def saves(self) -> None:
         """From the write of the file to the line on standard output. Each save adds a comment at the end."""
-        seconds, outcomes = [], []
+        seconds, outcomes, pairs = [], [], []
         with self.start(PACKAGE.parent, self.folder, "watch", "watched") as watch:
             assert watch.stdout
             try:
@@ -66,6 +66,7 @@ class Waiting:
                     run = passed(watch.stdout.readline())
                     seconds.append(round(time.monotonic() - began, 3))
                     outcomes.append(run["verdicts"]["shapes"] or run["verdicts"]["outcome"])
+                    pairs.append(max(len(row["rounds"]) for row in run["results"]))
             finally:
                 watch.terminate()
         timed, later = sum(bool(row["rounds"]) for row in run["results"]), seconds[1:]
@@ -75,6 +76,7 @@ class Waiting:
             device=run["environment"]["device"],
             first_save=seconds[0],
             saves=later,
+            pairs=pairs[1:],
             verdicts=outcomes,
         )
 
