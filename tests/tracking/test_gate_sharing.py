@@ -8,9 +8,10 @@ from collections import Counter
 
 import pytest
 
-from harness.analysis.gate.interference import interference
+from harness.analysis.gate.interference import interference, slowed_since
 from harness.model.records import Result, Round, shape_of
 from harness.model.sharing import SharedRound
+from harness.model.statistics import summarise_rounds
 from harness.worker.timing.sampling import turn_order
 from tests.cli import harness
 from tests.tracking.repository import FAST, SLOW, kernel, outcomes, settings, verdicts
@@ -223,13 +224,13 @@ def outcomes_of(alone, shared, count, threshold=0.02):
     return [interference(drawn_rounds(dice, count, alone, shared), lambda case: threshold, "geom") for _ in range(100)]
 
 
-@pytest.mark.parametrize("count", [1, 4, 8])
+@pytest.mark.parametrize("count", [1, 2, 4, 8])
 def test_sides_that_leave_each_other_alone_are_seldom_parted(count):
     found = outcomes_of(lambda side, case: 1 + side, lambda side, first, case: 1 + side, count, threshold=0.005)
     assert sum(sure for sure, _ in found) <= 2
 
 
-@pytest.mark.parametrize("count", [1, 4, 8])
+@pytest.mark.parametrize("count", [1, 2, 4, 8])
 @pytest.mark.parametrize("slowed", [CASES, CASES[:1]], ids=["all shapes", "one shape"])
 def test_an_import_that_slows_both_sides_is_noticed(count, slowed):
     cost = 1.04 if len(slowed) > 1 else 1.15
@@ -244,3 +245,13 @@ def test_an_import_that_slows_both_sides_is_noticed(count, slowed):
 def test_a_library_that_keeps_the_first_sides_kernel_is_noticed():
     found = outcomes_of(lambda side, case: 1 + side / 10, lambda side, first, case: 1 + first / 10, 4)
     assert sum(sure or bool(unsure) for sure, unsure in found) >= 98
+
+
+@pytest.mark.parametrize(("times", "doubted"), [([106], True), ([106, 100], True), ([102, 102], False)])
+def test_a_slowdown_of_the_old_side_stays_in_doubt_after_a_pair_in_the_other_order(times, doubted):
+    def result(times):
+        rounds = [Round(samples=[time]) for time in times]
+        row = {"variant": "", "set": "benchmark", "fidelity": "native", "status": "pass"}
+        return Result(**row, case=CASES[0], rounds=rounds, stats=summarise_rounds(rounds))
+
+    assert bool(slowed_since([result([100])], {shape_of(CASES[0]): result(times)})) == doubted

@@ -66,10 +66,13 @@ def interference(
 
 
 def slowed_since(earlier: Sequence[Result], now: Mapping[Shape, Result]) -> set[Shape]:
-    """The shapes on which the same code takes longer than in an earlier process, by more than processes differ."""
-    pairs = [(row, now.get(shape_of(row.case))) for row in earlier if row.set == "benchmark"]
-    times = {shape_of(old.case): (ranked_time(old), ranked_time(new)) for old, new in pairs}
-    gaps = {shape: math.log(new / old) for shape, (old, new) in times.items() if old and new}
+    """The shapes on which the same code takes longer than in an earlier process, by more than processes differ.
+
+    Only its first round counts, in which the other side was loaded before it. The second would halve the gap.
+    """
+    first = {shape: fmean(row.rounds[0].samples) for shape, row in now.items() if row.rounds and ranked_time(row)}
+    before = {shape_of(row.case): ranked_time(row) for row in earlier if row.set == "benchmark"}
+    gaps = {shape: math.log(new / old) for shape, new in first.items() if (old := before.get(shape))}
     everywhere = bool(gaps) and fmean(gaps.values()) > LATER_SCORE
     return {shape for shape, gap in gaps.items() if everywhere or gap > LATER_SHAPE}
 

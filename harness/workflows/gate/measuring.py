@@ -71,7 +71,7 @@ class SideRunner:
         cause = f"it is registered, but {sides[-1].label} lacks its file: that was never committed, or git ignores it"
         self.runs[-1].scores += [Score(variant=name, status="error", message=cause) for name in sorted(unfiled)]
         self.pairs, self._quick = 0, quick
-        self.earlier: Run | None = None  # of BASE alone. A single pair, which loads NEW first, is held against it too.
+        self.earlier: Run | None = None  # of BASE alone. The first pair, which loads NEW first, is held against it too.
         self._imported: dict[tuple[int, str], set[str]] = {}
         self._states: dict[tuple[int, str], State] = {}
         self._alternations: dict[str, Alternation] = {}

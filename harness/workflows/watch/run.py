@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 LIVE = "the last good version reaches the edited {} too. Give its path from `__file__`, so that it finds its own copy"
-LOOKS = [1, 4, 8]  # the pairs of rounds after which a save may have its verdict
+LOOKS = [1, 2, 4, 8]  # the pairs of rounds after which a save may have its verdict
 
 
 @dataclass(frozen=True)
