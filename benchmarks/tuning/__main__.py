@@ -19,7 +19,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -170,7 +169,7 @@ class Experiment:
         draft = draft_pack(self.workspace, runs, self.folder / "packed.py", {}, force=True)
         if draft.notes:
             raise HarnessError("; ".join(draft.notes))
-        packed = pack(self.workspace, replace(draft, inspect=False), self.runner)
+        packed = pack(self.workspace, draft, self.runner)
         self.tell(f"packed, after {len(packed.checks)} checks")
         (standing,) = standings(self.bench(draft.out, self.cases))
         score, parts_score = (standing.score or math.inf) / 1e3, draft.score / 1e3

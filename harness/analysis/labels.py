@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 
 from harness.analysis.stats.score import Standing, cases_of
-from harness.model.records import Fidelity, Result, Run, shape_label
+from harness.model.records import ANSWERED, Fidelity, Result, Run, shape_label
 
-VERDICTS = ("fail", "error", "timeout", "unsupported", "unfinished", "fallback", "pass")  # the worst first
+# The worst first. Only a run that an earlier release stored has "fallback", which is now "unverified".
+VERDICTS = ("fail", "error", "timeout", "unsupported", "unverified", "unfinished", "fallback", "pass")
 _FALLBACK = ("fallback", "gfx950-rejects")
 _NEVER_RAN = ("not-run", "import-failed", "gfx950-rejects", "server-refuses")
 
@@ -16,7 +17,7 @@ def fidelity_words(fidelity: Fidelity, stand_in: bool) -> str:
 
 def fidelity_of(run: Run, standing: Standing) -> str:
     """Empty for code that never ran to an answer, as a fidelity is observed."""
-    answered = [row for row in standing.results if row.status in ("pass", "fail") and row.code not in _NEVER_RAN]
+    answered = [row for row in standing.results if row.status in (*ANSWERED, "fail") and row.code not in _NEVER_RAN]
     ran = run.protocol.mode != "inspect" and (answered if standing.results else standing.status == "pass")
     return fidelity_words(standing.fidelity, standing.stand_in) if ran else ""
 

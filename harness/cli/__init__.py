@@ -1,5 +1,6 @@
 """The `harness` command. Each subcommand is a module here, imported only when it is asked for."""
 
+import errno
 import importlib
 import io
 import json
@@ -88,8 +89,13 @@ def main() -> None:
         click.echo("Interrupted.", err=True)
         code = signal.exit_code
     except OSError as error:
-        code = _fail(HarnessError(f"{os.fsdecode(error.filename or 'the system')}: {error.strerror or error}."))
+        code = _fail(HarnessError(f"{os.fsdecode(error.filename or _unnamed_file(error))}: {error.strerror or error}."))
     sys.exit(int(code or 0))
+
+
+def _unnamed_file(error: OSError) -> str:
+    """Each file that the harness writes is named in its error. So a full disk without a name is under a redirection."""
+    return "standard output" if error.errno == errno.ENOSPC else "the system"
 
 
 def _fail(error: HarnessError) -> int:

@@ -6,6 +6,7 @@ from harness.config.settings import TimedMode
 from harness.config.variants import select_variants
 from harness.config.workspace import Workspace
 from harness.errors import Exit
+from harness.model.records import FAILURES
 from harness.model.rules import DEFAULT_RULES
 from harness.report.terminal.calibration import print_calibration
 from harness.terminal import console
@@ -46,5 +47,7 @@ def command(
         options.print_json({"environment": done.environment, **found, "left_out": done.left_out})
     else:
         print_calibration(console(), done.environment, done.agreement, done.left_out)
-    failed = any(result.status not in ("pass", "unsupported") for result in done.left_out)
-    return Exit.OK if done.agreement.holds and not failed else Exit.FAILED
+    statuses = {result.status for result in done.left_out}
+    if not done.agreement.holds or statuses.intersection(FAILURES):
+        return Exit.FAILED
+    return Exit.NO_VERDICT if "unverified" in statuses else Exit.OK

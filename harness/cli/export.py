@@ -9,7 +9,7 @@ from harness.model.order import in_order
 from harness.report.export import FORMATS, TIMES_ONLY
 from harness.report.export.timings import left_out
 from harness.store.catalog import find_runs
-from harness.store.files import read_run
+from harness.store.files import read_run, write_output
 from harness.workflows.history.stored import known_name, narrowed, variant_names
 
 
@@ -46,8 +46,7 @@ def command(
         for note in left_out(run):
             options.tell(f"{run.label or run.id}: {note}" if len(runs) > 1 else note)
     if out:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        out.write_bytes(content)
+        write_output(out, content)
     else:
         click.echo(content, nl=False)
     return Exit.OK

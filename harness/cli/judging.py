@@ -1,5 +1,6 @@
 """What `gate`, `compare` and `bisect` share."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from harness.errors import HarnessError
 from harness.report.gate.junit import error_junit, judgement_junit
 from harness.report.gate.markdown import error_markdown, judgement_markdown
 from harness.report.gate.table import print_judgement
+from harness.store.files import write_output
 from harness.terminal import console
 
 _INPUT_SUFFIXES = (".py", ".json", ".yaml", ".yml")
@@ -33,7 +35,8 @@ def _output(context: click.Context, parameter: click.Parameter, path: Path | Non
         raise click.BadParameter(f"{path} is named like a variant, a run or the settings. Choose another name.")
     if path and str(path) != "-":
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.open("a").close()
+        if not os.access(path if path.exists() else path.parent, os.W_OK):
+            raise click.BadParameter(f"{path} cannot be written.")
     return path
 
 
@@ -101,6 +104,7 @@ class Outputs:
 
 
 def _write(path: Path | None, text: str) -> None:
-    if path:
-        with click.open_file(str(path), "w", encoding="utf-8") as file:
-            file.write(text)
+    if str(path) == "-":
+        click.echo(text.encode(), nl=False)
+    elif path:
+        write_output(path, text.encode())

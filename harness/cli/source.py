@@ -1,3 +1,4 @@
+import os
 import sys
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from harness.analysis.history.source_diff import unified
 from harness.cli import options
 from harness.config.workspace import Workspace
 from harness.errors import Exit, HarnessError
+from harness.store.files import write_output
 from harness.terminal import plain
 from harness.workflows.history.versions import source_of, variant_labelled
 
@@ -34,12 +36,10 @@ def command(workspace: Workspace, variant: str, reference: str | None, other: st
         content = unified(version.content, newer.content, version.name, newer.name).encode()
         if not content:
             options.tell(f"{version.name} and {newer.name} have the same lines.")
+    if out and os.path.lexists(out):
+        raise HarnessError(f"{out} exists, and is left alone. Choose another name.")
     if out:
-        try:
-            with out.open("xb") as file:
-                file.write(content)
-        except FileExistsError:
-            raise HarnessError(f"{out} exists, and is left alone. Choose another name.") from None
+        write_output(out, content)
     elif sys.stdout.isatty():
         click.echo(plain(content.decode(errors="replace")), nl=False)
     else:

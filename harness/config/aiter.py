@@ -3,6 +3,7 @@
 import hashlib
 import os
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -105,3 +106,16 @@ def record_versions(environment: Environment, aiter_source: str | None) -> None:
     environment.aiter = checkout.version if checkout else None
     pinned = binaries and holds_leaderboard_binaries(binaries)
     environment.aiter_binaries = LEADERBOARD_COMMIT[:10] if pinned else environment.aiter if binaries else None
+
+
+def differences(first_source: str | None, second_source: str | None, names: Iterable[str]) -> list[str]:
+    """Those of the files and folders, given from a checkout's root, that two checkouts do not have alike."""
+    first, second = find_checkout(first_source), find_checkout(second_source)
+    if not first or not second or first.root == second.root:
+        return []
+    return sorted(name for name in set(names) if _contents(first.root / name) != _contents(second.root / name))
+
+
+def _contents(path: Path) -> dict[Path, bytes]:
+    files = path.rglob("*") if path.is_dir() else [path]
+    return {file.relative_to(path): file.read_bytes() for file in files if file.is_file()}

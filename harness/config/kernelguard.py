@@ -3,10 +3,11 @@
 import importlib.util
 import subprocess
 import sys
+from functools import lru_cache
 
 import msgspec
 
-from harness.config.server_rules import Objections
+from harness.model.diagnostics import Warnings
 
 SECONDS = 60
 
@@ -21,10 +22,11 @@ class _Answer(msgspec.Struct):
     matched_patterns: list[_Match]
 
 
-def kernelguard_objections(source: bytes) -> Objections:
-    """What it would filter out is a refusal, and what it only logs a warning."""
+@lru_cache(maxsize=64)
+def kernelguard_findings(source: bytes) -> Warnings:
+    """What it would filter out is a refusal, and what it only logs a note."""
     if not importlib.util.find_spec("kernelguard"):
-        return Objections([], [])
+        return {}
     try:
         done = subprocess.run(
             [sys.executable, "-X", "utf8", "-m", "kernelguard", "--api-mode"],
@@ -35,8 +37,8 @@ def kernelguard_objections(source: bytes) -> Objections:
         )
         answer = msgspec.json.decode(done.stdout, type=_Answer)
     except (subprocess.SubprocessError, msgspec.DecodeError, SyntaxError, UnicodeError) as error:
-        return Objections([], [f"KernelGuard is installed, but gave no verdict ({type(error).__name__})"])
+        return {f"KernelGuard is installed, but gave no verdict ({type(error).__name__})": "server-may-refuse"}
     found = [f"{match.pattern}: {match.evidence[:200]}" for match in answer.matched_patterns]
     if answer.should_filter:
-        return Objections([f"the server's KernelGuard refuses this source ({'; '.join(found)})"], [])
-    return Objections([], [f"the server's KernelGuard logs {each}" for each in found])
+        return {f"the server's KernelGuard refuses this source ({'; '.join(found)})": "server-refuses"}
+    return {f"the server's KernelGuard logs {each}": "server-rule" for each in found}

@@ -1,37 +1,51 @@
 """What the leaderboard's server refuses in a submission's source, before it runs anything."""
 
 import re
-from dataclasses import dataclass
 
-from harness.model.variant import Variant
+from harness.model.diagnostics import Warnings
+from harness.problem.spec import Spec
 
 GPU = "MI355X"
+_GRAPHS = r"CUDAGraph\b|cuda\.graphs?\b|make_graphed_callables|(?:hip|cuda)Graph[A-Z_]|[\"']reduce-overhead[\"']"
 
 
-@dataclass(frozen=True)
-class Objections:
-    refusals: list[str]
-    warnings: list[str]
+def is_submission(source: bytes) -> bool:
+    """Whether the file says, by a `#!POPCORN` line, that it is meant for the leaderboard."""
+    return bool(re.search(r"^\s*#!POPCORN\s", _text(source), re.IGNORECASE | re.MULTILINE))
 
 
-def objections(variant: Variant, leaderboard: str) -> Objections:
-    text = variant.source.decode("utf-8-sig", errors="replace")
-    refusals, warnings = [], []
-    if lines := _lines_with("stream", text):
-        refusals.append(f'the server refuses the word "stream", in any case and in comments too ({lines})')
-    for key, wanted in (("leaderboard", leaderboard), ("gpu", GPU)):
-        directive = re.search(rf"^\s*#!POPCORN\s+{key}s?[ \t]+(\S.*?)\s*$", text, re.IGNORECASE | re.MULTILINE)
-        if not directive:
-            warnings.append(f"the line `#!POPCORN {key} {wanted}` is missing, so popcorn will need --{key}")
-        elif wanted not in directive[1].split():
-            refusals.append(f"`#!POPCORN {key}` names {directive[1][:60]}, not {wanted}")
-    if lines := _lines_with(r"CUDAGraph|cuda\.graph\b|make_graphed_callables|(?:hip|cuda)Graph[A-Z_]", text):
-        warnings.append(f"the server's guard has refused CUDA graphs ({lines})")
-    return Objections(refusals, warnings)
+def server_findings(source: bytes, spec: Spec) -> Warnings:
+    text = _text(source)
+    found: Warnings = {}
+    if lines := _lines_with("(?i)stream", text):
+        found[f'the server refuses the word "stream", in any case and in comments too ({lines})'] = "server-refuses"
+    found |= _directive_findings(text, "leaderboard", [spec.board] if spec.board else [])
+    found |= _directive_findings(text, "gpu", spec.gpus)
+    without_comments = re.sub(r"(?m)^[ \t]*(#|//).*|  # .*", "", text)
+    if lines := _lines_with(_GRAPHS, without_comments):
+        found[f"the leaderboard's server has sometimes refused CUDA graphs ({lines})"] = "server-may-refuse"
+    return found
+
+
+def _directive_findings(text: str, key: str, allowed: list[str]) -> Warnings:
+    """`allowed` is empty for a problem folder that does not say which board it belongs to."""
+    if not allowed:
+        return {}
+    directive = re.search(rf"^\s*#!POPCORN\s+{key}s?[ \t]+(\S.*?)\s*$", text, re.IGNORECASE | re.MULTILINE)
+    if not directive:
+        return {f"the line `#!POPCORN {key} {allowed[0]}` is missing, so popcorn will need --{key}": "server-rule"}
+    if set(allowed).isdisjoint(directive[1].split()):
+        return {f"`#!POPCORN {key}` names {directive[1][:60]}, not {' or '.join(allowed)}": "server-refuses"}
+    return {}
+
+
+def _text(source: bytes) -> str:
+    return source.decode("utf-8-sig", errors="replace")
 
 
 def _lines_with(pattern: str, text: str) -> str:
-    numbers = [
-        str(number) for number, line in enumerate(text.split("\n"), 1) if re.search(pattern, line, re.IGNORECASE)
-    ]
-    return f"line {', '.join(numbers[:5])}{', …' * (len(numbers) > 5)}" if numbers else ""
+    numbers = [str(number) for number, line in enumerate(text.split("\n"), 1) if re.search(pattern, line)]
+    if not numbers:
+        return ""
+    more = ", …" if len(numbers) > 5 else ""
+    return f"line {', '.join(numbers[:5])}{more}"

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
-from harness.config.aiter import package_in
+from harness.config.aiter import find_checkout, home as aiter_home, package_in
 from harness.config.problem_settings import check_against, defaults_for, for_another_problem
 from harness.config.settings import GateSettings, Settings, VariantEntry
 from harness.config.thresholds import parse_threshold
@@ -36,6 +36,22 @@ class Workspace:
     def chosen_problem(self) -> str | None:
         """The one problem whose runs a summary shows. None where no problem was named, so that all are shown."""
         return self.spec.name if self.spec.folder else None
+
+    @property
+    def problem_files(self) -> list[str]:
+        """The files of a problem folder, which belong to no variant."""
+        if not isinstance(self.spec, FolderSpec):
+            return []
+        return [str(path.resolve()) for path in self.spec.task.paths]
+
+    @property
+    def library_paths(self) -> list[str]:
+        """What a submission finds on the leaderboard too, wherever it lies here: the problem's files and aiter."""
+        checkout = find_checkout(self.settings.aiter_source)
+        if not checkout:
+            return [*self.problem_files, str(aiter_home())]
+        parts = [checkout.package, *(checkout.root / name for name in ("hsa", "csrc", "3rdparty"))]
+        return [*self.problem_files, str(aiter_home()), *map(str, parts)]
 
     def under(self, rules: RulesName) -> "Workspace":
         """The same settings, with samples taken by these rules."""
@@ -94,6 +110,8 @@ def open_workspace(config: Path | None = None, problem: Path | None = None, orig
     _check_thresholds(settings.gate, spec, document)
     if settings.aiter_source:
         checkout = root / Path(settings.aiter_source).expanduser()
+        if origin and not package_in(checkout):  # it was not copied with the settings
+            checkout = origin / Path(settings.aiter_source).expanduser()
         if not package_in(checkout):
             raise document.error("aiter_source", f"{checkout} has no aiter/ops/triton, so it is no checkout of aiter")
         settings.aiter_source = str(checkout)

@@ -1,5 +1,6 @@
 """From a wrong output to a diagnosis: first what the output itself shows, then further calls."""
 
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 from harness.diagnosis import how, where
@@ -62,11 +63,17 @@ def from_output(data: Any, mismatch: Mismatch, explainer: Explainer | None, rule
     return explainer.from_output(data, mismatch, ruled_out) if explainer else None
 
 
-def in_words(diagnosis: Diagnosis, checked: str, check_leads: bool) -> str:
-    """A failure's message, led by the cause. Without one, `check_leads` puts what the check said first."""
+def in_words(diagnosis: Diagnosis, checked: str, seen: Sequence[str] = (), check_leads: bool = False) -> str:
+    """A failure's message, led by the cause.
+
+    `seen` is what else was noticed that may be the cause. It goes first, unless a known mistake explains the output.
+    With no cause at all, `check_leads` puts what the check said first.
+    """
     lines = [f"where: {'; '.join(each.text for each in diagnosis.patterns)}"]
     if diagnosis.ruled_out:
         lines.append(f"ruled out: {'; '.join(diagnosis.ruled_out)}")
     if diagnosis.cause:
         return "\n".join([diagnosis.cause.text, *lines, checked])
+    if seen:
+        return "\n".join([*seen, *lines, checked])
     return "\n".join([checked, *lines] if check_leads else [UNEXPLAINED, *lines, checked])

@@ -40,6 +40,12 @@ def copy_working_tree(repository: Path, target: Path, leave_out: Sequence[Path])
             copy_working_tree(source, copy, leave_out)
 
 
+def changed_since(repository: Path, commit: str) -> list[str]:
+    """The working tree's files that differ from the commit's, with those that git would add."""
+    changed = _git(repository, "diff", "-z", "--name-only", "--no-renames", commit, "--")
+    return [*changed, *_git(repository, "ls-files", "-z", "--others", "--exclude-standard")]
+
+
 def _git(repository: Path, *arguments: str, index: Path | None = None) -> list[str]:
     settings = ["-c", "core.splitIndex=false", "-c", "core.sparseCheckout=false", "-c", "core.fsmonitor=false"]
     done = subprocess.run(

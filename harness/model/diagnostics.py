@@ -1,4 +1,4 @@
-"""Stable codes for why a case did not pass, and for warnings. docs/api.md says what each means.
+"""Stable codes for why a case did not pass, and for warnings. docs/codes.md says what each means.
 
 Behaviour follows the code, never the text beside it. A code is added at will, and never renamed or given a new meaning.
 """
@@ -54,10 +54,66 @@ WarningCode = Literal[
     "stale-tuning",
     "timed-apart",
     "interrupted",
+    "stand-in",
+    "chip-dependent",
+    "partly-traced",
+    "autotune-unchecked",
+    "server-may-refuse",
+    "check-too-weak",
+    "change-not-run",
+    "wrong-architecture",
 ]
 Code = FailureCode | WarningCode | Literal["other"]
 Warnings = dict[str, Code]  # each text with its code, in order
-DETAILS = ("guard-relaxed",)  # stored as warnings, and shown only on request
+DETAILS = ("guard-relaxed", "chip-dependent")  # stored as warnings, and shown only on request
+
+Severity = Literal["note", "unverified", "failure"]
+
+# What a warning does to a case whose answer was right. A note changes nothing. The others take its pass away.
+SEVERITIES: dict[str, Severity] = {
+    "kernel-fault": "failure",  # the variant caught the fault, or native code launched the kernel
+    "server-refuses": "failure",
+    "wrong-architecture": "failure",
+    "fallback": "unverified",
+    "gfx950-rejects": "unverified",  # the variant caught the error, so another kernel gave the answer
+    "gfx950-not-checked": "unverified",
+    "kernel-hazard": "unverified",
+    "partly-traced": "unverified",
+    "autotune-unchecked": "unverified",
+    "server-may-refuse": "unverified",
+    "check-too-weak": "unverified",
+    "change-not-run": "unverified",
+    "other-seeds": "unverified",
+    "stand-in": "note",
+    "portability": "note",
+    "chip-dependent": "note",
+    "server-rule": "note",
+    "guard-off": "note",
+    "guard-relaxed": "note",
+    "host-time-unknown": "note",
+    "weak-check": "note",
+    "load-outside": "note",
+    "kernel-output": "note",
+    "few-samples": "note",
+    "bad-readings": "note",
+    "synchronises": "note",
+    "under-floor": "note",
+    "no-floors": "note",
+    "no-kernels": "note",
+    "flush-changed": "note",
+    "other-protocol": "note",
+    "throttled": "note",
+    "clock-changed": "note",
+    "shared-gpu": "note",
+    "not-monitored": "note",
+    "other-device": "note",
+    "odd-device": "note",
+    "other-versions": "note",
+    "stale-tuning": "note",
+    "timed-apart": "note",
+    "interrupted": "note",
+    "other": "note",
+}
 
 # Runs that were stored without codes told these by their first words.
 _EARLIER: Warnings = {
@@ -65,6 +121,7 @@ _EARLIER: Warnings = {
     "gfx950 not checked": "gfx950-not-checked",
     "import failed": "import-failed",
     "on import": "import-failed",
+    "it is written for": "wrong-target",
 }
 
 

@@ -83,7 +83,8 @@ class Compiling(Struct, tag=True):
 
 class Finished(Struct, tag=True):
     result: Result
-    imported: list[str] = []  # the files of the user's own modules that the worker has loaded, or tried to
+    imported: list[str] = []  # the user's own files that the worker has imported or read, or tried to import
+    replaced: list[str] = []  # the files of aiter's checkout in whose place our stand-ins ran
     state: State | None = None  # after the last case of a job with rivals
 
 

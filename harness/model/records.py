@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
-from harness.model.diagnostics import DETAILS, Code, earlier_code
+from harness.model.diagnostics import DETAILS, SEVERITIES, Code, Severity, earlier_code
 from harness.model.findings import Diagnosis
 from harness.model.launches import Estimate, Launch
 from harness.model.moments import in_utc
@@ -26,13 +26,15 @@ FORMAT = 1
 Mode = Literal["test", "benchmark", "leaderboard", "profile", "inspect"]
 CaseSet = Literal["test", "benchmark"]
 Flush = Literal["official", "fast", "none"]
-Status = Literal["pass", "fail", "error", "timeout", "unsupported"]
+Status = Literal["pass", "fail", "error", "timeout", "unsupported", "unverified"]
 Ranking = Literal["geom", "mean", "last"]
 Scalar = bool | int | float | str
 Value = Scalar | tuple[Scalar, ...]
 Case = dict[str, Value]
 Shape = tuple[tuple[str, Value], ...]
 
+FAILURES: tuple[Status, ...] = ("fail", "error", "timeout")
+ANSWERED: tuple[Status, ...] = ("pass", "unverified")  # every answer that was checked was right
 TIMED_MODES: tuple[Mode, ...] = ("leaderboard", "benchmark")
 REPEAT = "#"  # a key that numbers the cases of a problem which differ by their seed alone, from the second on
 
@@ -148,6 +150,7 @@ class Result(Warned, kw_only=True):
     warnings: list[str] = []
     warning_codes: list[str] = []
     max_error: float | None = None
+    not_finite: bool = False  # a wrong element is NaN or infinite, so there is no `max_error`
     tolerance_used: float | None = None  # by the worst element: above 1 it fails
     diagnosis: Diagnosis | None = None  # of a wrong output
     stats: Stats | None = None
@@ -156,7 +159,7 @@ class Result(Warned, kw_only=True):
     kernels: list[KernelTime] = []
     launches: list[Launch] = []  # what one call launches on gfx950
     estimate: Estimate | None = None  # from the counts of those launches
-    strays: list[str] = []  # in a gate: files of the user's that were imported from outside the side's own checkout
+    strays: list[str] = []  # in a gate: files of the user's that were read from outside the side's own copy
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -167,6 +170,30 @@ class Result(Warned, kw_only=True):
         """Turn the verdict, ours and the evaluator's alike."""
         self.status = self.official_status = status
         self.code, self.message = code, message
+
+    @property
+    def concerns(self) -> list[str]:
+        """The warnings that are neither details nor told by the message."""
+        return [text for text in super().concerns if text not in self.message]
+
+    @property
+    def skipped(self) -> bool:
+        """Whether the case was never meant to run here, so that it needs no verdict."""
+        return self.code in ("wrong-target", "shape-refused")
+
+    def apply_severities(self) -> None:
+        """Take the pass away if a warning is more than a note. The first of the worst warnings gives the code."""
+        if self.status not in ANSWERED:
+            return
+        if failures := self._warnings_of("failure"):
+            self.refuse("fail", next(iter(failures.values())), "\n".join(failures))
+        elif doubts := self._warnings_of("unverified"):
+            self.status = "unverified"
+            self.code = next(iter(doubts.values()))
+            self.message = "\n".join(doubts)
+
+    def _warnings_of(self, severity: Severity) -> dict[str, str]:
+        return {text: code for text, code in self.coded_warnings.items() if SEVERITIES.get(code) == severity}
 
 
 class Score(Struct, kw_only=True):

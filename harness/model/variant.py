@@ -12,9 +12,11 @@ class Tree(Struct, kw_only=True):
 
     root: str  # the side's checkout
     origin: str  # the working tree; what an import finds there is taken from `root` instead
-    sealed: bool  # whether it is a fault to run a file that only `origin` has
+    sealed: bool  # whether it is a fault to read any file of `origin`, and not only one that `root` has too
+    cwd: str | None = None  # from where the side's relative paths start, if not from the command's folder
+    differing: list[str] = []  # files of `origin` that `root` lacks or has otherwise, and that native code might read
     import_paths: list[str] = []
-    shared_paths: list[str] = []  # folders of `origin` that both sides use as they are
+    shared_paths: list[str] = []  # files and folders of `origin` that both sides use as they are
     installed_copies: list[str] = []  # of the user's packages, which belong to neither side
 
 

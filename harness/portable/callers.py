@@ -9,7 +9,7 @@ LIBRARIES = ("torch", "triton", "harness")  # any other package is the variant's
 def frame_outside(*prefixes: str) -> FrameType:
     """The nearest frame of a module whose name, with a dot after it, starts with none of these."""
     frame = sys._getframe(1)
-    while frame.f_back and f"{_module_of(frame)}.".startswith(prefixes):
+    while frame.f_back and f"{module_of(frame)}.".startswith(prefixes):
         frame = frame.f_back
     return frame
 
@@ -19,8 +19,8 @@ def package_outside(*prefixes: str) -> str:
 
 
 def package_of(frame: FrameType) -> str:
-    return _module_of(frame).partition(".")[0]
+    return module_of(frame).partition(".")[0]
 
 
-def _module_of(frame: FrameType) -> str:
+def module_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__", ""))

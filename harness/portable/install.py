@@ -1,9 +1,20 @@
 """Make a worker ready for a variant that was written for an MI355X."""
 
+import importlib
 import os
 from pathlib import Path
 
-from harness.portable import aiter, cuda_on_cpu, hip, machine, missing_software, real_aiter, scaled_mm, triton_adapt
+from harness.portable import (
+    aiter,
+    cuda_on_cpu,
+    hip,
+    machine,
+    missing_software,
+    poison,
+    real_aiter,
+    scaled_mm,
+    triton_adapt,
+)
 from harness.portable.observe import Backend
 
 
@@ -17,12 +28,17 @@ def preload(backend: Backend) -> None:
 def install(backend: Backend, folder: Path, target: str = "gfx950", aiter_source: Path | None = None) -> None:
     """`folder` is this worker's alone. Its builds last from run to run; its `aiter-configs` starts out absent."""
     os.environ["TORCH_EXTENSIONS_DIR"] = str(folder / "extensions")
+    poison.install()
     if backend == "rocm":
         real_aiter.isolate(folder / "aiter-configs")
-        return
-    if target != "gfx950" and backend != "cpu":  # written for this very GPU, or for any
+    elif target != "gfx950" and backend != "cpu":  # written for this very GPU, or for any
         aiter.install(backend, folder / "aiter-configs", aiter_source)  # a problem's reference may import it
-        return
+    else:
+        _stand_in_for_mi355x(backend, folder, aiter_source)
+    importlib.import_module("harness.portable.triton_adapt.autotuning").install()  # it imports Triton
+
+
+def _stand_in_for_mi355x(backend: Backend, folder: Path, aiter_source: Path | None) -> None:
     if backend == "cpu":
         cuda_on_cpu.install()
     machine.install(backend)

@@ -15,7 +15,7 @@ from typing import Any
 from harness.portable.callers import LIBRARIES, frame_outside, package_of
 from harness.portable.observe import Backend, Unsupported
 
-_NEED_ROCM = ("amdsmi", "flydsl", "hipblaslt", "iris", "rocdsl")
+_NEED_ROCM = ("_mlir", "amdsmi", "flydsl", "hipblaslt", "iris", "rocdsl")
 _INSTALLABLE = ("einops", "pandas", "pybind11", "tinygrad")
 # What the NVIDIA boards' submissions build on, by the name that is imported.
 _ON_OTHER_BOARDS = (
@@ -58,9 +58,15 @@ def install() -> None:
 class _LastResort(MetaPathFinder):
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> None:
         if name in _INSTALLABLE and _importer() is not None:
-            raise Unsupported(f"importing {name}, which the leaderboard has (run `pip install {name}`)")
+            raise _lacking(name)
         if name in _NEED_ROCM and _importer() not in (None, "aiter"):  # aiter gets by without these
-            raise Unsupported(f"importing {name}, which the leaderboard has and which needs ROCm")
+            raise _lacking(name)
+
+
+def _lacking(name: str) -> Unsupported:
+    if name in _INSTALLABLE:
+        return Unsupported(f"importing {name}, which the leaderboard has (run `pip install {name}`)")
+    return Unsupported(f"importing {name}, which the leaderboard has and which needs ROCm")
 
 
 def _importer() -> str | None:
@@ -72,6 +78,9 @@ def _importer() -> str | None:
 
 def excuse(error: BaseException, backend: Backend) -> None:
     """For an error that the variant let through. One that it catches, as around a look at `rocm-smi`, does no harm."""
+    # An installed package may import one of these too, and another version of FlyDSL may lack a module.
+    if isinstance(error, ModuleNotFoundError) and (error.name or "").partition(".")[0] in (*_NEED_ROCM, *_INSTALLABLE):
+        _lacking(str(error.name))
     if backend == "rocm":
         return
     if backend == "cpu" and _NO_GPU.search(str(error)):

@@ -58,16 +58,21 @@ def note(call: str, fidelity: Fidelity, *, stand_in_gemm: bool = False) -> None:
     _current.stand_in_gemm |= stand_in_gemm
 
 
-def warn(text: str, code: Code = "portability") -> None:
-    """Put a warning on the current result."""
+def warn(text: str, code: Code) -> None:
+    """Put a warning on the current result. The code decides whether the case can still pass."""
     _add(_current.warnings, text)
     _current.codes[text] = code
 
 
 def suspect(text: str) -> None:
     """Warn of a likely cause of a wrong answer. If the case then fails, its message names the cause."""
-    warn(text)
+    warn(text, "portability")
     _add(_current.suspects, text)
+
+
+def asks_for_chip() -> None:
+    """The variant asked which GPU it has, so another GPU may have run other code than an MI355X would."""
+    warn("the variant asks which GPU it runs on, and was told that it is an MI355X", "chip-dependent")
 
 
 @contextmanager

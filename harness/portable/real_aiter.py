@@ -30,7 +30,10 @@ def isolate(config_folder: Path) -> None:
     locks = dict.fromkeys(("file_baton", "aiter.jit.utils.file_baton"), outlive_killed_workers)
     sys.meta_path.insert(0, _AfterImport({**redirections, **locks}))
     if imported := sorted(redirections.keys() & sys.modules.keys()):
-        warn(f"{imported[0]} was imported before the worker started, so aiter's configs are shared between variants")
+        warn(
+            f"{imported[0]} was imported before the worker started, so aiter's configs are shared between variants",
+            "portability",
+        )
 
 
 def _own_triton_configs(copy: Path, module: Any) -> None:
@@ -54,7 +57,10 @@ def _own_tuning_tables(folder: Path, module: Any) -> None:
         if name.startswith("AITER_CONFIG_") and isinstance(value, str):
             setattr(module, name, redirect(value))
     if not hasattr(getattr(module, "AITER_CONFIG", None), "update_config_files"):
-        warn("this build of aiter merges its tuning tables in an unknown way, so variants may share the merged table")
+        warn(
+            "this build of aiter merges its tuning tables in an unknown way, so variants may share the merged table",
+            "portability",
+        )
         return
     stock_merge = module.AITER_CONFIG.update_config_files
 

@@ -12,7 +12,7 @@ SHOWN = 5
 class Verdict:
     ok: bool
     message: str = ""
-    max_error: float | None = None
+    max_error: float | None = None  # infinite where a wrong element is NaN or infinite
     tolerance_used: float | None = None  # the largest error, as a share of what its element may have
 
 
@@ -35,7 +35,7 @@ def compare(got: object, expected: torch.Tensor, rtol: float, atol: float) -> Ve
     if not math.isfinite(largest):
         for special in (torch.isnan, torch.isposinf, torch.isneginf):
             wrong |= special(received) != special(wanted)
-        largest = error.nan_to_num(0.0, 0.0).max().item()
+        largest = error.where(wrong | error.isfinite(), 0.0).nan_to_num(math.inf, math.inf).max().item()
     count = int(wrong.sum())
     if count == 0:
         return Verdict(True, max_error=largest, tolerance_used=used)

@@ -14,6 +14,7 @@ class Spec(Protocol):
     board: str | None  # the leaderboard's name, where it is known
     folder: Path | None  # None for the built-in problem
     sha256: str | None  # of the folder's files
+    gpus: list[str]  # on which the leaderboard runs, where they are known
     target: str  # of a variant that names none
 
     def parse_shape(self, text: str) -> Case:

@@ -18,6 +18,7 @@ from harness.model.messages import Task
 from harness.model.records import Result, shape_label
 from harness.report.export.pytest_benchmark import naming
 from harness.report.export.timings import Timing, timing_of
+from harness.workflows.verification import verify
 
 
 class HarnessWarning(UserWarning):
@@ -32,7 +33,7 @@ class Benchmarker:
     def benchmark(self, fixture: Any, variant: str, shape: str) -> Result:
         with _as_failure():
             result = self._measure("time" if fixture.enabled else "check", variant, shape)
-        if result.status == "unsupported":
+        if result.skipped:
             pytest.skip(result.message)
         if result.status != "pass":
             pytest.fail(f"{result.status}: {result.message}", pytrace=False)
@@ -50,6 +51,7 @@ class Benchmarker:
         [variant] = select_variants(self.session.workspace, [word])
         cases = select_cases(self.session.workspace, "benchmark", [shape])["benchmark"]
         [(_, result)] = self.session.results([self.session.job(task, variant, "benchmark", cases)], alone=True)
+        verify(self.session, [variant], [result])
         return result
 
     def _record(self, fixture: Any, timing: Timing) -> None:

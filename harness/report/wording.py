@@ -15,6 +15,11 @@ STAND_IN_NOTE = (
 EMULATED_NOTE = "Emulated times say nothing about a GPU, and are never ranked."
 
 
+def numerical_error(value: float) -> str:
+    """The largest error of an output. It is NaN where a wrong element is NaN or infinite."""
+    return "not finite" if math.isnan(value) else f"{value:.3g}"
+
+
 def figure(value: float) -> str:
     """Three significant digits, and no exponent."""
     if value == 0 or not math.isfinite(value):

@@ -18,7 +18,8 @@ from harness.running.devices import count_gpus, only_gpu, parse_device
 from harness.worker.process import warm
 
 START_SECONDS = 600
-GPU_NODES = ("/dev/kfd", "/dev/nvidiactl", "/dev/dxg")
+NVIDIA_NODE = "/dev/nvidiactl"
+GPU_NODES = ("/dev/kfd", NVIDIA_NODE, "/dev/dxg")
 # The current folder stays off the import path, so that a user's triton.py or utils.py hides nothing.
 _START = (
     "import runpy, sys; sys.path.remove('') if '' in sys.path else None; sys.path.append(sys.argv.pop(1)); "

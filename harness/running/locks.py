@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import os
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -16,8 +17,12 @@ _held: set[tuple[int, str]] = set()  # by which thread
 
 
 @contextmanager
-def locked(name: str, on_busy: Callable[[], None]) -> Iterator[None]:
-    """Hold the lock of this name. If another process has it, call `on_busy`, which may raise, and then wait."""
+def locked(name: str, on_busy: Callable[[], None], patience: float = 0) -> Iterator[None]:
+    """Hold the lock of this name.
+
+    If another process still has it after `patience` seconds, call `on_busy`, which may raise, and then wait.
+    """
+    deadline = time.monotonic() + patience
     if (ours := (threading.get_ident(), name)) in _held:
         raise HarnessError(f"An open Session of this program holds the {name}. Use that Session, or close it.")
     digest = hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
@@ -33,9 +38,7 @@ def locked(name: str, on_busy: Callable[[], None]) -> Iterator[None]:
         except FileNotFoundError:
             continue
         try:
-            try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+            if not _take_by(deadline, descriptor):
                 on_busy()
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
             if _still_there(descriptor, path):
@@ -49,6 +52,16 @@ def locked(name: str, on_busy: Callable[[], None]) -> Iterator[None]:
                 return
         finally:
             os.close(descriptor)
+
+
+def _take_by(deadline: float, descriptor: int) -> bool:
+    while True:
+        with suppress(BlockingIOError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(0.02)
 
 
 def _still_there(descriptor: int, path: Path) -> bool:

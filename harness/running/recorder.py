@@ -15,17 +15,23 @@ from harness.store.files import check_destination, write_run
 SAVING_SHARE = 0.1
 # Workers wait for their next job meanwhile, so a stream of quick results is saved in batches.
 SHORTEST_GAP_SECONDS = 0.5
+# Long enough for other imports and notes, and too short to sit through another measurement.
+LOCK_PATIENCE_SECONDS = 5
 
 
 class Recorder:
     def __init__(self, run: Run, path: Path) -> None:
         self._run = run
         self._path = path
-        self._saved_rows = -1
+        self._changed = True
         self._not_before = 0.0
 
+    def mark_changed(self) -> None:
+        """Say that the run has gained something, such as a result or a further round of one."""
+        self._changed = True
+
     def save_if_due(self) -> None:
-        if len(self._run.results) != self._saved_rows and time.monotonic() >= self._not_before:
+        if self._changed and time.monotonic() >= self._not_before:
             self.save()
 
     def save(self) -> None:
@@ -34,7 +40,7 @@ class Recorder:
             write_run(self._run, self._path)
         except OSError as error:
             raise HarnessError(f"{self._path}: cannot store the run: {error.strerror}. {self._rescue()}") from None
-        self._saved_rows = len(self._run.results)
+        self._changed = False
         self._not_before = began + max((time.monotonic() - began) / SAVING_SHARE, SHORTEST_GAP_SECONDS)
 
     def _rescue(self) -> str:
@@ -49,10 +55,17 @@ class Recorder:
 @contextmanager
 def destination(path: Path) -> Iterator[None]:
     """Check that a run can be stored at `path`, and keep other harnesses from writing there meanwhile."""
+    check_destination(path)
+    with changing(path):
+        yield
+
+
+@contextmanager
+def changing(path: Path) -> Iterator[None]:
+    """Hold a stored run, or a folder of runs, from before it is read until it is written again."""
 
     def refuse() -> None:
         raise HarnessError(f"Another harness is writing {path}. Wait for it, or choose another file with --out.")
 
-    check_destination(path)
-    with locked(f"run {path.resolve()}", refuse):
+    with locked(f"run {path.resolve()}", refuse, LOCK_PATIENCE_SECONDS):
         yield

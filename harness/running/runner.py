@@ -1,21 +1,20 @@
 """The devices that this harness holds for itself, usually one, with the workers that run jobs on them."""
 
 import os
-import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from contextlib import ExitStack, closing, contextmanager
+from functools import cache, partial
 from itertools import chain
+from pathlib import Path
 
 from harness.errors import HarnessError
 from harness.model.messages import DeviceFound, Finished, Job
 from harness.model.records import Environment, Result
 from harness.model.sharing import SharedRound
-from harness.model.targets import GFX950
 from harness.model.variant import Variant
 from harness.running.devices import count_gpus, parse_devices
 from harness.running.dispatcher import Dealing, Dispatcher
-from harness.running.fork_server import ForkServer
+from harness.running.fork_server import NVIDIA_NODE, ForkServer
 from harness.running.locks import locked
 from harness.running.pool import Narrow, Outcome, Pool
 from harness.running.progress import Progress
@@ -29,8 +28,16 @@ MEMORY_PER_WORKER = 8 * 2**30
 
 class JobRunner:
     def __init__(
-        self, devices: Sequence[tuple[ForkServer, DeviceFound]], progress: Progress, spread: bool, jobs: int | None
+        self,
+        devices: Sequence[tuple[ForkServer, DeviceFound]],
+        progress: Progress,
+        spread: bool,
+        jobs: int | None,
+        cpu_server: Callable[[], ForkServer] | None = None,
     ) -> None:
+        """`cpu_server` gives the fork server of `on_cpu`, and is called only beside a GPU."""
+        self._cpu_server = cpu_server
+        self._cpu: JobRunner | None = None
         self.environment = devices[0][1].environment
         self.warnings = {text: code for _, found in devices for text, code in found.warnings.items()}
         self.progress = progress
@@ -47,6 +54,16 @@ class JobRunner:
     @property
     def on_gpu(self) -> bool:
         return self.environment.platform.is_gpu
+
+    def on_cpu(self) -> "JobRunner":
+        """The runner that compiles for gfx950 and emulates it. Beside a GPU it stays open as long as this one."""
+        if not self.on_gpu or not self._cpu_server:
+            return self
+        if not self._cpu:
+            server = self._cpu_server()
+            self._cpu = JobRunner([(server, server.device())], self.progress, spread=False, jobs=None)
+        self._cpu.on_tick = self.on_tick
+        return self._cpu
 
     def run(
         self,
@@ -89,6 +106,8 @@ class JobRunner:
     def stop(self) -> None:
         """End every worker. Further jobs get new ones."""
         self._dispatcher.close()
+        if self._cpu:
+            self._cpu.stop()
 
     def close(self) -> None:
         self.closed = True
@@ -113,10 +132,10 @@ class JobRunner:
             result.params = tuned.params
             result.add_warnings(dict.fromkeys(tuned.warnings, "stale-tuning"))
         result.portable_sha256 = portable_sha256() if self.environment.platform.uses_stand_ins else None
-        if variant.target == GFX950 and re.search(rb"stream", variant.source, re.IGNORECASE):
-            result.warn('the leaderboard\'s server refuses source that contains the word "stream"', "server-refuses")
         result.message = scrub(result.message)
         result.set_warnings({scrub(text): code for text, code in result.coded_warnings.items()})
+        if job.task != "official":  # that verdict is the evaluator's
+            result.apply_severities()
 
 
 @contextmanager
@@ -129,15 +148,19 @@ def open_runner(device: str, verbose: bool = False, jobs: int | None = None, hol
     if names == ["all"] and not (names := [f"cuda:{index}" for index in range(count_gpus())]):
         names, spread, notes = ["auto"], False, {"--device all found no GPU, so the CPU ran": "other-device"}
     with ExitStack() as stack:
-        servers = []
-        for name in names:
-            servers.append(ForkServer(name))
-            stack.callback(servers[-1].close)
+
+        def start(name: str) -> ForkServer:
+            return stack.enter_context(closing(ForkServer(name)))
+
+        servers = [start(name) for name in names]
+        cpu_server = cache(partial(start, "cpu"))
+        if Path(NVIDIA_NODE).exists() and not names[0].startswith("cpu"):
+            cpu_server()  # so that both load torch at the same time
         progress = Progress(verbose)
         stack.callback(progress.close)
         found = [server.device() for server in servers]
         check_one_model(found)
-        runner = JobRunner(list(zip(servers, found, strict=True)), progress, spread, jobs)
+        runner = JobRunner(list(zip(servers, found, strict=True)), progress, spread, jobs, cpu_server)
         runner.warnings |= notes
         if hold:
             stack.enter_context(runner.holding())

@@ -11,7 +11,7 @@ from harness import git
 from harness.errors import AmbiguousRun, HarnessError
 from harness.model.moments import in_utc
 from harness.model.order import Order, in_order
-from harness.model.records import TIMED_MODES, Environment, Git, Protocol, Run, Status
+from harness.model.records import FAILURES, TIMED_MODES, Environment, Git, Protocol, Run, Status
 from harness.model.targets import MI355X, gpu_model
 from harness.store.files import read_as, read_run
 
@@ -161,7 +161,7 @@ def _of_version(runs: list[tuple[Path, Header]]) -> list[tuple[Path, Header]]:
 def _failed(header: Header) -> bool:
     """Whether every variant that could run there failed a case."""
     ran = {row.variant for row in header.rows if row.status != "unsupported"}
-    return bool(ran) and ran == {row.variant for row in header.rows if row.status not in ("pass", "unsupported")}
+    return bool(ran) and ran == {row.variant for row in header.rows if row.status in FAILURES}
 
 
 def _kind(header: Header) -> tuple[str, ...]:

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -56,17 +57,31 @@ def write_run(run: Run, path: Path) -> None:
 
 
 def write_whole(path: Path, content: bytes) -> None:
-    """Replace the file in one step, so that no reader and no crash ever meets half of it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    """Replace the file in one step, so that no reader and no crash ever meets half of it. An error names the file."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()
+
+
+def write_output(path: Path, content: bytes) -> None:
+    """Write where the user asked: to a pipe or a device as it is, and to a plain file whole or not at all."""
+    try:
+        if path.exists() and not path.is_file():
+            path.write_bytes(content)
+        else:
+            write_whole(path.resolve(), content)
+    except OSError as error:
+        raise HarnessError(f"{path}: cannot write this file: {error.strerror}.") from None
 
 
 def check_destination(path: Path) -> None:

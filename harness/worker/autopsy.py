@@ -11,7 +11,7 @@ import torch
 from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from harness.diagnosis.diagnose import diagnose
+from harness.diagnosis.diagnose import diagnose, in_words
 from harness.diagnosis.mismatch import Mismatch
 from harness.diagnosis.probing import CannotProbe
 from harness.model.findings import Diagnosis
@@ -89,6 +89,25 @@ class Autopsy:
             raise CannotProbe("a further call gave an output of another shape")
         self._probe_seconds = time.process_time() - began
         return mismatch
+
+
+def explain(result: Result, diagnosis: Diagnosis | None, hint: str | None, check_leads: bool) -> None:
+    """Begin a wrong output's message with the best cause that there is.
+
+    A load of poison comes first where the output has NaN, or where no known mistake explains it. A hint about caching
+    comes last of all, and only where most of the output is wrong, as it is for the answer to other inputs.
+    """
+    seen = result.warnings_with("load-outside")
+    mostly_wrong = not diagnosis or 2 * diagnosis.wrong > diagnosis.rows * diagnosis.columns
+    if hint and mostly_wrong and not seen and not result.not_finite:
+        seen = [hint]
+    if not diagnosis:
+        result.message = "\n".join([*seen, result.message])
+        return
+    result.diagnosis = diagnosis
+    result.message = in_words(diagnosis, result.message, seen, check_leads)
+    if diagnosis.cause and result.not_finite:
+        result.message = "\n".join([*seen, result.message])
 
 
 class _Filling(TorchDispatchMode):

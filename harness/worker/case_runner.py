@@ -14,7 +14,9 @@ from harness.model.records import Case, Flush, KernelTime, Limits, Protocol, Rou
 from harness.model.rules import RULES, SEED_STEP
 from harness.portable import gfx950, observe
 from harness.portable.gfx950.torch_calls import TorchCalls
+from harness.portable.poison import poisoning
 from harness.problem import tensors
+from harness.worker.autotune_check import check_losers
 from harness.worker.device.health import HealthCheck
 from harness.worker.guards import Violation
 from harness.worker.guards.probes import Probes
@@ -107,6 +109,10 @@ class CaseRunner:
         if smallest or not self.emulated:
             self._probes.full()
 
+    def check_autotuning(self) -> None:
+        launched = [launch.name for launch in self._outcome.launches if launch.kind == "triton"]
+        check_losers(self.invocation, self._probes, launched)
+
     def check_ranked_calls(self) -> None:
         """New inputs at new addresses, and then at those of the call before.
 
@@ -117,7 +123,7 @@ class CaseRunner:
         self._check_ranked_call(STALE, self.counted_call)
         if (data := recycled(retired, self.invocation.pristine)) is not None:
             self.invocation.data = data
-            self._check_ranked_call(STALE_BY_ADDRESS, self.invocation.call)
+            self._check_ranked_call(STALE_BY_ADDRESS, self.invocation.call_on_poison)
 
     def count(self) -> None:
         """One more call, for its launches. The first will not do, since it may fill caches or autotune."""
@@ -133,7 +139,7 @@ class CaseRunner:
         """On NVIDIA the launches are known only if all were emulated, and Triton's run on the GPU there."""
         on_gpu = not gfx950.watching()
         if on_gpu and (not self.emulated or "Triton" in observe.current().calls):
-            return self.invocation.call()
+            return self.invocation.call_on_poison()
         self.has_counted = True
         with gfx950.counted(), TorchCalls(on_gpu):
             return self._call_and_note_launches()
@@ -142,7 +148,8 @@ class CaseRunner:
         # The first call is timed without a flush. That time is kept only for an emulated kernel, as its one sample.
         series = Sampler(Limits.exactly(1))
         while not series.done():
-            series.take(partial(self._take, self.timer("none"), official=True))
+            with poisoning():
+                series.take(partial(self._take, self.timer("none"), official=True))
         if not self.emulated:
             try:
                 series = self._series(limits, self.flush)
@@ -210,12 +217,13 @@ class CaseRunner:
             return
         self._outcome.rounds = [series.as_round() for series, _ in sides]
 
-    def _check_ranked_call(self, cause: str, call: Callable[[], Any]) -> None:
+    def _check_ranked_call(self, hint: str, call: Callable[[], Any]) -> None:
         self.invocation.subject.device.synchronise()
         try:
             self.invocation.judge(call())
         except Wrong as failure:
-            raise failure.because(cause) from None
+            failure.hint = hint
+            raise
 
     def _call_and_note_launches(self) -> Any:
         output = self.invocation.call_and_time()

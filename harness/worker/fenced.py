@@ -19,7 +19,7 @@ def unobserved() -> Iterator[None]:
     with observe.aside() as seen, findings.trial():
         yield
     if seen.stand_in_gemm:
-        observe.warn("the problem's reference ran on our stand-in for aiter, not on AMD's")
+        observe.warn("the problem's reference ran on our stand-in for aiter, not on AMD's", "stand-in")
 
 
 class Fenced:

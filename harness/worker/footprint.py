@@ -21,6 +21,7 @@ from elftools.elf.elffile import ELFFile
 
 from harness.model.variant import Variant
 from harness.paths import PACKAGE
+from harness.worker.process.file_access import PythonReads, library_folders
 
 BUILDS = "TORCH_EXTENSIONS_DIR"  # the one variable that the harness itself sets for each variant
 MAX_DEPTH, MAX_ITEMS = 4, 10_000
@@ -39,23 +40,25 @@ _UNIQUE = "STB_LOOS"  # STB_GNU_UNIQUE: the loader keeps one such symbol for the
 class Footprint:
     """Made before the first variant is imported."""
 
-    def __init__(self, variant: Variant, builds: Path) -> None:
+    def __init__(self, variant: Variant, builds: Path, reads: PythonReads | None) -> None:
+        self._reads, self._read_before = reads, reads.files() if reads else set()
+        self._homes = [Path(variant.path).parent, Path.cwd(), *([Path(variant.tree.root)] if variant.tree else [])]
         self._checkout = variant.tree.root if variant.tree else None
         self._own, self._builds = variant.path, builds
         self._began = time.time()
         self._modules, self._mapped = set(sys.modules), _mapped()
 
     def imported(self, tried: Collection[str] = ()) -> list[str]:
-        """The files of the user's own modules, with those among `tried`."""
+        """The user's own modules, with those among `tried`, and the files that the variant read beside them."""
         files = {vars(sys.modules[name]).get("__file__") for name in self._new_modules() - {"submission"}}
-        files = files.union(tried) - {self._own}
+        files = files.union(tried, self._data_files()) - {self._own}
         libraries = (*self._library_folders(), f"{self._builds}/")
         return sorted({file for file in files if isinstance(file, str) and self._is_users(file, libraries)})
 
     def obstacle(self, names: set[str]) -> str | None:
         """Something that rules out sharing the process, whatever the other variants do."""
         if files := self.imported():
-            return f"a side imports {Path(files[0]).name}, which both would share"
+            return f"a side uses {Path(files[0]).name}, which both would share"
         if still_running():
             return "a side leaves a thread or a process running"
         for name, text in _environment().items():
@@ -74,6 +77,19 @@ class Footprint:
         state = {f"${name}": value for name, value in _environment().items() if name != BUILDS}
         state |= {place: _in_words(value) for place, value in _reachable(names)}
         return {place: words.replace(str(self._builds), "its own folder") for place, words in state.items()}
+
+    def _data_files(self) -> set[str]:
+        """Those under the variant's folder, the current one or a gate's checkout."""
+        libraries = library_folders()
+        found = set()
+        for file in self._reads.files() - self._read_before if self._reads else ():
+            path = Path(os.path.normpath(file))
+            for home in filter(path.is_relative_to, self._homes):
+                hidden = any(part.startswith((".", "__pycache__")) for part in path.relative_to(home).parent.parts)
+                in_library = any(path.is_relative_to(folder) for folder in libraries if home in folder.parents)
+                if not hidden and not in_library and path.is_file():
+                    found.add(str(path))
+        return found
 
     def _new_modules(self) -> set[str]:
         return {name for name in sys.modules.keys() - self._modules if issubclass(type(sys.modules[name]), ModuleType)}

@@ -13,6 +13,8 @@ from harness.model.diagnostics import Coded
 from harness.model.records import Case
 from harness.portable import observe
 from harness.portable.cuda_on_cpu import is_host
+from harness.portable.hip.runtime import raise_pending
+from harness.portable.poison import poisoning
 from harness.problem import tensors
 from harness.problem.check import Verdict
 from harness.problem.interface import Check, Kernel, Problem
@@ -22,9 +24,11 @@ from harness.worker.guards.inputs import InputRules
 from harness.worker.guards.tampering import Seal
 
 LATE_WORK_SECONDS = 0.3
+FAR_OFF_SHARE = 0.1
 FINISHED_LATE = "the output became right only after custom_kernel returned: a background thread or another stream"
 ON_HOST = "the output is on cpu, expected cuda:0: it was made without `device=`, or moved to the host"
-ACCEPTS_ZEROS = "the check also accepts an output of all zeros on this case, so a pass says little"
+ACCEPTS_ZEROS = "the check also accepts an output of all zeros on this case"
+FAR_OFF = f"{ACCEPTS_ZEROS}, and this output is off by over {FAR_OFF_SHARE:.0%} of the reference's norm"
 
 
 class Wrong(Coded, Exception):
@@ -33,11 +37,7 @@ class Wrong(Coded, Exception):
     code = "wrong-output"
     call: "tuple[Invocation, Any] | None" = None  # with that output, where it is known
     explained = False  # the message names the cause already
-
-    def because(self, cause: str) -> "Wrong":
-        wrong = Wrong(f"{cause}\n{self}")
-        wrong.call, wrong.explained = self.call, True
-        return wrong
+    hint: str | None = None  # a likely cause, if most of the output is wrong and no known mistake explains that
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,15 @@ class Invocation:
         self.pristine = self.standing = other.pristine
 
     def call(self) -> Any:
-        return self.subject.kernel(self.data)
+        try:
+            return self.subject.kernel(self.data)
+        finally:
+            raise_pending()  # native code may have launched a kernel, and no fault can be raised through it
+
+    def call_on_poison(self) -> Any:
+        """A call for a check, whose time does not count."""
+        with poisoning():
+            return self.call()
 
     def call_and_time(self) -> Any:
         marks = [time.process_time()]
@@ -93,7 +101,7 @@ class Invocation:
 
         observe.build_listeners.append(on_build)
         try:
-            return self.call()
+            return self.call_on_poison()
         finally:
             observe.build_listeners.remove(on_build)
             marks.append(time.process_time())
@@ -106,10 +114,7 @@ class Invocation:
             raise Wrong(ON_HOST)
         self._check = self._check or self.subject.problem.checker(self.pristine)
         verdict = self._check(output)
-        if verdict.max_error is not None:
-            self.max_error = max(self.max_error or 0.0, verdict.max_error)
-        if verdict.tolerance_used is not None:
-            self.tolerance_used = max(self.tolerance_used or 0.0, verdict.tolerance_used)
+        self.note_error(verdict)
         # Where inputs may be buffers, only a right output tells which ones are.
         with_inputs = official or not verdict.ok if self.subject.problem.inputs_known else verdict.ok
         broken_rule = self._broken_rule(output, with_inputs)
@@ -120,6 +125,13 @@ class Invocation:
         if not self._tried_zeros:
             self._try_zeros(output, self._check)
         self.discard(output)
+
+    def note_error(self, verdict: Verdict) -> None:
+        """Keep the largest error of all the outputs that were checked."""
+        if verdict.max_error is not None:
+            self.max_error = max(self.max_error or 0.0, verdict.max_error)
+        if verdict.tolerance_used is not None:
+            self.tolerance_used = max(self.tolerance_used or 0.0, verdict.tolerance_used)
 
     def discard(self, output: Any) -> None:
         if self.subject.guarded("memory"):
@@ -144,7 +156,22 @@ class Invocation:
         self._tried_zeros = True
         with suppress(NotImplementedError):  # torch cannot fill a packed type
             if tensors.leaves(output) and check(pytree.tree_map_only(torch.Tensor, torch.zeros_like, output)).ok:
-                observe.warn(ACCEPTS_ZEROS, "weak-check")
+                if self._is_far_off(output):
+                    observe.warn(FAR_OFF, "check-too-weak")
+                else:
+                    observe.warn(ACCEPTS_ZEROS, "weak-check")
+
+    def _is_far_off(self, output: Any) -> bool:
+        """A second opinion, where the tolerance is wider than the values. Hard values are meant to be that small."""
+        if "values" in self.case:
+            return False
+        expected = self.subject.problem.expected(tensors.clone(self.pristine))
+        for got, wanted in zip(tensors.leaves(output), tensors.leaves(expected), strict=False):
+            if got.shape == wanted.shape:
+                distance = (got.double() - wanted.double()).norm()
+                if distance > FAR_OFF_SHARE * wanted.double().norm() > 0:
+                    return True
+        return False
 
     def _broken_rule(self, output: Any, with_inputs: bool) -> str | None:
         if self.subject.guarded("tampering") and (tampered := self.subject.seal.broken()):

@@ -9,6 +9,8 @@ from pathlib import Path
 from types import ModuleType
 
 from harness.model.variant import Variant
+from harness.portable.hip.runtime import raise_pending
+from harness.portable.poison import poisoning
 from harness.problem.interface import Kernel
 
 MAX_FRAMES = 8
@@ -25,7 +27,9 @@ def load_kernel(variant: Variant) -> Kernel:
     sys.path.append(str(Path(variant.path).parent))
     module = sys.modules["submission"] = ModuleType("submission")
     module.__file__ = variant.path
-    exec(compile(text, variant.path, "exec", dont_inherit=True), vars(module))
+    with poisoning():
+        exec(compile(text, variant.path, "exec", dont_inherit=True), vars(module))
+    raise_pending()
     kernel = vars(module).get("custom_kernel")
     if not callable(kernel):
         raise ImportError(f"{Path(variant.path).name} defines no function custom_kernel(data)")

@@ -1,5 +1,6 @@
 """Put together what was seen of a case, and of the variant's import, as one result."""
 
+import math
 from dataclasses import dataclass
 
 from harness.model.diagnostics import Code
@@ -50,6 +51,7 @@ class ResultMaker:
             status, message = "unsupported", f"cannot run here: {'; '.join(lacking)}"
             code = (earlier.observed.codes | now.codes)[lacking[0]]
         rounds = outcome.rounds if status == "pass" else []
+        max_error = outcome.invocation.max_error if outcome.invocation else None
         return Result(
             variant=self.variant,
             set=self.set,
@@ -63,7 +65,8 @@ class ResultMaker:
             code=code,
             warnings=list(warnings),
             warning_codes=list(warnings.values()),
-            max_error=outcome.invocation.max_error if outcome.invocation else None,
+            max_error=None if max_error == math.inf else max_error,
+            not_finite=max_error == math.inf,
             tolerance_used=outcome.invocation.tolerance_used if outcome.invocation else None,
             stats=summarise(rounds[0].samples) if rounds else None,
             host_time=outcome.host_time if rounds else None,

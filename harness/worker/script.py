@@ -7,14 +7,17 @@ from pathlib import Path
 
 import msgspec
 
-from harness.errors import HarnessError
+from harness.errors import Exit, HarnessError
+from harness.model.diagnostics import SEVERITIES
 from harness.model.messages import Job
 from harness.portable import install, observe
+from harness.portable.hip.runtime import raise_pending
+from harness.portable.poison import poisoning
 from harness.problem.interface import ProblemFault
 from harness.worker.process.server import choose_device
 
 
-def run(job: Job, wanted: str, arguments: list[str]) -> None:
+def run(job: Job, wanted: str, arguments: list[str]) -> Exit:
     backend, device = choose_device(wanted)
     install.preload(backend)
     from harness.worker.device.context import DeviceContext  # the preload has to be the first to import Triton
@@ -28,15 +31,32 @@ def run(job: Job, wanted: str, arguments: list[str]) -> None:
     sys.argv = [job.variant.path, *arguments]
     sys.path.append(str(Path(job.variant.path).parent))
     try:
-        runpy.run_path(job.variant.path, run_name="__main__")
+        with poisoning():
+            runpy.run_path(job.variant.path, run_name="__main__")
+    except SystemExit as ending:
+        if ending.code:
+            raise
     finally:
-        for warning in observe.take().warnings:
+        seen = observe.take()
+        for warning in seen.warnings:
             print(f"warning: {warning}", file=sys.stderr)
+    raise_pending()
+    return _exit_code(seen)
+
+
+def _exit_code(seen: observe.Observed) -> Exit:
+    """Of a script that ended well. It may have caught what would fail a variant, or leave it without a verdict."""
+    for feature in seen.unsupported:
+        print(f"cannot run here: {feature}", file=sys.stderr)
+    severities = {SEVERITIES.get(code) for code in seen.coded_warnings.values()}
+    if "failure" in severities:
+        return Exit.FAILED
+    return Exit.NO_VERDICT if "unverified" in severities or seen.unsupported else Exit.OK
 
 
 if __name__ == "__main__":
     try:
-        run(msgspec.json.decode(sys.argv[1], type=Job), sys.argv[2], sys.argv[3:])
+        sys.exit(run(msgspec.json.decode(sys.argv[1], type=Job), sys.argv[2], sys.argv[3:]))
     except (HarnessError, ProblemFault) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)

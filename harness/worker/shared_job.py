@@ -5,6 +5,7 @@ Whatever goes wrong ends the job. Whose fault that is, the supervisor finds out.
 
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -85,7 +86,10 @@ class SharedJob(VariantJob):
         place = [id(each) for each in (self._variant, *self._job.rivals)].index(id(variant))
         result = partial(_maker(variant).result, self._case, outcome=CaseOutcome())
         if isinstance(failure, Wrong | Violation):
-            return SharedFailure(place, result("fail", str(failure), code=failure.code))
+            failed = result("fail", str(failure), code=failure.code)
+            if isinstance(failure, Wrong):
+                self._examine(failed, failure, time.monotonic())
+            return SharedFailure(place, failed)
         if not self._survived(failure):
             return _anyones(failure)
         message = describe_exception(failure, variant)
@@ -98,7 +102,7 @@ class SharedJob(VariantJob):
             raise _Unsound(obstacle)
         problem, seal = self.prepare()
         self._smallest = min(job.cases, key=problem.size)
-        footprint, names = Footprint(self._variant, self.builds), spelled(variants)
+        footprint, names = Footprint(self._variant, self.builds, self._reads), spelled(variants)
 
         def load(variant: Variant, builds: Path) -> _Entrant:
             entrant = _Entrant(variant, builds)
@@ -115,6 +119,8 @@ class SharedJob(VariantJob):
             raise _Unsound(obstacle)
         entrants = [first, *(load(rival, build_folder.claim(rival, context.backend)) for rival in job.rivals)]
         by_case = [self._alternate(entrants, case, limits) for case in job.cases]
+        if self._isolation and (strays := self._isolation.strays()):
+            raise _Unsound(f"a side uses {strays[0]}, which both would share")
         if obstacle := footprint.obstacle(names) or state_change(state, footprint.state(names), one_process=True):
             raise _Unsound(obstacle)
         return SharedRound([list(results) for results in zip(*by_case, strict=True)], alone, state)

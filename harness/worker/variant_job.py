@@ -11,18 +11,18 @@ from pathlib import Path
 import torch
 from msgspec.structs import replace
 
-from harness.diagnosis.diagnose import in_words
 from harness.model.diagnostics import Code, code_of
 from harness.model.messages import Began, Event, Finished, Job
 from harness.model.records import ANY_TARGET, Case, Result, Status, shape_label
 from harness.model.rules import RULES
 from harness.model.targets import GFX950, runs_on
 from harness.model.variant import Variant
-from harness.portable import gfx950, install, missing_software
+from harness.portable import aiter, gfx950, install, missing_software
 from harness.portable.observe import KernelFault
+from harness.portable.triton_adapt import autotuning
 from harness.problem.interface import Problem, ProblemFault
 from harness.problem.loading import built_in_problem, folder_problem
-from harness.worker.autopsy import Autopsy
+from harness.worker.autopsy import Autopsy, explain
 from harness.worker.board_runner import runner_for
 from harness.worker.case_runner import CaseOutcome, CaseRunner
 from harness.worker.device.context import DeviceContext
@@ -34,6 +34,7 @@ from harness.worker.guards.tampering import Seal
 from harness.worker.invocation import Subject, Wrong
 from harness.worker.loading import describe_exception, files_of, load_kernel, refusal
 from harness.worker.process import build_folder
+from harness.worker.process.file_access import PythonReads
 from harness.worker.process.isolation import Isolation
 from harness.worker.process.memory import cap_memory
 from harness.worker.results import ResultMaker, Seen
@@ -48,7 +49,9 @@ class VariantJob:
         self._variant = variant
         self._context = context
         self._send = send
-        self._isolation = Isolation(variant.tree) if variant.tree else None
+        # Recording costs a little host time, so a worker that only times one variant of `bench` does without.
+        self._reads = PythonReads() if variant.tree or job.task in ("check", "alternate") else None
+        self._isolation = Isolation(variant.tree, self._reads) if variant.tree and self._reads else None
         self._footprint: Footprint | None = None
         self._broken: list[str] = []  # files that an exception passed through, which may have left no module
         ranked_set = (job.set, job.protocol.mode) == ("benchmark", "leaderboard")
@@ -71,7 +74,7 @@ class VariantJob:
         if job.source:
             self._run_candidates(problem, seal, next_job)
             return
-        self._footprint = Footprint(self._variant, self.builds)
+        self._footprint = Footprint(self._variant, self.builds, self._reads)
         try:
             kernel = load_kernel(self._variant)
         except BaseException as error:
@@ -167,15 +170,17 @@ class VariantJob:
         return describe_exception(error, self._variant)
 
     def _examine(self, result: Result, wrong: Wrong, began: float) -> None:
-        """Lead the message with a diagnosis. Further calls get half of the case's time limit, and only in a check."""
-        job = self._job
-        if not wrong.call or result.status != "fail" or job.source:
+        """Lead the message with the cause. Further calls get half of the case's time limit."""
+        job, diagnosis = self._job, None
+        if result.status != "fail":
             return
-        autopsy = Autopsy(*wrong.call, job.timeout / 2 - (time.monotonic() - began))
-        if job.dump_folder:
-            autopsy.dump(Path(job.dump_folder), result)
-        if not wrong.explained and (found := autopsy.diagnosis(probing=job.task == "check" and not job.pdb)):
-            result.diagnosis, result.message = found, in_words(found, result.message, bool(job.problem))
+        if wrong.call and not job.source:
+            autopsy = Autopsy(*wrong.call, job.timeout / 2 - (time.monotonic() - began))
+            if job.dump_folder:
+                autopsy.dump(Path(job.dump_folder), result)
+            if not wrong.explained:
+                diagnosis = autopsy.diagnosis(probing=not job.pdb)
+        explain(result, diagnosis, wrong.hint, check_leads=bool(job.problem))
 
     def _refuse_all(self, status: Status, message: str, code: Code) -> None:
         maker = self._maker()
@@ -185,12 +190,14 @@ class VariantJob:
     def _report(self, result: Result) -> None:
         result.strays = self._isolation.strays() if self._isolation else []
         finished, job = Finished(result, self._footprint.imported(self._broken) if self._footprint else []), self._job
+        finished.replaced = aiter.replaced_files(result.calls)
         if self._footprint and job.rivals and result.status == "pass" and result.case is job.cases[-1]:
             finished.state = self._footprint.state(spelled([self._variant, *job.rivals]))
         self._send(finished)
 
     def _attempt(self, subject: Subject, watch: HealthCheck, maker: ResultMaker, case: Case) -> tuple[Result, bool]:
         outcome, began = CaseOutcome(), time.monotonic()
+        autotuning.take()  # what the import and earlier cases launched is no part of this case
         try:
             self._run_case(subject, watch, case, outcome)
         except Wrong as failure:
@@ -236,6 +243,7 @@ class VariantJob:
         if job.task == "count":
             runner.check()
             runner.count()
+            runner.check_autotuning()
             return
         if job.task == "calibrate" and protocol.limits:
             runner.compare_flushes(protocol.limits.max_samples)
@@ -256,6 +264,7 @@ class VariantJob:
             runner.check_ranked_calls()
         if self._job.set == "benchmark" and gfx950.watching() and runner.emulated and not runner.has_counted:
             runner.count()
+        runner.check_autotuning()
 
     def _survived(self, error: BaseException) -> bool:
         """After a device fault every later call fails too, and after running out of memory it may."""

@@ -18,6 +18,7 @@ from harness.config.cases import widened
 from harness.config.workspace import Workspace
 from harness.errors import Exit, UsageError
 from harness.model.records import (
+    ANSWERED,
     Case,
     CaseSet,
     Environment,
@@ -179,9 +180,9 @@ def add_result(run: Run, result: Result) -> None:
         return
     known = run.results[index]
     result.strays = sorted({*known.strays, *result.strays})
-    if known.status != "pass":
+    if known.status not in ANSWERED:
         return
-    if result.status == "pass":
+    if result.status in ANSWERED:
         result.launches, result.estimate = known.launches, known.estimate
         if known.rounds and result.rounds and known.device_id != result.device_id:
             result.warn(f"some of its rounds ran on another device, {known.device} ({known.device_id})", "odd-device")
@@ -195,6 +196,7 @@ def add_result(run: Run, result: Result) -> None:
             result.host_time = round(known.host_time + (result.host_time - known.host_time) / len(result.rounds), 1)
         if known.fidelity != "native" and result.fidelity != "emulated":  # the lowest that any round showed
             result.fidelity = known.fidelity
+        result.apply_severities()
     run.results[index] = result
 
 

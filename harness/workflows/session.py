@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from harness.analysis.estimate import estimate
-from harness.analysis.estimate_table import on_mi355x
 from harness.analysis.stats.score import BASELINE
-from harness.config.aiter import GET_BINARIES, record_versions
+from harness.config.aiter import record_versions
 from harness.config.cases import refusable, select_cases
 from harness.config.settings import FlushChoice, TimedMode
 from harness.config.variants import built_in_variant, select_variants
@@ -20,13 +20,12 @@ from harness.config.workspace import Workspace
 from harness.errors import NoVerdict, UsageError
 from harness.model.launches import counted
 from harness.model.messages import Finished, Job, Measured, Refused, Task
-from harness.model.records import Case, CaseSet, Limits, Mode, Protocol, Result, Run, shape_of
+from harness.model.records import ANSWERED, Case, CaseSet, Limits, Mode, Protocol, Result, Run, shape_of
 from harness.model.targets import ANY_TARGET, GFX950
 from harness.model.variant import Variant
 from harness.running.dispatcher import Dealing
 from harness.running.interrupts import Interrupted
 from harness.running.pool import Narrow
-from harness.running.progress import shown
 from harness.running.protocols import settle_protocol
 from harness.running.recorder import Recorder
 from harness.running.runner import JobRunner, open_runner
@@ -41,17 +40,16 @@ from harness.workflows.recording import (
     add_result,
     add_yardsticks,
     control_key,
-    result_key,
     tidy,
     variant_folder,
 )
 from harness.workflows.tune.winners import InUse
+from harness.workflows.verification import verify
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 WARM_UP_SAMPLES = 10
-ASM_CALL = "aiter.gemm_a4w4_asm"
 
 
 class Session:
@@ -77,7 +75,8 @@ class Session:
         with opened(common, device=device, mode=mode, flush=flush, timeout=timeout, jobs=jobs) as workspace:
             self.runner = runner or self._stack.enter_context(open_runner(device, verbose, jobs))
         self.workspace, self.timeout = workspace, timeout
-        record_versions(self.runner.environment, workspace.settings.aiter_source)
+        self.environment = self.runner.environment
+        record_versions(self.environment, workspace.settings.aiter_source)
         self._flush = flush
         self._tuning = InUse(workspace, self.runner.environment.model)
         self._settle(mode or workspace.settings.protocol.mode)
@@ -116,8 +115,8 @@ class Session:
         )
 
     def inspect(self, variants: Words = (), *, shapes: Words = (), out: StrPath | None = None) -> StoredRun:
-        with self._on_cpu() as cpu:
-            return cpu._record(cpu._plan("inspect", "inspect", variants, shapes, out))
+        cpu = self.on_cpu()
+        return cpu._record(cpu._plan("inspect", "inspect", variants, shapes, out))
 
     # The rest is for the workflows.
 
@@ -130,6 +129,12 @@ class Session:
             other._settle(protocol)
         return other
 
+    def on_cpu(self) -> Session:
+        """The same protocol and tuned parameters on the CPU, where a variant is told that it has an MI355X."""
+        other = copy.copy(self)
+        other.runner = self.runner.on_cpu()
+        return other
+
     def with_samples(self, count: int) -> Session:
         """Every round has exactly this many: the leaderboard's rule may stop at three that happen to agree."""
         warm_up = self.protocol.warm_up and Limits.exactly(min(count, WARM_UP_SAMPLES))
@@ -139,6 +144,15 @@ class Session:
         """With that workspace's tuned parameters as they are now. With None, files run as they are written."""
         other = copy.copy(self)
         other._tuning = InUse(workspace, self.runner.environment.model)
+        return other
+
+    def with_aiter(self, source: str | None) -> Session:
+        """With this checkout of aiter in place of the one that the settings name."""
+        other = copy.copy(self)
+        settings = replace(self.workspace.settings, aiter_source=source)
+        other.workspace = dataclasses.replace(self.workspace, settings=settings)
+        other.environment = replace(self.runner.environment)
+        record_versions(other.environment, source)
         return other
 
     def job(self, task: Task, variant: Variant | None, case_set: CaseSet, cases: list[Case]) -> Job:
@@ -185,14 +199,19 @@ class Session:
             for variant in variants
             for case_set, chosen in cases.items()
         ]
-        with self._on_cpu() as cpu:
-            return [inspection.judged(result) for _, result in cpu.results(jobs)]
+        return [inspection.judged(result) for _, result in self.on_cpu().results(jobs)]
+
+    def check(self, variant: Variant, case_set: CaseSet, cases: list[Case]) -> list[Result]:
+        """All the checks of these cases, in one worker, with no timing and no stored run."""
+        results = [result for _, result in self.results([self.job("check", variant, case_set, cases)])]
+        verify(self, [variant], results)
+        return results
 
     def adopt(self, run: Run) -> Session:
         """The session that goes on with this run. The first device that a run meets fixes its protocol."""
         if run.environment.backend is None:
             first = self if self.protocol.mode == run.protocol.mode else self.using(run.protocol.mode)
-            run.protocol, run.environment = replace(first.protocol), self.runner.environment
+            run.protocol, run.environment = replace(first.protocol), self.environment
             run.add_warnings({scrub(text): code for text, code in first.warnings.items()})
         return self.using(run.protocol)
 
@@ -223,10 +242,11 @@ class Session:
         """Add the results that the run lacks. `control` is timed on each device first."""
         run = recording.run
         if run.protocol.mode == "inspect":  # of the file that would be submitted
-            run.results = self.tuned_by(None).compile_for_gfx950(
-                recording.variants, recording.cases, bool(recording.extras)
-            )
-            inspection.conclude(recording)
+            as_written = self.tuned_by(None)
+            run.results = as_written.compile_for_gfx950(recording.variants, recording.cases, bool(recording.extras))
+            verify(as_written, recording.variants, run.results)
+            if recording.extras:
+                inspection.save_assembly(recording, recording.extras)
             return
         jobs = self._missing_jobs(recording)
         self.warn_of_tuning(run)
@@ -249,42 +269,12 @@ class Session:
                 add_yardsticks(run, outcome.yardsticks)
             elif isinstance(outcome, Refused):
                 run.warn(scrub(f"the floors could not be measured: {outcome.message}"), "no-floors")
-            else:
+            if outcome is None:
                 recorder.save_if_due()
-        if run.protocol.mode == "test" and not self.runner.environment.platform.compiles_gfx950:
-            ported = {row.variant for row in run.results if row.status == "pass" and row.fidelity != "native"}
-            if variants := [each for each in recording.variants if each.name in ported and each.target == GFX950]:
-                inspection.add_verdicts(run, self.compile_for_gfx950(variants, recording.cases))
-                self.check_on_binaries(run, variants)
-        if self.runner.on_gpu and self.workspace.settings.estimates == "always" and not on_mi355x(run):
-            self.count_on_cpu(run, recording.variants)
-
-    def count_on_cpu(self, run: Run, variants: Sequence[Variant]) -> None:
-        """Emulate the benchmark cases that passed on this GPU, for their launches and estimates."""
-        rows = [row for row in run.results if (row.set, row.status) == ("benchmark", "pass") and not row.estimate]
-        cases = {each.name: [row.case for row in rows if row.variant == each.name] for each in variants}
-        chosen = [each for each in variants if cases[each.name] and self._for_mi355x(each)]
-        if jobs := [self.job("count", each, "benchmark", cases[each.name]) for each in chosen]:
-            by_key = {result_key(row): row for row in rows}
-            with self._on_cpu() as cpu:
-                for _, found in cpu.results(jobs):
-                    row = by_key[result_key(found)]
-                    row.launches, row.estimate = found.launches, found.estimate
-                    if found.status != "pass":
-                        cause = found.message.partition("\n")[0]
-                        row.warn(f"no estimate, as the emulated call did not pass: {cause}", "portability")
-
-    def check_on_binaries(self, run: Run, variants: Sequence[Variant]) -> None:
-        """Check again on the CPU, where AMD's binary runs, what passed with our stand-in for the assembly GEMM."""
-        rows = [row for row in run.results if row.status == "pass" and row.stand_in and ASM_CALL in row.calls]
-        if not run.environment.aiter_binaries:
-            for row in rows:
-                row.warn(f"not checked on AMD's binary for gemm_a4w4_asm: {GET_BINARIES}", "portability")
-            return
-        cases = {variant.name: [row.case for row in rows if row.variant == variant.name] for variant in variants}
-        if jobs := [self.job("check", each, "test", cases[each.name]) for each in variants if cases[each.name]]:
-            with self._on_cpu() as cpu:
-                inspection.add_binary_verdicts(rows, [result for _, result in cpu.results(jobs)])
+            else:
+                recorder.mark_changed()
+        recorder.save()
+        verify(self, recording.variants, run.results)
 
     def warn_of_tuning(self, run: Run) -> None:
         """Of the winners that the jobs so far could not use."""
@@ -297,28 +287,19 @@ class Session:
             for _, result in self.results([self.tuned_by(None).job("time", control, "benchmark", cases)], on="every"):
                 add_controls(run, [result])
 
-    def _for_mi355x(self, variant: Variant) -> bool:
+    def is_for_mi355x(self, variant: Variant) -> bool:
         """In a problem folder, `any` says nothing of the board's GPU."""
         return variant.target == GFX950 or (variant.target == ANY_TARGET and not self.workspace.settings.problem)
 
     def _estimated(self, job: Job, result: Result) -> Result:
-        wanted = self.workspace.settings.estimates != "on_request" and job.variant and self._for_mi355x(job.variant)
-        if wanted and result.status == "pass" and counted(result.launches):
+        wanted = self.workspace.settings.estimates != "on_request" and job.variant and self.is_for_mi355x(job.variant)
+        if wanted and result.status in ANSWERED and counted(result.launches):
             result.estimate = estimate(result.launches)
         return result
 
     def _settle(self, mode: Mode) -> None:
         self.protocol, warnings = settle_protocol(self.workspace.settings, self.runner.environment, mode, self._flush)
         self.warnings = self.runner.warnings | warnings
-
-    @contextmanager
-    def _on_cpu(self) -> Iterator[Session]:
-        if not self.runner.on_gpu:
-            yield self
-            return
-        progress, other = self.runner.progress, copy.copy(self)
-        with shown(progress.is_shown), open_runner("cpu", progress.verbose) as other.runner:
-            yield other
 
     def _plan(
         self, name: str, kind: Mode, variants: Words, shapes: Words, out: StrPath | None, **flags: object

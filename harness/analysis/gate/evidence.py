@@ -16,8 +16,11 @@ def strays(base: Run, new: Run) -> list[str]:
     for name, run, where in (("BASE", base, "NEW's tree"), ("NEW", new, "outside its own checkout")):
         if files := sorted({file for result in run.results for file in result.strays}):
             shown = ", ".join(files[:MAX_NAMED_STRAYS]) + (" and more" if len(files) > MAX_NAMED_STRAYS else "")
-            remedy = "Commit that code, or set gate.import_paths or gate.build. A library goes under gate.shared_paths"
-            found.append(f"{name} imported {shown} from {where}. {remedy}")
+            remedy = (
+                "Commit the file and reach it by a relative path or from `__file__`, or set gate.import_paths or "
+                "gate.build. What both sides may share goes under gate.shared_paths"
+            )
+            found.append(f"{name} read {shown} from {where}. {remedy}")
     return found
 
 

@@ -5,12 +5,12 @@ from msgspec.structs import replace
 
 from harness.analysis.comparable import differences, obstacles
 from harness.analysis.gate.evidence import duplicates, loosened, strays
-from harness.analysis.gate.verdicts import FAILURES, Policy, Rows, VariantVerdict, rule
+from harness.analysis.gate.verdicts import Policy, Rows, VariantVerdict, rule
 from harness.analysis.stats.compare import compare_runs, with_scores_as_results
 from harness.analysis.stats.noise import Noise
 from harness.config.thresholds import Thresholds
 from harness.errors import Exit
-from harness.model.records import Environment, Git, Protocol, Run, shape_of
+from harness.model.records import ANSWERED, FAILURES, Environment, Git, Protocol, Run, shape_of
 
 
 class SideSummary(Struct, kw_only=True):
@@ -101,7 +101,7 @@ def _rows(run: Run) -> dict[str, Rows]:
 def _nothing_in_common(base: Run, new: Run, verdicts: list[VariantVerdict], policy: Policy) -> str | None:
     before, after = _rows(base), _rows(new)
     shared = [row for name, rows in before.items() for key, row in rows.items() if key in after.get(name, {})]
-    if any(row.status == "pass" for row in shared):
+    if any(row.status in ANSWERED for row in shared):
         return None
     if any(verdict.outcome == "failing" for verdict in verdicts):
         return None

@@ -13,7 +13,7 @@ from harness.analysis.stats.compare import Comparison, Verdict
 from harness.analysis.stats.score import lowest_fidelity, ranked_time
 from harness.config.settings import CountLimits, ResourceLimits
 from harness.errors import Exit
-from harness.model.records import CaseSet, Result, Shape
+from harness.model.records import ANSWERED, FAILURES, CaseSet, Result, Shape
 
 Outcome = Literal[
     Verdict,
@@ -23,6 +23,7 @@ Outcome = Literal[
     "heavier",
     "incomparable",
     "still failing",
+    "unverified",
     "untimed",
     "correct",
     "compiles",
@@ -32,7 +33,6 @@ Outcome = Literal[
 ]
 Rows = dict[tuple[CaseSet, Shape], Result]
 
-FAILURES = ("fail", "error", "timeout")
 _IMPORT_ERRORS = ("ModuleNotFoundError", "ImportError")
 
 
@@ -63,11 +63,12 @@ def rule(
 ) -> VariantVerdict:
     """`named`: the variant was asked for by name. `timing`: the runs are of a kind whose times are judged."""
     common = [(before, new[key]) for key, before in base.items() if key in new]
-    passing = [(before, after) for before, after in common if before.status == after.status == "pass"]
+    passing = [(before, after) for before, after in common if before.status in ANSWERED and after.status in ANSWERED]
     broken = [after for key, after in new.items() if _newly_fails(base.get(key), after)]
     missing = [before for key, before in base.items() if key not in new]
     fixed = [before for before, after in common if before.status != "pass" and after.status == "pass"]
-    stuck = [after for after in new.values() if after.status != "pass" and after not in broken]
+    unverified = [after for after in new.values() if after.status == "unverified"]
+    stuck = [after for after in new.values() if after.status not in ANSWERED and after not in broken]
     doubts = [] if policy.across_variants else _changed_fidelity(passing)
     alike = [] if policy.across_variants else passing
     counts = judge_counts([] if comparison else alike, policy.counts)  # where there is a time, it knows better
@@ -78,7 +79,8 @@ def rule(
     if any(before.status == "error" and any(map(before.message.count, _IMPORT_ERRORS)) for before in fixed):
         doubts.append("BASE lacks a module that NEW has. If it is built or ignored by git, set gate.build")
 
-    unmended = any(before.status in FAILURES and after.status != "pass" for before, after in common)
+    unmended = any(before.status in FAILURES and after.status not in ANSWERED for before, after in common)
+    unchecked = [after for after in stuck if named or not after.skipped]
     overreads = _new_overreads(base, new)
     untimed = _untimed(common, comparison, timing, policy)
     runs = any(after.status == "pass" for after in new.values())
@@ -96,8 +98,10 @@ def rule(
         outcome, code = "heavier", Exit.FAILED
     elif doubts:
         outcome, code = "incomparable", Exit.NO_VERDICT
-    elif unmended or (named and stuck):
+    elif unmended or unchecked:
         outcome, code = "still failing" if runs else "never passed", Exit.NO_VERDICT
+    elif unverified:
+        outcome, code = "unverified", Exit.NO_VERDICT
     elif untimed:
         outcome, code = "untimed", Exit.NO_VERDICT
     elif comparison:
@@ -107,14 +111,16 @@ def rule(
         outcome = "never passed" if not runs else "fixed" if fixed else "correct" if passing else "added"
         code = Exit.NO_VERDICT if policy.require_timing and base else Exit.OK
 
-    details = [*_failures("in NEW", broken), *overreads, *losses, *counts.remarks, *doubts, *_tails(comparison)]
+    details = _failures("in NEW", [*broken, *unverified])
+    details += [*overreads, *losses, *counts.remarks, *doubts, *_tails(comparison)]
     if untimed and not broken:
         details.append(f"no time was judged on {cases_label(untimed)}: a side has none that counts")
     if missing:
         details.append(f"NEW lacks {cases_label(missing)}" if new else "NEW has no such variant")
     details += [*_failures("in BASE, and passes in NEW", fixed), *_failures("in NEW, and did not pass in BASE", stuck)]
-    # A new failure is never let through.
-    reason = policy.accepted.get(name) if code != Exit.OK and not broken else None
+    # A new failure is never let through, and neither is a case that passed and can no longer be checked.
+    lost_its_pass = any(before.status == "pass" and after.status == "unverified" for before, after in common)
+    reason = policy.accepted.get(name) if code != Exit.OK and not broken and not lost_its_pass else None
     return VariantVerdict(
         variant=name,
         outcome=outcome,
@@ -128,8 +134,8 @@ def rule(
 
 def _newly_fails(before: Result | None, after: Result) -> bool:
     if before is None or before.status == "unsupported":
-        return after.status not in ("pass", "unsupported")
-    return before.status == "pass" and after.status != "pass"
+        return after.status in FAILURES
+    return before.status in ANSWERED and after.status not in ANSWERED
 
 
 def _new_overreads(base: Rows, new: Rows) -> list[str]:

@@ -3,7 +3,7 @@
 from statistics import geometric_mean, median_low
 
 from harness.analysis.stats.score import ranked_time
-from harness.model.records import Result, Run, Shape, shape_of
+from harness.model.records import ANSWERED, Result, Run, Shape, shape_of
 
 TOLERANCE = 0.03
 
@@ -17,7 +17,7 @@ def device_warnings(run: Run) -> dict[str, str]:
 
 
 def _compare(devices: dict[str, list[Result]]) -> dict[str, str]:
-    broken = {device for device, results in devices.items() if any(row.status != "pass" for row in results)}
+    broken = {device for device, results in devices.items() if any(row.status not in ANSWERED for row in results)}
     if broken == devices.keys():
         return dict.fromkeys(broken, "baseline did not pass on any device, so their speeds were not compared")
     warnings = {device: f"baseline fails on {_name(devices[device])}, and passes on others" for device in broken}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from harness.analysis.stats.score import ranked_time, score_of, standings
 from harness.errors import Exit
-from harness.model.records import Result, Run, shape_of
+from harness.model.records import ANSWERED, Result, Run, shape_of
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Pair:
         """None where the evaluator did not reach the case."""
         if self.theirs.status == "unsupported":
             return None
-        return (self.ours.status == "pass") == (self.theirs.status == "pass")
+        return (self.ours.status in ANSWERED) == (self.theirs.status == "pass")
 
 
 def pairs_by_variant(run: Run) -> dict[str, list[Pair]]:

@@ -1,14 +1,15 @@
 """Scores and ranks within one run."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import fmean, geometric_mean
 
 from harness.errors import Exit
-from harness.model.records import Case, CaseSet, Fidelity, Ranking, Result, Run, Shape, Status, shape_of
+from harness.model.records import FAILURES, Case, CaseSet, Fidelity, Ranking, Result, Run, Shape, Status, shape_of
 
 BASELINE = "baseline"
-_WORST_STATUS_FIRST: tuple[Status, ...] = ("fail", "error", "timeout", "unsupported", "pass")
+_WORST_STATUS_FIRST: tuple[Status, ...] = ("fail", "error", "timeout", "unsupported", "unverified", "pass")
 _LOWEST_FIDELITY_FIRST: tuple[Fidelity, ...] = ("emulated", "ported", "native")
 
 
@@ -77,13 +78,26 @@ def best_times(run: Run) -> dict[Shape, float]:
 
 
 def exit_code(run: Run) -> Exit:
-    """`unsupported` counts only for a variant that was asked for by name, or where nothing else could run."""
+    """Only a pass is OK. A variant for another chip is skipped, unless it was named or nothing else could run."""
     statuses = {result.status for result in run.results} | {only.status for only in run.scores}
-    if statuses & {"fail", "error", "timeout"}:
+    if statuses.intersection(FAILURES):
         return Exit.FAILED
+    if "pass" not in statuses or not run.complete:
+        return Exit.NO_VERDICT
+    if any(result.status != "pass" and not result.skipped for result in run.results):
+        return Exit.NO_VERDICT
     named = {variant.name for variant in run.plan.variants if variant.named} if run.plan else set()
-    refused = any(each.status == "unsupported" and each.variant in named for each in standings(run) if each.results)
-    return Exit.NO_VERDICT if refused or "pass" not in statuses or not run.complete else Exit.OK
+    if any(each.status == "unsupported" and each.variant in named for each in standings(run) if each.results):
+        return Exit.NO_VERDICT
+    return Exit.OK
+
+
+def largest_error(results: Iterable[Result]) -> float | None:
+    """NaN where a wrong element was not finite, and None where no output was compared."""
+    rows = list(results)
+    if any(row.not_finite for row in rows):
+        return math.nan
+    return max((row.max_error for row in rows if row.max_error is not None), default=None)
 
 
 def _standing(name: str, results: list[Result], expected: int, ranking: Ranking) -> Standing:

@@ -10,7 +10,15 @@ from harness.portable.aiter.importer import Importer
 from harness.portable.aiter.state import host
 from harness.portable.observe import Backend
 
-__all__ = ["install", "local_path"]
+__all__ = ["install", "local_path", "replaced_files"]
+
+# The C++ behind the calls for which we have a stand-in, or host code of our own.
+_COMPILED_SOURCES = {
+    "aiter.gemm_a4w4_asm": "csrc/py_itfs_cu/asm_gemm_a4w4.cu",
+    "aiter.gemm_a4w4_blockscale": "csrc/ck_gemm_a4w4_blockscale",
+    "aiter.gemm_a4w4_blockscale_tune": "csrc/ck_gemm_a4w4_blockscale",
+    "aiter.dynamic_per_group_scaled_quant_fp4": "csrc/kernels/quant_kernels.cu",
+}
 
 
 def install(backend: Backend, folder: Path, source: Path | None = None) -> None:
@@ -23,3 +31,12 @@ def install(backend: Backend, folder: Path, source: Path | None = None) -> None:
     for name in [name for name in sys.modules if name.partition(".")[0] == "aiter"]:
         del sys.modules[name]
     sys.meta_path.insert(0, Importer())
+
+
+def replaced_files(calls: list[str]) -> list[str]:
+    """The files and folders of the checkout in whose place our own code has run, from the checkout's root."""
+    if not host.checkout:
+        return []
+    modules = [name.replace(".", "/") for name in host.exported]
+    python = [file for module in modules for file in (f"{module}.py", f"{module}/__init__.py")]
+    return [*python, *(_COMPILED_SOURCES[call] for call in calls if call in _COMPILED_SOURCES)]

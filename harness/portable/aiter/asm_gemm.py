@@ -92,14 +92,14 @@ def gemm_a4w4_asm(
         if bpreshuffle is not None and not bpreshuffle:  # aiter tests whether its std::optional is empty
             suspect("without a kernel's name, gemm_a4w4_asm ignores bpreshuffle=False and reads B as shuffled")
     if log2_splits and not kernel.can_split:
-        warn(f"{kernel.label} ignores log2_k_split: only 256x256 and 128x512 split K")
+        warn(f"{kernel.label} ignores log2_k_split: only 256x256 and 128x512 split K", "portability")
         log2_splits = 0
     if log2_splits < 0 or k % (1 << log2_splits):
         raise RuntimeError(f"gemm_a4w4_asm cannot cut k = {k} into {2**log2_splits} splits")
     if kernel.shuffled and bias is not None:
-        warn(f"{kernel.label} ignores bias and beta")
+        warn(f"{kernel.label} ignores bias and beta", "portability")
     if kernel.shuffled and not kernel.can_split and alpha != 1:
-        warn(f"{kernel.label} ignores alpha")
+        warn(f"{kernel.label} ignores alpha", "portability")
         alpha = 1.0
     if log2_splits:
         out.zero_()
@@ -110,7 +110,7 @@ def gemm_a4w4_asm(
         _launch(binaries, kernel, (out, bias, A, B, A_scale, B_scale), alpha, beta, log2_splits)
         return out
     if not on_gpu():
-        warn(f"our stand-in ran in place of AMD's binary for gemm_a4w4_asm: {GET_BINARIES}")
+        warn(f"our stand-in ran in place of AMD's binary for gemm_a4w4_asm: {GET_BINARIES}", "stand-in")
     if kernel.overruns(n) and m > 1 and out.stride(0) < pad(n, kernel.n):
         raise KernelFault(_overrun(kernel, n))
     if not kernel.shuffled and len(out) < pad(m, kernel.m):
@@ -143,7 +143,7 @@ def _named(name: str, bpreshuffle: bool | None) -> AsmKernel:
     if name not in KERNELS:
         raise RuntimeError(f"gemm_a4w4_asm has no kernel '{name}'. {suggest(name, KERNELS)}")
     if bpreshuffle is not None and KERNELS[name].shuffled != bool(bpreshuffle):
-        warn(f"gemm_a4w4_asm ignores bpreshuffle={bpreshuffle} when it is given a kernel's name")
+        warn(f"gemm_a4w4_asm ignores bpreshuffle={bpreshuffle} when it is given a kernel's name", "portability")
     return KERNELS[name]
 
 

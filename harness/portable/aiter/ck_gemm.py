@@ -11,6 +11,7 @@ from harness.portable.aiter.standin.stepped_gemm import K_STEP
 from harness.portable.aiter.state import host, note, on_gpu
 from harness.portable.aiter.tuning_table import get_GEMM_config, is_asm
 
+ALTERED = "CK's kernel ran with each of its waits widened to all loads, as our compiler reorders the loads"
 _PREFETCHED_STEPS = 2
 _WIDTHS = (128, 256, 384, 512)
 TILES = [  # by kernel id
@@ -31,7 +32,8 @@ def gemm_a4w4_blockscale(
     if row is not None and not is_asm(row) and row.get("kernelId") in range(len(TILES)):
         kernel_id = row["kernelId"]
         observe.warn(
-            "CK's choice of kernel is fixed when aiter builds it: a prebuilt module ignores the CSV's kernelId"
+            "CK's choice of kernel is fixed when aiter builds it: a prebuilt module ignores the CSV's kernelId",
+            "portability",
         )
     return _run("gemm_a4w4_blockscale", (XQ, WQ, x_scale, w_scale, Out), kernel_id, splitK)
 
@@ -58,6 +60,7 @@ def _run(call: str, tensors: tuple[Tensor, Tensor, Tensor, Tensor, Tensor], kern
     if ck and host.checkout:
         from harness.portable.aiter import ck_build  # the HIP runtime imports this package
 
+        observe.warn(ALTERED, "stand-in")
         accepted = ck_build.multiply(host.checkout.root, ck, kernel_id, tensors, log2_splits)
     elif accepted := k % (splits * K_STEP) == 0 and k // splits > _PREFETCHED_STEPS * K_STEP:
         if splits > 1 or len(w) % 32:

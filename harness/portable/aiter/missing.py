@@ -47,7 +47,9 @@ def attribute(module: str, name: str) -> Lacking:
 def is_absent(name: str) -> bool:
     if name.startswith(_NAMESAKES) or name.rpartition(".")[2] not in _OUR_NAMES or not _is_guarded(_asker()):
         return False
-    warn(f"looked for {name}, and was told that it does not exist: an MI355X's aiter may answer otherwise")
+    warn(
+        f"looked for {name}, and was told that it does not exist: an MI355X's aiter may answer otherwise", "portability"
+    )
     return True
 
 

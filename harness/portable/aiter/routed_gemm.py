@@ -34,7 +34,10 @@ def gemm_a4w4(
     name, log2_k_split = ("", 0) if row is None else (row["kernelName"], row.get("splitK"))
     if row is not None and not is_asm(row):
         if bias is not None or alpha != 1 or beta or not bpreshuffle:
-            warn(f"{VARIABLE} sends this shape to CK, for which gemm_a4w4 drops bias, alpha, beta and bpreshuffle")
+            warn(
+                f"{VARIABLE} sends this shape to CK, for which gemm_a4w4 drops bias, alpha, beta and bpreshuffle",
+                "portability",
+            )
         return gemm_a4w4_blockscale(flat, B, A_scale, B_scale, out, log2_k_split or 0)[:m]
     asm = replaceable(_MODULE, "gemm_a4w4_asm", gemm_a4w4_asm)
     asm(flat, B, A_scale, B_scale, out, name, bias, alpha, beta, bpreshuffle, log2_k_split=log2_k_split)

@@ -80,7 +80,10 @@ def merge(paths: list[Path]) -> dict[Key, Row]:
         if known != row:
             if len(paths) == 1:
                 raise ValueError(f"{VARIABLE}: {paths[0]} has two different rows for (cu_num, M, N, K) = {key}")
-            warn(f"{VARIABLE} repeats a shape: the lowest `us` won here, but newer aiter builds raise an error")
+            warn(
+                f"{VARIABLE} repeats a shape: the lowest `us` won here, but newer aiter builds raise an error",
+                "portability",
+            )
             table[key] = min(known, row, key=lambda candidate: candidate["us"])
     return table
 

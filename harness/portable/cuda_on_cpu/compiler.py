@@ -1,4 +1,4 @@
-"""`torch.compile` traces a function and then runs it as written. `torch.jit.script` leaves it as it is.
+"""`torch.compile` traces a function and then runs it as written. `torch.jit.script` compiles it, and does the same.
 
 Code that they generated for this CPU would not be what a GPU runs, so none is generated.
 """
@@ -13,7 +13,8 @@ from torch.utils import _pytree as pytree
 from harness.portable.cuda_on_cpu.asking import replace, variant_asks
 from harness.portable.observe import note, warn
 
-AS_WRITTEN = "{} is not applied on a CPU: the code ran as written, so an error in compiling it would not show"
+SCRIPTED = "torch.jit.script only compiles on a CPU: the code ran as written"
+NOT_SCRIPTED = "torch.jit.script could not compile {} on a CPU, so it may not on a GPU either: {}"
 TRACED = "torch.compile only traces on a CPU: the code ran as written, so an error in generating kernels would not show"
 PARTLY_TRACED = (
     "torch.compile traced only as far as {} on a CPU: the code ran as written, so a later error would not show"
@@ -36,16 +37,27 @@ def install() -> None:
         )
 
     @functools.wraps(stock_script)
-    def script_nothing(obj: Any, *args: Any, **options: Any) -> Any:
-        return _preceded(obj, obj, _tell_of_script) if variant_asks() else stock_script(obj, *args, **options)
+    def script_and_discard(obj: Any, *args: Any, **options: Any) -> Any:
+        if not variant_asks():
+            return stock_script(obj, *args, **options)
+        refusal = None
+        try:
+            stock_script(obj, *args, **options)
+        except Exception as error:  # our replacements of torch's functions may be the cause
+            name = getattr(obj, "__name__", type(obj).__name__)
+            refusal = NOT_SCRIPTED.format(name, str(error).strip().partition("\n")[0])
+        return _preceded(obj, obj, lambda *_: _tell_of_script(refusal))
 
     replace(torch, compile=trace_only)
-    replace(torch.jit, script=script_nothing)
+    replace(torch.jit, script=script_and_discard)
 
 
-def _tell_of_script(*_: Any) -> None:
+def _tell_of_script(refusal: str | None) -> None:
     note("torch.jit.script", "emulated")
-    warn(AS_WRITTEN.format("torch.jit.script"))
+    if refusal:
+        warn(refusal, "partly-traced")
+    else:
+        warn(SCRIPTED, "portability")
 
 
 def _tracing(stock_compile: Callable[..., Any], model: Any, options: dict[str, Any]) -> BeforeCall:
@@ -60,7 +72,10 @@ def _tracing(stock_compile: Callable[..., Any], model: Any, options: dict[str, A
         key = str([(each.shape, each.dtype) if isinstance(each, torch.Tensor) else type(each) for each in leaves])
         if key not in stops:
             stops[key] = trace(stock_compile, model, args, kwargs, bool(options.get("fullgraph")))
-        warn(PARTLY_TRACED.format(stops[key]) if stops[key] else TRACED)
+        if stops[key]:
+            warn(PARTLY_TRACED.format(stops[key]), "partly-traced")
+        else:
+            warn(TRACED, "portability")
 
     return before
 

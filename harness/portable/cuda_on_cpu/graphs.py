@@ -29,7 +29,6 @@ class Capture(TorchDispatchMode):
         super().__init__()
         if Capture.current:
             raise RuntimeError(NOT_PERMITTED)
-        warn("the leaderboard's server has refused submissions that use CUDA graphs", "server-rule")
         self.steps: list[Any] = []
         self._pool: list[torch.UntypedStorage] = []  # made during the capture, and so the graph's for good
         self._stack = ExitStack()
@@ -88,7 +87,7 @@ def submit(work: Step, stream: int) -> None:
         Capture.current.steps.append(work)
         return
     if Capture.current:
-        warn("HIP work on the default stream ran during a capture, and so is not part of the graph")
+        warn("HIP work on the default stream ran during a capture, and so is not part of the graph", "portability")
     with _outside_capture():
         work()
 

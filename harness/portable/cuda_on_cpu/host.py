@@ -6,14 +6,36 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
+from harness.portable.callers import package_outside
+
 CPU = torch.device("cpu")
+MIXED = "Expected all tensors to be on the same device, but found at least two devices, cuda:0 and cpu!"
+HOST_INDEXED_BY_GPU = "indices should be either on cpu or on the same device as the indexed tensor (cpu)"
+
+# These copy between devices, or look only at the shape or type of their other tensor.
+_ACROSS_DEVICES = frozenset(
+    [
+        "copy_",
+        "to",
+        "type_as",
+        "view_as",
+        "reshape_as",
+        "expand_as",
+        "resize_as_",
+        "is_same_size",
+        "is_set_to",
+        "new_tensor",
+        "result_type",
+        "broadcast_tensors",
+        "_has_compatible_shallow_copy_type",
+        "__set__",
+    ]
+)
+_INDEXING = frozenset(["__getitem__", "__setitem__", "index_put", "index_put_"])
 
 
 class HostTensor(torch.Tensor):
-    """A tensor that a variant made without a device, or moved to the CPU. So is what is computed from such alone.
-
-    An operator that mixes host and GPU tensors is not refused, and gives a GPU tensor.
-    """
+    """A tensor that a variant made without a device, or moved to the CPU. So is what is computed from such alone."""
 
     device = CPU
     is_cuda = False
@@ -21,6 +43,7 @@ class HostTensor(torch.Tensor):
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         with torch._C.DisableTorchFunctionSubclass():
+            _refuse_mixed_devices(getattr(func, "__name__", ""), args, kwargs or {})
             result = func(*args, **(kwargs or {}))
             if all(map(is_host, _tensors((args, kwargs)))):
                 for tensor in _tensors(result):
@@ -28,6 +51,35 @@ class HostTensor(torch.Tensor):
             elif func == torch.Tensor.data.__set__:  # type: ignore[attr-defined]
                 args[0].__class__ = torch.Tensor  # as Module.cuda() moves a parameter
         return result
+
+
+def _refuse_mixed_devices(name: str, args: Any, kwargs: dict[str, Any]) -> None:
+    """Raise what a GPU machine raises where an operator is given tensors of both devices."""
+    tensors = _tensors((args, kwargs))
+    if all(map(is_host, tensors)) or name in _ACROSS_DEVICES:
+        return
+    # The harness's own helper tensors are on neither device. An extension's calls of torch are the variant's.
+    if package_outside(f"{__name__}.", "torch.", "harness.portable.hip.") == "harness":
+        return
+    if name in _INDEXING:
+        _refuse_mixed_indexing(name, args)
+        return
+    in_place = name.startswith("__i") or (name.endswith("_") and not name.endswith("__"))
+    written = _tensors((args[:1] if in_place else (), kwargs.get("out")))
+    # A host tensor without dimensions counts as a number.
+    if any(map(is_host, written)) or any(is_host(tensor) and tensor.dim() for tensor in tensors):
+        raise RuntimeError(MIXED)
+
+
+def _refuse_mixed_indexing(name: str, args: Any) -> None:
+    """A GPU tensor takes indices from the host. Values cross between devices only into a slice, which is a copy."""
+    target, indices, values = args[0], _tensors(args[1:2]), _tensors(args[2:3])
+    index_arrays = [index for index in indices if index.dim()]
+    if is_host(target) and not all(map(is_host, index_arrays)):
+        raise RuntimeError(HOST_INDEXED_BY_GPU)
+    scatters = bool(index_arrays) or name.startswith("index_put")
+    if scatters and any(value.dim() and is_host(value) != is_host(target) for value in values):
+        raise RuntimeError(MIXED)
 
 
 def is_host(value: object) -> bool:

@@ -7,10 +7,12 @@ from typing import Any
 import torch
 import torch.utils._device
 
+from harness.portable.callers import frame_outside, module_of
 from harness.portable.cuda_on_cpu.asking import GPU, answer, rely, replace, variant_asks
 from harness.portable.cuda_on_cpu.host import CPU, copy_to_gpu, is_host, mark_as_host
 
-_MORE_FACTORIES = "empty_like from_numpy full_like normal ones_like rand_like randint_like randn_like zeros_like"
+_MORE_FACTORIES = "empty_like full_like normal ones_like rand_like randint_like randn_like zeros_like"
+_FROM_HOST_MEMORY = ("from_numpy", "frombuffer")
 _FACTORY_METHODS = "new_empty new_empty_strided new_full new_ones new_tensor new_zeros"
 
 _default_is_gpu = False
@@ -61,7 +63,7 @@ def _with_cpu_keywords(function: Callable[..., Any], heeds_default: bool = True)
         tensor = function(*args, **kwargs)
         if pinned or _means_gpu(device):
             return copy_to_gpu(tensor)
-        if not variant_asks():
+        if not variant_asks() and not _layer_asks():
             return tensor
         given = (*args, *kwargs.values())
         inherits = any(isinstance(each, torch.Tensor) for each in given) or (heeds_default and _gpu_by_default())
@@ -70,11 +72,17 @@ def _with_cpu_keywords(function: Callable[..., Any], heeds_default: bool = True)
     return on_cpu
 
 
+def _layer_asks() -> bool:
+    """Whether a layer such as `nn.Linear` is making its weights. They are where a variant's own would be."""
+    return module_of(frame_outside("harness.portable.")).startswith("torch.nn.modules.")
+
+
 def _create_on_cpu() -> None:
     # torch keeps this list for `with torch.device(...)`, which therefore goes on knowing the real factories.
     listed = {factory.__name__ for factory in torch.utils._device._device_constructors()} & vars(torch).keys()
     for owner, names in ((torch, listed | {*_MORE_FACTORIES.split()}), (torch.Tensor, _FACTORY_METHODS.split())):
-        replace(owner, **{name: _with_cpu_keywords(getattr(owner, name), name != "from_numpy") for name in names})
+        replace(owner, **{name: _with_cpu_keywords(getattr(owner, name)) for name in names})
+    replace(torch, **{name: _with_cpu_keywords(getattr(torch, name), False) for name in _FROM_HOST_MEMORY})
 
 
 def _move_nowhere() -> None:
@@ -88,11 +96,11 @@ def _move_nowhere() -> None:
         if _means_gpu(where) or (isinstance(where, torch.Tensor) and not is_host(where)):
             return copy_to_gpu(moved)
         names_host = isinstance(where, str | torch.device | torch.Tensor)
-        return _to_host(moved, [tensor]) if names_host and variant_asks() else moved
+        return _to_host(moved, [tensor]) if names_host and (variant_asks() or _layer_asks()) else moved
 
     def cpu(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
         moved = stock_cpu(tensor, *args, **kwargs)
-        return _to_host(moved, [tensor]) if variant_asks() else moved
+        return _to_host(moved, [tensor]) if variant_asks() or _layer_asks() else moved
 
     def type_as(tensor: torch.Tensor, other: torch.Tensor) -> torch.Tensor:
         converted = stock_type_as(tensor, other)

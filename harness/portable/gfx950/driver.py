@@ -14,7 +14,8 @@ from harness import gfx950
 from harness.gfx950 import LDS_BYTES, MAX_THREADS, WAVE
 from harness.model.launches import Launch, Resources
 from harness.model.targets import COMPUTE_UNITS
-from harness.portable.cuda_on_cpu.asking import GPU
+from harness.portable import observe
+from harness.portable.cuda_on_cpu.asking import GPU, variant_asks
 from harness.portable.gfx950.resources import resources_of
 from harness.portable.gfx950.triton_errors import is_ours, source_file
 
@@ -82,6 +83,8 @@ class Driver:
         return launch
 
     def get_current_target(self) -> Any:
+        if variant_asks():
+            observe.asks_for_chip()
         return TARGET
 
     def get_current_device(self) -> int | str:

@@ -116,5 +116,15 @@ def trial() -> Iterator[None]:
         _state.on_trial = before
 
 
+@contextmanager
+def compiling_only() -> Iterator[None]:
+    """Inside, kernels are compiled and not run."""
+    before, _state.executing = _state.executing, False
+    try:
+        yield
+    finally:
+        _state.executing = before
+
+
 def on_trial() -> bool:
     return _state.on_trial

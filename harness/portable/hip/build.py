@@ -50,7 +50,10 @@ def code_object(unit: Unit) -> Path:
             if not tuning or not diagnostics.concerns_flags(str(failure)):
                 raise
             # ROCm's clang has options of its own.
-            warn(f"gfx950 was checked without the flags {' '.join(tuning)}: {str(failure).splitlines()[0]}")
+            warn(
+                f"gfx950 was checked without the flags {' '.join(tuning)}: {str(failure).splitlines()[0]}",
+                "portability",
+            )
             return _code_object(unit, [])
     except Failed as failure:
         raise diagnostics.from_compiler(unit, str(failure)) from None

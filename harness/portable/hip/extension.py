@@ -62,8 +62,8 @@ def _check_architectures(extension: Extension) -> None:
         warn(
             f"{extension.caller.name} does not assign {_ARCH}, so the leaderboard's torch 2.10 builds for every AMD "
             f'GPU, and gfx950\'s builtins fail on the others. Put os.environ["{_ARCH}"] = "gfx950" before the build',
-            "server-rule",
+            "portability",
         )
     named = re.findall(r"gfx\w+|(?<=arch=)native", f"{flags} {chosen}")
     if named and not {"gfx950", "native"} & set(named):
-        warn(f"the HIP source is built for {named[0]} only, and an MI355X needs gfx950")
+        warn(f"the HIP source is built for {named[0]} only, and an MI355X needs gfx950", "wrong-architecture")

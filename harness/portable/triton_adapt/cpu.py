@@ -1,30 +1,27 @@
 """Triton on a CPU: each kernel is compiled for gfx950, as on an MI355X, and its machine code is emulated."""
 
-import dataclasses
 import math
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import triton
-from triton.backends.amd.compiler import HIPOptions
 from triton.runtime.autotuner import Autotuner
 
 from harness.portable import cuda_on_cpu
 from harness.portable.gfx950 import findings, triton_compile
 from harness.portable.gfx950.driver import Driver
-from harness.portable.observe import warn
 from harness.portable.triton_adapt import launcher
 
 _stock_bench = Autotuner._bench
 _stock_prune = Autotuner.prune_configs
-_OPTIONS = {option.name for option in dataclasses.fields(HIPOptions)}
 
 
 def install() -> None:
     triton.runtime.driver.set_active(Driver(0, launcher.launch))
     triton.JITFunction.run = _run_if_gfx950_accepts
     Autotuner.prune_configs = _start_tuning
-    Autotuner._bench = _try_until_one_fits
+    Autotuner._bench = _try_configuration
 
 
 def _run_if_gfx950_accepts(kernel: Any, *args: Any, grid: Any, warmup: bool, **options: Any) -> Any:
@@ -38,23 +35,18 @@ def _run_if_gfx950_accepts(kernel: Any, *args: Any, grid: Any, warmup: bool, **o
 def _start_tuning(tuner: Any, arguments: dict[str, Any]) -> list[Any]:
     tuner.found_one = False
     tuner.do_bench = _call_once
-    tuner.cache_results = False
     return _stock_prune(tuner, arguments)
 
 
-def _try_until_one_fits(tuner: Any, *args: Any, config: Any, **options: Any) -> list[float]:
-    """Times mean nothing here and each compile takes a second, so the first configuration that fits wins.
+def _try_configuration(tuner: Any, *args: Any, config: Any, **options: Any) -> list[float]:
+    """Times mean nothing here, so the first configuration that fits wins. The worker checks the others later.
 
-    It gets a trial run, because on a GPU the trials spoil an accumulator that is not in `reset_to_zero`. A later one
-    is tried only if it has an option that gfx950 does not know, which stops the tuning there too.
+    The first one gets a trial run, because on a GPU the trials spoil an accumulator that is not in `reset_to_zero`.
+    The others are only compiled, which shows whether they fit.
     """
-    given = {name for name, value in config.all_kwargs().items() if value is not None}
-    if tuner.found_one and given <= {*tuner.arg_names, *_OPTIONS}:
-        warn(f"Triton kernel {tuner.base_fn.__name__} is autotuned: only its first configuration that fits was checked")
-        return [math.inf] * 3
-    with findings.trial():
+    with findings.trial(), findings.compiling_only() if tuner.found_one else nullcontext():
         times = _stock_bench(tuner, *args, config=config, **options)
-    tuner.found_one = math.isfinite(times[0])
+    tuner.found_one |= math.isfinite(times[0])
     return times
 
 

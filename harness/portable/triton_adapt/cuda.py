@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import math
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -56,7 +57,9 @@ def _run(kernel: Any, *args: Any, grid: Any, warmup: bool, **options: Any) -> An
     if isinstance(cause := causes(failure)[-1], observe.Unsupported):
         raise cause
     if isinstance(failure, OutOfResources) and failure.name == "shared memory" and options.get("num_stages") != 1:
-        observe.warn(f"Triton kernel {kernel.__name__} ran with num_stages=1, to fit this GPU's shared memory")
+        observe.warn(
+            f"Triton kernel {kernel.__name__} ran with num_stages=1, to fit this GPU's shared memory", "portability"
+        )
         return _run(kernel, *args, grid=grid, warmup=warmup, **{**options, "num_stages": 1})
     raise observe.Unsupported(f"Triton kernel {kernel.__name__} on NVIDIA ({': '.join(explain(failure))})")
 
@@ -79,7 +82,11 @@ def _blame_gfx950_first(kernel: Any, args: Sequence[Any], options: dict[str, Any
 
 def _bench_as_trial(tuner: Any, *args: Any, **options: Any) -> Any:
     with findings.trial():
-        return _stock_bench(tuner, *args, **options)
+        times = _stock_bench(tuner, *args, **options)
+    if times == [math.inf] * 3:
+        unfit = f"an autotune configuration of {tuner.base_fn.__name__} does not fit this GPU, and may fit an MI355X"
+        observe.warn(unfit, "chip-dependent")
+    return times
 
 
 def _cast_through_32_bits(semantic: Any, input: Any, dst_ty: Any, *rest: Any, **named: Any) -> Any:

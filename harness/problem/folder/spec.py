@@ -28,7 +28,7 @@ class FolderSpec:
         # Families use the same folder names, and a folder that belongs to one takes files from it.
         in_family = any(file.source.startswith("..") for file in self.task.document.files)
         self.name = self.board or (f"{self.folder.parent.name}/" if in_family else "") + self.folder.name
-        gpus = self.task.document.gpus or (board.gpus if board else [])
+        gpus = self.gpus = self.task.document.gpus or (board.gpus if board else [])
         uses_aiter = re.search(rb"(?m)^\s*(import|from) aiter\b", self.task.files[REFERENCE])
         for_amd = uses_aiter or (gpus and all(gpu.upper().startswith("MI") for gpu in gpus))
         self.target = GFX950 if for_amd else ANY_TARGET

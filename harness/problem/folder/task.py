@@ -60,6 +60,11 @@ class Task:
         self._check_reference()
 
     @property
+    def paths(self) -> list[Path]:
+        """Where the task and its files lie."""
+        return [self.file, *(self.folder / file.source for file in self.document.files if file.source != SUBMISSION)]
+
+    @property
     def submission_name(self) -> str:
         return next((file.name for file in self.document.files if file.source == SUBMISSION), "submission.py")
 

@@ -33,6 +33,7 @@ class Mxfp4Spec:
     board: str | None = name
     folder: Path | None = None
     sha256: str | None = None
+    gpus = ["MI355X"]  # noqa: RUF012 (a constant of the problem)
     target = GFX950
 
     def parse_shape(self, text: str) -> Case:

@@ -4,7 +4,7 @@ import csv
 import io
 
 from harness.analysis.labels import fidelity_words
-from harness.analysis.stats.score import standings
+from harness.analysis.stats.score import largest_error, ranked_time, standings
 from harness.model.records import Run, shape_label
 from harness.terminal import plain
 
@@ -45,6 +45,7 @@ def _rows(run: Run) -> list[dict[str, object]]:
     messages = {only.variant: only.message for only in run.scores}
     for standing in standings(run):
         for result in standing.results:
+            stats = result.stats if ranked_time(result) else None  # the emulator's wall time is no kernel time
             rows.append(
                 {
                     "variant": result.variant,
@@ -53,9 +54,9 @@ def _rows(run: Run) -> list[dict[str, object]]:
                     "shape": shape_label(result.case),
                     "seed": result.case.get("seed"),
                     "status": result.status,
-                    "samples": result.stats.runs if result.stats else None,
-                    **{f"{name}_ns": getattr(result.stats, name, None) for name in _TIMES},
-                    "max_error": result.max_error,
+                    "samples": stats.runs if stats else None,
+                    **{f"{name}_ns": getattr(stats, name, None) for name in _TIMES},
+                    "max_error": largest_error([result]),
                     "message": result.message,
                 }
             )

@@ -6,7 +6,7 @@ from harness.analysis.failures import Alike, alike
 from harness.analysis.labels import cases_label
 from harness.analysis.stats.score import standings
 from harness.model.findings import Diagnosis
-from harness.model.records import Result, Run, shape_label
+from harness.model.records import FAILURES, Result, Run, shape_label
 from harness.report.terminal.grid import print_paragraph
 from harness.report.terminal.tuning import params_label
 
@@ -19,8 +19,10 @@ def print_failures(console: Console, run: Run) -> None:
     """Cases of one variant that failed alike are told once, by the smallest of them."""
     for group in alike(run.results):
         example = group.example
-        stricter = " (the official check passes)" if example.official_status == "pass" else ""
-        verdict, style = ("refused", "yellow") if example.code == "shape-refused" else (example.status, "bold red")
+        failed = example.status in FAILURES
+        stricter = " (the official check passes)" if failed and example.official_status == "pass" else ""
+        verdict = "refused" if example.code == "shape-refused" else example.status
+        style = "bold red" if failed else "yellow"
         console.print()
         print_paragraph(console, f"{example.variant}: {verdict}{stricter} on {_where(group.results, run)}", style=style)
         lines = example.message.splitlines()
@@ -42,7 +44,7 @@ def print_margins(console: Console, run: Run) -> None:
     """What `--edges` and `--seeds` are asked for: the smallest case that fails, and how near a pass came to failing."""
     lines = []
     for standing in standings(run):
-        failed = [row for row in standing.results if row.status in ("fail", "error", "timeout")]
+        failed = [row for row in standing.results if row.status in FAILURES]
         used = [(row.tolerance_used, row) for row in standing.results if row.tolerance_used is not None]
         if failed and "--edges" in run.command:
             smallest = shape_label(Alike(failed).example.case)
@@ -84,7 +86,8 @@ def print_parameters(console: Console, run: Run) -> None:
 def print_warnings(console: Console, run: Run, details: bool = False) -> None:
     groups: dict[tuple[str, str], list[Result]] = {}
     for result in run.results:
-        for warning in result.warnings if details else result.concerns:
+        untold = [text for text in result.warnings if text not in result.message]
+        for warning in untold if details else result.concerns:
             groups.setdefault((result.variant, warning), []).append(result)
     if run.warnings or groups:
         console.print()

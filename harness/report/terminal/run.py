@@ -8,7 +8,7 @@ from rich.text import Text
 from harness.analysis.labels import fidelity_of, verdict_of
 from harness.analysis.stats.compare import rounds_show_noise, score_interval
 from harness.analysis.stats.noise import noise_for
-from harness.analysis.stats.score import BASELINE, Standing, best_times, cases_of, ranked_time, standings
+from harness.analysis.stats.score import BASELINE, Standing, best_times, cases_of, largest_error, ranked_time, standings
 from harness.analysis.stats.yardsticks import rates, yardstick_score, yardsticks_of
 from harness.model.records import CaseSet, Result, Run, Shape, shape_label, shape_of
 from harness.report import wording
@@ -93,13 +93,13 @@ def _print_verdicts(console: Console, run: Run, ranked: list[Standing]) -> None:
     rows: list[list[Cell]] = []
     for standing in ranked:
         passed = [result.set for result in standing.results if result.status == "pass"]
-        errors = [result.max_error for result in standing.results if result.max_error is not None]
+        error = largest_error(standing.results)
         rows.append(
             [
                 standing.variant,
                 verdict_cell(verdict_of(run, standing)),
                 *(f"{passed.count(name)}/{count}" for name, count in sets.items()),
-                f"{max(errors):.3g}" if errors else "",
+                "" if error is None else wording.numerical_error(error),
                 fidelity_of(run, standing) and standing.fidelity,
             ]
         )

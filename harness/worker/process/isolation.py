@@ -1,7 +1,7 @@
-"""Make one side of a gate import the user's code from its own checkout, and notice where it does not.
+"""Make one side of a gate take the user's files from its own checkout, and notice where it does not.
 
-An editable install points at the working tree, through a .pth file or through a finder of its own. Left alone, both
-sides would run the working tree's code, and no change in it could ever show.
+The current folder, an editable install and an absolute path all lead to the working tree. Left alone, both sides would
+run the working tree's code, and no change in it could ever show.
 """
 
 import importlib.util
@@ -13,34 +13,43 @@ from pathlib import Path
 from types import ModuleType
 
 from harness.model.variant import Tree
-from harness.paths import PACKAGE, cache_root
+from harness.worker.process.file_access import AnyReads, PythonReads, library_folders
 
-_CACHE_VARIABLES = ("TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "TORCHINDUCTOR_CACHE_DIR", "AITER_JIT_DIR", "TMPDIR")
+BY_NATIVE_CODE = "{} (by native code, or by another program on this machine while the gate ran)"
 
 
 class Isolation:
     """A finder for `sys.meta_path`. It asks the others, and moves what they find in the working tree."""
 
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: Tree, reads: PythonReads) -> None:
         self._tree = tree
         self._root, self._origin = Path(tree.root), Path(tree.origin)
-        caches = [str(cache_root()), *filter(None, map(os.environ.get, _CACHE_VARIABLES))]
-        libraries = [sys.prefix, sys.base_prefix, str(PACKAGE), *tree.shared_paths]
-        inside = [Path(folder).resolve() for folder in (*caches, *libraries)]
-        self._not_the_users = [self._root, *(folder for folder in inside if self._origin in folder.parents)]
+        # With two submission files, either folder may lie inside the other. A file belongs to the inner one.
+        folders = [self._root, *library_folders(), *(Path(path).resolve() for path in tree.shared_paths)]
+        self._not_the_users = [folder for folder in folders if self._origin in folder.parents]
         self._asking: set[str] = set()
         self._strays: dict[str, str | None] = {}
+        self._python_reads = reads
+        self._any_reads = AnyReads(tree.differing)
 
     def enter(self) -> None:
         sys.dont_write_bytecode = True  # not even into the working tree's __pycache__
-        # The old entries stay, last. What only the working tree has is then reported, and not taken for a broken BASE.
-        moved = {entry: self._counterpart(entry) for entry in sys.path}
-        sys.path[:] = [
+        sys.path[:] = self._moved(sys.path)
+        sys.meta_path.insert(0, self)
+        if inherited := os.environ.get("PYTHONPATH"):  # for a Python that the variant starts
+            os.environ["PYTHONPATH"] = os.pathsep.join(self._moved(inherited.split(os.pathsep)))
+        if self._tree.cwd:
+            os.chdir(self._tree.cwd)
+            os.environ["PWD"] = self._tree.cwd
+
+    def _moved(self, import_path: list[str]) -> list[str]:
+        """The old entries stay, last. What only the working tree has is then reported, and not taken for a fault."""
+        moved = {entry: self._counterpart(os.path.abspath(entry)) for entry in import_path}  # noqa: PTH100
+        return [
             *self._tree.import_paths,
             *(str(own or entry) for entry, own in moved.items()),
             *(entry for entry, own in moved.items() if own),
         ]
-        sys.meta_path.insert(0, self)
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name in self._asking:  # another hook asks everybody too
@@ -60,28 +69,44 @@ class Isolation:
         return spec
 
     def strays(self) -> list[str]:
-        """The modules and shared libraries in this process that come from where this side must not take code."""
+        """The files that this process has loaded or read from where this side must not take any."""
         modules = [vars(module) for module in list(sys.modules.values()) if issubclass(type(module), ModuleType)]
         mapped = os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines()
         files = {line[line.index("/") :] for line in mapped if "/" in line and ".so" in line}
         files.update(file for module in modules if isinstance(file := module.get("__file__"), str))
+        files.update(self._python_reads.files())
         self._strays.update({file: self._stray(file) for file in files - self._strays.keys()})
-        return sorted(filter(None, self._strays.values()))
+        found = set(filter(None, self._strays.values()))
+        unexplained = set(filter(None, map(self._stray, self._any_reads.files()))) - found
+        return [*sorted(found), *map(BY_NATIVE_CODE.format, sorted(unexplained))]
 
     def _stray(self, file: str) -> str | None:
         for copy in self._tree.installed_copies:
-            if f"{file}/".startswith(f"{copy}/"):
+            if f"{file}/".startswith(f"{copy}/") and not _is_generated(file):
                 return f"{os.path.relpath(file, Path(copy).parent)} (as pip installed it)"
-        own = self._counterpart(file) if self._tree.sealed else None
-        return own.relative_to(self._root).as_posix() if own else None
+        own = None if _is_generated(file) else self._counterpart(file)
+        if own is None:
+            return None
+        # The attempt counts too: a side that misses a file which NEW has deleted runs as NEW does.
+        if own.is_file() or (self._tree.sealed and Path(file).is_file()):
+            return own.relative_to(self._root).as_posix()
+        return None
 
     def _counterpart(self, place: str) -> Path | None:
         """Where a file or folder of the working tree lies in this side's checkout."""
-        if not place.startswith("/") or "/site-packages" in place or "/dist-packages" in place:
+        if not place.startswith("/") or "/site-packages" in place or "/dist-packages" in place or "\0" in place:
             return None
-        real = Path(place).resolve()
+        real = Path(os.path.realpath(place))
         if not real.is_relative_to(self._origin) or any(map(real.is_relative_to, self._not_the_users)):
             return None
         relative = real.relative_to(self._origin)
-        # .triton, .cache and the like hold what a compiler made of this side's own source.
-        return None if any(part.startswith(".") for part in relative.parts) else self._root / relative
+        # .git, .triton, .cache and the like hold nothing of the user's, unless this side has that folder too.
+        hidden = [folder for folder in relative.parents if folder.name.startswith(".")]
+        if not all((self._root / folder).exists() for folder in hidden):
+            return None
+        return self._root / relative
+
+
+def _is_generated(file: str) -> bool:
+    """Bytecode stands for its source, which is reported. Libraries read every package's metadata."""
+    return any(part in file for part in ("/__pycache__/", ".egg-info/", ".dist-info/"))

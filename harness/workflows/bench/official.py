@@ -35,9 +35,10 @@ def check_official(workspace: Workspace, place: Placement, resuming: bool) -> No
 
 
 def cross_check(workspace: Workspace, recording: Recording, place: Placement) -> StoredRun:
-    run, interrupted = read_run(recording.path), None
-    ours = {result_key(row): row for row in run.results}
+    interrupted = None
     with destination(recording.path), open_runner(place.device, place.verbose, jobs=1) as runner:
+        run = read_run(recording.path)
+        ours = {result_key(row): row for row in run.results}
         session = place.session(workspace, runner).adopt(run)
         try:
             for _, theirs in session.results(_jobs(session, recording, run), alone=True):

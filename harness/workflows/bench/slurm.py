@@ -110,7 +110,9 @@ def follow(folder: SlurmFolder, path: Path, wait: bool, is_new: bool = False) ->
         progress.advance(len(run.results))
 
         def gather() -> None:
-            progress.advance(sum(_merge(run, part) for part in folder.changed_parts()))
+            for part in folder.changed_parts():
+                progress.advance(_merge(run, part))
+                recorder.mark_changed()
             recorder.save_if_due()
 
         try:

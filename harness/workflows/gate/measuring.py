@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from harness.analysis.gate.interference import interference, slowed_since
 from harness.analysis.gate.sequence import STEP, new_goes_first
 from harness.analysis.stats.controls import device_warnings
+from harness.config import aiter
 from harness.config.cases import select_cases
 from harness.config.thresholds import Thresholds
 from harness.model.messages import Job
@@ -20,6 +21,7 @@ from harness.workflows.alternation import Alternation, alternate
 from harness.workflows.gate.sides import Side
 from harness.workflows.recording import Recording, add_result, result_key, tidy
 from harness.workflows.session import Session, control_variant
+from harness.workflows.verification import verify
 
 Wanted = Mapping[str, Collection[Shape]]  # by variant
 
@@ -27,6 +29,7 @@ APART = "{} was timed in separate processes, which is noisier: {}"
 ONCE = "once, in a worker that held both sides: "
 UNCHECKED = "a side does not pass every shape"
 FELT = "a side's time changes when the other is loaded"
+NOT_RUN = "aiter's {} differs between the sides, and our stand-in ran in its place. Gate this change on ROCm"
 QUICK_SAMPLES = 32
 EXTRA_CALLS = 16
 _FAILED = ("status", "official_status", "code", "message", "rounds", "stats", "host_time")
@@ -42,7 +45,7 @@ class SideRunner:
         secret_seed: int | None = None,
         quick: bool = False,
     ) -> None:
-        """Every side is held to the session's settings, and has its own variants, cases and tuned parameters.
+        """Every side is held to the session's settings, and has its own variants, cases, aiter and tuned parameters.
 
         With `quick`, rounds are shorter, NEW is loaded first, and BASE is known to pass its tests.
         """
@@ -51,7 +54,10 @@ class SideRunner:
             samples = min(samples, QUICK_SAMPLES) if quick else samples
             session = session.with_samples(samples if session.runner.on_gpu else min(samples, limits.max_samples))
         self._session, self._sides, mode = session, sides, session.protocol.mode
-        self._sessions = [session.tuned_by(side.workspace if side.tuned else None) for side in sides]
+        self._sessions = [
+            session.tuned_by(side.workspace if side.tuned else None).with_aiter(side.workspace.settings.aiter_source)
+            for side in sides
+        ]
         self._cases = [select_cases(side.workspace, mode, shapes, secret_seed) for side in sides]
         for case_set, cases in self._cases[-1].items():
             seeded = {shape_of(case): case for case in self._cases[0].get(case_set, [])}
@@ -62,9 +68,10 @@ class SideRunner:
             Recording.plan(side.workspace, mode, side.variants, cases).run
             for side, cases in zip(sides, self._cases, strict=True)
         ]
-        for side, run in zip(sides, self.runs, strict=True):
-            session.adopt(run)
+        for side, own_session, run in zip(sides, self._sessions, self.runs, strict=True):
+            own_session.adopt(run)
             run.git = side.git
+            run.environment.aiter = side.aiter_version or run.environment.aiter
             run.add_warnings(dict.fromkeys(map(scrub, side.notes), "other"))
         # Where BASE has the variant, NEW is found to lack it. Otherwise nothing would tell of it.
         unfiled = (sides[-1].absent & sides[-1].workspace.variants.keys()) - {each.name for each in sides[0].variants}
@@ -73,6 +80,7 @@ class SideRunner:
         self.pairs, self._quick = 0, quick
         self.earlier: Run | None = None  # of BASE alone. The first pair, which loads NEW first, is held against it too.
         self._imported: dict[tuple[int, str], set[str]] = {}
+        self._replaced: dict[str, set[str]] = {}  # by variant, the files of aiter in whose place a stand-in ran
         self._states: dict[tuple[int, str], State] = {}
         self._alternations: dict[str, Alternation] = {}
 
@@ -88,9 +96,14 @@ class SideRunner:
         self._run(jobs, alone=False, later=pairs * len(self._sides[0].variants) * self._session.runner.on_gpu)
         if not self._session.runner.on_gpu:
             self._inspect()
+        for index, (side, session, run) in enumerate(zip(self._sides, self._sessions, self.runs, strict=True)):
+            verified_earlier = self._quick and index < len(self._sides) - 1
+            if not verified_earlier:
+                verify(session, side.variants, run.results)
+        self._doubt_changes_that_did_not_run()
 
     def imported(self, side: int) -> set[Path]:
-        """The user's own modules that this side's workers loaded, or failed in."""
+        """The user's own files that this side's workers imported, read or failed in."""
         return {Path(file) for (index, _), files in self._imported.items() if index == side for file in files}
 
     def take_rounds(self, names: Collection[str], until: int, shapes: Wanted | None = None) -> None:
@@ -197,7 +210,9 @@ class SideRunner:
             self._alternations[name] = alternation
             old, now = (self._states.get((side, name)) for side in (0, 1))
             if files := sorted(file for side in (0, 1) for file in self._imported.get((side, name), ())):
-                alternation.obstacle = f"a side imports {Path(files[0]).name}, which both would share"
+                alternation.obstacle = f"a side uses {Path(files[0]).name}, which both would share"
+            elif len({job.aiter_source for job in alternation.jobs}) > 1:
+                alternation.obstacle = "each side has its own aiter"
             else:
                 alternation.obstacle = state_change(old, now, one_process=False) if old and now else UNCHECKED
             if alternation.obstacle:
@@ -249,6 +264,15 @@ class SideRunner:
                 if result.status != "pass":
                     add_result(self.runs[side], result)
 
+    def _doubt_changes_that_did_not_run(self) -> None:
+        """Where a stand-in ran in place of a file of aiter that differs between the sides, neither version was run."""
+        base, new = self._sides[0].workspace.settings, self._sides[-1].workspace.settings
+        for name, replaced in self._replaced.items():
+            if changed := aiter.differences(base.aiter_source, new.aiter_source, replaced):
+                for row in (row for run in self.runs for row in run.results if row.variant == name):
+                    row.warn(NOT_RUN.format(", ".join(changed)), "change-not-run")
+                    row.apply_severities()
+
     def _inspect(self) -> None:
         """A check sees the launches of a first call, which may do one-off work. Those of a later call replace them."""
         for side, session, sets, run in zip(self._sides, self._sessions, self._cases, self.runs, strict=True):
@@ -265,6 +289,7 @@ class SideRunner:
             side, result = jobs[index][0], finished.result
             add_result(self.runs[side], result)
             self._imported.setdefault((side, result.variant), set()).update(finished.imported)
+            self._replaced.setdefault(result.variant, set()).update(finished.replaced)
             if finished.state:
                 self._states[side, result.variant] = finished.state
         for session, run in zip(self._sessions, self.runs, strict=True):

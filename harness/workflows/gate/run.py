@@ -179,8 +179,9 @@ def _prepare(workspace: Workspace, given: Sequence[Given], options: GateOptions,
             raise HarnessError("--variant chooses among the variants of revisions and runs. Leave it out for files.")
         old, now = files
         # Winners are kept by path, so only one of two files would have them.
-        both = file_side(workspace, old, now.stem, now.resolve()), file_side(workspace, now, now.stem)
-        return [replace(side, tuned=False) for side in both]
+        base = file_side(workspace, old, now.stem, now.resolve(), is_base=True)
+        new = file_side(workspace, now, now.stem, old.resolve())
+        return [replace(base, tuned=False), replace(new, tuned=False)]
     sides: dict[int, Side | Run] = {}
     measured = []
     if any(isinstance(item, Revision) for item in given):

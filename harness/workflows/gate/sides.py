@@ -15,9 +15,10 @@ from urllib.parse import unquote, urlparse
 from msgspec.structs import replace
 
 from harness import git
+from harness.config import aiter
 from harness.config.variants import read_source, select_variants
 from harness.config.workspace import FILE_NAME, Workspace, open_workspace
-from harness.errors import HarnessError
+from harness.errors import HarnessError, NoVerdict
 from harness.git import checkouts, revisions
 from harness.model.records import Git
 from harness.model.variant import Tree, Variant
@@ -25,6 +26,8 @@ from harness.paths import PACKAGE, cache_root
 from harness.running.locks import locked
 from harness.running.progress import tell
 from harness.store.privacy import portable_path
+
+_NO_NATIVE_INPUT = (".py", ".pyc", ".md", ".rst")
 
 
 @dataclass
@@ -35,18 +38,29 @@ class Side:
     git: Git | None
     notes: list[str] = field(default_factory=list)
     absent: set[str] = field(default_factory=set)  # asked for or registered, but without a file on this side
+    aiter_version: str | None = None  # where the repository is aiter itself: its copy has no .git to ask
     tuned: bool = True  # whether the winners in its tuned.json are used
 
 
-def file_side(workspace: Workspace, path: Path, name: str, other: Path | None = None) -> Side:
-    """A submission file, where it lies. As BASE, it must not import from the folder of NEW's file, `other`."""
+def file_side(workspace: Workspace, path: Path, name: str, other: Path | None = None, is_base: bool = False) -> Side:
+    """A submission file, where it lies. Its folder and that of the `other` side's file take the place of checkouts.
+
+    BASE may read nothing in NEW's folder. NEW may read in BASE's only what it does not have itself.
+    """
     path = path.resolve()
     targets = {Path(entry.path).resolve(): entry.target for entry in workspace.variants.values()}
     variant = Variant(name=name, path=str(path), source=read_source(path), target=workspace.spec.target, named=True)
     variant.target = targets.get(path, variant.target)
-    # A home or temporary folder holds much that is no part of NEW.
-    if other and other.parent not in (path.parent, Path.home().resolve(), Path(tempfile.gettempdir()).resolve()):
-        variant.tree = Tree(root=str(path.parent), origin=str(other.parent), sealed=True)
+    if other and other.parent != path.parent:
+        # A home or temporary folder holds much that is no part of NEW.
+        crowded = other.parent in (Path.home().resolve(), Path(tempfile.gettempdir()).resolve())
+        variant.tree = Tree(
+            root=str(path.parent),
+            origin=str(other.parent),
+            sealed=is_base and not crowded,
+            cwd=str(path.parent) if is_base and Path.cwd() == other.parent else None,
+            shared_paths=workspace.library_paths,
+        )
     return Side(portable_path(path, workspace.root), workspace, [variant], None)
 
 
@@ -62,11 +76,11 @@ class Checkouts:
         """A commit, or the working tree, with the variants that `words` name, or all."""
         root = self._folder / slot / self._repository.name
         shutil.rmtree(root, ignore_errors=True)
+        outputs = [self._workspace.results, self._workspace.reports, cache_root().resolve()]
         if commit:
             checkouts.export_commit(self._repository, commit, root)
             facts = revisions.describe_commit(commit, self._repository)
         else:
-            outputs = [self._workspace.results, self._workspace.reports, cache_root().resolve()]
             checkouts.copy_working_tree(self._repository, root, outputs)
             facts = git.describe(self._workspace.root)
         label = commit[:10] if commit else "the working tree"
@@ -83,16 +97,64 @@ class Checkouts:
         except HarnessError as error:
             raise HarnessError(str(error).replace(f"{root}/", f"{label}:")) from None
         gate = side.workspace.settings.gate
+        shared = [self._workspace.root / path for path in gate.shared_paths]
+        self._link(shared, root)
+        self._use_own_aiter(side, root, shared)
         tree = Tree(
             root=str(root),
             origin=str(self._repository),
-            sealed=bool(commit),
+            sealed=True,
+            cwd=self._own_cwd(root),
+            differing=self._differing(commit, outputs) if commit else [],
             import_paths=[str(home / folder) for folder in gate.import_paths],
-            shared_paths=[str(self._workspace.root / folder) for folder in gate.shared_paths],
+            shared_paths=[*map(str, shared), *side.workspace.problem_files, str(aiter.home())],
             installed_copies=_installed_copies(self._repository),
         )
         self._add_variants(side, words, tree)
         return side
+
+    def _own_cwd(self, root: Path) -> str | None:
+        """The current folder in this side's copy, so that a relative path leads to the side's own file."""
+        if not Path.cwd().is_relative_to(self._repository):
+            return None
+        folder = root / Path.cwd().relative_to(self._repository)
+        folder.mkdir(parents=True, exist_ok=True)
+        return str(folder)
+
+    def _differing(self, commit: str, outputs: Sequence[Path]) -> list[str]:
+        """Python's files are left out: editors read them all the time, and Python reports its own reads."""
+        changed = (self._repository / name for name in checkouts.changed_since(self._repository, commit))
+        kept = (path for path in changed if not any(map(path.is_relative_to, outputs)))
+        return [str(path) for path in kept if path.is_file() and path.suffix not in _NO_NATIVE_INPUT]
+
+    def _link(self, shared: Sequence[Path], root: Path) -> None:
+        """Let a relative path reach a shared file or folder that git ignores."""
+        for path in (Path(os.path.normpath(path)) for path in shared):
+            if path.is_relative_to(self._repository) and path.exists():
+                link = root / path.relative_to(self._repository)
+                if not os.path.lexists(link):
+                    link.parent.mkdir(parents=True, exist_ok=True)
+                    link.symlink_to(path)
+
+    def _use_own_aiter(self, side: Side, root: Path, shared: Sequence[Path]) -> None:
+        """An aiter inside the repository is part of what is gated, however the settings name it."""
+        settings = side.workspace.settings
+        if not settings.aiter_source:
+            return
+        named = Path(settings.aiter_source).resolve()
+        if any(named.is_relative_to(path.resolve()) for path in shared):
+            return
+        own = self._inside(named, root)
+        if not aiter.package_in(own):
+            name = named.relative_to(self._repository)
+            raise NoVerdict(
+                f"aiter_source: only the working tree has {name}, and not {side.label}. "
+                "Commit it, or list it under gate.shared_paths to let both sides use it as it is."
+            )
+        settings.aiter_source = str(own)
+        package = aiter.package_in(own)
+        if package and package.parent == root and side.git:
+            side.aiter_version = aiter.Checkout(package, side.git.commit, side.git.dirty).version
 
     def _add_variants(self, side: Side, words: Sequence[str], tree: Tree) -> None:
         root, registered = Path(tree.root), side.workspace.variants

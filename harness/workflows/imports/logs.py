@@ -1,6 +1,7 @@
 """Store popcorn's reports as runs, with the source, label, notes and date of what was submitted."""
 
 import hashlib
+import os
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -8,6 +9,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
 from itertools import count
 from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -20,6 +22,7 @@ from harness.model.order import Order
 from harness.model.records import Run
 from harness.popcorn.log import read_bytes, read_log
 from harness.popcorn.report import PopcornReport, Refusal
+from harness.running.recorder import changing
 from harness.store.catalog import Header, scan
 from harness.store.files import read_run, write_run
 from harness.store.sources import keep_source
@@ -65,9 +68,7 @@ def import_logs(
     if variant is not None and not is_name(variant):
         raise UsageError(f"--variant: {NAME_RULE}.")
     label, remarks, given = checked_label(label), checked_notes(notes), read_source(source) if source else None
-    board, imported = Leaderboard.of(workspace), scan(workspace.results).runs
-    stored = {mark_of(header.id): path for path, header in imported if header.origin == "imported"}
-    labelled = {header.label: _digest(header) for _, header in imported if header.label}
+    board, index = Leaderboard.of(workspace), _Index(workspace.results)
     for log in logs:
         try:
             reports, refusals = _read(log, board, variant, date)
@@ -78,22 +79,63 @@ def import_logs(
         for refusal in refusals:
             yield Skipped(f"{log}:{refusal.line}: {refusal.reason.rstrip('.')}.", refusal.damaged or not reports)
         digest = None if code is None else hashlib.sha256(code).hexdigest()
-        for runs in reports:
-            name = label or _free_label(log, digest, labelled)
-            for run in runs:
-                run.label, run.notes = name, remarks
-                _set_digest(run, digest)
-                added, kept = list[str](), list[str]()
-                if path := stored.get(mark_of(run.id)):
-                    offered, run = run, read_run(path)
-                    added, kept = _complete(run, offered, bool(variant), bool(label), bool(source))
-                item = Imported(log, run, path or workspace.results / f"{run.id}.json", not path, added, kept)
-                if code is not None and _digest(run) == digest:
-                    keep_source(workspace.results, code)
-                if item.new or added:
-                    write_run(run, item.path)
-                stored[mark_of(run.id)], labelled[run.label or ""] = item.path, _digest(run)
-                yield item
+        items = []
+        with changing(workspace.results):  # another import may be about to store the same report, or take the label
+            index.refresh()
+            for runs in reports:
+                name = label or _free_label(log, digest, index.digests)
+                for run in runs:
+                    run.label, run.notes = name, remarks
+                    _set_digest(run, digest)
+                    items.append(_store(log, run, code, index, _Asked(bool(variant), bool(label), bool(source))))
+        yield from items
+
+
+class _Asked(NamedTuple):
+    """Which of these the user gave, as against those that were taken from the log."""
+
+    variant: bool
+    label: bool
+    source: bool
+
+
+class _Index:
+    """The stored runs, as far as an import needs to know them."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.paths: dict[str, Path] = {}  # of the imported runs, by the mark of their report
+        self.digests: dict[str, str | None] = {}  # of the sources, by label
+        self._names: set[str] | None = None
+
+    def refresh(self) -> None:
+        """Read the folder again if another process has added to it."""
+        names = set(os.listdir(self.folder)) if self.folder.is_dir() else set()  # noqa: PTH208 (only names are wanted)
+        if self._names is None or any(name.endswith(".json") for name in names - self._names):
+            runs = scan(self.folder).runs
+            self.paths = {mark_of(header.id): path for path, header in runs if header.origin == "imported"}
+            self.digests = {header.label: _digest(header) for _, header in runs if header.label}
+        self._names = names
+
+    def add(self, run: Run, path: Path) -> None:
+        self.paths[mark_of(run.id)] = path
+        self.digests[run.label or ""] = _digest(run)
+        self._names = {*(self._names or ()), path.name}
+
+
+def _store(log: Path, offered: Run, code: bytes | None, index: _Index, asked: _Asked) -> Imported:
+    """Store a new run, or give the stored run of the same report what it lacks."""
+    known = index.paths.get(mark_of(offered.id))
+    path = known or index.folder / f"{offered.id}.json"
+    with changing(path):
+        run = read_run(known) if known else offered
+        added, kept = _complete(run, offered, *asked) if known else ([], [])
+        if code is not None and _digest(run) == _digest(offered):
+            keep_source(index.folder, code)
+        if added or not known:
+            write_run(run, path)
+    index.add(run, path)
+    return Imported(log, run, path, not known, added, kept)
 
 
 def _read(

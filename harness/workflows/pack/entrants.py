@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from harness.analysis.comparable import code_identity
 from harness.analysis.history.versions import summarise_run, version_tables
 from harness.analysis.stats.score import Standing, ranked_time, standings
-from harness.config.server_rules import objections
+from harness.config.server_rules import server_findings
 from harness.config.tunable import Tunable, read_tunable
 from harness.config.workspace import Workspace
 from harness.errors import HarnessError
@@ -45,7 +45,7 @@ def entrants_of(
     workspace: Workspace, runs: Sequence[Run], given: Mapping[str, Path], only: Sequence[str], estimate: bool
 ) -> tuple[list[Entrant], list[str]]:
     """Also notes on what is left out. `given` holds the files that the command line names for variants."""
-    entrants, notes, board = [], [], workspace.spec.board or workspace.spec.name
+    entrants, notes = [], []
     holding = Counter(standing.variant for run in runs for standing in standings(run))
     failed = _failed_elsewhere(workspace) if any(run.origin == "imported" for run in runs) else {}
     for run in runs:
@@ -64,13 +64,17 @@ def entrants_of(
                 notes += [f"{name} is left out: run {run.id} has {lack}"] * bool(standing.score)
             elif not (variant := find_variant(workspace, run, standing.variant, offered)):
                 notes.append(f"{name} is left out: its source is not at hand. Pass --source {name}=FILE")
-            elif variant.target == GFX950 and (refusals := objections(variant, board).refusals):
+            elif variant.target == GFX950 and (refusals := _refusals(variant, workspace)):
                 notes.append(f"{name} is left out: {refusals[0]}")
             else:
                 entrants.append(Entrant(replace(variant, name=name), _tunable(variant), standing, run.id))
                 if not (sha256 or offered) and standing.variant in workspace.variants:
                     notes.append(f"{name} is taken as its file is now: a report does not say what was submitted")
     return entrants, list(dict.fromkeys(notes))
+
+
+def _refusals(variant: Variant, workspace: Workspace) -> list[str]:
+    return [text for text, code in server_findings(variant.source, workspace.spec).items() if code == "server-refuses"]
 
 
 def _failed_elsewhere(workspace: Workspace) -> dict[tuple[str, str], str]:

@@ -9,13 +9,13 @@ from harness.analysis.estimate_table import estimated_score
 from harness.analysis.stats.score import Standing, score_of, standings
 from harness.config.server_rules import GPU
 from harness.config.tunable import read_tunable
-from harness.config.variants import built_in_variant, read_source
+from harness.config.variants import built_in_variant
 from harness.config.workspace import Workspace
 from harness.errors import Exit, HarnessError, NoVerdict, suggest
 from harness.model.launches import Estimate
-from harness.model.records import Case, Result, Run, shape_label, shape_of
+from harness.model.records import FAILURES, Case, Result, Run, shape_label, shape_of
 from harness.model.targets import GFX950
-from harness.model.variant import Variant
+from harness.model.variant import Tree, Variant
 from harness.problem.mxfp4.packing import OTHER_CASES
 from harness.problem.spec import BUILT_IN
 from harness.report import wording
@@ -24,11 +24,11 @@ from harness.report.terminal.tuning import params_label
 from harness.running.runner import JobRunner
 from harness.store.files import write_whole
 from harness.workflows.pack import choice as pack_choice
+from harness.workflows.pack.checksum import MARK, check_replaceable, with_checksum
 from harness.workflows.pack.choice import Pick
 from harness.workflows.pack.entrants import Entrant, entrants_of
 from harness.workflows.session import Session
 
-MARK = "Written by `harness pack`"
 LAST_RESORT = "triton_fused"  # it takes every shape, and needs nothing but Triton
 MAX_AUDITIONS = 4
 
@@ -49,7 +49,6 @@ class Draft:
     out: Path
     notes: list[str]
     timeout: float | None = None
-    inspect: bool = True  # whether a check on NVIDIA is followed by gfx950's compiler
 
     @property
     def score(self) -> float:
@@ -114,10 +113,11 @@ def pack(workspace: Workspace, draft: Draft, runner: JobRunner) -> PackResult:
         checks = _check(workspace, draft, runner, source, cases)
         failed = [result for result in checks if result.status != "pass"]
         if not failed:
+            check_replaceable(draft.out)  # again, as it may have been edited during the check
             write_whole(draft.out, source)
             return PackResult(all_rounder.variant.name, checks, notes)
-        if unsupported := [result for result in failed if result.status == "unsupported"]:
-            raise NoVerdict(f"The packed file cannot be checked here, so it is not written: {unsupported[0].message}")
+        if unchecked := [result for result in failed if result.status not in FAILURES]:
+            raise NoVerdict(f"The packed file cannot be checked here, so it is not written: {unchecked[0].message}")
         if fatal := [result for result in failed if shape_of(result.case) in own]:
             raise NotPacked(
                 f"The packed file is not written. --only leaves variants out.\n{_failure(fatal[0], whole=True)}"
@@ -134,8 +134,7 @@ def _check_request(workspace: Workspace, runs: Sequence[Run], out: Path, named: 
     known += [run.label for run in runs if run.label]
     for name in (name for name in named if name not in known):
         raise HarnessError(f"No variant '{name}' was run. {suggest(name, known)}")
-    if out.exists() and not (out.is_file() and MARK.encode() in b"".join(read_source(out).splitlines()[:4])):
-        raise HarnessError(f"{out} exists and is not a packed file, so it is left alone. Choose another with --out.")
+    check_replaceable(out)
 
 
 def _lack(runs: Sequence[Run], estimate: bool) -> str:
@@ -162,19 +161,28 @@ def _source(workspace: Workspace, draft: Draft, all_rounder: Entrant) -> bytes:
         figure = f"{'estimated ' if pick.estimate else ''}{wording.microseconds(pick.ns)} us"
         remarks.append(f"{shape_label(pick.case)}: {chosen}, {figure} in {pick.entrant.run}")
     remarks.append(f"any other shape: {all_rounder.variant.name}")
-    return packed_source(pack_choice.members_of(draft.picks, all_rounder), header, remarks)
+    return with_checksum(packed_source(pack_choice.members_of(draft.picks, all_rounder), header, remarks))
 
 
 def _check(workspace: Workspace, draft: Draft, runner: JobRunner, source: bytes, cases: list[Case]) -> list[Result]:
     """From an empty folder, so that a variant which needs a file beside it fails. One worker, as on the server."""
     session = Session(config=workspace, runner=runner, timeout=draft.timeout).using("test").tuned_by(None)
-    with tempfile.TemporaryDirectory() as empty:
-        variant = Variant(name="packed", path=str(Path(empty) / "packed.py"), source=source, target=draft.target)
-        checks = [result for _, result in session.results([session.job("check", variant, "test", cases)])]
-        if draft.inspect and draft.target == GFX950 and not runner.environment.platform.compiles_gfx950:
-            compiled = session.compile_for_gfx950([variant], {"test": cases})
-            checks += [result for result in compiled if result.status == "fail"]
-        return checks
+    with tempfile.TemporaryDirectory() as folder:
+        empty = Path(folder).resolve()
+        home = workspace.root.resolve()
+        tree = Tree(
+            root=str(empty),
+            origin=str(home),
+            sealed=home != empty.parent,  # compilers keep their own files in the temporary folder
+            cwd=str(empty),
+            shared_paths=workspace.library_paths,
+        )
+        variant = Variant(name="packed", path=str(empty / "packed.py"), source=source, target=draft.target, tree=tree)
+        checks = session.check(variant, "test", cases)
+    for result in checks:
+        if result.strays:
+            result.refuse("fail", "guard", f"it needs {', '.join(result.strays)}, which would not be submitted with it")
+    return checks
 
 
 def _failure(result: Result, whole: bool = False) -> str:

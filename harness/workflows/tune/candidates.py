@@ -9,7 +9,7 @@ from harness.config.tunable import Tunable
 from harness.model.messages import Job, Task
 from harness.model.records import Case, Result
 from harness.model.rules import RULES
-from harness.store.tuning import Params
+from harness.store.tuning import Params, Trial
 from harness.workflows.alternation import Alternation, alternate
 from harness.workflows.session import Session
 
@@ -53,6 +53,20 @@ class CandidateRunner:
         for job in jobs[1:] if not RULES[session.protocol.rules].warms_every_case else []:
             job.protocol = replace(job.protocol, warm_up=None)  # as for the later cases of a run
         return session.results(jobs, alone=True)
+
+    def check_in_full(self, trials: Sequence[Trial]) -> list[Result]:
+        """Hold these trials, each of another case, to all that `bench` would. A trial that does not pass says so.
+
+        A candidate's own check leaves out what costs most and seldom depends on the parameters.
+        """
+        source = self.tunable.source((trial.case, trial.params) for trial in trials)
+        variant = replace(self.tunable.variant, source=source)
+        results = self.session.check(variant, "benchmark", [trial.case for trial in trials])
+        for trial in trials:
+            for result in results:
+                if result.case == trial.case and result.status != "pass":
+                    trial.status, trial.message, trial.mean = result.status, result.message, None
+        return results
 
     def in_turn(self, fields: Sequence[Sequence[Choice]], samples: int, rounds: range) -> list[list[list[Result]]]:
         """By field and choice, a result for each round. A field has the choices of one case, which are to be compared.

@@ -41,6 +41,13 @@ def prune(
         each = max(0, min(2 * each, MAX_BATCH, int(each * (deadline - now) / (now - began))))
 
 
+def check_best(track: CandidateRunner, study: Study, cases: Sequence[Case], mode: TimedMode) -> list[Result]:
+    """Check each shape's best survivor in full, and give the results that did not pass."""
+    best = [survivors[0] for case in cases if (survivors := study.survivors(case))]
+    results = CandidateRunner(track.session.using(mode), track.tunable).check_in_full(best) if best else []
+    return [result for result in results if result.status != "pass"]
+
+
 def unbeaten(track: CandidateRunner, study: Study, cases: Sequence[Case], mode: TimedMode) -> list[str]:
     """A warning for each shape on which the file as it is written has a better estimate than any survivor."""
     best = [(case, found[0].estimate.ns) for case in cases if (found := study.survivors(case)) and found[0].estimate]
@@ -60,7 +67,7 @@ def _estimate(track: CandidateRunner, trials: list[Trial], mode: TimedMode) -> N
     for index, result in CandidateRunner(track.session.using(mode), track.tunable).side_by_side("count", candidates):
         trial = trials[index]
         trial.estimate, trial.message = result.estimate, result.message
-        if result.status in ("fail", "error"):
+        if result.status in ("fail", "error", "unverified"):
             trial.status = result.status
 
 

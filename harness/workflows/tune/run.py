@@ -17,15 +17,16 @@ from msgspec.structs import replace
 from harness.analysis.comparable import conditions
 from harness.analysis.tuning.finals import Final
 from harness.config.cases import select_cases
-from harness.config.server_rules import objections
 from harness.config.settings import FlushChoice, TimedMode
 from harness.config.tunable import Key, Tunable, require_tunable
 from harness.config.variants import select_variants
 from harness.config.workspace import Workspace
 from harness.errors import Exit, HarnessError, NoVerdict, UsageError
-from harness.model.records import ANY_TARGET, REPEAT, Case, Protocol, shape_label, shape_of
+from harness.model.diagnostics import SEVERITIES
+from harness.model.records import ANY_TARGET, FAILURES, REPEAT, Case, Protocol, Result, shape_label, shape_of
 from harness.model.rules import DEFAULT_RULES
 from harness.model.targets import GFX950, MI355X
+from harness.model.variant import Variant
 from harness.running.executors import ExecutorName, choose_executor
 from harness.running.locks import locked
 from harness.running.runner import JobRunner
@@ -35,9 +36,10 @@ from harness.store.tuning import Params, Study, Winner, read_kept, write_kept
 from harness.workflows.keywords import Common, StrPath, Words, as_words, opened
 from harness.workflows.session import Session
 from harness.workflows.tune.candidates import CandidateRunner
-from harness.workflows.tune.prune import file_stem, prune, unbeaten, write_survivors
+from harness.workflows.tune.prune import check_best, file_stem, prune, unbeaten, write_survivors
 from harness.workflows.tune.search import Search
 from harness.workflows.tune.winners import all_winners, keep_winners, winners_of
+from harness.workflows.verification import objections
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -86,11 +88,22 @@ class TuneResult:
     files: list[Path] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     seconds: float = 0.0
+    rejected: list[Result] = field(default_factory=list)  # of pruning's best survivors, which were checked in full
 
     @property
     def exit_code(self) -> Exit:
-        sound = all(any(trial.status == "pass" for trial in self.study.on(case)) for case in self.cases)
-        return Exit.OK if sound and all(final.winner for final in self.finals) else Exit.FAILED
+        """A shape on which nothing passed has failed, unless a candidate there could only not be checked."""
+        statuses = [{trial.status for trial in self.study.on(case)} for case in self.cases]
+        lacking = [found for found in statuses if "pass" not in found]
+        lacking += [{trial.status for trial in self.study.on(final.case)} for final in self.finals if not final.winner]
+        if any("unverified" not in found for found in lacking) or any(row.status in FAILURES for row in self.rejected):
+            return Exit.FAILED
+        return Exit.NO_VERDICT if lacking or self.rejected else Exit.OK
+
+
+class RefusedByServer(HarnessError):
+    exit_code = Exit.FAILED
+    code = "server-refuses"
 
 
 def tune(
@@ -143,6 +156,7 @@ def tune_on(workspace: Workspace, asked: TuneRequest, runner: JobRunner) -> Tune
     """A work for an executor. Started again, it goes on from the study on disk."""
     began, timing = time.monotonic(), runner.on_gpu or asked.cpu_times
     _check_place(asked, runner, timing)
+    _check_server_rules(asked.tunable.variant, workspace)
     usual = workspace.settings.timeouts.benchmark
     timeout = asked.timeout or min(usual, max(HANG_SECONDS, HANG_SHARE * asked.budget))
     session = Session(config=workspace, runner=runner, flush=asked.flush, timeout=timeout)
@@ -167,15 +181,23 @@ def tune_on(workspace: Workspace, asked: TuneRequest, runner: JobRunner) -> Tune
             _keep(workspace, asked, tuned)
         else:
             prune(track, tuned.study, asked.cases, asked.mode, began + asked.budget, save, asked.seed)
+            tuned.rejected = check_best(track, tuned.study, asked.cases, asked.mode)
+            for row in tuned.rejected:
+                tuned.warnings.append(f"the best survivor on {shape_label(row.case)}: {row.status}: {row.message}")
             tuned.warnings += unbeaten(track, tuned.study, asked.cases, asked.mode)
-            if asked.tunable.variant.target == GFX950:
-                tuned.warnings += objections(
-                    asked.tunable.variant, workspace.spec.board or workspace.spec.name
-                ).refusals
             folder = asked.out or workspace.candidates
             tuned.files = write_survivors(asked.tunable, tuned.study, asked.cases, folder)
     tuned.seconds = time.monotonic() - began
     return tuned
+
+
+def _check_server_rules(variant: Variant, workspace: Workspace) -> None:
+    """What the server holds against a source would end every candidate, so it is told before the search."""
+    found = objections(variant, workspace.spec)
+    if refusals := [text for text, code in found.items() if SEVERITIES[code] == "failure"]:
+        raise RefusedByServer(f"{variant.name} is not tuned: {refusals[0]}.")
+    if doubts := [text for text, code in found.items() if SEVERITIES[code] == "unverified"]:
+        raise NoVerdict(f"{variant.name} is unverified, and is not tuned: {doubts[0]}.")
 
 
 def _check_place(asked: TuneRequest, runner: JobRunner, timing: bool) -> None:

@@ -100,7 +100,7 @@ class Search:
         if probe and result.status == "pass":
             key = self._tunable.key(result.case)
             raise HarnessError(f"{variant.path} never reads TUNED[{key}] on {shape}, so its candidates are all alike.")
-        if not probe and result.status == "unsupported":
+        if not probe and result.status in ("unsupported", "unverified"):
             raise NoVerdict(f"{variant.name} cannot be tuned here: {result.message}")
         if result.status == "pass" and result.fidelity == "emulated":
             raise NoVerdict(
@@ -150,12 +150,20 @@ class Search:
         if sampling:
             self._sample_cost, self._entry_cost = median(sampling) / samples, median(entries)
 
+    def _check_in_full(self, all_finals: list[Final]) -> None:
+        """Only one that passes all checks may win. Each worker checks one contender of every shape."""
+        self._track.runner.progress.say("Checking the finalists in full")
+        for contenders in itertools.zip_longest(*(final.contenders for final in all_finals)):
+            self._track.check_in_full([contender.trial for contender in contenders if contender])
+        self._save()
+
     def _finals(self, incumbents: Sequence[Choice], fields: list[list[Trial]], deadline: float) -> list[Final]:
         all_finals = [
             Final(case, Contender(incumbent), [Contender(trial) for trial in field])
             for (case, params), field in zip(incumbents, fields, strict=True)
             if (incumbent := self._trial(case, params))
         ]
+        self._check_in_full(all_finals)
         undecided, rounds, round_cost = [final for final in all_finals if final.contenders], 0, 0.0
         for look in finals.LOOKS:
             if not undecided or (rounds and time.monotonic() + (look - rounds) * round_cost > deadline):

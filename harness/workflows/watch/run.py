@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from harness import git
-from harness.analysis.estimate_table import on_mi355x
 from harness.analysis.gate.judgement import Judgement, judge
 from harness.analysis.stats.noise import noise_for
 from harness.config.cases import select_cases
@@ -182,8 +181,6 @@ class Watch:
         self._follow(found := snapshot.take(imported))
         if not all(ran_as_it_is(path, began) for path in found):
             raise _Replaced
-        if self._runner.on_gpu and workspace.settings.estimates == "always" and not on_mi355x(run):
-            self._session.tuned_by(workspace).count_on_cpu(run, [snapshot.variant])
         self._give_way()
 
         last_good, judgement = self._good and self._good[1], None
@@ -228,13 +225,11 @@ class Watch:
     def _rerun(self, measured: SideRunner, side: Side, old: Snapshot, new: Snapshot) -> Run:
         """The last good version's side, which is stored apart: it is no new point of the variant's history."""
         before = measured.runs[0]
-        # Only a path that starts from `__file__` leads to the copy of a kernel's source, and not to the file itself.
-        modules = [old.variant.source, *(text for path, text in old.files.items() if text and path.suffix == ".py")]
-        finds_copies = any(b"__file__" in text for text in modules)
-        opened = [path for path in old.files if path.suffix != ".py" and path not in self._own and not finds_copies]
-        edited = [path for path in (*measured.imported(0), *opened) if old.files.get(path) != new.files.get(path)]
+        edited = [path for path in old.files if old.files[path] != new.files.get(path)]
+        reached = [path.name for path in measured.imported(0) if path in edited]
         for result in before.results:  # it got past its copies to a file that has changed, so there is no verdict
-            result.strays = sorted({*result.strays, *(path.name for path in edited)})
+            strays = [Path(name.partition(" (")[0]).name for name in result.strays]
+            result.strays = sorted({*reached, *(name for name in strays if name in {path.name for path in edited})})
         keep(side, before, self._workspace.results / "watch")
         return before
 

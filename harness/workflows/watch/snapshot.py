@@ -63,14 +63,18 @@ class Snapshot:
         for path, content in present.items():
             copy_of(path).parent.mkdir(parents=True, exist_ok=True)
             copy_of(path).write_bytes(content)
-        for parent in filter(Path.is_dir, {path.parent for path in present}):
+        folders = {path.parent for path in present}
+        folders.update(parent for path in present for parent in path.parents if parent.is_relative_to(Path.cwd()))
+        for parent in filter(Path.is_dir, folders):
             for other in parent.iterdir():
                 if other not in self.files and other.name != "__pycache__" and not copy_of(other).exists():
                     copy_of(other).symlink_to(other)
         variant = replace(self.variant, path=str(copy_of(Path(self.variant.path))))
-        if len(modules := [path for path in present if path.suffix in (".py", ".so")]) > 1:
-            origin = Path(os.path.commonpath(modules))
+        if len(present) > 1:
+            origin = Path(os.path.commonpath(present))
             variant.tree = Tree(root=str(copy_of(origin)), origin=str(origin), sealed=False)
+            if Path.cwd() in (parent for path in present for parent in path.parents):
+                variant.tree.cwd = str(copy_of(Path.cwd()))
         return Side(
             "the last good version", dataclasses.replace(workspace, root=copy_of(workspace.root)), [variant], git
         )

@@ -63,7 +63,8 @@ def by_row_strides(name: str, codes: Tensor, scales: Tensor, k: int, *, shuffled
     for tensor in (codes, scales):
         if tensor.stride(-1) != 1 and tensor.shape[-1] > 1:
             warn(
-                f"aiter's ASM and CK GEMMs take inner strides to be 1, but {name} or its scales have {tensor.stride()}"
+                f"aiter's ASM and CK GEMMs take inner strides to be 1, but {name} or its scales have {tensor.stride()}",
+                "portability",
             )
     return by_strides(
         name,
@@ -93,7 +94,10 @@ def _window(name: str, tensor: Tensor, shape: tuple[int, int]) -> Tensor:
     strides, tensor = tensor.stride()[:2], tensor.view(torch.uint8)
     extent, room = _extent(shape, strides), _room(tensor)
     if extent > room:
-        warn(f"aiter's GEMM reads {extent - room} bytes past the end of {name}: is the layout or the padding wrong?")
+        warn(
+            f"aiter's GEMM reads {extent - room} bytes past the end of {name}: is the layout or the padding wrong?",
+            "portability",
+        )
         tensor = torch.nn.functional.pad(tensor.as_strided((room,), (1,)), (0, extent - room), value=NAN_SCALE)
     return tensor.as_strided(shape, strides)
 

@@ -54,7 +54,7 @@ def per_1x32_f4_quant_triton(
 ) -> Quantised:
     _require_fp4(quant_dtype)
     if scale is not None:
-        warn("aiter's Triton per_1x32 quantiser ignores `scale`")
+        warn("aiter's Triton per_1x32 quantiser ignores `scale`", "portability")
     return import_module("aiter.utility.fp4_utils").dynamic_mxfp4_quant(x, shuffle=shuffle)
 
 
@@ -124,7 +124,7 @@ def _scale_shape(x: Tensor, scaling_mode: str) -> tuple[int, int]:
     if k // 2 % 2:
         raise AssertionError(f"K/2 must be even to quantise, and K is {k}")
     if scaling_mode != "even":
-        warn(f"aiter's quantisers ignore scaling_mode={scaling_mode!r}")
+        warn(f"aiter's quantisers ignore scaling_mode={scaling_mode!r}", "portability")
     return m, ceil_div(k, BLOCK)
 
 

@@ -62,7 +62,7 @@ def gemm_afp4wfp4_preshuffle(
     if (a.rows < 32) != (config["BLOCK_SIZE_M"] <= 16):
         raise AssertionError(f"{call} needs BLOCK_SIZE_M of at most 16 for M < 32, and of at least 32 otherwise")
     if config["NUM_KSPLIT"] == 2:
-        warn(f"the verdict depends on the aiter build: in newer ones {call} is wrong with NUM_KSPLIT=2")
+        warn(f"the verdict depends on the aiter build: in newer ones {call} is wrong with NUM_KSPLIT=2", "portability")
     return _run(call, a, b, config, dtype, y, skip_reduce)
 
 
@@ -79,7 +79,7 @@ def gemm_a16wfp4(
     b = _weights(w, w_scales, shuffled=False)
     config = _copy(config) or _default(_A16, len(x), b, skip_reduce=False)
     if atomic_add and config.get("NUM_KSPLIT", 1) > 1:
-        warn(f"{call} ignores NUM_KSPLIT with atomic_add=True: its first split does all of K")
+        warn(f"{call} ignores NUM_KSPLIT with atomic_add=True: its first split does all of K", "portability")
     step = _settle_plain(call, config, b.k, min_step=64, split=not atomic_add)
     if atomic_add and y is None:
         y = torch.zeros((len(x), b.rows), dtype=dtype, device=x.device)
@@ -168,7 +168,10 @@ def _settle_preshuffled(call: str, config: Config, b: Packed) -> None:
     if (step := config["BLOCK_SIZE_K"]) < 256 or b.k % step:
         raise ValueError(f"{call} does not compile with BLOCK_SIZE_K={step}: it must be at least 256 and divide {b.k}")
     if b.rows % config["BLOCK_SIZE_N"]:
-        warn(f"where BLOCK_SIZE_N does not divide n, {call} reads past the end of w, and discards those columns")
+        warn(
+            f"where BLOCK_SIZE_N does not divide n, {call} reads past the end of w, and discards those columns",
+            "portability",
+        )
 
 
 def _run(

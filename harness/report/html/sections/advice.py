@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from harness.model.records import FAILURES
 from harness.model.targets import GFX950
 from harness.report import wording
 from harness.report.html.parts import Parts
@@ -46,7 +47,7 @@ def _repairs(parts: Parts) -> Iterator[Step]:
     if not parts.view.run.complete:
         resume = "harness bench --resume" if parts.view.run.command[:1] == ["bench"] else ""
         yield Step("Finish the run.", "It stopped before every case had run.", opening, resume)
-    if broken := list(dict.fromkeys(each.variant for each in parts.failures if each.status != "unsupported")):
+    if broken := list(dict.fromkeys(each.variant for each in parts.failures if each.status in FAILURES)):
         test_fails = any(
             row.set == "test" and row.status != "pass" for row in parts.view.run.results if row.variant == broken[0]
         )
@@ -54,6 +55,9 @@ def _repairs(parts: Parts) -> Iterator[Step]:
             parts, "inspect" if parts.view.only_compiled else "test" if test_fails else "bench", broken[:1], "-v"
         )
         yield Step(f"Fix {listing(broken)}.", "One failing case leaves a variant without a score.", opening, command)
+    if unverified := [each.variant for each in parts.view.standings if each.status == "unverified"]:
+        reason = "A case that could not be checked in full leaves a variant without a score."
+        yield Step(f"Remove what keeps {listing(unverified)} from being checked.", reason, opening)
     if fallen := [each.variant for each in parts.view.standings if parts.view.verdict(each) == "fallback"]:
         reason = "Its own kernel did not run, so the verdict and the time are those of its fallback."
         yield Step(f"Fix the kernel of {listing(fallen)}.", reason, "trust", _command(parts, "inspect", fallen[:1]))

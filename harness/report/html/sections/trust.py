@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from harness.analysis.stats.score import Standing, ranked_time
+from harness.analysis.stats.score import Standing, largest_error, ranked_time
 from harness.model.records import Result, shape_label
 from harness.report.charts.model import Chart, Samples
 from harness.report.charts.strip import make_strip
-from harness.report.html.sections.verdicts import largest_error, shortened
+from harness.report.html.sections.verdicts import shortened
 from harness.report.html.view import View
 from harness.report.wording import listing
 
@@ -56,7 +56,7 @@ def _evidence(view: View, standing: Standing) -> Evidence:
         standing,
         [(result, _samples(view, standing, result)) for result in timed],
         [(view.where(results), shortened(warning)) for warning, results in warned.items()],
-        largest_error(standing),
+        largest_error(standing.results),
         max(spreads, default=None),
     )
 

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 from harness.analysis.failures import alike
-from harness.analysis.stats.score import Standing, cases_of
+from harness.analysis.stats.score import Standing, cases_of, largest_error
 from harness.model.findings import Diagnosis
-from harness.model.records import Case, CaseSet, Status, shape_label
+from harness.model.records import FAILURES, Case, CaseSet, Status, shape_label
 from harness.report.charts.axis import Axis
 from harness.report.charts.model import Bar, Bars, Chart
 from harness.report.html.view import View
-from harness.report.wording import count, listing
+from harness.report.wording import count, listing, numerical_error
 
 MAX_MESSAGE = 4000
 _SETS: tuple[CaseSet, ...] = ("test", "benchmark")
@@ -56,6 +56,8 @@ def verdicts(view: View) -> Verdicts | None:
         answer = f"{answer} The answers of {listing(fallen)} come from a fallback, not from the kernel.".lstrip()
     if len(listed) > 1 and (absent := [each.variant for each in listed if each.status == "unsupported"]):
         answer += f" {listing(absent)} cannot run here."
+    if unverified := [each.variant for each in listed if each.status == "unverified"]:
+        answer += f" {listing(unverified)} could not be checked in full."
     if view.only_compiled:
         answer += " Here a pass means that the code compiles for gfx950. No result was checked."
     return Verdicts(answer, cases, listed, _chart(view, listed, len(cases)) if listed and cases else None)
@@ -64,17 +66,13 @@ def verdicts(view: View) -> Verdicts | None:
 def _chart(view: View, listed: list[Standing], cases: int) -> Chart[Bars]:
     bars = []
     for standing in listed:
-        passed, error = sum(result.status == "pass" for result in standing.results), largest_error(standing)
+        passed, error = sum(result.status == "pass" for result in standing.results), largest_error(standing.results)
         text = f"{view.verdict(standing)}, {passed}/{cases}" + (
-            "" if error is None else f", numerical error {error:.3g}"
+            "" if error is None else f", numerical error {numerical_error(error)}"
         )
         bars.append(Bar(view.label(standing), view.colours[standing.variant], passed, text))
     axis = Axis("cases passed (count)", 0, cases, {0: "0", cases: str(cases)})
     return Chart(view.file("verdicts"), "Verdicts", view.caption(listed), [Bars("", axis, bars)])
-
-
-def largest_error(standing: Standing) -> float | None:
-    return max((result.max_error for result in standing.results if result.max_error is not None), default=None)
 
 
 def failures(view: View) -> list[Failure]:
@@ -84,7 +82,8 @@ def failures(view: View) -> list[Failure]:
         for group in alike(standing.results):
             example = group.example
             shown = f"; shown for {shape_label(example.case)}" if group.differ else ""
-            where, official = view.where(group.results) + shown, example.official_status == "pass"
+            where = view.where(group.results) + shown
+            official = example.status in FAILURES and example.official_status == "pass"
             message = shortened(example.message)
             found.append(Failure(standing.variant, example.status, where, message, official, example.diagnosis))
     scores = [only for only in view.run.scores if only.status != "pass"]

@@ -1,0 +1,113 @@
+"""Which files this worker reads: by Python, by the programs that it starts, and by native code."""
+
+import ctypes
+import os
+import re
+import struct
+import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from harness.paths import PACKAGE, cache_root
+
+_CACHE_VARIABLES = ("TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "TORCHINDUCTOR_CACHE_DIR", "AITER_JIT_DIR")
+_SYSTEM = ("/dev", "/etc", "/lib", "/opt", "/proc", "/sys", "/usr")
+_IN_CLOSE_NOWRITE = 0x10
+_EVENT = struct.Struct("iIII")  # an inotify event of a file: the watch, the mask, a cookie and a length of 0
+_PATH_IN_COMMAND = re.compile(r"""(?<![\w.~}/])(?:-[IL])?((?:/|\.\./)[^\s'",;:|<>()]+)""")
+
+
+def library_folders() -> list[Path]:
+    """The system, Python, the harness, caches and temporary files, which are not the user's wherever they lie."""
+    variables = filter(None, map(os.environ.get, _CACHE_VARIABLES))
+    folders: list[str | Path] = [
+        sys.prefix,
+        sys.base_prefix,
+        PACKAGE,
+        cache_root(),
+        tempfile.gettempdir(),
+        *variables,
+        *_SYSTEM,
+    ]
+    return [Path(folder).resolve() for folder in folders]
+
+
+class PythonReads:
+    """Records what Python opens for reading, and the paths in the commands that it starts. It cannot be removed."""
+
+    def __init__(self) -> None:
+        self._read: set[str] = set()
+        self._written: set[str] = set()
+        sys.addaudithook(self._audit)
+
+    def files(self) -> set[str]:
+        """Absolute paths, which need not exist. A file that the worker wrote before it read it is left out."""
+        return set(self._read)
+
+    def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open":
+            path, _, flags = arguments
+            if not isinstance(path, int):
+                self._opened(os.fsdecode(path), flags)
+        elif event == "os.rename":
+            self._written.add(_absolute(os.fsdecode(arguments[1])))
+        elif event == "subprocess.Popen":
+            self._started(arguments[1], arguments[2])
+        elif event in ("os.exec", "os.posix_spawn"):
+            self._started(arguments[1], None)
+        elif event == "os.system":
+            self._started([arguments[0]], None)
+
+    def _opened(self, path: str, flags: int) -> None:
+        path = _absolute(path)
+        if flags & (os.O_TRUNC | os.O_EXCL):
+            self._written.add(path)
+        elif flags & os.O_ACCMODE != os.O_WRONLY and path not in self._written:
+            self._read.add(path)
+
+    def _started(self, words: Sequence[Any], folder: Any) -> None:
+        """A word may be a path, or a shell's command line with paths in it."""
+        for word in map(os.fsdecode, words):
+            for path in (word, *_PATH_IN_COMMAND.findall(word)):
+                full = _absolute(os.path.join(os.fsdecode(folder or ""), path))  # noqa: PTH118 (any text is a word)
+                if os.path.isfile(full) and full not in self._written:  # noqa: PTH113
+                    self._read.add(full)
+
+
+class AnyReads:
+    """Notices when any process reads one of some files. The kernel does not say which process that was."""
+
+    def __init__(self, files: Sequence[str]) -> None:
+        self._files: dict[int, str] = {}
+        self._read: set[str] = set()
+        if not files:
+            return
+        libc = ctypes.CDLL(None, use_errno=True)
+        self._events = _checked(libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC), files[0])
+        for file in files:
+            with suppress(FileNotFoundError):
+                watch = _checked(libc.inotify_add_watch(self._events, os.fsencode(file), _IN_CLOSE_NOWRITE), file)
+                self._files[watch] = file
+
+    def files(self) -> set[str]:
+        with suppress(BlockingIOError):
+            while self._files:
+                for watch, mask, _, _ in _EVENT.iter_unpack(os.read(self._events, 4096 * _EVENT.size)):
+                    if mask & _IN_CLOSE_NOWRITE:
+                        self._read.add(self._files[watch])
+        return set(self._read)
+
+
+def _checked(result: int, file: str) -> int:
+    if result < 0:
+        number = ctypes.get_errno()
+        raise OSError(number, f"inotify cannot watch who reads this file ({os.strerror(number)})", file)
+    return result
+
+
+def _absolute(path: str) -> str:
+    """Links and `..` are left as they are, since only the file system can resolve them."""
+    return path if path.startswith("/") else f"{os.getcwd()}/{path}"  # noqa: PTH109 (this runs for every open)

@@ -1,0 +1,147 @@
+"""What a variant must pass beyond the checks in its own worker. Every command that gives a verdict calls `verify`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from harness.config.aiter import GET_BINARIES
+from harness.config.kernelguard import kernelguard_findings
+from harness.config.server_rules import is_submission, server_findings
+from harness.model.diagnostics import SEVERITIES, Warnings
+from harness.model.messages import Task
+from harness.model.records import ANSWERED, Result
+from harness.model.targets import GFX950, MI355X, gpu_model
+from harness.model.variant import Variant
+from harness.problem.spec import Spec
+
+if TYPE_CHECKING:
+    from harness.workflows.session import Session
+
+ASM_CALL = "aiter.gemm_a4w4_asm"
+Subject = tuple[Variant, Result]
+
+
+def verify(session: Session, variants: Sequence[Variant], results: Sequence[Result]) -> None:
+    """Complete the checks of these variants' results, and change the results whose verdict that turns.
+
+    1. Beside a GPU that is no gfx950, each case that passed is compiled for gfx950 on the CPU. It is emulated there
+       if the GPU did not run what an MI355X would, or if an estimate is wanted.
+    2. A file with a `#!POPCORN` line is held to the rules of the leaderboard's server.
+    3. A warning that is more than a note takes a pass away.
+    """
+    by_name = {variant.name: variant for variant in variants}
+    subjects = [(by_name[result.variant], result) for result in results]
+    if session.runner.on_gpu:
+        _check_on_cpu(session, [(variant, result) for variant, result in subjects if result.status in ANSWERED])
+    for variant, result in subjects:
+        found = objections(variant, session.workspace.spec, inspecting=session.protocol.mode == "inspect")
+        _hold_to_server_rules(result, found)
+        result.apply_severities()
+
+
+def objections(variant: Variant, spec: Spec, inspecting: bool = False) -> Warnings:
+    """What the server holds against a source. A file that is no submission hears of it only in an inspection."""
+    submission = is_submission(variant.source)
+    if variant.target != GFX950 or not (submission or inspecting):
+        return {}
+    found = server_findings(variant.source, spec) | kernelguard_findings(variant.source)
+    if submission:
+        return found
+    return {text: "server-rule" if code == "server-may-refuse" else code for text, code in found.items()}
+
+
+def _hold_to_server_rules(result: Result, found: Warnings) -> None:
+    """The server refuses a source before it runs, so a refusal also fails a case that could not run here."""
+    result.add_warnings(found)
+    if result.status == "unsupported" and not result.skipped:
+        refusals = [text for text, code in found.items() if code == "server-refuses"]
+        if refusals:
+            result.refuse("fail", "server-refuses", "\n".join([*refusals, result.message]))
+
+
+def _check_on_cpu(session: Session, subjects: list[Subject]) -> None:
+    to_compile: list[Subject] = []
+    to_emulate: list[Subject] = []
+    needs_gfx950 = not session.runner.environment.platform.compiles_gfx950
+    for variant, result in subjects:
+        if needs_gfx950 and variant.target == GFX950:
+            if _ran_other_code(session, result) or _wants_estimate(session, variant, result):
+                to_emulate.append((variant, result))
+            else:
+                to_compile.append((variant, result))
+        elif _wants_estimate(session, variant, result):
+            to_emulate.append((variant, result))
+
+    for (variant, result), compiled in _on_cpu(session, to_compile, emulate=False):
+        # Kernels do not run in that pass, so an exception may only come from reading what they would have written.
+        if compiled.warnings_with("chip-dependent") or (compiled.status == "error" and compiled.code == "exception"):
+            to_emulate.append((variant, result))
+        else:
+            _take_verdict(result, compiled)
+    for (variant, result), emulated in _on_cpu(session, to_emulate, emulate=True):
+        if _wants_estimate(session, variant, result):
+            result.launches, result.estimate = emulated.launches, emulated.estimate
+        if (needs_gfx950 and variant.target == GFX950) or emulated.status == "fail":
+            _take_verdict(result, emulated)
+        elif emulated.status not in ANSWERED:
+            result.warn(f"no estimate, as the emulated call did not pass: {_first_line(emulated)}", "portability")
+
+
+def _ran_other_code(session: Session, result: Result) -> bool:
+    """Whether an MI355X would run something that this GPU did not, and the emulator can."""
+    if result.stand_in and ASM_CALL in result.calls:
+        if session.environment.aiter_binaries:
+            return True
+        result.warn(f"our stand-in ran in place of AMD's binary for gemm_a4w4_asm: {GET_BINARIES}", "stand-in")
+    return bool(result.warnings_with("chip-dependent"))
+
+
+def _wants_estimate(session: Session, variant: Variant, result: Result) -> bool:
+    if session.workspace.settings.estimates != "always" or gpu_model(session.runner.environment.device) is MI355X:
+        return False
+    return result.set == "benchmark" and not result.estimate and session.is_for_mi355x(variant)
+
+
+def _on_cpu(session: Session, subjects: list[Subject], emulate: bool) -> Iterator[tuple[Subject, Result]]:
+    """Each case is a job of its own, so that they compile side by side."""
+    jobs = []
+    for variant, result in subjects:
+        task: Task = "inspect"
+        if emulate:
+            task = "count" if result.set == "benchmark" else "check"
+        jobs.append(session.job(task, variant, result.set, [result.case]))
+    if jobs:
+        for index, found in session.on_cpu().results(jobs):
+            yield subjects[index], found
+
+
+def _take_verdict(result: Result, on_gfx950: Result) -> None:
+    """Give a result from the GPU what the same case showed when it was compiled for gfx950, or emulated."""
+    if result.set == "test":
+        result.launches = on_gfx950.launches
+    binaries = [call for call in on_gfx950.calls if call.startswith("f4gemm")]
+    result.calls = list(dict.fromkeys([*result.calls, *binaries]))
+    # On the GPU, torch.compile has compiled all of the code.
+    findings = {text: code for text, code in on_gfx950.coded_warnings.items() if code != "partly-traced"}
+    result.add_warnings({text: code for text, code in findings.items() if _holds_beside_a_gpu(code)})
+    if on_gfx950.status in ANSWERED:
+        return
+    if on_gfx950.warnings_with("fallback") and on_gfx950.code == "gfx950-rejects":
+        result.warn(on_gfx950.message, "gfx950-rejects")
+    elif on_gfx950.code == "gfx950-rejects":
+        result.refuse("fail", on_gfx950.code, on_gfx950.message)
+    elif on_gfx950.status == "fail":
+        result.refuse("fail", on_gfx950.code, f"on gfx950, emulated: {on_gfx950.message}")
+        result.diagnosis = on_gfx950.diagnosis
+    else:
+        result.warn(f"gfx950 not checked: {_first_line(on_gfx950)}", "gfx950-not-checked")
+
+
+def _holds_beside_a_gpu(code: str) -> bool:
+    """Most notes of the CPU's pass are about the CPU."""
+    return code == "load-outside" or SEVERITIES.get(code, "note") != "note"
+
+
+def _first_line(result: Result) -> str:
+    return result.message.partition("\n")[0]
