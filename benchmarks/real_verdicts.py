@@ -1,8 +1,9 @@
-"""How often does `harness test` give the verdict that a submission got on an MI355X?
+"""How often does `harness bench` give the verdict that a submission got on an MI355X?
 
     python benchmarks/real_verdicts.py TABLE.tsv SOURCES RUNS [--only fail]
 
-TABLE has a row for each submission, with the columns repository, commit, path and verdict (pass or fail). Its source is
+TABLE has a row for each submission, with the columns repository, commit, path and verdict (pass or fail). A row
+with text under `failure` counts as failed, as some passed the tests and failed the ranked run. Its source is
 SOURCES/repository/commit/path, or SOURCES/file if the table has the column `file`. Each run is kept in RUNS, and a row
 that has one is not run again: delete it to repeat it. Use one RUNS folder with aiter set up, and another without.
 
@@ -26,10 +27,11 @@ from pathlib import Path
 from typing import Any
 
 from harness import Session
+from harness.model.records import FAILURES
 from harness.paths import cache_root
 
 Row = dict[str, str]
-OURS = ("pass", "fail", "unsupported")
+OURS = ("pass", "fail", "unverified", "unsupported")
 
 
 def main() -> int:
@@ -58,7 +60,7 @@ def main() -> int:
                 shutil.rmtree(cache_root() / "triton", ignore_errors=True)
             source = options.sources / (row.get("file") or f"{row['repository']}/{row['commit']}/{row['path']}")
             kept.write_text(json.dumps(outcome := check(source, session)))
-            print(f"{number:3} real {row['verdict']}, ours {verdict(outcome)[0]}", file=sys.stderr, flush=True)
+            print(f"{number:3} real {real_verdict(row)}, ours {verdict(outcome)[0]}", file=sys.stderr, flush=True)
         if kept.exists():
             outcomes.append((number, row, json.loads(kept.read_text())))
     if session:
@@ -71,35 +73,39 @@ def check(source: Path, session: Session | None) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         shutil.copy(source, Path(folder) / "submission.py")
         if session:
-            session.test(f"{folder}/submission.py", out=(out := Path(folder) / "run.json"))
+            session.bench(f"{folder}/submission.py", out=(out := Path(folder) / "run.json"))
             return {"run": json.loads(out.read_text())}
-        command = [sys.executable, "-m", "harness", "test", "submission.py", "--device", "cpu", "--json"]
+        command = [sys.executable, "-m", "harness", "bench", "submission.py", "--device", "cpu", "--json"]
         began = time.monotonic()
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
     if not done.stdout:
-        sys.exit(f"{source}: harness test gave no run, and exit code {done.returncode}:\n{done.stderr}")
+        sys.exit(f"{source}: harness bench gave no run, and exit code {done.returncode}:\n{done.stderr}")
     return {"seconds": time.monotonic() - began, "load": os.getloadavg()[0], "run": json.loads(done.stdout)}
 
 
+def real_verdict(row: Row) -> str:
+    return "fail" if row.get("failure") else row["verdict"]
+
+
 def verdict(outcome: dict[str, Any]) -> tuple[str, str]:
-    """As the leaderboard would have it, and the reason: one case that does not pass fails the submission."""
-    others = [result for result in outcome["run"]["results"] if result["official_status"] != "pass"]
-    if failed := [result for result in others if result["official_status"] != "unsupported"]:
+    """The worst status of any case, with its reason. Only "pass" exits 0."""
+    others = [result for result in outcome["run"]["results"] if result["status"] != "pass"]
+    if failed := [result for result in others if result["status"] in FAILURES]:
         return "fail", failed[0]["message"]
-    return ("unsupported", others[0]["message"]) if others else ("pass", "")
+    return (others[0]["status"], others[0]["message"]) if others else ("pass", "")
 
 
 def report(outcomes: list[tuple[int, Row, dict[str, Any]]], wanted: int) -> int:
     if not outcomes:
         sys.exit("No row has been run.")
-    counts = Counter((row["verdict"], verdict(outcome)[0]) for _, row, outcome in outcomes)
+    counts = Counter((real_verdict(row), verdict(outcome)[0]) for _, row, outcome in outcomes)
     for number, row, outcome in outcomes:
         ours, reason = verdict(outcome)
-        if ours != row["verdict"]:
-            print(f"row {number}, {row['path']}: really {row['verdict']}, here {ours}. {reason[:300]!r}")
+        if ours != real_verdict(row):
+            print(f"row {number}, {row['path']}: really {real_verdict(row)}, here {ours}. {reason[:300]!r}")
     aiters = {str(outcome["run"]["environment"]["aiter"] or "stand-in") for _, _, outcome in outcomes}
     print(f"\n{len(outcomes)} of {wanted} rows, with aiter {', '.join(sorted(aiters))}\n")
-    print(f"| on an MI355X | {' | '.join(f'here {ours}' for ours in OURS)} |\n|---|---|---|---|")
+    print(f"| on an MI355X | {' | '.join(f'here {ours}' for ours in OURS)} |\n|---|---|---|---|---|")
     for real in ("pass", "fail"):
         print(f"| {real} | {' | '.join(str(counts[real, ours]) for ours in OURS)} |")
     agreed = counts["pass", "pass"] + counts["fail", "fail"]

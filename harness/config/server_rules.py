@@ -6,7 +6,7 @@ from harness.model.diagnostics import Warnings
 from harness.problem.spec import Spec
 
 GPU = "MI355X"
-_GRAPHS = r"CUDAGraph\b|cuda\.graphs?\b|make_graphed_callables|(?:hip|cuda)Graph[A-Z_]|[\"']reduce-overhead[\"']"
+_GRAPHS = r"CUDAGraph\b|cuda\.graphs?\b|make_graphed_callables|(?:hip|cuda)Graph[A-Z_]"
 
 
 def is_submission(source: bytes) -> bool:

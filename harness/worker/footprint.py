@@ -23,7 +23,8 @@ from harness.model.variant import Variant
 from harness.paths import PACKAGE
 from harness.worker.process.file_access import PythonReads, library_folders
 
-BUILDS = "TORCH_EXTENSIONS_DIR"  # the one variable that the harness itself sets for each variant
+BUILDS = "TORCH_EXTENSIONS_DIR"
+_SET_FOR_EACH = (BUILDS, "PWD", "PYTHONPATH")  # the harness itself sets these for each variant
 MAX_DEPTH, MAX_ITEMS = 4, 10_000
 _CACHES = ("TRITON_CACHE_DIR", "TORCHINDUCTOR_CACHE_DIR", "AITER_JIT_DIR")
 _SYSTEM = ("/lib", "/usr/lib", "/usr/local/lib", "/usr/local/cuda", "/usr/local/nvidia", "/opt/rocm")
@@ -74,7 +75,7 @@ class Footprint:
 
     def state(self, names: set[str]) -> dict[str, str]:
         """The environment, and each attribute of a library that has one of these names, in words."""
-        state = {f"${name}": value for name, value in _environment().items() if name != BUILDS}
+        state = {f"${name}": value for name, value in _environment().items() if name not in _SET_FOR_EACH}
         state |= {place: _in_words(value) for place, value in _reachable(names)}
         return {place: words.replace(str(self._builds), "its own folder") for place, words in state.items()}
 

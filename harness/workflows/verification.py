@@ -41,11 +41,16 @@ def verify(session: Session, variants: Sequence[Variant], results: Sequence[Resu
 
 
 def objections(variant: Variant, spec: Spec, inspecting: bool = False) -> Warnings:
-    """What the server holds against a source. A file that is no submission hears of it only in an inspection."""
+    """What the server holds against a source.
+
+    Only an inspection gives the notes, and tells a file that is no submission what the server would refuse.
+    """
     submission = is_submission(variant.source)
     if variant.target != GFX950 or not (submission or inspecting):
         return {}
     found = server_findings(variant.source, spec) | kernelguard_findings(variant.source)
+    if not inspecting:
+        return {text: code for text, code in found.items() if SEVERITIES[code] != "note"}
     if submission:
         return found
     return {text: "server-rule" if code == "server-may-refuse" else code for text, code in found.items()}

@@ -3,7 +3,7 @@ from typing import get_args
 
 import msgspec
 
-from harness.model.diagnostics import FailureCode, WarningCode
+from harness.model.diagnostics import SEVERITIES, FailureCode, WarningCode
 from harness.model.records import Result
 from harness.model.targets import GPU_MODELS, gpu_model, runs_on
 from tests.cli import ROOT, SMALL, by_variant, harness, write_variant
@@ -21,12 +21,18 @@ def test_every_code_is_documented():
     assert {*get_args(FailureCode), *get_args(WarningCode)} <= set(documented)
 
 
+def test_every_warning_has_the_severity_that_the_manual_gives_it():
+    rows = re.findall(r"^\| `([\w-]+)` \| (note|unverified|failure) \|", (ROOT / "docs/codes.md").read_text(), re.M)
+    assert dict(rows) == SEVERITIES
+    assert set(get_args(WarningCode)) <= SEVERITIES.keys()
+
+
 def test_a_failure_has_its_code_whatever_its_text_says(tmp_path):
     for name, body in BODIES.items():
         write_variant(tmp_path, name, f"import os, torch  # stream\ndef custom_kernel(data):\n    {body}\n")
     done = harness("test", *(f"{name}.py" for name in BODIES), "--shape", SMALL, "--device=cpu", "--json", cwd=tmp_path)
     found = {name: (row["code"], row["warning_codes"]) for name, (row,) in by_variant(done.json).items()}
-    assert found == {name: (name, ["server-refuses"]) for name in BODIES}
+    assert found == {name: (name, []) for name in BODIES}
 
 
 def test_a_result_that_was_stored_without_codes_gets_them():

@@ -31,7 +31,7 @@ EDITS = {
     "forbidden_word": ("import torch,", "# Upstream's idea\nimport torch,"),
     "wrong_board": ("amd-mxfp4-mm", "amd-mixed-mla"),
     "no_directive": ("#!POPCORN gpu MI355X\n", ""),
-    "graphs": ("import torch,", "# torch.cuda.CUDAGraph\nimport torch,"),
+    "graphs": ("import torch,", "GRAPHS = lambda: torch.cuda.CUDAGraph()\nimport torch,"),
     "zeroes": ("torch.empty", "torch.zeros"),
     "one_off": ("    packed,", "    vars(square).get('done') or torch.ones(1); square.done = True\n    packed,"),
 }
@@ -75,7 +75,7 @@ def test_torchs_own_launches_count_unless_they_happen_once(inspected):
         ("forbidden_word", "fail", '"stream", in any case and in comments too (line 3)'),
         ("wrong_board", "fail", "names amd-mixed-mla, not amd-mxfp4-mm"),
         ("no_directive", "pass", "`#!POPCORN gpu MI355X` is missing"),
-        ("graphs", "pass", "CUDA graphs (line 3)"),
+        ("graphs", "unverified", "CUDA graphs (line 3)"),
     ],
 )
 def test_refusals_name_their_line(inspected, name, status, words):

@@ -13,5 +13,7 @@ def test_public_submissions_get_the_verdicts_of_the_leaderboards_aiter(samples, 
     assert len(files) >= 5
     wrong_ties = verdicts.pop("asm_517426")
     assert len(wrong_ties) == 4 and all("ties away from zero" in text and "aiter_source" in text for text in wrong_ties)
-    assert verdicts == {file.stem: ["pass"] * 4 for file in files if file.stem != "asm_517426"}
+    fallen_back = verdicts.pop("hip_mfma_650752")  # its HIP does not compile, so aiter gives its answers
+    assert len(fallen_back) == 4 and all(text.startswith("FALLBACK") for text in fallen_back)
+    assert list(verdicts.values()) == [["pass"] * 4] * (len(files) - 2)
     assert done.code == 1

@@ -277,9 +277,20 @@ def test_a_setting_of_the_whole_process_does_not_cancel_out(start, mine, dropped
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("name", ["work.hip", "tiles.json"])
+def test_each_version_reads_its_own_data_file(start, mine, name):
+    (data := mine.with_name(name)).write_text("0")
+    mine.write_text(kernel_source("NAP", f"NAP = float(open({name!r}).read())"))
+    watch = start("--json", *TIMED)
+    watch.run()
+    data.write_text("0.05")
+    assert watch.outcome() == "slower"
+
+
+@pytest.mark.slow
 def test_a_kernel_source_that_both_versions_would_read_leaves_no_verdict(start, mine):
     (kernel := mine.with_name("work.hip")).write_text("0")
-    mine.write_text(kernel_source("NAP", "NAP = float(open('work.hip').read())"))
+    mine.write_text(kernel_source("NAP", f"NAP = float(open({str(kernel)!r}).read())"))
     watch = start("--json", *TIMED)
     watch.run()
     kernel.write_text("0.05")

@@ -93,15 +93,19 @@ def test_init_overwrites_nothing(tmp_path):
 
 
 @pytest.mark.slow
-def test_unsupported_counts_only_for_a_variant_asked_for_by_name(tmp_path):
+def test_an_unsupported_variant_leaves_no_verdict_unless_it_is_for_another_chip(tmp_path):
     (tmp_path / "mine.py").write_text("from reference import ref_kernel as custom_kernel")
     (tmp_path / "flying.py").write_text(
         "from reference import ref_kernel as custom_kernel\ntry:\n    import flydsl\nexcept Exception:\n    pass\n"
     )
     (tmp_path / "harness.yaml").write_text("variants: {mine: mine.py, flying: flying.py}\n" + CASES)
+    done = harness("test", "--device", "cpu", cwd=tmp_path)
+    assert (done.code, "flying unsupported" in done.said) == (3, True)
+    (tmp_path / "harness.yaml").write_text(
+        "variants: {mine: mine.py, flying: {path: flying.py, target: sm_90}}\n" + CASES
+    )
     assert harness("test", "--device", "cpu", cwd=tmp_path).code == 0
-    named = harness("test", "flying", "--device", "cpu", cwd=tmp_path)
-    assert (named.code, "flying unsupported" in named.said) == (3, True)
+    assert harness("test", "mine", "flying", "--device", "cpu", cwd=tmp_path).code == 3
 
 
 @pytest.mark.slow

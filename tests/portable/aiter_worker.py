@@ -30,6 +30,7 @@ def install(source=None, binaries=False):
     driver = triton.runtime.driver.active
     _folders.append(tempfile.TemporaryDirectory())
     aiter.install("cuda" if driver.get_current_target().backend == "cuda" else "cpu", Path(_folders[-1].name), source)
+    observe.take()  # this function asked which GPU there is
     if not binaries:
         host.binaries = None
     if type(driver).__name__ == "AbsentHopper":

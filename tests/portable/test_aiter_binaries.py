@@ -14,6 +14,7 @@ from harness.portable import observe
 from harness.portable.aiter.asm_gemm import KERNELS
 from harness.portable.aiter.standin import shipped
 from harness.portable.aiter.state import host
+from harness.workflows.verification import verify
 from tests import golden
 from tests.cli import harness, write_variant
 from tests.portable.aiter_worker import Problem, install, warned
@@ -83,9 +84,10 @@ def test_a_wide_tile_fails_where_it_overruns_also_after_a_pass_on_the_stand_in(t
 
         for result in run.results:  # as on NVIDIA
             result.status, result.official_status, result.stand_in = "pass", "pass", True
-        session.check_on_binaries(run, select_variants(session.workspace, [path]))
+        session.runner.environment.backend = "cuda"
+        verify(session, select_variants(session.workspace, [path]), run.results)
         assert (ragged.official_status, whole.official_status) == ("fail", "pass")
-        assert ragged.message.startswith("on AMD's binary")
+        assert ragged.message.startswith("on gfx950, emulated")
 
 
 def answers(aiter):

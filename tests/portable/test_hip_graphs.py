@@ -49,4 +49,3 @@ def test_a_capture_runs_nothing_and_a_replay_uses_the_captured_addresses(rows, n
     (row,) = rows[name]
     assert row["status"] == CASES[name][-1], row["message"]
     assert row["status"] != "error" or "not permitted when stream is capturing" in row["message"]
-    assert any("server has refused" in warning for warning in row["warnings"])

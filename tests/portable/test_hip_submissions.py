@@ -75,7 +75,7 @@ def test_a_competitors_kernel_is_rejected_as_on_gfx950_and_runs_once_mended(tmp_
     text, count = re.subn(r"&([ab]_reg)\[(\d)\]", r"(char*)&\1 + \2", original.read_text())
     rows = results(tmp_path, original, write_variant(tmp_path, "mended", text), shapes=["70x128x512"])
     (fallen_back,), (mended,) = rows[original.stem], rows["mended"]
-    assert (count, fallen_back["status"], mended["status"]) == (4, "pass", "pass")
+    assert (count, fallen_back["status"], mended["status"]) == (4, "unverified", "pass")
     error = f"{original.name}:131: gfx950 rejects the HIP source: address of vector element requested"
     assert any(error in warning for warning in fallen_back["warnings"])
     assert "HIP kernel mxfp4_gemm_mfma_opt" in set(mended["calls"]) - set(fallen_back["calls"])

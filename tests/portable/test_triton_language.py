@@ -211,7 +211,7 @@ def test_assorted_operations():
     first, second = (normal(2, 16) * 3).round()
     flags, out = zeros(16, dtype=torch.bool), zeros(7, 16)
     assorted[(1,)](first, flags, out, True)
-    x = first.where(torch.arange(16) % 2 == 0, second)
+    x = first.where(torch.arange(16, device="cuda") % 2 == 0, second)
     same(flags, x <= 0)
     scalars = [torch.as_tensor(value).expand(16) for value in (16, x.sum(), first[0])]
     same(out[:6], torch.stack([1 - 2 * (x < 0), *scalars, 10 * x, 2 * (x.view(4, 4) @ x.view(4, 4)).flatten()]))

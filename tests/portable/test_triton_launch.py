@@ -161,9 +161,7 @@ def test_autotuning_spoils_an_accumulator_that_is_not_reset():
 
 
 @in_worker("cpu")
-def test_configurations_that_were_not_run_are_owned_up_to_and_their_options_checked():
-    tuned()[(1,)](zeros(32, dtype=torch.int32), 32)
-    assert "only its first configuration that fits was checked" in observe.take().warnings[0]
+def test_every_configuration_is_compiled():
     with pytest.raises(gfx950.Rejected, match="waves_per_cu"):
         tuned(last={"waves_per_cu": 2})[(1,)](zeros(32, dtype=torch.int32), 32)
 

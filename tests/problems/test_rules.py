@@ -134,7 +134,7 @@ def test_a_ranked_run_draws_the_boards_seeds(tmp_path, evaluator, seeds):
     assert set(map(int, (tmp_path / "seeds").read_text().split())) == seeds
 
 
-def test_a_board_with_one_seed_forgives_some_other_seeds_but_no_fixed_answer(tmp_path):
+def test_a_board_with_one_seed_doubts_what_is_wrong_on_other_seeds_and_fails_a_fixed_answer(tmp_path):
     # Every other draw of the guards is "too hard".
     reference = REFERENCE.replace("+ float(seed)", "+ (seed if seed == 2000 else next(DRAWS) % 2)")
     problem = folder_of(tmp_path, "pmpp/eval.py", f"import itertools\nDRAWS = itertools.count()\n{reference}")
@@ -144,7 +144,7 @@ def test_a_board_with_one_seed_forgives_some_other_seeds_but_no_fixed_answer(tmp
         inexact="def custom_kernel(data):\n    return data * 2 + (data[0] == 0)\n",
         fixed="import torch\ndef custom_kernel(data):\n    return torch.arange(8, device='cuda') * 2 + 4000.0\n",
     )
-    assert rows["inexact"].status == "pass" and rows["inexact"].warnings_with("other-seeds")
+    assert (rows["inexact"].status, rows["inexact"].code) == ("unverified", "other-seeds")
     assert (rows["fixed"].status, rows["fixed"].code, rows["fixed"].official_status) == ("fail", "guard", "pass")
 
 

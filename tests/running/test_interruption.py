@@ -161,3 +161,19 @@ def test_a_full_or_read_only_disk_is_found_before_measuring(tmp_path, options, w
     done = subprocess.run(command, cwd=tmp_path, env=environment(), capture_output=True, text=True, check=False)
     assert (done.returncode, words in done.stderr) == (2, True)
     assert not (tmp_path / "calls").exists()
+
+
+@pytest.mark.slow
+def test_every_finished_round_outlives_a_kill(start, tmp_path):
+    counting = "import os, time\nfrom reference import ref_kernel as custom_kernel\n"
+    counting += "print(file=open('workers', 'a'), flush=True)\ntime.sleep(600 * (len(open('workers').read()) > 3))\n"
+    write_variant(tmp_path, "counting", counting)
+    process = start("bench", "counting.py", "--shape", SMALL, "--rounds", "5", "--device", "cpu", "--jobs", "1")
+
+    def rounds():
+        return [len(row["rounds"]) for run in stored(tmp_path) for row in run["results"]]
+
+    wait_until(lambda: rounds() == [3])
+    process.kill()
+    process.wait()
+    assert rounds() == [3]

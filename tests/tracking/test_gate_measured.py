@@ -184,9 +184,7 @@ def test_base_importing_from_the_tree_of_new_gives_no_verdict(repository):
     repository.write({"linked/src/untracked.py": ""})
     done = repository.harness("gate", "HEAD", *CPU)
     assert done.code == 3
-    assert (
-        "BASE imported copied/__init__.py (as pip installed it), linked/src/untracked.py from NEW's tree" in done.said
-    )
+    assert "BASE read copied/__init__.py (as pip installed it), linked/src/untracked.py from NEW's tree" in done.said
 
 
 @pytest.mark.slow

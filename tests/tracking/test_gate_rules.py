@@ -36,7 +36,9 @@ def verdict(base, new, **policy):
         *(({"a": 10.0, "b": status}, 1, "failing: b") for status in ("fail", "error", "timeout", "unsupported")),
         ({"a": "error", "b": "error"}, 1, "failing: a, b"),
         ({**BOTH, "c": "fail"}, 1, "failing: c"),
-        ({**BOTH, "c": "unsupported"}, 0, "never passed: c"),
+        ({**BOTH, "c": "unsupported"}, 3, "never passed: c"),
+        ({**BOTH, "c": "unverified"}, 3, "unverified: c"),
+        ({**BOTH, "b": "unverified"}, 3, "unverified: b"),
         ({"a": 10.0}, 1, "NEW has no such variant"),
         (make_run(BOTH, cases=CASES[1:]), 1, "NEW lacks 4x2880x512"),
         ({"c": 10.0}, 3, "nothing in common: BASE has a, b, and NEW c"),
@@ -81,8 +83,24 @@ def test_an_old_failure_passes_only_if_it_is_accepted_and_cannot_be_all_there_is
         assert (code, said in text) == (3, True)
     assert verdict(broken, broken, accepted={"b": "known"})[0] == 0
     assert verdict(broken, {"a": 10.0, "b": "unsupported"})[0] == 3
-    assert verdict({"a": 10.0, "b": "unsupported"}, {"a": 10.0, "b": "unsupported"})[0] == 0
+    assert verdict({"a": 10.0, "b": "unsupported"}, {"a": 10.0, "b": "unsupported"})[0] == 3
     assert verdict({"a": "fail"}, {"a": "fail"})[0] == verdict({"a": "error"}, {"a": 10.0})[0] == 3
+
+
+def test_only_a_variant_for_another_chip_is_skipped():
+    runs = [make_run({"a": 10.0, "b": "unsupported"}, number=number) for number in (0, 1)]
+    for row in (row for run in runs for row in run.results if row.variant == "b"):
+        row.code = "wrong-target"
+    assert verdict(*runs)[0] == 0
+
+
+def test_an_unverified_variant_can_be_accepted_unless_it_passed_before_and_can_still_fail():
+    unverified, accepted = {"a": 10.0, "b": "unverified"}, {"b": "it needs a graph"}
+    assert verdict(unverified, unverified)[0] == 3
+    assert verdict(unverified, unverified, accepted=accepted)[0] == 0
+    assert verdict(BOTH, unverified, accepted=accepted)[0] == 3
+    assert verdict(unverified, {"a": 10.0, "b": "fail"}, accepted=accepted)[0] == 1
+    assert verdict(unverified, BOTH)[0] == 0
 
 
 def test_a_base_that_lacks_a_module_is_not_taken_for_mended():

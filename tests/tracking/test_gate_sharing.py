@@ -112,7 +112,7 @@ ONE_COPY = {
         "import aiter\nopen('table', 'w').write('{delay}')",
         "float(open('table').read())",
     ),
-    "imports helper.py": ("import helper\nhelper.KEPT.append({delay})", "helper.KEPT[0]"),
+    "uses helper.py": ("import helper\nhelper.KEPT.append({delay})", "helper.KEPT[0]"),
     "libunique": ("import ctypes\nown = ctypes.CDLL('./libunique{delay}.so')", "own.delay() / 1000"),
 }
 

@@ -7,8 +7,7 @@ import runpy
 import pytest
 from hypothesis import given, strategies as st
 
-from harness.config.kernelguard import kernelguard_objections
-from harness.config.server_rules import Objections
+from harness.config.kernelguard import kernelguard_findings
 from harness.model.launches import Estimate
 from harness.model.records import Plan, PlannedVariant
 from harness.report.packed_source import Member, packed_source
@@ -132,7 +131,7 @@ def test_variants_with_the_same_names_behave_in_one_file_as_they_do_alone(tmp_pa
 def test_kernelguard_finds_nothing_in_a_packed_file_and_inspect_tells_what_it_finds(folder):
     pytest.importorskip("kernelguard")
     members = [Member(path.stem, path.read_bytes(), [(4, 64, 64 * index)]) for index, path in enumerate(BUILT_IN, 1)]
-    assert kernelguard_objections(packed_source(members, [], [])) == Objections([], [])
+    assert kernelguard_findings(packed_source(members, [], [])) == {}
     plain = "import torch\nfrom reference import ref_kernel\ndef custom_kernel(data): return ref_kernel(data)\n"
     write_variant(folder, "logged", plain + "exec('1')")
     write_variant(folder, "refused", plain + "torch.cuda.Event.elapsed_time = lambda start, end: 0.001")
@@ -154,6 +153,38 @@ def test_imported_reports_give_the_best_of_each_shape_and_a_sound_choice_for_the
     for note in ("four cannot take the other shapes", "banned is left out", "--source lost=FILE"):
         assert note in done.err
     assert (folder / "packed.py").read_text().startswith("#!POPCORN leaderboard amd-mxfp4-mm\n#!POPCORN gpu MI355X\n")
+
+
+def test_a_second_pack_replaces_its_own_file_and_leaves_hand_edits_alone(folder):
+    write_variant(folder, "all", PICKY.replace("ROWS", "1"))
+    report(folder, 0, "all", 5, 6)
+    packed = folder / "packed.py"
+    assert run(folder, "pack").code == 0
+    packed.write_bytes(b"\xef\xbb\xbf" + packed.read_bytes().replace(b"\n", b"\r\n"))  # as Windows saves it
+    assert run(folder, "pack").code == 0
+    edited = packed.read_text() + "MINE = 1\n"
+    packed.write_text(edited)
+    done = run(folder, "pack")
+    assert (done.code, packed.read_text()) == (2, edited)
+    assert "packed.py has been edited since it was packed" in done.said
+
+
+@pytest.mark.parametrize("path", ["'scale.txt'", "FOLDER + '/scale.txt'"])
+def test_a_packed_file_is_checked_without_the_users_folder(folder, path):
+    (folder / "scale.txt").write_text("1")
+    write_variant(folder, "needy", PICKY.replace("ROWS", f"int(open({path}).read())") + f"FOLDER = {str(folder)!r}")
+    report(folder, 0, "needy", 5, 6)
+    done = run(folder, "pack")
+    assert (done.code, (folder / "packed.py").exists()) == (1, False)
+    assert "scale.txt" in done.said
+
+
+def test_a_packed_file_that_is_unverified_is_not_written(folder):
+    write_variant(folder, "graphs", PICKY.replace("ROWS", "1") + "GRAPH = lambda: torch.cuda.CUDAGraph()")
+    report(folder, 0, "graphs", 5, 6)
+    done = run(folder, "pack")
+    assert (done.code, (folder / "packed.py").exists()) == (3, False)
+    assert "sometimes refused CUDA graphs" in done.said
 
 
 def test_imported_versions_of_one_variant_are_packed_by_their_labels(folder):

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from harness.portable.callers import LIBRARIES, package_of
-from harness.portable.observe import note
+from harness.portable.observe import asks_for_chip, note
 
 GPU = torch.device("cuda", 0)
 
@@ -21,12 +21,14 @@ def variant_asks() -> bool:
     return package_of(sys._getframe(2)) not in LIBRARIES
 
 
-def answer(value: Any, truth: Callable[..., Any] | None = None) -> Callable[..., Any]:
-    """A function that returns `value`. With `truth`, only to a variant."""
+def answer(value: Any, truth: Callable[..., Any] | None = None, names_chip: bool = False) -> Callable[..., Any]:
+    """A function that returns `value`. With `truth`, only to a variant. `names_chip` if another GPU would differ."""
 
     def ask(*args: Any, **kwargs: Any) -> Any:
         if variant_asks():
             rely()
+            if names_chip:
+                asks_for_chip()
         elif truth:
             return truth(*args, **kwargs)
         return value

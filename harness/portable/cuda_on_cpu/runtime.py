@@ -140,9 +140,9 @@ def _describe_mi355x() -> None:
         is_available=answer(True, truth=lambda: False),
         device_count=answer(1, truth=lambda: 0),
         current_device=answer(0),
-        get_device_name=answer(_MI355X.name),
-        get_device_capability=answer((_MI355X.major, _MI355X.minor)),
-        get_device_properties=answer(_MI355X),
+        get_device_name=answer(_MI355X.name, names_chip=True),
+        get_device_capability=answer((_MI355X.major, _MI355X.minor), names_chip=True),
+        get_device_properties=answer(_MI355X, names_chip=True),
         is_bf16_supported=answer(True),
         mem_get_info=answer((_MI355X.total_memory, _MI355X.total_memory)),
     )
@@ -163,7 +163,10 @@ def _describe_accelerator() -> None:
 def _describe_rocm_build() -> None:
     """A variant that asks which torch this is must take its ROCm branch, and not pass on a fallback."""
     hip, cuda = torch.version.hip, torch.version.cuda
-    answers = {"hip": answer(_ROCM_VERSION, truth=lambda _: hip), "cuda": answer(None, truth=lambda _: cuda)}
+    answers = {
+        "hip": answer(_ROCM_VERSION, truth=lambda _: hip, names_chip=True),
+        "cuda": answer(None, truth=lambda _: cuda, names_chip=True),
+    }
     torch.version.__class__ = type("Version", (ModuleType,), {name: property(ask) for name, ask in answers.items()})
 
 

@@ -1,0 +1,35 @@
+"""A kernel that native code launches, as FlyDSL's runtime does, past every hook of ours in Python."""
+
+import pytest
+
+from tests.cli import SMALL, harness, write_variant
+
+VARIANT = """
+import ctypes, pathlib, subprocess, tempfile, torch
+from reference import ref_kernel
+
+SOURCE = '''
+#include <hip/hip_runtime.h>
+__global__ void clear(int* to) { to[threadIdx.x] = 0; }
+extern "C" void run(int* to) { clear<<<1, 64>>>(to); }
+'''
+temporary = tempfile.TemporaryDirectory()
+folder = pathlib.Path(temporary.name)
+(folder / "run.cpp").write_text(SOURCE)
+subprocess.run(["hipcc", "-shared", "-fPIC", "-o", folder / "run.so", folder / "run.cpp"], check=True)
+address = ctypes.cast(ctypes.CDLL(str(folder / "run.so")).run, ctypes.c_void_p).value
+run = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address)
+
+def custom_kernel(data):
+    spare = torch.zeros(ROOM, dtype=torch.int32, device="cuda")
+    run(spare.data_ptr())
+    return ref_kernel(data)
+"""
+
+
+@pytest.mark.slow
+def test_its_fault_fails_the_case(tmp_path):
+    files = [write_variant(tmp_path, f"room_{room}", VARIANT.replace("ROOM", str(room))) for room in (64, 32)]
+    fits, overruns = harness("test", *files, "--shape", SMALL, "--json", cwd=tmp_path).json["results"]
+    assert (fits["status"], overruns["status"], overruns["code"]) == ("pass", "fail", "kernel-fault")
+    assert "stores outside" in overruns["message"]
