@@ -27,7 +27,7 @@ def custom_kernel(data):
     out[:3] = ref_kernel(data)[:3]
     return out
 """,
-        "64 elements are never written",
+        "the wrong elements are never written",
     ),
 }
 # Right on the case's own input, and wrong in one element on that of a ranked call. It caches nothing.
@@ -59,5 +59,5 @@ def test_caching_is_suspected_only_where_most_of_the_output_is_wrong(tmp_path):
     files = [write_variant(tmp_path, name, START + text) for name, text in (("stale", STALE), ("by_value", BY_VALUE))]
     stale, by_value = harness("bench", *files, *OPTIONS, cwd=tmp_path).json["results"]
     assert stale["status"] == by_value["status"] == "fail"
-    assert "cached?" in stale["message"].splitlines()[0]
+    assert "cached" in stale["message"].splitlines()[0]
     assert "cached" not in by_value["message"]

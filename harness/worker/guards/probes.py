@@ -152,9 +152,16 @@ class Probes:
                 raise Violation(FINISHED_LATE)
             if self.one_seed and not check(self._subject.kernel(tensors.clone(varied))).ok:
                 raise _WrongAnywhere(f"the output is wrong on {DRAWS} other seeds in a row\n{verdict.message}")
+            if self._is_mostly_right(varied, on_return):
+                raise Violation(f"a part of the output is wrong for other values of {self._name}\n{verdict.message}")
             raise Violation(f"{self._why_wrong()}\n{verdict.message}")
         self._invocation.discard((output, on_return))
         return calls, threads_left
+
+    def _is_mostly_right(self, varied: Any, output: Any) -> bool:
+        """The answer to an earlier input would be wrong nearly everywhere."""
+        mismatch = self._subject.problem.mismatch(varied, output)
+        return mismatch is not None and 0 < 2 * mismatch.count < mismatch.got.numel()
 
     def _why_wrong(self) -> str:
         """Try again with the device at rest: work that only ran out of order is right then."""
