@@ -104,7 +104,7 @@ gate:
   max_pairs: 32 # stop at this many pairs of rounds
   budget: 600 # or once the rounds have taken this many seconds
   import_paths: [] # folders, relative to this file, that each side imports from first; read from each side
-  shared_paths: [] # folders of the working tree that both sides may import, such as an ignored clone of aiter
+  shared_paths: [] # files and folders of the working tree that both sides may use, such as an ignored clone of aiter
   build: null # a shell command that runs beside this file in each side's checkout; read from each side
   resources: # what a change may cost on gfx950, judged where there is no GPU; null is no limit
     more_spills: 0 # further registers that a kernel spills

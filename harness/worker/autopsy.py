@@ -20,6 +20,7 @@ from harness.portable import gfx950, observe
 from harness.portable.gfx950 import findings
 from harness.problem import tensors
 from harness.worker.invocation import Invocation
+from harness.worker.results import likely_causes
 
 BUDGET_SECONDS = 4.0  # of CPU time, so that a busy machine gives the same diagnosis
 MAX_ELEMENTS = 2**24
@@ -91,23 +92,26 @@ class Autopsy:
         return mismatch
 
 
-def explain(result: Result, diagnosis: Diagnosis | None, hint: str | None, check_leads: bool) -> None:
+def explain(
+    result: Result, diagnosis: Diagnosis | None, suspects: list[str], hint: str | None, check_leads: bool
+) -> None:
     """Begin a wrong output's message with the best cause that there is.
 
-    A load of poison comes first where the output has NaN, or where no known mistake explains it. A hint about caching
-    comes last of all, and only where most of the output is wrong, as it is for the answer to other inputs.
+    A load of poison leads if the output has NaN. Next comes a known mistake that explains the output, and then such a
+    load or one of the stand-ins' `suspects`. The `hint` about caching is the last resort, and is given only if most of
+    the output is wrong, as the answer to other inputs would be.
     """
-    seen = result.warnings_with("load-outside")
+    loads = result.warnings_with("load-outside")
+    likely = likely_causes(suspects, result.message)
     mostly_wrong = not diagnosis or 2 * diagnosis.wrong > diagnosis.rows * diagnosis.columns
-    if hint and mostly_wrong and not seen and not result.not_finite:
-        seen = [hint]
+    hints = [hint] if hint and mostly_wrong and not loads and not result.not_finite else []
     if not diagnosis:
-        result.message = "\n".join([*seen, result.message])
-        return
-    result.diagnosis = diagnosis
-    result.message = in_words(diagnosis, result.message, seen, check_leads)
-    if diagnosis.cause and result.not_finite:
-        result.message = "\n".join([*seen, result.message])
+        lines = [*loads, *hints, result.message, *likely]
+    elif diagnosis.cause:
+        lines = [*(loads if result.not_finite else []), in_words(diagnosis, result.message), *likely]
+    else:
+        lines = [in_words(diagnosis, result.message, [*loads, *hints, *likely], check_leads)]
+    result.diagnosis, result.message = diagnosis, "\n".join(lines)
 
 
 class _Filling(TorchDispatchMode):

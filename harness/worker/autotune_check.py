@@ -25,16 +25,23 @@ def check_losers(invocation: Invocation, probes: Probes, launched: Iterable[str]
     """
     waiting = {contest: contest.losers for contest in autotuning.take()}
     seen = set(waiting)
-    bypassed = autotuning.tuned_kernels.intersection(launched) - {contest.kernel for contest in seen}
+    warn_of_bypasses(launched, seen)
     while waiting:
         turn = {contest: losers.pop(0) for contest, losers in waiting.items()}
         _check_turn(invocation, probes, turn)
         consulted = autotuning.take()
-        bypassed.update(contest.kernel for contest in turn if contest not in consulted)
+        for contest in turn:
+            if contest not in consulted:
+                observe.warn(BYPASSED.format(contest.kernel), "autotune-unchecked")
         waiting = {contest: losers for contest, losers in waiting.items() if losers and contest in consulted}
         # One kernel's configuration may decide which contest another kernel enters.
         waiting.update({contest: contest.losers for contest in consulted if contest not in seen})
         seen.update(consulted)
+
+
+def warn_of_bypasses(launched: Iterable[str], consulted: Iterable[Contest]) -> None:
+    """Warn of each autotuned kernel that was launched without a look at its autotuner."""
+    bypassed = autotuning.tuned_kernels.intersection(launched) - {contest.kernel for contest in consulted}
     for kernel in sorted(bypassed):
         observe.warn(BYPASSED.format(kernel), "autotune-unchecked")
 

@@ -83,7 +83,7 @@ class Footprint:
         """Those under the variant's folder, the current one or a gate's checkout."""
         libraries = library_folders()
         found = set()
-        for file in self._reads.files() - self._read_before if self._reads else ():
+        for file in self._reads.inputs() - self._read_before if self._reads else ():
             path = Path(os.path.normpath(file))
             for home in filter(path.is_relative_to, self._homes):
                 hidden = any(part.startswith((".", "__pycache__")) for part in path.relative_to(home).parent.parts)

@@ -29,9 +29,14 @@ class ResultMaker:
     on_import: Seen
     strict: bool  # whether a build that gfx950 rejects fails the case even if the variant gets by without it
 
+    def suspects(self) -> list[str]:
+        """What a stand-in has noticed so far that would explain a wrong answer."""
+        return _once(self.on_import.observed.suspects, observe.current().suspects)
+
     def result(
         self, case: Case, status: Status, message: str, outcome: CaseOutcome, code: Code | None = None
     ) -> Result:
+        suspects = self.suspects()
         seen, earlier = Seen.take(), self.on_import
         now = seen.observed
         warnings = earlier.observed.coded_warnings | now.coded_warnings | outcome.warnings
@@ -42,9 +47,8 @@ class ResultMaker:
             warnings = {fallback: "fallback", **warnings}
             if self.strict:
                 status, code, message = "fail", "gfx950-rejects", "\n".join(rejections)
-        if code in ("wrong-output", "kernel-fault"):
-            causes = [cause for cause in _once(earlier.observed.suspects, now.suspects) if cause not in message]
-            message = "\n".join([message, *(f"Likely cause: {cause}." for cause in causes)])
+        if code == "kernel-fault":
+            message = "\n".join([message, *likely_causes(suspects, message)])
         if status != "pass":
             warnings = {text: its for text, its in warnings.items() if text not in message}
         if lacking := _once(earlier.observed.unsupported, now.unsupported):
@@ -74,6 +78,10 @@ class ResultMaker:
             kernels=outcome.kernels,
             launches=outcome.launches,
         )
+
+
+def likely_causes(suspects: list[str], message: str) -> list[str]:
+    return [f"Likely cause: {suspect}." for suspect in suspects if suspect not in message]
 
 
 def _once(*lists: list[str]) -> list[str]:

@@ -88,7 +88,7 @@ class SharedJob(VariantJob):
         if isinstance(failure, Wrong | Violation):
             failed = result("fail", str(failure), code=failure.code)
             if isinstance(failure, Wrong):
-                self._examine(failed, failure, time.monotonic())
+                self._examine(failed, failure, [], time.monotonic())
             return SharedFailure(place, failed)
         if not self._survived(failure):
             return _anyones(failure)

@@ -169,7 +169,7 @@ class VariantJob:
             pdb.post_mortem(error.__traceback__)
         return describe_exception(error, self._variant)
 
-    def _examine(self, result: Result, wrong: Wrong, began: float) -> None:
+    def _examine(self, result: Result, wrong: Wrong, suspects: list[str], began: float) -> None:
         """Lead the message with the cause. Further calls get half of the case's time limit."""
         job, diagnosis = self._job, None
         if result.status != "fail":
@@ -180,7 +180,7 @@ class VariantJob:
                 autopsy.dump(Path(job.dump_folder), result)
             if not wrong.explained:
                 diagnosis = autopsy.diagnosis(probing=not job.pdb)
-        explain(result, diagnosis, wrong.hint, check_leads=bool(job.problem))
+        explain(result, diagnosis, suspects, wrong.hint, check_leads=bool(job.problem))
 
     def _refuse_all(self, status: Status, message: str, code: Code) -> None:
         maker = self._maker()
@@ -201,8 +201,9 @@ class VariantJob:
         try:
             self._run_case(subject, watch, case, outcome)
         except Wrong as failure:
+            suspects = maker.suspects()
             result = maker.result(case, "fail", str(failure), outcome, failure.code)
-            self._examine(result, failure, began)
+            self._examine(result, failure, suspects, began)
             return result, self._survived(failure)
         except KernelFault as failure:
             return maker.result(case, "fail", str(failure), outcome, failure.code), True

@@ -40,12 +40,17 @@ class PythonReads:
 
     def __init__(self) -> None:
         self._read: set[str] = set()
-        self._written: set[str] = set()
+        self._written: set[str] = set()  # made or emptied by this worker
+        self._changed: set[str] = set()  # opened for writing in any other way
         sys.addaudithook(self._audit)
 
     def files(self) -> set[str]:
         """Absolute paths, which need not exist. A file that the worker wrote before it read it is left out."""
         return set(self._read)
+
+    def inputs(self) -> set[str]:
+        """Those of the files that the worker has not written to since, as it would to a log or a cache."""
+        return self._read - self._written - self._changed
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
@@ -63,6 +68,8 @@ class PythonReads:
 
     def _opened(self, path: str, flags: int) -> None:
         path = _absolute(path)
+        if flags & os.O_ACCMODE != os.O_RDONLY:
+            self._changed.add(path)
         if flags & (os.O_TRUNC | os.O_EXCL):
             self._written.add(path)
         elif flags & os.O_ACCMODE != os.O_WRONLY and path not in self._written:
