@@ -213,7 +213,7 @@ def test_assorted_operations():
     assorted[(1,)](first, flags, out, True)
     x = first.where(torch.arange(16, device="cuda") % 2 == 0, second)
     same(flags, x <= 0)
-    scalars = [torch.as_tensor(value).expand(16) for value in (16, x.sum(), first[0])]
+    scalars = [torch.as_tensor(value, device="cuda").expand(16) for value in (16, x.sum(), first[0])]
     same(out[:6], torch.stack([1 - 2 * (x < 0), *scalars, 10 * x, 2 * (x.view(4, 4) @ x.view(4, 4)).flatten()]))
     assert len(out[6].unique()) > 12
 
