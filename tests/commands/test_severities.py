@@ -204,15 +204,14 @@ def test_tune_holds_a_variant_to_the_same_checks(folder, name, code):
 
 
 def test_tune_finds_what_only_a_ranked_call_shows(tmp_path):
-    stale = "TUNE = {'size': [1, 2]}\nTUNED = {}\nkept = []\n"
+    stale = "TUNE = {'size': [1, 2]}\nTUNED = {}\nkept = {}\n"
     lines = [
-        "TUNED.get((4, 64, 128), {}).get('size')",
-        "kept.append(data)",
-        "out = ref_kernel((data[0], *kept[0][1:]))",
+        "weights = kept.setdefault(data[1].data_ptr(), [tensor.clone() for tensor in data[1:]])",
+        "out = ref_kernel((data[0], *weights))",
     ]
     write_variant(tmp_path, "stale", IMPORTS + calling(*lines, before=stale))
     done = harness("tune", "stale.py", "--shape", SMALL, "--device", "cpu", "--mode", "leaderboard", cwd=tmp_path)
-    assert (done.code, (tmp_path / "tuned.json").exists()) == (1, False), done.said
+    assert (done.code, "the best survivor on 4x64x128: fail" in done.said) == (1, True), done.said
 
 
 @pytest.mark.gpu
