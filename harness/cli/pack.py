@@ -140,7 +140,7 @@ def _print(draft: Draft, packed: PackResult) -> None:
     out.print()
     for pick in (pick for pick in draft.picks if pick.params):
         print_paragraph(out, f"{shape_label(pick.case)}: {params_label(pick.params)}")
-    for warning in dict.fromkeys(warning for result in packed.checks for warning in result.warnings):
+    for warning in dict.fromkeys(warning for result in packed.checks for warning in result.concerns):
         print_paragraph(out, f"warning: {warning}")
     fidelities = " and ".join(sorted({result.fidelity for result in packed.checks}))
     checked = f"It passed {len(packed.checks)} cases on {packed.checks[0].device} ({fidelities})."

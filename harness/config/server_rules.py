@@ -1,6 +1,9 @@
 """What the leaderboard's server refuses in a submission's source, before it runs anything."""
 
+import ast
+import io
 import re
+import tokenize
 
 from harness.model.diagnostics import Warnings
 from harness.problem.spec import Spec
@@ -21,8 +24,7 @@ def server_findings(source: bytes, spec: Spec) -> Warnings:
         found[f'the server refuses the word "stream", in any case and in comments too ({lines})'] = "server-refuses"
     found |= _directive_findings(text, "leaderboard", [spec.board] if spec.board else [])
     found |= _directive_findings(text, "gpu", spec.gpus)
-    without_comments = re.sub(r"(?m)^[ \t]*(#|//).*|  # .*", "", text)
-    if lines := _lines_with(_GRAPHS, without_comments):
+    if lines := _lines_with(_GRAPHS, _without_remarks(text)):
         found[f"the leaderboard's server has sometimes refused CUDA graphs ({lines})"] = "server-may-refuse"
     return found
 
@@ -39,8 +41,27 @@ def _directive_findings(text: str, key: str, allowed: list[str]) -> Warnings:
     return {}
 
 
+def _without_remarks(text: str) -> str:
+    """Without comments and docstrings, and with every line in its place. A text that is no Python stays whole."""
+    try:
+        statements = [node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Expr)]
+        tokens = list(tokenize.generate_tokens(io.StringIO(text).readline))
+    except (SyntaxError, ValueError, tokenize.TokenError):
+        return text
+    lines = text.split("\n")
+    for token in tokens:
+        if token.type == tokenize.COMMENT:
+            row, column = token.start
+            lines[row - 1] = lines[row - 1][:column]
+    for node in statements:
+        if isinstance(node.value, ast.Constant):
+            for row in range(node.lineno, (node.end_lineno or node.lineno) + 1):
+                lines[row - 1] = ""
+    return "\n".join(lines)
+
+
 def _text(source: bytes) -> str:
-    return source.decode("utf-8-sig", errors="replace")
+    return source.decode("utf-8-sig", errors="replace").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _lines_with(pattern: str, text: str) -> str:

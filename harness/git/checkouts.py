@@ -40,10 +40,18 @@ def copy_working_tree(repository: Path, target: Path, leave_out: Sequence[Path])
             copy_working_tree(source, copy, leave_out)
 
 
-def changed_since(repository: Path, commit: str) -> list[str]:
-    """The working tree's files that differ from the commit's, with those that git would add."""
-    changed = _git(repository, "diff", "-z", "--name-only", "--no-renames", commit, "--")
-    return [*changed, *_git(repository, "ls-files", "-z", "--others", "--exclude-standard")]
+def changed_since(repository: Path, commit: str) -> list[Path]:
+    """The working tree's files that differ from the commit's, with those that git would add, in submodules too."""
+    names = _git(repository, "diff", "-z", "--name-only", "--no-renames", commit, "--")
+    names += _git(repository, "ls-files", "-z", "--others", "--exclude-standard")
+    changed = []
+    for name in names:
+        if (repository / name).is_file():
+            changed.append(repository / name)
+        elif (repository / name / ".git").exists():
+            for entry in _git(repository, "ls-tree", "-z", commit, "--", name):  # none for a new submodule
+                changed += changed_since(repository / name, entry.split()[2])
+    return changed
 
 
 def _git(repository: Path, *arguments: str, index: Path | None = None) -> list[str]:

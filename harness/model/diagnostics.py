@@ -61,6 +61,7 @@ WarningCode = Literal[
     "server-may-refuse",
     "check-too-weak",
     "change-not-run",
+    "import-unchecked",
     "wrong-architecture",
 ]
 Code = FailureCode | WarningCode | Literal["other"]
@@ -83,6 +84,7 @@ SEVERITIES: dict[str, Severity] = {
     "server-may-refuse": "unverified",
     "check-too-weak": "unverified",
     "change-not-run": "unverified",
+    "import-unchecked": "unverified",
     "other-seeds": "unverified",
     "stand-in": "note",
     "portability": "note",

@@ -37,6 +37,7 @@ class Job(Struct, kw_only=True):
     fresh: bool = False  # such a job must not go to a worker that has had another
     rivals: list[Variant] = []  # those that it is to take turns with; only `alternate` loads them
     trace_folder: str | None = None
+    autotune_choice: dict[str, str] = {}  # by kernel, the configuration that is to win. Nothing else is checked then.
     keep_isa: bool = False
     may_refuse: list[Case] = []  # cases that the leaderboard does not have
     dump_folder: str | None = None  # for the cases with a wrong output

@@ -143,6 +143,7 @@ class Result(Warned, kw_only=True):
     fidelity: Fidelity
     stand_in: bool = False  # the GEMM that was timed is ours, not aiter's
     calls: list[str] = []  # the stand-ins and emulators that the variant used
+    autotuned: dict[str, list[str]] = {}  # by Triton kernel, the autotune configurations that fit, where several do
     status: Status
     official_status: Status | None = None  # the evaluator's verdict, which ignores our guards
     code: str | None = None  # why it did not pass
@@ -175,6 +176,12 @@ class Result(Warned, kw_only=True):
     def concerns(self) -> list[str]:
         """The warnings that are neither details nor told by the message."""
         return [text for text in super().concerns if text not in self.message]
+
+    @property
+    def findings(self) -> dict[str, str]:
+        """The warnings that bear on a verdict. A load outside a tensor is a note, but a gate fails a new one."""
+        bearing = {*self._warnings_of("failure"), *self._warnings_of("unverified"), *self.warnings_with("load-outside")}
+        return {text: code for text, code in self.coded_warnings.items() if text in bearing}
 
     @property
     def skipped(self) -> bool:

@@ -20,7 +20,6 @@ class Backend:
     units: str
     is_gpu: bool = True
     shares_gpu: bool = False  # several workers may have one GPU open
-    compiles_gfx950: bool = True  # running a variant also shows that gfx950's compiler accepts it
 
     @property
     def uses_stand_ins(self) -> bool:
@@ -30,7 +29,7 @@ class Backend:
 BACKENDS: dict[BackendName, Backend] = {
     # aiter's builds are shared, so a second worker would only wait on their locks.
     "rocm": Backend("native", "ROCm", "CUs"),
-    "cuda": Backend("ported", "CUDA", "SMs", shares_gpu=True, compiles_gfx950=False),
+    "cuda": Backend("ported", "CUDA", "SMs", shares_gpu=True),
     "cpu": Backend("emulated", "CPU", "cores", is_gpu=False),
 }
 

@@ -13,6 +13,7 @@ class Tree(Struct, kw_only=True):
     root: str  # the side's checkout
     origin: str  # the working tree; what an import finds there is taken from `root` instead
     sealed: bool  # whether it is a fault to read any file of `origin`, and not only one that `root` has too
+    shares_data: bool = False  # `sealed` then holds for modules and libraries alone
     cwd: str | None = None  # from where the side's relative paths start, if not from the command's folder
     differing: list[str] = []  # files of `origin` that `root` lacks or has otherwise, and that native code might read
     import_paths: list[str] = []

@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from harness.portable.callers import LIBRARIES, frame_outside, package_of
-from harness.portable.observe import Backend, Unsupported
+from harness.portable.observe import Backend, Unsupported, lack
 
 _NEED_ROCM = ("_mlir", "amdsmi", "flydsl", "hipblaslt", "iris", "rocdsl")
 _INSTALLABLE = ("einops", "pandas", "pybind11", "tinygrad")
@@ -58,15 +58,15 @@ def install() -> None:
 class _LastResort(MetaPathFinder):
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> None:
         if name in _INSTALLABLE and _importer() is not None:
-            raise _lacking(name)
+            raise Unsupported(_importing(name))
         if name in _NEED_ROCM and _importer() not in (None, "aiter"):  # aiter gets by without these
-            raise _lacking(name)
+            raise Unsupported(_importing(name))
 
 
-def _lacking(name: str) -> Unsupported:
+def _importing(name: str) -> str:
     if name in _INSTALLABLE:
-        return Unsupported(f"importing {name}, which the leaderboard has (run `pip install {name}`)")
-    return Unsupported(f"importing {name}, which the leaderboard has and which needs ROCm")
+        return f"importing {name}, which the leaderboard has (run `pip install {name}`)"
+    return f"importing {name}, which the leaderboard has and which needs ROCm"
 
 
 def _importer() -> str | None:
@@ -80,20 +80,20 @@ def excuse(error: BaseException, backend: Backend) -> None:
     """For an error that the variant let through. One that it catches, as around a look at `rocm-smi`, does no harm."""
     # An installed package may import one of these too, and another version of FlyDSL may lack a module.
     if isinstance(error, ModuleNotFoundError) and (error.name or "").partition(".")[0] in (*_NEED_ROCM, *_INSTALLABLE):
-        _lacking(str(error.name))
+        lack(_importing(str(error.name)))
     if backend == "rocm":
         return
     if backend == "cpu" and _NO_GPU.search(str(error)):
-        Unsupported("this use of torch's GPU support on a CPU")
+        lack("this use of torch's GPU support on a CPU")
     elif isinstance(error, FileNotFoundError | subprocess.CalledProcessError):
         command = error.filename if isinstance(error, FileNotFoundError) else error.cmd
         if (tool := _ROCM_TOOL.search(str(command))) and not shutil.which(tool[0]):
-            Unsupported(f"running {tool[0]}, which comes with ROCm")
+            lack(f"running {tool[0]}, which comes with ROCm")
 
 
 def excuse_on_other_boards(error: BaseException) -> None:
     """For a variant of a problem folder that is not AMD's: a library or a chip that its board has."""
     if isinstance(error, ModuleNotFoundError) and error.name in _ON_OTHER_BOARDS:
-        Unsupported(f"importing {error.name}, which is not installed")
+        lack(f"importing {error.name}, which is not installed")
     elif found := _OTHER_CHIP.search(str(error)):
-        Unsupported(f"code for another GPU than this one ({found[0]})")
+        lack(f"code for another GPU than this one ({found[0]})")

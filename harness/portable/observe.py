@@ -37,8 +37,7 @@ class Unsupported(Exception):
 
     def __init__(self, feature: str, code: Code = "unsupported-feature") -> None:
         super().__init__(feature)
-        _add(_current.unsupported, feature)
-        _current.codes[feature] = code
+        lack(feature, code)
 
 
 class KernelFault(Coded):
@@ -62,6 +61,12 @@ def warn(text: str, code: Code) -> None:
     """Put a warning on the current result. The code decides whether the case can still pass."""
     _add(_current.warnings, text)
     _current.codes[text] = code
+
+
+def lack(feature: str, code: Code = "unsupported-feature") -> None:
+    """Make the current case unsupported, since it needs a feature that the real target has and we lack."""
+    _add(_current.unsupported, feature)
+    _current.codes[feature] = code
 
 
 def suspect(text: str) -> None:

@@ -5,7 +5,7 @@ Poison is bytes of 0xFF, which are NaN in every float format that has one.
 
 import ctypes
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -25,6 +25,21 @@ def install() -> None:
     for owner, names in ((torch, _FUNCTIONS), (torch.Tensor, _METHODS)):
         for name in names:
             setattr(owner, name, _poisoned(getattr(owner, name)))
+    keep_scriptable(_FUNCTIONS)
+    stock_new, poisoned_new = torch.Tensor.new, _poisoned(torch.Tensor.new)
+
+    def new(tensor: torch.Tensor, *args: Any, **options: Any) -> torch.Tensor:
+        """It takes either sizes or values."""
+        takes_sizes = all(isinstance(each, int | torch.Size) for each in args)
+        return (poisoned_new if takes_sizes else stock_new)(tensor, *args, **options)
+
+    torch.Tensor.new = new  # type: ignore[method-assign, assignment]
+
+
+def keep_scriptable(names: Iterable[str]) -> None:
+    """TorchScript knows torch's functions by their identity, so it has to be told of those that were replaced."""
+    for name in names:
+        torch.jit._builtins._register_builtin(getattr(torch, name), f"aten::{name}")
 
 
 @contextmanager

@@ -65,7 +65,7 @@ def changing(path: Path) -> Iterator[None]:
     """Hold a stored run, or a folder of runs, from before it is read until it is written again."""
 
     def refuse() -> None:
-        raise HarnessError(f"Another harness is writing {path}. Wait for it, or choose another file with --out.")
+        raise HarnessError(f"Another harness is writing {path}. Try again when it has finished.")
 
     with locked(f"run {path.resolve()}", refuse, LOCK_PATIENCE_SECONDS):
         yield

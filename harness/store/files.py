@@ -65,6 +65,8 @@ def write_whole(path: Path, content: bytes) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
+        with suppress(FileNotFoundError):
+            shutil.copymode(path, draft)
         draft.replace(path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
@@ -76,8 +78,10 @@ def write_whole(path: Path, content: bytes) -> None:
 def write_output(path: Path, content: bytes) -> None:
     """Write where the user asked: to a pipe or a device as it is, and to a plain file whole or not at all."""
     try:
-        if path.exists() and not path.is_file():
-            path.write_bytes(content)
+        is_descriptor = str(path.absolute()).startswith(("/dev/std", "/dev/fd/", "/proc/"))
+        if is_descriptor or (path.exists() and not path.is_file()):
+            with path.open("ab") as file:
+                file.write(content)
         else:
             write_whole(path.resolve(), content)
     except OSError as error:

@@ -15,9 +15,7 @@ from harness.model.rules import RULES, SEED_STEP
 from harness.portable import gfx950, observe
 from harness.portable.gfx950.torch_calls import TorchCalls
 from harness.portable.poison import poisoning
-from harness.portable.triton_adapt import autotuning
 from harness.problem import tensors
-from harness.worker.autotune_check import check_losers, warn_of_bypasses
 from harness.worker.device.health import HealthCheck
 from harness.worker.guards import Violation
 from harness.worker.guards.probes import Probes
@@ -102,18 +100,13 @@ class CaseRunner:
     def inspect(self) -> None:
         """Kernels are compiled and not run. The second call counts, since the first may do one-off work."""
         self._call_and_note_launches()
-        autotuning.take()
         with TorchCalls():
             self._call_and_note_launches()
-        warn_of_bypasses(self._triton_kernels(), autotuning.take())
 
     def probe(self, smallest: bool) -> None:
         """An emulated call takes seconds, so those variants are probed on their smallest case alone."""
         if smallest or not self.emulated:
             self._probes.full()
-
-    def check_autotuning(self) -> None:
-        check_losers(self.invocation, self._probes, self._triton_kernels())
 
     def check_ranked_calls(self) -> None:
         """New inputs at new addresses, and then at those of the call before.
@@ -218,10 +211,6 @@ class CaseRunner:
             self._outcome.warnings[SYNCHRONISES] = "synchronises"
             return
         self._outcome.rounds = [series.as_round() for series, _ in sides]
-
-    def _triton_kernels(self) -> list[str]:
-        """The names of those that the last call launched. They are known only without a GPU."""
-        return [launch.name for launch in self._outcome.launches if launch.kind == "triton"]
 
     def _check_ranked_call(self, hint: str, call: Callable[[], Any]) -> None:
         self.invocation.subject.device.synchronise()

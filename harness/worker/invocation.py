@@ -114,7 +114,10 @@ class Invocation:
             raise Wrong(ON_HOST)
         self._check = self._check or self.subject.problem.checker(self.pristine)
         verdict = self._check(output)
-        self.note_error(verdict)
+        if verdict.max_error is not None:
+            self.max_error = max(self.max_error or 0.0, verdict.max_error)
+        if verdict.tolerance_used is not None:
+            self.tolerance_used = max(self.tolerance_used or 0.0, verdict.tolerance_used)
         # Where inputs may be buffers, only a right output tells which ones are.
         with_inputs = official or not verdict.ok if self.subject.problem.inputs_known else verdict.ok
         broken_rule = self._broken_rule(output, with_inputs)
@@ -125,13 +128,6 @@ class Invocation:
         if not self._tried_zeros:
             self._try_zeros(output, self._check)
         self.discard(output)
-
-    def note_error(self, verdict: Verdict) -> None:
-        """Keep the largest error of all the outputs that were checked."""
-        if verdict.max_error is not None:
-            self.max_error = max(self.max_error or 0.0, verdict.max_error)
-        if verdict.tolerance_used is not None:
-            self.tolerance_used = max(self.tolerance_used or 0.0, verdict.tolerance_used)
 
     def discard(self, output: Any) -> None:
         if self.subject.guarded("memory"):

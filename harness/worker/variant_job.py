@@ -132,6 +132,7 @@ class VariantJob:
         builds = build_folder.claim(self._variant, backend)
         source = Path(job.aiter_source) if job.aiter_source else None
         install.install(backend, builds, self._variant.target, source)
+        autotuning.choose(job.autotune_choice)
         if not self._context.platform.is_gpu:
             gfx950.watch(execute=job.task != "inspect", isa=job.keep_isa, lines=job.task == "profile")
         if self._isolation:
@@ -188,6 +189,7 @@ class VariantJob:
             self._report(maker.result(case, status, message, CaseOutcome(), code))
 
     def _report(self, result: Result) -> None:
+        result.autotuned = {kernel: list(found) for kernel, found in autotuning.fitting.items() if len(found) > 1}
         result.strays = self._isolation.strays() if self._isolation else []
         finished, job = Finished(result, self._footprint.imported(self._broken) if self._footprint else []), self._job
         finished.replaced = aiter.replaced_files(result.calls)
@@ -197,7 +199,6 @@ class VariantJob:
 
     def _attempt(self, subject: Subject, watch: HealthCheck, maker: ResultMaker, case: Case) -> tuple[Result, bool]:
         outcome, began = CaseOutcome(), time.monotonic()
-        autotuning.take()  # what the import and earlier cases launched is no part of this case
         try:
             self._run_case(subject, watch, case, outcome)
         except Wrong as failure:
@@ -241,10 +242,13 @@ class VariantJob:
         if job.task == "inspect":
             runner.inspect()
             return
+        if job.autotune_choice:
+            runner.check()
+            runner.check()  # no trial and no `reset_to_zero` precedes the second call
+            return
         if job.task == "count":
             runner.check()
             runner.count()
-            runner.check_autotuning()
             return
         if job.task == "calibrate" and protocol.limits:
             runner.compare_flushes(protocol.limits.max_samples)
@@ -265,7 +269,6 @@ class VariantJob:
             runner.check_ranked_calls()
         if self._job.set == "benchmark" and gfx950.watching() and runner.emulated and not runner.has_counted:
             runner.count()
-        runner.check_autotuning()
 
     def _survived(self, error: BaseException) -> bool:
         """After a device fault every later call fails too, and after running out of memory it may."""

@@ -11,9 +11,10 @@ from harness.config.server_rules import is_submission, server_findings
 from harness.model.diagnostics import SEVERITIES, Warnings
 from harness.model.messages import Task
 from harness.model.records import ANSWERED, Result
-from harness.model.targets import GFX950, MI355X, gpu_model
+from harness.model.targets import ANY_TARGET, GFX950, MI355X, gpu_model
 from harness.model.variant import Variant
 from harness.problem.spec import Spec
+from harness.workflows.autotune_checks import check_autotuning
 
 if TYPE_CHECKING:
     from harness.workflows.session import Session
@@ -25,18 +26,22 @@ Subject = tuple[Variant, Result]
 def verify(session: Session, variants: Sequence[Variant], results: Sequence[Result]) -> None:
     """Complete the checks of these variants' results, and change the results whose verdict that turns.
 
-    1. Beside a GPU that is no gfx950, each case that passed is compiled for gfx950 on the CPU. It is emulated there
-       if the GPU did not run what an MI355X would, or if an estimate is wanted.
-    2. A file with a `#!POPCORN` line is held to the rules of the leaderboard's server.
-    3. A warning that is more than a note takes a pass away.
+    1. Each case that passed is checked again for every `@triton.autotune` configuration that might win.
+    2. Beside a GPU that is no gfx950, it is compiled for gfx950 on the CPU. It is emulated there if the GPU did not
+       run what an MI355X would, or if an estimate is wanted.
+    3. A file with a `#!POPCORN` line is held to the rules of the leaderboard's server.
+    4. A warning that is more than a note takes a pass away.
     """
+    inspecting = session.protocol.mode == "inspect"
     by_name = {variant.name: variant for variant in variants}
     subjects = [(by_name[result.variant], result) for result in results]
-    if session.runner.on_gpu:
+    if not inspecting:
+        check_autotuning(session, subjects)
+    if session.runner.on_gpu and not inspecting:
         _check_on_cpu(session, [(variant, result) for variant, result in subjects if result.status in ANSWERED])
-    for variant, result in subjects:
-        found = objections(variant, session.workspace.spec, inspecting=session.protocol.mode == "inspect")
-        _hold_to_server_rules(result, found)
+    found = {variant.name: objections(variant, session.workspace.spec, inspecting) for variant in variants}
+    for result in results:
+        _hold_to_server_rules(result, found[result.variant])
         result.apply_severities()
 
 
@@ -46,7 +51,9 @@ def objections(variant: Variant, spec: Spec, inspecting: bool = False) -> Warnin
     Only an inspection gives the notes, and tells a file that is no submission what the server would refuse.
     """
     submission = is_submission(variant.source)
-    if variant.target != GFX950 or not (submission or inspecting):
+    if variant.target not in (GFX950, spec.target, ANY_TARGET):  # it is not written for this problem's board
+        return {}
+    if not submission and not (inspecting and variant.target == GFX950):
         return {}
     found = server_findings(variant.source, spec) | kernelguard_findings(variant.source)
     if not inspecting:
@@ -68,7 +75,7 @@ def _hold_to_server_rules(result: Result, found: Warnings) -> None:
 def _check_on_cpu(session: Session, subjects: list[Subject]) -> None:
     to_compile: list[Subject] = []
     to_emulate: list[Subject] = []
-    needs_gfx950 = not session.runner.environment.platform.compiles_gfx950
+    needs_gfx950 = session.runner.environment.arch != GFX950
     for variant, result in subjects:
         if needs_gfx950 and variant.target == GFX950:
             if _ran_other_code(session, result) or _wants_estimate(session, variant, result):
@@ -84,7 +91,10 @@ def _check_on_cpu(session: Session, subjects: list[Subject]) -> None:
             to_emulate.append((variant, result))
         else:
             _take_verdict(result, compiled)
-    for (variant, result), emulated in _on_cpu(session, to_emulate, emulate=True):
+    emulations = list(_on_cpu(session, to_emulate, emulate=True))
+    if emulations:
+        check_autotuning(session.on_cpu(), [(variant, emulated) for (variant, _), emulated in emulations])
+    for (variant, result), emulated in emulations:
         if _wants_estimate(session, variant, result):
             result.launches, result.estimate = emulated.launches, emulated.estimate
         if (needs_gfx950 and variant.target == GFX950) or emulated.status == "fail":
@@ -128,8 +138,7 @@ def _take_verdict(result: Result, on_gfx950: Result) -> None:
     binaries = [call for call in on_gfx950.calls if call.startswith("f4gemm")]
     result.calls = list(dict.fromkeys([*result.calls, *binaries]))
     # On the GPU, torch.compile has compiled all of the code.
-    findings = {text: code for text, code in on_gfx950.coded_warnings.items() if code != "partly-traced"}
-    result.add_warnings({text: code for text, code in findings.items() if _holds_beside_a_gpu(code)})
+    result.add_warnings({text: code for text, code in on_gfx950.findings.items() if code != "partly-traced"})
     if on_gfx950.status in ANSWERED:
         return
     if on_gfx950.warnings_with("fallback") and on_gfx950.code == "gfx950-rejects":
@@ -141,11 +150,6 @@ def _take_verdict(result: Result, on_gfx950: Result) -> None:
         result.diagnosis = on_gfx950.diagnosis
     else:
         result.warn(f"gfx950 not checked: {_first_line(on_gfx950)}", "gfx950-not-checked")
-
-
-def _holds_beside_a_gpu(code: str) -> bool:
-    """Most notes of the CPU's pass are about the CPU."""
-    return code == "load-outside" or SEVERITIES.get(code, "note") != "note"
 
 
 def _first_line(result: Result) -> str:

@@ -83,3 +83,15 @@ def test_a_full_disk_keeps_the_earlier_file_and_is_told_of_standard_output_too(f
         process = start(folder, "export", "--format=csv", stdout=full)
         _, error = process.communicate()
     assert (process.returncode, error) == (2, "error: standard output: No space left on device.\n")
+
+
+def test_an_output_keeps_its_permissions_and_a_redirected_standard_output_its_text(folder):
+    write_run(make_run({"a": 10.0}), folder / "results" / "run.json")
+    (folder / "out.csv").touch(mode=0o600)
+    assert harness("export", "--format=csv", "--out=out.csv", cwd=folder).code == 0
+    assert (folder / "out.csv").stat().st_mode & 0o777 == 0o600
+    with (folder / "log").open("a") as log:
+        print("before", file=log, flush=True)
+        start(folder, "export", "--format=csv", "--out=/dev/stdout", stdout=log).communicate()
+        print("after", file=log)
+    assert (folder / "log").read_text() == f"before\n{(folder / 'out.csv').read_text()}after\n"

@@ -27,14 +27,42 @@ def custom_kernel(data):
     copy[(1,)](ref_kernel(data), kept, 256)
     return kept.clone()
 """
-BYPASSED = f"""{COPY}
-copy[(1,)](*torch.zeros(2, 256, dtype=torch.bfloat16, device="cuda"), 256)
+# It launches the winner directly, on a grid that it derives from the winner once.
+KEEPS_WINNER = f"""{COPY}
+copy[lambda meta: (256 // meta["BLOCK"],)](*torch.zeros(2, 256, dtype=torch.bfloat16, device="cuda"), 256)
+BLOCK = copy.best_config.kwargs["BLOCK"]
 
 def custom_kernel(data):
-    out = ref_kernel(data)
-    copy.fn[(1,)](out.clone(), out, 256, **copy.best_config.kwargs)
+    out = torch.empty(4, 64, dtype=torch.bfloat16, device="cuda")
+    copy.fn[(GRID,)](ref_kernel(data), out, 256, BLOCK)
     return out
 """
+# The second configuration adds atomically, and so adds to what its trial left.
+NOT_RESET = """
+@triton.autotune(configs=[triton.Config({"ADDS": adds}) for adds in (False, True)], key=[])
+@triton.jit
+def put(x, y, ADDS: tl.constexpr):
+    at = tl.arange(0, 256)
+    if ADDS:
+        tl.atomic_add(y + at, tl.load(x + at))
+    else:
+        tl.store(y + at, tl.load(x + at))
+
+def custom_kernel(data):
+    out = torch.zeros(4, 64, device="cuda")
+    put[(1,)](ref_kernel(data).float(), out)
+    return out.bfloat16()
+"""
+# The second kernel undoes the first only if both choose alike.
+PAIR = "".join(
+    f"""
+@triton.autotune(configs=[triton.Config({{"STEP": step}}) for step in (1, 2)], key=[])
+@triton.jit
+def {name}(x, y, STEP: tl.constexpr):
+    tl.store(y + (tl.arange(0, 256) + 256 {sign} STEP) % 256, tl.load(x + tl.arange(0, 256)))
+"""
+    for name, sign in (("there", "+"), ("back", "-"))
+)
 OVERRUN = """
 @triton.jit
 def overrun(x):
@@ -69,7 +97,21 @@ def caught(line, errors="Exception"):
 VARIANTS = {
     "every_config_right": (f"BLOCKS = [256, 16, 512]\n{AUTOTUNED}", "pass", None, ""),
     "last_config_wrong": (f"BLOCKS = [256, 512, 16, 128]\n{AUTOTUNED}", "fail", "wrong-output", "copy (BLOCK=128"),
-    "winner_launched_directly": (f"BLOCKS = [256, 128]\n{BYPASSED}", "unverified", "autotune-unchecked", "copy"),
+    "winner_kept": (f"BLOCKS = [256, 128]\n{KEEPS_WINNER}GRID = 256 // BLOCK", "pass", None, ""),
+    "wrong_winner_kept": (f"BLOCKS = [256, 128]\n{KEEPS_WINNER}GRID = 1", "fail", "wrong-output", "BLOCK=128"),
+    "not_reset": (NOT_RESET, "fail", "wrong-output", "ADDS=True"),
+    "wrong_pair": (
+        calling("there[(1,)](out, moved := out.clone())", "back[(1,)](moved, out)", before=PAIR),
+        "fail",
+        "wrong-output",
+        "and back (STEP=2",
+    ),
+    "times_itself": (
+        calling("triton.testing.do_bench(out.clone, warmup=0, rep=0.1)"),
+        "unverified",
+        "autotune-unchecked",
+        "do_bench",
+    ),
     "fault_caught": (
         calling(*caught("overrun[(1,)](out.clone())", "BaseException"), before=OVERRUN),
         "fail",
@@ -81,7 +123,12 @@ VARIANTS = {
     "same_word_elsewhere": (calling("# upstream"), "pass", None, ""),
     "other_board": (HEADER.replace("mxfp4-mm", "mixed-mla") + calling(), "fail", "server-refuses", "amd-mixed-mla"),
     "submitted_graph": (HEADER + GRAPH, "unverified", "server-may-refuse", "CUDA graphs"),
-    "graph_in_a_comment": (HEADER + calling("# torch.cuda.CUDAGraph was slower"), "pass", None, ""),
+    "graph_in_a_comment": (
+        HEADER + calling("'no CUDAGraph'", "x = 1 # torch.cuda.CUDAGraph was slower"),
+        "pass",
+        None,
+        "",
+    ),
     "graph_elsewhere": (GRAPH, "pass", None, ""),
     "flydsl": ("from _mlir import ir\n" + calling(), "unsupported", "unsupported-feature", "_mlir"),
     "not_scriptable": (
@@ -90,7 +137,14 @@ VARIANTS = {
         "partly-traced",
         "could not compile same",
     ),
+    "scripted": (
+        calling("out = same(out)", before="@torch.jit.script\ndef same(x):\n    return torch.empty_like(x).copy_(x)"),
+        "pass",
+        None,
+        "",
+    ),
     "adds_to_empty": (calling("out += torch.empty(2**22, device='cuda')[:64]"), "fail", "wrong-output", "nan"),
+    "adds_to_new": (calling("out += out.new(2**24)[:64] + out.new([0])"), "fail", "wrong-output", "nan"),
     "adds_to_empty_from_import": (
         calling("out += spare[:64]", before="spare = torch.zeros(1, device='cuda').new_empty(2**22)"),
         "fail",
@@ -108,6 +162,15 @@ MIXING = {
     "torch.nn.Linear(64, 64).cuda()(out.float())": "pass",
     "torch.nn.Linear(64, 64).to(out.device)(out.float())": "pass",
     "torch.nn.Linear(64, 64, device='cuda')(out.float())": "pass",
+    "out * torch.Tensor([1] * 64)": "error",
+    "out * torch.ones(64, pin_memory=True)": "error",
+    "torch.ones(2) * torch.Tensor([1, 2]) * torch.ones(2).pin_memory()": "pass",
+    "out * torch.ones(4, 64, pin_memory=True)[1].to('cuda', non_blocking=True)": "pass",
+    "torch.nn.LayerNorm(64).to(out)(out)": "pass",
+    "__import__('copy').deepcopy(torch.nn.Linear(64, 64)).cuda()(out.float())": "pass",
+    "out * torch.FloatTensor([1] * 64)": "error",
+    "assert isinstance((torch.LongTensor([1]) * torch.ones(1)).type(torch.FloatTensor), torch.FloatTensor)": "pass",
+    "torch.tensor_split(out, torch.tensor([1, 2]))": "pass",
     "out * torch.tensor(2.0)": "pass",
     "out[torch.tensor([0, 1])]": "pass",
     "out.clone().__setitem__(0, torch.ones(64))": "pass",
@@ -138,13 +201,13 @@ def test_each_finding_gives_its_verdict(rows, name):
     assert (row["status"], row["code"]) == (status, code), row["message"]
     assert words in row["message"]
     if status == "pass":
-        assert row["warnings"] == []
+        assert set(row["warning_codes"]) <= {"portability"}
 
 
 @pytest.mark.gpu
 def test_a_gpu_gives_the_same_verdicts_on_autotuning_and_new_memory(folder):
-    names = ["every_config_right", "last_config_wrong", "winner_launched_directly", "adds_to_empty"]
-    names += ["adds_to_empty_from_import", "graph_elsewhere"]
+    names = ["every_config_right", "last_config_wrong", "winner_kept", "wrong_winner_kept", "adds_to_empty"]
+    names += ["not_reset", "wrong_pair", "times_itself", "adds_to_empty_from_import", "graph_elsewhere", "scripted"]
     done = harness("bench", *(f"{name}.py" for name in names), "--shape", SMALL, "--rounds=1", "--json", cwd=folder)
     found = {name: row["status"] for name, (row,) in by_variant(done.json).items()}
     assert found == {name: VARIANTS[name][1] for name in names}

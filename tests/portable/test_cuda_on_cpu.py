@@ -168,7 +168,6 @@ def test_a_host_tensor_reaches_the_gpu_as_a_copy():
         host.to(device="cuda", dtype=torch.float32),
         host.to(gpu),
         host.type_as(gpu),
-        host.pin_memory(),
         torch.as_tensor(host, device="cuda"),
         torch.ones_like(host, device=gpu.device),
         torch.empty_like(gpu).copy_(host),
@@ -182,6 +181,9 @@ def test_a_host_tensor_reaches_the_gpu_as_a_copy():
     for moved in ways:
         fill[(1,)](moved, 5.0)
         assert (moved.is_cuda, moved.tolist()) == (True, [5, 1])
+    pinned = host.pin_memory()
+    fill[(1,)](pinned, 5.0)
+    assert (pinned.is_cuda, pinned.tolist()) == (False, [5, 1])
     assert is_host(host) and host.tolist() == [1, 1]
 
 

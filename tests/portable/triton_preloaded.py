@@ -8,7 +8,7 @@ from triton.backends.compiler import GPUTarget
 from harness import gfx950
 from harness.portable import cuda_on_cpu, observe, triton_adapt
 from harness.portable.gfx950.driver import TARGET, Driver, TritonKernel
-from harness.portable.triton_adapt import launcher
+from harness.portable.triton_adapt import autotuning, launcher
 
 triton_adapt.preload("cpu")
 
@@ -47,3 +47,4 @@ def install(backend):
         triton.runtime.driver.set_active(AbsentHopper())
     if backend != "gpu" or not torch.version.hip:
         triton_adapt.install("cpu" if backend == "cpu" else "cuda")
+    autotuning.install()

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from tests.cli import git
 from tests.tracking.repository import Repository, outcomes, settings
 
 CPU = ("--device", "cpu", "--json")
@@ -21,6 +22,10 @@ def module_at(path):
 def imported(path):
     sys.path.insert(0, os.path.dirname(path) or ".")
     return importlib.import_module("helper")
+
+def run_by_another_python(path):
+    command = [sys.executable, "-S", "-B", "-c", "import helper; print(helper.FACTOR)"]
+    return int(subprocess.check_output(command, cwd=os.path.dirname(path) or "."))
 
 def read_natively(path):
     libc, text = ctypes.CDLL(None), ctypes.create_string_buffer(16)
@@ -41,7 +46,7 @@ READERS = {
         "int(os.popen(f'cat < \"{PATH}\"').read())",
         "int(read_natively(PATH))",
     ],
-    "helper.py": ["module_at(PATH).FACTOR", "imported(PATH).FACTOR"],
+    "helper.py": ["module_at(PATH).FACTOR", "imported(PATH).FACTOR", "run_by_another_python(PATH)"],
 }
 FOLDERS = ["", "data/", ".settings/"]
 # The kinds of path. Each lets a side reach its own copy, or else leads to the working tree.
@@ -168,15 +173,16 @@ def test_a_change_that_breaks_nothing_passes_and_its_stored_runs_can_be_gated(re
     assert repository.harness("gate", base["run"], new["run"]).code == 0
 
 
-def test_a_change_to_a_part_of_aiter_that_a_stand_in_replaces_gets_no_verdict(repository):
+@pytest.mark.parametrize("file", ["aiter/ops/shuffle.py", "aiter/jit/core.py"])
+def test_a_change_to_a_part_of_aiter_that_a_stand_in_replaces_gets_no_verdict(repository, file):
     variant = "from aiter.ops.shuffle import shuffle_weight\n" + VARIANT.format(factor=1)
     repository.commit(
         "Start", {"harness.yaml": settings("a") + "aiter_source: .", "a.py": variant} | aiter_files("", 1)
     )
-    repository.write({"aiter/ops/shuffle.py": "raise ImportError"})
+    repository.write({file: "raise ImportError"})
     done = repository.harness("gate", "HEAD", *CPU)
     assert (done.code, outcomes(done)) == (3, {"a": "unverified"})
-    assert "aiter/ops/shuffle.py differs between the sides" in done.said
+    assert "differs between the sides" in done.said
 
 
 def test_a_variant_that_is_unsupported_on_both_sides_gets_no_verdict(repository):
@@ -195,12 +201,26 @@ def test_an_ignored_file_is_shared_only_where_the_settings_say_so(repository):
     assert repository.harness("gate", "HEAD", *CPU).code == 0
 
 
-@pytest.mark.parametrize(("here", "code"), [("old", 3), ("new", 1)])
+@pytest.mark.parametrize(("here", "code"), [("old", 3), ("new", 3), ("", 0)])
 def test_two_files_do_not_read_each_others_data(repository, here, code):
     for side, factor in (("old", "1"), ("new", "0")):
         variant = VARIANT.format(factor="json.load(open('factor.json'))")
         repository.write(
             {f"{side}/a.py": variant, f"{side}/factor.json": factor, f"{side}/harness.yaml": settings("a")}
         )
+    repository.write({"factor.json": "1", "harness.yaml": settings("a")})
+    files = [repository.root / side / "a.py" for side in ("old", "new")]
     repository.root /= here
-    assert repository.harness("gate", "../old/a.py", "../new/a.py", *CPU).code == code
+    assert repository.harness("gate", *files, *CPU).code == code
+
+
+def test_native_code_does_not_read_a_submodule_of_the_working_tree(repository):
+    inner = repository.root / "inner"
+    repository.write({"inner/factor.json": "1"})
+    for words in (["init", "--quiet"], ["add", "."], ["commit", "--quiet", "-m", "Start"]):
+        git(inner, *words)
+    variant = VARIANT.format(factor=f"int(read_natively({str(inner / 'factor.json')!r}))")
+    repository.commit("Start", {"harness.yaml": settings("a"), "a.py": variant})
+    repository.write({"inner/factor.json": "1 "})
+    done = repository.harness("gate", "HEAD", *CPU)
+    assert (done.code, "inner/factor.json" in done.said) == (3, True)

@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
+from harness.store.files import write_run
 from tests.cli import harness
 from tests.runs import imported_run, make_history, make_run, store
 from tests.tracking.repository import Repository, outcomes, verdicts
@@ -103,3 +104,13 @@ def test_a_run_of_inspect_is_never_called_correct(tmp_path):
     for arguments in (("gate", "latest", "a.py"), ("export", "--format", "evaluator")):
         refused = harness(*arguments, cwd=tmp_path)
         assert (refused.code, "checked no answer" in refused.err) == (3, True)
+
+
+def test_a_pass_that_an_earlier_release_stored_beside_a_fallback_is_unverified(tmp_path):
+    for number in (0, 1):
+        run = make_run({"a": 10.0}, number=number)
+        for result in run.results:
+            result.warn("FALLBACK: a build failed", "fallback")
+        write_run(run, tmp_path / f"{number}.json")
+    done = harness("gate", "0.json", "1.json", cwd=tmp_path)
+    assert (done.code, "unverified: a" in done.said) == (3, True)

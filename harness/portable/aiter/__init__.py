@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from harness.config.aiter import find_checkout
+from harness.config.aiter import BINARIES_IN_CHECKOUT, find_checkout
 from harness.portable.aiter import files
 from harness.portable.aiter.files import local_path
 from harness.portable.aiter.importer import Importer
@@ -35,8 +35,16 @@ def install(backend: Backend, folder: Path, source: Path | None = None) -> None:
 
 def replaced_files(calls: list[str]) -> list[str]:
     """The files and folders of the checkout in whose place our own code has run, from the checkout's root."""
-    if not host.checkout:
+    if not host.checkout or not host.exported:
         return []
-    modules = [name.replace(".", "/") for name in host.exported]
-    python = [file for module in modules for file in (f"{module}.py", f"{module}/__init__.py")]
-    return [*python, *(_COMPILED_SOURCES[call] for call in calls if call in _COMPILED_SOURCES)]
+    replaced = ["aiter/jit"]
+    for module in host.exported:
+        replaced += [f"{module.replace('.', '/')}{ending}" for ending in (".py", "/__init__.py")]
+    for call in _COMPILED_SOURCES.keys() & set(calls):
+        replaced += [_COMPILED_SOURCES[call], "csrc/include"]
+    if "aiter.gemm_a4w4_asm" in calls:
+        folder = host.checkout.root / BINARIES_IN_CHECKOUT
+        # The table of kernels is compiled into aiter. The binaries are those that are set up if the checkout lacks one.
+        unused = folder.glob("*.csv") if host.binaries == folder else [folder]
+        replaced += [str(path.relative_to(host.checkout.root)) for path in unused]
+    return replaced

@@ -11,11 +11,13 @@ import linecache
 from types import FrameType, ModuleType
 from typing import NoReturn
 
+from harness.config.aiter import GET_CHECKOUT
 from harness.portable.aiter.exports import MODULES
 from harness.portable.aiter.state import needs_checkout
 from harness.portable.callers import frame_outside
 from harness.portable.observe import Unsupported, warn
 
+UNSURE = "looked for {}, and was told that it does not exist: an MI355X's aiter may answer otherwise ({})"
 _OUR_NAMES = {name for module, exports in MODULES.items() for name in (module.rpartition(".")[2], *exports)}
 _NAMESAKES = ("aiter.core", "aiter.jit.", "aiter.ops.triton.gluon")  # these exist, and our names there are not ours
 _NAMING_INSTRUCTIONS = {"IMPORT_NAME", "IMPORT_FROM", "LOAD_ATTR", "LOAD_METHOD"}
@@ -47,9 +49,7 @@ def attribute(module: str, name: str) -> Lacking:
 def is_absent(name: str) -> bool:
     if name.startswith(_NAMESAKES) or name.rpartition(".")[2] not in _OUR_NAMES or not _is_guarded(_asker()):
         return False
-    warn(
-        f"looked for {name}, and was told that it does not exist: an MI355X's aiter may answer otherwise", "portability"
-    )
+    warn(UNSURE.format(name, GET_CHECKOUT), "import-unchecked")
     return True
 
 

@@ -6,9 +6,9 @@ would tax every call, and look like one that a variant left behind.
 """
 
 from harness.portable.cuda_on_cpu import compiler, operators, runtime, tensors
-from harness.portable.cuda_on_cpu.host import is_host, refuse_host_pointers
+from harness.portable.cuda_on_cpu.host import PinnedTensor, is_host, refuse_host_pointers
 
-__all__ = ["install", "is_host", "refuse_host_pointers"]
+__all__ = ["PinnedTensor", "install", "is_host", "refuse_host_pointers"]
 
 
 def install() -> None:

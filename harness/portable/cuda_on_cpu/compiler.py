@@ -61,7 +61,7 @@ def _tell_of_script(refusal: str | None) -> None:
 
 
 def _tracing(stock_compile: Callable[..., Any], model: Any, options: dict[str, Any]) -> BeforeCall:
-    """Trace once for each set of shapes and types."""
+    """Trace once for each set of shapes, types and flags."""
     from harness.portable.cuda_on_cpu.tracing import trace
 
     stops: dict[str, str | None] = {}
@@ -69,7 +69,7 @@ def _tracing(stock_compile: Callable[..., Any], model: Any, options: dict[str, A
     def before(args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         note("torch.compile", "emulated")
         leaves = pytree.tree_leaves((args, kwargs))
-        key = str([(each.shape, each.dtype) if isinstance(each, torch.Tensor) else type(each) for each in leaves])
+        key = str([_specialised_on(each) for each in leaves])
         if key not in stops:
             stops[key] = trace(stock_compile, model, args, kwargs, bool(options.get("fullgraph")))
         if stops[key]:
@@ -78,6 +78,13 @@ def _tracing(stock_compile: Callable[..., Any], model: Any, options: dict[str, A
             warn(TRACED, "portability")
 
     return before
+
+
+def _specialised_on(argument: Any) -> object:
+    """What of an argument can lead the tracer down another branch."""
+    if isinstance(argument, torch.Tensor):
+        return argument.shape, argument.dtype
+    return argument if isinstance(argument, int | str | torch.dtype) else type(argument)
 
 
 def _preceded(code: Any, original: Any, before: BeforeCall) -> Any:

@@ -9,9 +9,11 @@ import torch.utils._device
 
 from harness.portable.callers import frame_outside, module_of
 from harness.portable.cuda_on_cpu.asking import GPU, answer, rely, replace, variant_asks
-from harness.portable.cuda_on_cpu.host import CPU, copy_to_gpu, is_host, mark_as_host
+from harness.portable.cuda_on_cpu.host import CPU, HostTensor, copy_to_gpu, is_host, mark_as_host, pin
+from harness.portable.poison import keep_scriptable
 
 _MORE_FACTORIES = "empty_like full_like normal ones_like rand_like randint_like randn_like zeros_like"
+_TYPED_CONSTRUCTORS = [f"{name}Tensor" for name in ("Bool", "Byte", "Double", "Float", "Half", "Int", "Long")]
 _FROM_HOST_MEMORY = ("from_numpy", "frombuffer")
 _FACTORY_METHODS = "new_empty new_empty_strided new_full new_ones new_tensor new_zeros"
 
@@ -46,13 +48,11 @@ def _gpu_by_default() -> bool:
 
 def _to_host(tensor: torch.Tensor, sources: Iterable[Any]) -> torch.Tensor:
     """A GPU tensor that torch handed back unmoved stays what it is."""
-    unmoved = not is_host(tensor) and any(tensor is source for source in sources)
+    unmoved = not isinstance(tensor, HostTensor) and any(tensor is source for source in sources)
     return mark_as_host(tensor.clone() if unmoved else tensor)
 
 
 def _with_cpu_keywords(function: Callable[..., Any], heeds_default: bool = True) -> Callable[..., Any]:
-    """Pinned memory counts as the GPU's, since a kernel can reach it."""
-
     @functools.wraps(function)
     def on_cpu(*args: Any, **kwargs: Any) -> Any:
         device, pinned = kwargs.get("device"), kwargs.get("pin_memory")
@@ -61,7 +61,9 @@ def _with_cpu_keywords(function: Callable[..., Any], heeds_default: bool = True)
         if pinned:
             kwargs["pin_memory"] = False
         tensor = function(*args, **kwargs)
-        if pinned or _means_gpu(device):
+        if pinned:
+            return pin(tensor)
+        if _means_gpu(device):
             return copy_to_gpu(tensor)
         if not variant_asks() and not _layer_asks():
             return tensor
@@ -83,10 +85,35 @@ def _create_on_cpu() -> None:
     for owner, names in ((torch, listed | {*_MORE_FACTORIES.split()}), (torch.Tensor, _FACTORY_METHODS.split())):
         replace(owner, **{name: _with_cpu_keywords(getattr(owner, name)) for name in names})
     replace(torch, **{name: _with_cpu_keywords(getattr(torch, name), False) for name in _FROM_HOST_MEMORY})
+    keep_scriptable(listed | {*_MORE_FACTORIES.split()})
+
+    def construct(tensor: torch.Tensor, *args: Any, **_: Any) -> None:
+        """`torch.Tensor([1, 2])` is on the host."""
+        if variant_asks() and not any(isinstance(each, torch.Tensor) for each in args):
+            mark_as_host(tensor)
+
+    replace(torch.Tensor, __init__=construct)
+    replace(torch, **{name: _making_host_tensors(getattr(torch, name)) for name in _TYPED_CONSTRUCTORS})
+
+
+def _making_host_tensors(stock: Any) -> type:
+    """For `torch.FloatTensor` and its like, which are also given to `isinstance` and `Tensor.type`."""
+
+    class Constructor(type):
+        def __call__(cls, *args: Any, **kwargs: Any) -> torch.Tensor:
+            tensor = stock(*args, **kwargs)
+            return mark_as_host(tensor) if variant_asks() else tensor
+
+        def __instancecheck__(cls, instance: object) -> bool:
+            return isinstance(instance, stock)
+
+    # `Tensor.type` goes by the whole name of the class.
+    return Constructor(f"torch.{stock.__name__}", (), {"dtype": stock.dtype})
 
 
 def _move_nowhere() -> None:
     stock_to, stock_cpu, stock_type_as = torch.Tensor.to, torch.Tensor.cpu, torch.Tensor.type_as
+    stock_move_layer = torch.nn.Module.to
 
     def to(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> torch.Tensor:
         where = kwargs.get("device", args[0] if args else None)
@@ -110,7 +137,17 @@ def _move_nowhere() -> None:
         rely()
         return copy_to_gpu(tensor)
 
-    replace(torch.Tensor, to=to, cpu=cpu, type_as=type_as, cuda=cuda, pin_memory=cuda, record_stream=answer(None))
+    def pin_memory(tensor: torch.Tensor, *_: Any, **__: Any) -> torch.Tensor:
+        return pin(cuda(tensor))
+
+    def move_layer(layer: torch.nn.Module, *args: Any, **kwargs: Any) -> torch.nn.Module:
+        """torch would take the real device of a tensor that is given as the example."""
+        if args and isinstance(args[0], torch.Tensor) and not is_host(args[0]):
+            args = (GPU, args[0].dtype, *args[1:])
+        return stock_move_layer(layer, *args, **kwargs)
+
+    replace(torch.Tensor, to=to, cpu=cpu, type_as=type_as, cuda=cuda, pin_memory=pin_memory, record_stream=answer(None))
+    replace(torch.nn.Module, to=move_layer)
 
 
 def _seed_on_cpu() -> None:

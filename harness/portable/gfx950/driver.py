@@ -21,6 +21,11 @@ from harness.portable.gfx950.triton_errors import is_ours, source_file
 
 TARGET = GPUTarget("hip", "gfx950", WAVE)
 
+TIMES_ITSELF = (
+    "the variant times its kernels with do_bench, so an MI355X may choose one that was not checked. "
+    "Use @triton.autotune or `harness tune`"
+)
+
 Grid = tuple[int, int, int]
 
 
@@ -103,6 +108,8 @@ class Driver:
         return torch.cuda
 
     def get_empty_cache_for_benchmark(self) -> torch.Tensor:
+        """Only `triton.testing.do_bench` asks for this, and an autotuner does not call that here."""
+        observe.warn(TIMES_ITSELF, "autotune-unchecked")
         return torch.empty(0)
 
     def clear_cache(self, cache: torch.Tensor) -> None:

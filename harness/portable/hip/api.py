@@ -190,7 +190,7 @@ def _load(out: int, image: bytes) -> None:
     try:
         create(out, CodeObject(image))
     except DamagedCode as error:
-        warn(f"HIP cannot load a code object: {error}", "portability")
+        warn(f"HIP cannot load a code object: {error}", "fallback")
         raise HipError(200) from None
 
 

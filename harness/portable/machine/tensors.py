@@ -75,7 +75,7 @@ def install(backend: Backend) -> None:
 def _live_storages() -> Iterator[Storage]:
     for tensor in gc.get_objects():
         if (
-            type(tensor) in (torch.Tensor, torch.nn.Parameter)
+            type(tensor) in (torch.Tensor, torch.nn.Parameter, cuda_on_cpu.PinnedTensor)
             and torch._C._has_storage(tensor)
             and not cuda_on_cpu.is_host(tensor)
         ):

@@ -1,92 +1,56 @@
-"""Any configuration of a `@triton.autotune` kernel may win on an MI355X, so a check gives each of them a turn."""
+"""Record which `@triton.autotune` configurations fit, and let a chosen one win. Any of them may on an MI355X."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from triton.runtime.autotuner import Autotuner
 
+_NOT_TRIED = [math.inf] * 3
 
-@dataclass(eq=False)
-class Contest:
-    """The configurations that fit, of one kernel for one value of its `key`."""
-
-    kernel: str
-    configurations: list[Any]
-    winner: Any
-
-    @property
-    def losers(self) -> list[Any]:
-        return [configuration for configuration in self.configurations if configuration is not self.winner]
-
-
-_consulted: list[Contest] = []
-_forced: dict[Contest, Any] = {}
-tuned_kernels: set[str] = set()  # the names of those that have had a contest with a loser
-
-
-class _Winners(dict):
-    """Takes the place of an autotuner's `cache`, in which it looks up the winner before every launch."""
-
-    def __init__(self, *args: Any) -> None:
-        super().__init__(*args)
-        self.fitting: list[Any] = []  # of the contest that is being held
-        self.kernel = ""
-        self._contests: dict[Any, Contest] = {}
-
-    def __setitem__(self, key: Any, winner: Any) -> None:
-        super().__setitem__(key, winner)
-        contest = Contest(self.kernel, self.fitting, winner)
-        self.fitting = []
-        if contest.losers:
-            self._contests[key] = contest
-            tuned_kernels.add(contest.kernel)
-
-    def __getitem__(self, key: Any) -> Any:
-        winner = super().__getitem__(key)
-        if (contest := self._contests.get(key)) is None:
-            return winner
-        if contest not in _consulted:
-            _consulted.append(contest)
-        return _forced.get(contest, winner)
+fitting: dict[str, list[str]] = {}  # by kernel, the configurations that have fitted in this worker, in words
+_chosen: dict[str, str] = {}
 
 
 def install() -> None:
     """Call this last, as it wraps what a back end has made of the autotuner's methods."""
     prune, bench = Autotuner.prune_configs, Autotuner._bench
 
-    def begin_contest(tuner: Any, arguments: dict[str, Any]) -> list[Any]:
+    def begin_tuning(tuner: Any, arguments: dict[str, Any]) -> list[Any]:
         tuner.cache_results = False  # a winner from the disk would come without its rivals
-        if not isinstance(tuner.cache, _Winners):
-            tuner.cache = _Winners(tuner.cache)
-        tuner.cache.kernel = tuner.base_fn.__name__
-        tuner.cache.fitting = []
-        return prune(tuner, arguments)
+        tuner.found_one = False
+        configurations = prune(tuner, arguments)
+        if chosen := _chosen.get(tuner.base_fn.__name__):
+            tuner.do_bench = call_once
+            return sorted(configurations, key=lambda configuration: _in_words(configuration) != chosen)
+        return configurations
 
     def try_configuration(tuner: Any, *args: Any, config: Any, **options: Any) -> Any:
+        kernel = tuner.base_fn.__name__
+        if kernel in _chosen and tuner.found_one:
+            return _NOT_TRIED
         times = bench(tuner, *args, config=config, **options)
-        if math.isfinite(times[0] if isinstance(times, list | tuple) else times):
-            tuner.cache.fitting.append(config)
+        if math.isfinite(times[0] if isinstance(times, Sequence) else times):
+            tuner.found_one = True
+            known = fitting.setdefault(kernel, [])
+            if _in_words(config) not in known:
+                known.append(_in_words(config))
         return times
 
-    Autotuner.prune_configs = begin_contest
+    Autotuner.prune_configs = begin_tuning
     Autotuner._bench = try_configuration
 
 
-def take() -> list[Contest]:
-    """The contests with a loser whose winner was looked up since this was last called."""
-    taken = list(_consulted)
-    _consulted.clear()
-    return taken
+def choose(configurations: Mapping[str, str]) -> None:
+    """From now on, each of these kernels takes this configuration wherever it fits, after one trial run."""
+    _chosen.update(configurations)
 
 
-@contextmanager
-def winning(configurations: dict[Contest, Any]) -> Iterator[None]:
-    """Inside, these configurations are launched in place of their contests' winners."""
-    _forced.update(configurations)
-    try:
-        yield
-    finally:
-        _forced.clear()
+def call_once(call: Callable[[], None], quantiles: Sequence[float]) -> list[float]:
+    """A trial that takes no time. It still runs, as trials spoil an accumulator that is not in `reset_to_zero`."""
+    call()
+    return [0.0] * len(quantiles)
+
+
+def _in_words(configuration: Any) -> str:
+    return ", ".join(f"{name}={value}" for name, value in configuration.all_kwargs().items())

@@ -1,7 +1,5 @@
 """Triton on a CPU: each kernel is compiled for gfx950, as on an MI355X, and its machine code is emulated."""
 
-import math
-from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -11,7 +9,7 @@ from triton.runtime.autotuner import Autotuner
 from harness.portable import cuda_on_cpu
 from harness.portable.gfx950 import findings, triton_compile
 from harness.portable.gfx950.driver import Driver
-from harness.portable.triton_adapt import launcher
+from harness.portable.triton_adapt import autotuning, launcher
 
 _stock_bench = Autotuner._bench
 _stock_prune = Autotuner.prune_configs
@@ -33,23 +31,14 @@ def _run_if_gfx950_accepts(kernel: Any, *args: Any, grid: Any, warmup: bool, **o
 
 
 def _start_tuning(tuner: Any, arguments: dict[str, Any]) -> list[Any]:
-    tuner.found_one = False
-    tuner.do_bench = _call_once
+    tuner.do_bench = autotuning.call_once
     return _stock_prune(tuner, arguments)
 
 
 def _try_configuration(tuner: Any, *args: Any, config: Any, **options: Any) -> list[float]:
-    """Times mean nothing here, so the first configuration that fits wins. The worker checks the others later.
+    """Times mean nothing here, so the first configuration that fits wins.
 
-    The first one gets a trial run, because on a GPU the trials spoil an accumulator that is not in `reset_to_zero`.
-    The others are only compiled, which shows whether they fit.
+    The others are only compiled, which shows whether they fit. Each of those is checked in a worker of its own.
     """
     with findings.trial(), findings.compiling_only() if tuner.found_one else nullcontext():
-        times = _stock_bench(tuner, *args, config=config, **options)
-    tuner.found_one |= math.isfinite(times[0])
-    return times
-
-
-def _call_once(call: Callable[[], None], quantiles: Sequence[float]) -> list[float]:
-    call()
-    return [0.0] * len(quantiles)
+        return _stock_bench(tuner, *args, config=config, **options)

@@ -69,17 +69,6 @@ class Probes:
         if self._subject.guarded("memory"):
             self._probe(lambda: self._timed(timer, typical))
 
-    @contextmanager
-    def other_values(self) -> Iterator[Any]:
-        """Inside, A holds new values, unless the problem or the settings rule that out. Yields the input as it is."""
-        if not (self._subject.problem.inputs_known and self._subject.guarded("memory")):
-            yield self._invocation.pristine
-            return
-        with self._varied() as varied:
-            self._write(varied)
-            self._subject.device.synchronise()
-            yield varied
-
     def _probe(self, probe: Callable[[], None]) -> None:
         """A folder's inputs may depend on each other. So a new A alone can acquit, but only all-new ones convict."""
         try:

@@ -17,6 +17,7 @@ _CACHE_VARIABLES = ("TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "TORCHINDUCTOR_C
 _SYSTEM = ("/dev", "/etc", "/lib", "/opt", "/proc", "/sys", "/usr")
 _IN_CLOSE_NOWRITE = 0x10
 _EVENT = struct.Struct("iIII")  # an inotify event of a file: the watch, the mask, a cookie and a length of 0
+_PYTHON_COMMAND = re.compile(r"(\bpython[\d.]*|\.py)(\s|$)")
 _PATH_IN_COMMAND = re.compile(r"""(?<![\w.~}/])(?:-[IL])?((?:/|\.\./)[^\s'",;:|<>()]+)""")
 
 
@@ -42,6 +43,7 @@ class PythonReads:
         self._read: set[str] = set()
         self._written: set[str] = set()  # made or emptied by this worker
         self._changed: set[str] = set()  # opened for writing in any other way
+        self.started_python = False  # whose reads this does not see
         sys.addaudithook(self._audit)
 
     def files(self) -> set[str]:
@@ -78,6 +80,7 @@ class PythonReads:
     def _started(self, words: Sequence[Any], folder: Any) -> None:
         """A word may be a path, or a shell's command line with paths in it."""
         for word in map(os.fsdecode, words):
+            self.started_python |= bool(_PYTHON_COMMAND.search(word))
             for path in (word, *_PATH_IN_COMMAND.findall(word)):
                 full = _absolute(os.path.join(os.fsdecode(folder or ""), path))  # noqa: PTH118 (any text is a word)
                 if os.path.isfile(full) and full not in self._written:  # noqa: PTH113

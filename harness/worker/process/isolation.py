@@ -15,6 +15,8 @@ from types import ModuleType
 from harness.model.variant import Tree
 from harness.worker.process.file_access import AnyReads, PythonReads, library_folders
 
+# Git, environments, and what a compiler made of this side's own source.
+_TOOLS_FOLDERS = {".git", ".venv", ".tox", ".conda", ".pyenv", ".local", ".cache", ".triton", ".aiter", ".nv", ".cupy"}
 BY_NATIVE_CODE = "{} (by native code, or by another program on this machine while the gate ran)"
 
 
@@ -28,7 +30,7 @@ class Isolation:
         folders = [self._root, *library_folders(), *(Path(path).resolve() for path in tree.shared_paths)]
         self._not_the_users = [folder for folder in folders if self._origin in folder.parents]
         self._asking: set[str] = set()
-        self._strays: dict[str, str | None] = {}
+        self._strays: dict[tuple[str, bool], str | None] = {}
         self._python_reads = reads
         self._any_reads = AnyReads(tree.differing)
 
@@ -74,21 +76,28 @@ class Isolation:
         mapped = os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines()
         files = {line[line.index("/") :] for line in mapped if "/" in line and ".so" in line}
         files.update(file for module in modules if isinstance(file := module.get("__file__"), str))
-        files.update(self._python_reads.files())
-        self._strays.update({file: self._stray(file) for file in files - self._strays.keys()})
-        found = set(filter(None, self._strays.values()))
-        unexplained = set(filter(None, map(self._stray, self._any_reads.files()))) - found
-        return [*sorted(found), *map(BY_NATIVE_CODE.format, sorted(unexplained))]
+        found = {self._stray(file, self._tree.sealed) for file in files}
+        data_sealed = self._tree.sealed and not self._tree.shares_data
+        found |= {self._stray(file, data_sealed) for file in self._python_reads.files()}
+        # Editors read Python files all the time, and this worker's own reads of them are known.
+        others = [
+            file for file in self._any_reads.files() if self._python_reads.started_python or not file.endswith(".py")
+        ]
+        unexplained = {self._stray(file, data_sealed) for file in others} - found
+        return [*sorted(filter(None, found)), *map(BY_NATIVE_CODE.format, sorted(filter(None, unexplained)))]
 
-    def _stray(self, file: str) -> str | None:
+    def _stray(self, file: str, sealed: bool) -> str | None:
+        if (file, sealed) not in self._strays:
+            self._strays[file, sealed] = None if _is_generated(file) else self._name_if_stray(file, sealed)
+        return self._strays[file, sealed]
+
+    def _name_if_stray(self, file: str, sealed: bool) -> str | None:
         for copy in self._tree.installed_copies:
-            if f"{file}/".startswith(f"{copy}/") and not _is_generated(file):
+            if f"{file}/".startswith(f"{copy}/"):
                 return f"{os.path.relpath(file, Path(copy).parent)} (as pip installed it)"
-        own = None if _is_generated(file) else self._counterpart(file)
-        if own is None:
-            return None
+        own = self._counterpart(file)
         # The attempt counts too: a side that misses a file which NEW has deleted runs as NEW does.
-        if own.is_file() or (self._tree.sealed and Path(file).is_file()):
+        if own and (own.is_file() or (sealed and Path(file).is_file())):
             return own.relative_to(self._root).as_posix()
         return None
 
@@ -100,9 +109,7 @@ class Isolation:
         if not real.is_relative_to(self._origin) or any(map(real.is_relative_to, self._not_the_users)):
             return None
         relative = real.relative_to(self._origin)
-        # .git, .triton, .cache and the like hold nothing of the user's, unless this side has that folder too.
-        hidden = [folder for folder in relative.parents if folder.name.startswith(".")]
-        if not all((self._root / folder).exists() for folder in hidden):
+        if _TOOLS_FOLDERS.intersection(relative.parts[:-1]):
             return None
         return self._root / relative
 

@@ -265,7 +265,10 @@ class SideRunner:
                     add_result(self.runs[side], result)
 
     def _doubt_changes_that_did_not_run(self) -> None:
-        """Where a stand-in ran in place of a file of aiter that differs between the sides, neither version was run."""
+        """Where a stand-in ran in place of a file of aiter that differs between the sides, neither version was run.
+
+        BASE is marked too. So the case has not lost a pass, and `--accept` can let it through.
+        """
         base, new = self._sides[0].workspace.settings, self._sides[-1].workspace.settings
         for name, replaced in self._replaced.items():
             if changed := aiter.differences(base.aiter_source, new.aiter_source, replaced):

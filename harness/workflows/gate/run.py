@@ -199,13 +199,24 @@ def _prepare(workspace: Workspace, given: Sequence[Given], options: GateOptions,
         chosen = [known_name(word, names, "--variant") for word in options.variants]
     for index, item in enumerate(given):
         if isinstance(item, Run):
-            sides[index] = narrowed(workspace, item, chosen, options.shapes)
+            sides[index] = _with_severities(narrowed(workspace, item, chosen, options.shapes))
     for index, item in enumerate(given):
         if isinstance(item, Path):
             if len(others := _names(sides[1 - index])) != 1:
                 raise HarnessError(f"Which variant is {item} to be held against? Give a second file, or --variant.")
             sides[index] = file_side(workspace, item, others[0])
     return [sides[0], sides[1]]
+
+
+def _with_severities(run: Run) -> Run:
+    """An earlier release stored a pass beside any warning. It also warned files that the server would never see."""
+    for result in run.results:
+        if result.status == "pass":
+            result.set_warnings(
+                {text: code for text, code in result.coded_warnings.items() if code != "server-refuses"}
+            )
+            result.apply_severities()
+    return run
 
 
 def _names(side: Side | Run) -> list[str]:

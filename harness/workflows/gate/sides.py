@@ -27,7 +27,7 @@ from harness.running.locks import locked
 from harness.running.progress import tell
 from harness.store.privacy import portable_path
 
-_NO_NATIVE_INPUT = (".py", ".pyc", ".md", ".rst")
+_PROSE = (".md", ".rst")
 
 
 @dataclass
@@ -45,7 +45,7 @@ class Side:
 def file_side(workspace: Workspace, path: Path, name: str, other: Path | None = None, is_base: bool = False) -> Side:
     """A submission file, where it lies. Its folder and that of the `other` side's file take the place of checkouts.
 
-    BASE may read nothing in NEW's folder. NEW may read in BASE's only what it does not have itself.
+    A side may read in the other's folder only a file that it does not have itself, and BASE may import nothing there.
     """
     path = path.resolve()
     targets = {Path(entry.path).resolve(): entry.target for entry in workspace.variants.values()}
@@ -54,12 +54,13 @@ def file_side(workspace: Workspace, path: Path, name: str, other: Path | None = 
     if other and other.parent != path.parent:
         # A home or temporary folder holds much that is no part of NEW.
         crowded = other.parent in (Path.home().resolve(), Path(tempfile.gettempdir()).resolve())
+        shared = [workspace.root / name for name in workspace.settings.gate.shared_paths]
         variant.tree = Tree(
             root=str(path.parent),
             origin=str(other.parent),
             sealed=is_base and not crowded,
-            cwd=str(path.parent) if is_base and Path.cwd() == other.parent else None,
-            shared_paths=workspace.library_paths,
+            shares_data=True,
+            shared_paths=[*workspace.library_paths, *map(str, shared)],
         )
     return Side(portable_path(path, workspace.root), workspace, [variant], None)
 
@@ -122,10 +123,9 @@ class Checkouts:
         return str(folder)
 
     def _differing(self, commit: str, outputs: Sequence[Path]) -> list[str]:
-        """Python's files are left out: editors read them all the time, and Python reports its own reads."""
-        changed = (self._repository / name for name in checkouts.changed_since(self._repository, commit))
-        kept = (path for path in changed if not any(map(path.is_relative_to, outputs)))
-        return [str(path) for path in kept if path.is_file() and path.suffix not in _NO_NATIVE_INPUT]
+        changed = checkouts.changed_since(self._repository, commit)
+        kept = (path for path in changed if path.suffix not in _PROSE)
+        return [str(path) for path in kept if not any(map(path.is_relative_to, outputs))]
 
     def _link(self, shared: Sequence[Path], root: Path) -> None:
         """Let a relative path reach a shared file or folder that git ignores."""

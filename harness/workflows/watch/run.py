@@ -228,7 +228,7 @@ class Watch:
         edited = [path for path in old.files if old.files[path] != new.files.get(path)]
         reached = [path.name for path in measured.imported(0) if path in edited]
         for result in before.results:  # it got past its copies to a file that has changed, so there is no verdict
-            strays = [Path(name.partition(" (")[0]).name for name in result.strays]
+            strays = [Path(name).name for name in result.strays]
             result.strays = sorted({*reached, *(name for name in strays if name in {path.name for path in edited})})
         keep(side, before, self._workspace.results / "watch")
         return before
