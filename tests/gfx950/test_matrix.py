@@ -16,6 +16,8 @@ BITS = {"fp4": 4, "fp6": 6, "bf6": 6, "fp8": 8, "bf8": 8, "i8": 8, "f16": 16, "b
 PLAIN = {
     name: fields for name, fields in opcodes().values() if re.match(r"v_mfma_[fi]\d", name) and "f8f6f4" not in name
 }
+SPARSE = {name: fields for name, fields in opcodes().values() if name.startswith("v_smfmac")}
+FINISH = "\n s_nop 15\n s_nop 3"  # the wait states that the slowest MFMA needs before its result is stored
 
 
 def span(first, count):
@@ -73,7 +75,7 @@ def check(kernel, kinds, side, depth, blocks, sums, product=lambda a, b: a @ b.s
 
 def plain(name, modifiers=""):
     counts = [count for _, _, count in PLAIN[name]]
-    return on_registers(f"{name} {', '.join(map(span, (C, A, B, C), counts))} {modifiers}", ROWS)
+    return on_registers(f"{name} {', '.join(map(span, (C, A, B, C), counts))} {modifiers}{FINISH}", ROWS)
 
 
 @pytest.fixture(scope="module")
@@ -107,4 +109,68 @@ def test_scaled(side, depth, kinds):
     def product(a, b):
         return (a * of_a) @ (b * of_b).swapaxes(1, 2)
 
-    check(on_registers(text, ROWS), kinds, side, depth, 1, np.float32, product, scales.view(np.uint32)[..., 0])
+    check(on_registers(text + FINISH, ROWS), kinds, side, depth, 1, np.float32, product, scales.view(np.uint32)[..., 0])
+
+
+@pytest.mark.parametrize(
+    ("scale", "byte"),
+    [("s20", 129), ("s21", 0), ("0.5", 126), ("-4.0", 129), ("64", 0), ("v58", 127)],
+)
+def test_a_scale_outside_a_vgpr_is_its_exponent_field(scale, byte):
+    """The low bytes of s20 and s21 are 127, and op_sel does not reach them."""
+    text = f"s_mov_b32 s20, {129 << 23 | 0x7F7F}\n s_mov_b32 s21, 0x7F7F\n v_mov_b32 v58, 0x7F00\n"
+    text += f"v_mov_b32 v59, {254 - byte}\n s_nop 1\n"
+    text += f"v_mfma_scale_f32_16x16x128_f8f6f4 {span(C, 4)}, {span(A, 4)}, {span(B, 4)}, {span(C, 4)}, {scale}, v59"
+    text += " op_sel:[1,0,0] op_sel_hi:[0,0,0] cbsz:4 blgp:4"
+    check(on_registers(text + FINISH, ROWS), ("fp4", "fp4"), 16, 128, 1, np.float32)  # B's scale is the inverse
+
+
+def sparse(name, modifiers=""):
+    counts = [count for _, _, count in SPARSE[name]]
+    return on_registers(f"{name} {', '.join(map(span, (C, A, B, SCALES), counts))} {modifiers}{FINISH}", ROWS)
+
+
+def check_sparse(kernel, name, index_set=0):
+    sums, side, depth, kinds = re.fullmatch(r"v_smfmac_(\w+?)_(\d+)x\d+x(\d+)_(\w+)", name).groups()
+    side, depth, (a_kind, b_kind) = int(side), int(depth), (kinds.split("_") * 2)[:2]
+    sums, random = {"f32": np.float32, "i32": np.int32}[sums], np.random.default_rng([side, depth])
+    kept, kept_codes = draw(a_kind, (1, side, depth // 2), random)
+    b, b_codes = draw(b_kind, (1, side, depth), random)
+    places = np.sort(random.random((1, side, depth // 4, 4)).argsort()[..., :2])
+    a = np.zeros((1, side, depth // 4, 4))
+    np.put_along_axis(a, places, kept.reshape(places.shape), axis=3)
+
+    bits = depth * side // 64
+    if bits * BITS[b_kind] == 256:  # B's first four registers hold the first half of K
+        b_rows = np.concatenate([in_lanes(half, b_kind) for half in np.split(b_codes, 2, axis=2)])
+    else:
+        b_rows = in_lanes(b_codes, b_kind)
+    by_lane = places.reshape(side, -1, bits // 2).swapaxes(0, 1).reshape(64, -1)
+    registers = np.zeros((ROWS, 64), np.uint32)
+    registers[SCALES] = (by_lane << 2 * np.arange(bits // 2)).sum(axis=1) << bits * index_set
+    a_rows = in_lanes(kept_codes, a_kind)
+    registers[A : A + len(a_rows)] = a_rows
+    registers[B : B + len(b_rows)] = b_rows
+    registers[C:SCALES] = sums(3).view(np.uint32)
+    after = apply(kernel, registers)[C:SCALES].view(sums)
+    expected = a.reshape(1, side, depth) @ b.swapaxes(1, 2) + 3
+    np.testing.assert_array_equal(after[places_of_sums(1, side, double=False)], expected.astype(sums))
+
+
+def test_sparse():
+    assert len(SPARSE) == 28
+    for name, kernel in zip(SPARSE, kernels([sparse(name) for name in SPARSE]), strict=True):
+        check_sparse(kernel, name)
+
+
+@pytest.mark.parametrize(
+    ("name", "modifiers", "index_set"),
+    [
+        ("v_smfmac_f32_16x16x32_f16", "abid:3", 3),
+        ("v_smfmac_f32_16x16x32_f16", "cbsz:1 abid:3", 0),
+        ("v_smfmac_f32_32x32x32_bf16", "abid:1", 1),
+        ("v_smfmac_f32_16x16x128_fp8_fp8", "abid:1", 0),
+    ],
+)
+def test_abid_chooses_a_set_of_sparse_indices(name, modifiers, index_set):
+    check_sparse(sparse(name, modifiers), name, index_set)

@@ -34,12 +34,14 @@ struct Fragment {
     }
   }
 
-  // A lane's 32 values of 8 bits are two runs of 16, one from each half of K. This makes them one run.
+  // The `count` values that a lane has in eight registers are two runs, one from each half of K. This makes them one.
+  template <int count = 32>
   void join_runs(int side) {
+    constexpr int run = count / 2;
     Fragment given = *this;
-    for (int n = 0; n < 32; ++n) EACH_LANE {
-        int k = lane / side * 32 + n, half_depth = 16 * lane_count / side;
-        values[n][lane] = given.values[k / half_depth * 16 + k % 16][k % half_depth / 16 * side + lane % side];
+    for (int n = 0; n < count; ++n) EACH_LANE {
+        int k = lane / side * count + n, half_depth = run * lane_count / side;
+        values[n][lane] = given.values[k / half_depth * run + k % run][k % half_depth / run * side + lane % side];
       }
   }
 
@@ -61,11 +63,11 @@ struct Fragment {
   }
 };
 
-// op_sel and op_sel_hi name the scale's byte. An inline float gives its exponent.
+// In a VGPR, op_sel and op_sel_hi name the scale's byte. An SGPR or a constant gives bits 30:23, a float's exponent.
 void read_scales(Wave& wave, const Instruction& instruction, int which, double* scales) {
   const Operand& operand = instruction.src[3 + which];
   u32 shift = 8 * ((instruction.op_sel >> which & 1) + 2 * (instruction.op_sel_hi >> which & 1));
-  if (operand.file == File::inline_float) shift = 23;
+  if (operand.file != File::vector) shift = 23;
   Source<u32> words(wave, instruction, 3 + which);
   EACH_LANE {
     u64 byte = operand.file == File::none ? 127 : words[lane] >> shift & 255;
@@ -80,13 +82,17 @@ int broadcast_lane(int pattern, int lane) {
                         : lane % 16 + 16 * (pattern - 4);
 }
 
+void check_lanes(Wave& wave, const Instruction& instruction) {
+  if (wave.active() != all_lanes && wave.active()) report(wave, instruction, Problem::partial_mfma);
+}
+
 template <class Sum, int side, int depth, int blocks, bool scaled, class Real>
 void multiply(Wave& wave, const Instruction& instruction, const Fragment<Real>& a, const Fragment<Real>& b) {
   constexpr int width = side * blocks, words = sizeof(Sum) / 4, registers = side * width / lane_count * words;
   constexpr int run = least(depth, scale_block), at_once = least(side, accumulator_floats / side);
   using Columns = Vector<Real, side>;
   using Totals = Vector<double, side>;
-  if (wave.active() != all_lanes && wave.active()) report(wave, instruction, Problem::partial_mfma);
+  check_lanes(wave, instruction);
 
   Row sums[registers];
   const Operand& addend = instruction.src[2];
@@ -166,6 +172,53 @@ void scaled_mfma(Wave& wave, const Instruction& instruction) {
   multiply<float, side, depth, 1, true>(wave, instruction, a, b);
 }
 
+// D += A * B, where A keeps two of every four values along K. `indices` has two bits for each value that a lane keeps,
+// which give its place among the four. The other values of B are never multiplied, so they may be NaN.
+template <class Sum>
+void multiply_sparse(Row* sums, int side, int depth, const Fragment<float>& a, const Fragment<float>& b,
+                     const Row& indices) {
+  int groups = lane_count / side;
+  int kept_by_lane = depth / groups / 2;
+  for (int row = 0; row < side; ++row) {
+    double totals[32] = {};
+    for (int group = 0; group < groups; ++group) {
+      int first_lane = group * side;
+      for (int n = 0; n < kept_by_lane; ++n) {
+        int place = indices[first_lane + row] >> 2 * n & 3;
+        double factor = a.values[n][first_lane + row];
+        const float* columns = b.values[n / 2 * 4 + place] + first_lane;
+        for (int column = 0; column < side; ++column) totals[column] += factor * columns[column];
+      }
+    }
+    // Rows go round the groups of lanes, four at a time.
+    Row& to = sums[row / 4 / groups * 4 + row % 4];
+    for (int column = 0; column < side; ++column) {
+      u32& sum = to[row / 4 % groups * side + column];
+      if constexpr (__is_integral(Sum)) sum += i32(totals[column]);
+      else sum = as<u32>(float(totals[column] + as<float>(sum)));
+    }
+  }
+}
+
+template <class Sum, int side, int depth, class A, class B>
+void sparse_mfma(Wave& wave, const Instruction& instruction) {
+  constexpr int count = depth * side / lane_count;  // a lane's values of B, and its bits of indices
+  for (int source = 0; source < 3; ++source)
+    if (instruction.src[source].file != File::vector) return report(wave, instruction, Problem::unsupported);
+  check_lanes(wave, instruction);
+
+  Fragment<float> a, b;
+  a.decode<A>(wave.v + instruction.src[0].index, count / 2);
+  b.decode<B>(wave.v + instruction.src[1].index, count);
+  if constexpr (count * sizeof(B) == 32) b.join_runs<count>(side);
+
+  // Where the register holds several sets of indices, ABID chooses one, unless CBSZ is set.
+  int set = instruction.cbsz & 3 ? 0 : instruction.abid % (32 / count);
+  Row indices = wave.v[instruction.src[2].index];
+  EACH_LANE indices[lane] >>= set * count;
+  multiply_sparse<Sum>(wave.v + instruction.dst.index, side, depth, a, b, indices);
+}
+
 template <class Sum, class T>
 void define_by_blocks(const char* type) {
   define("v_mfma_{f,i}32_32x32x4_2b_*", mfma<Sum, 32, 4, 2, T>, type);
@@ -186,9 +239,36 @@ void define_halves(const char* type) {
   define("v_mfma_f32_16x16x16_*", mfma<float, 16, 16, 1, T>, type);
 }
 
+template <class T>
+void define_sparse_halves(const char* type) {
+  define("v_smfmac_f32_16x16x32_*", sparse_mfma<float, 16, 32, T, T>, type);
+  define("v_smfmac_f32_16x16x64_*", sparse_mfma<float, 16, 64, T, T>, type);
+  define("v_smfmac_f32_32x32x16_*", sparse_mfma<float, 32, 16, T, T>, type);
+  define("v_smfmac_f32_32x32x32_*", sparse_mfma<float, 32, 32, T, T>, type);
+}
+
+template <class Sum, class A, class B>
+void define_sparse_bytes(const char* types) {
+  define("v_smfmac_{f,i}32_16x16x64_*", sparse_mfma<Sum, 16, 64, A, B>, types);
+  define("v_smfmac_{f,i}32_16x16x128_*", sparse_mfma<Sum, 16, 128, A, B>, types);
+  define("v_smfmac_{f,i}32_32x32x32_*", sparse_mfma<Sum, 32, 32, A, B>, types);
+  define("v_smfmac_{f,i}32_32x32x64_*", sparse_mfma<Sum, 32, 64, A, B>, types);
+}
+
+void define_sparse() {
+  define_sparse_halves<F16>("f16");
+  define_sparse_halves<BF16>("bf16");
+  define_sparse_bytes<i32, i8, i8>("i8");
+  define_sparse_bytes<float, FP8, FP8>("fp8_fp8");
+  define_sparse_bytes<float, FP8, BF8>("fp8_bf8");
+  define_sparse_bytes<float, BF8, FP8>("bf8_fp8");
+  define_sparse_bytes<float, BF8, BF8>("bf8_bf8");
+}
+
 }  // namespace
 
 void define_matrix() {
+  define_sparse();
   define("v_mfma{,_scale}_f32_16x16x128_f8f6f4", scaled_mfma<16, 128>);
   define("v_mfma{,_scale}_f32_32x32x64_f8f6f4", scaled_mfma<32, 64>);
   define_halves<F16>("f16"), define_halves<BF16>("bf16");
