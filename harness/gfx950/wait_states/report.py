@@ -1,0 +1,36 @@
+"""A launch's missing wait states, as a finding."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from harness.gfx950.findings import LaunchFinding
+from harness.gfx950.program import Program
+from harness.gfx950.wait_states.search import LONGEST_NOP, Hazard, WaitStates
+
+
+def check(program: Program, executed: np.ndarray) -> list[LaunchFinding]:
+    """The first hazard that the launch ran into, if any. `executed` counts each instruction for each host thread."""
+    hazards = _wait_states(program).hazards(executed.sum(axis=0))
+    return [_describe(hazards)] if hazards else []
+
+
+@lru_cache(maxsize=256)
+def _wait_states(program: Program) -> WaitStates:
+    return WaitStates(program.instructions)
+
+
+def _describe(hazards: list[Hazard]) -> LaunchFinding:
+    hazard = hazards[0]
+    lack = "1 wait state" if hazard.missing == 1 else f"{hazard.missing} wait states"
+    text = f"lacks {lack}: put `{_nops(hazard.missing)}` before `{hazard.second}`, which follows `{hazard.first}`"
+    detail = f"gfx950 needs {hazard.needed} between {hazard.cause} and {hazard.use}, and the code has {hazard.present}"
+    if others := len({each.second_address for each in hazards}) - 1:
+        detail += f"; {others} more {'instruction comes' if others == 1 else 'instructions come'} too early"
+    return LaunchFinding("wait_states", "failure", text, detail, hazard.second_address, hazard.first_address)
+
+
+def _nops(wait_states: int) -> str:
+    """The shortest code that waits this long. `s_nop N` is N + 1 wait states."""
+    lengths = (min(left, LONGEST_NOP) for left in range(wait_states, 0, -LONGEST_NOP))
+    return "` and `".join(f"s_nop {length - 1}" for length in lengths)
