@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.gfx950 import dispatch, findings, library
+from harness.gfx950 import dispatch, findings, library, wait_states
 from harness.gfx950.code_object import Kernel
 from harness.gfx950.counts import Latencies, LaunchCounts, Tally, TimedChain
 from harness.gfx950.dispatch import LDS_BYTES, MAX_THREADS, Triple
@@ -108,6 +108,7 @@ class Emulator:
             warnings[kernel.entry, "polls_lds"] = findings.polls_lds(kernel.entry)
         if host_calls and host_calls.unserved:
             stops.insert(0, findings.unserved(kernel.entry))
+        stops += wait_states.check(program, tallies[:, :, 0])
         output = "".join(host_calls.output) if host_calls else ""
         told = [*(warnings[key] for key in sorted(warnings)), *stops[:1]]
         return Report(told, output, partial(_count, program, tallies, state, memory))

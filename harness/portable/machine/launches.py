@@ -80,6 +80,8 @@ def launch(
             gfx950.report(record)
         _show(report.output, label)
         for finding in report.findings:
+            if finding.earlier is not None and (line := line_of(finding.earlier)):
+                finding = finding._replace(text=f"{finding.text} at {line}")
             _tell(finding, label, line_of(finding.address))
 
     if gfx950.executing():
