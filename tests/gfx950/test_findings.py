@@ -9,7 +9,7 @@ OWN = "v_lshlrev_b32 v1, 2, v0\n v_xor_b32 v2, 256, v1\n"  # a thread's own word
 TWO_LOADS = "global_load_dword v3, v1, s[4:5]\n global_load_dword v4, v2, s[4:5]\n"
 WRITE = "ds_write_b32 v1, v0\n"
 SYNC = "s_waitcnt lgkmcnt(0)\n s_barrier\n"
-INTO_LDS = "v_readfirstlane_b32 s20, v1\n s_mov_b32 m0, s20\n global_load_lds_dword v1, s[4:5]\n"
+INTO_LDS = "v_readfirstlane_b32 s20, v1\n s_mov_b32 m0, s20\n s_nop 0\n global_load_lds_dword v1, s[4:5]\n"
 SLOT = "s_lshl_b32 s3, s2, 9\n v_add_u32 v5, s3, v1\n v_xor_b32 v6, 512, v5\n"  # a workgroup's own, and the other's
 
 # The fault's name, the kernel with it, and the kernel without.

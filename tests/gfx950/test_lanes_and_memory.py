@@ -28,7 +28,9 @@ MOVES = {
     "v_lshlrev_b32 v3, 2, v10\n ds_permute_b32 v11, v3, v10 offset:8": (LANE - 2) % 64,
     "v_permlane16_swap_b32 v11, v10": np.where(LANE & 16, LANE - 16, OLD),
     "v_permlane32_swap_b32 v10, v11": np.where(LANE < 32, LANE + 32, OLD),
-    "s_mov_b32 exec_lo, 32\n v_readfirstlane_b32 s20, v10\n s_mov_b32 exec_lo, -1\n v_mov_b32 v11, s20": 5 + 0 * LANE,
+    "s_mov_b32 exec_lo, 32\n v_readfirstlane_b32 s20, v10\n s_mov_b32 exec_lo, -1\n s_nop 0\n v_mov_b32 v11, s20": (
+        5 + 0 * LANE
+    ),
     "v_mbcnt_lo_u32_b32 v11, -1, 0\n v_mbcnt_hi_u32_b32 v11, -1, v11": LANE,
     "v_accvgpr_write_b32 a5, v10\n s_set_gpr_idx_on 3, gpr_idx(SRC0)\n"
     "v_accvgpr_read_b32 v11, a2\n s_set_gpr_idx_off": LANE,
