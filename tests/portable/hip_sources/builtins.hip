@@ -30,8 +30,8 @@ __global__ void scaled_in_assembly(const i32x8* a, const i32x8* b, const int* sc
   const int l = threadIdx.x;
   auto& sums = reinterpret_cast<floats<4>*>(c)[l];
   asm volatile(
-      "v_mfma_scale_f32_16x16x128_f8f6f4 %0, %1, %2, %0, %3, %4 "
-      "op_sel:[1,0,0] op_sel_hi:[0,1,0] cbsz:4 blgp:4"
+      "s_nop 1\n v_mfma_scale_f32_16x16x128_f8f6f4 %0, %1, %2, %0, %3, %4 "
+      "op_sel:[1,0,0] op_sel_hi:[0,1,0] cbsz:4 blgp:4\n s_nop 7"
       : "+v"(sums)
       : "v"(*(const u32x4*)&a[l]), "v"(*(const u32x4*)&b[l]), "v"(scale_a[l]), "v"(scale_b[l]));
 }
