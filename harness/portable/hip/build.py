@@ -7,12 +7,13 @@ import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
+from itertools import pairwise
 from pathlib import Path
 
 from harness.paths import cache_root
 from harness.portable import toolchain
 from harness.portable.build_cache import ensure, entry
-from harness.portable.hip import diagnostics, scale_bytes
+from harness.portable.hip import diagnostics, scaled_mfma
 from harness.portable.hip.source import HERE, INCLUDE, Unit
 from harness.portable.observe import Unsupported, compiling, warn
 from harness.portable.toolchain import Failed, clang
@@ -26,6 +27,7 @@ _HOST = (*_HIP, "--cuda-host-only", "-fPIC")
 _FROM_IR = ("--target=amdgcn-amd-amdhsa", "-mcpu=gfx950", "-nogpulib", "-w", "-c", "-x", "ir", "-")
 _HEADERS = (".h", ".hpp", ".cuh", ".inc", ".hip", ".cu")
 _TUNING = re.compile(r"-O\w?|-f(?!gpu-rdc|no-gpu-rdc|lto|openmp|sanitize)[\w=-]+|-m(?!arch|tune|avx|fma|sse)[\w=-]+")
+_ROCM_OPTIMISATION = re.compile(r"--?amdgpu-coerce-illegal-types(=\w+)?")  # aiter's builds ask for it
 # What AMD's device libraries ask about the target.
 _TARGET_FACTS = {
     "ISA_version": "i32 9500", "wavefrontsize64": "i8 1", "wavefrontsize_log2": "i32 6", "daz_opt": "i8 0",
@@ -40,17 +42,16 @@ _LIBCXX_SETTINGS = (
 
 def code_object(unit: Unit) -> Path:
     """The unit's kernels, linked. Raises Rejected for the source's mistakes, and Unsupported for our gaps."""
-    # Each -mllvm keeps the word after it.
-    pairs = zip(("", *unit.flags), unit.flags, strict=False)
-    tuning = [flag for before, flag in pairs if before == "-mllvm" or _TUNING.fullmatch(flag)]
+    tuning = _tuning(unit.flags)
     try:
         try:
             return _code_object(unit, tuning)
         except Failed as failure:
             if not tuning or not diagnostics.concerns_flags(str(failure)):
                 raise
-            # ROCm's clang has options of its own.
-            warn(f"gfx950 was checked without the flags {' '.join(tuning)}: {str(failure).splitlines()[0]}")
+            # ROCm's clang may refuse the same flag, or know it and build something else.
+            reason = str(failure).splitlines()[0]
+            warn(f"gfx950 was checked without the flags {' '.join(tuning)}: {reason}", "gfx950-not-checked")
             return _code_object(unit, [])
     except Failed as failure:
         raise diagnostics.from_compiler(unit, str(failure)) from None
@@ -104,24 +105,50 @@ def runtime_library() -> Path:
     return _link(_own_object(text), options=("-soname", SONAME, "-Bsymbolic"))
 
 
+def _tuning(flags: Sequence[str]) -> list[str]:
+    """The flags that shape the kernels' code. Each -mllvm keeps the word after it."""
+    kept: list[str] = []
+    for before, flag in pairwise(["", *flags]):
+        if before == "-mllvm" and _ROCM_OPTIMISATION.fullmatch(flag):
+            kept.pop()
+            warn(f"gfx950 was checked without -mllvm {flag}, an optimisation of ROCm's own clang", "portability")
+        elif before == "-mllvm" or _TUNING.fullmatch(flag):
+            kept.append(flag)
+    return kept
+
+
 def _code_object(unit: Unit, tuning: list[str]) -> Path:
     bitcode = (_amd_files() / "lib/ocml.bc", _amd_files() / "lib/ockl.bc", _target_facts())
     libraries = [word for file in bitcode for word in ("-Xclang", "-mlink-builtin-bitcode", "-Xclang", str(file))]
     language = (*_DEVICE, *(flag for flag in tuning if flag.startswith("-f")))
     flags = ("-S", "-gline-tables-only", f"-cuid={unit.label}", *libraries, *tuning)
     optimised = _compile(unit, ".ll", language, *flags, "-emit-llvm")
-    text = optimised.read_text()
-    text = scale_bytes.shift_to_lowest(text) if clang().version.startswith("clang 20.") else text
 
     def generate(output: Path) -> None:
         try:
-            clang().run(*_FROM_IR, "-O3", *tuning, "-Xclang", "-disable-llvm-passes", "-o", output, text=text)
+            _generate(optimised.read_text(), tuning, output)
         except Failed:  # only the source can say on which line. With -c the driver would look for an ld.lld.
             _compile(unit, ".o", language, *flags, "-Xclang", "-emit-obj")
             raise
 
-    compiled = ensure(_entry(".o", optimised.name, text), generate)
-    return ensure(_entry(".co", compiled.name), partial(clang().link, "--no-undefined", compiled, "-o"))
+    return ensure(_entry(".co", optimised.name, Path(scaled_mfma.__file__).read_bytes()), generate)
+
+
+def _generate(llvm_ir: str, tuning: list[str], output: Path) -> None:
+    """Optimised IR to a code object. Pinning scales costs instructions, so it is done only where it proves needed."""
+    # LLVM refuses an option that is given twice.
+    remedies = () if "disable-machine-sink" in " ".join(tuning) else scaled_mfma.flags(llvm_ir)
+    command = (*_FROM_IR, "-O3", *tuning, *remedies, "-Xclang", "-disable-llvm-passes")
+    shift_bytes = clang().version.startswith("clang 20.")
+
+    def compile_and_link(*, pin_variables: bool) -> None:
+        text = scaled_mfma.mend(llvm_ir, shift_bytes=shift_bytes, pin_variables=pin_variables)
+        compiled = ensure(_entry(".o", clang().version, command, text), partial(clang().run, *command, "-o", text=text))
+        clang().link("--no-undefined", compiled, "-o", output)
+
+    compile_and_link(pin_variables=False)
+    if scaled_mfma.has_scalar_scale(llvm_ir, output):
+        compile_and_link(pin_variables=True)
 
 
 def _compile(unit: Unit, suffix: str, language: Sequence[str], *flags: str) -> Path:
