@@ -48,7 +48,7 @@ class _Summary(NamedTuple):
     guarded: Registers  # by any demand
     reach: int  # the most wait states that any demand asks for
     wait_states: int  # that this instruction puts between its neighbours
-    settled: Registers  # A scalar write waits for an earlier VALU write to the same register, and so ends its hazards.
+    settled: Registers  # whose earlier hazards end here
 
 
 @lru_cache(maxsize=1 << 16)
@@ -64,7 +64,10 @@ def _summarise(instruction: Instruction) -> _Summary:
             guarded |= registers
             reach = max(reach, wait_states)
     length = instruction.operands[0].number % LONGEST_NOP + 1 if instruction.name == "s_nop" else 1
-    return _Summary(own_roles, used, tuple(demands), guarded, reach, length, own_roles.get(Role.SALU_RESULT, 0))
+    # A scalar write waits for an earlier write to its register. An MFMA's result replaces what was there, and has
+    # rules of its own.
+    settled = own_roles.get(Role.SALU_RESULT, 0) | own_roles.get(Role.MFMA_WRITE, 0)
+    return _Summary(own_roles, used, tuple(demands), guarded, reach, length, settled)
 
 
 class WaitStates:
