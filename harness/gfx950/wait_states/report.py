@@ -11,7 +11,7 @@ from harness.gfx950.wait_states.search import LONGEST_NOP, Hazard, WaitStates
 
 def check(program: Program, executed: np.ndarray) -> list[LaunchFinding]:
     """The first hazard that the launch ran into, if any. `executed` counts each instruction for each host thread."""
-    hazards = _wait_states(program).hazards(executed.sum(axis=0))
+    hazards = _wait_states(program).hazards(executed.sum(axis=0).tolist())
     return [_describe(hazards)] if hazards else []
 
 
@@ -23,14 +23,15 @@ def _wait_states(program: Program) -> WaitStates:
 def _describe(hazards: list[Hazard]) -> LaunchFinding:
     hazard = hazards[0]
     lack = "1 wait state" if hazard.missing == 1 else f"{hazard.missing} wait states"
-    text = f"lacks {lack}: put `{_nops(hazard.missing)}` before `{hazard.second}`, which follows `{hazard.first}`"
+    remedy = " and ".join(f"`{nop}`" for nop in nops(hazard.missing))
+    text = f"lacks {lack}: put {remedy} before `{hazard.second}`, which follows `{hazard.first}`"
     detail = f"gfx950 needs {hazard.needed} between {hazard.cause} and {hazard.use}, and the code has {hazard.present}"
     if others := len({each.second_address for each in hazards}) - 1:
         detail += f"; {others} more {'instruction comes' if others == 1 else 'instructions come'} too early"
     return LaunchFinding("wait_states", "failure", text, detail, hazard.second_address, hazard.first_address)
 
 
-def _nops(wait_states: int) -> str:
+def nops(wait_states: int) -> list[str]:
     """The shortest code that waits this long. `s_nop N` is N + 1 wait states."""
     lengths = (min(left, LONGEST_NOP) for left in range(wait_states, 0, -LONGEST_NOP))
-    return "` and `".join(f"s_nop {length - 1}" for length in lengths)
+    return [f"s_nop {length - 1}" for length in lengths]

@@ -91,7 +91,7 @@ _FAMILIES = {
     "fma_f64": "v_fmac?_f64",
     "converts_to_byte": "v_cvt_(scalef32_)?sr_[bf][fp]8_|v_cvt_scalef32_(sr_)?pk_fp4_",
     "keeps_other_half": "v_cvt_(scalef32_)?pk_[bf][fp]8_|v_cvt_sr_b?f16_|v_cvt_scalef32_f16_|v_fma_mix(lo|hi)",
-    "always_moves_result": "v_fma_mixhi|v_cvt_scalef32_sr_pk_fp4_",
+    "always_moves_result": "v_cvt_scalef32_sr_pk_fp4_",
     "uses_m0": "s_movrel|s_sendmsg|s_ttracedata|ds_.*_addtid_|(global|scratch)_load_lds_",
     "sets_m0": "s_set_gpr_idx_(on|idx|mode)",
 }

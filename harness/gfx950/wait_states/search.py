@@ -1,19 +1,22 @@
 """Follow each path from each instruction for as long as its rules ask, and find what comes too early on it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
-
-import numpy as np
 
 from harness.gfx950.instruction import Instruction, signed
 from harness.gfx950.wait_states.roles import Registers, Role, Roles, roles
 from harness.gfx950.wait_states.rules import RULES, Rule
 
 LONGEST_NOP = 16  # wait states; s_nop reads four bits of its operand
+_TAKEN_BRANCH = 5  # wait states of four cycles, in the 22 cycles that the quickest taken branch was measured to need
+_LLVM_WINDOW = 20  # the most wait states that LLVM looks back
 _RULES_AFTER = {role: [rule for rule in RULES if rule.first is role] for role in Role}
 # After these, the next instruction in memory is not the next to run.
 _LEAVES = ("s_branch", "s_endpgm", "s_setpc", "s_swappc", "s_call", "s_rfe")
+
+Ways = list[list[int]]  # for each position in a program, the positions that may run next
 
 
 class Hazard(NamedTuple):
@@ -82,50 +85,64 @@ class WaitStates:
         self._suspects = [
             position
             for position, summary in enumerate(self._summaries)
-            if summary.reach and any(self._hazards_after(position, lambda source, target: True))
+            if summary.reach and self._hazards_after(position, self._successors)
         ]
 
-    def hazards(self, executed: np.ndarray | None = None) -> list[Hazard]:
-        """In the order of the code. Given how often each instruction ran, only paths that waves took are followed."""
+    def breaches(self) -> list[Hazard]:
+        """Every pair that breaks a rule on any path, in the order of the code and with the worst first."""
+        return _in_order(hazard for start in self._suspects for hazard in self._hazards_after(start, self._successors))
 
-        def taken(source: int, target: int) -> bool:
-            return executed is None or self._may_have_run(source, target, executed)
-
-        found = [hazard for position in self._suspects for hazard in self._hazards_after(position, taken)]
-        return sorted(found, key=lambda hazard: (hazard.second_address, -hazard.missing))
+    def hazards(self, executed: Sequence[int] | None = None) -> list[Hazard]:
+        """The breaches that count. Given how often each instruction ran, only paths that waves took are followed."""
+        if not self._suspects:
+            return []
+        ways = self._successors if executed is None else self._ways_taken(executed)
+        found = (hazard for start in self._suspects for hazard in self._hazards_after(start, ways))
+        return _in_order(hazard for hazard in found if not self._covered_by_branch(hazard, ways))
 
     def _find_successors(self, position: int) -> list[int]:
         address, instruction = self._instructions[position]
         addresses = [] if instruction.name.startswith(_LEAVES) else [address + instruction.size]
         if instruction.name == "s_call_b64" or (instruction.encoding == "SOPP" and "branch" in instruction.name):
             addresses.append(address + 4 + 4 * signed(instruction.operands[-1].number, 16))
-        return [self._positions[each] for each in addresses if each in self._positions]
+        return [self._positions[each] for each in dict.fromkeys(addresses) if each in self._positions]
 
-    def _may_have_run(self, source: int, target: int, executed: np.ndarray) -> bool:
-        """Whether the counts allow that a wave went from one instruction straight to the other."""
-        if not executed[source] or not executed[target]:
-            return False
-        for other in self._successors[source]:
-            if other != target and executed[other] == executed[source]:
-                ways_in = sum(other in after and executed[each] > 0 for each, after in enumerate(self._successors))
-                return ways_in > 1  # Otherwise every wave that came here went the other way.
-        return True
+    def _ways_taken(self, executed: Sequence[int]) -> Ways:
+        """The successors, less those to which the counts show that no wave went."""
+        ways = [
+            [target for target in targets if executed[source] and executed[target]]
+            for source, targets in enumerate(self._successors)
+        ]
+        ways_in = Counter(target for targets in ways for target in targets)
+        for source, targets in enumerate(ways):
+            for target in targets:
+                if ways_in[target] == 1 and executed[target] == executed[source]:  # Every wave went there.
+                    ways[source] = [target]
+        return ways
 
-    def _hazards_after(self, start: int, taken: Callable[[int, int], bool]) -> Iterator[Hazard]:
-        """Each step of a path has its position, the wait states since `start`, and the registers still at risk."""
-        first = self._summaries[start]
+    def _distances(self, start: int, ways: Ways, limit: int, jump: int = 1) -> dict[tuple[int, Registers], int]:
+        """The fewest wait states from `start` to each position within `limit`, with the registers still at risk there.
+
+        A taken branch counts as `jump` wait states.
+        """
         nearest: dict[tuple[int, Registers], int] = {}
-        steps = [(start, 0, first.guarded)]
+        steps = [(start, 0, self._summaries[start].guarded)]
         while steps:
-            source, distance, at_risk = steps.pop()
-            for target in self._successors[source]:
-                if distance < nearest.get((target, at_risk), first.reach) and taken(source, target):
+            source, since_start, at_risk = steps.pop()
+            for target in ways[source]:
+                distance = since_start if target == source + 1 else since_start + jump - 1
+                if distance < nearest.get((target, at_risk), limit):
                     nearest[target, at_risk] = distance
                     passed = self._summaries[target]
                     steps.append((target, distance + passed.wait_states, at_risk & ~passed.settled))
-        for (end, at_risk), distance in nearest.items():
+        return nearest
+
+    def _hazards_after(self, start: int, ways: Ways, jump: int = 1) -> list[Hazard]:
+        hazards = []
+        for (end, at_risk), distance in self._distances(start, ways, self._summaries[start].reach, jump).items():
             if at_risk & self._summaries[end].used and (hazard := self._worst(start, end, distance, at_risk)):
-                yield hazard
+                hazards.append(hazard)
+        return hazards
 
     def _worst(self, start: int, end: int, distance: int, at_risk: Registers) -> Hazard | None:
         """Of the rules that two instructions break at this distance, the one that asks for the most."""
@@ -139,3 +156,31 @@ class WaitStates:
                         worst = Hazard(*first, *second, rule.first, use, needed, distance)
                         most = needed
         return worst
+
+    def _covered_by_branch(self, hazard: Hazard, ways: Ways) -> bool:
+        """Whether LLVM may have miscounted this path, and the time that its taken branches need makes up for that."""
+        start, end = self._positions[hazard.first_address], self._positions[hazard.second_address]
+        in_real_time = self._hazards_after(start, ways, _TAKEN_BRANCH)
+        if any(each.second_address == hazard.second_address for each in in_real_time):
+            return False
+        return any(self._misleads_llvm(fork, end) for fork, _ in self._distances(start, ways, hazard.needed))
+
+    def _misleads_llvm(self, fork: int, end: int) -> bool:
+        """LLVM makes two mistakes at a conditional branch, so a compiler's own code can break the rules there.
+
+        It counts an s_branch that follows the branch, even on the way that does not run it. And where both ways lead
+        to the same instruction, it pads only for the one that it happens to look at first.
+        """
+        if len(self._successors[fork]) < 2:
+            return False
+        if self._instructions[fork + 1][1].name == "s_branch":
+            return True
+        without_fork = [*self._successors[:fork], [], *self._successors[fork + 1 :]]
+        return all(
+            way == end or any(position == end for position, _ in self._distances(way, without_fork, _LLVM_WINDOW))
+            for way in self._successors[fork]
+        )
+
+
+def _in_order(hazards: Iterable[Hazard]) -> list[Hazard]:
+    return sorted(hazards, key=lambda hazard: (hazard.second_address, -hazard.missing))
