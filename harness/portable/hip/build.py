@@ -4,16 +4,18 @@ import hashlib
 import importlib.util
 import platform
 import re
+import shutil
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
 
+from harness.gfx950 import wait_states
 from harness.paths import cache_root
 from harness.portable import toolchain
 from harness.portable.build_cache import ensure, entry
-from harness.portable.hip import diagnostics, scaled_mfma
+from harness.portable.hip import diagnostics, padding, scaled_mfma
 from harness.portable.hip.source import HERE, INCLUDE, Unit
 from harness.portable.observe import Unsupported, compiling, warn
 from harness.portable.toolchain import Failed, clang
@@ -24,7 +26,9 @@ _HIP: tuple[str, ...] = ("-x", "hip", "--offload-arch=gfx950", "-nogpuinc", "-no
 _HIP += ("-Xclang", "-fno-cxx-modules")  # or C++20 merges a precompiled header's overloads for host and device
 _DEVICE = (*_HIP, "--cuda-device-only", "-O3")
 _HOST = (*_HIP, "--cuda-host-only", "-fPIC")
-_FROM_IR = ("--target=amdgcn-amd-amdhsa", "-mcpu=gfx950", "-nogpulib", "-w", "-c", "-x", "ir", "-")
+_TO_GFX950 = ("--target=amdgcn-amd-amdhsa", "-mcpu=gfx950", "-nogpulib", "-w", "-c")
+_FROM_IR = (*_TO_GFX950, "-x", "ir", "-")
+_FROM_ASSEMBLY = (*_TO_GFX950, "-x", "assembler", "-")
 _HEADERS = (".h", ".hpp", ".cuh", ".inc", ".hip", ".cu")
 _TUNING = re.compile(r"-O\w?|-f(?!gpu-rdc|no-gpu-rdc|lto|openmp|sanitize)[\w=-]+|-m(?!arch|tune|avx|fma|sse)[\w=-]+")
 _ROCM_OPTIMISATION = re.compile(r"--?amdgpu-coerce-illegal-types(=\w+)?")  # aiter's builds ask for it
@@ -126,29 +130,36 @@ def _code_object(unit: Unit, tuning: list[str]) -> Path:
 
     def generate(output: Path) -> None:
         try:
-            _generate(optimised.read_text(), tuning, output)
+            shutil.copyfile(_generate(optimised.read_text(), tuning), output)
         except Failed:  # only the source can say on which line. With -c the driver would look for an ld.lld.
             _compile(unit, ".o", language, *flags, "-Xclang", "-emit-obj")
             raise
 
-    return ensure(_entry(".co", optimised.name, Path(scaled_mfma.__file__).read_bytes()), generate)
+    return ensure(_entry(".co", optimised.name, _remedies_digest()), generate)
 
 
-def _generate(llvm_ir: str, tuning: list[str], output: Path) -> None:
-    """Optimised IR to a code object. Pinning scales costs instructions, so it is done only where it proves needed."""
+def _generate(llvm_ir: str, tuning: list[str]) -> Path:
+    """Optimised IR to a code object. The remedies that cost instructions are used only where they prove needed."""
     # LLVM refuses an option that is given twice.
     remedies = () if "disable-machine-sink" in " ".join(tuning) else scaled_mfma.flags(llvm_ir)
     command = (*_FROM_IR, "-O3", *tuning, *remedies, "-Xclang", "-disable-llvm-passes")
     shift_bytes = clang().version.startswith("clang 20.")
 
-    def compile_and_link(*, pin_variables: bool) -> None:
-        text = scaled_mfma.mend(llvm_ir, shift_bytes=shift_bytes, pin_variables=pin_variables)
-        compiled = ensure(_entry(".o", clang().version, command, text), partial(clang().run, *command, "-o", text=text))
-        clang().link("--no-undefined", compiled, "-o", output)
+    mended = scaled_mfma.mend(llvm_ir, shift_bytes=shift_bytes, pin_variables=False)
+    linked = _linked(command, mended)
+    if scaled_mfma.has_scalar_scale(padding.instructions(linked)):
+        mended = scaled_mfma.mend(llvm_ir, shift_bytes=shift_bytes, pin_variables=True)
+        linked = _linked(command, mended)
+    if wait_states.WaitStates(padding.instructions(linked)).hazards():
+        assemble = partial(_linked, _FROM_ASSEMBLY)
+        if padded := padding.pad(clang().run(*command, "-S", "-o", "-", text=mended), assemble):
+            linked = assemble(padded)
+    return linked
 
-    compile_and_link(pin_variables=False)
-    if scaled_mfma.has_scalar_scale(llvm_ir, output):
-        compile_and_link(pin_variables=True)
+
+def _linked(command: Sequence[str], text: str) -> Path:
+    compiled = ensure(_entry(".o", clang().version, command, text), partial(clang().run, *command, "-o", text=text))
+    return ensure(_entry(".co", compiled.name), partial(clang().link, "--no-undefined", compiled, "-o"))
 
 
 def _compile(unit: Unit, suffix: str, language: Sequence[str], *flags: str) -> Path:
@@ -242,3 +253,11 @@ def _headers_digest() -> str:
     return hashlib.sha256(
         b"".join(file.read_bytes() for file in files if file.suffix in (".h", ".hpp", ".cpp"))
     ).hexdigest()
+
+
+@cache
+def _remedies_digest() -> str:
+    """Of the code that decides how the compiler's output is changed."""
+    files = [Path(__file__), Path(scaled_mfma.__file__), Path(padding.__file__)]
+    files += sorted(Path(wait_states.__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

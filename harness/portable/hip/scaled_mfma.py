@@ -9,10 +9,9 @@ The remedies change optimised LLVM IR, so they hold whether the source calls the
 
 import itertools
 import re
-from collections.abc import Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 
-from harness.gfx950 import CodeObject
+from harness.gfx950.instruction import Instruction
 
 _INTRINSIC = "@llvm.amdgcn.mfma.scale."
 # A function's first line with the label that may follow it, and its body.
@@ -39,14 +38,9 @@ def mend(llvm_ir: str, *, shift_bytes: bool, pin_variables: bool) -> str:
     return _FUNCTION.sub(lambda found: _mend_function(found[1], found[2], names, shift_bytes, pin_variables), llvm_ir)
 
 
-def has_scalar_scale(llvm_ir: str, code_object: Path) -> bool:
-    """Whether the compiler may have left the scale of one of these calls outside the VGPRs."""
-    if _INTRINSIC not in llvm_ir:
-        return False
-    code = CodeObject(code_object.read_bytes())
-    starts = [*(kernel.entry for kernel in code.kernels.values()), *code.callable_functions()]
-    instructions = (instruction for start in starts for _, instruction in code.instructions_from(start))
-    mfmas = (instruction for instruction in instructions if instruction.name.startswith("v_mfma_scale"))
+def has_scalar_scale(instructions: Iterable[tuple[int, Instruction]]) -> bool:
+    """Whether any scaled MFMA has a scale outside the VGPRs."""
+    mfmas = (instruction for _, instruction in instructions if instruction.name.startswith("v_mfma_scale"))
     return any(scale.file != "v" for mfma in mfmas for scale in mfma.operands[-2:])
 
 
