@@ -34,6 +34,7 @@ SAMPLE = [
     ("v_exp_f32 v0, v0", "V_EXP_F32_e32", 1, FLOAT),
     ("v_rcp_f64 v[0:1], v[0:1]", "V_RCP_F64_e32", 1, FLOAT),
     ("v_mov_b32_dpp v90, v0 row_shr:1", "V_MOV_B32_dpp", 1, INTEGER),
+    ("v_mov_b32_dpp v0, v91 row_shr:4 bank_mask:0xa", "V_MOV_B32_dpp", 1, INTEGER),
     ("v_mov_b32_sdwa v0, v90 dst_sel:WORD_1 dst_unused:UNUSED_PAD", "V_MOV_B32_sdwa", 1, INTEGER),
     ("v_mov_b32_sdwa v0, v90 dst_sel:DWORD dst_unused:UNUSED_PAD src0_sel:BYTE_1", "V_MOV_B32_sdwa", 1, INTEGER),
     ("v_add_i16 v0, v90, v91 op_sel:[0,0,1]", "V_ADD_I16_e64", 1, INTEGER),

@@ -197,7 +197,8 @@ def _valu_roles(instruction: Instruction) -> Roles:
     if "dot" in families:
         found[Role.DOT_FACTOR] = registers(*sources[:2]) & _VECTORS
     if "dpp" in modifiers:
-        found[Role.DPP_READ] = registers(*sources[:1])  # the only operand that crosses lanes
+        # Of the sources, only the first crosses lanes.
+        found[Role.DPP_READ] = registers(*sources[:1]) | (vectors_written if _masks_lanes(modifiers) else 0)
         found[Role.DPP_EXEC] = _EXEC
     if "permlane" in families:
         found[Role.PERMLANE_READ] = vectors_read
@@ -229,11 +230,17 @@ def _results_and_sources(instruction: Instruction) -> tuple[list[Operand], list[
     return results, sources
 
 
+def _masks_lanes(modifiers: dict[str, int]) -> bool:
+    """Whether DPP leaves some rows or banks of the destination as they were."""
+    return "dpp" in modifiers and modifiers["row_mask"] & modifiers["bank_mask"] != 0xF
+
+
 def _reads_destination(families: frozenset[str], modifiers: dict[str, int]) -> bool:
-    """Whether the instruction adds to its destination, or keeps some of its bits."""
+    """Whether the instruction adds to its destination, or keeps some of its bits or lanes."""
     if not families.isdisjoint(("accumulates", "converts_to_byte", "keeps_other_half")):
         return True
-    return modifiers.get("dst_unused") == _PRESERVE and modifiers["dst_sel"] != _WHOLE_DWORD
+    keeps_bytes = modifiers.get("dst_unused") == _PRESERVE and modifiers["dst_sel"] != _WHOLE_DWORD
+    return keeps_bytes or _masks_lanes(modifiers)
 
 
 def _moves_result(instruction: Instruction, families: frozenset[str], modifiers: dict[str, int]) -> bool:

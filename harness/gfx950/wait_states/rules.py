@@ -68,7 +68,6 @@ RULES = (
     Rule(Role.PARTIAL_RESULT, (*_VALU_USE, Role.MFMA_WRITE), 1),
     Rule(Role.DOT_RESULT, (*_VALU_USE, *_MEMORY_USE, *_MFMA_READ), 3, _another_operation),
     Rule(Role.DOT_RESULT, (Role.DOT_FACTOR,), 3),
-    Rule(Role.DOT_RESULT, (Role.DPP_READ,), 2),
     # VALU instructions that write an SGPR, VCC or EXEC.
     Rule(Role.VALU_SCALAR_RESULT, (Role.SCALAR_OPERAND,), 2),
     Rule(Role.VALU_SCALAR_RESULT, (Role.LANE_SELECT, Role.DIV_FMAS_VCC, Role.LANE_EXEC, Role.MFMA_EXEC), 4),

@@ -8,6 +8,7 @@ import io
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from elftools.elf.elffile import ELFFile
 
@@ -58,8 +59,8 @@ def _compiled_lines(lines: list[str]) -> Iterator[int]:
 
 def _marks(code_object: Path) -> dict[int, int]:
     """The line of each marked address."""
-    tables = ELFFile(io.BytesIO(code_object.read_bytes())).iter_sections("SHT_SYMTAB")
-    symbols = (symbol for table in tables for symbol in table.iter_symbols())
+    table: Any = ELFFile(io.BytesIO(code_object.read_bytes())).get_section_by_name(".symtab")
+    symbols = table.iter_symbols()
     return {each["st_value"]: int(each.name.removeprefix(_MARK)) for each in symbols if each.name.startswith(_MARK)}
 
 
