@@ -1,5 +1,6 @@
 """A launch's missing wait states, as a finding."""
 
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -9,10 +10,13 @@ from harness.gfx950.program import Program
 from harness.gfx950.wait_states.search import LONGEST_NOP, Hazard, WaitStates
 
 
-def check(program: Program, executed: np.ndarray) -> list[LaunchFinding]:
-    """The first hazard that the launch ran into, if any. `executed` counts each instruction for each host thread."""
+def check(program: Program, executed: np.ndarray, line_of: Callable[[int], str | None]) -> list[LaunchFinding]:
+    """The first hazard that the launch ran into, if any.
+
+    `executed` counts each instruction for each host thread, and `line_of` gives the source line of an address.
+    """
     hazards = _wait_states(program).hazards(executed.sum(axis=0).tolist())
-    return [_describe(hazards)] if hazards else []
+    return [_describe(hazards, line_of)] if hazards else []
 
 
 @lru_cache(maxsize=256)
@@ -20,15 +24,17 @@ def _wait_states(program: Program) -> WaitStates:
     return WaitStates(program.instructions)
 
 
-def _describe(hazards: list[Hazard]) -> LaunchFinding:
+def _describe(hazards: list[Hazard], line_of: Callable[[int], str | None]) -> LaunchFinding:
     hazard = hazards[0]
     lack = "1 wait state" if hazard.missing == 1 else f"{hazard.missing} wait states"
     remedy = " and ".join(f"`{nop}`" for nop in nops(hazard.missing))
     text = f"lacks {lack}: put {remedy} before `{hazard.second}`, which follows `{hazard.first}`"
+    if line := line_of(hazard.first_address):
+        text += f" at {line}"
     detail = f"gfx950 needs {hazard.needed} between {hazard.cause} and {hazard.use}, and the code has {hazard.present}"
     if others := len({each.second_address for each in hazards}) - 1:
         detail += f"; {others} more {'instruction comes' if others == 1 else 'instructions come'} too early"
-    return LaunchFinding("wait_states", "failure", text, detail, hazard.second_address, hazard.first_address)
+    return LaunchFinding("wait_states", "failure", text, detail, hazard.second_address)
 
 
 def nops(wait_states: int) -> list[str]:
