@@ -50,6 +50,7 @@ class Emulator:
         find: FindBuffer,
         dynamic_lds: int = 0,
         cores: int | None = None,
+        line_of: Callable[[int], str | None] = lambda address: None,
     ) -> Report:
         """The grid counts workgroups. The kernel can reach the buffers that `find` gives, and nothing else."""
         threads, lds = math.prod(block), kernel.lds + dynamic_lds
@@ -108,7 +109,7 @@ class Emulator:
             warnings[kernel.entry, "polls_lds"] = findings.polls_lds(kernel.entry)
         if host_calls and host_calls.unserved:
             stops.insert(0, findings.unserved(kernel.entry))
-        stops += wait_states.check(program, tallies[:, :, 0])
+        stops += wait_states.check(program, tallies[:, :, 0], line_of)
         output = "".join(host_calls.output) if host_calls else ""
         told = [*(warnings[key] for key in sorted(warnings)), *stops[:1]]
         return Report(told, output, partial(_count, program, tallies, state, memory))

@@ -47,7 +47,6 @@ class LaunchFinding(NamedTuple):
     text: str  # what the kernel does; for "unsupported", what we lack
     detail: str  # which thread, instruction and byte, which can differ from one launch to the next
     address: int  # of the instruction, in the code object
-    earlier: int | None = None  # the address of a second instruction, with which `text` ends
 
 
 def describe(raw: RawFinding, launch: LaunchState, program: Program, memory: Memory, base: int) -> LaunchFinding:
