@@ -33,3 +33,16 @@ def test_its_fault_fails_the_case(tmp_path):
     fits, overruns = harness("test", *files, "--shape", SMALL, "--json", cwd=tmp_path).json["results"]
     assert (fits["status"], overruns["status"], overruns["code"]) == ("pass", "fail", "kernel-fault")
     assert "stores outside" in overruns["message"]
+
+
+@pytest.mark.slow
+def test_an_edited_header_is_compiled_again_wherever_it_lies(tmp_path):
+    header = tmp_path / "my headers" / "step.def"
+    header.parent.mkdir()
+    source = VARIANT.replace("ROOM", "64").replace("to[threadIdx.x]", "to[threadIdx.x * STEP]")
+    file = write_variant(tmp_path, "including", source.replace("__global__", f'#include "{header}"\n__global__'))
+    codes = []
+    for step in (1, 2):
+        header.write_text(f"#define STEP {step}\n")
+        codes.append(harness("test", file, "--shape", SMALL, cwd=tmp_path).code)
+    assert codes == [0, 1]

@@ -4,6 +4,7 @@ import hashlib
 import importlib.util
 import platform
 import re
+import shlex
 import shutil
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -29,7 +30,7 @@ _HOST = (*_HIP, "--cuda-host-only", "-fPIC")
 _TO_GFX950 = ("--target=amdgcn-amd-amdhsa", "-mcpu=gfx950", "-nogpulib", "-w", "-c")
 _FROM_IR = (*_TO_GFX950, "-x", "ir", "-")
 _FROM_ASSEMBLY = (*_TO_GFX950, "-x", "assembler", "-")
-_HEADERS = (".h", ".hpp", ".cuh", ".inc", ".hip", ".cu")
+_INCLUDE = re.compile(r"^\s*#\s*include\b", re.MULTILINE)
 _TUNING = re.compile(r"-O\w?|-f(?!gpu-rdc|no-gpu-rdc|lto|openmp|sanitize)[\w=-]+|-m(?!arch|tune|avx|fma|sse)[\w=-]+")
 _ROCM_OPTIMISATION = re.compile(r"--?amdgpu-coerce-illegal-types(=\w+)?")  # aiter's builds ask for it
 # What AMD's device libraries ask about the target.
@@ -166,13 +167,20 @@ def _compile(unit: Unit, suffix: str, language: Sequence[str], *flags: str) -> P
     folders = [f"-I{folder}" for folder in [*unit.include_folders, INCLUDE / "aiter", HERE / "native"]]
     command = (*language, unit.standard, *_system_flags(), *flags, *folders)
 
-    def make(output: Path) -> None:
+    def run(*arguments: str | Path) -> str:
         headers = ("-Xclang", "-fno-validate-pch", "-Xclang", "-include-pch", "-Xclang", _precompiled(unit, language))
-        clang().run(*command, *headers, "-", "-o", output, text=unit.code)
+        return clang().run(*command, *headers, "-", *arguments, text=unit.code)
 
-    own = (file for folder in unit.include_folders for file in folder.rglob("*") if file.suffix in _HEADERS)
-    stamps = sorted((str(file), file.stat().st_mtime_ns) for file in own if file.is_file())
-    return ensure(_entry(suffix, clang().version, command, unit.with_torch, unit.code, stamps), make)
+    # A header may lie anywhere and have any name, so only the compiler knows which ones the product depends on.
+    included = _digests(run("-MM", "-o", "-")) if _INCLUDE.search(unit.code) else []
+    return ensure(_entry(suffix, clang().version, command, unit.with_torch, unit.code, included), partial(run, "-o"))
+
+
+def _digests(rule: str) -> list[tuple[str, str]]:
+    """Of the files that a rule for make depends on."""
+    names = shlex.split(rule.partition(": ")[2].replace("\\\n", " ").replace("$$", "$").replace("'", "\\'"))
+    files = [Path(name) for name in names if Path(name).is_file() and not name.endswith(".pch")]
+    return [(str(file), hashlib.sha256(file.read_bytes()).hexdigest()) for file in files]
 
 
 def _precompiled(unit: Unit, language: Sequence[str]) -> Path:
