@@ -172,7 +172,8 @@ def _compile(unit: Unit, suffix: str, language: Sequence[str], *flags: str) -> P
         return clang().run(*command, *headers, "-", *arguments, text=unit.code)
 
     # A header may lie anywhere and have any name, so only the compiler knows which ones the product depends on.
-    included = _digests(run("-MM", "-o", "-")) if _INCLUDE.search(unit.code) else []
+    is_ours = unit.written_in == HERE  # every entry depends on our own sources already
+    included = _digests(run("-MM", "-o", "-")) if _INCLUDE.search(unit.code) and not is_ours else []
     return ensure(_entry(suffix, clang().version, command, unit.with_torch, unit.code, included), partial(run, "-o"))
 
 
