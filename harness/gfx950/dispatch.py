@@ -21,17 +21,35 @@ _OVERREAD = 256  # compilers round a load of the last arguments up
 
 def occupancy(kernel: Kernel, threads: int, dynamic_lds: int) -> int:
     """Waves for each SIMD, as registers and LDS allow."""
-    vgprs, sgprs = 8 * ((kernel.descriptor.rsrc1 & 63) + 1), kernel.metadata.get(".sgpr_count") or 1
-    waves = min(_MOST_WAVES, _VECTOR_REGISTERS // vgprs, _SCALAR_REGISTERS // sgprs)
+    waves = _waves_by_registers(kernel)
     if lds := kernel.lds + dynamic_lds:
-        workgroups = LDS_BYTES // (math.ceil(lds / _LDS_GRANULE) * _LDS_GRANULE)
-        return min(waves, math.ceil(workgroups * math.ceil(threads / WAVE) / SIMDS))
+        return min(waves, math.ceil(_workgroups_by_lds(lds) * math.ceil(threads / WAVE) / SIMDS))
     return waves
 
 
 def resident_workgroups(kernel: Kernel, threads: int, dynamic_lds: int) -> int:
-    """How many run at once on the whole chip."""
-    return COMPUTE_UNITS * max(1, occupancy(kernel, threads, dynamic_lds) * SIMDS // math.ceil(threads / WAVE))
+    """How many run at once on the whole chip. LDS limits their number, however few waves each has."""
+    workgroups = _waves_by_registers(kernel) * SIMDS // math.ceil(threads / WAVE)
+    if lds := kernel.lds + dynamic_lds:
+        workgroups = min(workgroups, _workgroups_by_lds(lds))
+    return COMPUTE_UNITS * max(1, workgroups)
+
+
+def _waves_by_registers(kernel: Kernel) -> int:
+    vgprs, sgprs = 8 * ((kernel.descriptor.rsrc1 & 63) + 1), kernel.metadata.get(".sgpr_count") or 1
+    return min(_MOST_WAVES, _VECTOR_REGISTERS // vgprs, _SCALAR_REGISTERS // sgprs)
+
+
+def _workgroups_by_lds(lds: int) -> int:
+    return LDS_BYTES // (math.ceil(lds / _LDS_GRANULE) * _LDS_GRANULE)
+
+
+def first_mode(kernel: Kernel) -> int:
+    """The MODE register that every wave starts with, from the kernel's descriptor."""
+    rsrc1 = kernel.descriptor.rsrc1
+    rounding_and_denormals = rsrc1 >> 12 & 0xFF
+    dx10_clamp, ieee, fp16_overflow = (rsrc1 >> bit & 1 for bit in (21, 23, 26))
+    return rounding_and_denormals | dx10_clamp << 8 | ieee << 9 | fp16_overflow << 23
 
 
 def scratch_bytes(kernel: Kernel) -> int:

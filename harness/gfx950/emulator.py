@@ -83,6 +83,7 @@ class Emulator:
             scratch_bytes=dispatch.scratch_bytes(kernel),
             rows=program.rows,
             rsrc2=kernel.descriptor.rsrc2,
+            mode=dispatch.first_mode(kernel),
             most_resident=dispatch.resident_workgroups(kernel, threads, dynamic_lds),
             checks_lds=not program.polls_lds,
             latencies=Latencies(),

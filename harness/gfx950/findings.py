@@ -35,6 +35,7 @@ _PROBLEMS: dict[str, tuple[Severity, str]] = {
     "lds_read_race": ("failure", "reads LDS that {writer} has written since the last barrier; is a barrier missing?"),
     "lds_write_race": ("failure", "writes LDS that {writer} has used since the last barrier; is a barrier missing?"),
     "store_race": ("failure", "has two workgroups that write different values to one address of {tensor}"),
+    "rounding_mode": ("unsupported", "a kernel whose descriptor asks for rounding other than to nearest"),
     "trap": ("failure", "traps, as a failed assertion does"),
     "deadlock": ("failure", "waits for ever: all its workgroups that fit on the chip are in loops that change nothing"),
     "out_of_memory": ("unsupported", "a launch that needs more of this machine's memory than there is"),

@@ -61,7 +61,7 @@ class LaunchState(ctypes.Structure):
         *_words("program program_size entry"),
         ("grid", c_uint64 * 3),
         ("block", c_uint64 * 3),
-        *_words("lds_bytes scratch_bytes rows rsrc2 most_resident checks_lds"),
+        *_words("lds_bytes scratch_bytes rows rsrc2 mode most_resident checks_lds"),
         ("latencies", c_uint64 * 3),
         ("user_registers", c_uint32 * 32),
         ("regions", POINTER(Region)),

@@ -18,6 +18,7 @@ _ALU = ("VOP1", "VOP2", "VOPC", "VOP3", "VOP3P")
 
 _READS_DESTINATION = re.compile(r"v_(pk_)?f?mac_|v_dot\dc|s_(addk|mulk|cmovk?_|bitset)")
 _HAS_NO_DESTINATION = re.compile("s_cmpk|s_setreg")
+_WRITES_SCALARS = re.compile("s_(buffer_)?(store|atomic)")
 _TAKES_ONLY_VECTORS = re.compile("v_(mfma|permlane|swap)")
 _CROSSES_LANES = re.compile("mfma|readlane|readfirstlane|writelane|permlane|_dpp")
 
@@ -58,6 +59,11 @@ def lower(instruction: Instruction, first_agpr: int, flushes: bool) -> Lowered:
         operands += [by_field.get(field, _Slot()) for field in _MEMORY_SLOTS]
         if name.startswith("buffer_atomic") and "sc0" in modifiers:
             operands[0] = by_field["data"]._replace(registers=by_field["data"].registers // (1 + ("cmpswap" in name)))
+        if _WRITES_SCALARS.match(name):
+            data = by_field["sdst"]
+            returns = "atomic" in name and "glc" in modifiers
+            operands[0] = data._replace(registers=data.registers // (1 + ("cmpswap" in name))) if returns else _Slot()
+            operands[2 + _MEMORY_SLOTS.index("data")] = data
         if "offset" in by_field:
             offsets = instruction.operands[-1].number, 0
         fields |= {
@@ -85,7 +91,8 @@ def lower(instruction: Instruction, first_agpr: int, flushes: bool) -> Lowered:
     scalar_for_vector = _TAKES_ONLY_VECTORS.match(name) and any(slot.file == _SCALAR for slot in operands[2:4])
     if ends[_SCALAR] > _SCALAR_REGISTERS or ends[_VECTOR] > _VECTOR_REGISTERS or scalar_for_vector:
         return UNSUPPORTED
-    return Lowered(name, offsets, _pack({**fields, "cycles": issue_cycles(instruction)}, operands), ends[_VECTOR])
+    fields |= {"cycles": issue_cycles(instruction), "is_vector": not name.startswith("s_")}
+    return Lowered(name, offsets, _pack(fields, operands), ends[_VECTOR])
 
 
 def _arrange(instruction: Instruction, slots: list[_Slot], modifiers: dict[str, int]) -> list[_Slot]:
@@ -161,7 +168,7 @@ def _place(name: str, operand: Operand, first_agpr: int) -> _Slot:
 
 _FIELDS = (
     "dpp cycles modified packed keeps_rest flushes clamp omod dst_unused op_sel op_sel_hi neg_hi row_mask "
-    "bank_mask bound_ctrl cbsz abid blgp counters coherent idxen to_lds crosses_lanes space"
+    "bank_mask bound_ctrl cbsz abid blgp counters coherent idxen to_lds crosses_lanes space is_vector"
 )
 
 
@@ -171,7 +178,7 @@ def _pack(fields: dict[str, int], operands: list[_Slot]) -> bytes:
     for slot in operands:
         if slot.file in (_SCALAR, _VECTOR):
             touched |= (1 << slot.registers) - 1 << slot.register + _VECTOR_REGISTERS * (slot.file == _SCALAR)
-    head = struct.pack("<2H22B6x", *(fields.get(name, 0) for name in _FIELDS.split()))
+    head = struct.pack("<2H23B5x", *(fields.get(name, 0) for name in _FIELDS.split()))
     return b"".join(
         [head, *(struct.pack("<QH6B", *slot) for slot in operands), (touched % 2**640).to_bytes(80, "little")]
     )

@@ -6,10 +6,12 @@ import struct
 from collections.abc import Mapping
 
 from harness.gfx950.code_object import Kernel
+from harness.gfx950.dispatch import first_mode
 from harness.gfx950.instruction import Instruction, signed
 from harness.gfx950.lowering import UNSUPPORTED, lower
 
 _SHORT_LOOP = 32  # instructions
+_FLOAT32_DENORMALS = 0x30  # their bits in MODE
 
 
 class Program:
@@ -24,7 +26,9 @@ class Program:
         # Code for chips that cannot preload arguments comes first, and takes 256 bytes.
         self.entry = self.positions.get(kernel.entry + 256 * bool(descriptor.preload & 127), len(self.instructions))
         self.polls_lds = any(map(self._is_polling_loop, range(len(self.instructions))))
-        first_agpr, flushes = 4 * ((descriptor.rsrc3 & 63) + 1), not descriptor.rsrc1 >> 16 & 3
+        first_agpr = 4 * ((descriptor.rsrc3 & 63) + 1)
+        keeps_denormals = first_mode(kernel) & _FLOAT32_DENORMALS == _FLOAT32_DENORMALS
+        flushes = not keeps_denormals or any(_sets_denormal_mode(each) for _, each in self.instructions)
         self.rows = 8 * ((descriptor.rsrc1 & 63) + 1)
         table = []
         for position, (address, instruction) in enumerate(self.instructions):
@@ -65,6 +69,14 @@ class Program:
             if re.match("ds_read_[biu]|ds_.*_rtn_|flat_load", each.name) and len(each.operands) > 1
         )
         return any(read.operands[1].number not in changed for read in reads)
+
+
+def _sets_denormal_mode(instruction: Instruction) -> bool:
+    if not instruction.name.startswith("s_setreg"):
+        return False
+    field = instruction.operands[0].number
+    first, width = field >> 6 & 31, (field >> 11 & 31) + 1
+    return bool(((1 << width) - 1) << first & _FLOAT32_DENORMALS)
 
 
 def _is_branch(instruction: Instruction) -> bool:

@@ -27,8 +27,7 @@ _KERNEL = """
   .amdhsa_next_free_vgpr 160
   .amdhsa_next_free_sgpr 40
   .amdhsa_accum_offset 128
-  .amdhsa_float_denorm_mode_32 3
-  .amdhsa_group_segment_fixed_size 4096
+  {directives}
   .amdhsa_private_segment_fixed_size 32
   .amdhsa_enable_private_segment 1
 .end_amdhsa_kernel
@@ -40,10 +39,14 @@ _METADATA = (
 )
 
 
-def assemble(bodies):
-    """A code object with the kernels k0, k1 and so on."""
+def assemble(bodies, **descriptor):
+    """A code object with the kernels k0, k1 and so on. Keywords set their descriptors' `.amdhsa_` directives."""
+    descriptor = {"float_denorm_mode_32": 3, "group_segment_fixed_size": 4096, **descriptor}
+    directives = "\n".join(f".amdhsa_{name} {value}" for name, value in descriptor.items())
     names = [f"k{index}" for index in range(len(bodies))]
-    text = "".join(_KERNEL.format(name=name, body=body) for name, body in zip(names, bodies, strict=True))
+    text = "".join(
+        _KERNEL.format(name=name, body=body, directives=directives) for name, body in zip(names, bodies, strict=True)
+    )
     text += ".amdgpu_metadata\n---\namdhsa.version: [1, 2]\namdhsa.kernels:\n"
     text += "".join(_METADATA.format(name=name) for name in names)
     with tempfile.TemporaryDirectory() as folder:
@@ -53,8 +56,8 @@ def assemble(bodies):
         return Path(folder, "k.co").read_bytes()
 
 
-def kernels(bodies):
-    return list(gfx950.CodeObject(assemble(bodies)).kernels.values())
+def kernels(bodies, **descriptor):
+    return list(gfx950.CodeObject(assemble(bodies, **descriptor)).kernels.values())
 
 
 def run(kernel, *arrays, workgroups=1, threads=64, cores=None):

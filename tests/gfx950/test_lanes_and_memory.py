@@ -76,6 +76,53 @@ def test_a_buffers_range_masks_loads_and_stores_word_by_word():
     assert out.tolist() == [*range(1, 11), 0, 0, 0, 99]
 
 
+@pytest.mark.parametrize(
+    ("load", "size", "scalar_offset", "expected"),
+    [
+        ("dwordx4 v[4:7]", 24, 8, [3, 4, 5, 6]),
+        ("dwordx4 v[4:7]", 24, 16, [5, 6, 0, 0]),
+        ("dwordx4 v[4:7]", 23, 16, [5, 0, 0, 0]),
+        ("dwordx4 v[4:7]", 24, 24, [0, 0, 0, 0]),
+        ("dwordx4 v[4:7]", 24, -4, [0, 0, 0, 0]),
+        ("ushort v4", 18, 16, [5]),
+        ("ushort v4", 17, 16, [0]),
+    ],
+)
+def test_the_scalar_offset_counts_towards_a_buffers_range_and_a_word_must_fit(load, size, scalar_offset, expected):
+    out = np.zeros(4, np.uint32)
+    text = f"""{descriptor("s[4:5]", size)} s_mov_b32 s24, {scalar_offset}
+        buffer_load_{load}, off, s[20:23], s24
+        s_waitcnt vmcnt(0)
+        global_store_dwordx4 v0, v[4:7], s[6:7]"""
+    assert run(text, np.arange(1, 11, dtype=np.uint32), out, threads=1).findings == []
+    assert out.tolist()[: len(expected)] == expected
+
+
+@pytest.mark.parametrize(
+    ("operation", "memory", "registers"),
+    [
+        ("s_store_dword s24, s[4:5], 4 glc", [5, 7, 0], [7, 5]),
+        ("s_store_dwordx2 s[24:25], s[4:5], 4\n s_dcache_wb", [5, 7, 5], [7, 5]),
+        ("s_buffer_store_dwordx2 s[24:25], s[20:23], 4 glc", [5, 7, 0], [7, 5]),
+        ("s_atomic_dec s24, s[4:5], 0 glc", [4, 9, 0], [5, 5]),
+        ("s_atomic_dec s24, s[4:5], 8", [5, 9, 7], [7, 5]),
+        ("s_atomic_cmpswap s[24:25], s[4:5], 0 glc", [7, 9, 0], [5, 5]),
+        ("s_atomic_add_x2 s[24:25], s[4:5], 0 glc", [12, 14, 0], [5, 9]),
+        ("s_buffer_atomic_add s24, s[20:23], 8 glc", [5, 9, 0], [0, 5]),
+    ],
+)
+def test_scalar_stores_and_atomics(operation, memory, registers):
+    words, out = np.array([5, 9, 0], np.uint32), np.zeros(2, np.uint32)
+    text = f"""{descriptor("s[4:5]", 8)} s_mov_b32 s24, 7
+        s_mov_b32 s25, 5
+        {operation}
+        s_waitcnt lgkmcnt(0)
+        v_mov_b64 v[4:5], s[24:25]
+        global_store_dwordx2 v0, v[4:5], s[6:7]"""
+    assert run(text, words, out, threads=1).findings == []
+    assert (words.tolist(), out.tolist()) == (memory, registers)
+
+
 def test_narrow_loads_extend_and_with_ecc_clear_the_other_half():
     source, out = np.array([0x80, 0xFF], np.uint8), np.zeros(4, np.uint32)
     loads = ("sbyte v4", "ushort v5", "sbyte_d16 v6", "ubyte_d16_hi v7")

@@ -30,6 +30,9 @@ constexpr u64 all_lanes = ~0ull;
 constexpr u8 poison = 0xFF;  // NaN in every float format that has one
 constexpr u32 lds_limit = 160 * 1024, line_bytes = 128, chiplets = 8;
 constexpr u32 shared_aperture = 0x10000, private_aperture = 0x20000;  // the upper half of a flat address
+// Bits of the MODE register.
+constexpr u32 mode_rounding = 15, mode_keeps_input_denormals = 1 << 4, mode_keeps_output_denormals = 1 << 5;
+constexpr u32 mode_clamps_nan = 1 << 8, mode_skips_vectors = 1 << 28;
 constexpr int vcc = 106, m0 = 124, exec = 126, scc = 253;
 
 #define EACH_LANE for (long lane = 0; lane < lane_count; ++lane)
@@ -75,7 +78,8 @@ struct Instruction {
   u8 modified, packed, keeps_rest, flushes, clamp, omod, dst_unused, op_sel, op_sel_hi, neg_hi;
   u8 row_mask, bank_mask, bound_ctrl, cbsz, abid, blgp, counters, coherent, has_index, to_lds, crosses_lanes;
   Space space;
-  u8 unused[6];
+  u8 is_vector;  // and so skipped under VSKIP
+  u8 unused[5];
   Operand dst, carry, src[5];
   Registers touched;
 };
@@ -118,6 +122,7 @@ enum class Problem : u32 {
   lds_read_race,
   lds_write_race,
   store_race,
+  rounding_mode,
   trap,
   deadlock,
   out_of_memory,
@@ -141,7 +146,7 @@ struct Runner {
 struct Launch {
   const Instruction* program;
   u64 program_size, entry;
-  u64 grid[3], block[3], lds_bytes, scratch_bytes, rows, rsrc2, most_resident, checks_lds;
+  u64 grid[3], block[3], lds_bytes, scratch_bytes, rows, rsrc2, mode, most_resident, checks_lds;
   u64 cold_latency, warm_latency, lds_latency;  // in cycles
   u32 user_registers[32];
   Region* regions;

@@ -18,25 +18,56 @@ struct Descriptor {
         plain(!(words[1] >> 31) && !(words[3] >> 23 & 1)) {}
 };
 
-// Returns the lanes that only begin within the buffer. Those beyond it are left out: they read 0 and write nothing.
-// As the ISA guide has it, the scalar offset does not count towards the range.
+// Sets each lane's `room` to the bytes between its address and the buffer's end, which every offset counts towards.
+// Leaves the lanes that fit in `access.lanes`, and returns those of which only the first words fit.
 u64 locate_in_buffer(Wave& wave, const Instruction& instruction, Access& access, u32* room) {
   const Operand& address = instruction.src[address_slot];
   Descriptor buffer(wave.s + instruction.src[base_slot].index);
-  if (!buffer.plain) report(wave, instruction, Problem::unsupported), access.lanes = 0;
-  const Row &first = wave.v[address.index], &last = wave.v[address.index + (address.count > 1)];
-  u32 index_mask = -instruction.has_index, offset_mask = -(address.count > instruction.has_index);
-  u64 base = buffer.base + u32(wave.read(instruction.src[offset_slot])), whole = 0, some = 0;
+  if (!buffer.plain) {
+    report(wave, instruction, Problem::unsupported);
+    access.lanes = 0;
+  }
+  const Row& indices = wave.v[address.index];
+  const Row& offsets = wave.v[address.index + (address.count > 1)];
+  u32 index_mask = -instruction.has_index;
+  u32 offset_mask = -(address.count > instruction.has_index);
+  u32 scalar_offset = wave.read(instruction.src[offset_slot]);
+  u32 end = buffer.records - least(buffer.records, scalar_offset);
   bool structured = instruction.has_index && buffer.stride;
+  u64 whole = 0;
+  u64 some = 0;
   EACH_LANE {
-    u32 index = first[lane] & index_mask, offset = (last[lane] & offset_mask) + instruction.offset;
-    access.address[lane] = base + u64(index) * buffer.stride + offset;
-    room[lane] = structured ? (index < buffer.records) * 16 : offset < buffer.records ? buffer.records - offset : 0;
-    whole |= u64(room[lane] > (access.size - 1 & ~3u)) << lane, some |= u64(room[lane] > 0) << lane;
+    u32 index = indices[lane] & index_mask;
+    u32 offset = (offsets[lane] & offset_mask) + instruction.offset;
+    access.address[lane] = buffer.base + scalar_offset + u64(index) * buffer.stride + offset;
+    room[lane] = structured ? (index < buffer.records) * sizeof(Bytes) : end - least(end, offset);
+    whole |= u64(room[lane] >= access.size) << lane;
+    some |= u64(room[lane] >= 4) << lane;
   }
   u64 partial = access.lanes & some & ~whole;
   access.lanes &= whole;
   return partial;
+}
+
+// A scalar instruction has one lane for each piece of `access.size` bytes. Pieces beyond a buffer's end are left out.
+void locate_scalars(Wave& wave, const Instruction& instruction, Access& access) {
+  const Operand& base = instruction.src[base_slot];
+  u64 offset = instruction.offset + wave.read(instruction.src[offset_slot]);
+  u64 start = wave.pair(base.index);
+  bool in_buffer = base.count == 4;
+  u64 end = 0;
+  if (in_buffer) {
+    Descriptor buffer(wave.s + base.index);
+    start = buffer.base;
+    end = u64(buffer.records) * greatest(buffer.stride, 1u);
+  }
+  EACH_LANE_OF (access.lanes) {
+    access.address[lane] = (start + offset & ~3ull) + access.size * lane;
+    if (in_buffer && offset + access.size * lane >= end) {
+      access.data[lane] = 0;
+      access.lanes &= ~(1ull << lane);
+    }
+  }
 }
 
 void locate(Wave& wave, const Instruction& instruction, Access& access, i64 offset) {
@@ -80,46 +111,68 @@ void transfer_in(Space space, Wave& wave, const Instruction& instruction, Access
   else (lds ? update_lds : update_global)(wave, instruction, access, update);
 }
 
-// A buffer's range is checked word by word.
+// A buffer's range is checked word by word, but for an atomic as a whole. What lies beyond it reads 0.
 void transfer_buffer(Wave& wave, const Instruction& instruction, Access& access, Direction direction, Update update) {
-  u32 room[lane_count], size = access.size;
-  u64 active = access.lanes, partial = locate_in_buffer(wave, instruction, access, room);
+  u32 room[lane_count];
+  u32 size = access.size;
+  u64 active = access.lanes;
+  u64 partial = locate_in_buffer(wave, instruction, access, room);
   if (direction != Direction::write)
     EACH_LANE_OF (active & ~access.lanes) access.data[lane] = 0;
   transfer_in(Space::global, wave, instruction, access, direction, update);
   EACH_LANE_OF (update ? 0 : partial) {
-    access.lanes = 1ull << lane, access.size = (room[lane] + 3) & ~3;
+    access.lanes = 1ull << lane;
+    access.size = room[lane] & ~3;
     transfer_in(Space::global, wave, instruction, access, direction, update);
   }
   access.size = size;
 }
 
-void transfer(Wave& wave, const Instruction& instruction, Access& access, Direction direction, i32 offset,
-              Update update = nullptr) {
-  u64 active = access.lanes = wave.active();
-  bool synchronises = direction != Direction::write && instruction.coherent && active;
+// The upper half of a flat address says which memory it is in.
+void transfer_flat(Wave& wave, const Instruction& instruction, Access& access, Direction direction, Update update) {
+  u64 active = access.lanes;
+  u64 shared = 0;
+  u64 scratch = 0;
+  EACH_LANE shared |= u64(access.address[lane] >> 32 == shared_aperture) << lane;
+  EACH_LANE scratch |= u64(access.address[lane] >> 32 == private_aperture) << lane;
+  access.lanes = active & shared;
+  transfer_in(Space::lds, wave, instruction, access, direction, update);
+  access.lanes = active & scratch;
+  transfer_in(Space::scratch, wave, instruction, access, direction, update);
+  access.lanes = active & ~shared & ~scratch;
+  transfer_in(Space::global, wave, instruction, access, direction, update);
+}
+
+void transfer_lanes(u64 lanes, Wave& wave, const Instruction& instruction, Access& access, Direction direction,
+                    i32 offset, Update update = nullptr) {
+  access.lanes = lanes;
+  bool synchronises = direction != Direction::write && instruction.coherent && lanes;
   if (direction == Direction::read) wave.group->acquired |= synchronises;
   if (instruction.space == Space::buffer) {
     transfer_buffer(wave, instruction, access, direction, update);
-  } else if (locate(wave, instruction, access, offset); instruction.space != Space::flat) {
-    transfer_in(instruction.space, wave, instruction, access, direction, update);
-  } else {
-    u64 shared = 0, scratch = 0;
-    EACH_LANE shared |= u64(access.address[lane] >> 32 == shared_aperture) << lane;
-    EACH_LANE scratch |= u64(access.address[lane] >> 32 == private_aperture) << lane;
-    access.lanes = active & shared, transfer_in(Space::lds, wave, instruction, access, direction, update);
-    access.lanes = active & scratch, transfer_in(Space::scratch, wave, instruction, access, direction, update);
-    access.lanes = active & ~shared & ~scratch,
+  } else if (instruction.space == Space::constant) {
+    locate_scalars(wave, instruction, access);
     transfer_in(Space::global, wave, instruction, access, direction, update);
+  } else if (instruction.space == Space::flat) {
+    locate(wave, instruction, access, offset);
+    transfer_flat(wave, instruction, access, direction, update);
+  } else {
+    locate(wave, instruction, access, offset);
+    transfer_in(instruction.space, wave, instruction, access, direction, update);
   }
-  access.lanes = active;
+  access.lanes = lanes;
   if (synchronises) {
-    int lane = __builtin_ctzll(active);
+    int lane = __builtin_ctzll(lanes);
     wave.group->acquired = true;
     note_poll(wave, instruction,
               access.address[lane] * 0x9E3779B97F4A7C15 +
                   bit_field(as<Pair<u64>>(access.data[lane]).low, 0, 8 * access.size));
   }
+}
+
+void transfer(Wave& wave, const Instruction& instruction, Access& access, Direction direction, i32 offset,
+              Update update = nullptr) {
+  transfer_lanes(wave.active(), wave, instruction, access, direction, offset, update);
 }
 
 u32 word_of(const Access& access, int lane, int word) { return as<Vector<u32, 4>>(access.data[lane])[word]; }
@@ -212,45 +265,58 @@ void load_transposed(Wave& wave, const Instruction& instruction) {
   to_registers(wave, result, instruction.dst.index);
 }
 
-// f(old, data, second data). Memory's compare-and-swap has both in one operand, and LDS's has two.
+// Applies f(old, data, second data). Memory's compare-and-swap has both in one operand, and LDS's has two.
+template <class T, auto f>
+void update_value(Wave& wave, const Instruction& instruction, u8* at, int lane) {
+  const Operand& data = instruction.src[data_slot];
+  const Operand& data1 = instruction.src[data1_slot];
+  auto operand = [&](int index) {
+    if (data.file == File::vector) return View<T>{wave.v + index}[lane];
+    T value;
+    __builtin_memcpy(&value, wave.s + index, sizeof(T));
+    return value;
+  };
+  T value;
+  __builtin_memcpy(&value, at, sizeof(T));
+  if constexpr (requires { f(value, value); }) value = f(value, operand(data.index));
+  else value = f(value, operand(data.index), operand(data1.count ? data1.index : data.index + sizeof(T) / 4));
+  __builtin_memcpy(at, &value, sizeof(T));
+}
+
 template <class T, auto f>
 void atomic(Wave& wave, const Instruction& instruction) {
   Access access;
   access.size = sizeof(T);
-  transfer(wave, instruction, access, Direction::update, instruction.offset,
-           [](Wave& wave, const Instruction& i, u8* at, int lane) {
-             auto operand = [&](int index) { return View<T>{wave.v + index}[lane]; };
-             int first = i.src[data_slot].index,
-                 second = i.src[data1_slot].count ? i.src[data1_slot].index : first + sizeof(T) / 4;
-             T value;
-             __builtin_memcpy(&value, at, sizeof(T));
-             if constexpr (requires { f(value, value); }) value = f(value, operand(first));
-             else value = f(value, operand(first), operand(second));
-             __builtin_memcpy(at, &value, sizeof(T));
-           });
-  if (instruction.dst.count) to_registers(wave, access, instruction.dst.index);
+  if (instruction.space == Space::constant) {
+    transfer_lanes(1, wave, instruction, access, Direction::update, 0, update_value<T, f>);
+    wave.write(instruction.dst, as<Pair<u64>>(access.data[0]).low);
+  } else {
+    transfer(wave, instruction, access, Direction::update, instruction.offset, update_value<T, f>);
+    if (instruction.dst.count) to_registers(wave, access, instruction.dst.index);
+  }
 }
 
 void load_scalars(Wave& wave, const Instruction& instruction) {
-  const Operand& base = instruction.src[base_slot];
-  u64 offset = instruction.offset + wave.read(instruction.src[offset_slot]), start = wave.pair(base.index),
-      end = all_lanes;
-  if (Descriptor buffer(wave.s + base.index); base.count == 4)
-    start = buffer.base, end = u64(buffer.records) * greatest(buffer.stride, 1u);
+  const Operand& data = instruction.dst;
   Access access;
-  access.size = 4, access.lanes = 0;
-  for (int word = 0; word < instruction.dst.count; ++word) {
-    access.address[word] = (start + offset & ~3ull) + 4 * word, access.data[word] = 0;
-    access.lanes |= u64(base.count == 2 || offset + 4 * word < end) << word;
-  }
-  read_global(wave, instruction, access);
-  for (int word = 0; word < instruction.dst.count; ++word)
-    wave.s[instruction.dst.index + word] = word_of(access, word, 0);
+  access.size = 4;
+  transfer_lanes(~(all_lanes << data.count), wave, instruction, access, Direction::read, 0);
+  for (int word = 0; word < data.count; ++word) wave.s[data.index + word] = word_of(access, word, 0);
+}
+
+// Without glc the words stay in the scalar cache, and only s_dcache_wb passes them on.
+void store_scalars(Wave& wave, const Instruction& instruction) {
+  const Operand& data = instruction.src[data_slot];
+  Access access;
+  access.size = 4;
+  for (int word = 0; word < data.count; ++word) __builtin_memcpy(access.data + word, wave.s + data.index + word, 4);
+  transfer_lanes(~(all_lanes << data.count), wave, instruction, access, Direction::write, 0);
 }
 
 template <class T, auto f>
 void define_atomic(const char* in_memory, const char* in_lds) {
-  define(sizeof(T) == 8 && __is_integral(T) ? "{global,flat,buffer}_atomic_*_x2" : "{global,flat,buffer}_atomic_*",
+  bool is_double_word = sizeof(T) == 8 && __is_integral(T);
+  define(is_double_word ? "{global,flat,buffer,s,s_buffer}_atomic_*_x2" : "{global,flat,buffer,s,s_buffer}_atomic_*",
          atomic<T, f>, in_memory);
   define(sizeof(T) == 8 ? "ds_*64" : sizeof(T) == 4 && !__is_class(T) ? "ds_*32" : "ds_*16", atomic<T, f>, in_lds);
 }
@@ -293,6 +359,7 @@ void define_move(const char* in_memory, const char* in_lds, Handler run) {
 
 void define_memory() {
   define("s{,_buffer}_load_dword{,x2,x4,x8,x16}", load_scalars);
+  define("s{,_buffer}_store_dword{,x2,x4}", store_scalars);
   define_move("load{,_lds}_ubyte", "read_u8", load_narrow<u8>);
   define_move("load{,_lds}_sbyte", "read_i8", load_narrow<i8>);
   define_move("load{,_lds}_ushort", "read_u16", load_narrow<u16>);

@@ -55,11 +55,12 @@ void arrange_halves(const Instruction& instruction, int index, Shape shape, Row*
 }
 
 template <class T>
-void scale_and_clamp(const Instruction& instruction, Row* result, int rows) {
+void scale_and_clamp(const Wave& wave, const Instruction& instruction, Row* result, int rows) {
   double factor = instruction.omod == 3 ? 0.5 : 1 << instruction.omod;
   auto finish = [&](T value) -> T {
     double x = value * factor;
-    return !instruction.clamp ? x : x > 0 ? least(x, 1.0) : 0;
+    if (!instruction.clamp || (x != x && !(wave.mode & mode_clamps_nan))) return x;
+    return x > 0 ? least(x, 1.0) : 0;
   };
   EACH_LANE {
     if constexpr (sizeof(T) == 8) put(result, lane, finish(View<T>{result}[lane]));
@@ -103,7 +104,7 @@ void fetch(Wave& wave, const Instruction& instruction, int index, Shape shape, R
   }
   if (!instruction.modified) return;
 
-  flush_rows(instruction, shape, buffer);
+  if (!(wave.mode & mode_keeps_input_denormals)) flush_rows(instruction, shape, buffer);
   if (instruction.packed && shape.bytes == 2 * shape.element_bytes) {
     return arrange_halves(instruction, index, shape, buffer);
   }
@@ -134,12 +135,12 @@ void write_row(Row& to, const Row& from, u64 lanes) {
 void commit(Wave& wave, const Instruction& instruction, Shape shape, Row* result) {
   Row* to = wave.v + instruction.dst.index;
   if (instruction.clamp | instruction.omod) {
-    if (shape.kind == Kind::f16) scale_and_clamp<F16>(instruction, result, 1);
+    if (shape.kind == Kind::f16) scale_and_clamp<F16>(wave, instruction, result, 1);
     else if (shape.kind != Kind::real) return report(wave, instruction, Problem::unsupported);
-    else if (shape.element_bytes == 8) scale_and_clamp<double>(instruction, result, 2);
-    else scale_and_clamp<float>(instruction, result, shape.rows());
+    else if (shape.element_bytes == 8) scale_and_clamp<double>(wave, instruction, result, 2);
+    else scale_and_clamp<float>(wave, instruction, result, shape.rows());
   }
-  flush_rows(instruction, shape, result);
+  if (!(wave.mode & mode_keeps_output_denormals)) flush_rows(instruction, shape, result);
   u8 select = instruction.dst.select, unused = instruction.dst_unused;
   constexpr u8 extend = 1, preserve = 2;
   if (shape.bytes < 4 && instruction.keeps_rest)

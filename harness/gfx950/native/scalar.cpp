@@ -159,7 +159,7 @@ void define_control() {
 
 // Only MODE has a state. Of the registers that say where a wave runs, XCC_ID follows the workgroup and the rest are 0.
 void define_state() {
-  static constexpr u32 mode = 1, xcc_id = 20, rounding = 15;
+  static constexpr u32 mode = 1, xcc_id = 20;
   define("s_getreg_b32", [](Wave& wave, const Instruction& i) {
     u32 field = i.src[0].value, value = (field & 63) == mode     ? wave.mode
                                         : (field & 63) == xcc_id ? wave.group->id % 8
@@ -169,7 +169,11 @@ void define_state() {
   define("s_setreg{,_imm32}_b32", [](Wave& wave, const Instruction& i) {
     u32 field = i.src[0].value, from = field >> 6 & 31, part = ~0u >> (31 - (field >> 11 & 31)) << from;
     wave.mode = wave.mode & ~part | wave.read(i.src[1]) << from & part;
-    if ((field & 63) != mode || wave.mode & rounding) report(wave, i, Problem::unsupported);
+    if ((field & 63) != mode || wave.mode & mode_rounding) report(wave, i, Problem::unsupported);
+  });
+  define("s_setvskip", [](Wave& wave, const Instruction& i) {
+    bool skips = wave.read(i.src[0]) >> wave.read(i.src[1]) % 32 & 1;
+    wave.mode = skips ? wave.mode | mode_skips_vectors : wave.mode & ~mode_skips_vectors;
   });
   define("s_mem{,real}time", [](Wave& wave, const Instruction& i) { wave.write(i.dst, wave.clock += 64); });
   define("s_set_gpr_idx_on", [](Wave& wave, const Instruction& i) {

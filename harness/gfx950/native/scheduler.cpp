@@ -51,7 +51,8 @@ void start(Workgroup& group, u64 id) {
     Wave& wave = group.waves[index];
     wave.state = Wave::running, wave.next = launch.program + launch.entry, wave.pending = {};
     wave.chain = wave.scalar_loads_done = {}, wave.watched = nullptr;
-    wave.mode = wave.indexing = wave.branches = wave.used_lds_atomic = wave.clock = 0;
+    wave.mode = launch.mode;
+    wave.indexing = wave.branches = wave.used_lds_atomic = wave.clock = 0;
     wave.memory_queue.count = wave.memory_queue.first = wave.lds_queue.count = wave.lds_queue.first = 0;
     __builtin_memset(wave.polled, 0, sizeof(wave.polled));
     __builtin_memset(wave.v, poison, launch.rows * sizeof(Row) + lane_count * launch.scratch_bytes);
@@ -67,6 +68,7 @@ void start(Workgroup& group, u64 id) {
       wave.v[0][lane] = thread % width | (known_axes > 0) * y << 10 | (known_axes > 1) * z << 20;
     }
   }
+  if (launch.mode & mode_rounding) report(group.waves[0], *group.waves[0].next, Problem::rounding_mode);
 }
 
 // Under s_set_gpr_idx_on, M0 is added to the chosen operands of vector instructions.
@@ -89,6 +91,7 @@ void run_wave(Wave& wave) {
     const Instruction& instruction = *wave.next++;
     wave.tally = tallies + (&instruction - program), ++wave.tally->executed;
     wave.chain.cycles += instruction.cycles, wave.chain.issue += instruction.cycles;
+    if (wave.mode & mode_skips_vectors && instruction.is_vector) continue;
     u64 early = 0;
     for (int word = 0; word < 10; ++word) early |= wave.pending.words[word] & instruction.touched.words[word];
     if (early) check_pending(wave, instruction);
