@@ -5,7 +5,8 @@ from harness.gfx950.counts import LaunchCounts
 from harness.gfx950.dispatch import LDS_BYTES, MAX_THREADS, WAVE, Triple
 from harness.gfx950.emulator import Emulator, Report
 from harness.gfx950.findings import LaunchFinding
-from harness.gfx950.memory import Buffer
+from harness.gfx950.library import Touch
+from harness.gfx950.memory import Buffer, Footprint
 
 __all__ = [
     "LDS_BYTES",
@@ -15,9 +16,11 @@ __all__ = [
     "CodeObject",
     "DamagedCode",
     "Emulator",
+    "Footprint",
     "Kernel",
     "LaunchCounts",
     "LaunchFinding",
     "Report",
+    "Touch",
     "Triple",
 ]

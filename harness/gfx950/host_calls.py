@@ -25,7 +25,7 @@ class HostCalls:
         self._messages: dict[int, bytes] = {}
         self._started = self._printed = 0
         size = _PAYLOADS + _PACKETS * _PAYLOAD
-        at = self.address = memory.own(bytes(size), "printf's buffer")
+        at = self.address = memory.own(bytes(size), "printf's buffer", shared_with_host=True)
         self._buffer = memoryview((ctypes.c_char * size).from_address(at)).cast("B")
         struct.pack_into(
             "<6Q", self._buffer, 0, at + _HEADERS, at + _PAYLOADS, at + _DOORBELL, _PACKETS - 1, 0, _PACKETS - 1

@@ -73,6 +73,19 @@ class Instruction(NamedTuple):
     def operation(self) -> str:
         return re.sub("_(e32|e64|sdwa|dpp)$", "", self.name)
 
+    @property
+    def returns(self) -> bool:
+        """Whether it is an atomic that returns the value that it found."""
+        return "_rtn_" in self.name or ("_atomic_" in self.name and any(map(self._has, ("sc0", "glc"))))
+
+    @property
+    def is_coherent(self) -> bool:
+        """Whether it goes past the caches, to the memory that all chiplets share."""
+        return "_atomic_" in self.name or any(map(self._has, ("sc1", "glc")))
+
+    def _has(self, modifier: str) -> bool:
+        return (modifier, 1) in self.modifiers
+
     def waits(self) -> dict[str, int]:
         """For s_waitcnt: how many operations each counter may leave outstanding."""
         bits = self.operands[0].number

@@ -4,9 +4,12 @@ import ctypes
 import platform
 import re
 from collections.abc import Iterator
-from ctypes import CFUNCTYPE, POINTER, c_bool, c_char_p, c_uint32, c_uint64, c_void_p
+from ctypes import CFUNCTYPE, POINTER, c_bool, c_char_p, c_uint8, c_uint32, c_uint64, c_void_p
+from enum import IntEnum, IntFlag
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 SOURCES = Path(__file__).with_name("native")
 NONE = 2**64 - 1
@@ -33,20 +36,56 @@ def _words(names: str) -> list[tuple[str, Any]]:
     return [(name, c_uint64) for name in names.split()]
 
 
+class Use(IntEnum):
+    UNTOUCHED = 0
+    ONLY_LOADED = 1
+    TRACKED = 2
+    STORED_TOO_LATE = 3
+    SHARED_WITH_HOST = 4
+
+
+class Touch(IntFlag):
+    LOADED = 1
+    STORED = 2
+    UPDATED = 4  # by an atomic
+
+
 class Region(ctypes.Structure):
-    _fields_ = _words("address size margin host writers loaded cached stamps written lock")
+    _fields_ = _words("address size margin host histories touched original cached stamps use")
+
+
+class Step(ctypes.Structure):
+    _fields_ = [
+        *((name, c_uint32) for name in ("workgroup", "time", "instruction", "execution")),
+        *((name, c_uint8) for name in ("wave", "path", "action")),
+        *((name, c_bool) for name in ("coherent", "polls", "may_read_flag", "stands_for_more")),
+    ]
+
+
+class Race(ctypes.Structure):
+    _fields_ = (("earlier", Step), ("later", Step), ("address", c_uint64), ("missing", c_uint8), ("in_lds", c_bool))
+
+
+RACY_BYTES = np.dtype(
+    [
+        *((name, np.uint32) for name in ("workgroup", "instruction", "execution")),
+        *((name, np.uint8) for name in ("wave", "in_lds", "is_flag")),
+        *((name, np.uint64) for name in ("address", "bytes")),
+    ],
+    align=True,
+)
 
 
 class RawFinding(ctypes.Structure):
-    _fields_ = _words("problem instruction workgroup wave lane address other")
+    _fields_ = [*_words("problem instruction workgroup wave lane address other"), ("race", Race)]
 
 
 class Runner(ctypes.Structure):
     _fields_ = [
-        *_words("current stuck_at tallies"),
+        *_words("current tallies"),
         ("longest", c_uint64 * 5),
         ("total", c_uint64 * 5),
-        *_words("accesses workgroup_lines finding_count"),
+        *_words("accesses steps workgroup_lines finding_count"),
         ("findings", RawFinding * 32),
         ("patterns", c_uint64 * 1024),
     ]
@@ -61,7 +100,7 @@ class LaunchState(ctypes.Structure):
         *_words("program program_size entry"),
         ("grid", c_uint64 * 3),
         ("block", c_uint64 * 3),
-        *_words("lds_bytes scratch_bytes rows rsrc2 mode most_resident checks_lds"),
+        *_words("lds_bytes scratch_bytes rows rsrc2 mode most_resident"),
         ("latencies", c_uint64 * 3),
         ("user_registers", c_uint32 * 32),
         ("regions", POINTER(Region)),
@@ -69,7 +108,11 @@ class LaunchState(ctypes.Structure):
         ("find_region", FindRegion),
         ("serve_host_calls", ServeHostCalls),
         ("runners", POINTER(Runner)),
-        *_words("runner_count next_workgroup parked progress failed"),
+        *_words("runner_count failed backwards"),
+        *_words("has_global_flags has_lds_flags may_refill_early record_budget out_of_records read_a_flag"),
+        ("races", POINTER(Race)),
+        *_words("racy racy_count racy_room spoiled spoiled_count spoil_with"),
+        *_words("loop_watches most_loop_watches shared"),
     ]
 
 
@@ -84,6 +127,7 @@ def load(path: Path) -> tuple[ctypes.CDLL, dict[str, int]]:
             handlers.update(dict.fromkeys(_expand(pattern), handler))
 
     library.list_instructions(define)
+    library.begin_launch.restype = c_bool
     return library, handlers
 
 

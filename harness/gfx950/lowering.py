@@ -42,7 +42,7 @@ class Lowered(NamedTuple):
 
 
 @lru_cache(maxsize=1 << 16)
-def lower(instruction: Instruction, first_agpr: int, flushes: bool) -> Lowered:
+def lower(instruction: Instruction, first_agpr: int, flushes: bool, purpose: int) -> Lowered:
     name, modifiers = instruction.operation, dict(instruction.modifiers)
     try:
         slots = {at: _slot(name, operand, modifiers, first_agpr) for at, operand in enumerate(instruction.operands)}
@@ -55,21 +55,19 @@ def lower(instruction: Instruction, first_agpr: int, flushes: bool) -> Lowered:
         "crosses_lanes": instruction.encoding[0] == "S" or bool(_CROSSES_LANES.search(instruction.name)),
     }
     if instruction.encoding in _SPACES:
+        if _WRITES_SCALARS.match(name):
+            by_field["data"] = by_field.pop("sdst")
         operands = [by_field.get("vdst") or by_field.get("sdst") or _Slot(), _Slot()]
         operands += [by_field.get(field, _Slot()) for field in _MEMORY_SLOTS]
-        if name.startswith("buffer_atomic") and "sc0" in modifiers:
+        if instruction.returns and instruction.encoding in ("MUBUF", "SMEM"):  # these return into their data
             operands[0] = by_field["data"]._replace(registers=by_field["data"].registers // (1 + ("cmpswap" in name)))
-        if _WRITES_SCALARS.match(name):
-            data = by_field["sdst"]
-            returns = "atomic" in name and "glc" in modifiers
-            operands[0] = data._replace(registers=data.registers // (1 + ("cmpswap" in name))) if returns else _Slot()
-            operands[2 + _MEMORY_SLOTS.index("data")] = data
         if "offset" in by_field:
             offsets = instruction.operands[-1].number, 0
         fields |= {
             "space": _SPACES[instruction.encoding],
             "counters": _COUNTERS[instruction.encoding],
-            "coherent": "sc1" in modifiers or ("atomic" in name and "sc0" in modifiers),
+            "coherent": instruction.is_coherent,
+            "purpose": purpose,
             "to_lds": "lds" in modifiers or "_lds_" in name,
             "crosses_lanes": instruction.encoding == "SMEM",
         }
@@ -168,7 +166,7 @@ def _place(name: str, operand: Operand, first_agpr: int) -> _Slot:
 
 _FIELDS = (
     "dpp cycles modified packed keeps_rest flushes clamp omod dst_unused op_sel op_sel_hi neg_hi row_mask "
-    "bank_mask bound_ctrl cbsz abid blgp counters coherent idxen to_lds crosses_lanes space is_vector"
+    "bank_mask bound_ctrl cbsz abid blgp counters coherent idxen to_lds crosses_lanes space is_vector purpose"
 )
 
 
@@ -178,7 +176,7 @@ def _pack(fields: dict[str, int], operands: list[_Slot]) -> bytes:
     for slot in operands:
         if slot.file in (_SCALAR, _VECTOR):
             touched |= (1 << slot.registers) - 1 << slot.register + _VECTOR_REGISTERS * (slot.file == _SCALAR)
-    head = struct.pack("<2H23B5x", *(fields.get(name, 0) for name in _FIELDS.split()))
+    head = struct.pack("<2H24B4x", *(fields.get(name, 0) for name in _FIELDS.split()))
     return b"".join(
         [head, *(struct.pack("<QH6B", *slot) for slot in operands), (touched % 2**640).to_bytes(80, "little")]
     )

@@ -1,17 +1,19 @@
 """A kernel and the functions that it may call, as the table of instructions that native/machine.h describes."""
 
 import ctypes
-import re
 import struct
 from collections.abc import Mapping
 
+from harness.gfx950 import polling
 from harness.gfx950.code_object import Kernel
 from harness.gfx950.dispatch import first_mode
 from harness.gfx950.instruction import Instruction, signed
 from harness.gfx950.lowering import UNSUPPORTED, lower
+from harness.gfx950.polling import Purpose
 
-_SHORT_LOOP = 32  # instructions
 _FLOAT32_DENORMALS = 0x30  # their bits in MODE
+_GLOBAL = ("GLOBAL", "FLAT", "MUBUF", "SMEM")
+_LDS = ("DS", "FLAT")
 
 
 class Program:
@@ -25,14 +27,15 @@ class Program:
         self.positions = {address: position for position, (address, _) in enumerate(self.instructions)}
         # Code for chips that cannot preload arguments comes first, and takes 256 bytes.
         self.entry = self.positions.get(kernel.entry + 256 * bool(descriptor.preload & 127), len(self.instructions))
-        self.polls_lds = any(map(self._is_polling_loop, range(len(self.instructions))))
+        purposes = self._purposes(kernel)
+        self.has_global_flags, self.has_lds_flags = self._has_flags(purposes)
         first_agpr = 4 * ((descriptor.rsrc3 & 63) + 1)
         keeps_denormals = first_mode(kernel) & _FLOAT32_DENORMALS == _FLOAT32_DENORMALS
         flushes = not keeps_denormals or any(_sets_denormal_mode(each) for _, each in self.instructions)
         self.rows = 8 * ((descriptor.rsrc1 & 63) + 1)
         table = []
         for position, (address, instruction) in enumerate(self.instructions):
-            name, offsets, rest, rows = lower(instruction, first_agpr, flushes)
+            name, offsets, rest, rows = lower(instruction, first_agpr, flushes, purposes.get(position, Purpose.DATA))
             if _is_branch(instruction):
                 target = self._target(position)
                 offsets = (0, False) if target is None else (target - position - 1, True)
@@ -49,26 +52,29 @@ class Program:
         address, branch = self.instructions[position]
         return self.positions.get(address + 4 + 4 * signed(branch.operands[0].number, 16))
 
-    def _is_polling_loop(self, position: int) -> bool:
-        """Whether a short loop with no barrier ends here, and reads LDS at an address that it never changes."""
-        target = self._target(position) if _is_branch(self.instructions[position][1]) else None
-        if target is None or not 0 < position - target <= _SHORT_LOOP:
-            return False
-        body = [instruction for _, instruction in self.instructions[target:position]]
-        if any(each.name == "s_barrier" for each in body):
-            return False
-        results = [
-            each.operands[0]
-            for each in body
-            if each.operands and each.operands[0].field == "vdst" and not _sets_constant(each)
-        ]
-        changed = {result.number + step for result in results if result.file == "v" for step in range(result.count)}
-        reads = (
-            each
-            for each in body
-            if re.match("ds_read_[biu]|ds_.*_rtn_|flat_load", each.name) and len(each.operands) > 1
-        )
-        return any(read.operands[1].number not in changed for read in reads)
+    def _successors(self, position: int) -> list[int]:
+        instruction = self.instructions[position][1]
+        goes_on = instruction.name not in ("s_branch", "s_endpgm", "s_setpc_b64")
+        following = [position + 1] if goes_on and position + 1 < len(self.instructions) else []
+        target = self._target(position) if _is_branch(instruction) else None
+        return following if target is None else [*following, target]
+
+    def _purposes(self, kernel: Kernel) -> dict[int, Purpose]:
+        def same_line(*positions: int) -> bool:
+            first, second = (kernel.code.places(self.instructions[position][0]) for position in positions)
+            return bool(first) and first == second
+
+        code = [instruction for _, instruction in self.instructions]
+        return polling.purposes(code, [self._successors(position) for position in range(len(code))], same_line)
+
+    def _has_flags(self, purposes: dict[int, Purpose]) -> tuple[bool, bool]:
+        """Whether a wave can read from another, and so be ordered after it, in global memory and in LDS."""
+        code = [instruction for _, instruction in self.instructions]
+        readers = {each.encoding for position, each in enumerate(code) if position in purposes or each.returns}
+        past_the_caches = [each.name for each in code if each.encoding in _GLOBAL and each.is_coherent]
+        loads = any("_load" in name for name in past_the_caches)
+        writes = any("_store" in name or "_atomic" in name for name in past_the_caches)
+        return not readers.isdisjoint(_GLOBAL) or (loads and writes), not readers.isdisjoint(_LDS)
 
 
 def _sets_denormal_mode(instruction: Instruction) -> bool:
@@ -81,7 +87,3 @@ def _sets_denormal_mode(instruction: Instruction) -> bool:
 
 def _is_branch(instruction: Instruction) -> bool:
     return instruction.encoding == "SOPP" and "branch" in instruction.name
-
-
-def _sets_constant(instruction: Instruction) -> bool:
-    return instruction.name == "v_mov_b32_e32" and instruction.operands[1].file in ("inline", "literal")

@@ -12,6 +12,14 @@ struct Access {
   u32 size;  // bytes for each lane
 };
 
+// Whether all lanes name the same few bytes, as they do for a flag.
+inline bool is_one_word(const Access& access) {
+  if (!access.lanes || access.size > 8) return false;
+  EACH_LANE_OF (access.lanes)
+    if (access.address[lane] != access.address[__builtin_ctzll(access.lanes)]) return false;
+  return true;
+}
+
 // Changes the value at `at`, which has the access's size, for a lane.
 using Update = void (*)(Wave&, const Instruction&, u8* at, int lane);
 

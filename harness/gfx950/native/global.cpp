@@ -1,9 +1,8 @@
-// Global memory: every access is held to a region, and to the stores of other workgroups.
-#include "access.h"
+// Global memory: every access is held to a region, counted, and checked for races where the region is written.
+#include "races.h"
+#include "shared.h"
 
 namespace {
-
-constexpr u32 many_writers = ~0u;  // which all stored the same value
 
 bool holds(const Region& region, u64 address, u64 size) {
   u64 offset = address - region.address;
@@ -23,123 +22,169 @@ Region* region_of(Wave& wave, const Instruction& instruction, u64 address, int l
   return nullptr;
 }
 
-// Calls `inside` with each lane that lies wholly in a region, and `outside` with the others, and counts their lines.
-// Stores and atomics hold the region's lock, so that a byte and the record of its writer change together.
-template <bool writes, class Inside, class Outside>
-void each_lane(Wave& wave, const Instruction& instruction, const Access& access, Inside inside, Outside outside) {
+// The first access to a region decides whether it is tracked. A write to one whose loads have gone untracked stops the
+// launch, which Python then starts again with that region tracked from the start.
+Use settle_use(Workgroup& group, Region& region, bool writes, bool polls) {
+  Use use;
+  __atomic_load(&region.use, &use, __ATOMIC_ACQUIRE);
+  Use first = writes || polls ? Use::tracked : Use::only_loaded;
+  if (use == Use::untouched &&
+      __atomic_compare_exchange(&region.use, &use, &first, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+    use = first;
+  if (use == Use::stored_too_late || (use == Use::only_loaded && writes)) {
+    use = Use::stored_too_late;
+    __atomic_store(&region.use, &use, __ATOMIC_RELEASE);
+    __atomic_store_n(&group.launch->failed, 0, __ATOMIC_RELEASE);
+    group.failed = true;
+  }
+  return use;
+}
+
+// Counts the cache lines that one instruction touches.
+struct LineCounter {
+  Workgroup& group;
+  u32 stamp = ++group.runner->accesses;
+  u32 lines = 0, new_lines = 0;
+
+  u32* stamps_of(const Region& region) const {
+    return region.stamps + (group.runner - group.launch->runners) * (region.size / line_bytes + 1);
+  }
+
+  void count(const Region& region, u32* stamps, u64 offset, u32 size) {
+    for (u64 line = offset / line_bytes; line <= (offset + size - 1) / line_bytes; ++line) {
+      if (stamps[line] == stamp) continue;
+      ++lines;
+      new_lines += stamps[line] < group.first_access;
+      stamps[line] = stamp;
+      region.cached[line * chiplets + group.id % chiplets] = true;
+    }
+  }
+};
+
+// Calls `inside` with each lane that lies wholly in a region, and `outside` with the others. In a tracked region both
+// hold the lock, so that a byte and its history change together.
+template <Action action, class Inside, class Outside>
+void each_lane(Wave& wave, const Instruction& instruction, const Access& access, const RaceCheck& check, Inside inside,
+               Outside outside) {
   Workgroup& group = *wave.group;
-  u32 stamp = ++group.runner->accesses, lines = 0, new_lines = 0;
+  Lock& lock = group.launch->shared->global_lock;
+  if (check.needs_turn()) wait_for_turn(group);
+  LineCounter counter{group};
   for (u64 left = access.lanes; left;) {
     int lane = __builtin_ctzll(left);
     Region* found = group.last_region;
     if (!holds(*found, access.address[lane], access.size))
       found = region_of(wave, instruction, access.address[lane], lane);
     if (!found) return;
-    if (!holds(*found, access.address[lane], access.size)) {
-      outside(*found, lane), left &= left - 1;
-      continue;
+    Use use = settle_use(group, *found, action != Action::load, check.polls());
+    if (use == Use::stored_too_late) return;
+    Region region = *found;
+    region.use = use;
+    if (use == Use::tracked) lock.take();
+    if (!holds(region, access.address[lane], access.size)) {
+      outside(region, lane);
+      left &= left - 1;
     }
-    if constexpr (writes) {
-      while (__atomic_exchange_n(&found->lock, 1, __ATOMIC_ACQUIRE)) sched_yield();
-      found->written = true;
-    }
-    const Region region = *found;
-    u32* stamps = region.stamps + (group.runner - group.launch->runners) * (region.size / line_bytes + 1);
+    u32* stamps = counter.stamps_of(region);
     for (; left && holds(region, access.address[lane = __builtin_ctzll(left)], access.size); left &= left - 1) {
       u64 offset = access.address[lane] - region.address;
       inside(region, offset, lane);
-      for (u64 line = offset / line_bytes; line <= (offset + access.size - 1) / line_bytes; ++line) {
-        if (stamps[line] == stamp) continue;
-        ++lines, new_lines += stamps[line] < group.first_access, stamps[line] = stamp;
-        region.cached[line * chiplets + group.id % chiplets] = true;
-      }
+      counter.count(region, stamps, offset, access.size);
     }
-    if constexpr (writes) __atomic_store_n(&found->lock, 0, __ATOMIC_RELEASE);
+    if (use == Use::tracked) lock.give_back();
   }
-  wave.tally->bytes += access.size * __builtin_popcountll(access.lanes), wave.tally->lines += lines;
-  group.runner->workgroup_lines += new_lines;
-  count_trip(wave, instruction, new_lines && (!writes || instruction.dst.count));
+  wave.tally->bytes += access.size * __builtin_popcountll(access.lanes);
+  wave.tally->lines += counter.lines;
+  group.runner->workgroup_lines += counter.new_lines;
+  count_trip(wave, instruction, counter.new_lines && (action == Action::load || instruction.dst.count));
 }
 
-// Nothing orders this workgroup after the one that stored the byte.
-bool is_foreign(const Workgroup& group, u32 writer) { return writer && writer != u32(group.id + 1) && !group.acquired; }
+// Marks bytes that are about to be written, and keeps their first values so that the launch can be undone.
+void touch(const Region& region, u64 offset, u32 size, Touch how) {
+  const u8* __restrict values = region.host + offset;
+  u8* __restrict original = region.original + offset;
+  u8* __restrict touched = region.touched + offset;
+  for (u32 byte = 0; byte < size; ++byte) {
+    original[byte] = touched[byte] & (touch_stored | touch_updated) ? original[byte] : values[byte];
+    touched[byte] |= how;
+  }
+}
 
 }  // namespace
 
-// What is outside a tensor, or what another workgroup may not have stored yet, reads as poison.
+// What is outside a tensor reads as poison.
 void read_global(Wave& wave, const Instruction& instruction, Access& access) {
+  RaceCheck check(wave, instruction, access, Action::load, false);
+  Spoiler spoiler(wave, instruction, false);
   with_size(access.size, [&]<int size>() {
     auto inside = [&](const Region& region, u64 offset, int lane) {
-      const u32* writers = region.writers + offset;
-      __builtin_memcpy(access.data + lane, region.host + offset, size),
-          __builtin_memset(region.loaded + offset, 1, size);
-      for (int byte = 0; region.written && byte < size; ++byte) {
-        if (!is_foreign(*wave.group, writers[byte]) || writers[byte] == many_writers) continue;
-        report(wave, instruction, Problem::load_race, lane, access.address[lane] + byte, writers[byte] - 1);
-        access.data[lane][byte] = poison;
+      __builtin_memcpy(access.data + lane, region.host + offset, size);
+      if (region.use != Use::tracked) {
+        __builtin_memset(region.touched + offset, touch_loaded, size);
+        return;
       }
+      for (int byte = 0; byte < size; ++byte) region.touched[offset + byte] |= touch_loaded;
+      check.load<size>(region.histories + offset, access.address[lane]);
+      spoiler.spoil(access.data[lane], access.address[lane], size, &region);
     };
-    each_lane<false>(wave, instruction, access, inside, [&](const Region& region, int lane) {
+    auto outside = [&](const Region& region, int lane) {
       u64 address = access.address[lane];
-      for (int byte = 0; byte < size; ++byte)
-        access.data[lane][byte] =
-            holds(region, address + byte, 1) ? region.host[address + byte - region.address] : poison;
+      for (int byte = 0; byte < size; ++byte) {
+        u64 offset = address + byte - region.address;
+        access.data[lane][byte] = offset < region.size ? region.host[offset] : poison;
+        if (offset < region.size && region.use == Use::tracked) check.load<1>(region.histories + offset, address + byte);
+      }
+      spoiler.spoil(access.data[lane], address, size, &region);
       // The compiler widens scalar and atomic loads to whole words.
       if (size != 4 || address % 4 || !holds(region, address, 1))
         report(wave, instruction, Problem::load_outside, lane, address);
-    });
+    };
+    each_lane<Action::load>(wave, instruction, access, check, inside, outside);
   });
 }
 
 void write_global(Wave& wave, const Instruction& instruction, const Access& access) {
-  Workgroup& group = *wave.group;
-  u32 me = group.id + 1;
+  RaceCheck check(wave, instruction, access, Action::store, false);
+  Shared& shared = *wave.group->launch->shared;
   with_size(access.size, [&]<int size>() {
     auto inside = [&](const Region& region, u64 offset, int lane) {
       u8* at = region.host + offset;
-      u32 *writers = region.writers + offset, any = 0;
-      for (int byte = 0; byte < size; ++byte) any |= writers[byte];
-      if (!any)
-        for (int byte = 0; byte < size; ++byte) writers[byte] = me;
-      else
-        for (int byte = 0; byte < size; ++byte) {
-          bool foreign = is_foreign(group, writers[byte]);
-          if (foreign && at[byte] != access.data[lane][byte])
-            report(wave, instruction, Problem::store_race, lane, access.address[lane] + byte, writers[byte] - 1);
-          writers[byte] = foreign ? many_writers : me;
-        }
+      if (region.use == Use::tracked) {
+        touch(region, offset, size, touch_stored);
+        check.store<size>(region.histories + offset, access.address[lane], at, access.data[lane]);
+      }
       __builtin_memcpy(at, access.data + lane, size);
+      ++shared.progress;
     };
-    each_lane<true>(wave, instruction, access, inside, [&](const Region&, int lane) {
+    auto outside = [&](const Region&, int lane) {
       report(wave, instruction, Problem::store_outside, lane, access.address[lane]);
-    });
+    };
+    each_lane<Action::store>(wave, instruction, access, check, inside, outside);
   });
-  note_progress(group);
 }
 
 void update_global(Wave& wave, const Instruction& instruction, Access& access, Update update) {
-  Workgroup& group = *wave.group;
-  wait_for_turn(group);
-  auto inside = [&](const Region& region, u64 offset, int lane) {
-    u8* at = region.host + offset;
-    u32 writer = region.writers[offset];
-    if (is_foreign(group, writer))
-      report(wave, instruction, Problem::store_race, lane, access.address[lane], writer - 1);
-    __builtin_memset(region.loaded + offset, 1, access.size);
-    __builtin_memcpy(access.data + lane, at, access.size);
-    update(wave, instruction, at, lane);
-    if (__builtin_memcmp(access.data + lane, at, access.size)) note_progress(group);
-  };
+  RaceCheck check(wave, instruction, access, Action::update, false);
   // The compiler makes a 16-bit atomic of a 32-bit one, which may overhang the tensor as long as it changes nothing
-  // there.
-  each_lane<true>(wave, instruction, access, inside, [&](const Region& region, int lane) {
-    u64 offset = access.address[lane] - region.address, size = offset < region.size ? region.size - offset : 0;
-    Bytes word = access.data[lane] = poison;
-    if (size)
-      __builtin_memcpy(&word, region.host + offset, size), access.data[lane] = word,
-                                                           update(wave, instruction, (u8*)&word, lane);
-    if (!size || __builtin_memcmp((u8*)&word + size, (u8*)(access.data + lane) + size, 16 - size))
-      return report(wave, instruction, Problem::store_outside, lane, access.address[lane]);
+  // there. So only the first `size` bytes may be inside.
+  auto apply = [&](const Region& region, u64 offset, int lane, u32 size) {
+    Bytes word = poison;
+    __builtin_memcpy(&word, region.host + offset, size);
+    access.data[lane] = word;
+    update(wave, instruction, (u8*)&word, lane);
+    u32 differing = as<u16>(__builtin_convertvector(word != access.data[lane], Vector<bool, 16>));
+    if (!size || differing >> size) return report(wave, instruction, Problem::store_outside, lane, access.address[lane]);
+    if (region.use == Use::tracked) {
+      touch(region, offset, size, touch_updated);
+      check.update(region.histories + offset, access.address[lane], size, differing);
+    }
     __builtin_memcpy(region.host + offset, &word, size);
-  });
+    if (differing) ++wave.group->launch->shared->progress;
+  };
+  auto inside = [&](const Region& region, u64 offset, int lane) { apply(region, offset, lane, access.size); };
+  auto outside = [&](const Region& region, int lane) {
+    u64 offset = access.address[lane] - region.address;
+    apply(region, offset, lane, offset < region.size ? region.size - offset : 0);
+  };
+  each_lane<Action::update>(wave, instruction, access, check, inside, outside);
 }

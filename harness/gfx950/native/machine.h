@@ -1,4 +1,4 @@
-// The emulator's state. It uses no C++ library, so that clang alone builds it. native.py mirrors the shared records.
+// The emulator's state. It uses no C++ library, so that clang alone builds it. library.py mirrors the shared records.
 #pragma once
 
 using u8 = unsigned char;
@@ -13,8 +13,10 @@ using i64 = long long;
 
 extern "C" {
 void* aligned_alloc(unsigned long, unsigned long);
+void* realloc(void*, unsigned long);
 void free(void*);
 int sched_yield();
+int usleep(unsigned);
 }
 #pragma GCC visibility push(hidden)
 
@@ -25,7 +27,7 @@ constexpr To as(const From& from) {
 template <class T, int N>
 using Vector = T __attribute__((ext_vector_type(N)));
 
-constexpr int lane_count = 64;
+constexpr int lane_count = 64, most_waves = 16;
 constexpr u64 all_lanes = ~0ull;
 constexpr u8 poison = 0xFF;  // NaN in every float format that has one
 constexpr u32 lds_limit = 160 * 1024, line_bytes = 128, chiplets = 8;
@@ -54,6 +56,8 @@ using Handler = void (*)(Wave&, const Instruction&);
 enum class File : u8 { none, scalar, vector, constant, inline_float };
 enum class Space : u8 { none, global, flat, scratch, buffer, lds, constant };
 enum Counter : u8 { counts_memory = 1, counts_lds = 2, counts_scalar = 4 };  // the last two share lgkmcnt
+// What a load's value is for, as polling.py finds it in the code.
+enum class Purpose : u8 { data, polls_global, polls_anywhere, guess };
 constexpr u8 whole_dword = 6;                                                // SDWA: 0-3 are bytes and 4-5 halves
 
 struct Operand {
@@ -79,20 +83,32 @@ struct Instruction {
   u8 row_mask, bank_mask, bound_ctrl, cbsz, abid, blgp, counters, coherent, has_index, to_lds, crosses_lanes;
   Space space;
   u8 is_vector;  // and so skipped under VSKIP
-  u8 unused[5];
+  Purpose purpose;
+  u8 unused[4];
   Operand dst, carry, src[5];
   Registers touched;
 };
+
+// How a launch treats a region. Most regions are only read, and then their loads need no history.
+enum class Use : u64 {
+  untouched,
+  only_loaded,
+  tracked,
+  stored_too_late,  // after loads that were not tracked, so the launch must start again
+  shared_with_host,
+};
+enum Touch : u8 { touch_loaded = 1, touch_stored = 2, touch_updated = 4 };
 
 // Memory that the kernel may use. An address within `margin` of it is outside this region, and not simply wild.
 struct Region {
   u64 address, size, margin;
   u8* host;
-  u32* writers;  // for each byte, 1 more than the workgroup that stored it
-  u8* loaded;    // for each byte, whether anything loaded it
-  u8* cached;    // for each line and chiplet, whether that chiplet touched it
-  u32* stamps;   // for each runner and line, the number of the last access
-  u64 written, lock;
+  u32* histories;  // for each byte, the number of its History
+  u8* touched;     // for each byte, the bits of Touch
+  u8* original;    // for each byte that was stored or updated, its value before the launch
+  u8* cached;      // for each line and chiplet, whether that chiplet touched it
+  u32* stamps;     // for each runner and line, the number of the last access
+  Use use;
 };
 
 // What all waves together did at one instruction.
@@ -109,8 +125,7 @@ enum class Problem : u32 {
   load_outside,
   lds_load_outside,
   scratch_load_outside,
-  load_race,
-  partial_mfma,  // warnings
+  partial_mfma,  // the last of the warnings
   unsupported,
   store_outside,
   lds_store_outside,
@@ -118,35 +133,75 @@ enum class Problem : u32 {
   wild_address,
   wild_jump,
   missing_wait,
-  lds_missing_wait,
-  lds_read_race,
-  lds_write_race,
-  store_race,
+  race,
+  lds_unset_flag,
+  lost_scalar_store,
   rounding_mode,
   trap,
   deadlock,
   out_of_memory,
 };
 
+// The way that an access takes. Each has its own queue, and only what shares a queue can stay in order.
+enum class Path : u8 { memory, lds, scalar };
+enum class Action : u8 { load, store, update };
+
+// One execution of a memory instruction by one wave.
+struct Step {
+  u32 workgroup;
+  u32 time;         // counts the wave's memory instructions
+  u32 instruction;  // its position in the program
+  u32 execution;    // counts the wave's executions of that instruction
+  u8 wave;
+  Path path;
+  Action action;
+  bool coherent;         // it goes past the L1 and L2 caches
+  bool polls;            // it is part of a loop that waits for the value to change
+  bool may_read_flag;    // it polls, is an atomic that returns, or loads a single coherent word
+  bool stands_for_more;  // older steps of its wave were dropped to save memory
+};
+
+// What two accesses lack to be ordered.
+enum class Missing : u8 { nothing, barrier, wait, flag, barrier_before_flag, wait_before_flag, release, acquire };
+
+struct Race {
+  Step earlier, later;  // as they ran here
+  u64 address;
+  Missing missing;
+  bool in_lds;
+};
+
+// Some bytes that a load took part in a race for. They do no harm if the kernel's results do not depend on them.
+struct RacyBytes {
+  u32 workgroup, instruction, execution;
+  u8 wave;
+  bool in_lds;
+  bool is_flag;  // only the value from before the launch is a fair replacement
+  u64 address;   // a multiple of 64
+  u64 bytes;     // one bit for each byte from there
+};
+
 struct Finding {
   u64 problem, instruction, workgroup, wave, lane, address, other;
+  Race race;
 };
 
 // One of the host's threads.
 struct Runner {
-  u64 current;   // the workgroup that it started last
-  u64 stuck_at;  // Launch::progress, once its workgroups have polled for long without any
+  u64 current;  // the workgroup that it started last
   Tally* tallies;
   Chain longest, total;  // of its workgroups' longest chains
-  u64 accesses, workgroup_lines, finding_count;
+  u64 accesses, steps, workgroup_lines, finding_count;
   Finding findings[32];
   u64 patterns[512][2];  // hashes of LDS addresses, and their cycles
 };
 
+struct Shared;
+
 struct Launch {
   const Instruction* program;
   u64 program_size, entry;
-  u64 grid[3], block[3], lds_bytes, scratch_bytes, rows, rsrc2, mode, most_resident, checks_lds;
+  u64 grid[3], block[3], lds_bytes, scratch_bytes, rows, rsrc2, mode, most_resident;
   u64 cold_latency, warm_latency, lds_latency;  // in cycles
   u32 user_registers[32];
   Region* regions;
@@ -154,17 +209,52 @@ struct Launch {
   bool (*find_region)(u64 address);  // adds one, if the address is in any tensor
   void (*serve_host_calls)();
   Runner* runners;
-  u64 runner_count, next_workgroup, parked, progress, failed;
+  u64 runner_count;
+  u64 failed;     // the lowest workgroup that failed, or all ones
+  u64 backwards;  // whether waves and workgroups start from the highest
+
+  // The check of races: what it is told, and what it finds.
+  u64 has_global_flags, has_lds_flags;  // whether the code can order its waves by flags or atomics there
+  u64 may_refill_early;                 // see accepted.py
+  u64 record_budget;                    // the bytes that its records may still take
+  u64 out_of_records;
+  u64 read_a_flag;  // in which case another order of waves may give other races
+  Race* races;      // for each load of the program, the first race that it took part in
+  RacyBytes* racy;
+  u64 racy_count, racy_room;  // a count above the room means that some were left out
+  const RacyBytes* spoiled;   // sorted; these loads get `spoil_with` in place of those bytes
+  u64 spoiled_count, spoil_with;
+  u64 loop_watches, most_loop_watches;  // a spoiled count of turns could keep a loop going for hours
+
+  Shared* shared;
 };
 
 // --- Private ---
 
+// How far a wave is known to have come. Each number is a Step's time, and holds for all steps up to that one.
+struct Progress {
+  u32 issued;
+  u32 finished[3];   // for each Path
+  u32 written_back;  // from its L2, so that the other chiplets can see it
+};
+
+struct Tree;
+
+// What happens before a point in a wave: a vector clock. Copies leave out the waves that the launch does not have.
+struct Knowledge {
+  u64 workgroup;
+  const Tree* others;    // the other workgroups that it has heard from, through flags
+  const Tree* acquired;  // the part of that which it had heard when its caches were last invalidated
+  Progress waves[most_waves];
+};
+
 // A memory operation that no s_waitcnt has covered yet.
 struct InFlight {
   const Instruction* instruction;
-  u64 lanes, lds_lanes;
+  u64 lanes;
   Chain done;
-  u32 lds_bytes, lds_addresses[2][lane_count], lds_parts;  // what it writes to LDS
+  u32 time;
+  Knowledge* news;  // what its wave learns when it finishes, if anything
 };
 
 struct Queue {
@@ -174,6 +264,7 @@ struct Queue {
 };
 
 struct Workgroup;
+struct Histories;
 
 struct Wave {
   enum State { running, yielded, at_barrier, ended } state;
@@ -184,8 +275,7 @@ struct Wave {
   u64 enabled;  // the lanes that the current instruction writes
   u32 s[256];
   u32 id, mode, indexing, branches;
-  bool used_lds_atomic;
-  u64 polled[4], clock, snapshot;
+  u64 polled[16], clock, snapshot;
   const Instruction* watched;  // the branch at which the snapshot was taken
   Chain chain, scalar_loads_done;
   Tally* tally;  // the current instruction's
@@ -193,7 +283,12 @@ struct Wave {
   InFlight* issued;                      // the current instruction's entry
   const Instruction* scalar_loads[128];  // the last one into each register
   Queue memory_queue, lds_queue;
+  Knowledge knows;
+  Knowledge* scalar_news;                  // as InFlight::news, for all scalar operations
+  const Instruction* cached_scalar_store;  // the first since the last s_dcache_wb
+  u32* executions;                         // for each memory instruction of the program
 
+  Progress& progress() { return knows.waves[id]; }
   u64 pair(int index) const { return s[index] | u64(s[index + 1]) << 32; }
   void set_pair(int index, u64 value) { s[index] = value, s[index + 1] = value >> 32; }
   u64 active() const { return pair(exec); }
@@ -215,19 +310,20 @@ struct Workgroup {
   u64 id;
   u32 wave_count, polls, lds_used, first_access;
   bool failed, has_turn;
-  bool acquired;                        // it read with an atomic or past the caches, so it may have waited for another
-  u8 *lds, *lds_writers, *lds_readers;  // for each byte, who touched it since the last barrier
+  u8* lds;
+  u32* lds_histories;  // for each byte, the number of its History in `histories`
+  Histories* histories;
   Wave* waves;
   Region* last_region;
 };
 
 // scheduler.cpp
 void report(Wave&, const Instruction&, Problem, u64 lane = 0, u64 address = 0, u64 other = 0);
+void report_race(Wave&, const Instruction&, const Race&);
 void jump(Wave&, const Instruction&, u64 address);
 void wait_for_turn(Workgroup&);
 void watch_loop(Wave&, const Instruction&);
-void note_poll(Wave&, const Instruction&, u64 signature);
-void note_progress(Workgroup&);
+void note_poll(Wave&, const Instruction&, u64 address, u64 value);
 
 // waits.cpp
 void issue(Wave&, const Instruction&);
@@ -238,11 +334,7 @@ void wait_for(Wave&, u32 memory_left, u32 lds_left);
 void extend(Chain&, const Chain& other);  // to the longer of the two
 void count_workgroup(Workgroup&);
 
-// lds.cpp
-void land_in_lds(Wave&, const InFlight&);
-void forget_lds_accesses(Workgroup&);
-
 // Gives `run` these names. Spaces part them, a{b,c} stands for ab and ac, and * for the suffix.
 void define(const char* names, Handler run, const char* suffix = "");
 void define_scalar(), define_integer(), define_float(), define_conversions(), define_cross_lane(), define_matrix();
-void define_memory();
+void define_memory(), define_fences();

@@ -143,11 +143,16 @@ void transfer_flat(Wave& wave, const Instruction& instruction, Access& access, D
   transfer_in(Space::global, wave, instruction, access, direction, update);
 }
 
+// Whether a wave may be waiting for what this access reads to change.
+bool may_be_waiting(const Instruction& instruction, const Access& access, Direction direction) {
+  if (direction == Direction::update) return instruction.dst.count;
+  if (direction == Direction::write || instruction.purpose == Purpose::guess) return false;
+  return instruction.purpose != Purpose::data || (instruction.coherent && is_one_word(access));
+}
+
 void transfer_lanes(u64 lanes, Wave& wave, const Instruction& instruction, Access& access, Direction direction,
                     i32 offset, Update update = nullptr) {
   access.lanes = lanes;
-  bool synchronises = direction != Direction::write && instruction.coherent && lanes;
-  if (direction == Direction::read) wave.group->acquired |= synchronises;
   if (instruction.space == Space::buffer) {
     transfer_buffer(wave, instruction, access, direction, update);
   } else if (instruction.space == Space::constant) {
@@ -161,12 +166,10 @@ void transfer_lanes(u64 lanes, Wave& wave, const Instruction& instruction, Acces
     transfer_in(instruction.space, wave, instruction, access, direction, update);
   }
   access.lanes = lanes;
-  if (synchronises) {
+  if (lanes && may_be_waiting(instruction, access, direction)) {
     int lane = __builtin_ctzll(lanes);
-    wave.group->acquired = true;
-    note_poll(wave, instruction,
-              access.address[lane] * 0x9E3779B97F4A7C15 +
-                  bit_field(as<Pair<u64>>(access.data[lane]).low, 0, 8 * access.size));
+    u64 value = bit_field(as<Pair<u64>>(access.data[lane]).low, 0, 8 * access.size);
+    note_poll(wave, instruction, access.address[lane], value);
   }
 }
 
@@ -311,6 +314,7 @@ void store_scalars(Wave& wave, const Instruction& instruction) {
   access.size = 4;
   for (int word = 0; word < data.count; ++word) __builtin_memcpy(access.data + word, wave.s + data.index + word, 4);
   transfer_lanes(~(all_lanes << data.count), wave, instruction, access, Direction::write, 0);
+  if (!instruction.coherent && !wave.cached_scalar_store) wave.cached_scalar_store = &instruction;
 }
 
 template <class T, auto f>

@@ -139,7 +139,11 @@ void define_control() {
   define("s_call_b64", [](Wave& wave, const Instruction& i) {
     jump(wave, i, i.address + 4 + 4 * i.src[0].value), wave.write(i.dst, i.address + 4);
   });
-  define("s_endpgm", [](Wave& wave, const Instruction&) { wait_for(wave, 0, 0), wave.state = Wave::ended; });
+  define("s_endpgm", [](Wave& wave, const Instruction&) {
+    if (wave.cached_scalar_store) report(wave, *wave.cached_scalar_store, Problem::lost_scalar_store);
+    wait_for(wave, 0, 0);
+    wave.state = Wave::ended;
+  });
   define("s_barrier", [](Wave& wave, const Instruction&) { wave.state = Wave::at_barrier; });
   define("s_waitcnt", [](Wave& wave, const Instruction& i) { wait_for(wave, i.offset, i.offset1); });
   define("s_trap s_sethalt", [](Wave& wave, const Instruction& i) {
@@ -150,10 +154,10 @@ void define_control() {
     if (auto serve = wave.group->launch->serve_host_calls) serve();
     wave.state = Wave::yielded;
   });
-  // Caches are not modelled, and priorities and tracing change no result.
+  // Priorities and tracing change no result, and no value is ever stale in the instruction or scalar cache.
   define(
       "s_{nop,setprio,wakeup,icache_inv,incperflevel,decperflevel,ttracedata,sendmsg} {v,ds}_nop v_clrexcp "
-      "s_dcache_{inv,wb}{,_vol} buffer_{wbl2,inv}",
+      "s_dcache_inv{,_vol}",
       [](Wave&, const Instruction&) {});
 }
 

@@ -1,6 +1,7 @@
 // s_waitcnt. A load's data is in its register at once here, so what keeps a kernel honest is this record of the
 // operations that the chip might not have finished. Memory and LDS each finish in order, and scalar loads in any.
 #include "access.h"
+#include "order.h"
 
 namespace {
 
@@ -20,8 +21,22 @@ bool overlap(const Operand& a, const Operand& b) {
 }
 
 void retire_oldest(Wave& wave, Queue& queue) {
-  if (queue[0].lds_lanes) land_in_lds(wave, queue[0]);
-  extend(wave.chain, queue[0].done), ++queue.first, --queue.count;
+  const InFlight& entry = queue[0];
+  Path path = &queue == &wave.lds_queue ? Path::lds : Path::memory;
+  wave.progress().finished[int(path)] = greatest(wave.progress().finished[int(path)], entry.time);
+  if (entry.news) learn(*wave.group->launch, wave.knows, *entry.news);
+  extend(wave.chain, entry.done);
+  ++queue.first;
+  --queue.count;
+}
+
+void retire_scalars(Wave& wave) {
+  wave.pending.words[8] = 0;
+  wave.pending.words[9] = 0;
+  extend(wave.chain, wave.scalar_loads_done);
+  if (!wave.cached_scalar_store) wave.progress().finished[int(Path::scalar)] = wave.progress().issued;
+  if (wave.scalar_news) learn(*wave.group->launch, wave.knows, *wave.scalar_news);
+  wave.scalar_news = nullptr;
 }
 
 void recount(Wave& wave) {
@@ -33,16 +48,19 @@ void recount(Wave& wave) {
 void enter(Wave& wave, const Instruction& instruction, Queue& queue, u32 most) {
   if (queue.count == most) retire_oldest(wave, queue);
   InFlight& entry = queue[queue.count++];
-  entry.instruction = &instruction, entry.lanes = wave.active(), entry.lds_lanes = entry.lds_parts = 0, entry.done = {};
+  entry = {.instruction = &instruction, .lanes = wave.active(), .time = wave.progress().issued};
   wave.issued = &entry;
 }
 
 }  // namespace
 
 void issue(Wave& wave, const Instruction& instruction) {
+  ++wave.progress().issued;
+  ++wave.executions[&instruction - wave.group->launch->program];
   if (instruction.counters & counts_memory) enter(wave, instruction, wave.memory_queue, most_in_memory);
   if (instruction.counters & counts_lds) enter(wave, instruction, wave.lds_queue, most_in_lds);
-  mark(wave.pending, instruction.dst), count_trip(wave, instruction, false);
+  mark(wave.pending, instruction.dst);
+  count_trip(wave, instruction, false);
   if (instruction.counters & counts_scalar)
     for (int word = 0; word < instruction.dst.count; ++word)
       wave.scalar_loads[instruction.dst.index + word] = &instruction;
@@ -51,7 +69,7 @@ void issue(Wave& wave, const Instruction& instruction) {
 void wait_for(Wave& wave, u32 memory_left, u32 lds_left) {
   while (wave.memory_queue.count > memory_left) retire_oldest(wave, wave.memory_queue);
   while (wave.lds_queue.count > lds_left) retire_oldest(wave, wave.lds_queue);
-  if (!lds_left) wave.pending.words[8] = wave.pending.words[9] = 0, extend(wave.chain, wave.scalar_loads_done);
+  if (!lds_left) retire_scalars(wave);
   recount(wave);
 }
 

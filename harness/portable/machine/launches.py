@@ -68,7 +68,9 @@ def launch(
         # Staging is our work and varies with the data, so it must not count among the variant's torch calls.
         with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
             staging = _Staging(storages)
-            report = emulator().launch(kernel, grid, block, arguments, find=staging.find, dynamic_lds=dynamic_lds)
+            report = emulator().launch(
+                kernel, grid, block, arguments, find=staging.find, dynamic_lds=dynamic_lds, line_of=line_of
+            )
             staging.copy_back()
         if record and gfx950.counting():
             resident = resident_workgroups(kernel, math.prod(block), dynamic_lds)

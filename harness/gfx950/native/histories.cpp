@@ -1,0 +1,105 @@
+#include "histories.h"
+
+namespace {
+
+constexpr u32 first_compaction = 1 << 15;  // entries
+
+u32 link(List<Entry>& entries, u32 list, Entry entry) {
+  entry.previous = list;
+  __builtin_memcpy(entry.latest, entries[list].latest, sizeof(entry.latest));
+  entry.latest[int(entry.role)] = entries.count;
+  entry.appended = {};
+  entry.replaced = {};
+  return entries.add(entry);
+}
+
+// Moves what is still in use to new lists. The old records' memos say where each has gone.
+class Compaction {
+ public:
+  Compaction(Launch& launch, Histories& old) : launch(launch), old(old), key(old.new_key()) { fresh.reset(launch); }
+
+  u32 move_history(u32 number) {
+    History& history = old.histories[number];
+    if (!number || history.checked.key == key) return number ? history.checked.result : 0;
+    History moved{move_list(history.present), move_list(history.past)};
+    if (!fresh.reserve(launch)) return 0;
+    history.checked = {key, fresh.histories.add(moved)};
+    return history.checked.result;
+  }
+
+  void finish() {
+    kept.release(launch);
+    old.entries.release(launch);
+    old.histories.release(launch);
+    old.entries = fresh.entries;
+    old.histories = fresh.histories;
+    old.compact_at = greatest(first_compaction, 4 * old.entries.count);
+  }
+
+ private:
+  u32 move_list(u32 list) {
+    Memo& moved = old.entries[list].appended;
+    if (!list || moved.key == key) return list ? moved.result : 0;
+    if (!choose_entries(list) || !fresh.entries.reserve(launch, kept.count)) return 0;
+    moved = {key, 0};
+    while (kept.count) moved.result = link(fresh.entries, moved.result, kept[--kept.count]);
+    return moved.result;
+  }
+
+  // Fills `kept`, latest first. What follows a wave's latest load or atomic follows its older ones too. Two of each
+  // kind are kept, so that a race with only the latest is still known byte for byte.
+  bool choose_entries(u32 list) {
+    struct {
+      u32 count, oldest;
+    } kinds[most_waves][entry_roles][2] = {};
+    for (u32 number = list; number; number = old.entries[number].previous) {
+      const Entry& entry = old.entries[number];
+      auto& kind = kinds[entry.step.wave][int(entry.role)][entry.step.may_read_flag];
+      if (entry.role != Role::store && ++kind.count > 2) {
+        kept[kind.oldest].step.stands_for_more = true;
+        continue;
+      }
+      if (!kept.reserve(launch, 1)) return false;
+      kind.oldest = kept.add(entry);
+    }
+    return true;
+  }
+
+  Launch& launch;
+  Histories& old;
+  u64 key;
+  Histories fresh{};
+  List<Entry> kept{};
+};
+
+}  // namespace
+
+u32 Histories::append(u32 list, const Step& step, Role role) {
+  Entry entry = entries[list];
+  entry.step = step;
+  entry.role = role;
+  return link(entries, list, entry);
+}
+
+void Histories::reset(Launch& launch) {
+  entries.count = 0;
+  histories.count = 0;
+  arena.release(launch);
+  compact_at = first_compaction;
+  if (!reserve(launch)) return;
+  entries.add({});
+  histories.add({});
+}
+
+void Histories::release(Launch& launch) {
+  entries.release(launch);
+  histories.release(launch);
+  arena.release(launch);
+}
+
+void Histories::compact(Launch& launch, u32* numbers, u32 count) {
+  Compaction compaction(launch, *this);
+  for (u32 index = 0; index < count && !launch.out_of_records; ++index)
+    numbers[index] = compaction.move_history(numbers[index]);
+  compaction.finish();
+}

@@ -1,0 +1,67 @@
+// What has been done to each byte of LDS or of global memory. Bytes that were treated alike share one History, so a
+// byte costs only that History's number, and an instruction is checked once for each History that it meets.
+#pragma once
+
+#include "storage.h"
+
+// What a step does to some bytes.
+enum class Role : u8 {
+  load,
+  poll,    // reads a flag
+  store,   // leaves the value that is there, or else clashes with the store that put it there
+  update,  // an atomic
+  replace  // stores a new value
+};
+constexpr u64 keys_for_each_step = 8;  // one for each role
+constexpr int entry_roles = 4;  // an entry that replaces is filed as a store
+
+// The result of the step that last came by, which its other lanes can reuse.
+struct Memo {
+  u64 key;
+  u32 result;
+};
+
+// A step in the life of one value. With the entries before it, it lists the store that put the value there and all
+// that came since. Entry 0 is the empty list. Later entries have higher numbers.
+struct Entry {
+  Step step;
+  Role role;
+  u32 previous;               // the entry before this one
+  u32 latest[entry_roles];    // with each role, up to and including this entry
+  const Race* clash;          // between two stores in the list, of different values
+  const Knowledge* released;  // what a wave learns by reading the value as a flag
+  Memo appended, replaced;
+};
+
+// The lists of the present value and of the one before, which a store that repeats the present value must follow too.
+struct History {
+  u32 present, past;
+  Memo checked;  // of a step that found no race here
+};
+
+// All zeros is the state before `reset`.
+struct Histories {
+  List<Entry> entries;
+  List<History> histories;  // number 0 is that of an untouched byte
+  Arena arena;  // for what entries and waves point to
+  u64 steps;       // counts them, to give each its own keys
+  u32 compact_at;  // a number of entries
+
+  u64 new_key() { return ++steps * keys_for_each_step; }
+  u32 latest(u32 list, Role role) { return entries[list].latest[int(role)]; }
+  // The entry before this one that has the same role.
+  u32 before(u32 entry) { return latest(entries[entry].previous, entries[entry].role); }
+
+  // Returns whether there is room for one more entry and one more history.
+  bool reserve(Launch& launch) { return entries.reserve(launch, 1) && histories.reserve(launch, 1); }
+  // Returns the list with this step added. There must be room.
+  u32 append(u32 list, const Step&, Role);
+
+  void reset(Launch&);
+  void release(Launch&);
+  // Drops all that no byte of LDS refers to, and all but the latest loads and atomics of each wave.
+  void compact(Launch&, u32* numbers, u32 count);
+};
+
+#define EACH_ENTRY(entry, histories, list, role) \
+  for (u32 entry = (histories).latest(list, role); entry; entry = (histories).before(entry))

@@ -1,0 +1,22 @@
+// Happens-before: what each wave knows of the progress of all waves, and how barriers, flags and fences add to that.
+#pragma once
+
+#include "storage.h"
+
+// Adds what `from` knows to `into`.
+void learn(Launch&, Knowledge& into, const Knowledge& from);
+
+// Returns a lasting copy, or null if the budget is spent.
+Knowledge* remember(Launch&, Arena&, const Knowledge&);
+
+// The wave will learn this once the instruction that it has just issued on `path` has finished.
+void learn_when_finished(Wave&, Path, const Knowledge&);
+
+// At a barrier, every wave learns what the others know.
+void share_knowledge(Workgroup&);
+
+// What is missing for `earlier` to happen before `later`, whose wave has this knowledge.
+Missing missing_between(const Launch&, const Step& earlier, const Step& later, const Knowledge&, bool in_lds);
+
+// Whether the step had finished, as far as the wave knew, when the wave's caches were last invalidated.
+bool was_acquired(const Launch&, const Step&, const Knowledge&);

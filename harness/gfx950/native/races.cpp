@@ -1,0 +1,297 @@
+// Which accesses to the same bytes conflict. order.cpp says whether two that conflict are ordered.
+#include "races.h"
+
+#include "order.h"
+#include "shared.h"
+
+namespace {
+
+Path path_of(const Instruction& instruction, bool in_lds) {
+  if (instruction.space == Space::constant) return Path::scalar;
+  return in_lds && !instruction.to_lds ? Path::lds : Path::memory;
+}
+
+bool is_poll(const Instruction& instruction, bool in_lds) {
+  return instruction.purpose == Purpose::polls_anywhere || (instruction.purpose == Purpose::polls_global && !in_lds);
+}
+
+// Each host thread has keys of its own, so that a load needs no lock to get one.
+u64 key_in_global_memory(const Workgroup& group) {
+  u64 runner = group.runner - group.launch->runners;
+  return (++group.runner->steps * group.launch->runner_count + runner) * keys_for_each_step;
+}
+
+}  // namespace
+
+RaceCheck::RaceCheck(Wave& wave, const Instruction& instruction, const Access& access, Action action, bool in_lds)
+    : wave(wave),
+      launch(*wave.group->launch),
+      instruction(instruction),
+      records(in_lds ? *wave.group->histories : launch.shared->global),
+      in_lds(in_lds) {
+  u32 position = &instruction - launch.program;
+  step = {
+      .workgroup = u32(wave.group->id),
+      .time = wave.progress().issued,
+      .instruction = position,
+      .execution = wave.executions[position],
+      .wave = u8(wave.id),
+      .path = path_of(instruction, in_lds),
+      .action = action,
+      .coherent = !in_lds && (instruction.coherent || action == Action::update),
+      .polls = is_poll(instruction, in_lds),
+  };
+  if (action == Action::update) step.may_read_flag = instruction.dst.count;
+  if (action == Action::load) step.may_read_flag = step.polls || (step.coherent && is_one_word(access));
+  // A poll that the L1 cache can answer is filed with the loads, which atomics are checked against.
+  load_role = step.polls && (in_lds || step.coherent) ? Role::poll : Role::load;
+  first_key = in_lds ? records.new_key() : key_in_global_memory(*wave.group);
+  if (in_lds && records.entries.count > records.compact_at)
+    records.compact(launch, wave.group->lds_histories, wave.group->lds_used);
+}
+
+bool RaceCheck::needs_turn() const {
+  if (step.action == Action::update) return true;
+  return launch.has_global_flags && (step.may_read_flag || (step.action == Action::store && step.coherent));
+}
+
+void RaceCheck::note_bytes(u32* numbers, u64 address, u32 size, Role role, u32 differing) {
+  for (u32 byte = 0; byte < size && !launch.out_of_records;) {
+    u32 number = numbers[byte];
+    Memo checked = records.histories[number].checked;
+    u32 end = byte + 1;
+    while (end < size && numbers[end] == number) ++end;
+    u32 result = checked.result;
+    if (checked.key != key(role)) {
+      // Stores may overlap with equal bytes and differ elsewhere. Then each byte is judged by itself.
+      u32 present = records.histories[number].present;
+      bool by_byte = role == Role::replace && can_repeat(present) && unordered_write(present, Role::store);
+      if (by_byte) end = byte + 1;
+      result = follow(number, by_byte && !(differing >> byte & 1) ? Role::store : role, {address + byte, end - byte});
+    }
+    while (byte < end) numbers[byte++] = result;
+  }
+}
+
+// Checks the step against a history, and returns the history with the step in it.
+u32 RaceCheck::follow(u32 number, Role asked, Span span) {
+  if (!records.reserve(launch)) return number;
+  History history = records.histories[number];
+  if (history.checked.key == key(asked)) return history.checked.result;
+  Role role = asked == Role::store && !can_repeat(history.present) ? Role::replace : asked;
+  bool clean = false;
+  new_clash = nullptr;
+  switch (role) {
+    case Role::load: clean = step.polls ? check_poll(history.present, span) : check_load(history.present, span); break;
+    case Role::poll: clean = check_poll(history.present, span); break;
+    case Role::update: clean = check_update(history.present, span); break;
+    case Role::store: clean = check_store(history.past, span); break;
+    case Role::replace: clean = check_store(history.present, span); break;
+  }
+  if (step.may_read_flag) acquire(history.present);
+  if (step.action != Action::load && in_lds && role != Role::poll && records.latest(history.present, Role::poll))
+    wave.group->polls = 0;  // the waves that poll this flag have something new to see
+
+  u32 result;
+  if (role == Role::replace && !new_clash) {
+    result = replace(history.present);
+  } else {
+    Role filed = role == Role::replace ? Role::store : role;
+    result = records.histories.add({append(history.present, filed), history.past});
+  }
+  // Other lanes of this step that name the same bytes add nothing.
+  records.histories[result].checked = {key(role == Role::replace ? Role::store : role), result};
+  if (clean) records.histories[number].checked = {key(asked), result};
+  return result;
+}
+
+// Whether the present value is one that stores put there, so that one more store of it changes nothing.
+bool RaceCheck::can_repeat(u32 list) {
+  return records.latest(list, Role::store) && !records.latest(list, Role::update) && !records.entries[list].clash;
+}
+
+// --- The rules ---
+
+bool RaceCheck::check_load(u32 list, Span span) {
+  if (const Race* clash = records.entries[list].clash) {
+    Race race = *clash;
+    race.address = span.address;
+    note_racy_load(launch, step, race, span.size, false);
+    return false;
+  }
+  u32 write = unseen_write(list);
+  if (!write) return true;
+  note_racy_load(launch, step, race_with(write, span), span.size, is_racy_flag(records.entries[write].step, step));
+  return false;
+}
+
+// A flag may be read while it is written, but only if the write can reach the reader.
+bool RaceCheck::check_poll(u32 list, Span span) {
+  if (const Race* clash = records.entries[list].clash) {
+    report_race(wave, instruction, *clash);
+    return false;
+  }
+  u32 store = records.latest(list, Role::store);
+  if (in_lds && step.polls && !store && !records.latest(list, Role::update)) {
+    report(wave, instruction, Problem::lds_unset_flag, 0, span.address);
+    return false;
+  }
+  if (!in_lds && !step.coherent) {
+    EACH_ENTRY (update, records, list, Role::update)
+      if (!signals(records.entries[update].step, step) && missing_for_write(list, update) != Missing::nothing)
+        return fail(update, span);
+  }
+  if (!store || reads_as_flag(store)) return true;
+  EACH_ENTRY (repeat, records, list, Role::store)
+    if (missing_for_write(list, repeat) == Missing::nothing) return true;
+  return fail(store, span);
+}
+
+// Atomics conflict with loads and stores, and not with each other.
+bool RaceCheck::check_update(u32 list, Span span) {
+  EACH_ENTRY (store, records, list, Role::store)
+    if (!reads_as_flag(store) && missing_for_write(list, store) != Missing::nothing) return fail(store, span);
+  return check_against_reads(list, Role::load, span);
+}
+
+// In LDS, which nobody reads after the launch, two stores do harm only if a load follows. So their clash is only noted.
+bool RaceCheck::check_store(u32 list, Span span) {
+  if (u32 update = unordered_write(list, Role::update)) return fail(update, span);
+  u32 store = unordered_write(list, Role::store);
+  if (store && !in_lds) return fail(store, span);
+  if (store) new_clash = records.arena.copy(launch, race_with(store, span));
+  bool clear_of_loads = check_against_reads(list, Role::load, span);
+  bool clear_of_polls = check_against_reads(list, Role::poll, span);
+  return clear_of_loads && clear_of_polls && !store;
+}
+
+bool RaceCheck::check_against_reads(u32 list, Role role, Span span) {
+  bool clean = true;
+  EACH_ENTRY (entry, records, list, role) {
+    const Step& read = records.entries[entry].step;
+    bool is_flag = role == Role::poll || read.polls;
+    if (is_flag && signals(step, read)) continue;
+    Missing lacks = missing(entry);
+    if (lacks == Missing::nothing) continue;
+    if (lacks == Missing::wait && in_lds && instruction.to_lds && launch.may_refill_early) continue;
+    if (is_flag || read.stands_for_more) return fail(entry, span);
+    note_racy_load(launch, read, race_with(entry, span), span.size, is_racy_flag(step, read));
+    clean = false;
+  }
+  return clean;
+}
+
+// A store or an update in the list that does not happen before this step, or 0.
+u32 RaceCheck::unordered_write(u32 list, Role role) {
+  EACH_ENTRY (entry, records, list, role) {
+    if (missing(entry) == Missing::nothing) continue;
+    return entry > latest_flag_read(list) ? entry : 0;
+  }
+  return 0;
+}
+
+// A write that a load needs to have seen and might not have, or 0. Of the stores of one value, any one will do.
+u32 RaceCheck::unseen_write(u32 list) {
+  if (u32 update = unordered_write(list, Role::update)) return update;
+  EACH_ENTRY (store, records, list, Role::store)
+    if (missing(store) == Missing::nothing) return 0;
+  EACH_ENTRY (store, records, list, Role::store)
+    if (!records.before(store) && store <= latest_flag_read(list)) return 0;
+  return records.latest(list, Role::store);
+}
+
+// --- Order ---
+
+Missing RaceCheck::missing(u32 entry) {
+  return missing_between(launch, records.entries[entry].step, step, wave.knows, in_lds);
+}
+
+Missing RaceCheck::missing_for_write(u32 list, u32 entry) {
+  Missing lacks = missing(entry);
+  return lacks == Missing::nothing || entry <= latest_flag_read(list) ? Missing::nothing : lacks;
+}
+
+// The latest read of these bytes as a flag that happens before this step. It saw all the writes before it in the list,
+// so they have been done, whether or not their own waves have waited for them.
+u32 RaceCheck::latest_flag_read(u32 list) {
+  bool may_be_stale = !in_lds && step.action == Action::load && !step.coherent;
+  for (u32 entry = list; entry; entry = records.entries[entry].previous) {
+    const Step& read = records.entries[entry].step;
+    if (!read.may_read_flag || missing(entry) != Missing::nothing) continue;
+    if (!may_be_stale || !read.coherent || was_acquired(launch, read, wave.knows)) return entry;
+  }
+  return 0;
+}
+
+// Whether a read sees a write without any fence.
+bool RaceCheck::signals(const Step& write, const Step& read) const {
+  bool share_a_cache = write.workgroup == read.workgroup && write.path != Path::scalar && read.path != Path::scalar;
+  return share_a_cache || (write.coherent && read.coherent);
+}
+
+// Whether this step may take its order from the store, as from the one that opens a lock. Outside a waiting loop, a
+// store that only lacks its wait is not excused, as no other order of the waves would show that fault.
+bool RaceCheck::reads_as_flag(u32 store) {
+  if (!step.may_read_flag || !signals(records.entries[store].step, step)) return false;
+  if (step.polls) return true;
+  Missing lacks = missing(store);
+  return lacks != Missing::wait && lacks != Missing::wait_before_flag;
+}
+
+// A single coherent word that is read outside a waiting loop may still be a flag.
+bool RaceCheck::is_racy_flag(const Step& write, const Step& read) const {
+  return read.may_read_flag && write.coherent && read.coherent;
+}
+
+void RaceCheck::acquire(u32 list) {
+  launch.read_a_flag = true;
+  const Knowledge* released = records.entries[list].released;
+  u32 write = greatest(records.latest(list, Role::store), records.latest(list, Role::update));
+  if (released && signals(records.entries[write].step, step)) learn_when_finished(wave, step.path, *released);
+}
+
+// What a reader of this step's write learns. An atomic passes on what the write before it released.
+const Knowledge* RaceCheck::release(const Knowledge* earlier) {
+  if (!(in_lds ? launch.has_lds_flags : launch.has_global_flags)) return nullptr;
+  if (!own_release) {
+    Knowledge* own = remember(launch, records.arena, wave.knows);
+    // LDS serves a wave in order, so whoever sees this write has missed none before it.
+    if (own && step.path == Path::lds) own->waves[step.wave].finished[int(Path::lds)] = step.time;
+    own_release = own;
+  }
+  if (!earlier || !own_release) return own_release;
+  Knowledge* both = remember(launch, records.arena, *own_release);
+  if (both) learn(launch, *both, *earlier);
+  return both;
+}
+
+// --- Records ---
+
+u32 RaceCheck::append(u32 list, Role role) {
+  Memo appended = records.entries[list].appended;
+  if (appended.key == key(role) && !new_clash) return appended.result;
+  u32 number = records.append(list, step, role);
+  Entry& entry = records.entries[number];
+  if (role == Role::store) entry.released = release(nullptr);
+  if (role == Role::update) entry.released = release(entry.released);
+  if (new_clash) entry.clash = new_clash;
+  else records.entries[list].appended = {key(role), number};
+  return number;
+}
+
+// Returns the history of a new value, whose past is this list.
+u32 RaceCheck::replace(u32 list) {
+  if (records.entries[list].replaced.key == first_key) return records.entries[list].replaced.result;
+  u32 number = records.histories.add({append(0, Role::store), list});
+  records.entries[list].replaced = {first_key, number};
+  return number;
+}
+
+Race RaceCheck::race_with(u32 entry, Span span) {
+  return {records.entries[entry].step, step, span.address, missing(entry), in_lds};
+}
+
+bool RaceCheck::fail(u32 entry, Span span) {
+  report_race(wave, instruction, race_with(entry, span));
+  return false;
+}

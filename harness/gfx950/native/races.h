@@ -1,0 +1,118 @@
+// Checks one instruction's accesses against the histories of their bytes, and adds them to those histories.
+#pragma once
+
+#include "access.h"
+#include "histories.h"
+
+class RaceCheck {
+ public:
+  RaceCheck(Wave&, const Instruction&, const Access&, Action, bool in_lds);
+
+  // Whether the access can carry a flag between workgroups, and so must wait for its workgroup's turn.
+  bool needs_turn() const;
+  bool polls() const { return step.polls; }
+
+  // Each of these takes one lane's bytes: the numbers of their histories, and the address of the first.
+  template <int size>
+  void load(u32* numbers, u64 address) {
+    if (instruction.purpose != Purpose::guess) note<size>(numbers, address, load_role, 0);
+  }
+
+  template <int size>
+  void store(u32* numbers, u64 address, const u8* before, Bytes after) {
+    Bytes old = after;
+    __builtin_memcpy(&old, before, size);
+    u32 differing = as<u16>(__builtin_convertvector(old != after, Vector<bool, 16>));
+    note<size>(numbers, address, differing ? Role::replace : Role::store, differing);
+  }
+
+  // An atomic that returns the value and leaves it as it is, such as a failed compare-and-swap, only reads a flag.
+  void update(u32* numbers, u64 address, u32 size, bool changed) {
+    note_bytes(numbers, address, size, changed || !step.may_read_flag ? Role::update : Role::poll, 0);
+  }
+
+ private:
+  // Some neighbouring bytes that have one history.
+  struct Span {
+    u64 address;
+    u32 size;
+  };
+
+  u64 key(Role role) const { return first_key + u64(role); }
+
+  template <int size>
+  void note(u32* numbers, u64 address, Role role, u32 differing) {
+    if (launch.out_of_records) return;
+    u32 first = numbers[0];
+    u32 unlike = 0;
+    for (int byte = 0; byte < size; ++byte) unlike |= numbers[byte] ^ first;
+    Memo checked = records.histories[first].checked;
+    if (unlike || checked.key != key(role)) return note_bytes(numbers, address, size, role, differing);
+    for (int byte = 0; byte < size; ++byte) numbers[byte] = checked.result;
+  }
+
+  void note_bytes(u32* numbers, u64 address, u32 size, Role, u32 differing);
+  u32 follow(u32 number, Role, Span);
+  bool can_repeat(u32 list);
+
+  // The rules. Each returns whether the step is free of races with the list.
+  bool check_load(u32 list, Span);
+  bool check_poll(u32 list, Span);
+  bool check_update(u32 list, Span);
+  bool check_store(u32 list, Span);
+  bool check_against_reads(u32 list, Role, Span);
+  u32 unordered_write(u32 list, Role);
+  u32 unseen_write(u32 list);
+
+  Missing missing(u32 entry);
+  Missing missing_for_write(u32 list, u32 entry);
+  u32 latest_flag_read(u32 list);
+  bool signals(const Step& write, const Step& read) const;
+  bool reads_as_flag(u32 store);
+  bool is_racy_flag(const Step& write, const Step& read) const;
+
+  void acquire(u32 list);
+  const Knowledge* release(const Knowledge* earlier);
+  u32 append(u32 list, Role);
+  u32 replace(u32 list);
+
+  Race race_with(u32 entry, Span);
+  bool fail(u32 entry, Span);
+
+  Wave& wave;
+  Launch& launch;
+  const Instruction& instruction;
+  Histories& records;
+  bool in_lds;
+  Step step;
+  Role load_role;
+  u64 first_key;
+  const Race* new_clash = nullptr;         // that check_store has just found
+  const Knowledge* own_release = nullptr;  // made when first needed
+};
+
+// racy_loads.cpp
+
+// Lists bytes that a load reads in a race. It is left to a second run to show whether they matter.
+void note_racy_load(Launch&, const Step& load, const Race&, u32 size, bool is_flag);
+
+// In such a second run, replaces the listed bytes among those that an instruction loads.
+class Spoiler {
+ public:
+  Spoiler(Wave& wave, const Instruction& instruction, bool in_lds) : launch(*wave.group->launch), in_lds(in_lds) {
+    if (launch.spoiled_count) find(wave, instruction);
+  }
+
+  // `region` is null for LDS.
+  void spoil(Bytes& data, u64 address, u32 size, const Region* region) const {
+    if (first != last) replace(data, address, size, region);
+  }
+
+ private:
+  void find(Wave&, const Instruction&);
+  void replace(Bytes& data, u64 address, u32 size, const Region*) const;
+
+  const Launch& launch;
+  bool in_lds;
+  const RacyBytes *first = nullptr, *last = nullptr;
+};

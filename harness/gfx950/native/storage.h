@@ -1,0 +1,98 @@
+// Memory for the records of the race check, and a lock. All records of a launch draw on one budget.
+#pragma once
+
+#include "numbers.h"
+
+// Takes bytes from the launch's budget. Once that has failed, the rest of the launch goes unchecked and says so.
+inline bool charge(Launch& launch, u64 bytes) {
+  if (i64(__atomic_sub_fetch(&launch.record_budget, bytes, __ATOMIC_RELAXED)) >= 0) return true;
+  launch.out_of_records = true;
+  return false;
+}
+
+inline void refund(Launch& launch, u64 bytes) { __atomic_add_fetch(&launch.record_budget, bytes, __ATOMIC_RELAXED); }
+
+// An array that grows. All zeros is an empty one.
+template <class T>
+struct List {
+  T* items;
+  u32 count, capacity;
+
+  T& operator[](u32 index) { return items[index]; }
+
+  // Returns whether `more` items now fit. References to items do not survive it.
+  bool reserve(Launch& launch, u32 more) {
+    if (count + more <= capacity) return true;
+    u32 wanted = greatest(count + more, capacity + capacity / 2 + 64);
+    if (!charge(launch, u64(wanted - capacity) * sizeof(T))) return false;
+    T* moved = (T*)realloc(items, u64(wanted) * sizeof(T));
+    if (!moved) {
+      launch.out_of_records = true;
+      return false;
+    }
+    items = moved;
+    capacity = wanted;
+    return true;
+  }
+
+  // There must be room. Returns the item's index.
+  u32 add(const T& item) {
+    items[count] = item;
+    return count++;
+  }
+
+  void release(Launch& launch) {
+    refund(launch, u64(capacity) * sizeof(T));
+    free(items);
+    *this = {};
+  }
+};
+
+// Small objects that never move and are freed together. All zeros is an empty one.
+struct Arena {
+  struct Block {
+    Block* previous;
+    u8 bytes[16 * 1024 - sizeof(Block*)];
+  };
+  Block* block;
+  u32 used;
+
+  // Copies the first `size` bytes of an object. Returns null if the budget is spent.
+  template <class T>
+  T* copy(Launch& launch, const T& object, u32 size = sizeof(T)) {
+    if ((!block || used + size > sizeof(block->bytes)) && !add_block(launch)) return nullptr;
+    T* place = (T*)(block->bytes + used);
+    used += (size + 7) / 8 * 8;
+    __builtin_memcpy(place, &object, size);
+    return place;
+  }
+
+  bool add_block(Launch& launch) {
+    Block* fresh = charge(launch, sizeof(Block)) ? (Block*)aligned_alloc(64, sizeof(Block)) : nullptr;
+    if (!fresh) {
+      launch.out_of_records = true;
+      return false;
+    }
+    fresh->previous = block;
+    block = fresh;
+    used = 0;
+    return true;
+  }
+
+  void release(Launch& launch) {
+    while (Block* last = block) {
+      block = last->previous;
+      refund(launch, sizeof(Block));
+      free(last);
+    }
+  }
+};
+
+struct Lock {
+  bool taken;
+
+  void take() {
+    while (__atomic_exchange_n(&taken, true, __ATOMIC_ACQUIRE)) sched_yield();
+  }
+  void give_back() { __atomic_store_n(&taken, false, __ATOMIC_RELEASE); }
+};

@@ -1,0 +1,239 @@
+"""Find the loads by which a wave waits for a flag.
+
+In machine code, an atomic load of LDS is an ordinary `ds_read`, and one of global memory looks like any other load past
+the caches. What tells a flag from data is the loop around it: it stores nothing, reads the same address each time, and
+branches on the value.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from enum import IntEnum
+from functools import lru_cache
+from typing import NamedTuple
+
+from harness.gfx950.instruction import EXEC, VCC, Instruction, Operand
+
+Register = tuple[str, int]
+
+_SCC: Register = ("scc", 0)
+_LDS: Register = ("lds", 0)  # all of it, as Triton passes a flag's value to the other waves there
+_LEAD_IN = 200  # instructions before a loop in which the compiler may have put a copy of its first turn
+
+_DOES_WORK = re.compile(r"v_s?mfma|(global|flat|buffer|s|s_buffer)_store|s_(swappc|call)")
+_SHARES_LDS = re.compile(r"s_barrier|ds_write")
+_LOADS = re.compile(r"ds_read|(global|flat|buffer|s|s_buffer)_load")
+_KEEPS_SCC = re.compile(r"s_(c?mov|cselect|mul|load|buffer|store|atomic|c?branch|waitcnt|nop|sleep|barrier|setprio)")
+_READS_SCC = re.compile(r"s_(cselect|cmov|addc|subb|cbranch_scc)")
+_READS_DESTINATION = re.compile(r"s_(cmpk|addk|mulk|cmov|bitset)|(s|s_buffer)_atomic|v_(pk_)?f?mac")
+_ADDRESS_FIELDS = ("addr", "base", "soffset")
+
+
+class Purpose(IntEnum):
+    """What a load's value is for, as in native/machine.h."""
+
+    DATA = 0
+    POLLS_GLOBAL = 1  # its loop passes data through LDS, so it counts as a poll only if it reads global memory
+    POLLS_ANYWHERE = 2
+    GUESS = 3  # the first guess of a compare-and-swap loop, which tries again if it was wrong
+
+
+class _Loop(NamedTuple):
+    head: int
+    body: frozenset[int]
+
+
+def purposes(
+    code: Sequence[Instruction], successors: Sequence[Sequence[int]], same_line: Callable[[int, int], bool]
+) -> dict[int, Purpose]:
+    """Return the purpose of each load that is not for data. Instructions are named by their positions in `code`."""
+    flow = _Flow(code, successors)
+    found: dict[int, Purpose] = {}
+    for loop in flow.idle_loops():
+        purpose = Purpose.POLLS_ANYWHERE
+        if any(_SHARES_LDS.match(code[position].name) for position in loop.body):
+            purpose = Purpose.POLLS_GLOBAL
+        candidates = {position for position in loop.body if _can_poll(code[position], purpose)}
+        if not candidates:
+            continue
+        polls = {position for position in candidates & flow.deciding(loop.body) if flow.keeps_address(position, loop)}
+        with_lead_in = loop.body | flow.lead_in(loop, purpose)
+        for position in flow.deciding(with_lead_in) if polls else ():
+            copied = (poll for poll in polls if code[poll].name == code[position].name)
+            if position in polls or (
+                position not in loop.body
+                and any(
+                    code[poll].modifiers == code[position].modifiers or same_line(poll, position) for poll in copied
+                )
+            ):
+                found[position] = max(purpose, found.get(position, purpose))
+        for poll in polls:
+            found |= dict.fromkeys(flow.guesses(poll, with_lead_in), Purpose.GUESS)
+    return found
+
+
+class _Flow:
+    """The paths through the code, and which instructions a value comes from."""
+
+    def __init__(self, code: Sequence[Instruction], successors: Sequence[Sequence[int]]) -> None:
+        self._code, self._successors = code, successors
+        self._predecessors: list[list[int]] = [[] for _ in code]
+        for position, following in enumerate(successors):
+            for successor in following:
+                self._predecessors[successor].append(position)
+
+    def idle_loops(self) -> Iterator[_Loop]:
+        """Yield the loops that neither multiply matrices nor write global memory, other than by atomics that return."""
+        for tail, head in self._back_edges():
+            body, stack = {head}, [tail]
+            while stack and not _does_work(self._code[stack[-1]]):
+                if (position := stack.pop()) not in body:
+                    body.add(position)
+                    stack += self._predecessors[position]
+            if not stack:
+                yield _Loop(head, frozenset(body))
+
+    def lead_in(self, loop: _Loop, purpose: Purpose) -> set[int]:
+        """Return the instructions before the loop that are as idle as it is."""
+        found: set[int] = set()
+        queue = [loop.head]
+        for position in queue:
+            for earlier in self._predecessors[position]:
+                instruction = self._code[earlier]
+                shares = purpose == Purpose.POLLS_ANYWHERE and _SHARES_LDS.match(instruction.name)
+                if earlier in found or earlier in loop.body or _does_work(instruction) or shares:
+                    continue
+                if len(found) < _LEAD_IN:
+                    found.add(earlier)
+                    queue.append(earlier)
+        return found
+
+    def deciding(self, region: frozenset[int]) -> set[int]:
+        """Return the instructions of the region that its conditional branches depend on."""
+        branches = (position for position in region if self._code[position].name.startswith("s_cbranch"))
+        wanted = [(position, register) for position in branches for register in _reads(self._code[position])]
+        return self._producers(wanted, region, lambda _: True)
+
+    def keeps_address(self, load: int, loop: _Loop) -> bool:
+        """Whether nothing that the load's address comes from depends on itself from one turn to the next."""
+        operands = (operand for operand in self._code[load].operands if operand.field in _ADDRESS_FIELDS)
+        sources = self._producers([(load, register) for register in _registers(operands)], loop.body, lambda _: True)
+        for source in sources:
+            wanted = [(source, register) for register in _reads(self._code[source])]
+            in_a_cycle = source in self._producers(wanted, loop.body, lambda _: True)
+            # A loop over several flags restarts its index on each turn, so that cycle does not pass the head.
+            if in_a_cycle and source not in self._producers(wanted, loop.body - {loop.head}, lambda _: True):
+                return False
+        return True
+
+    def guesses(self, atomic: int, region: frozenset[int]) -> list[int]:
+        """Return the loads that give a compare-and-swap its expected value, if it also retries with what it found."""
+        instruction = self._code[atomic]
+        if not re.search("cmpswap|cmpst", instruction.name):
+            return []
+        data = _registers(operand for operand in instruction.operands if operand.field == "data")
+        expected = data if "cmpst" in instruction.name else data[len(data) // 2 :]
+        wanted = [(atomic, register) for register in expected]
+        sources = self._producers(wanted, region, lambda each: each.name.startswith("v_mov_b"))
+        return [source for source in sources if _LOADS.match(self._code[source].name)] if atomic in sources else []
+
+    def _producers(
+        self, wanted: list[tuple[int, Register]], region: frozenset[int], passes_on: Callable[[Instruction], bool]
+    ) -> set[int]:
+        """Return the instructions of the region that write these registers before these positions.
+
+        Where `passes_on` accepts such an instruction, the search goes on for the registers that it reads.
+        """
+        found: set[int] = set()
+        seen, stack = set(wanted), list(wanted)
+        while stack:
+            position, register = stack.pop()
+            for earlier in self._predecessors[position]:
+                if earlier not in region:
+                    continue
+                instruction, onward = self._code[earlier], [register]
+                if register in _writes(instruction):
+                    found.add(earlier)
+                    onward = [_LDS] if register == _LDS else []
+                    onward += _reads(instruction) if passes_on(instruction) else ()
+                fresh = {(earlier, each) for each in onward} - seen
+                seen |= fresh
+                stack += fresh
+        return found
+
+    def _back_edges(self) -> Iterator[tuple[int, int]]:
+        """Yield each edge that leads to an instruction on the path by which a depth-first search came to it."""
+        visited: set[int] = set()
+        for root in range(len(self._code)):
+            if root in visited:
+                continue
+            visited.add(root)
+            path = {root: iter(self._successors[root])}
+            while path:
+                position = next(reversed(path))
+                successor = next(path[position], None)
+                if successor is None:
+                    path.popitem()
+                elif successor in path:
+                    yield position, successor
+                elif successor not in visited:
+                    visited.add(successor)
+                    path[successor] = iter(self._successors[successor])
+
+
+def _does_work(instruction: Instruction) -> bool:
+    return bool(_DOES_WORK.match(instruction.name)) or ("_atomic_" in instruction.name and not instruction.returns)
+
+
+def _can_poll(instruction: Instruction, purpose: Purpose) -> bool:
+    """A load of global memory that is atomic or volatile has a scope, and one without may be answered by a cache."""
+    if instruction.encoding == "DS":
+        reads = _LOADS.match(instruction.name) or instruction.returns
+        return bool(reads) and purpose == Purpose.POLLS_ANYWHERE
+    has_scope = any(name in ("sc0", "sc1", "glc") for name, _ in instruction.modifiers)
+    return instruction.returns or (has_scope and bool(_LOADS.match(instruction.name)))
+
+
+def _registers(operands: Iterable[Operand]) -> list[Register]:
+    named = (operand for operand in operands if operand.file in ("s", "v", "a"))
+    return [(operand.file, operand.number + step) for operand in named for step in range(operand.count)]
+
+
+def _pair(number: int) -> list[Register]:
+    return [("s", number), ("s", number + 1)]
+
+
+def _result_count(instruction: Instruction) -> int:
+    """The number of operands, from the first, that the instruction writes."""
+    if instruction.name.startswith("buffer_atomic"):
+        return int(instruction.returns)
+    fields = [operand.field for operand in instruction.operands]
+    return next((at for at, field in enumerate(fields) if field not in ("vdst", "sdst", "vcc")), len(fields))
+
+
+@lru_cache(maxsize=1 << 12)
+def _writes(instruction: Instruction) -> frozenset[Register]:
+    name = instruction.name
+    written = [] if name.startswith("s_cmpk") else _registers(instruction.operands[: _result_count(instruction)])
+    if name.startswith("s_") and not _KEEPS_SCC.match(name):
+        written.append(_SCC)
+    if name.startswith("v_cmpx") or "exec_b64" in name:
+        written += _pair(EXEC)
+    if name.startswith("ds_write"):
+        written.append(_LDS)
+    return frozenset(written)
+
+
+@lru_cache(maxsize=1 << 12)
+def _reads(instruction: Instruction) -> frozenset[Register]:
+    name = instruction.name
+    first = 0 if _READS_DESTINATION.match(name) or name.startswith("buffer_atomic") else _result_count(instruction)
+    read = _registers(instruction.operands[first:])
+    if _READS_SCC.match(name):
+        read.append(_SCC)
+    if name.startswith("s_cbranch_vcc"):
+        read += _pair(VCC)
+    if name.startswith("s_cbranch_exec") or "exec_b64" in name:
+        read += _pair(EXEC)
+    if name.startswith("ds_read"):
+        read.append(_LDS)
+    return frozenset(read)

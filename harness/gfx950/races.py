@@ -1,0 +1,89 @@
+"""Decide whether a launch has a race. The compiled part checks one run; this module chooses which runs to make.
+
+Most launches need one. Those in which a wave reads a flag are run backwards too, because the order of the waves then
+decides who reads from whom. Where a load races, the launch is run with other values in place of those that it loaded,
+and the race counts if the results change.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from harness.gfx950 import findings
+from harness.gfx950.execution import Execution, Launch, Spoiling, execute
+from harness.gfx950.findings import LaunchFinding, LineOf
+
+# Poison and zero give each bit both of its values. The third is large and finite in every float format.
+_SPOIL_FORWARDS, _SPOIL_BACKWARDS = (0xFF, 0x00), (0x7B,)
+_SPARE_LOOP_WATCHES = 256
+
+
+@dataclass
+class Checked:
+    execution: Execution  # the run whose results are in memory
+    found: list[LaunchFinding]  # by all runs
+
+
+def run_and_check(launch: Launch, cores: int, line_of: LineOf) -> Checked:
+    """Run the launch, and leave in memory what it gives when its waves and workgroups start from the lowest."""
+    execution = execute(launch, cores)
+    if len(execution.runners) > 1 and _threads_may_have_raced(execution):
+        execution.memory.undo()
+        execution = execute(launch)
+    found = findings.of_execution(execution, line_of)
+    if not execution.state.racy_count and not execution.state.read_a_flag:
+        return Checked(execution, found)
+
+    results = execution.memory.results()
+    found = _with_racy_loads_judged(execution, found, line_of)
+    if all(finding.severity == "warning" for finding in found):
+        backwards = execute(launch, backwards=True)
+        found += _with_racy_loads_judged(backwards, findings.of_execution(backwards, line_of), line_of)
+    for result in results:
+        result.put_back()
+    return Checked(execution, found)
+
+
+def _threads_may_have_raced(execution: Execution) -> bool:
+    """A race in global memory is one between our own threads too, so what such a run gives cannot be repeated."""
+    races = [each.race for each in execution.findings()]
+    races += execution.races if execution.state.racy_count else []
+    return any(race.missing and not race.in_lds for race in races)
+
+
+def _with_racy_loads_judged(execution: Execution, found: list[LaunchFinding], line_of: LineOf) -> list[LaunchFinding]:
+    """Undo the run, and add a race to its findings if the value of a racy load matters.
+
+    That race comes first, as it may be the cause of whatever else went wrong.
+    """
+    racy, state = execution.racy_loads(), execution.state
+    is_settled = any(finding.severity == "unsupported" or finding.problem.startswith("race") for finding in found)
+    expected = _outcome_and_undo(execution)
+    if is_settled or not len(racy):
+        return found
+
+    def matters(loads: np.ndarray, byte: int) -> bool:
+        spoiling = Spoiling(
+            racy[np.isin(racy["instruction"], loads)], byte, 2 * state.loop_watches + _SPARE_LOOP_WATCHES
+        )
+        return _outcome_and_undo(execute(execution.launch, backwards=state.backwards, spoiling=spoiling)) != expected
+
+    loads = np.unique(racy["instruction"])
+    for byte in _SPOIL_BACKWARDS if state.backwards else _SPOIL_FORWARDS:
+        if matters(loads, byte):
+            while len(loads) > 1:
+                first, second = np.array_split(loads, 2)
+                loads = first if matters(first, byte) else second
+            return [findings.race(execution.races[loads[0]], execution, line_of), *found]
+    if state.racy_count > len(racy):
+        return [*found, findings.too_many_racy_loads(execution)]
+    return found
+
+
+def _outcome_and_undo(execution: Execution) -> object:
+    """Return a value that is equal for two runs if they stopped alike and left the same in memory."""
+    stops = [(each.problem, each.instruction) for each in execution.findings() if findings.stops_the_launch(each)]
+    digest = execution.memory.digest()
+    execution.memory.undo()
+    # How far the other workgroups came before a stop depends on our threads.
+    return stops[:1] or digest
