@@ -37,8 +37,8 @@ _PROBLEMS: dict[str, tuple[Severity, str]] = {
 _MISSING = {
     "barrier": "Nothing orders the two; is a barrier missing?",
     "wait": "That {action} may not have finished: an s_waitcnt {counter} is missing or too weak{before}",
-    "flag": "Nothing orders the two: neither workgroup has read a flag or an atomic that the other wrote after its own",
-    "barrier_before_flag": "Its workgroup sets the flag without waiting for that {action}; is a barrier missing?",
+    "flag": "Nothing orders the two; a flag or an atomic is missing, which one writes and the other then reads",
+    "barrier_before_flag": "No flag that was read here follows that {action}; is a barrier missing before the flag?",
     "wait_before_flag": "That {action} may not have finished when the flag is set: an s_waitcnt {counter} is missing",
     "release": (
         "That store may still be in its chiplet's L2 cache: a release is missing before the flag is set "

@@ -82,7 +82,7 @@ class Memory:
         self._add_buffer(address, Buffer(address, size, address), "its own variables")
 
     def own(self, data: bytes, name: str, *, shared_with_host: bool = False) -> int:
-        """A copy of the data, for this launch. Returns its address. What the host writes too is not checked for races."""
+        """A copy of the data, for this launch. Returns its address. What the host shares is not checked for races."""
         self._copies.append(ctypes.create_string_buffer(data, len(data)))
         address = ctypes.addressof(self._copies[-1])
         use = Use.SHARED_WITH_HOST if shared_with_host else Use.TRACKED if _OWN in self._tracked else Use.UNTOUCHED
@@ -104,10 +104,10 @@ class Memory:
         for index in self._buffers:
             use, touched = self.regions[index].use, self.records[index].touched
             if use == Use.TRACKED:
-                total += np.count_nonzero(touched & int(how))
+                total += int(np.count_nonzero(touched & int(how)))
             elif use == Use.ONLY_LOADED and Touch.LOADED in how:
-                total += np.count_nonzero(touched)
-        return int(total)
+                total += int(np.count_nonzero(touched))
+        return total
 
     def results(self) -> list[Written]:
         return [Written(values, written, values[written]) for _, values, written in self._written()]
@@ -128,12 +128,12 @@ class Memory:
         """Yield the index of each buffer that may have been written, its bytes, and a mask of those that were."""
         for index, buffer in self._buffers.items():
             if self.regions[index].use == Use.TRACKED:
-                values = np.frombuffer((ctypes.c_char * buffer.size).from_address(buffer.host), np.uint8)
+                values = np.ctypeslib.as_array((ctypes.c_uint8 * buffer.size).from_address(buffer.host))
                 yield index, values, self.records[index].touched > int(Touch.LOADED)
 
     def _add_buffer(self, address: int, buffer: Buffer, name: str, margin: int = 0) -> None:
         if all(region.address != address for region in self.regions[: len(self.names)]):
-            self._buffers[len(self.names)] = buffer
+            self._buffers[len(self.names)] = buffer._replace(name=buffer.name or name)
             use = Use.TRACKED if address in self._tracked else Use.UNTOUCHED
             self._add(Region(address, buffer.size, margin, buffer.host, use=use), buffer.name or name)
 

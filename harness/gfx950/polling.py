@@ -34,7 +34,7 @@ class Purpose(IntEnum):
     DATA = 0
     POLLS_GLOBAL = 1  # its loop passes data through LDS, so it counts as a poll only if it reads global memory
     POLLS_ANYWHERE = 2
-    GUESS = 3  # the first guess of a compare-and-swap loop, which tries again if it was wrong
+    GUESS = 3  # it only gives a compare-and-swap loop its next guess, and the loop tries again if that was wrong
 
 
 class _Loop(NamedTuple):
@@ -48,6 +48,7 @@ def purposes(
     """Return the purpose of each load that is not for data. Instructions are named by their positions in `code`."""
     flow = _Flow(code, successors)
     found: dict[int, Purpose] = {}
+    guesses: dict[int, Purpose] = {}
     for loop in flow.idle_loops():
         purpose = Purpose.POLLS_ANYWHERE
         if any(_SHARES_LDS.match(code[position].name) for position in loop.body):
@@ -67,8 +68,8 @@ def purposes(
             ):
                 found[position] = max(purpose, found.get(position, purpose))
         for poll in polls:
-            found |= dict.fromkeys(flow.guesses(poll, with_lead_in), Purpose.GUESS)
-    return found
+            guesses |= dict.fromkeys(flow.guesses(poll, with_lead_in), Purpose.GUESS)
+    return found | guesses
 
 
 class _Flow:
@@ -126,7 +127,7 @@ class _Flow:
         return True
 
     def guesses(self, atomic: int, region: frozenset[int]) -> list[int]:
-        """Return the loads that give a compare-and-swap its expected value, if it also retries with what it found."""
+        """If a compare-and-swap retries with the value that it found, return it and the loads of its first guess."""
         instruction = self._code[atomic]
         if not re.search("cmpswap|cmpst", instruction.name):
             return []
@@ -134,7 +135,8 @@ class _Flow:
         expected = data if "cmpst" in instruction.name else data[len(data) // 2 :]
         wanted = [(atomic, register) for register in expected]
         sources = self._producers(wanted, region, lambda each: each.name.startswith("v_mov_b"))
-        return [source for source in sources if _LOADS.match(self._code[source].name)] if atomic in sources else []
+        loads = [source for source in sources if _LOADS.match(self._code[source].name)]
+        return [atomic, *loads] if atomic in sources else []
 
     def _producers(
         self, wanted: list[tuple[int, Register]], region: frozenset[int], passes_on: Callable[[Instruction], bool]

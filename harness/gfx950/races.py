@@ -5,7 +5,9 @@ decides who reads from whom. Where a load races, the launch is run with other va
 and the race counts if the results change.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -57,27 +59,32 @@ def _with_racy_loads_judged(execution: Execution, found: list[LaunchFinding], li
     That race comes first, as it may be the cause of whatever else went wrong.
     """
     racy, state = execution.racy_loads(), execution.state
-    is_settled = any(finding.severity == "unsupported" or finding.problem.startswith("race") for finding in found)
     expected = _outcome_and_undo(execution)
-    if is_settled or not len(racy):
+    if any(finding.severity == "unsupported" for finding in found):
         return found
 
     def matters(loads: np.ndarray, byte: int) -> bool:
-        spoiling = Spoiling(
-            racy[np.isin(racy["instruction"], loads)], byte, 2 * state.loop_watches + _SPARE_LOOP_WATCHES
-        )
+        spoiling = Spoiling(loads, byte, 2 * state.loop_watches + _SPARE_LOOP_WATCHES)
         return _outcome_and_undo(execute(execution.launch, backwards=state.backwards, spoiling=spoiling)) != expected
 
-    loads = np.unique(racy["instruction"])
-    for byte in _SPOIL_BACKWARDS if state.backwards else _SPOIL_FORWARDS:
-        if matters(loads, byte):
-            while len(loads) > 1:
-                first, second = np.array_split(loads, 2)
-                loads = first if matters(first, byte) else second
-            return [findings.race(execution.races[loads[0]], execution, line_of), *found]
+    # Flags are tried apart, because a stale flag can keep a wave from loading the data that it guards.
+    data, flags = racy[racy["is_flag"] == 0], racy[racy["is_flag"] != 0]
+    trials = [(data, byte) for byte in (_SPOIL_BACKWARDS if state.backwards else _SPOIL_FORWARDS)]
+    for loads, byte in [*trials, (flags, 0)]:
+        if len(loads) and matters(loads, byte):
+            position = _instruction_to_blame(loads, partial(matters, byte=byte))
+            return [findings.race(execution.races[position], execution, line_of), *found]
     if state.racy_count > len(racy):
         return [*found, findings.too_many_racy_loads(execution)]
     return found
+
+
+def _instruction_to_blame(loads: np.ndarray, matter: Callable[[np.ndarray], bool]) -> int:
+    """Bisect the instructions of loads whose values matter, and return the position of one that does by itself."""
+    while len(positions := np.unique(loads["instruction"])) > 1:
+        in_first_half = loads["instruction"] < positions[len(positions) // 2]
+        loads = loads[in_first_half] if matter(loads[in_first_half]) else loads[~in_first_half]
+    return int(positions[0])
 
 
 def _outcome_and_undo(execution: Execution) -> object:

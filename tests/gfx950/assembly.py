@@ -60,7 +60,7 @@ def kernels(bodies, **descriptor):
     return list(gfx950.CodeObject(assemble(bodies, **descriptor)).kernels.values())
 
 
-def run(kernel, *arrays, workgroups=1, threads=64, cores=None):
+def run(kernel, *arrays, workgroups=1, threads=64, **options):
     """`kernel` may be its assembly. Returns the emulator's report."""
     kernel = kernels([kernel])[0] if isinstance(kernel, str) else kernel
     buffers = [gfx950.Buffer(array.ctypes.data, array.nbytes, array.ctypes.data) for array in arrays]
@@ -69,7 +69,7 @@ def run(kernel, *arrays, workgroups=1, threads=64, cores=None):
     def find(address):
         return next((buffer for buffer in buffers if 0 <= address - buffer.address < buffer.size), None)
 
-    return emulator().launch(kernel, (workgroups, 1, 1), (threads, 1, 1), arguments, find=find, cores=cores)
+    return emulator().launch(kernel, (workgroups, 1, 1), (threads, 1, 1), arguments, find=find, **options)
 
 
 def on_registers(instructions, rows):

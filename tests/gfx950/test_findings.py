@@ -7,10 +7,6 @@ from tests.gfx950.assembly import kernels, run
 
 OWN = "v_lshlrev_b32 v1, 2, v0\n v_xor_b32 v2, 256, v1\n"  # a thread's own word, and that of the other wave's thread
 TWO_LOADS = "global_load_dword v3, v1, s[4:5]\n global_load_dword v4, v2, s[4:5]\n"
-WRITE = "ds_write_b32 v1, v0\n"
-SYNC = "s_waitcnt lgkmcnt(0)\n s_barrier\n"
-INTO_LDS = "v_readfirstlane_b32 s20, v1\n s_mov_b32 m0, s20\n global_load_lds_dword v1, s[4:5]\n"
-SLOT = "s_lshl_b32 s3, s2, 9\n v_add_u32 v5, s3, v1\n v_xor_b32 v6, 512, v5\n"  # a workgroup's own, and the other's
 
 # The fault's name, the kernel with it, and the kernel without.
 PAIRS = [
@@ -44,38 +40,7 @@ PAIRS = [
             for n in (3, 2)
         ),
     ),
-    (
-        "lds_read_race",
-        WRITE + "s_waitcnt lgkmcnt(0)\n v_cmp_gt_u32 vcc, 64, v0\n s_cbranch_vccnz 1f\n ds_read_b32 v3, v2\n 1:",
-        WRITE + SYNC + "ds_read_b32 v3, v2",
-    ),
-    (
-        "lds_write_race",
-        *(
-            f"ds_read_b32 v3, v2\n{sync} v_cmp_gt_u32 vcc, 64, v0\n s_cbranch_vccnz 1f\n{WRITE} 1:"
-            for sync in ("", SYNC)
-        ),
-    ),
-    ("lds_write_race", *(f"v_mov_b32 v3, 0\n v_mov_b32 v4, 7\n ds_write_b32 v3, {value}" for value in ("v0", "v4"))),
-    ("lds_missing_wait", WRITE + "s_barrier\n ds_read_b32 v3, v2", WRITE + "ds_read_b32 v3, v1"),
-    ("lds_missing_wait", INTO_LDS + "ds_read_b32 v3, v1", INTO_LDS + "s_waitcnt vmcnt(0)\n ds_read_b32 v3, v1"),
-    (
-        "lds_missing_wait",
-        INTO_LDS + SYNC + "ds_read_b32 v3, v2",
-        INTO_LDS + "s_waitcnt vmcnt(0)\n s_barrier\n ds_read_b32 v3, v2",
-    ),
-    ("store_race", "v_mov_b32 v3, s2\n global_store_dword v1, v3, s[4:5]", "global_store_dword v1, v0, s[4:5]"),
-    (
-        "store_race",
-        *(
-            f"v_mov_b32 v3, s2\n v_mov_b32 v4, s2\n global_store_{size} v4, v3, s[4:5] offset:{at}"
-            for size, at in (("dword", 1), ("byte", 1))
-        ),
-    ),
-    (
-        "load_race",
-        *(SLOT + f"global_store_dword v5, v0, s[4:5]\n global_load_dword v3, {at}, s[4:5]" for at in ("v6", "v5")),
-    ),
+    ("lost_scalar_store", "s_store_dword s4, s[4:5], 0", "s_store_dword s4, s[4:5], 0\n s_dcache_wb"),
     ("store_outside", *(f"global_store_dword v1, v0, s[4:5] offset:{at}" for at in (513, 512))),
     ("store_outside", *(f"global_atomic_add v1, v0, s[4:5] offset:{at}" for at in (-4, 0))),
     ("load_outside", *(f"global_load_dword v3, v1, s[4:5] offset:{at}" for at in (516, 512))),

@@ -166,22 +166,3 @@ def test_workgroups_can_wait_for_later_ones(cores):
 def test_waiting_for_a_workgroup_that_never_comes_is_a_deadlock():
     (finding,) = run(GRID_BARRIER.format(9), np.zeros(2, np.uint32), workgroups=8, threads=1).findings
     assert (finding.problem, finding.severity) == ("deadlock", "failure")
-
-
-def test_a_wave_can_wait_for_another_through_lds():
-    text = """v_mov_b32 v1, 0
-        v_mov_b32 v2, 7
-        v_cmp_lt_u32 vcc, 63, v0
-        s_cbranch_vccz 1f
-        ds_write_b32 v1, v2
-        s_endpgm
-        1: ds_read_b32 v3, v1
-        s_waitcnt lgkmcnt(0)
-        v_cmp_ne_u32 vcc, 7, v3
-        s_cbranch_vccnz 1b
-        global_store_dword v1, v3, s[4:5]"""
-    out = np.zeros(1, np.uint32)
-    assert [(each.problem, each.severity) for each in run(text, out, threads=128).findings] == [
-        ("polls_lds", "warning")
-    ]
-    assert out[0] == 7

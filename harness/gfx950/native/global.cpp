@@ -132,7 +132,8 @@ void read_global(Wave& wave, const Instruction& instruction, Access& access) {
       for (int byte = 0; byte < size; ++byte) {
         u64 offset = address + byte - region.address;
         access.data[lane][byte] = offset < region.size ? region.host[offset] : poison;
-        if (offset < region.size && region.use == Use::tracked) check.load<1>(region.histories + offset, address + byte);
+        if (offset < region.size && region.use == Use::tracked)
+          check.load<1>(region.histories + offset, address + byte);
       }
       spoiler.spoil(access.data[lane], address, size, &region);
       // The compiler widens scalar and atomic loads to whole words.
@@ -173,7 +174,8 @@ void update_global(Wave& wave, const Instruction& instruction, Access& access, U
     access.data[lane] = word;
     update(wave, instruction, (u8*)&word, lane);
     u32 differing = as<u16>(__builtin_convertvector(word != access.data[lane], Vector<bool, 16>));
-    if (!size || differing >> size) return report(wave, instruction, Problem::store_outside, lane, access.address[lane]);
+    if (!size || differing >> size)
+      return report(wave, instruction, Problem::store_outside, lane, access.address[lane]);
     if (region.use == Use::tracked) {
       touch(region, offset, size, touch_updated);
       check.update(region.histories + offset, access.address[lane], size, differing);

@@ -21,7 +21,7 @@ class Compaction {
   u32 move_history(u32 number) {
     History& history = old.histories[number];
     if (!number || history.checked.key == key) return number ? history.checked.result : 0;
-    History moved{move_list(history.present), move_list(history.past)};
+    History moved{move_list(history.present), move_list(history.past), move_list(history.last_read)};
     if (!fresh.reserve(launch)) return 0;
     history.checked = {key, fresh.histories.add(moved)};
     return history.checked.result;

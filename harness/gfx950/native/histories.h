@@ -33,10 +33,12 @@ struct Entry {
   Memo appended, replaced;
 };
 
-// The lists of the present value and of the one before, which a store that repeats the present value must follow too.
+// A store that follows all of the present list follows the older ones too. The others are for the two that need not.
 struct History {
-  u32 present, past;
-  Memo checked;  // of a step that found no race here
+  u32 present;
+  u32 past;       // the list of the value before, for a store that repeats the present value
+  u32 last_read;  // the latest older list in which the value was read, for a store that clashes with another
+  Memo checked;   // of a step that found no race here
 };
 
 // All zeros is the state before `reset`.

@@ -41,7 +41,9 @@ RaceCheck::RaceCheck(Wave& wave, const Instruction& instruction, const Access& a
       .coherent = !in_lds && (instruction.coherent || action == Action::update),
       .polls = is_poll(instruction, in_lds),
   };
-  if (action == Action::update) step.may_read_flag = instruction.dst.count;
+  // Many lanes in a compare-and-swap loop are adding up data. The order in which they come proves nothing.
+  if (action == Action::update)
+    step.may_read_flag = instruction.dst.count && (instruction.purpose != Purpose::guess || is_one_word(access));
   if (action == Action::load) step.may_read_flag = step.polls || (step.coherent && is_one_word(access));
   // A poll that the L1 cache can answer is filed with the loads, which atomics are checked against.
   load_role = step.polls && (in_lds || step.coherent) ? Role::poll : Role::load;
@@ -88,16 +90,17 @@ u32 RaceCheck::follow(u32 number, Role asked, Span span) {
     case Role::store: clean = check_store(history.past, span); break;
     case Role::replace: clean = check_store(history.present, span); break;
   }
+  if (new_clash) check_store(history.last_read, span);
   if (step.may_read_flag) acquire(history.present);
   if (step.action != Action::load && in_lds && role != Role::poll && records.latest(history.present, Role::poll))
     wave.group->polls = 0;  // the waves that poll this flag have something new to see
 
   u32 result;
   if (role == Role::replace && !new_clash) {
-    result = replace(history.present);
+    result = replace(history);
   } else {
     Role filed = role == Role::replace ? Role::store : role;
-    result = records.histories.add({append(history.present, filed), history.past});
+    result = records.histories.add({append(history.present, filed), history.past, history.last_read});
   }
   // Other lanes of this step that name the same bytes add nothing.
   records.histories[result].checked = {key(role == Role::replace ? Role::store : role), result};
@@ -138,19 +141,16 @@ bool RaceCheck::check_poll(u32 list, Span span) {
   }
   if (!in_lds && !step.coherent) {
     EACH_ENTRY (update, records, list, Role::update)
-      if (!signals(records.entries[update].step, step) && missing_for_write(list, update) != Missing::nothing)
-        return fail(update, span);
+      if (!signals(records.entries[update].step, step) && !follows_write(list, update)) return fail(update, span);
   }
-  if (!store || reads_as_flag(store)) return true;
-  EACH_ENTRY (repeat, records, list, Role::store)
-    if (missing_for_write(list, repeat) == Missing::nothing) return true;
+  if (!store || reads_as_flag(store) || follows_a_store(list)) return true;
   return fail(store, span);
 }
 
 // Atomics conflict with loads and stores, and not with each other.
 bool RaceCheck::check_update(u32 list, Span span) {
   EACH_ENTRY (store, records, list, Role::store)
-    if (!reads_as_flag(store) && missing_for_write(list, store) != Missing::nothing) return fail(store, span);
+    if (!reads_as_flag(store) && !follows_write(list, store)) return fail(store, span);
   return check_against_reads(list, Role::load, span);
 }
 
@@ -159,7 +159,7 @@ bool RaceCheck::check_store(u32 list, Span span) {
   if (u32 update = unordered_write(list, Role::update)) return fail(update, span);
   u32 store = unordered_write(list, Role::store);
   if (store && !in_lds) return fail(store, span);
-  if (store) new_clash = records.arena.copy(launch, race_with(store, span));
+  if (store && !new_clash) new_clash = records.arena.copy(launch, race_with(store, span));
   bool clear_of_loads = check_against_reads(list, Role::load, span);
   bool clear_of_polls = check_against_reads(list, Role::poll, span);
   return clear_of_loads && clear_of_polls && !store;
@@ -183,21 +183,15 @@ bool RaceCheck::check_against_reads(u32 list, Role role, Span span) {
 
 // A store or an update in the list that does not happen before this step, or 0.
 u32 RaceCheck::unordered_write(u32 list, Role role) {
-  EACH_ENTRY (entry, records, list, role) {
-    if (missing(entry) == Missing::nothing) continue;
-    return entry > latest_flag_read(list) ? entry : 0;
-  }
+  EACH_ENTRY (write, records, list, role)
+    if (!follows_write(list, write)) return write;
   return 0;
 }
 
 // A write that a load needs to have seen and might not have, or 0. Of the stores of one value, any one will do.
 u32 RaceCheck::unseen_write(u32 list) {
   if (u32 update = unordered_write(list, Role::update)) return update;
-  EACH_ENTRY (store, records, list, Role::store)
-    if (missing(store) == Missing::nothing) return 0;
-  EACH_ENTRY (store, records, list, Role::store)
-    if (!records.before(store) && store <= latest_flag_read(list)) return 0;
-  return records.latest(list, Role::store);
+  return follows_a_store(list) ? 0 : records.latest(list, Role::store);
 }
 
 // --- Order ---
@@ -206,21 +200,31 @@ Missing RaceCheck::missing(u32 entry) {
   return missing_between(launch, records.entries[entry].step, step, wave.knows, in_lds);
 }
 
-Missing RaceCheck::missing_for_write(u32 list, u32 entry) {
-  Missing lacks = missing(entry);
-  return lacks == Missing::nothing || entry <= latest_flag_read(list) ? Missing::nothing : lacks;
+// A write that a wave has read as a flag is done, whether or not its own wave has waited for it.
+bool RaceCheck::follows_write(u32 list, u32 entry) {
+  if (missing(entry) == Missing::nothing) return true;
+  const Step& write = records.entries[entry].step;
+  return (write.coherent || write.workgroup == step.workgroup) && entry <= latest_flag_read(list);
 }
 
-// The latest read of these bytes as a flag that happens before this step. It saw all the writes before it in the list,
-// so they have been done, whether or not their own waves have waited for them.
+bool RaceCheck::follows_a_store(u32 list) {
+  EACH_ENTRY (store, records, list, Role::store)
+    if (follows_write(list, store)) return true;
+  return false;
+}
+
+// The latest read of these bytes as a flag that happens before this step, or 0.
 u32 RaceCheck::latest_flag_read(u32 list) {
+  if (flag_read.list == list) return flag_read.entry;
   bool may_be_stale = !in_lds && step.action == Action::load && !step.coherent;
-  for (u32 entry = list; entry; entry = records.entries[entry].previous) {
+  u32 entry = list;
+  for (; entry; entry = records.entries[entry].previous) {
     const Step& read = records.entries[entry].step;
     if (!read.may_read_flag || missing(entry) != Missing::nothing) continue;
-    if (!may_be_stale || !read.coherent || was_acquired(launch, read, wave.knows)) return entry;
+    if (!may_be_stale || !read.coherent || was_acquired(launch, read, wave.knows)) break;
   }
-  return 0;
+  flag_read = {list, entry};
+  return entry;
 }
 
 // Whether a read sees a write without any fence.
@@ -279,12 +283,17 @@ u32 RaceCheck::append(u32 list, Role role) {
   return number;
 }
 
-// Returns the history of a new value, whose past is this list.
-u32 RaceCheck::replace(u32 list) {
-  if (records.entries[list].replaced.key == first_key) return records.entries[list].replaced.result;
-  u32 number = records.histories.add({append(0, Role::store), list});
-  records.entries[list].replaced = {first_key, number};
-  return number;
+// Returns the history of a new value. Histories with the same present list become one again here, if it was read.
+u32 RaceCheck::replace(const History& old) {
+  u32 list = old.present;
+  bool was_read = false;
+  for (Role role : (Role[]){Role::load, Role::poll, Role::update}) was_read |= records.latest(list, role) != 0;
+  if (!was_read) return records.histories.add({append(0, Role::store), list, old.last_read});
+  if (records.entries[list].replaced.key != first_key) {
+    u32 number = records.histories.add({append(0, Role::store), list, list});
+    records.entries[list].replaced = {first_key, number};
+  }
+  return records.entries[list].replaced.result;
 }
 
 Race RaceCheck::race_with(u32 entry, Span span) {

@@ -65,7 +65,8 @@ class RaceCheck {
   u32 unseen_write(u32 list);
 
   Missing missing(u32 entry);
-  Missing missing_for_write(u32 list, u32 entry);
+  bool follows_write(u32 list, u32 entry);
+  bool follows_a_store(u32 list);
   u32 latest_flag_read(u32 list);
   bool signals(const Step& write, const Step& read) const;
   bool reads_as_flag(u32 store);
@@ -74,7 +75,7 @@ class RaceCheck {
   void acquire(u32 list);
   const Knowledge* release(const Knowledge* earlier);
   u32 append(u32 list, Role);
-  u32 replace(u32 list);
+  u32 replace(const History&);
 
   Race race_with(u32 entry, Span);
   bool fail(u32 entry, Span);
@@ -87,6 +88,9 @@ class RaceCheck {
   Step step;
   Role load_role;
   u64 first_key;
+  struct {
+    u32 list, entry;
+  } flag_read = {};  // the last answer of latest_flag_read
   const Race* new_clash = nullptr;         // that check_store has just found
   const Knowledge* own_release = nullptr;  // made when first needed
 };

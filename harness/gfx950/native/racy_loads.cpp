@@ -34,10 +34,12 @@ void note_racy_load(Launch& launch, const Step& load, const Race& race, u32 size
   launch.shared->racy_lock.take();
   Race& first = launch.races[load.instruction];
   if (first.missing == Missing::nothing || race.later.workgroup < first.later.workgroup) first = race;
-  u64 chunk = race.address / chunk_bytes * chunk_bytes;
+  RacyBytes racy{load.workgroup, load.instruction, load.execution, load.wave, race.in_lds, is_flag};
+  racy.address = race.address / chunk_bytes * chunk_bytes;
   for (u128 bytes = ((u128(1) << size) - 1) << race.address % chunk_bytes; bytes; bytes >>= chunk_bytes) {
-    list(launch, {load.workgroup, load.instruction, load.execution, load.wave, race.in_lds, is_flag, chunk, u64(bytes)});
-    chunk += chunk_bytes;
+    racy.bytes = bytes;
+    list(launch, racy);
+    racy.address += chunk_bytes;
   }
   launch.shared->racy_lock.give_back();
 }
