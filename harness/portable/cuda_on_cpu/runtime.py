@@ -1,16 +1,19 @@
-"""`torch.cuda` as one MI355X that does everything at once, in the order of the calls."""
+"""`torch.cuda` as one MI355X that does everything at once, in the order of the calls. `streams` checks that order."""
 
 import contextlib
 import itertools
 import time
 from collections.abc import Iterator
 from types import ModuleType, SimpleNamespace
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 import torch
 
+from harness.portable.cuda_on_cpu import graphs, streams
 from harness.portable.cuda_on_cpu.asking import GPU, answer, rely, replace, variant_asks
 from harness.portable.cuda_on_cpu.graphs import NOT_PERMITTED, Capture
+from harness.portable.cuda_on_cpu.host import is_host
+from harness.portable.cuda_on_cpu.streams import Mark, device
 from harness.portable.observe import Unsupported
 
 _NOTHING_TO_DO = "empty_cache init reset_peak_memory_stats set_device"
@@ -33,25 +36,29 @@ _MI355X = SimpleNamespace(
 
 
 class Event:
-    """Work on a CPU is done when its call returns, so an event is a reading of the clock."""
+    """Work on a CPU is done when its call returns, so an event's time is a reading of the clock."""
 
     def __init__(self, *_: Any, **__: Any) -> None:
         rely()
         self._time = time.perf_counter()
+        self._mark = Mark()
 
-    def record(self, stream: Any = None) -> None:
+    def record(self, stream: "Stream | None" = None) -> None:
         self._time = time.perf_counter()
+        self._mark = graphs.record_event((stream or Stream.current).cuda_stream)
+
+    def wait(self, stream: "Stream | None" = None) -> None:
+        graphs.wait_for_event((stream or Stream.current).cuda_stream, self._mark)
 
     def elapsed_time(self, end: "Event") -> float:
         return (end._time - self._time) * 1e3
 
     def query(self) -> bool:
+        self.synchronize()
         return True
 
-    def synchronize(self, *_: Any) -> None:
-        """Nothing is ever pending."""
-
-    wait = synchronize
+    def synchronize(self) -> None:
+        device.host_waits(self._mark)
 
 
 class Stream:
@@ -59,29 +66,47 @@ class Stream:
 
     current: "Stream"
     device = GPU
-    query = Event.query
-    synchronize = wait_event = wait_stream = Event.synchronize
-    _handles = itertools.count()  # the first, 0, is the default stream
+    _entered_from: ClassVar[list["Stream"]] = []
+    _handles = itertools.count(0x11, 0x10)  # apart from the handles that our HIP runtime gives out
 
     def __init__(self, *_: Any, **__: Any) -> None:
-        if handle := next(self._handles):
-            rely()
-        self.cuda_stream = self._as_parameter_ = handle
+        rely()
+        self.cuda_stream = self._as_parameter_ = next(self._handles)
+        device.create(self.cuda_stream, blocking=False)
 
     def __enter__(self) -> "Stream":
-        self._before, Stream.current = Stream.current, self
+        self._entered_from.append(Stream.current)
+        self.make_current()
         return self
 
     def __exit__(self, *_: Any) -> None:
-        Stream.current = self._before
+        self._entered_from.pop().make_current()
+
+    def make_current(self) -> None:
+        Stream.current = self
+        device.current = device.stream(self.cuda_stream)
 
     def record_event(self, event: Event | None = None) -> Event:
         event = event or Event()
-        event.record()
+        event.record(self)
         return event
 
+    def wait_event(self, event: Event) -> None:
+        event.wait(self)
 
-Stream.current = _DEFAULT_STREAM = Stream()
+    def wait_stream(self, stream: "Stream") -> None:
+        graphs.wait_for_event(self.cuda_stream, graphs.record_event(stream.cuda_stream))
+
+    def query(self) -> bool:
+        self.synchronize()
+        return True
+
+    def synchronize(self) -> None:
+        device.synchronise(device.stream(self.cuda_stream))
+
+
+Stream.current = _DEFAULT_STREAM = Stream.__new__(Stream)
+_DEFAULT_STREAM.cuda_stream = _DEFAULT_STREAM._as_parameter_ = 0
 
 
 class CUDAGraph:
@@ -94,7 +119,7 @@ class CUDAGraph:
     def capture_begin(self, *_: Any, **__: Any) -> None:
         if not Stream.current.cuda_stream:
             raise RuntimeError("CUDA graphs must be captured on a non-default stream.")
-        self._capture = Capture(with_torch=True)
+        self._capture = Capture(Stream.current.cuda_stream, with_torch=True)
 
     def capture_end(self) -> None:
         self._captured("capture_end").end()
@@ -117,6 +142,7 @@ class CUDAGraph:
 
 @contextlib.contextmanager
 def _graph(cuda_graph: CUDAGraph, pool: Any = None, stream: Stream | None = None, *_: Any, **__: Any) -> Iterator[None]:
+    device.synchronise()  # as torch does
     with stream or Stream():
         cuda_graph.capture_begin()
         try:
@@ -126,6 +152,7 @@ def _graph(cuda_graph: CUDAGraph, pool: Any = None, stream: Stream | None = None
 
 
 def install() -> None:
+    streams.install()
     _describe_mi355x()
     _describe_accelerator()
     _describe_rocm_build()
@@ -154,10 +181,19 @@ def _describe_accelerator() -> None:
         "device_count": 1,
         "current_accelerator": torch.device(GPU.type),
         "current_device_index": GPU.index,
-        "synchronize": None,
     }
     for name, value in answers.items():
         setattr(torch.accelerator, name, answer(value, truth=getattr(torch.accelerator, name)))
+    stock_synchronize = torch.accelerator.synchronize
+
+    def synchronize(*args: Any, **kwargs: Any) -> None:
+        if variant_asks():
+            rely()
+            device.synchronise()
+        else:
+            stock_synchronize(*args, **kwargs)
+
+    replace(torch.accelerator, synchronize=synchronize)
 
 
 def _describe_rocm_build() -> None:
@@ -180,7 +216,15 @@ def _run_in_order() -> None:
             rely()
         if Capture.current:
             raise RuntimeError(NOT_PERMITTED)
+        device.synchronise()
 
+    def tolist(tensor: torch.Tensor) -> Any:
+        if not is_host(tensor):
+            streams.read_by_host(tensor)
+        return stock_tolist(tensor)
+
+    stock_tolist = torch.Tensor.tolist
+    replace(torch.Tensor, tolist=tolist)
     replace(
         torch.cuda,
         **{name: answer(None) for name in _NOTHING_TO_DO.split()},
@@ -193,7 +237,7 @@ def _run_in_order() -> None:
         synchronize=synchronize,
         current_stream=current_stream,
         default_stream=answer(_DEFAULT_STREAM),
-        set_stream=lambda stream: setattr(Stream, "current", stream),
+        set_stream=Stream.make_current,
         stream=lambda stream: stream or contextlib.nullcontext(),
     )
     for name in ("device", "device_of"):  # torch.compile's tracer wants them distinct

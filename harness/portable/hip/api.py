@@ -9,15 +9,16 @@ import re
 import struct
 import time
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import torch
 
 from harness.gfx950 import CodeObject, DamagedCode
-from harness.portable.cuda_on_cpu import graphs
+from harness.portable.cuda_on_cpu import graphs, streams
 from harness.portable.cuda_on_cpu.runtime import Stream
+from harness.portable.cuda_on_cpu.streams import Mark, device
 from harness.portable.hip import kernels
 from harness.portable.hip.kernels import Function, Triple
 from harness.portable.machine import memory
@@ -26,8 +27,8 @@ from harness.portable.observe import Unsupported, warn
 Word = Annotated[int, 64]
 
 NOTHING_TO_DO = re.compile(
-    r"__hipUnregisterFatBinary|hip(Init|SetDevice|\w+Synchronize|(Stream|Event)Query|StreamWaitEvent|ModuleUnload"
-    r"|(Stream|Event|Graph|GraphExec)Destroy|GraphUpload|(Func|Device)Set(Attribute|CacheConfig|SharedMemConfig|Limit))"
+    r"__hipUnregisterFatBinary|hip(Init|SetDevice|ModuleUnload|(Event|Graph|GraphExec)Destroy|GraphUpload"
+    r"|(Func|Device)Set(Attribute|CacheConfig|SharedMemConfig|Limit))"
 )
 _ERRORS = {
     0: ("hipSuccess", "no error"),
@@ -40,6 +41,7 @@ _ERRORS = {
     900: ("hipErrorStreamCaptureUnsupported", "operation not permitted when stream is capturing"),
 }
 _BUFFER_POINTER, _BUFFER_SIZE, _END = 1, 2, 3
+_NON_BLOCKING = 1  # a flag of streams
 
 _objects: dict[int, Any] = {}  # by handle, or by the address of a kernel's or variable's twin on the host
 _handles = itertools.count(0x1000, 0x10)
@@ -52,6 +54,13 @@ class HipError(Exception):
 
     def __init__(self, code: int) -> None:
         self.code = code
+
+
+class _Recorded(NamedTuple):
+    """The state of an event."""
+
+    time: float
+    mark: Mark
 
 
 def fail(code: int) -> int:
@@ -229,9 +238,9 @@ def hipExtModuleLaunchKernel(
     if any(total % size for total, size in sizes):
         raise Unsupported("hipExtModuleLaunchKernel with a partial workgroup")
     (x, wide), (y, high), (z, deep) = ((total // size, size) for total, size in sizes)
-    hipEventRecord(start)
+    hipEventRecord(start, stream)
     hipModuleLaunchKernel(function, x, y, z, wide, high, deep, lds, stream, parameters, extra)
-    hipEventRecord(stop)
+    hipEventRecord(stop, stream)
 
 
 hipLaunchCooperativeKernel = hipLaunchKernel
@@ -275,17 +284,32 @@ def hipMalloc(out: Word, size: Word) -> None:
     store(out, "Q", memory.allocate(size))
 
 
-def hipFree(address: Word) -> None:
+def hipFreeAsync(address: Word) -> None:
     if not graphs.Capture.current:  # the graph still needs it
         memory.release(address)
 
 
+def hipFree(address: Word) -> None:
+    device.synchronise()
+    hipFreeAsync(address)
+
+
 def hipMemcpyAsync(to: Word, source: Word, size: Word, kind: int, stream: Word) -> None:
-    submit(lambda: size and memory.view(to, size).copy_(memory.view(source, size)), stream)
+    def copy() -> None:
+        with streams.labelled("hipMemcpy"):
+            memory.view(to, size).copy_(memory.view(source, size))
+
+    if size:
+        submit(copy, stream)
+
+
+def hipMemcpyWithStream(to: Word, source: Word, size: Word, kind: int, stream: Word) -> None:
+    hipMemcpyAsync(to, source, size, kind, stream)
+    hipStreamSynchronize(stream)
 
 
 def hipMemcpy(to: Word, source: Word, size: Word) -> None:
-    hipMemcpyAsync(to, source, size, 0, 0)
+    hipMemcpyWithStream(to, source, size, 0, 0)
 
 
 def hipMemcpyDtoDAsync(to: Word, source: Word, size: Word, stream: Word) -> None:
@@ -300,12 +324,28 @@ def hipMemcpyFromSymbol(to: Word, twin: Word, size: Word, offset: Word) -> None:
     hipMemcpy(to, _within(twin, offset, size), size)
 
 
-def _memset(width: int, *, on_stream: bool) -> Callable[..., None]:
-    def fill(to: Word, value: int, count: Word, stream: Word) -> None:
-        pattern = torch.tensor(list(value.to_bytes(4, "little")[:width]), dtype=torch.uint8)
-        submit(lambda: count and memory.view(to, count * width).view(-1, width).copy_(pattern), stream * on_stream)
+def hipMemcpyToSymbolAsync(twin: Word, source: Word, size: Word, offset: Word, kind: int, stream: Word) -> None:
+    hipMemcpyAsync(_within(twin, offset, size), source, size, kind, stream)
 
-    return fill
+
+def hipMemcpyFromSymbolAsync(to: Word, twin: Word, size: Word, offset: Word, kind: int, stream: Word) -> None:
+    hipMemcpyAsync(to, _within(twin, offset, size), size, kind, stream)
+
+
+def _memset(width: int, *, on_stream: bool) -> Callable[..., None]:
+    """Without a stream it goes to the default one, and the host does not wait for it."""
+
+    def start(to: Word, value: int, count: Word, stream: Word) -> None:
+        pattern = torch.tensor(list(value.to_bytes(4, "little")[:width]), dtype=torch.uint8)
+
+        def fill() -> None:
+            with streams.labelled("hipMemset"):
+                memory.view(to, count * width).view(-1, width).copy_(pattern)
+
+        if count:
+            submit(fill, stream * on_stream)
+
+    return start
 
 
 def _within(twin: int, offset: int, size: int) -> int:
@@ -316,10 +356,8 @@ def _within(twin: int, offset: int, size: int) -> int:
 
 
 hipMallocAsync = hipExtMallocWithFlags = hipMalloc
-hipFreeAsync = hipFree
-hipMemcpyHtoD = hipMemcpyDtoH = hipMemcpyDtoD = hipMemcpyWithStream = hipMemcpy
+hipMemcpyHtoD = hipMemcpyDtoH = hipMemcpyDtoD = hipMemcpy
 hipMemcpyHtoDAsync = hipMemcpyDtoHAsync = hipMemcpyDtoDAsync
-hipMemcpyToSymbolAsync, hipMemcpyFromSymbolAsync = hipMemcpyToSymbol, hipMemcpyFromSymbol
 hipMemset, hipMemsetD16, hipMemsetD32 = (_memset(width, on_stream=False) for width in (1, 2, 4))
 hipMemsetAsync, hipMemsetD16Async, hipMemsetD32Async = (_memset(width, on_stream=True) for width in (1, 2, 4))
 hipMemsetD8, hipMemsetD8Async = hipMemset, hipMemsetAsync
@@ -329,31 +367,61 @@ hipMemsetD8, hipMemsetD8Async = hipMemset, hipMemsetAsync
 
 
 def hipStreamCreate(out: Word) -> None:
+    hipStreamCreateWithFlags(out, 0)
+
+
+def hipStreamCreateWithFlags(out: Word, flags: int) -> None:
+    device.create(create(out, None), blocking=not flags & _NON_BLOCKING)
+
+
+def hipStreamDestroy(stream: Word) -> None:
+    device.destroy(stream)
+
+
+def hipStreamWaitEvent(stream: Word, event: Word) -> None:
+    if recorded := find(event):
+        graphs.wait_for_event(stream, recorded.mark)
+
+
+def hipStreamSynchronize(stream: Word) -> None:
+    device.synchronise(device.stream(stream))
+
+
+def hipDeviceSynchronize() -> None:
+    device.synchronise()
+
+
+def hipEventCreate(out: Word) -> None:
     create(out, None)
 
 
-def hipEventRecord(event: Word) -> None:
+def hipEventRecord(event: Word, stream: Word) -> None:
     if event:
-        _objects[event] = time.perf_counter()
+        _objects[event] = _Recorded(time.perf_counter(), graphs.record_event(stream))
+
+
+def hipEventSynchronize(event: Word) -> None:
+    if recorded := find(event):
+        device.host_waits(recorded.mark)
 
 
 def hipEventElapsedTime(out: Word, start: Word, stop: Word) -> None:
     if find(start) is None or find(stop) is None:
         raise HipError(400)
-    store(out, "f", (find(stop) - find(start)) * 1e3)
+    store(out, "f", (find(stop).time - find(start).time) * 1e3)
 
 
 def hipStreamBeginCapture(stream: Word) -> None:
     if not stream or graphs.Capture.current:
         raise HipError(900)
-    graphs.Capture(with_torch=stream == Stream.current.cuda_stream)
+    graphs.Capture(stream, with_torch=stream == Stream.current.cuda_stream)
 
 
 def hipStreamEndCapture(stream: Word, out: Word) -> None:
     if not (capture := graphs.Capture.current):
         raise HipError(1)
     capture.end()
-    create(out, {0: capture.replay})
+    create(out, {0: graphs.Node(capture.replay)})
 
 
 def hipStreamIsCapturing(stream: Word, out: Word) -> None:
@@ -361,18 +429,21 @@ def hipStreamIsCapturing(stream: Word, out: Word) -> None:
 
 
 def hipGraphCreate(out: Word) -> None:
-    """A graph is its steps by node. A node can depend only on earlier ones, so they run in that order."""
+    """A graph is its nodes by their handles. A node can depend only on earlier ones, so they run in that order."""
     create(out, {})
 
 
 def hipGraphAddKernelNode(out: Word, graph: Word, after: Word, count: Word, parameters: Word) -> None:
-    find(graph)[create(out, graph)] = _node(parameters)
+    earlier = fetch(after, f"{count}Q") if count else ()
+    if not find(graph).keys() >= set(earlier):
+        raise HipError(1)
+    find(graph)[create(out, graph)] = graphs.Node(_node(parameters), earlier)
 
 
 def hipGraphExecKernelNodeSetParams(graph: Word, node: Word, parameters: Word) -> None:
     if node not in find(graph):
         raise HipError(1)
-    find(graph)[node] = _node(parameters)
+    find(graph)[node] = find(graph)[node]._replace(step=_node(parameters))
 
 
 def hipGraphKernelNodeSetParams(node: Word, parameters: Word) -> None:
@@ -384,8 +455,7 @@ def hipGraphInstantiate(out: Word, graph: Word) -> None:
 
 
 def hipGraphLaunch(graph: Word, stream: Word) -> None:
-    for step in find(graph).values():
-        submit(step, stream)
+    submit(partial(graphs.run_nodes, dict(find(graph))), stream)
 
 
 def _node(address: int) -> graphs.Step:
@@ -393,5 +463,9 @@ def _node(address: int) -> graphs.Step:
     return _prepare(function, (x, y, z), (wide, high, deep), lds, parameters, extra)
 
 
-hipEventCreate = hipEventCreateWithFlags = hipStreamCreateWithFlags = hipStreamCreateWithPriority = hipStreamCreate
+hipEventCreateWithFlags = hipEventCreate
+hipStreamCreateWithPriority = hipStreamCreateWithFlags
+hipCtxSynchronize = hipDeviceSynchronize
+# Work is always done when a query comes, so the answer tells the host as much as a wait does.
+hipStreamQuery, hipEventQuery = hipStreamSynchronize, hipEventSynchronize
 hipGraphInstantiateWithFlags = hipGraphInstantiate

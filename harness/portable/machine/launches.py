@@ -8,10 +8,11 @@ from contextlib import contextmanager
 import torch
 from msgspec.structs import replace
 
-from harness.gfx950 import Buffer, Kernel, LaunchFinding, Triple
+from harness.gfx950 import Buffer, Footprint, Kernel, LaunchFinding, Triple
 from harness.gfx950.dispatch import resident_workgroups
 from harness.model.launches import NO_LINE, Launch
 from harness.portable import gfx950
+from harness.portable.cuda_on_cpu import streams
 from harness.portable.gfx950.counts import counts_by_line, launch_counts
 from harness.portable.machine.build import emulator
 from harness.portable.machine.tensors import Storage, memory
@@ -20,22 +21,22 @@ from harness.portable.observe import KernelFault, Unsupported, current, warn
 Step = Callable[[], None]
 Place = Callable[[str, int], str | None]
 
-_recordings: list[list[Step]] = []
+_recorders: list[Callable[[Step], object]] = []
 
 
 @contextmanager
-def recording() -> Iterator[list[Step]]:
-    """Inside, launches are listed and not run, as when a graph is captured."""
-    _recordings.append([])
+def recording(recorder: Callable[[Step], object]) -> Iterator[None]:
+    """Inside, launches are handed to `recorder` and not run, as when a graph is captured."""
+    _recorders.append(recorder)
     try:
-        yield _recordings[-1]
+        yield
     finally:
-        _recordings.pop()
+        _recorders.pop()
 
 
 def enqueue(step: Step) -> None:
-    if _recordings:
-        _recordings[-1].append(step)
+    if _recorders:
+        _recorders[-1](step)
     else:
         step()
 
@@ -83,6 +84,7 @@ def launch(
         _show(report.output, label)
         for finding in report.findings:
             _tell(finding, label, line_of(finding.address))
+        streams.note_work(label, staging.extents(report.footprints))
 
     if gfx950.executing():
         enqueue(run)
@@ -102,6 +104,11 @@ class _Staging:
             self._search_once()
             return self._around(address)
         return buffer
+
+    def extents(self, footprints: list[Footprint]) -> Iterator[streams.Extent]:
+        owners = {storage.data_ptr(): storage for _, storage in self._known}
+        for buffer, touched in footprints:
+            yield from streams.Extent.of_launch(buffer.address, touched, owners.get(buffer.address), buffer.name)
 
     def copy_back(self) -> None:
         for on_device, before, after in self._copies:

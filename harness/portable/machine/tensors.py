@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import torch
 
 from harness.portable import cuda_on_cpu
+from harness.portable.cuda_on_cpu import streams
 from harness.portable.observe import Backend
 
 Storage = torch.UntypedStorage
@@ -32,7 +33,8 @@ class DeviceMemory:
         self._pinned.clear()
 
     def allocate(self, size: int) -> int:
-        storage = Storage(max(size, 1), device=self.device).fill_(0xFF)  # type: ignore[attr-defined]
+        with streams.paused():
+            storage = Storage(max(size, 1), device=self.device).fill_(0xFF)  # type: ignore[attr-defined]
         self._known.add(storage)
         self._allocated[storage.data_ptr()] = storage
         return storage.data_ptr()

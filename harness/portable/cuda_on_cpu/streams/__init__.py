@@ -1,0 +1,19 @@
+"""Races between streams. Work is done at once, in the order of the calls, and is then checked for what orders it."""
+
+from harness.portable.cuda_on_cpu.streams.conflicts import Extent, note_work
+from harness.portable.cuda_on_cpu.streams.order import Mark, Queue, device
+from harness.portable.cuda_on_cpu.streams.watching import install, labelled, paused, read_by_host, watched, watching
+
+__all__ = [
+    "Extent",
+    "Mark",
+    "Queue",
+    "device",
+    "install",
+    "labelled",
+    "note_work",
+    "paused",
+    "read_by_host",
+    "watched",
+    "watching",
+]
