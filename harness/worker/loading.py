@@ -9,6 +9,7 @@ from pathlib import Path
 from types import ModuleType
 
 from harness.model.variant import Variant
+from harness.portable.cuda_on_cpu import streams
 from harness.portable.hip.runtime import raise_pending
 from harness.portable.poison import poisoning
 from harness.problem.interface import Kernel
@@ -33,7 +34,7 @@ def load_kernel(variant: Variant) -> Kernel:
     kernel = vars(module).get("custom_kernel")
     if not callable(kernel):
         raise ImportError(f"{Path(variant.path).name} defines no function custom_kernel(data)")
-    return kernel
+    return streams.watched(kernel, variant.source, Path(variant.path))
 
 
 def describe_exception(error: BaseException, variant: Variant) -> str:

@@ -12,6 +12,7 @@ from harness.config.aiter import CK_GEMM_IN_CHECKOUT
 from harness.paths import cache_root
 from harness.portable import gfx950, machine
 from harness.portable.cache_fault import writing_cache
+from harness.portable.cuda_on_cpu.runtime import Stream
 from harness.portable.hip import build, runtime
 from harness.portable.hip.source import Unit
 from harness.portable.observe import Unsupported
@@ -27,7 +28,8 @@ struct Tensor {
   long stride(int) { return row_stride; }
 };
 }
-namespace at::hip { inline hipStream_t getCurrentHIPStream() { return nullptr; } }
+static hipStream_t current_stream;
+namespace at::hip { inline hipStream_t getCurrentHIPStream() { return current_stream; } }
 #define TORCH_CHECK(holds, ...) if (!(holds)) return {}
 namespace std { using ::acosf, ::asinf, ::atanf, ::ceilf, ::cosf, ::coshf, ::expf, ::floorf, ::logf, ::powf; }
 namespace std { using ::sinf, ::sinhf, ::tanf, ::tanhf; }
@@ -41,7 +43,8 @@ using Instance = DeviceGemmHelperF4BlockScale<
     {k.NPerXDL}, {k.WAVE_MAP_M}, {k.WAVE_MAP_N}, S<{a}>, S<{b}>, {k.CSHUFFLE_MX_PER_WAVE_PERSHUFFLE},
     {k.CSHUFFLE_NX_PER_WAVE_PERSHUFFLE}, S<{c}>, {k.CBLOCK_SPV}, ck::BlockGemmPipelineScheduler::{k.PIPELINE_Sched},
     ck::BlockGemmPipelineVersion::v{k.PIPELINE_VERSION}>;
-extern "C" int multiply(torch::Tensor* t, int log2_splits) {{
+extern "C" int multiply(torch::Tensor* t, int log2_splits, hipStream_t stream) {{
+  current_stream = stream;
   return gemm_a4w4_blockscale_impl<{out}, Instance>(t[0], t[1], t[2], t[3], t[4], log2_splits).data != nullptr;
 }}
 """
@@ -54,7 +57,9 @@ def multiply(checkout: Path, ck: Path, kernel_id: int, tensors: tuple[Tensor, ..
     for tensor in tensors:
         machine.memory.pin(tensor.untyped_storage())
     try:
-        accepted = library.multiply((ctypes.c_int64 * len(words))(*words), log2_splits)
+        accepted = library.multiply(
+            (ctypes.c_int64 * len(words))(*words), log2_splits, ctypes.c_void_p(Stream.current.cuda_stream)
+        )
         runtime.raise_pending()
     finally:
         machine.memory.unpin()

@@ -8,6 +8,7 @@ import torch
 import torch.utils._device
 
 from harness.portable.callers import frame_outside, module_of
+from harness.portable.cuda_on_cpu import streams
 from harness.portable.cuda_on_cpu.asking import GPU, answer, rely, replace, variant_asks
 from harness.portable.cuda_on_cpu.host import CPU, copy_to_gpu, is_host, mark_as_host
 
@@ -47,7 +48,11 @@ def _gpu_by_default() -> bool:
 def _to_host(tensor: torch.Tensor, sources: Iterable[Any]) -> torch.Tensor:
     """A GPU tensor that torch handed back unmoved stays what it is."""
     unmoved = not is_host(tensor) and any(tensor is source for source in sources)
-    return mark_as_host(tensor.clone() if unmoved else tensor)
+    if unmoved:
+        streams.read_by_host(tensor)
+        with streams.paused():
+            tensor = tensor.clone()
+    return mark_as_host(tensor)
 
 
 def _with_cpu_keywords(function: Callable[..., Any], heeds_default: bool = True) -> Callable[..., Any]:

@@ -9,7 +9,7 @@ namespace c10::hip {
 struct HIPStream {
   hipStream_t stream() const { return handle; }
   operator hipStream_t() const { return handle; }
-  void synchronize() const {}
+  void synchronize() const { (void)hipStreamSynchronize(handle); }
   hipStream_t handle;
 };
 using CUDAStream = HIPStream;
