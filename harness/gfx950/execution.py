@@ -77,6 +77,8 @@ class Execution:
         self._racy = np.empty(0 if spoiling else launch.limits.racy_spans, RACY_BYTES)
         self.state = self._first_state()
         self.state.backwards = backwards
+        # Without that, no lock is ever found taken, and no first look at a grid barrier ever finds it open.
+        self.state.gives_way = backwards and program.polls
         if spoiling:
             self.state.spoiled, self.state.spoiled_count = spoiling.racy.ctypes.data, len(spoiling.racy)
             self.state.spoil_with = spoiling.byte

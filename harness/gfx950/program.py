@@ -28,6 +28,7 @@ class Program:
         # Code for chips that cannot preload arguments comes first, and takes 256 bytes.
         self.entry = self.positions.get(kernel.entry + 256 * bool(descriptor.preload & 127), len(self.instructions))
         purposes = self._purposes(kernel)
+        self.polls = any(purpose != Purpose.GUESS for purpose in purposes.values())
         self.has_global_flags, self.has_lds_flags = self._has_flags(purposes)
         first_agpr = 4 * ((descriptor.rsrc3 & 63) + 1)
         keeps_denormals = first_mode(kernel) & _FLOAT32_DENORMALS == _FLOAT32_DENORMALS

@@ -166,6 +166,7 @@ void write_global(Wave& wave, const Instruction& instruction, const Access& acce
 
 void update_global(Wave& wave, const Instruction& instruction, Access& access, Update update) {
   RaceCheck check(wave, instruction, access, Action::update, false);
+  const Launch& launch = *wave.group->launch;
   // The compiler makes a 16-bit atomic of a 32-bit one, which may overhang the tensor as long as it changes nothing
   // there. So only the first `size` bytes may be inside.
   auto apply = [&](const Region& region, u64 offset, int lane, u32 size) {
@@ -181,7 +182,9 @@ void update_global(Wave& wave, const Instruction& instruction, Access& access, U
       check.update(region.histories + offset, access.address[lane], size, differing);
     }
     __builtin_memcpy(region.host + offset, &word, size);
-    if (differing) ++wave.group->launch->shared->progress;
+    if (!differing) return;
+    ++launch.shared->progress;
+    if (launch.gives_way && is_one_word(access)) give_way(wave);
   };
   auto inside = [&](const Region& region, u64 offset, int lane) { apply(region, offset, lane, access.size); };
   auto outside = [&](const Region& region, int lane) {

@@ -212,6 +212,7 @@ struct Launch {
   u64 runner_count;
   u64 failed;     // the lowest workgroup that failed, or all ones
   u64 backwards;  // whether waves and workgroups start from the highest
+  u64 gives_way;  // whether a workgroup is parked after each atomic that changes a single word
 
   // The check of races: what it is told, and what it finds.
   u64 has_global_flags, has_lds_flags;  // whether the code can order its waves by flags or atomics there
@@ -322,6 +323,7 @@ void report(Wave&, const Instruction&, Problem, u64 lane = 0, u64 address = 0, u
 void report_race(Wave&, const Instruction&, const Race&);
 void jump(Wave&, const Instruction&, u64 address);
 void wait_for_turn(Workgroup&);
+void give_way(Wave&);
 void watch_loop(Wave&, const Instruction&);
 void note_poll(Wave&, const Instruction&, u64 address, u64 value);
 

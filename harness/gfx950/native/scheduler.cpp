@@ -8,6 +8,7 @@
 namespace {
 
 constexpr u32 polls_before_parking = 16;
+constexpr u32 entries_worth_compacting = 4096;  // in LDS's histories, as thousands of workgroups may be parked
 // A launch is deadlocked when both are reached with no change to global memory.
 constexpr u32 resumptions_before_deadlock = 1 << 14, sweeps_before_deadlock = 4;
 constexpr u64 none = ~0ull;
@@ -189,6 +190,8 @@ bool advance(Workgroup& group) {
 
 void park(Workgroup& group) {
   Shared& shared = *group.launch->shared;
+  if (group.histories->entries.count > entries_worth_compacting)
+    group.histories->compact(*group.launch, group.lds_histories, group.lds_used);
   wait_for_turn(group);
   group.next_parked = shared.parked;
   shared.parked = &group;
@@ -301,6 +304,11 @@ void wait_for_turn(Workgroup& group) {
     }
   }
   group.has_turn = true;
+}
+
+void give_way(Wave& wave) {
+  wave.group->polls = polls_before_parking;
+  wave.state = Wave::yielded;
 }
 
 // Now and then a looping wave gives way. If another turn of the loop changes none of its registers, it is waiting.
