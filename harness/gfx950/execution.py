@@ -17,6 +17,8 @@ from harness.gfx950.library import NONE, RACY_BYTES, LaunchState, Race, RawFindi
 from harness.gfx950.memory import FindBuffer, Memory
 from harness.gfx950.program import Program
 
+_TIMES_TO_GIVE_WAY = 64  # each makes all later workgroups wait, which is slow in a large grid
+
 
 class Limits(NamedTuple):
     """What the check of races may use. A launch that needs more gets a warning that it was not checked."""
@@ -78,7 +80,7 @@ class Execution:
         self.state = self._first_state()
         self.state.backwards = backwards
         # Without that, no lock is ever found taken, and no first look at a grid barrier ever finds it open.
-        self.state.gives_way = backwards and program.polls
+        self.state.gives_way = _TIMES_TO_GIVE_WAY if backwards and program.polls else 0
         if spoiling:
             self.state.spoiled, self.state.spoiled_count = spoiling.racy.ctypes.data, len(spoiling.racy)
             self.state.spoil_with = spoiling.byte

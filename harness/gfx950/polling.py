@@ -2,7 +2,7 @@
 
 In machine code, an atomic load of LDS is an ordinary `ds_read`, and one of global memory looks like any other load past
 the caches. What tells a flag from data is the loop around it: it stores nothing, reads the same address each time, and
-branches on the value.
+ends by the value.
 """
 
 import re
@@ -49,26 +49,27 @@ def purposes(
     flow = _Flow(code, successors)
     found: dict[int, Purpose] = {}
     guesses: dict[int, Purpose] = {}
+
+    def is_copy(position: int, poll: int) -> bool:
+        same_offset = code[position].modifiers == code[poll].modifiers
+        return code[position].name == code[poll].name and (same_offset or same_line(position, poll))
+
     for loop in flow.idle_loops():
-        purpose = Purpose.POLLS_ANYWHERE
-        if any(_SHARES_LDS.match(code[position].name) for position in loop.body):
-            purpose = Purpose.POLLS_GLOBAL
+        shares_lds = any(_SHARES_LDS.match(code[position].name) for position in loop.body)
+        purpose = Purpose.POLLS_GLOBAL if shares_lds else Purpose.POLLS_ANYWHERE
         candidates = {position for position in loop.body if _can_poll(code[position], purpose)}
-        if not candidates:
+        if candidates:
+            candidates &= flow.ending(loop)
+        if not (polls := [position for position in candidates if flow.keeps_address(position, loop)]):
             continue
-        polls = {position for position in candidates & flow.deciding(loop.body) if flow.keeps_address(position, loop)}
-        with_lead_in = loop.body | flow.lead_in(loop, purpose)
-        for position in flow.deciding(with_lead_in) if polls else ():
-            copied = (poll for poll in polls if code[poll].name == code[position].name)
-            if position in polls or (
-                position not in loop.body
-                and any(
-                    code[poll].modifiers == code[position].modifiers or same_line(poll, position) for poll in copied
-                )
-            ):
-                found[position] = max(purpose, found.get(position, purpose))
+        lead_in = flow.lead_in(loop, purpose)
+        region = loop.body | lead_in
+        deciding = flow.deciding(flow.branches(region), region)
+        copies = [position for position in deciding & lead_in if any(is_copy(position, poll) for poll in polls)]
+        for position in (*polls, *copies):
+            found[position] = max(purpose, found.get(position, purpose))
         for poll in polls:
-            guesses |= dict.fromkeys(flow.guesses(poll, with_lead_in), Purpose.GUESS)
+            guesses |= dict.fromkeys(flow.guesses(poll, region), Purpose.GUESS)
     return found | guesses
 
 
@@ -108,11 +109,35 @@ class _Flow:
                     queue.append(earlier)
         return found
 
-    def deciding(self, region: frozenset[int]) -> set[int]:
-        """Return the instructions of the region that its conditional branches depend on."""
-        branches = (position for position in region if self._code[position].name.startswith("s_cbranch"))
+    def branches(self, region: frozenset[int]) -> set[int]:
+        return {position for position in region if self._code[position].name.startswith("s_cbranch")}
+
+    def deciding(self, branches: Iterable[int], region: frozenset[int]) -> set[int]:
+        """Return the instructions of the region that these branches take their conditions from."""
         wanted = [(position, register) for position in branches for register in _reads(self._code[position])]
         return self._producers(wanted, region, lambda _: True)
+
+    def ending(self, loop: _Loop) -> set[int]:
+        """Return the instructions that decide when the loop ends, also by a branch around one that does."""
+        others = self.branches(loop.body)
+        branches = {branch for branch in others if not loop.body.issuperset(self._successors[branch])}
+        found: set[int] = set()
+        while branches:
+            others -= branches
+            found |= self.deciding(branches, loop.body)
+            # Compilers pass a condition on by setting a scalar register to a constant on one side of a branch.
+            settings = [position for position in found if self._code[position].name.startswith("s_mov_b")]
+            branches = {branch for branch in others if any(self._may_skip(branch, each, loop) for each in settings)}
+        return found
+
+    def _may_skip(self, branch: int, position: int, loop: _Loop) -> bool:
+        """Whether the rest of the turn can run both with that instruction and without it."""
+        reached, stack = set(), list(self._successors[branch])
+        while stack:
+            if (current := stack.pop()) in loop.body and current not in reached:
+                reached.add(current)
+                stack += () if current in (position, loop.head) else self._successors[current]
+        return position != loop.head and {position, loop.head} <= reached
 
     def keeps_address(self, load: int, loop: _Loop) -> bool:
         """Whether nothing that the load's address comes from depends on itself from one turn to the next."""
@@ -229,12 +254,13 @@ def _writes(instruction: Instruction) -> frozenset[Register]:
 def _reads(instruction: Instruction) -> frozenset[Register]:
     name = instruction.name
     first = 0 if _READS_DESTINATION.match(name) or name.startswith("buffer_atomic") else _result_count(instruction)
-    read = _registers(instruction.operands[first:])
+    # Through EXEC, the end of a loop would seem to depend on every `if` inside it.
+    read = [register for register in _registers(instruction.operands[first:]) if register not in _pair(EXEC)]
     if _READS_SCC.match(name):
         read.append(_SCC)
     if name.startswith("s_cbranch_vcc"):
         read += _pair(VCC)
-    if name.startswith("s_cbranch_exec") or "exec_b64" in name:
+    if name.startswith("s_cbranch_exec"):
         read += _pair(EXEC)
     if name.startswith("ds_read"):
         read.append(_LDS)

@@ -146,7 +146,6 @@ void read_global(Wave& wave, const Instruction& instruction, Access& access) {
 
 void write_global(Wave& wave, const Instruction& instruction, const Access& access) {
   RaceCheck check(wave, instruction, access, Action::store, false);
-  Shared& shared = *wave.group->launch->shared;
   with_size(access.size, [&]<int size>() {
     auto inside = [&](const Region& region, u64 offset, int lane) {
       u8* at = region.host + offset;
@@ -155,18 +154,18 @@ void write_global(Wave& wave, const Instruction& instruction, const Access& acce
         check.store<size>(region.histories + offset, access.address[lane], at, access.data[lane]);
       }
       __builtin_memcpy(at, access.data + lane, size);
-      ++shared.progress;
     };
     auto outside = [&](const Region&, int lane) {
       report(wave, instruction, Problem::store_outside, lane, access.address[lane]);
     };
     each_lane<Action::store>(wave, instruction, access, check, inside, outside);
   });
+  __atomic_add_fetch(&wave.group->launch->shared->progress, 1, __ATOMIC_RELAXED);
 }
 
 void update_global(Wave& wave, const Instruction& instruction, Access& access, Update update) {
   RaceCheck check(wave, instruction, access, Action::update, false);
-  const Launch& launch = *wave.group->launch;
+  bool changed = false;
   // The compiler makes a 16-bit atomic of a 32-bit one, which may overhang the tensor as long as it changes nothing
   // there. So only the first `size` bytes may be inside.
   auto apply = [&](const Region& region, u64 offset, int lane, u32 size) {
@@ -182,9 +181,7 @@ void update_global(Wave& wave, const Instruction& instruction, Access& access, U
       check.update(region.histories + offset, access.address[lane], size, differing);
     }
     __builtin_memcpy(region.host + offset, &word, size);
-    if (!differing) return;
-    ++launch.shared->progress;
-    if (launch.gives_way && is_one_word(access)) give_way(wave);
+    changed |= differing != 0;
   };
   auto inside = [&](const Region& region, u64 offset, int lane) { apply(region, offset, lane, access.size); };
   auto outside = [&](const Region& region, int lane) {
@@ -192,4 +189,8 @@ void update_global(Wave& wave, const Instruction& instruction, Access& access, U
     apply(region, offset, lane, offset < region.size ? region.size - offset : 0);
   };
   each_lane<Action::update>(wave, instruction, access, check, inside, outside);
+  if (!changed) return;
+  Launch& launch = *wave.group->launch;
+  __atomic_add_fetch(&launch.shared->progress, 1, __ATOMIC_RELAXED);
+  if (launch.gives_way && is_one_word(access)) give_way(wave);
 }

@@ -38,7 +38,7 @@ struct History {
   u32 present;
   u32 past;       // the list of the value before, for a store that repeats the present value
   u32 last_read;  // the latest older list in which the value was read, for a store that clashes with another
-  Memo checked;   // of a step that found no race here
+  Memo checked;   // of a step that has nothing to report for more bytes with this history
 };
 
 // All zeros is the state before `reset`.

@@ -212,7 +212,7 @@ struct Launch {
   u64 runner_count;
   u64 failed;     // the lowest workgroup that failed, or all ones
   u64 backwards;  // whether waves and workgroups start from the highest
-  u64 gives_way;  // whether a workgroup is parked after each atomic that changes a single word
+  u64 gives_way;  // how many more times a workgroup is parked after an atomic that changes a single word
 
   // The check of races: what it is told, and what it finds.
   u64 has_global_flags, has_lds_flags;  // whether the code can order its waves by flags or atomics there

@@ -119,13 +119,12 @@ bool RaceCheck::check_load(u32 list, Span span) {
   if (const Race* clash = records.entries[list].clash) {
     Race race = *clash;
     race.address = span.address;
-    note_racy_load(launch, step, race, span.size, false);
-    return false;
+    return !note_racy_load(launch, step, race, span.size, false);
   }
   u32 write = unseen_write(list);
   if (!write) return true;
-  note_racy_load(launch, step, race_with(write, span), span.size, is_racy_flag(records.entries[write].step, step));
-  return false;
+  bool is_flag = is_racy_flag(records.entries[write].step, step);
+  return !note_racy_load(launch, step, race_with(write, span), span.size, is_flag);
 }
 
 // A flag may be read while it is written, but only if the write can reach the reader.
@@ -175,8 +174,7 @@ bool RaceCheck::check_against_reads(u32 list, Role role, Span span) {
     if (lacks == Missing::nothing) continue;
     if (lacks == Missing::wait && in_lds && instruction.to_lds && launch.may_refill_early) continue;
     if (is_flag || read.stands_for_more) return fail(entry, span);
-    note_racy_load(launch, read, race_with(entry, span), span.size, is_racy_flag(step, read));
-    clean = false;
+    if (note_racy_load(launch, read, race_with(entry, span), span.size, is_racy_flag(step, read))) clean = false;
   }
   return clean;
 }

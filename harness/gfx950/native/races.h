@@ -55,7 +55,7 @@ class RaceCheck {
   u32 follow(u32 number, Role, Span);
   bool can_repeat(u32 list);
 
-  // The rules. Each returns whether the step is free of races with the list.
+  // The rules. Each returns whether other bytes with the same list need no check of their own.
   bool check_load(u32 list, Span);
   bool check_poll(u32 list, Span);
   bool check_update(u32 list, Span);
@@ -98,7 +98,8 @@ class RaceCheck {
 // racy_loads.cpp
 
 // Lists bytes that a load reads in a race. It is left to a second run to show whether they matter.
-void note_racy_load(Launch&, const Step& load, const Race&, u32 size, bool is_flag);
+// Returns whether the list is still being kept.
+bool note_racy_load(Launch&, const Step& load, const Race&, u32 size, bool is_flag);
 
 // In such a second run, replaces the listed bytes among those that an instruction loads.
 class Spoiler {

@@ -29,8 +29,8 @@ void list(Launch& launch, const RacyBytes& racy) {
 
 }  // namespace
 
-void note_racy_load(Launch& launch, const Step& load, const Race& race, u32 size, bool is_flag) {
-  if (launch.out_of_records) return;
+bool note_racy_load(Launch& launch, const Step& load, const Race& race, u32 size, bool is_flag) {
+  if (launch.out_of_records || launch.spoiled_count || launch.racy_count > launch.racy_room) return false;
   launch.shared->racy_lock.take();
   Race& first = launch.races[load.instruction];
   if (first.missing == Missing::nothing || race.later.workgroup < first.later.workgroup) first = race;
@@ -42,6 +42,7 @@ void note_racy_load(Launch& launch, const Step& load, const Race& race, u32 size
     racy.address += chunk_bytes;
   }
   launch.shared->racy_lock.give_back();
+  return true;
 }
 
 void Spoiler::find(Wave& wave, const Instruction& instruction) {

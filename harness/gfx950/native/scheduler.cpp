@@ -307,6 +307,7 @@ void wait_for_turn(Workgroup& group) {
 }
 
 void give_way(Wave& wave) {
+  --wave.group->launch->gives_way;
   wave.group->polls = polls_before_parking;
   wave.state = Wave::yielded;
 }

@@ -189,6 +189,21 @@ KERNEL(dumps_unused_values) {
   atomicAdd(out + T, fault ? tile[WAVE] : tile[T / 2] + T % 2);
 }
 
+// Its loops are as idle as a waiting one, and they branch on what they read, but that does not end them.
+KERNEL(scans_a_table) {
+  __shared__ int table[THREADS];
+  table[T] = T;
+  if (!fault) __syncthreads();
+  int sum = 0;
+#pragma nounroll
+  for (int turn = T; turn < blockDim.x; turn += WAVE) {
+#pragma nounroll
+    for (int at = 0; at < blockDim.x; ++at)
+      if (((volatile int*)table)[at] == (T ^ WAVE)) sum = work[0] + 1 + (at ^ WAVE);
+  }
+  atomicAdd(out + T, sum + G);
+}
+
 // One wave passes values to the other through a slot in LDS.
 template <int fault, class Wait, class Signal>
 __device__ void hand_over(int* out, Wait wait, Signal signal) {
@@ -233,6 +248,17 @@ KERNEL(volatile_flags_in_lds) {
     __threadfence_block();
     if (T % WAVE == 0) *flag = value;
   });
+}
+
+KERNEL(uniform_flags_in_lds) {
+  auto wait = [](int* flag, int value) {
+    for (int tries = 0; tries < 1 << 30; ++tries) {
+      if (__builtin_amdgcn_readfirstlane(__hip_atomic_load(flag, __ATOMIC_ACQUIRE, WORKGROUP)) >= value) break;
+      __builtin_amdgcn_s_sleep(1);
+    }
+  };
+  auto signal = [](int* flag, int value) { __hip_atomic_exchange(flag, value, __ATOMIC_RELEASE, WORKGROUP); };
+  hand_over<fault>(out, wait, signal);
 }
 
 KERNEL(counters_in_lds) {
@@ -305,8 +331,10 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
   OFFER(every_group_computes_the_same, 1);
   OFFER(masks_a_neighbours_value, 1);
   OFFER(dumps_unused_values, 1);
+  OFFER(scans_a_table, 1);
   OFFER(atomic_flags_in_lds, 3);
   OFFER(volatile_flags_in_lds, 3);
+  OFFER(uniform_flags_in_lds, 3);
   OFFER(counters_in_lds, 3);
   OFFER(lock_in_lds, 1);
   OFFER(last_wave_reduces, 2);

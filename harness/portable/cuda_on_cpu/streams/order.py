@@ -107,8 +107,8 @@ class Device:
     def forget(self) -> None:
         """Drop the branches of graphs, once all work is done. Times go on, so that an old mark covers no new work."""
         self.host = {queue: queue.clock.get(queue, 0) for queue in self.streams()}
-        for queue in self.streams():
-            queue.clock = dict(self.host)
+        for queue, time in self.host.items():
+            queue.clock = {queue: time}
 
 
 def _join(into: Clock, other: Clock) -> None:
