@@ -25,6 +25,7 @@ _LOADS = re.compile(r"ds_read|(global|flat|buffer|s|s_buffer)_load")
 _KEEPS_SCC = re.compile(r"s_(c?mov|cselect|mul|load|buffer|store|atomic|c?branch|waitcnt|nop|sleep|barrier|setprio)")
 _READS_SCC = re.compile(r"s_(cselect|cmov|addc|subb|cbranch_scc)")
 _READS_DESTINATION = re.compile(r"s_(cmpk|addk|mulk|cmov|bitset)|(s|s_buffer)_atomic|v_(pk_)?f?mac")
+_SETS_CONDITION = re.compile(r"s_mov_b32|s_\w+_b64")
 _ADDRESS_FIELDS = ("addr", "base", "soffset")
 
 
@@ -125,8 +126,8 @@ class _Flow:
         while branches:
             others -= branches
             found |= self.deciding(branches, loop.body)
-            # Compilers pass a condition on by setting a scalar register to a constant on one side of a branch.
-            settings = [position for position in found if self._code[position].name.startswith("s_mov_b")]
+            # Compilers pass a condition on by setting a scalar register on one side of a branch.
+            settings = [position for position in found if _SETS_CONDITION.match(self._code[position].name)]
             branches = {branch for branch in others if any(self._may_skip(branch, each, loop) for each in settings)}
         return found
 
