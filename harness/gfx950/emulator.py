@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from harness.gfx950 import library, races
+from harness.gfx950 import library, races, wait_states
 from harness.gfx950.code_object import Kernel
 from harness.gfx950.counts import LaunchCounts
 from harness.gfx950.dispatch import LDS_BYTES, MAX_THREADS, Triple
@@ -63,6 +63,7 @@ class Emulator:
 
         warnings = {(each.address, each.problem): each for each in reversed(found) if each.severity == "warning"}
         stops = [each for each in found if each.severity != "warning"]
+        stops += wait_states.check(program, execution.tallies[:, :, 0], line_of)
         output = "".join(execution.host_calls.output) if execution.host_calls else ""
         told = [*(warnings[key] for key in sorted(warnings)), *stops[:1]]
         return Report(told, output, execution.memory.footprints(), execution.count)

@@ -16,7 +16,6 @@ from harness.portable import gfx950, observe
 from harness.portable.gfx950.torch_calls import TorchCalls
 from harness.portable.poison import poisoning
 from harness.problem import tensors
-from harness.worker.autotune_check import check_losers
 from harness.worker.device.health import HealthCheck
 from harness.worker.guards import Violation
 from harness.worker.guards.probes import Probes
@@ -108,10 +107,6 @@ class CaseRunner:
         """An emulated call takes seconds, so those variants are probed on their smallest case alone."""
         if smallest or not self.emulated:
             self._probes.full()
-
-    def check_autotuning(self) -> None:
-        launched = [launch.name for launch in self._outcome.launches if launch.kind == "triton"]
-        check_losers(self.invocation, self._probes, launched)
 
     def check_ranked_calls(self) -> None:
         """New inputs at new addresses, and then at those of the call before.

@@ -132,6 +132,7 @@ class VariantJob:
         builds = build_folder.claim(self._variant, backend)
         source = Path(job.aiter_source) if job.aiter_source else None
         install.install(backend, builds, self._variant.target, source)
+        autotuning.choose(job.autotune_choice)
         if not self._context.platform.is_gpu:
             gfx950.watch(execute=job.task != "inspect", isa=job.keep_isa, lines=job.task == "profile")
         if self._isolation:
@@ -169,7 +170,7 @@ class VariantJob:
             pdb.post_mortem(error.__traceback__)
         return describe_exception(error, self._variant)
 
-    def _examine(self, result: Result, wrong: Wrong, began: float) -> None:
+    def _examine(self, result: Result, wrong: Wrong, suspects: list[str], began: float) -> None:
         """Lead the message with the cause. Further calls get half of the case's time limit."""
         job, diagnosis = self._job, None
         if result.status != "fail":
@@ -180,7 +181,7 @@ class VariantJob:
                 autopsy.dump(Path(job.dump_folder), result)
             if not wrong.explained:
                 diagnosis = autopsy.diagnosis(probing=not job.pdb)
-        explain(result, diagnosis, wrong.hint, check_leads=bool(job.problem))
+        explain(result, diagnosis, suspects, wrong.hint, check_leads=bool(job.problem))
 
     def _refuse_all(self, status: Status, message: str, code: Code) -> None:
         maker = self._maker()
@@ -188,6 +189,7 @@ class VariantJob:
             self._report(maker.result(case, status, message, CaseOutcome(), code))
 
     def _report(self, result: Result) -> None:
+        result.autotuned = {kernel: list(found) for kernel, found in autotuning.fitting.items() if len(found) > 1}
         result.strays = self._isolation.strays() if self._isolation else []
         finished, job = Finished(result, self._footprint.imported(self._broken) if self._footprint else []), self._job
         finished.replaced = aiter.replaced_files(result.calls)
@@ -197,12 +199,12 @@ class VariantJob:
 
     def _attempt(self, subject: Subject, watch: HealthCheck, maker: ResultMaker, case: Case) -> tuple[Result, bool]:
         outcome, began = CaseOutcome(), time.monotonic()
-        autotuning.take()  # what the import and earlier cases launched is no part of this case
         try:
             self._run_case(subject, watch, case, outcome)
         except Wrong as failure:
+            suspects = maker.suspects()
             result = maker.result(case, "fail", str(failure), outcome, failure.code)
-            self._examine(result, failure, began)
+            self._examine(result, failure, suspects, began)
             return result, self._survived(failure)
         except KernelFault as failure:
             return maker.result(case, "fail", str(failure), outcome, failure.code), True
@@ -240,10 +242,13 @@ class VariantJob:
         if job.task == "inspect":
             runner.inspect()
             return
+        if job.autotune_choice:
+            runner.check()
+            runner.check()  # no trial and no `reset_to_zero` precedes the second call
+            return
         if job.task == "count":
             runner.check()
             runner.count()
-            runner.check_autotuning()
             return
         if job.task == "calibrate" and protocol.limits:
             runner.compare_flushes(protocol.limits.max_samples)
@@ -264,7 +269,6 @@ class VariantJob:
             runner.check_ranked_calls()
         if self._job.set == "benchmark" and gfx950.watching() and runner.emulated and not runner.has_counted:
             runner.count()
-        runner.check_autotuning()
 
     def _survived(self, error: BaseException) -> bool:
         """After a device fault every later call fails too, and after running out of memory it may."""

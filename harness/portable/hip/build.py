@@ -4,15 +4,19 @@ import hashlib
 import importlib.util
 import platform
 import re
+import shlex
+import shutil
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
+from itertools import pairwise
 from pathlib import Path
 
+from harness.gfx950 import wait_states
 from harness.paths import cache_root
 from harness.portable import toolchain
 from harness.portable.build_cache import ensure, entry
-from harness.portable.hip import diagnostics, scale_bytes
+from harness.portable.hip import diagnostics, padding, scaled_mfma
 from harness.portable.hip.source import HERE, INCLUDE, Unit
 from harness.portable.observe import Unsupported, compiling, warn
 from harness.portable.toolchain import Failed, clang
@@ -23,9 +27,12 @@ _HIP: tuple[str, ...] = ("-x", "hip", "--offload-arch=gfx950", "-nogpuinc", "-no
 _HIP += ("-Xclang", "-fno-cxx-modules")  # or C++20 merges a precompiled header's overloads for host and device
 _DEVICE = (*_HIP, "--cuda-device-only", "-O3")
 _HOST = (*_HIP, "--cuda-host-only", "-fPIC")
-_FROM_IR = ("--target=amdgcn-amd-amdhsa", "-mcpu=gfx950", "-nogpulib", "-w", "-c", "-x", "ir", "-")
-_HEADERS = (".h", ".hpp", ".cuh", ".inc", ".hip", ".cu")
+_TO_GFX950 = ("--target=amdgcn-amd-amdhsa", "-mcpu=gfx950", "-nogpulib", "-w", "-c")
+_FROM_IR = (*_TO_GFX950, "-x", "ir", "-")
+_FROM_ASSEMBLY = (*_TO_GFX950, "-x", "assembler", "-")
+_INCLUDE = re.compile(r"^\s*#\s*include\b", re.MULTILINE)
 _TUNING = re.compile(r"-O\w?|-f(?!gpu-rdc|no-gpu-rdc|lto|openmp|sanitize)[\w=-]+|-m(?!arch|tune|avx|fma|sse)[\w=-]+")
+_ROCM_OPTIMISATION = re.compile(r"--?amdgpu-coerce-illegal-types(=\w+)?")  # aiter's builds ask for it
 # What AMD's device libraries ask about the target.
 _TARGET_FACTS = {
     "ISA_version": "i32 9500", "wavefrontsize64": "i8 1", "wavefrontsize_log2": "i32 6", "daz_opt": "i8 0",
@@ -40,20 +47,16 @@ _LIBCXX_SETTINGS = (
 
 def code_object(unit: Unit) -> Path:
     """The unit's kernels, linked. Raises Rejected for the source's mistakes, and Unsupported for our gaps."""
-    # Each -mllvm keeps the word after it.
-    pairs = zip(("", *unit.flags), unit.flags, strict=False)
-    tuning = [flag for before, flag in pairs if before == "-mllvm" or _TUNING.fullmatch(flag)]
+    tuning = _tuning(unit.flags)
     try:
         try:
             return _code_object(unit, tuning)
         except Failed as failure:
             if not tuning or not diagnostics.concerns_flags(str(failure)):
                 raise
-            # ROCm's clang has options of its own.
-            warn(
-                f"gfx950 was checked without the flags {' '.join(tuning)}: {str(failure).splitlines()[0]}",
-                "portability",
-            )
+            # ROCm's clang may refuse the same flag, or know it and build something else.
+            reason = str(failure).splitlines()[0]
+            warn(f"gfx950 was checked without the flags {' '.join(tuning)}: {reason}", "gfx950-not-checked")
             return _code_object(unit, [])
     except Failed as failure:
         raise diagnostics.from_compiler(unit, str(failure)) from None
@@ -107,23 +110,56 @@ def runtime_library() -> Path:
     return _link(_own_object(text), options=("-soname", SONAME, "-Bsymbolic"))
 
 
+def _tuning(flags: Sequence[str]) -> list[str]:
+    """The flags that shape the kernels' code. Each -mllvm keeps the word after it."""
+    kept: list[str] = []
+    for before, flag in pairwise(["", *flags]):
+        if before == "-mllvm" and _ROCM_OPTIMISATION.fullmatch(flag):
+            kept.pop()
+            warn(f"gfx950 was checked without -mllvm {flag}, an optimisation of ROCm's own clang", "portability")
+        elif before == "-mllvm" or _TUNING.fullmatch(flag):
+            kept.append(flag)
+    return kept
+
+
 def _code_object(unit: Unit, tuning: list[str]) -> Path:
     bitcode = (_amd_files() / "lib/ocml.bc", _amd_files() / "lib/ockl.bc", _target_facts())
     libraries = [word for file in bitcode for word in ("-Xclang", "-mlink-builtin-bitcode", "-Xclang", str(file))]
     language = (*_DEVICE, *(flag for flag in tuning if flag.startswith("-f")))
     flags = ("-S", "-gline-tables-only", f"-cuid={unit.label}", *libraries, *tuning)
     optimised = _compile(unit, ".ll", language, *flags, "-emit-llvm")
-    text = optimised.read_text()
-    text = scale_bytes.shift_to_lowest(text) if clang().version.startswith("clang 20.") else text
 
     def generate(output: Path) -> None:
         try:
-            clang().run(*_FROM_IR, "-O3", *tuning, "-Xclang", "-disable-llvm-passes", "-o", output, text=text)
+            shutil.copyfile(_generate(optimised.read_text(), tuning), output)
         except Failed:  # only the source can say on which line. With -c the driver would look for an ld.lld.
             _compile(unit, ".o", language, *flags, "-Xclang", "-emit-obj")
             raise
 
-    compiled = ensure(_entry(".o", optimised.name, text), generate)
+    return ensure(_entry(".co", optimised.name, _remedies_digest()), generate)
+
+
+def _generate(llvm_ir: str, tuning: list[str]) -> Path:
+    """Optimised IR to a code object. The remedies that cost instructions are used only where they prove needed."""
+    # LLVM refuses an option that is given twice.
+    remedies = () if "disable-machine-sink" in " ".join(tuning) else scaled_mfma.flags(llvm_ir)
+    command = (*_FROM_IR, "-O3", *tuning, *remedies, "-Xclang", "-disable-llvm-passes")
+    shift_bytes = clang().version.startswith("clang 20.")
+
+    mended = scaled_mfma.mend(llvm_ir, shift_bytes=shift_bytes, pin_variables=False)
+    linked = _linked(command, mended)
+    if scaled_mfma.has_scalar_scale(padding.instructions(linked)):
+        mended = scaled_mfma.mend(llvm_ir, shift_bytes=shift_bytes, pin_variables=True)
+        linked = _linked(command, mended)
+    if wait_states.WaitStates(padding.instructions(linked)).hazards():
+        assemble = partial(_linked, _FROM_ASSEMBLY)
+        if padded := padding.pad(clang().run(*command, "-S", "-o", "-", text=mended), assemble):
+            linked = assemble(padded)
+    return linked
+
+
+def _linked(command: Sequence[str], text: str) -> Path:
+    compiled = ensure(_entry(".o", clang().version, command, text), partial(clang().run, *command, "-o", text=text))
     return ensure(_entry(".co", compiled.name), partial(clang().link, "--no-undefined", compiled, "-o"))
 
 
@@ -131,13 +167,20 @@ def _compile(unit: Unit, suffix: str, language: Sequence[str], *flags: str) -> P
     folders = [f"-I{folder}" for folder in [*unit.include_folders, INCLUDE / "aiter", HERE / "native"]]
     command = (*language, unit.standard, *_system_flags(), *flags, *folders)
 
-    def make(output: Path) -> None:
+    def run(*arguments: str | Path) -> str:
         headers = ("-Xclang", "-fno-validate-pch", "-Xclang", "-include-pch", "-Xclang", _precompiled(unit, language))
-        clang().run(*command, *headers, "-", "-o", output, text=unit.code)
+        return clang().run(*command, *headers, "-", *arguments, text=unit.code)
 
-    own = (file for folder in unit.include_folders for file in folder.rglob("*") if file.suffix in _HEADERS)
-    stamps = sorted((str(file), file.stat().st_mtime_ns) for file in own if file.is_file())
-    return ensure(_entry(suffix, clang().version, command, unit.with_torch, unit.code, stamps), make)
+    # A header may lie anywhere and have any name, so only the compiler knows which ones the product depends on.
+    included = _digests(run("-MM", "-o", "-")) if _INCLUDE.search(unit.code) else []
+    return ensure(_entry(suffix, clang().version, command, unit.with_torch, unit.code, included), partial(run, "-o"))
+
+
+def _digests(rule: str) -> list[tuple[str, str]]:
+    """Of the files that a rule for make depends on."""
+    names = shlex.split(rule.partition(": ")[2].replace("\\\n", " ").replace("$$", "$").replace("'", "\\'"))
+    files = [Path(name) for name in names if Path(name).is_file() and not name.endswith(".pch")]
+    return [(str(file), hashlib.sha256(file.read_bytes()).hexdigest()) for file in files]
 
 
 def _precompiled(unit: Unit, language: Sequence[str]) -> Path:
@@ -218,3 +261,11 @@ def _headers_digest() -> str:
     return hashlib.sha256(
         b"".join(file.read_bytes() for file in files if file.suffix in (".h", ".hpp", ".cpp"))
     ).hexdigest()
+
+
+@cache
+def _remedies_digest() -> str:
+    """Of the code that decides how the compiler's output is changed."""
+    files = [Path(__file__), Path(scaled_mfma.__file__), Path(padding.__file__)]
+    files += sorted(Path(wait_states.__file__).parent.glob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()

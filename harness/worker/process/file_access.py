@@ -17,6 +17,7 @@ _CACHE_VARIABLES = ("TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "TORCHINDUCTOR_C
 _SYSTEM = ("/dev", "/etc", "/lib", "/opt", "/proc", "/sys", "/usr")
 _IN_CLOSE_NOWRITE = 0x10
 _EVENT = struct.Struct("iIII")  # an inotify event of a file: the watch, the mask, a cookie and a length of 0
+_PYTHON_COMMAND = re.compile(r"(\bpython[\d.]*|\.py)(\s|$)")
 _PATH_IN_COMMAND = re.compile(r"""(?<![\w.~}/])(?:-[IL])?((?:/|\.\./)[^\s'",;:|<>()]+)""")
 
 
@@ -40,12 +41,18 @@ class PythonReads:
 
     def __init__(self) -> None:
         self._read: set[str] = set()
-        self._written: set[str] = set()
+        self._written: set[str] = set()  # made or emptied by this worker
+        self._changed: set[str] = set()  # opened for writing in any other way
+        self.started_python = False  # whose reads this does not see
         sys.addaudithook(self._audit)
 
     def files(self) -> set[str]:
         """Absolute paths, which need not exist. A file that the worker wrote before it read it is left out."""
         return set(self._read)
+
+    def inputs(self) -> set[str]:
+        """Those of the files that the worker has not written to since, as it would to a log or a cache."""
+        return self._read - self._written - self._changed
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open":
@@ -63,6 +70,8 @@ class PythonReads:
 
     def _opened(self, path: str, flags: int) -> None:
         path = _absolute(path)
+        if flags & os.O_ACCMODE != os.O_RDONLY:
+            self._changed.add(path)
         if flags & (os.O_TRUNC | os.O_EXCL):
             self._written.add(path)
         elif flags & os.O_ACCMODE != os.O_WRONLY and path not in self._written:
@@ -71,6 +80,7 @@ class PythonReads:
     def _started(self, words: Sequence[Any], folder: Any) -> None:
         """A word may be a path, or a shell's command line with paths in it."""
         for word in map(os.fsdecode, words):
+            self.started_python |= bool(_PYTHON_COMMAND.search(word))
             for path in (word, *_PATH_IN_COMMAND.findall(word)):
                 full = _absolute(os.path.join(os.fsdecode(folder or ""), path))  # noqa: PTH118 (any text is a word)
                 if os.path.isfile(full) and full not in self._written:  # noqa: PTH113
