@@ -153,7 +153,7 @@ def test_atomics_count_every_thread_and_bfloat16_ones_round_each_time(run):
 def test_a_buffer_ends_word_by_word_and_loads_reach_lds_in_lane_order(run):
     words, out = torch.arange(64, dtype=torch.int32), torch.zeros(257, dtype=torch.int32)
     run("through_buffer", words, out)
-    assert out[1:].tolist() == [*range(2, 42), *[0] * 216]  # the scalar offset is outside the range check
+    assert out[1:].tolist() == [*range(2, 40), *[0] * 218]  # the scalar offset counts towards the range
     assert words.tolist() == [*range(-63, -23), *range(40, 64)]
 
 

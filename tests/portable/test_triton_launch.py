@@ -72,7 +72,9 @@ def overlapping(out):
 def test_a_missing_wait_and_a_race_between_programs_fail_at_their_lines():
     with pytest.raises(KernelFault, match=f"{line_of(unwaited, 'tl.store')}: Triton kernel unwaited uses a register"):
         unwaited[(1,)](zeros(64), zeros(64))
-    with pytest.raises(KernelFault, match=f"{line_of(overlapping, 'tl.store')}: .* different values .* of out"):
+    with pytest.raises(
+        KernelFault, match=f"{line_of(overlapping, 'tl.store')}: .* race in out .* another workgroup's store"
+    ):
         overlapping[(2,)](zeros(16))
 
 
