@@ -254,14 +254,15 @@ def _writes(instruction: Instruction) -> frozenset[Register]:
 @lru_cache(maxsize=1 << 12)
 def _reads(instruction: Instruction) -> frozenset[Register]:
     name = instruction.name
+    if str(instruction).startswith("s_or_b64 exec, exec"):  # the end of an `if`, after which its condition is over
+        return frozenset()
     first = 0 if _READS_DESTINATION.match(name) or name.startswith("buffer_atomic") else _result_count(instruction)
-    # Through EXEC, the end of a loop would seem to depend on every `if` inside it.
-    read = [register for register in _registers(instruction.operands[first:]) if register not in _pair(EXEC)]
+    read = _registers(instruction.operands[first:])
     if _READS_SCC.match(name):
         read.append(_SCC)
     if name.startswith("s_cbranch_vcc"):
         read += _pair(VCC)
-    if name.startswith("s_cbranch_exec"):
+    if name.startswith("s_cbranch_exec") or "exec_b64" in name:
         read += _pair(EXEC)
     if name.startswith("ds_read"):
         read.append(_LDS)

@@ -80,5 +80,5 @@ def test_weakening_a_wait_or_removing_a_barrier_is_caught(variant):
     call(variant, (32, 128, 2048))
     waits, barriers = ([problem for problem in problems if problem] for problems in outcomes.values())
     print(variant, outcomes)
-    assert len(waits) > len(outcomes["s_waitcnt"]) / 2 and set(waits) <= {"missing_wait", "lds_missing_wait"}
-    assert barriers and all(problem.startswith("lds_") for problem in barriers)
+    assert len(waits) > len(outcomes["s_waitcnt"]) / 2 and set(waits) <= {"missing_wait", "race_without_wait"}
+    assert barriers and all(problem.startswith("race_") for problem in barriers)

@@ -12,7 +12,6 @@ import torch
 from harness.portable.cuda_on_cpu import graphs, streams
 from harness.portable.cuda_on_cpu.asking import GPU, answer, rely, replace, variant_asks
 from harness.portable.cuda_on_cpu.graphs import NOT_PERMITTED, Capture
-from harness.portable.cuda_on_cpu.host import is_host
 from harness.portable.cuda_on_cpu.streams import Mark, device
 from harness.portable.observe import Unsupported
 
@@ -219,8 +218,7 @@ def _run_in_order() -> None:
         device.synchronise()
 
     def tolist(tensor: torch.Tensor) -> Any:
-        if not is_host(tensor):
-            streams.read_by_host(tensor)
+        streams.read_by_host(tensor)
         return stock_tolist(tensor)
 
     stock_tolist = torch.Tensor.tolist

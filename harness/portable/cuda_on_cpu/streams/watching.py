@@ -16,7 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from harness.gfx950 import Touch
-from harness.portable.cuda_on_cpu.host import is_host
+from harness.portable.cuda_on_cpu.host import HostTensor
 from harness.portable.cuda_on_cpu.streams import conflicts
 from harness.portable.cuda_on_cpu.streams.conflicts import Extent
 from harness.portable.cuda_on_cpu.streams.order import device
@@ -89,7 +89,7 @@ def labelled(label: str) -> Iterator[None]:
 
 def read_by_host(tensor: torch.Tensor) -> None:
     """Note a copy to the host, which waits for the current stream."""
-    if conflicts.is_checking:
+    if conflicts.is_checking and not isinstance(tensor, HostTensor):
         with torch._C.DisableTorchFunction():
             conflicts.note_work(
                 "a copy to the host", (Extent.of_tensor(each, Touch.LOADED) for each in _on_gpu(tensor))
@@ -136,19 +136,24 @@ class _Operators(TorchDispatchMode):
         result = func(*args, **kwargs)
         name = func.overloadpacket.__name__
         if conflicts.is_checking and not name.startswith(_NO_KERNEL) and torch.Tag.inplace_view not in func.tags:
+            given = dict(zip((parameter.name for parameter in func._schema.arguments), args, strict=False)) | kwargs
             with torch._C.DisableTorchFunction():
-                if extents := _extents(func, args, kwargs, result):
+                if extents := _extents(func, given, result):
                     conflicts.note_work(_label or f"torch.{name}", extents)
-            copies_with_host = name in _COPIES and any(map(is_host, args)) and not kwargs.get("non_blocking")
-            if copies_with_host or (name in _READ_BY_HOST and not all(map(is_host, args))):
-                device.synchronise(device.current)
+                if _blocks_the_host(name, given):
+                    device.synchronise(device.current)
         return result
 
 
-def _extents(func: Any, args: Any, kwargs: dict[str, Any], result: Any) -> list[Extent]:
+def _blocks_the_host(name: str, given: dict[str, Any]) -> bool:
+    if name in _COPIES:
+        return any(isinstance(value, HostTensor) for value in given.values()) and not given.get("non_blocking")
+    return name in _READ_BY_HOST and bool(_on_gpu(given))
+
+
+def _extents(func: Any, given: dict[str, Any], result: Any) -> list[Extent]:
     """What an operator reads and writes on the GPU. One that only makes a view gives nothing."""
     parameters = func._schema.arguments
-    given = dict(zip((parameter.name for parameter in parameters), args, strict=False)) | kwargs
     written = _on_gpu([given.get(parameter.name) for parameter in parameters if parameter.is_write])
     read = _on_gpu([given.get(parameter.name) for parameter in parameters if not parameter.is_write])
     known = {tensor.untyped_storage().data_ptr() for tensor in _on_gpu(given)}
