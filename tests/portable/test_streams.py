@@ -92,8 +92,10 @@ BODIES = {
     "never_joins": (
         FORK + ON_SIDE + "out = out * 1",
         "never_joins.py:17: torch.mul on the default stream has a race with Triton kernel copy on stream 1 at "
-        "never_joins.py:16: it reads bytes that the other writes",
+        "never_joins.py:16: it reads bytes of target that the other writes",
     ),
+    "returns_early": (FORK + ON_SIDE, "the harness's torch.clone on the default stream has a race with Triton kernel"),
+    "starts_early": ("with side:\n    data[0].sum()\nout = c\n" + JOIN, "starts_early.py:15: torch.sum on stream"),
     "uses_events": ("main.record_event().wait(side)\n" + ON_SIDE + "side.record_event().synchronize()\nout += 0", None),
     "waits_by_reading": ("c[0, 0].item()\n" + ON_SIDE + "with side:\n    out.cpu()\nout += 0", None),
     "shares_no_bytes": (HALVES.format(64, 64), None),

@@ -8,13 +8,14 @@ import statistics
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from time import perf_counter
 from typing import Any
 
 from torch.overrides import TorchFunctionMode
 
 from harness.portable import observe
+from harness.portable.cuda_on_cpu import streams
 from harness.problem import tensors
 from harness.worker.guards import Violation
 from harness.worker.invocation import FINISHED_LATE, Invocation
@@ -125,13 +126,14 @@ class Probes:
         if ordered:
             device.hold(min(1e-3 + 2 * self._host_seconds, 0.1))
         began = perf_counter()
-        self._write(varied)
-        if not ordered:
-            device.synchronise()
-        output, calls = _counted(self._invocation.call)
-        if not ordered:
-            device.synchronise()
-        on_return = tensors.clone(output)
+        with streams.around_a_call() if ordered else nullcontext():
+            self._write(varied)
+            if not ordered:
+                device.synchronise()
+            output, calls = _counted(self._invocation.call)
+            if not ordered:
+                device.synchronise()
+            on_return = tensors.clone(output)
         self._host_seconds = perf_counter() - began
         threads_left = ordered and bool(set(threading.enumerate()) - threads)
         device.synchronise()

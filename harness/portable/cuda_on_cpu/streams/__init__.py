@@ -2,12 +2,21 @@
 
 from harness.portable.cuda_on_cpu.streams.conflicts import Extent, note_work
 from harness.portable.cuda_on_cpu.streams.order import Mark, Queue, device
-from harness.portable.cuda_on_cpu.streams.watching import install, labelled, paused, read_by_host, watched, watching
+from harness.portable.cuda_on_cpu.streams.watching import (
+    around_a_call,
+    install,
+    labelled,
+    paused,
+    read_by_host,
+    watched,
+    watching,
+)
 
 __all__ = [
     "Extent",
     "Mark",
     "Queue",
+    "around_a_call",
     "device",
     "install",
     "labelled",

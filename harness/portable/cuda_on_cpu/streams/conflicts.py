@@ -1,5 +1,8 @@
 """Compare each piece of work with the work on other streams that may still be running."""
 
+import itertools
+import sys
+import traceback
 import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -10,10 +13,11 @@ import numpy as np
 import torch
 
 from harness.gfx950 import Touch
-from harness.portable.callers import LIBRARIES, frame_outside
+from harness.portable.callers import module_of, package_of
 from harness.portable.cuda_on_cpu.streams.order import Queue, device
 from harness.portable.observe import KernelFault, warn
 
+_PASSING_ON = ("torch.", "triton.", "aiter.", "contextlib.", "harness.portable.", "harness.problem.")
 _VERBS = {Touch.LOADED: "reads", Touch.STORED: "writes", Touch.UPDATED: "updates atomically"}
 
 
@@ -64,7 +68,7 @@ class Extent:
 class _Work(NamedTuple):
     time: int  # in its queue
     what: str
-    place: str
+    place: str | None
     extents: list[Extent]
 
 
@@ -92,18 +96,25 @@ def forget() -> None:
 
 
 def _check(earlier: _Work, other: Queue, work: _Work, queue: Queue) -> None:
-    for first in earlier.extents:
-        for second in work.extents:
-            if first.conflicts_with(second):
-                message = (
-                    f"{work.place}: {work.what} on {queue.name} has a race with {earlier.what} on {other.name} at "
-                    f"{earlier.place}: it {_VERBS[second.how]} bytes{second.name and f' of {second.name}'} that the "
-                    f"other {_VERBS[first.how]}. Nothing orders the two; an event or a wait for the stream is missing"
-                )
-                warn(message, "kernel-fault")
-                raise KernelFault(message)
+    for first, second in itertools.product(earlier.extents, work.extents):
+        if first.conflicts_with(second):
+            start = f"{work.place}: " if work.place else "the harness's "
+            partner = f"{earlier.what} on {other.name}"
+            partner = f"{partner} at {earlier.place}" if earlier.place else f"the harness's {partner}"
+            tensor = f" of {name}" if (name := second.name or first.name) else ""
+            message = (
+                f"{start}{work.what} on {queue.name} has a race with {partner}: it {_VERBS[second.how]} bytes{tensor} "
+                f"that the other {_VERBS[first.how]}. Nothing orders the two; an event or a wait for the stream is "
+                "missing"
+            )
+            warn(message, "kernel-fault")
+            raise KernelFault(message)
 
 
-def _caller() -> str:
-    frame = frame_outside(*(f"{package}." for package in (*LIBRARIES, "aiter", "contextlib")))
-    return f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}"
+def _caller() -> str | None:
+    """The line of the variant that asked for the work, or None if the worker did."""
+    for frame, line in traceback.walk_stack(sys._getframe()):
+        is_mode = frame.f_code.co_name in ("__torch_function__", "__torch_dispatch__")
+        if not is_mode and not f"{module_of(frame)}.".startswith(_PASSING_ON):
+            return None if package_of(frame) == "harness" else f"{Path(frame.f_code.co_filename).name}:{line}"
+    return None

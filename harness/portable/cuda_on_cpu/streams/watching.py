@@ -7,7 +7,7 @@ import functools
 import re
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -58,9 +58,17 @@ def watched(kernel: Callable[[Any], Any], source: bytes, path: Path) -> Callable
     return call
 
 
+def around_a_call() -> AbstractContextManager[None]:
+    """Check a variant's call together with what the caller does before and after it on the default stream."""
+    return watching() if _installed and device.has_streams else nullcontext()
+
+
 @contextmanager
 def watching() -> Iterator[None]:
     """Check the work that is started inside. As under an evaluator, the device is idle before and after."""
+    if conflicts.is_checking:
+        yield
+        return
     conflicts.forget()
     try:
         with _checking(True), _Operators():
