@@ -96,7 +96,7 @@ def test_the_padded_quantiser_fills_its_last_tile_and_rounds_ties_away_from_zero
 
     tall = golden.matrix(64, 320, 1).to("cuda")
     if type(triton.runtime.driver.active).__name__ == "AbsentHopper":  # the emulator sees that aiter's rows overlap
-        with pytest.raises(observe.KernelFault, match="different values to one address"):
+        with pytest.raises(observe.KernelFault, match="between this store and another workgroup's store"):
             aiter.fp4_utils.dynamic_mxfp4_quant(tall, shuffle=True)
         return
     misplaced = aiter.fp4_utils.dynamic_mxfp4_quant(tall, shuffle=True)[1]
