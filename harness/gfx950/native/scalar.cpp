@@ -139,7 +139,11 @@ void define_control() {
   define("s_call_b64", [](Wave& wave, const Instruction& i) {
     jump(wave, i, i.address + 4 + 4 * i.src[0].value), wave.write(i.dst, i.address + 4);
   });
-  define("s_endpgm", [](Wave& wave, const Instruction&) { wait_for(wave, 0, 0), wave.state = Wave::ended; });
+  define("s_endpgm", [](Wave& wave, const Instruction&) {
+    if (wave.cached_scalar_store) report(wave, *wave.cached_scalar_store, Problem::lost_scalar_store);
+    wait_for(wave, 0, 0);
+    wave.state = Wave::ended;
+  });
   define("s_barrier", [](Wave& wave, const Instruction&) { wave.state = Wave::at_barrier; });
   define("s_waitcnt", [](Wave& wave, const Instruction& i) { wait_for(wave, i.offset, i.offset1); });
   define("s_trap s_sethalt", [](Wave& wave, const Instruction& i) {
@@ -150,16 +154,16 @@ void define_control() {
     if (auto serve = wave.group->launch->serve_host_calls) serve();
     wave.state = Wave::yielded;
   });
-  // Caches are not modelled, and priorities and tracing change no result.
+  // Priorities and tracing change no result, and no value is ever stale in the instruction or scalar cache.
   define(
       "s_{nop,setprio,wakeup,icache_inv,incperflevel,decperflevel,ttracedata,sendmsg} {v,ds}_nop v_clrexcp "
-      "s_dcache_{inv,wb}{,_vol} buffer_{wbl2,inv}",
+      "s_dcache_inv{,_vol}",
       [](Wave&, const Instruction&) {});
 }
 
 // Only MODE has a state. Of the registers that say where a wave runs, XCC_ID follows the workgroup and the rest are 0.
 void define_state() {
-  static constexpr u32 mode = 1, xcc_id = 20, rounding = 15;
+  static constexpr u32 mode = 1, xcc_id = 20;
   define("s_getreg_b32", [](Wave& wave, const Instruction& i) {
     u32 field = i.src[0].value, value = (field & 63) == mode     ? wave.mode
                                         : (field & 63) == xcc_id ? wave.group->id % 8
@@ -169,7 +173,11 @@ void define_state() {
   define("s_setreg{,_imm32}_b32", [](Wave& wave, const Instruction& i) {
     u32 field = i.src[0].value, from = field >> 6 & 31, part = ~0u >> (31 - (field >> 11 & 31)) << from;
     wave.mode = wave.mode & ~part | wave.read(i.src[1]) << from & part;
-    if ((field & 63) != mode || wave.mode & rounding) report(wave, i, Problem::unsupported);
+    if ((field & 63) != mode || wave.mode & mode_rounding) report(wave, i, Problem::unsupported);
+  });
+  define("s_setvskip", [](Wave& wave, const Instruction& i) {
+    bool skips = wave.read(i.src[0]) >> wave.read(i.src[1]) % 32 & 1;
+    wave.mode = skips ? wave.mode | mode_skips_vectors : wave.mode & ~mode_skips_vectors;
   });
   define("s_mem{,real}time", [](Wave& wave, const Instruction& i) { wave.write(i.dst, wave.clock += 64); });
   define("s_set_gpr_idx_on", [](Wave& wave, const Instruction& i) {
