@@ -73,7 +73,7 @@ def class_of(instruction: Instruction) -> InstructionClass:
 def issue_cycles(instruction: Instruction) -> int:
     """For how long it occupies its wave. A wave issues once in four cycles at best; MFMA's are from the ISA guide."""
     name = instruction.name
-    if shape := re.match(r"v_mfma\w*?_(\d+)x", name):
+    if shape := re.match(r"v_(?:mfma|smfmac)\w*?_(\d+)x", name):
         formats = dict(instruction.modifiers)
         eight_bits = name.endswith("f8f6f4") and min(formats.get("cbsz", 0), formats.get("blgp", 0)) < 2
         slow = eight_bits or name.endswith(("f32", "f64")) or bool(re.search(r"_[24]b_", name))

@@ -27,6 +27,7 @@ def install(backend: Backend, folder: Path, source: Path | None = None) -> None:
     `folder` is this worker's alone. `source` is a checkout that takes the place of the one that is set up.
     """
     host.backend, host.folder, host.checkout = backend, folder.resolve(), find_checkout(source)
+    host.exported.clear()
     files.install()
     for name in [name for name in sys.modules if name.partition(".")[0] == "aiter"]:
         del sys.modules[name]
