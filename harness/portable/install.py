@@ -10,7 +10,6 @@ from harness.portable import (
     hip,
     machine,
     missing_software,
-    poison,
     real_aiter,
     scaled_mm,
     triton_adapt,
@@ -28,7 +27,6 @@ def preload(backend: Backend) -> None:
 def install(backend: Backend, folder: Path, target: str = "gfx950", aiter_source: Path | None = None) -> None:
     """`folder` is this worker's alone. Its builds last from run to run; its `aiter-configs` starts out absent."""
     os.environ["TORCH_EXTENSIONS_DIR"] = str(folder / "extensions")
-    poison.install()
     if backend == "rocm":
         real_aiter.isolate(folder / "aiter-configs")
     elif target != "gfx950" and backend != "cpu":  # written for this very GPU, or for any

@@ -1,76 +1,69 @@
 """During checks, `torch.empty` and its relatives give poison, so that no answer depends on what the heap held.
 
-Poison is bytes of 0xFF, which are NaN in every float format that has one.
+Poison is bytes of 0xFF, which are NaN in every float format that has one. It is put in below Python, in torch's
+dispatcher. So it also reaches C++ extensions, torch.compile and TorchScript see nothing of it, and it is gone
+altogether from a call that is timed.
 """
 
 import ctypes
-import functools
-from collections.abc import Callable, Iterable, Iterator
+import warnings
+from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
-import torch.utils._device
+
+eval_frame: Any = torch._C._dynamo.eval_frame
 
 POISON = 0xFF
-_FUNCTIONS = ("empty", "empty_like", "empty_strided", "empty_permuted")
-_METHODS = ("new_empty", "new_empty_strided")
+# `empty_like`, `new_empty` and the others end in one of these.
+_ALLOCATORS = (torch.ops.aten.empty.memory_format, torch.ops.aten.empty_strided.default)
+_QUANTISED = (torch.qint8, torch.quint8, torch.qint32, torch.quint4x2, torch.quint2x4)
+_KEY_PREFIXES = {None: "", torch.strided: "", torch.sparse_coo: "Sparse"}
 
-_poisoning = False
-
-
-def install() -> None:
-    """The replacements stay for good, because a variant may keep one, and torch.compile would notice a change."""
-    torch.utils._device._device_constructors()  # `with torch.device(...)` must go on knowing the real functions
-    for owner, names in ((torch, _FUNCTIONS), (torch.Tensor, _METHODS)):
-        for name in names:
-            setattr(owner, name, _poisoned(getattr(owner, name)))
-    keep_scriptable(_FUNCTIONS)
-    stock_new, poisoned_new = torch.Tensor.new, _poisoned(torch.Tensor.new)
-
-    def new(tensor: torch.Tensor, *args: Any, **options: Any) -> torch.Tensor:
-        """It takes either sizes or values."""
-        takes_sizes = all(isinstance(each, int | torch.Size) for each in args)
-        return (poisoned_new if takes_sizes else stock_new)(tensor, *args, **options)
-
-    torch.Tensor.new = new  # type: ignore[method-assign, assignment]
-
-
-def keep_scriptable(names: Iterable[str]) -> None:
-    """TorchScript knows torch's functions by their identity, so it has to be told of those that were replaced."""
-    for name in names:
-        torch.jit._builtins._register_builtin(getattr(torch, name), f"aten::{name}")
+_libraries: list[torch.library.Library] = []
 
 
 @contextmanager
 def poisoning() -> Iterator[None]:
     """Inside, new memory is poisoned. That takes time, so no call whose time counts may be made here."""
-    global _poisoning
-    before, _poisoning = _poisoning, True
+    if _libraries:
+        yield
+        return
+    _libraries.append(torch.library.Library("aten", "IMPL"))
     try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # torch warns that its own kernel is replaced
+            for allocator in _ALLOCATORS:
+                _libraries[0].impl(allocator, partial(_allocate, allocator), "BackendSelect")
         yield
     finally:
-        _poisoning = before
+        _libraries.pop()._destroy()
 
 
-def _poisoned(allocate: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
-    @functools.wraps(allocate)
-    def allocate_poison(*args: Any, **options: Any) -> torch.Tensor:
-        tensor = allocate(*args, **options)
-        if not torch.compiler.is_compiling() and _poisoning and options.get("out") is None:
-            with torch._C.DisableTorchFunction():
-                _fill(tensor)
-        return tensor
+def _allocate(allocator: Any, *args: Any, **options: Any) -> torch.Tensor:
+    """Takes the place of the step in which torch chooses a back end for a new tensor."""
+    device_type = options["device"].type if options.get("device") else "cpu"
+    kind = "Quantized" if options.get("dtype") in _QUANTISED else _KEY_PREFIXES.get(options.get("layout"), "SparseCsr")
+    key = getattr(torch._C.DispatchKey, kind + torch._C._dispatch_key_for_device(device_type))
+    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+        tensor = allocator.redispatch(torch._C.DispatchKeySet(key), *args, **options)
+        if not kind and tensor.numel():
+            _fill(tensor, device_type)
+    return tensor
 
-    return allocate_poison
 
-
-def _fill(tensor: torch.Tensor) -> None:
-    if tensor.layout != torch.strided or not tensor.numel():
-        return
+def _fill(tensor: torch.Tensor, device_type: str) -> None:
     storage = tensor.untyped_storage()
-    if storage.device.type == "cpu":
+    if device_type == "cpu":
         ctypes.memset(storage.data_ptr(), POISON, storage.nbytes())
-    elif storage.device.type == "cuda" and not torch.cuda.is_current_stream_capturing():  # a replay may be timed
-        torch.tensor([], dtype=torch.uint8, device=storage.device).set_(storage).fill_(POISON)
+    elif device_type == "cuda" and not torch.cuda.is_current_stream_capturing():  # a replay may be timed
+        torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage).fill_(POISON)
         torch.cuda.current_stream(storage.device).synchronize()  # the variant may use the tensor on another stream
+
+
+# Between the graphs of a compiled function, torch.compile would take these frames for the variant's and compile them.
+# `torch.compiler.disable` does the same as this, but imports the compiler, which takes seconds.
+_SKIP = eval_frame._FrameAction.SKIP
+eval_frame.set_code_exec_strategy(_allocate.__code__, eval_frame._FrameExecStrategy(_SKIP, _SKIP))

@@ -2,12 +2,14 @@
 
 import csv
 import io
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import pytest
 
 import harness as api
-from tests.cli import SMALL, by_variant, harness, write_variant
+from tests.cli import SMALL, by_variant, environment, harness, write_variant
 
 HEADER = "#!POPCORN leaderboard amd-mxfp4-mm\n#!POPCORN gpu MI355X\n"
 IMPORTS = "import ctypes, torch, triton, triton.language as tl\nfrom reference import ref_kernel\n"
@@ -279,7 +281,8 @@ def test_tune_finds_what_only_a_ranked_call_shows(tmp_path):
 
 @pytest.mark.gpu
 def test_torch_compile_and_default_devices_work_beside_poison_on_a_gpu(tmp_path):
-    compiled = "@torch.compile(fullgraph=True)\ndef same(x):\n    return torch.empty_like(x).copy_(x) * 1"
+    copied = "x.new_empty(4, 64).copy_(torch.empty_like(x).copy_(x))"
+    compiled = f"@torch.compile(fullgraph=True)\ndef same(x):\n    return {copied}"
     lines = ["with torch.device('cuda'):", "    out = torch.empty(4, 64, dtype=out.dtype).copy_(same(out))"]
     write_variant(tmp_path, "compiled", IMPORTS + calling(*lines, before=compiled))
     done = harness("bench", "compiled.py", "--shape", SMALL, "--rounds=1", cwd=tmp_path)
@@ -333,3 +336,29 @@ def test_the_emulators_wall_time_is_not_exported_as_a_kernel_time(folder):
     (row,) = csv.DictReader(io.StringIO(harness("export", "--format", "csv", cwd=folder).out))
     assert (row["fidelity"], row["status"]) == ("emulated", "pass")
     assert [value for column, value in row.items() if column.endswith("_ns")] == [""] * 5
+
+
+@pytest.mark.slow
+def test_the_real_torch_compile_works_beside_poison():
+    """As on a GPU, where nothing of torch.compile is replaced."""
+    program = """
+import torch
+from harness.portable.poison import poisoning
+
+graphs = []
+
+@torch.compiler.disable(recursive=False)
+def eager(x):
+    return torch.empty_like(x)
+
+@torch.compile(backend=lambda graph, inputs: graphs.append(graph) or graph)
+def run(x):
+    return eager(x.new_empty(4).copy_(x) + 1)
+
+with poisoning():
+    assert run(torch.ones(4)).isnan().all()
+compiled = len(graphs)
+run(torch.ones(4))
+assert compiled == len(graphs) == 1
+"""
+    subprocess.run([sys.executable, "-c", program], env=environment(), check=True)

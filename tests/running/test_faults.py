@@ -55,7 +55,7 @@ SLOW_BUILD = """
 import os, shutil, subprocess
 from reference import ref_kernel as custom_kernel
 
-os.makedirs(__file__ + ".bin")
+os.makedirs(__file__ + ".bin", exist_ok=True)
 subprocess.run([shutil.copy(shutil.which("sleep"), __file__ + ".bin/cc1plus"), "{seconds}"])
 """
 

@@ -94,7 +94,8 @@ def test_a_signal_loses_nothing_and_resume_finishes(tmp_path, start, device, num
     (after,) = stored(tmp_path)
     assert (after["id"], after["complete"], after["results"][0]) == (before["id"], True, before["results"][0])
     assert [result["status"] for result in after["results"]] == ["pass", "pass"]
-    assert set((tmp_path / "calls").read_text().split()) == {"8"}
+    if device == "cpu":  # on NVIDIA, every case is then compiled for gfx950
+        assert set((tmp_path / "calls").read_text().split()) == {"8"}
     assert "Nothing to resume" in harness("bench", "--resume", cwd=tmp_path).err
 
 

@@ -11,7 +11,6 @@ from harness.portable.callers import frame_outside, module_of
 from harness.portable.cuda_on_cpu import streams
 from harness.portable.cuda_on_cpu.asking import GPU, answer, rely, replace, variant_asks
 from harness.portable.cuda_on_cpu.host import CPU, HostTensor, copy_to_gpu, is_host, mark_as_host, pin
-from harness.portable.poison import keep_scriptable
 
 _MORE_FACTORIES = "empty_like full_like normal ones_like rand_like randint_like randn_like zeros_like"
 _TYPED_CONSTRUCTORS = [f"{name}Tensor" for name in ("Bool", "Byte", "Double", "Float", "Half", "Int", "Long")]
@@ -90,7 +89,8 @@ def _create_on_cpu() -> None:
     for owner, names in ((torch, listed | {*_MORE_FACTORIES.split()}), (torch.Tensor, _FACTORY_METHODS.split())):
         replace(owner, **{name: _with_cpu_keywords(getattr(owner, name)) for name in names})
     replace(torch, **{name: _with_cpu_keywords(getattr(torch, name), False) for name in _FROM_HOST_MEMORY})
-    keep_scriptable(listed | {*_MORE_FACTORIES.split()})
+    for name in listed | {*_MORE_FACTORIES.split()}:  # TorchScript knows torch's functions by their identity
+        torch.jit._builtins._register_builtin(getattr(torch, name), f"aten::{name}")
 
     def construct(tensor: torch.Tensor, *args: Any, **_: Any) -> None:
         """`torch.Tensor([1, 2])` is on the host."""
