@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-eval_frame: Any = torch._C._dynamo.eval_frame
+from harness.portable.dynamo import never_compiled
 
 POISON = 0xFF
 # `empty_like`, `new_empty` and the others end in one of these.
@@ -42,6 +42,7 @@ def poisoning() -> Iterator[None]:
         _libraries.pop()._destroy()
 
 
+@never_compiled
 def _allocate(allocator: Any, *args: Any, **options: Any) -> torch.Tensor:
     """Takes the place of the step in which torch chooses a back end for a new tensor."""
     device_type = options["device"].type if options.get("device") else "cpu"
@@ -61,9 +62,3 @@ def _fill(tensor: torch.Tensor, device_type: str) -> None:
     elif device_type == "cuda" and not torch.cuda.is_current_stream_capturing():  # a replay may be timed
         torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage).fill_(POISON)
         torch.cuda.current_stream(storage.device).synchronize()  # the variant may use the tensor on another stream
-
-
-# Between the graphs of a compiled function, torch.compile would take these frames for the variant's and compile them.
-# `torch.compiler.disable` does the same as this, but imports the compiler, which takes seconds.
-_SKIP = eval_frame._FrameAction.SKIP
-eval_frame.set_code_exec_strategy(_allocate.__code__, eval_frame._FrameExecStrategy(_SKIP, _SKIP))

@@ -21,8 +21,11 @@ def test_each_gets_its_verdict(tmp_path, device):
     for arguments in ([file for file in FILES if file != SCALAR], [SCALAR, *NARROW]):
         rows |= by_variant(harness("test", *arguments, "--device", device, "--json", cwd=tmp_path).json)
     verdicts = {
-        name: {"mismatch" if "mismatch" in row["message"] else row["message"] or row["status"] for row in results}
+        name: {
+            "wrong" if row["code"] in ("wrong-output", "kernel-fault") else row["message"] or row["status"]
+            for row in results
+        }
         for name, results in rows.items()
     }
     assert len(FILES) >= 12
-    assert verdicts == {file.stem: {"mismatch" if file.stem in WRONG else "pass"} for file in FILES}
+    assert verdicts == {file.stem: {"wrong" if file.stem in WRONG else "pass"} for file in FILES}

@@ -16,7 +16,7 @@ import torch
 from reference import ref_kernel
 
 def custom_kernel(data):
-    with open(__file__ + ".pids", "a") as log:
+    with open(__file__ + (".cpu" if data[0].is_cpu else ".cuda"), "a") as log:
         print(os.getpid(), file=log)
     if len(data[0]) == 4:
         {fault}
@@ -52,11 +52,11 @@ ON_IMPORT = {
 }
 # Each takes longer than the time limit, in a program that is called as compilers are.
 SLOW_BUILD = """
-import os, shutil, subprocess
+import os, shutil, subprocess, tempfile
 from reference import ref_kernel as custom_kernel
 
-os.makedirs(__file__ + ".bin", exist_ok=True)
-subprocess.run([shutil.copy(shutil.which("sleep"), __file__ + ".bin/cc1plus"), "{seconds}"])
+folder = tempfile.mkdtemp(dir=os.path.dirname(__file__))
+subprocess.run([shutil.copy(shutil.which("sleep"), folder + "/cc1plus"), "{seconds}"])
 """
 
 
@@ -91,8 +91,8 @@ def test_the_row_says_what_happened_and_the_next_case_runs(outcome, faults):
         assert words in done.said
 
 
-def test_only_a_plain_exception_keeps_the_worker(outcome, faults):
-    workers = {name: len(set((outcome[0] / f"{name}.py.pids").read_text().split())) for name in faults}
+def test_only_a_plain_exception_keeps_the_worker(outcome, faults, device):
+    workers = {name: len(set((outcome[0] / f"{name}.py.{device}").read_text().split())) for name in faults}
     assert workers == {name: 1 if name in ("raises", "exits") else 2 for name in faults}
 
 

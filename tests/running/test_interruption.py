@@ -22,7 +22,7 @@ lock = pathlib.Path(os.environ["TORCH_EXTENSIONS_DIR"], "module", "lock")
 assert not lock.exists()
 
 def custom_kernel(data):
-    with open("calls", "a") as log:
+    with open("calls-cpu" if data[0].is_cpu else "calls-cuda", "a") as log:
         print(len(data[0]), file=log)
     if len(data[0]) == 8 and os.path.exists("hold"):
         lock.parent.mkdir(parents=True, exist_ok=True)
@@ -56,7 +56,7 @@ def start(tmp_path):
         return started[-1]
 
     write_variant(tmp_path, "waiting", WAITING)
-    (tmp_path / "harness.yaml").write_text("protocol: {yardstick_samples: 0, leaderboard: {max_samples: 3}}")
+    (tmp_path / "harness.yaml").write_text("protocol: {yardstick_samples: 0, rounds: 1, leaderboard: {max_samples: 3}}")
     (tmp_path / "hold").touch()
     yield start
     for process in started:
@@ -86,7 +86,7 @@ def test_a_signal_loses_nothing_and_resume_finishes(tmp_path, start, device, num
     if number == signal.SIGTERM:
         return
 
-    for name in ("hold", "calls"):
+    for name in ("hold", f"calls-{device}"):
         (tmp_path / name).unlink()
     if number == signal.SIGINT:
         (tmp_path / "waiting.py").write_text("edited since")
@@ -94,8 +94,7 @@ def test_a_signal_loses_nothing_and_resume_finishes(tmp_path, start, device, num
     (after,) = stored(tmp_path)
     assert (after["id"], after["complete"], after["results"][0]) == (before["id"], True, before["results"][0])
     assert [result["status"] for result in after["results"]] == ["pass", "pass"]
-    if device == "cpu":  # on NVIDIA, every case is then compiled for gfx950
-        assert set((tmp_path / "calls").read_text().split()) == {"8"}
+    assert set((tmp_path / f"calls-{device}").read_text().split()) == {"8"}
     assert "Nothing to resume" in harness("bench", "--resume", cwd=tmp_path).err
 
 
@@ -118,7 +117,7 @@ def test_a_second_harness_waits_for_the_gpu(tmp_path, start):
     wait_until(lambda: "Another harness is using cuda:0" in (tmp_path / "log1").read_text())
     (tmp_path / "hold").unlink()
     assert (first.wait(), second.wait(), len(stored(tmp_path))) == (0, 0, 2)
-    calls = [int(rows) for rows in (tmp_path / "calls").read_text().split()]
+    calls = [int(rows) for rows in (tmp_path / "calls-cuda").read_text().split()]
     assert calls == sorted(calls)
 
 

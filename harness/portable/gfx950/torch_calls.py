@@ -9,6 +9,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from harness.portable.dynamo import never_compiled
 from harness.portable.gfx950.findings import report_library
 
 _TORCH = Path(torch.__file__).parent
@@ -31,6 +32,7 @@ class TorchCalls(TorchDispatchMode):
     def _should_skip_dynamo(cls) -> bool:
         return False  # or the first operator imports torch's compiler, which takes seconds
 
+    @never_compiled
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if isinstance(func, torch._ops.HigherOrderOperator):
             result = func(*args, **(kwargs or {}))
