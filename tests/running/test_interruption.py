@@ -160,7 +160,7 @@ def test_a_full_or_read_only_disk_is_found_before_measuring(tmp_path, options, w
     command = [*mounted, *COMMAND, "bench", "waiting.py"]
     done = subprocess.run(command, cwd=tmp_path, env=environment(), capture_output=True, text=True, check=False)
     assert (done.returncode, words in done.stderr) == (2, True)
-    assert not (tmp_path / "calls").exists()
+    assert not list(tmp_path.glob("calls-*"))
 
 
 @pytest.mark.slow
