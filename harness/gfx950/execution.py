@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -149,10 +150,12 @@ class Execution:
     def _run(self) -> None:
         """The threads are new for each launch, as a worker is a fork and threads do not survive that."""
         native, state = self.launch.native, ctypes.byref(self.state)
+        adding_a_region = threading.Lock()
 
         def find_region(address: int) -> bool:
-            found = self.memory.discover(address)
-            self.state.region_count = len(self.memory.names)
+            with adding_a_region:
+                found = self.memory.discover(address)
+                self.state.region_count = len(self.memory.names)
             return found
 
         self.state.find_region = library.FindRegion(find_region)

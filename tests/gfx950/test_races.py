@@ -1,11 +1,15 @@
 """The corners of the check of races. test_race_oracle.py has its rules, and test_race_idioms.py compiled kernels."""
 
 import dataclasses
+import threading
+import time
 
 import numpy as np
 import pytest
 
+from harness.gfx950 import Buffer
 from harness.gfx950.execution import Limits
+from harness.portable.machine.build import emulator
 from tests.gfx950.assembly import kernels, run
 
 # v1 is a thread's own word, v2 that of the other wave's thread, v9 zero, and s12 the wave's first thread.
@@ -202,3 +206,24 @@ def test_an_accepted_kernel_is_spared_only_its_early_refill():
     assert problems(refill.format("s_barrier\n")) == ["race_without_wait"]
     assert problems(as_aiters(refill.format("s_barrier\n"))) == []
     assert problems(as_aiters(refill.format(""))) == ["race_without_barrier"]
+
+
+def test_host_threads_take_turns_to_add_the_tensors_that_a_kernel_finds_in_memory():
+    tensors = [np.zeros(64, np.uint32) for _ in range(4)]
+    table = np.array([tensor.ctypes.data for tensor in tensors], np.uint64)
+    buffers = [Buffer(array.ctypes.data, array.nbytes, array.ctypes.data) for array in (table, *tensors)]
+    searching, overlaps = set(), []
+
+    def find(address):
+        searching.add(threading.get_ident())
+        time.sleep(0.02)
+        overlaps.append(len(searching))
+        searching.remove(threading.get_ident())
+        return next((buffer for buffer in buffers if 0 <= address - buffer.address < buffer.size), None)
+
+    fill = "s_lshl_b32 s3, s2, 3\n s_load_dwordx2 s[6:7], s[4:5], s3\n s_waitcnt 0\n global_store_dword v1, v0, s[6:7]"
+    arguments = table.ctypes.data.to_bytes(32, "little")
+    report = emulator().launch(kernels([START + fill])[0], (4, 1, 1), (64, 1, 1), arguments, find=find, cores=4)
+    assert report.findings == []
+    assert max(overlaps) == 1
+    assert all(tensor.tolist() == [*range(64)] for tensor in tensors)
