@@ -53,6 +53,7 @@ _CACHED_FLAG = (
     "A flag between workgroups must go past the caches: write and read it with atomics of agent scope, or sc1"
 )
 _ACTIONS = ("load", "store", "atomic")
+_EFFECTS = ("other", "combines", "exchanges")
 _COUNTERS = ("vmcnt", "lgkmcnt", "lgkmcnt")  # for each `Path`
 
 
@@ -152,6 +153,8 @@ def _unchecked(reason: str, entry: int) -> LaunchFinding:
 
 def _action(step: Step, race: Race, execution: Execution) -> str:
     instruction = execution.launch.program.instructions[step.instruction][1]
+    if _EFFECTS[step.effect] == "exchanges":
+        return "atomic exchange"
     return "load into LDS" if race.in_lds and "load" in instruction.name and step.action else _ACTIONS[step.action]
 
 

@@ -57,7 +57,7 @@ class Region(ctypes.Structure):
 class Step(ctypes.Structure):
     _fields_ = [
         *((name, c_uint32) for name in ("workgroup", "time", "instruction", "execution")),
-        *((name, c_uint8) for name in ("wave", "path", "action")),
+        *((name, c_uint8) for name in ("wave", "path", "action", "effect")),
         *((name, c_bool) for name in ("coherent", "polls", "may_read_flag", "stands_for_more")),
     ]
 

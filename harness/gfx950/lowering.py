@@ -68,6 +68,7 @@ def lower(instruction: Instruction, first_agpr: int, flushes: bool, purpose: int
             "counters": _COUNTERS[instruction.encoding],
             "coherent": instruction.is_coherent,
             "purpose": purpose,
+            "exchanges": "_atomic_swap" in name or "_wrxchg" in name,
             "to_lds": "lds" in modifiers or "_lds_" in name,
             "crosses_lanes": instruction.encoding == "SMEM",
         }
@@ -166,7 +167,8 @@ def _place(name: str, operand: Operand, first_agpr: int) -> _Slot:
 
 _FIELDS = (
     "dpp cycles modified packed keeps_rest flushes clamp omod dst_unused op_sel op_sel_hi neg_hi row_mask "
-    "bank_mask bound_ctrl cbsz abid blgp counters coherent idxen to_lds crosses_lanes space is_vector purpose"
+    "bank_mask bound_ctrl cbsz abid blgp counters coherent idxen to_lds crosses_lanes space is_vector purpose "
+    "exchanges"
 )
 
 
@@ -176,7 +178,7 @@ def _pack(fields: dict[str, int], operands: list[_Slot]) -> bytes:
     for slot in operands:
         if slot.file in (_SCALAR, _VECTOR):
             touched |= (1 << slot.registers) - 1 << slot.register + _VECTOR_REGISTERS * (slot.file == _SCALAR)
-    head = struct.pack("<2H24B4x", *(fields.get(name, 0) for name in _FIELDS.split()))
+    head = struct.pack("<2H25B3x", *(fields.get(name, 0) for name in _FIELDS.split()))
     return b"".join(
         [head, *(struct.pack("<QH6B", *slot) for slot in operands), (touched % 2**640).to_bytes(80, "little")]
     )

@@ -112,6 +112,20 @@ PAIRS = {
         ("", SYNC),
         {},
     ),
+    "an exchange takes a sum that another wave adds to": (
+        "barrier",
+        in_wave(0, "global_atomic_add v2, v0, s[4:5]")
+        + "{}"
+        + in_wave(1, f"global_atomic_swap v3, v1, v9, s[4:5] sc0\n{KEEP}"),
+        ("", "s_barrier\n"),
+        {},
+    ),
+    "an exchange gives a sum its first value": (
+        "barrier",
+        in_wave(0, "ds_wrxchg_rtn_b32 v3, v2, v9") + "{}" + in_wave(1, "ds_add_u32 v1, v0"),
+        ("", SYNC),
+        {},
+    ),
     "the race is with the first of very many loads": (
         "barrier",
         f"ds_write_b32 v1, v0\n{SYNC}"

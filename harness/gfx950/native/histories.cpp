@@ -3,11 +3,13 @@
 namespace {
 
 constexpr u32 first_compaction = 1 << 15;  // entries
+constexpr int effects = int(Effect::exchanges) + 1;
 
 u32 link(List<Entry>& entries, u32 list, Entry entry) {
   entry.previous = list;
   __builtin_memcpy(entry.latest, entries[list].latest, sizeof(entry.latest));
   entry.latest[int(entry.role)] = entries.count;
+  entry.latest_exchange = entry.step.effect == Effect::exchanges ? entries.count : entries[list].latest_exchange;
   entry.appended = {};
   entry.replaced = {};
   return entries.add(entry);
@@ -51,10 +53,10 @@ class Compaction {
   bool choose_entries(u32 list) {
     struct {
       u32 count, oldest;
-    } kinds[most_waves][entry_roles][2] = {};
+    } kinds[most_waves][entry_roles][2][effects] = {};
     for (u32 number = list; number; number = old.entries[number].previous) {
       const Entry& entry = old.entries[number];
-      auto& kind = kinds[entry.step.wave][int(entry.role)][entry.step.may_read_flag];
+      auto& kind = kinds[entry.step.wave][int(entry.role)][entry.step.may_read_flag][int(entry.step.effect)];
       if (entry.role != Role::store && ++kind.count > 2) {
         kept[kind.oldest].step.stands_for_more = true;
         continue;

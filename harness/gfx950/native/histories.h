@@ -28,6 +28,7 @@ struct Entry {
   Role role;
   u32 previous;               // the entry before this one
   u32 latest[entry_roles];    // with each role, up to and including this entry
+  u32 latest_exchange;        // likewise, among the updates
   const Race* clash;          // between two stores in the list, of different values
   const Knowledge* released;  // what a wave learns by reading the value as a flag
   Memo appended, replaced;

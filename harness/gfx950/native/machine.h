@@ -84,7 +84,8 @@ struct Instruction {
   Space space;
   u8 is_vector;  // and so skipped under VSKIP
   Purpose purpose;
-  u8 unused[4];
+  u8 exchanges;  // an atomic that stores a value whatever was there
+  u8 unused[3];
   Operand dst, carry, src[5];
   Registers touched;
 };
@@ -145,6 +146,8 @@ enum class Problem : u32 {
 // The way that an access takes. Each has its own queue, and only what shares a queue can stay in order.
 enum class Path : u8 { memory, lds, scalar };
 enum class Action : u8 { load, store, update };
+// Atomics that combine data, as adds do, may come in any order. An exchange among them loses some or takes too few.
+enum class Effect : u8 { other, combines, exchanges };
 
 // One execution of a memory instruction by one wave.
 struct Step {
@@ -155,6 +158,7 @@ struct Step {
   u8 wave;
   Path path;
   Action action;
+  Effect effect;         // of an atomic; `other` if it may be waiting or counting
   bool coherent;         // it goes past the L1 and L2 caches
   bool polls;            // it is part of a loop that waits for the value to change
   bool may_read_flag;    // it polls, is an atomic that returns, or loads a single coherent word

@@ -15,6 +15,12 @@ bool is_poll(const Instruction& instruction, bool in_lds) {
   return instruction.purpose == Purpose::polls_anywhere || (instruction.purpose == Purpose::polls_global && !in_lds);
 }
 
+Effect effect_of(const Instruction& atomic, const Step& step) {
+  if (step.polls) return Effect::other;
+  if (atomic.exchanges) return Effect::exchanges;
+  return step.may_read_flag ? Effect::other : Effect::combines;
+}
+
 // Each host thread has keys of its own, so that a load needs no lock to get one.
 u64 key_in_global_memory(const Workgroup& group) {
   u64 runner = group.runner - group.launch->runners;
@@ -42,8 +48,10 @@ RaceCheck::RaceCheck(Wave& wave, const Instruction& instruction, const Access& a
       .polls = is_poll(instruction, in_lds),
   };
   // Many lanes in a compare-and-swap loop are adding up data. The order in which they come proves nothing.
-  if (action == Action::update)
+  if (action == Action::update) {
     step.may_read_flag = instruction.dst.count && (instruction.purpose != Purpose::guess || is_one_word(access));
+    step.effect = effect_of(instruction, step);
+  }
   if (action == Action::load) step.may_read_flag = step.polls || (step.coherent && is_one_word(access));
   // A poll that the L1 cache can answer is filed with the loads, which atomics are checked against.
   load_role = step.polls && (in_lds || step.coherent) ? Role::poll : Role::load;
@@ -146,10 +154,11 @@ bool RaceCheck::check_poll(u32 list, Span span) {
   return fail(store, span);
 }
 
-// Atomics conflict with loads and stores, and not with each other.
+// Atomics conflict with loads and stores. Among themselves, only an exchange conflicts with those that combine data.
 bool RaceCheck::check_update(u32 list, Span span) {
   EACH_ENTRY (store, records, list, Role::store)
     if (!reads_as_flag(store) && !follows_write(list, store)) return fail(store, span);
+  if (u32 update = unordered_across_exchange(list)) return fail(update, span);
   return check_against_reads(list, Role::load, span);
 }
 
@@ -190,6 +199,16 @@ u32 RaceCheck::unordered_write(u32 list, Role role) {
 u32 RaceCheck::unseen_write(u32 list) {
   if (u32 update = unordered_write(list, Role::update)) return update;
   return follows_a_store(list) ? 0 : records.latest(list, Role::store);
+}
+
+// The atomic that this one conflicts with and does not follow, or 0. Those before the latest exchange were held to it.
+u32 RaceCheck::unordered_across_exchange(u32 list) {
+  u32 exchange = records.entries[list].latest_exchange;
+  if (step.effect == Effect::combines) return exchange && !follows_write(list, exchange) ? exchange : 0;
+  if (step.effect != Effect::exchanges) return 0;
+  for (u32 update = records.latest(list, Role::update); update > exchange; update = records.before(update))
+    if (records.entries[update].step.effect == Effect::combines && !follows_write(list, update)) return update;
+  return 0;
 }
 
 // --- Order ---

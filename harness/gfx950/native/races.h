@@ -28,7 +28,8 @@ class RaceCheck {
 
   // An atomic that returns the value and leaves it as it is, such as a failed compare-and-swap, only reads a flag.
   void update(u32* numbers, u64 address, u32 size, bool changed) {
-    note_bytes(numbers, address, size, changed || !step.may_read_flag ? Role::update : Role::poll, 0);
+    bool only_reads = !changed && step.may_read_flag && step.effect != Effect::exchanges;
+    note_bytes(numbers, address, size, only_reads ? Role::poll : Role::update, 0);
   }
 
  private:
@@ -63,6 +64,7 @@ class RaceCheck {
   bool check_against_reads(u32 list, Role, Span);
   u32 unordered_write(u32 list, Role);
   u32 unseen_write(u32 list);
+  u32 unordered_across_exchange(u32 list);
 
   Missing missing(u32 entry);
   bool follows_write(u32 list, u32 entry);
