@@ -5,6 +5,7 @@ import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,14 @@ from harness.gfx950.memory import FindBuffer, Memory
 from harness.gfx950.program import Program
 
 _TIMES_TO_GIVE_WAY = 64  # each makes all later workgroups wait, which is slow in a large grid
+
+
+class Order(IntEnum):
+    """How a run is scheduled. Only the first order uses several threads."""
+
+    FORWARDS = 0  # from the lowest wave and workgroup; one that waits goes on when no other can start
+    BACKWARDS = 1  # from the highest; a workgroup that waits goes on as soon as its flag changes
+    EAGER = 2  # from the lowest, and otherwise as BACKWARDS
 
 
 class Limits(NamedTuple):
@@ -53,11 +62,11 @@ class Spoiling(NamedTuple):
 
 
 def execute(
-    launch: Launch, cores: int = 1, *, backwards: bool = False, spoiling: Spoiling | None = None
+    launch: Launch, cores: int = 1, *, order: Order = Order.FORWARDS, spoiling: Spoiling | None = None
 ) -> "Execution":
     """Run the launch. Where it writes a region whose loads were not tracked, start it again with that one tracked."""
     while True:
-        execution = Execution(launch, cores, backwards, spoiling)
+        execution = Execution(launch, cores, order, spoiling)
         if not (too_late := execution.memory.stored_too_late()):
             return execution
         execution.memory.undo()
@@ -65,11 +74,12 @@ def execute(
 
 
 class Execution:
-    def __init__(self, launch: Launch, cores: int, backwards: bool, spoiling: Spoiling | None) -> None:
+    def __init__(self, launch: Launch, cores: int, order: Order, spoiling: Spoiling | None) -> None:
         kernel, program, code = launch.kernel, launch.program, launch.kernel.code
         prints = any(argument.kind == "hidden_hostcall_buffer" for argument in kernel.all_arguments)
-        count = 1 if prints or backwards else max(1, min(cores, math.prod(launch.grid)))
+        count = 1 if prints or order != Order.FORWARDS else max(1, min(cores, math.prod(launch.grid)))
         self.launch = launch
+        self.order = order
         self.memory = Memory(launch.find, count, launch.tracked)
         self.memory.add_code(code.address, len(code.image))
         self.host_calls = HostCalls(self.memory) if prints else None
@@ -79,9 +89,10 @@ class Execution:
         self.races = (Race * len(program.instructions))()
         self._racy = np.empty(0 if spoiling else launch.limits.racy_spans, RACY_BYTES)
         self.state = self._first_state()
-        self.state.backwards = backwards
-        # Without that, no lock is ever found taken, and no first look at a grid barrier ever finds it open.
-        self.state.gives_way = _TIMES_TO_GIVE_WAY if backwards and program.polls else 0
+        self.state.order = order
+        # Without that, no lock is ever found taken, no first look at a grid barrier ever finds it open, and the first
+        # wave takes all the work from a queue.
+        self.state.gives_way = _TIMES_TO_GIVE_WAY if order == Order.BACKWARDS and program.competes else 0
         if spoiling:
             self.state.spoiled, self.state.spoiled_count = spoiling.racy.ctypes.data, len(spoiling.racy)
             self.state.spoil_with = spoiling.byte

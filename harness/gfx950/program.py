@@ -28,7 +28,7 @@ class Program:
         # Code for chips that cannot preload arguments comes first, and takes 256 bytes.
         self.entry = self.positions.get(kernel.entry + 256 * bool(descriptor.preload & 127), len(self.instructions))
         purposes = self._purposes(kernel)
-        self.polls = any(purpose != Purpose.GUESS for purpose in purposes.values())
+        self.competes = any(purpose != Purpose.GUESS for purpose in purposes.values()) or self._takes_tickets(purposes)
         self.has_global_flags, self.has_lds_flags = self._has_flags(purposes)
         first_agpr = 4 * ((descriptor.rsrc3 & 63) + 1)
         keeps_denormals = first_mode(kernel) & _FLOAT32_DENORMALS == _FLOAT32_DENORMALS
@@ -67,6 +67,13 @@ class Program:
 
         code = [instruction for _, instruction in self.instructions]
         return polling.purposes(code, [self._successors(position) for position in range(len(code))], same_line)
+
+    def _takes_tickets(self, purposes: dict[int, Purpose]) -> bool:
+        """Whether a loop has an atomic that returns a value, as one does that takes its next piece of work."""
+        code = [instruction for _, instruction in self.instructions]
+        tickets = [position for position, each in enumerate(code) if each.returns and position not in purposes]
+        jumps = ((position, self._target(position)) for position, each in enumerate(code) if _is_branch(each))
+        return any(target is not None and target <= ticket < end for end, target in jumps for ticket in tickets)
 
     def _has_flags(self, purposes: dict[int, Purpose]) -> tuple[bool, bool]:
         """Whether a wave can read from another, and so be ordered after it, in global memory and in LDS."""

@@ -1,8 +1,8 @@
 """Decide whether a launch has a race. The compiled part checks one run; this module chooses which runs to make.
 
 Most launches need one. Those in which a wave reads a flag are run backwards too, because the order of the waves then
-decides who reads from whom. Where a load races, the launch is run with other values in place of those that it loaded,
-and the race counts if the results change.
+decides who reads from whom. If a workgroup had to wait, a third run lets it go on as early as it can. Where a load
+races, the launch is run with other values in place of those that it loaded, and the race counts if the results change.
 """
 
 from collections.abc import Callable
@@ -12,11 +12,11 @@ from functools import partial
 import numpy as np
 
 from harness.gfx950 import findings
-from harness.gfx950.execution import Execution, Launch, Spoiling, execute
+from harness.gfx950.execution import Execution, Launch, Order, Spoiling, execute
 from harness.gfx950.findings import LaunchFinding, LineOf
 
 # Poison and zero give each bit both of its values. The third is large and finite in every float format.
-_SPOIL_FORWARDS, _SPOIL_BACKWARDS = (0xFF, 0x00), (0x7B,)
+_SPOIL_WITH = {Order.FORWARDS: (0xFF, 0x00), Order.BACKWARDS: (0x7B,), Order.EAGER: (0xFF, 0x00)}
 _SPARE_LOOP_WATCHES = 256
 
 
@@ -38,9 +38,10 @@ def run_and_check(launch: Launch, cores: int, line_of: LineOf) -> Checked:
 
     results = execution.memory.results()
     found = _with_racy_loads_judged(execution, found, line_of)
-    if all(finding.severity == "warning" for finding in found):
-        backwards = execute(launch, backwards=True)
-        found += _with_racy_loads_judged(backwards, findings.of_execution(backwards, line_of), line_of)
+    for order in (Order.BACKWARDS, Order.EAGER) if execution.state.waited else (Order.BACKWARDS,):
+        if all(finding.severity == "warning" for finding in found):
+            other = execute(launch, order=order)
+            found += _with_racy_loads_judged(other, findings.of_execution(other, line_of), line_of)
     for result in results:
         result.put_back()
     return Checked(execution, found)
@@ -65,11 +66,11 @@ def _with_racy_loads_judged(execution: Execution, found: list[LaunchFinding], li
 
     def matters(loads: np.ndarray, byte: int) -> bool:
         spoiling = Spoiling(loads, byte, 2 * state.loop_watches + _SPARE_LOOP_WATCHES)
-        return _outcome_and_undo(execute(execution.launch, backwards=state.backwards, spoiling=spoiling)) != expected
+        return _outcome_and_undo(execute(execution.launch, order=execution.order, spoiling=spoiling)) != expected
 
     # Flags are tried apart, because a stale flag can keep a wave from loading the data that it guards.
     data, flags = racy[racy["is_flag"] == 0], racy[racy["is_flag"] != 0]
-    trials = [(data, byte) for byte in (_SPOIL_BACKWARDS if state.backwards else _SPOIL_FORWARDS)]
+    trials = [(data, byte) for byte in _SPOIL_WITH[execution.order]]
     for loads, byte in [*trials, (flags, 0)]:
         if len(loads) and matters(loads, byte):
             position = _instruction_to_blame(loads, partial(matters, byte=byte))

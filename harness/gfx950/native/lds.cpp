@@ -61,6 +61,7 @@ void update_lds(Wave& wave, const Instruction& instruction, Access& access, Upda
   u64 inside = lanes_inside(wave, instruction, access, Problem::lds_store_outside);
   count_lds(wave, access, false, true);
   RaceCheck check(wave, instruction, access, Action::update, true);
+  bool any_changed = false;
   EACH_LANE_OF (inside) {
     u32 address = access.address[lane];
     u8* at = group.lds + address;
@@ -68,5 +69,7 @@ void update_lds(Wave& wave, const Instruction& instruction, Access& access, Upda
     update(wave, instruction, at, lane);
     bool changed = __builtin_memcmp(access.data + lane, at, access.size);
     check.update(group.lds_histories + address, address, access.size, changed);
+    any_changed |= changed;
   }
+  if (group.launch->gives_way && any_changed && instruction.dst.count && is_one_word(access)) give_way(wave, false);
 }

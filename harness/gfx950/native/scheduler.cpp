@@ -110,6 +110,8 @@ void start(Workgroup& group, u64 id) {
   group.first_access = group.runner->accesses + 1;
   group.failed = false;
   group.has_turn = false;
+  group.is_woken = false;
+  group.awaited = none;
   group.last_region = launch.regions;
   __builtin_memset(group.lds, poison, group.lds_used);
   __builtin_memset(group.lds_histories, 0, group.lds_used * sizeof(u32));
@@ -170,7 +172,7 @@ bool advance(Workgroup& group) {
     u32 waiting = 0;
     u32 ended = 0;
     for (u32 turn = 0; turn < group.wave_count; ++turn) {
-      Wave& wave = group.waves[launch.backwards ? group.wave_count - 1 - turn : turn];
+      Wave& wave = group.waves[launch.order == Order::backwards ? group.wave_count - 1 - turn : turn];
       if (wave.state <= Wave::yielded) {
         wave.state = Wave::running;
         run_wave(wave);
@@ -193,6 +195,7 @@ void park(Workgroup& group) {
   if (group.histories->entries.count > entries_worth_compacting)
     group.histories->compact(*group.launch, group.lds_histories, group.lds_used);
   wait_for_turn(group);
+  group.launch->waited = true;
   group.next_parked = shared.parked;
   shared.parked = &group;
   add_to(shared.parked_count, 1);
@@ -213,6 +216,27 @@ void run_new(Launch& launch, Runner& runner, u64 id, Workgroup*& spare) {
   spare = nullptr;
 }
 
+// Resumes a workgroup that is no longer in the list of the parked ones.
+void resume(Workgroup* group) {
+  Launch& launch = *group->launch;
+  group->is_woken = false;
+  if (launch.failed == none && !advance(*group)) return park(*group);
+  deallocate(group);
+  ++launch.shared->progress;
+}
+
+void resume_woken(Shared& shared) {
+  for (Workgroup** link = &shared.parked; Workgroup* group = *link;) {
+    if (!group->is_woken) {
+      link = &group->next_parked;
+      continue;
+    }
+    *link = group->next_parked;
+    --shared.parked_count;
+    resume(group);
+  }
+}
+
 // Starts as many workgroups as the chip has room for. Returns whether there were any.
 bool fill_chip(Launch& launch) {
   Shared& shared = *launch.shared;
@@ -220,8 +244,10 @@ bool fill_chip(Launch& launch) {
   u64 count = least(launch.most_resident - shared.parked_count, shared.workgroup_count - first);
   shared.next_workgroup = first + count;
   Workgroup* spare = nullptr;
-  for (u64 turn = 0; turn < count && launch.failed == none; ++turn)
-    run_new(launch, *launch.runners, first + (launch.backwards ? count - 1 - turn : turn), spare);
+  for (u64 turn = 0; turn < count && launch.failed == none; ++turn) {
+    run_new(launch, *launch.runners, first + (launch.order == Order::backwards ? count - 1 - turn : turn), spare);
+    if (launch.order != Order::forwards) resume_woken(shared);
+  }
   deallocate(spare);
   return count;
 }
@@ -234,12 +260,7 @@ void sweep(Launch& launch) {
   shared.parked_count = 0;
   while (Workgroup* group = next) {
     next = group->next_parked;
-    if (launch.failed == none && !advance(*group)) {
-      park(*group);
-    } else {
-      deallocate(group);
-      ++shared.progress;
-    }
+    resume(group);
   }
 }
 
@@ -306,9 +327,20 @@ void wait_for_turn(Workgroup& group) {
   group.has_turn = true;
 }
 
-void give_way(Wave& wave) {
+// A waiting loop that ends too soon shows only if it sees each value of its flag. So one of the workgroups that poll this
+// word goes on before the next one starts. Waking them all would take quadratic time at a grid barrier.
+void note_flag_write(Wave& wave, u64 address) {
+  const Launch& launch = *wave.group->launch;
+  if (launch.order == Order::forwards) return;
+  Workgroup* waiting_longest = nullptr;
+  for (Workgroup* group = launch.shared->parked; group; group = group->next_parked)
+    if (group->awaited == address) waiting_longest = group;
+  if (waiting_longest) waiting_longest->is_woken = true;
+}
+
+void give_way(Wave& wave, bool parks) {
   --wave.group->launch->gives_way;
-  wave.group->polls = polls_before_parking;
+  if (parks) wave.group->polls = polls_before_parking;
   wave.state = Wave::yielded;
 }
 
@@ -339,6 +371,7 @@ void note_poll(Wave& wave, const Instruction& instruction, u64 address, u64 valu
   u64& last = wave.polled[place >> 60];
   if (last == place + value) {
     ++wave.group->polls;
+    wave.group->awaited = address;
     wave.state = Wave::yielded;
   }
   last = place + value;
@@ -377,7 +410,7 @@ EXPORT bool begin_launch(Launch& launch) {
 EXPORT void run_workgroups(Launch& launch, Runner& runner) {
   Shared& shared = *launch.shared;
   Workgroup* spare = nullptr;
-  while (!launch.backwards && peek(launch.failed) == none &&
+  while (launch.order == Order::forwards && peek(launch.failed) == none &&
          peek(shared.parked_count) + launch.runner_count <= launch.most_resident) {
     u64 id = add_to(shared.next_workgroup, 1);
     if (id >= shared.workgroup_count) break;

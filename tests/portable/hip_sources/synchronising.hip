@@ -62,6 +62,44 @@ KERNEL(counts_but_ignores_the_count) {
   if (count >= 0 && (fault ? G : count) == GROUPS - 1) out[T] = sum_of(work);
 }
 
+KERNEL(waits_for_a_count) {
+  work[G * THREADS + T] = T + G;
+  __syncthreads();
+  if (T == 0) __hip_atomic_fetch_add(flags, 1, __ATOMIC_RELEASE, AGENT);
+  if (G != (fault == 2 ? GROUPS - 1 : 0)) return;
+  while (__hip_atomic_load(flags, __ATOMIC_ACQUIRE, AGENT) < (fault ? GROUPS - 1 : GROUPS)) {}
+  out[T] = sum_of(work);
+}
+
+// A single workgroup that took every piece would need no fence.
+KERNEL(groups_share_a_queue) {
+  __shared__ int piece, finished;
+  while (true) {
+    if (T == 0) piece = atomicAdd(flags, 1);
+    __syncthreads();
+    if (piece >= GROUPS) return;
+    work[piece * THREADS + T] = T + piece;
+    __syncthreads();
+    if (T == 0) finished = __hip_atomic_fetch_add(flags + 1, 1, fault ? __ATOMIC_RELAXED : __ATOMIC_ACQ_REL, AGENT);
+    __syncthreads();
+    if (finished == GROUPS - 1) out[T] = sum_of(work);
+  }
+}
+
+KERNEL(waves_share_a_queue) {
+  __shared__ int next;
+  __shared__ volatile int staged[THREADS];
+  if (T == 0) next = 0;
+  __syncthreads();
+  while (true) {
+    int piece = __builtin_amdgcn_readfirstlane(T % WAVE ? 0 : atomicAdd(&next, 1));
+    if (piece >= THREADS / WAVE) return;
+    int column = piece * WAVE + T % WAVE, slot = fault ? T % WAVE : T;
+    staged[slot] = column + G;
+    atomicAdd(out + column, staged[slot]);
+  }
+}
+
 KERNEL(spin_lock) {
   if (T == 0) {
     while (atomicCAS(flags, 0, 1)) __builtin_amdgcn_s_sleep(1);
@@ -320,6 +358,9 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
   OFFER(one_thread_fences, 3);
   OFFER(past_the_caches, 2);
   OFFER(counts_but_ignores_the_count, 1);
+  OFFER(waits_for_a_count, 2);
+  OFFER(groups_share_a_queue, 1);
+  OFFER(waves_share_a_queue, 1);
   OFFER(spin_lock, 3);
   OFFER(stream_k, 3);
   OFFER(polls_all_flags, 1);
