@@ -19,6 +19,7 @@ from harness.gfx950.library import NONE, RACY_BYTES, LaunchState, Race, RawFindi
 from harness.gfx950.memory import FindBuffer, Memory
 from harness.gfx950.program import Program
 
+POISON = 0xFF
 _TIMES_TO_GIVE_WAY = 64  # each makes all later workgroups wait, which is slow in a large grid
 
 
@@ -59,6 +60,7 @@ class Spoiling(NamedTuple):
     racy: np.ndarray  # of RACY_BYTES, sorted
     byte: int
     most_loop_watches: int  # after which the run counts as endless; a wave is watched once in 1024 turns of a loop
+    garbage: int  # the byte that LDS starts with, and that a load outside a tensor gets
 
 
 def execute(
@@ -88,6 +90,7 @@ class Execution:
         self.runners = (Runner * count)(*(Runner(tallies=rows.ctypes.data) for rows in self.tallies))
         self.races = (Race * len(program.instructions))()
         self._racy = np.empty(0 if spoiling else launch.limits.racy_spans, RACY_BYTES)
+        self.reads_fresh_lds = np.zeros(len(program.instructions), np.bool_)
         self.state = self._first_state()
         self.state.order = order
         # Without that, no lock is ever found taken, no first look at a grid barrier ever finds it open, and the first
@@ -96,6 +99,7 @@ class Execution:
         if spoiling:
             self.state.spoiled, self.state.spoiled_count = spoiling.racy.ctypes.data, len(spoiling.racy)
             self.state.spoil_with = spoiling.byte
+            self.state.garbage = spoiling.garbage
             self.state.most_loop_watches = spoiling.most_loop_watches
         self._run()
 
@@ -156,6 +160,8 @@ class Execution:
             races=self.races,
             racy=self._racy.ctypes.data,
             racy_room=len(self._racy),
+            garbage=POISON,
+            reads_fresh_lds=self.reads_fresh_lds.ctypes.data,
         )
 
     def _run(self) -> None:

@@ -91,6 +91,27 @@ def too_many_racy_loads(execution: Execution) -> LaunchFinding:
     return _unchecked(reason, execution.launch.kernel.entry)
 
 
+def dropped_poison(execution: Execution, line_of: LineOf) -> LaunchFinding | None:
+    """Return the failure for a run whose results depend on the garbage that it read, or None if it read none."""
+    launch = execution.launch
+    reads = {
+        launch.program.instructions[position][0]: "reads LDS that nothing has stored to"
+        for position in execution.reads_fresh_lds.nonzero()[0]
+    }
+    for raw in execution.findings():
+        if list(_PROBLEMS)[raw.problem] == "load_outside":
+            tensor, _ = _tensor_and_byte(raw.address, execution)
+            reads.setdefault(raw.instruction - launch.kernel.code.address, f"loads outside {tensor}")
+    if not reads:
+        return None
+    first, *others = sorted(reads)
+    text = f"{reads[first]}, and takes that into a maximum. Poison drops out there, but what a GPU holds may not"
+    detail = f"in `{launch.program.instructions[launch.program.positions[first]][1]}`"
+    if places := sorted({place for address in others if (place := line_of(address))} - {line_of(first)}):
+        detail += f"; the cause may also be at {', '.join(places)}"
+    return LaunchFinding("dropped_poison", "failure", text, detail, first)
+
+
 def race(raw: Race, execution: Execution, line_of: LineOf) -> LaunchFinding:
     """Name both accesses, and what is missing between them. The finding's address is that of the later one."""
     earlier, later, launch = raw.earlier, raw.later, execution.launch

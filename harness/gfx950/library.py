@@ -112,7 +112,7 @@ class LaunchState(ctypes.Structure):
         *_words("has_global_flags has_lds_flags may_refill_early record_budget out_of_records read_a_flag"),
         ("races", POINTER(Race)),
         *_words("racy racy_count racy_room spoiled spoiled_count spoil_with"),
-        *_words("loop_watches most_loop_watches shared"),
+        *_words("loop_watches most_loop_watches garbage reads_fresh_lds shared"),
     ]
 
 

@@ -1,6 +1,7 @@
 """A kernel and the functions that it may call, as the table of instructions that native/machine.h describes."""
 
 import ctypes
+import re
 import struct
 from collections.abc import Mapping
 
@@ -14,6 +15,7 @@ from harness.gfx950.polling import Purpose
 _FLOAT32_DENORMALS = 0x30  # their bits in MODE
 _GLOBAL = ("GLOBAL", "FLAT", "MUBUF", "SMEM")
 _LDS = ("DS", "FLAT")
+_MAXIMUM = re.compile(r"(v|ds|\w+_atomic)_(pk_)?([su]?max|med3)")
 
 
 class Program:
@@ -30,6 +32,7 @@ class Program:
         purposes = self._purposes(kernel)
         self.competes = any(purpose != Purpose.GUESS for purpose in purposes.values()) or self._takes_tickets(purposes)
         self.has_global_flags, self.has_lds_flags = self._has_flags(purposes)
+        self.takes_maxima = any(_MAXIMUM.match(each.name) for _, each in self.instructions)
         first_agpr = 4 * ((descriptor.rsrc3 & 63) + 1)
         keeps_denormals = first_mode(kernel) & _FLOAT32_DENORMALS == _FLOAT32_DENORMALS
         flushes = not keeps_denormals or any(_sets_denormal_mode(each) for _, each in self.instructions)

@@ -3,6 +3,8 @@
 Most launches need one. Those in which a wave reads a flag are run backwards too, because the order of the waves then
 decides who reads from whom. If a workgroup had to wait, a third run lets it go on as early as it can. Where a load
 races, the launch is run with other values in place of those that it loaded, and the race counts if the results change.
+
+Such runs also show whether a maximum has dropped poison, where a GPU's garbage could have been the largest value.
 """
 
 from collections.abc import Callable
@@ -12,11 +14,12 @@ from functools import partial
 import numpy as np
 
 from harness.gfx950 import findings
-from harness.gfx950.execution import Execution, Launch, Order, Spoiling, execute
+from harness.gfx950.execution import POISON, Execution, Launch, Order, Spoiling, execute
 from harness.gfx950.findings import LaunchFinding, LineOf
 
 # Poison and zero give each bit both of its values. The third is large and finite in every float format.
-_SPOIL_WITH = {Order.FORWARDS: (0xFF, 0x00), Order.BACKWARDS: (0x7B,), Order.EAGER: (0xFF, 0x00)}
+_ZERO, _LARGE = 0x00, 0x7B
+_SPOIL_WITH = {Order.FORWARDS: (POISON, _ZERO), Order.BACKWARDS: (_LARGE,), Order.EAGER: (POISON, _ZERO)}
 _SPARE_LOOP_WATCHES = 256
 
 
@@ -33,18 +36,44 @@ def run_and_check(launch: Launch, cores: int, line_of: LineOf) -> Checked:
         execution.memory.undo()
         execution = execute(launch)
     found = findings.of_execution(execution, line_of)
-    if not execution.state.racy_count and not execution.state.read_a_flag:
+    other_orders = _other_orders(execution)
+    dropped = findings.dropped_poison(execution, line_of) if launch.program.takes_maxima else None
+    if not other_orders and not dropped:
         return Checked(execution, found)
 
     results = execution.memory.results()
-    found = _with_racy_loads_judged(execution, found, line_of)
-    for order in (Order.BACKWARDS, Order.EAGER) if execution.state.waited else (Order.BACKWARDS,):
-        if all(finding.severity == "warning" for finding in found):
+    expected = _outcome_and_undo(execution)
+    found = _with_racy_loads_judged(execution, expected, found, line_of)
+    for order in other_orders:
+        if _only_warnings(found):
             other = execute(launch, order=order)
-            found += _with_racy_loads_judged(other, findings.of_execution(other, line_of), line_of)
+            its_own = findings.of_execution(other, line_of)
+            found += _with_racy_loads_judged(other, _outcome_and_undo(other), its_own, line_of)
+    if dropped and _only_warnings(found) and _only_large_garbage_matters(execution, expected):
+        found.append(dropped)
     for result in results:
         result.put_back()
     return Checked(execution, found)
+
+
+def _other_orders(execution: Execution) -> list[Order]:
+    if not execution.state.racy_count and not execution.state.read_a_flag:
+        return []
+    return [Order.BACKWARDS, Order.EAGER] if execution.state.waited else [Order.BACKWARDS]
+
+
+def _only_warnings(found: list[LaunchFinding]) -> bool:
+    return all(finding.severity == "warning" for finding in found)
+
+
+def _only_large_garbage_matters(execution: Execution, expected: object) -> bool:
+    """If zeros change the results too, then poison has reached memory, and the check of the answer will judge it."""
+    no_loads = execution.racy_loads()[:0]
+
+    def matters(garbage: int) -> bool:
+        return _outcome_with(execution, no_loads, garbage=garbage) != expected
+
+    return matters(_LARGE) and not matters(_ZERO)
 
 
 def _threads_may_have_raced(execution: Execution) -> bool:
@@ -54,19 +83,19 @@ def _threads_may_have_raced(execution: Execution) -> bool:
     return any(race.missing and not race.in_lds for race in races)
 
 
-def _with_racy_loads_judged(execution: Execution, found: list[LaunchFinding], line_of: LineOf) -> list[LaunchFinding]:
-    """Undo the run, and add a race to its findings if the value of a racy load matters.
+def _with_racy_loads_judged(
+    execution: Execution, expected: object, found: list[LaunchFinding], line_of: LineOf
+) -> list[LaunchFinding]:
+    """Add a race to the findings of a run that was undone, if the value of a racy load changes its outcome.
 
     That race comes first, as it may be the cause of whatever else went wrong.
     """
     racy, state = execution.racy_loads(), execution.state
-    expected = _outcome_and_undo(execution)
     if any(finding.severity == "unsupported" for finding in found):
         return found
 
     def matters(loads: np.ndarray, byte: int) -> bool:
-        spoiling = Spoiling(loads, byte, 2 * state.loop_watches + _SPARE_LOOP_WATCHES)
-        return _outcome_and_undo(execute(execution.launch, order=execution.order, spoiling=spoiling)) != expected
+        return _outcome_with(execution, loads, byte) != expected
 
     # Flags are tried apart, because a stale flag can keep a wave from loading the data that it guards.
     data, flags = racy[racy["is_flag"] == 0], racy[racy["is_flag"] != 0]
@@ -86,6 +115,12 @@ def _instruction_to_blame(loads: np.ndarray, matter: Callable[[np.ndarray], bool
         in_first_half = loads["instruction"] < positions[len(positions) // 2]
         loads = loads[in_first_half] if matter(loads[in_first_half]) else loads[~in_first_half]
     return int(positions[0])
+
+
+def _outcome_with(execution: Execution, loads: np.ndarray, byte: int = POISON, garbage: int = POISON) -> object:
+    """Repeat a run with other values, as `Spoiling` describes them."""
+    spoiling = Spoiling(loads, byte, 2 * execution.state.loop_watches + _SPARE_LOOP_WATCHES, garbage)
+    return _outcome_and_undo(execute(execution.launch, order=execution.order, spoiling=spoiling))
 
 
 def _outcome_and_undo(execution: Execution) -> object:

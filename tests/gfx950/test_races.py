@@ -241,3 +241,27 @@ def test_host_threads_take_turns_to_add_the_tensors_that_a_kernel_finds_in_memor
     assert report.findings == []
     assert max(overlaps) == 1
     assert all(tensor.tolist() == [*range(64)] for tensor in tensors)
+
+
+GARBAGE = {
+    "reads LDS that nothing has stored to": "ds_read_b32 v4, v1",
+    "loads outside argument 1": "global_load_dword v4, v1, s[4:5] offset:1024",
+}
+
+
+@pytest.mark.parametrize("cause", GARBAGE)
+def test_garbage_fails_only_if_a_maximum_hides_it(cause):
+    def failures(use):
+        findings, _, out = launch(f"{GARBAGE[cause]}\n s_waitcnt 0\n v_max_f32 v5, 1.0, v4\n {use}\n {KEEP}")
+        return [finding.text for finding in findings if finding.severity == "failure"], out[0]
+
+    (text,), _ = failures("v_mov_b32 v3, v5")
+    assert text.startswith(f"{cause}, and takes that into a maximum")
+    assert failures("v_mov_b32 v3, 7") == ([], 7)
+    assert failures("v_mov_b32 v3, v4") == ([], 0xFFFFFFFF)
+
+
+def test_an_atomic_maximum_in_lds_needs_a_first_value():
+    maximum = f"{SYNC} ds_max_i32 v9, v0\n {SYNC} ds_read_b32 v3, v9\n {KEEP}"
+    assert problems(maximum) == ["dropped_poison"]
+    assert problems(f"ds_write_b32 v9, v9\n {maximum}") == []

@@ -131,7 +131,7 @@ void read_global(Wave& wave, const Instruction& instruction, Access& access) {
       u64 address = access.address[lane];
       for (int byte = 0; byte < size; ++byte) {
         u64 offset = address + byte - region.address;
-        access.data[lane][byte] = offset < region.size ? region.host[offset] : poison;
+        access.data[lane][byte] = offset < region.size ? region.host[offset] : u8(wave.group->launch->garbage);
         if (offset < region.size && region.use == Use::tracked)
           check.load<1>(region.histories + offset, address + byte);
       }

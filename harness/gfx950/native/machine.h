@@ -235,6 +235,9 @@ struct Launch {
   u64 spoiled_count, spoil_with;
   u64 loop_watches, most_loop_watches;  // a spoiled count of turns could keep a loop going for hours
 
+  u64 garbage;           // the byte that LDS starts with and that lies outside tensors, which is poison in most runs
+  bool* reads_fresh_lds;  // for each instruction, whether it has read bytes of LDS that nothing had stored
+
   Shared* shared;
 };
 

@@ -100,6 +100,8 @@ u32 RaceCheck::follow(u32 number, Role asked, Span span) {
   }
   if (new_clash) check_store(history.last_read, span);
   if (step.may_read_flag) acquire(history.present);
+  if (in_lds && step.action != Action::store && !records.latest(history.present, Role::store))
+    __atomic_store_n(launch.reads_fresh_lds + step.instruction, true, __ATOMIC_RELAXED);
   if (step.action != Action::load && in_lds && role != Role::poll && records.latest(history.present, Role::poll))
     wave.group->polls = 0;  // the waves that poll this flag have something new to see
 

@@ -113,7 +113,7 @@ void start(Workgroup& group, u64 id) {
   group.is_woken = false;
   group.awaited = none;
   group.last_region = launch.regions;
-  __builtin_memset(group.lds, poison, group.lds_used);
+  __builtin_memset(group.lds, launch.garbage, group.lds_used);
   __builtin_memset(group.lds_histories, 0, group.lds_used * sizeof(u32));
   group.lds_used = 0;
   group.histories->reset(launch);
