@@ -23,6 +23,8 @@ _BUNDLE = b"__CLANG_OFFLOAD_BUNDLE__"
 _MACHINES = (0x4F, 0x5F)  # gfx950, and the generic target that includes it
 _METADATA_NOTE = 32
 _ABSOLUTE, _RELATIVE = 3, 13  # the two relocations that a linked code object keeps
+# A symbol by which a build says that each of the compiler's own `buffer_wbl2` has its wait.
+WAITS_AFTER_WRITE_BACKS = "harness_waits_after_write_backs"
 
 
 class DamagedCode(ValueError):
@@ -115,6 +117,9 @@ class CodeObject:
 
     def callable_functions(self) -> list[int]:
         return sorted(self._functions.keys() - {kernel.entry for kernel in self.kernels.values()})
+
+    def has_symbol(self, name: str) -> bool:
+        return name in self._symbols
 
     def places(self, address: int) -> list[tuple[str, int]]:
         """The source file and line of an instruction, and then of each call that was inlined around it."""

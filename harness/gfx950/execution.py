@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.gfx950 import accepted, dispatch, library
-from harness.gfx950.code_object import Kernel
+from harness.gfx950.code_object import WAITS_AFTER_WRITE_BACKS, Kernel
 from harness.gfx950.counts import Latencies, LaunchCounts, Tally, TimedChain
 from harness.gfx950.dispatch import Triple
 from harness.gfx950.host_calls import HostCalls
@@ -156,6 +156,7 @@ class Execution:
             has_global_flags=program.has_global_flags,
             has_lds_flags=program.has_lds_flags,
             may_refill_early=accepted.may_refill_early(kernel),
+            may_skip_write_back_wait=not kernel.code.has_symbol(WAITS_AFTER_WRITE_BACKS),
             record_budget=launch.limits.record_bytes,
             races=self.races,
             racy=self._racy.ctypes.data,

@@ -10,7 +10,7 @@ import triton.language as tl
 from harness.portable import observe
 from harness.portable.observe import KernelFault
 from tests.portable import triton_worker
-from tests.portable.hip_loading import SOURCES, line_of, load
+from tests.portable.hip_loading import SOURCES, line_of, load, load_inline
 from tests.portable.triton_worker import in_worker
 
 GROUPS, THREADS = 5, 128
@@ -79,6 +79,32 @@ def test_a_race_names_the_lines_of_both_accesses():
         f"{load}: HIP kernel last_group_reduces<1> has a race in argument 1 between this load "
         f"and another workgroup's store at {store}. "
     )
+
+
+def test_a_write_back_in_inline_assembly_needs_its_wait_and_the_compilers_own_gets_one():
+    source = f"""
+    __global__ void reduce(int* work, int* flags, int* out, int how) {{
+      __shared__ bool is_last;
+      work[blockIdx.x * {THREADS} + threadIdx.x] = threadIdx.x + blockIdx.x;
+      __builtin_amdgcn_s_waitcnt(0);
+      if (how == 0) __builtin_amdgcn_fence(__ATOMIC_RELEASE, "agent");
+      if (how == 1) asm volatile("buffer_wbl2 sc1; the wait follows" ::: "memory");
+      if (how == 1) asm volatile("s_waitcnt vmcnt(0)" ::: "memory");
+      if (how == 2) asm volatile("buffer_wbl2 sc1" ::: "memory");
+      __syncthreads();
+      if (threadIdx.x == 0) is_last = atomicAdd(flags, 1) == {GROUPS - 1};
+      __syncthreads();
+      for (int group = 0; is_last && group < {GROUPS}; ++group)
+        out[threadIdx.x] += ((volatile int*)work)[group * {THREADS} + threadIdx.x];
+    }}
+    void f(int64_t how, at::Tensor work, at::Tensor flags, at::Tensor out) {{
+      reduce<<<{GROUPS}, {THREADS}>>>(work.data_ptr<int>(), flags.data_ptr<int>(), out.data_ptr<int>(), how);
+    }}"""
+    module = load_inline("by_hand", "void f(int64_t, at::Tensor, at::Tensor, at::Tensor);", source, functions="f")
+    assert sums_of(partial(module.f, 0), "cpu") == SUMS
+    assert sums_of(partial(module.f, 1), "cpu") == SUMS
+    with pytest.raises(KernelFault, match=RELEASE):
+        sums_of(partial(module.f, 2), "cpu")
 
 
 @triton.jit

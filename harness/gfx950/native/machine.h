@@ -225,6 +225,7 @@ struct Launch {
   // The check of races: what it is told, and what it finds.
   u64 has_global_flags, has_lds_flags;  // whether the code can order its waves by flags or atomics there
   u64 may_refill_early;                 // see accepted.py
+  u64 may_skip_write_back_wait;  // whether the code may lack the wait after buffer_wbl2 that LLVM leaves out
   u64 record_budget;                    // the bytes that its records may still take
   u64 out_of_records;
   u64 read_a_flag;  // in which case another order of waves may give other races

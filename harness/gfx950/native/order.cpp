@@ -127,7 +127,7 @@ void write_back(Wave& wave, const Instruction& instruction) {
     progress.written_back = progress.issued;
   }
   // LLVM leaves out the wait that follows where the wave has no access outstanding. The source is right all the same.
-  if (waits_for_an_access(wave)) learn_when_finished(wave, Path::memory, after);
+  if (!launch.may_skip_write_back_wait || waits_for_an_access(wave)) learn_when_finished(wave, Path::memory, after);
   else learn(launch, wave.knows, after);
 }
 

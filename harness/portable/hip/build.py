@@ -151,11 +151,14 @@ def _generate(llvm_ir: str, tuning: list[str]) -> Path:
     if scaled_mfma.has_scalar_scale(padding.instructions(linked)):
         mended = scaled_mfma.mend(llvm_ir, shift_bytes=shift_bytes, pin_variables=True)
         linked = _linked(command, mended)
-    if wait_states.WaitStates(padding.instructions(linked)).hazards():
-        assemble = partial(_linked, _FROM_ASSEMBLY)
-        if padded := padding.pad(clang().run(*command, "-S", "-o", "-", text=mended), assemble):
-            linked = assemble(padded)
-    return linked
+    writes_back_by_hand = "buffer_wbl2" in llvm_ir
+    if not writes_back_by_hand and not wait_states.WaitStates(padding.instructions(linked)).hazards():
+        return linked
+    assemble = partial(_linked, _FROM_ASSEMBLY)
+    assembly = clang().run(*command, "-S", "-o", "-", text=mended)
+    if writes_back_by_hand:
+        assembly = padding.wait_after_write_backs(assembly)
+    return assemble(padding.pad(assembly, assemble) or assembly)
 
 
 def _linked(command: Sequence[str], text: str) -> Path:

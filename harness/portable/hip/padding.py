@@ -1,4 +1,4 @@
-"""Add the wait states that LLVM leaves out where it miscounts across a branch.
+"""Add the waits that LLVM leaves out: wait states where it miscounts across a branch, and those after `buffer_wbl2`.
 
 A wave that skips a masked store just after an MFMA is the usual case. Only pairs of the compiler's own instructions
 are padded: the wait states around inline assembly are its author's to give, and the emulator reports their absence.
@@ -13,6 +13,7 @@ from typing import Any
 from elftools.elf.elffile import ELFFile
 
 from harness.gfx950 import CodeObject
+from harness.gfx950.code_object import WAITS_AFTER_WRITE_BACKS
 from harness.gfx950.instruction import Instruction
 from harness.gfx950.wait_states import WaitStates, nops
 
@@ -43,6 +44,15 @@ def pad(assembly: str, assemble: Callable[[str], Path]) -> str | None:
     for number, wait_states in missing.items():
         lines[number] = "\n".join([*nops(wait_states), lines[number]])
     return "\n".join([*lines, ""]) if missing else None
+
+
+def wait_after_write_backs(assembly: str) -> str:
+    """Give the compiler's own `buffer_wbl2` their waits, so that the emulator can ask one of inline assembly too."""
+    lines = assembly.splitlines()
+    for number in _compiled_lines(lines):
+        if lines[number].startswith("\tbuffer_wbl2"):
+            lines[number] += "\n\ts_waitcnt vmcnt(0)"
+    return "\n".join([*lines, ".text", f"{WAITS_AFTER_WRITE_BACKS}:", ""])
 
 
 def _compiled_lines(lines: list[str]) -> Iterator[int]:
