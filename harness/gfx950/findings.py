@@ -39,14 +39,17 @@ _MISSING = {
     "wait": "That {action} may not have finished: an s_waitcnt {counter} is missing or too weak{before}",
     "flag": "Nothing orders the two; a flag or an atomic is missing, which one writes and the other then reads",
     "barrier_before_flag": "No flag that was read here follows that {action}; is a barrier missing before the flag?",
+    "barrier_after_flag": "Only another wave has read the flag that follows that {action}; is a barrier missing here?",
     "wait_before_flag": "That {action} may not have finished when the flag is set: an s_waitcnt {counter} is missing",
     "release": (
         "That store may still be in its chiplet's L2 cache: a release is missing before the flag is set "
-        "(__threadfence(), which is buffer_wbl2 sc1 and s_waitcnt vmcnt, or else sc1 on the store and the wait)"
+        "(__threadfence() or Triton's sem='acq_rel', which give buffer_wbl2 sc1 and s_waitcnt vmcnt; "
+        "or else sc1 on the store and the wait)"
     ),
     "acquire": (
         "This load may get a stale value from a cache: an acquire is missing after the flag is read "
-        "(__threadfence(), which has buffer_inv sc1, or else sc1 on the load)"
+        "(__threadfence() or Triton's sem='acq_rel', which give buffer_inv sc1; "
+        "or else sc1 on the load, which is cache_modifier='.cv' in Triton)"
     ),
 }
 _CACHED_FLAG = (

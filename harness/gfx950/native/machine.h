@@ -166,7 +166,17 @@ struct Step {
 };
 
 // What two accesses lack to be ordered.
-enum class Missing : u8 { nothing, barrier, wait, flag, barrier_before_flag, wait_before_flag, release, acquire };
+enum class Missing : u8 {
+  nothing,
+  barrier,
+  wait,
+  flag,
+  barrier_before_flag,
+  barrier_after_flag,
+  wait_before_flag,
+  release,
+  acquire,
+};
 
 struct Race {
   Step earlier, later;  // as they ran here
