@@ -5,7 +5,6 @@ import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -23,12 +22,14 @@ POISON = 0xFF
 _TIMES_TO_GIVE_WAY = 64  # each makes all later workgroups wait, which is slow in a large grid
 
 
-class Order(IntEnum):
-    """How a run is scheduled. Only the first order uses several threads."""
+class Order(NamedTuple):
+    """How a run is scheduled. Only `FORWARDS` uses several threads."""
 
-    FORWARDS = 0  # from the lowest wave and workgroup; one that waits goes on when no other can start
-    BACKWARDS = 1  # from the highest; a workgroup that waits goes on as soon as its flag changes
-    EAGER = 2  # from the lowest, and otherwise as BACKWARDS
+    backwards: bool = False  # the highest waves and workgroups start first
+    eager: bool = False  # a workgroup that waits looks at its flag again before all others have started
+
+
+FORWARDS, BACKWARDS = Order(), Order(backwards=True)
 
 
 class Limits(NamedTuple):
@@ -64,7 +65,7 @@ class Spoiling(NamedTuple):
 
 
 def execute(
-    launch: Launch, cores: int = 1, *, order: Order = Order.FORWARDS, spoiling: Spoiling | None = None
+    launch: Launch, cores: int = 1, *, order: Order = FORWARDS, spoiling: Spoiling | None = None
 ) -> "Execution":
     """Run the launch. Where it writes a region whose loads were not tracked, start it again with that one tracked."""
     while True:
@@ -79,7 +80,7 @@ class Execution:
     def __init__(self, launch: Launch, cores: int, order: Order, spoiling: Spoiling | None) -> None:
         kernel, program, code = launch.kernel, launch.program, launch.kernel.code
         prints = any(argument.kind == "hidden_hostcall_buffer" for argument in kernel.all_arguments)
-        count = 1 if prints or order != Order.FORWARDS else max(1, min(cores, math.prod(launch.grid)))
+        count = 1 if prints or order != FORWARDS else max(1, min(cores, math.prod(launch.grid)))
         self.launch = launch
         self.order = order
         self.memory = Memory(launch.find, count, launch.tracked)
@@ -92,10 +93,11 @@ class Execution:
         self._racy = np.empty(0 if spoiling else launch.limits.racy_spans, RACY_BYTES)
         self.reads_fresh_lds = np.zeros(len(program.instructions), np.bool_)
         self.state = self._first_state()
-        self.state.order = order
+        self.state.backwards = order.backwards
+        self.state.eager = order.eager
         # Without that, no lock is ever found taken, no first look at a grid barrier ever finds it open, and the first
         # wave takes all the work from a queue.
-        self.state.gives_way = _TIMES_TO_GIVE_WAY if order == Order.BACKWARDS and program.competes else 0
+        self.state.gives_way = _TIMES_TO_GIVE_WAY if order == BACKWARDS and program.competes else 0
         if spoiling:
             self.state.spoiled, self.state.spoiled_count = spoiling.racy.ctypes.data, len(spoiling.racy)
             self.state.spoil_with = spoiling.byte

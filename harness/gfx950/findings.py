@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from harness.gfx950.dispatch import WAVE
-from harness.gfx950.execution import Execution, Order
+from harness.gfx950.execution import Execution
 from harness.gfx950.instruction import UNKNOWN
 from harness.gfx950.library import Race, RawFinding, Step
 
@@ -55,11 +55,6 @@ _MISSING = {
 _CACHED_FLAG = (
     "A flag between workgroups must go past the caches: write and read it with atomics of agent scope, or sc1"
 )
-_ORDERS = {
-    Order.FORWARDS: "",
-    Order.BACKWARDS: ", when the highest waves and workgroups start first",
-    Order.EAGER: ", when a waiting loop ends as early as it can",
-}
 _ACTIONS = ("load", "store", "atomic")
 _EFFECTS = ("other", "combines", "exchanges")
 _COUNTERS = ("vmcnt", "lgkmcnt", "lgkmcnt")  # for each `Path`
@@ -193,7 +188,9 @@ def _step(step: Step, execution: Execution) -> str:
 
 
 def _order(execution: Execution) -> str:
-    return _ORDERS[execution.order]
+    backwards = ", when the highest waves and workgroups start first" if execution.order.backwards else ""
+    eager = ", if a waiting loop ends as early as it can" if execution.order.eager else ""
+    return backwards + eager
 
 
 def _lds_byte(address: int, execution: Execution) -> str:

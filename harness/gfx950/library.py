@@ -108,7 +108,7 @@ class LaunchState(ctypes.Structure):
         ("find_region", FindRegion),
         ("serve_host_calls", ServeHostCalls),
         ("runners", POINTER(Runner)),
-        *_words("runner_count failed order gives_way waited"),
+        *_words("runner_count failed backwards eager gives_way waited"),
         *_words("has_global_flags has_lds_flags may_refill_early may_skip_write_back_wait"),
         *_words("record_budget out_of_records read_a_flag"),
         ("races", POINTER(Race)),

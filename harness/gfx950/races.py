@@ -1,7 +1,7 @@
 """Decide whether a launch has a race. The compiled part checks one run; this module chooses which runs to make.
 
 Most launches need one. Those in which a wave reads a flag are run backwards too, because the order of the waves then
-decides who reads from whom. If a workgroup had to wait, a third run lets it go on as early as it can. Where a load
+decides who reads from whom. If a workgroup had to wait, further runs let it go on as early as it can. Where a load
 races, the launch is run with other values in place of those that it loaded, and the race counts if the results change.
 
 Such runs also show whether a maximum has dropped poison, where a GPU's garbage could have been the largest value.
@@ -14,12 +14,12 @@ from functools import partial
 import numpy as np
 
 from harness.gfx950 import findings
-from harness.gfx950.execution import POISON, Execution, Launch, Order, Spoiling, execute
+from harness.gfx950.execution import BACKWARDS, POISON, Execution, Launch, Order, Spoiling, execute
 from harness.gfx950.findings import LaunchFinding, LineOf
 
 # Poison and zero give each bit both of its values. The third is large and finite in every float format.
 _ZERO, _LARGE = 0x00, 0x7B
-_SPOIL_WITH = {Order.FORWARDS: (POISON, _ZERO), Order.BACKWARDS: (_LARGE,), Order.EAGER: (POISON, _ZERO)}
+_SPOIL_FORWARDS, _SPOIL_BACKWARDS = (POISON, _ZERO), (_LARGE,)
 _SPARE_LOOP_WATCHES = 256
 
 
@@ -44,11 +44,11 @@ def run_and_check(launch: Launch, cores: int, line_of: LineOf) -> Checked:
     results = execution.memory.results()
     expected = _outcome_and_undo(execution)
     found = _with_racy_loads_judged(execution, expected, found, line_of)
-    for order in other_orders:
-        if _only_warnings(found):
-            other = execute(launch, order=order)
-            its_own = findings.of_execution(other, line_of)
-            found += _with_racy_loads_judged(other, _outcome_and_undo(other), its_own, line_of)
+    while other_orders and _only_warnings(found):
+        other = execute(launch, order=other_orders.pop(0))
+        its_own = findings.of_execution(other, line_of)
+        found += _with_racy_loads_judged(other, _outcome_and_undo(other), its_own, line_of)
+        other_orders += _eager_twin(other)
     if dropped and _only_warnings(found) and _only_large_garbage_matters(execution, expected):
         found.append(dropped)
     for result in results:
@@ -59,7 +59,13 @@ def run_and_check(launch: Launch, cores: int, line_of: LineOf) -> Checked:
 def _other_orders(execution: Execution) -> list[Order]:
     if not execution.state.racy_count and not execution.state.read_a_flag:
         return []
-    return [Order.BACKWARDS, Order.EAGER] if execution.state.waited else [Order.BACKWARDS]
+    return [BACKWARDS, *_eager_twin(execution)]
+
+
+def _eager_twin(execution: Execution) -> list[Order]:
+    """A loop that waits for too low a count does harm only if it sees its flag before the last change."""
+    order = execution.order
+    return [order._replace(eager=True)] if execution.state.waited and not order.eager else []
 
 
 def _only_warnings(found: list[LaunchFinding]) -> bool:
@@ -99,7 +105,7 @@ def _with_racy_loads_judged(
 
     # Flags are tried apart, because a stale flag can keep a wave from loading the data that it guards.
     data, flags = racy[racy["is_flag"] == 0], racy[racy["is_flag"] != 0]
-    trials = [(data, byte) for byte in _SPOIL_WITH[execution.order]]
+    trials = [(data, byte) for byte in (_SPOIL_BACKWARDS if state.backwards else _SPOIL_FORWARDS)]
     for loads, byte in [*trials, (flags, 0)]:
         if len(loads) and matters(loads, byte):
             position = _instruction_to_blame(loads, partial(matters, byte=byte))

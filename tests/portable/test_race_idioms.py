@@ -25,7 +25,7 @@ HIP_FAULTS = {
     "one_thread_fences": [RELEASE, ACQUIRE, RELEASE],
     "past_the_caches": [WAIT, ACQUIRE],
     "counts_but_ignores_the_count": [f"{FLAG}.*the highest waves and workgroups start first"],
-    "waits_for_a_count": [f"{FLAG}.*ends as early as it can", f"{FLAG}.*the highest waves and workgroups start first"],
+    "waits_for_a_count": [f"{FLAG}.*ends as early as it can", f"{FLAG}.*start first, if a waiting loop"],
     "groups_share_a_queue": [RELEASE],
     "waves_share_a_queue": [BARRIER],
     "spin_lock": [ACQUIRE, BARRIER, RELEASE],

@@ -12,14 +12,11 @@ struct Access {
   u32 size;  // bytes for each lane
 };
 
-// There must be a lane.
-inline u64 first_address(const Access& access) { return access.address[__builtin_ctzll(access.lanes)]; }
-
 // Whether all lanes name the same few bytes, as they do for a flag.
 inline bool is_one_word(const Access& access) {
   if (!access.lanes || access.size > 8) return false;
   EACH_LANE_OF (access.lanes)
-    if (access.address[lane] != first_address(access)) return false;
+    if (access.address[lane] != access.address[__builtin_ctzll(access.lanes)]) return false;
   return true;
 }
 

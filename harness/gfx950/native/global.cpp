@@ -161,7 +161,6 @@ void write_global(Wave& wave, const Instruction& instruction, const Access& acce
     each_lane<Action::store>(wave, instruction, access, check, inside, outside);
   });
   __atomic_add_fetch(&wave.group->launch->shared->progress, 1, __ATOMIC_RELAXED);
-  if (instruction.coherent && is_one_word(access)) note_flag_write(wave, first_address(access));
 }
 
 void update_global(Wave& wave, const Instruction& instruction, Access& access, Update update) {
@@ -193,7 +192,5 @@ void update_global(Wave& wave, const Instruction& instruction, Access& access, U
   if (!changed) return;
   Launch& launch = *wave.group->launch;
   __atomic_add_fetch(&launch.shared->progress, 1, __ATOMIC_RELAXED);
-  if (!is_one_word(access)) return;
-  note_flag_write(wave, first_address(access));
-  if (launch.gives_way) give_way(wave, true);
+  if (launch.gives_way && is_one_word(access)) give_way(wave, true);
 }

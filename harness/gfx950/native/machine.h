@@ -210,9 +210,6 @@ struct Runner {
   u64 patterns[512][2];  // hashes of LDS addresses, and their cycles
 };
 
-// How a run is scheduled, as execution.py describes.
-enum class Order : u64 { forwards, backwards, eager };
-
 struct Shared;
 
 struct Launch {
@@ -227,8 +224,9 @@ struct Launch {
   void (*serve_host_calls)();
   Runner* runners;
   u64 runner_count;
-  u64 failed;  // the lowest workgroup that failed, or all ones
-  Order order;
+  u64 failed;     // the lowest workgroup that failed, or all ones
+  u64 backwards;  // whether waves and workgroups start from the highest
+  u64 eager;      // whether parked workgroups look at their flags again before all others have started
   u64 gives_way;  // how many more times a wave stops after an atomic that changes a single word
   u64 waited;     // whether any workgroup was parked
 
@@ -331,9 +329,8 @@ struct Workgroup {
   Runner* runner;
   Workgroup* next_parked;
   u64 id;
-  u64 awaited;  // the address that it last polled in vain
   u32 wave_count, polls, lds_used, first_access;
-  bool failed, has_turn, is_woken;
+  bool failed, has_turn;
   u8* lds;
   u32* lds_histories;  // for each byte, the number of its History in `histories`
   Histories* histories;
@@ -346,7 +343,6 @@ void report(Wave&, const Instruction&, Problem, u64 lane = 0, u64 address = 0, u
 void report_race(Wave&, const Instruction&, const Race&);
 void jump(Wave&, const Instruction&, u64 address);
 void wait_for_turn(Workgroup&);
-void note_flag_write(Wave&, u64 address);
 void give_way(Wave&, bool parks);
 void watch_loop(Wave&, const Instruction&);
 void note_poll(Wave&, const Instruction&, u64 address, u64 value);

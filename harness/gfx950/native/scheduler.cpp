@@ -8,6 +8,7 @@
 namespace {
 
 constexpr u32 polls_before_parking = 16;
+constexpr u32 parked_to_resume_eagerly = 8;
 constexpr u32 entries_worth_compacting = 4096;  // in LDS's histories, as thousands of workgroups may be parked
 // A launch is deadlocked when both are reached with no change to global memory.
 constexpr u32 resumptions_before_deadlock = 1 << 14, sweeps_before_deadlock = 4;
@@ -110,8 +111,6 @@ void start(Workgroup& group, u64 id) {
   group.first_access = group.runner->accesses + 1;
   group.failed = false;
   group.has_turn = false;
-  group.is_woken = false;
-  group.awaited = none;
   group.last_region = launch.regions;
   __builtin_memset(group.lds, launch.garbage, group.lds_used);
   __builtin_memset(group.lds_histories, 0, group.lds_used * sizeof(u32));
@@ -172,7 +171,7 @@ bool advance(Workgroup& group) {
     u32 waiting = 0;
     u32 ended = 0;
     for (u32 turn = 0; turn < group.wave_count; ++turn) {
-      Wave& wave = group.waves[launch.order == Order::backwards ? group.wave_count - 1 - turn : turn];
+      Wave& wave = group.waves[launch.backwards ? group.wave_count - 1 - turn : turn];
       if (wave.state <= Wave::yielded) {
         wave.state = Wave::running;
         run_wave(wave);
@@ -216,24 +215,20 @@ void run_new(Launch& launch, Runner& runner, u64 id, Workgroup*& spare) {
   spare = nullptr;
 }
 
-// Resumes a workgroup that is no longer in the list of the parked ones.
-void resume(Workgroup* group) {
-  Launch& launch = *group->launch;
-  group->is_woken = false;
-  if (launch.failed == none && !advance(*group)) return park(*group);
-  deallocate(group);
-  ++launch.shared->progress;
-}
-
-void resume_woken(Shared& shared) {
-  for (Workgroup** link = &shared.parked; Workgroup* group = *link;) {
-    if (!group->is_woken) {
-      link = &group->next_parked;
-      continue;
+// Resumes each parked workgroup once. That reverses their order, so a chain of waits in either direction soon ends.
+void sweep(Launch& launch) {
+  Shared& shared = *launch.shared;
+  Workgroup* next = shared.parked;
+  shared.parked = nullptr;
+  shared.parked_count = 0;
+  while (Workgroup* group = next) {
+    next = group->next_parked;
+    if (launch.failed == none && !advance(*group)) {
+      park(*group);
+    } else {
+      deallocate(group);
+      ++shared.progress;
     }
-    *link = group->next_parked;
-    --shared.parked_count;
-    resume(group);
   }
 }
 
@@ -245,23 +240,13 @@ bool fill_chip(Launch& launch) {
   shared.next_workgroup = first + count;
   Workgroup* spare = nullptr;
   for (u64 turn = 0; turn < count && launch.failed == none; ++turn) {
-    run_new(launch, *launch.runners, first + (launch.order == Order::backwards ? count - 1 - turn : turn), spare);
-    if (launch.order != Order::forwards) resume_woken(shared);
+    run_new(launch, *launch.runners, first + (launch.backwards ? count - 1 - turn : turn), spare);
+    // Resuming all after each would take quadratic time at a grid barrier.
+    bool one_is_left = first + turn + 2 == shared.workgroup_count;
+    if (launch.eager && (shared.parked_count <= parked_to_resume_eagerly || one_is_left)) sweep(launch);
   }
   deallocate(spare);
   return count;
-}
-
-// Resumes each parked workgroup once. That reverses their order, so a chain of waits in either direction soon ends.
-void sweep(Launch& launch) {
-  Shared& shared = *launch.shared;
-  Workgroup* next = shared.parked;
-  shared.parked = nullptr;
-  shared.parked_count = 0;
-  while (Workgroup* group = next) {
-    next = group->next_parked;
-    resume(group);
-  }
 }
 
 void report_deadlock(Shared& shared) {
@@ -327,17 +312,6 @@ void wait_for_turn(Workgroup& group) {
   group.has_turn = true;
 }
 
-// A waiting loop that ends too soon shows only if it sees each value of its flag. So one of the workgroups that poll this
-// word goes on before the next one starts. Waking them all would take quadratic time at a grid barrier.
-void note_flag_write(Wave& wave, u64 address) {
-  const Launch& launch = *wave.group->launch;
-  if (launch.order == Order::forwards) return;
-  Workgroup* waiting_longest = nullptr;
-  for (Workgroup* group = launch.shared->parked; group; group = group->next_parked)
-    if (group->awaited == address) waiting_longest = group;
-  if (waiting_longest) waiting_longest->is_woken = true;
-}
-
 void give_way(Wave& wave, bool parks) {
   --wave.group->launch->gives_way;
   if (parks) wave.group->polls = polls_before_parking;
@@ -371,7 +345,6 @@ void note_poll(Wave& wave, const Instruction& instruction, u64 address, u64 valu
   u64& last = wave.polled[place >> 60];
   if (last == place + value) {
     ++wave.group->polls;
-    wave.group->awaited = address;
     wave.state = Wave::yielded;
   }
   last = place + value;
@@ -410,7 +383,7 @@ EXPORT bool begin_launch(Launch& launch) {
 EXPORT void run_workgroups(Launch& launch, Runner& runner) {
   Shared& shared = *launch.shared;
   Workgroup* spare = nullptr;
-  while (launch.order == Order::forwards && peek(launch.failed) == none &&
+  while (!launch.backwards && !launch.eager && peek(launch.failed) == none &&
          peek(shared.parked_count) + launch.runner_count <= launch.most_resident) {
     u64 id = add_to(shared.next_workgroup, 1);
     if (id >= shared.workgroup_count) break;
