@@ -1,8 +1,8 @@
 """Find the loads by which a wave waits for a flag.
 
 In machine code, an atomic load of LDS is an ordinary `ds_read`, and one of global memory looks like any other load past
-the caches. What tells a flag from data is the loop around it: it stores nothing, reads the same address each time, and
-ends by the value.
+the caches. What tells a flag from data is the loop around it: it reads the same address each time, and ends by
+the value. Unless the load has `sc1`, the loop must also store nothing.
 """
 
 import re
@@ -19,6 +19,7 @@ _SCC: Register = ("scc", 0)
 _LDS: Register = ("lds", 0)  # all of it, as Triton passes a flag's value to the other waves there
 _LEAD_IN = 200  # instructions before a loop in which the compiler may have put a copy of its first turn
 
+_MULTIPLIES = re.compile(r"v_s?mfma")
 _DOES_WORK = re.compile(r"v_s?mfma|(global|flat|buffer|s|s_buffer)_store|s_(swappc|call)")
 _SHARES_LDS = re.compile(r"s_barrier|ds_write")
 _LOADS = re.compile(r"ds_read|(global|flat|buffer|s|s_buffer)_load")
@@ -33,7 +34,7 @@ class Purpose(IntEnum):
     """What a load's value is for, as in native/machine.h."""
 
     DATA = 0
-    POLLS_GLOBAL = 1  # its loop passes data through LDS, so it counts as a poll only if it reads global memory
+    POLLS_GLOBAL = 1  # its loop passes data through LDS or does work, so it counts as a poll only if it reads global memory
     POLLS_ANYWHERE = 2
     GUESS = 3  # it only gives a compare-and-swap loop its next guess, and the loop tries again if that was wrong
 
@@ -55,10 +56,8 @@ def purposes(
         same_offset = code[position].modifiers == code[poll].modifiers
         return code[position].name == code[poll].name and (same_offset or same_line(position, poll))
 
-    for loop in flow.idle_loops():
-        shares_lds = any(_SHARES_LDS.match(code[position].name) for position in loop.body)
-        purpose = Purpose.POLLS_GLOBAL if shares_lds else Purpose.POLLS_ANYWHERE
-        candidates = {position for position in loop.body if _can_poll(code[position], purpose)}
+    for loop in flow.loops_without_mfma():
+        purpose, candidates = _candidates(code, loop)
         if candidates:
             candidates &= flow.ending(loop)
         if not (polls := [position for position in candidates if flow.keeps_address(position, loop)]):
@@ -74,6 +73,17 @@ def purposes(
     return found | guesses
 
 
+def _candidates(code: Sequence[Instruction], loop: _Loop) -> tuple[Purpose, set[int]]:
+    """Return the instructions of a loop that poll if the loop ends by them, and the purpose that they then have."""
+    body = {position: code[position] for position in loop.body}
+    if any(map(_does_work, body.values())):  # It may only be reporting that it has waited for too long.
+        loads = {position for position, each in body.items() if _LOADS.match(each.name) and each.is_coherent}
+        return Purpose.POLLS_GLOBAL, loads
+    shares_lds = any(_SHARES_LDS.match(each.name) for each in body.values())
+    purpose = Purpose.POLLS_GLOBAL if shares_lds else Purpose.POLLS_ANYWHERE
+    return purpose, {position for position, each in body.items() if _can_poll(each, purpose)}
+
+
 class _Flow:
     """The paths through the code, and which instructions a value comes from."""
 
@@ -84,11 +94,10 @@ class _Flow:
             for successor in following:
                 self._predecessors[successor].append(position)
 
-    def idle_loops(self) -> Iterator[_Loop]:
-        """Yield the loops that neither multiply matrices nor write global memory, other than by atomics that return."""
+    def loops_without_mfma(self) -> Iterator[_Loop]:
         for tail, head in self._back_edges():
             body, stack = {head}, [tail]
-            while stack and not _does_work(self._code[stack[-1]]):
+            while stack and not _MULTIPLIES.match(self._code[stack[-1]].name):
                 if (position := stack.pop()) not in body:
                     body.add(position)
                     stack += self._predecessors[position]

@@ -31,6 +31,7 @@ HIP_FAULTS = {
     "spin_lock": [ACQUIRE, BARRIER, RELEASE],
     "stream_k": ["flag between workgroups must go past the caches", FLAG, ACQUIRE],
     "polls_all_flags": [BARRIER],
+    "reports_a_long_wait": [FLAG],
     "grid_barriers": [f"Only another wave has read the flag.*{BARRIER}"],
     "looks_at_a_flag_once": [RELEASE],
     "atomic_adds": [FLAG, FLAG],

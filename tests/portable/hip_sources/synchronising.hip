@@ -148,6 +148,19 @@ KERNEL(polls_all_flags) {
   out[T] = sum_of(work);  // by every workgroup, with the same values
 }
 
+KERNEL(reports_a_long_wait) {
+  work[G * THREADS + T] = T + G;
+  __threadfence();
+  __syncthreads();
+  if (T == 0) atomicExch(flags + G, 1);
+  if (G) return;
+  for (int turns = 0; T < GROUPS - fault && !((volatile int*)flags)[T]; ++turns)
+    if (turns == 100000) flags[GROUPS + T] = 1;
+  __syncthreads();
+  __threadfence();
+  out[T] = sum_of(work);
+}
+
 KERNEL(grid_barriers) {
 #pragma nounroll
   for (int turn = 0; turn < GROUPS; ++turn) {
@@ -364,6 +377,7 @@ PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {
   OFFER(spin_lock, 3);
   OFFER(stream_k, 3);
   OFFER(polls_all_flags, 1);
+  OFFER(reports_a_long_wait, 1);
   OFFER(grid_barriers, 1);
   OFFER(looks_at_a_flag_once, 1);
   OFFER(atomic_adds, 2);
