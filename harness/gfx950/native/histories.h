@@ -13,7 +13,7 @@ enum class Role : u8 {
   replace  // stores a new value
 };
 constexpr u64 keys_for_each_step = 8;  // one for each role
-constexpr int entry_roles = 4;  // an entry that replaces is filed as a store
+constexpr int entry_roles = 4;         // an entry that replaces is filed as a store
 
 // The result of the step that last came by, which its other lanes can reuse.
 struct Memo {
@@ -46,9 +46,9 @@ struct History {
 struct Histories {
   List<Entry> entries;
   List<History> histories;  // number 0 is that of an untouched byte
-  Arena arena;  // for what entries and waves point to
-  u64 steps;       // counts them, to give each its own keys
-  u32 compact_at;  // a number of entries
+  Arena arena;              // for what entries and waves point to
+  u64 steps;                // counts them, to give each its own keys
+  u32 compact_at;           // a number of entries
 
   u64 new_key() { return ++steps * keys_for_each_step; }
   u32 latest(u32 list, Role role) { return entries[list].latest[int(role)]; }

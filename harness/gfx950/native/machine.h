@@ -58,7 +58,7 @@ enum class Space : u8 { none, global, flat, scratch, buffer, lds, constant };
 enum Counter : u8 { counts_memory = 1, counts_lds = 2, counts_scalar = 4 };  // the last two share lgkmcnt
 // What a load's value is for, as polling.py finds it in the code.
 enum class Purpose : u8 { data, polls_global, polls_anywhere, guess };
-constexpr u8 whole_dword = 6;                                                // SDWA: 0-3 are bytes and 4-5 halves
+constexpr u8 whole_dword = 6;  // SDWA: 0-3 are bytes and 4-5 halves
 
 struct Operand {
   u64 value;
@@ -233,7 +233,7 @@ struct Launch {
   // The check of races: what it is told, and what it finds.
   u64 has_global_flags, has_lds_flags;  // whether the code can order its waves by flags or atomics there
   u64 may_refill_early;                 // see accepted.py
-  u64 may_skip_write_back_wait;  // whether the code may lack the wait after buffer_wbl2 that LLVM leaves out
+  u64 may_skip_write_back_wait;         // whether the code may lack the wait after buffer_wbl2 that LLVM leaves out
   u64 record_budget;                    // the bytes that its records may still take
   u64 out_of_records;
   u64 read_a_flag;  // in which case another order of waves may give other races
@@ -244,7 +244,7 @@ struct Launch {
   u64 spoiled_count, spoil_with;
   u64 loop_watches, most_loop_watches;  // a spoiled count of turns could keep a loop going for hours
 
-  u64 garbage;           // the byte that LDS starts with and that lies outside tensors, which is poison in most runs
+  u64 garbage;            // the byte that LDS starts with and that lies outside tensors, which is poison in most runs
   bool* reads_fresh_lds;  // for each instruction, whether it has read bytes of LDS that nothing had stored
 
   Shared* shared;

@@ -319,7 +319,8 @@ Race RaceCheck::race_with(u32 entry, Span span) {
   Race race{records.entries[entry].step, step, span.address, missing(entry), in_lds};
   for (u32 id = 0; race.missing == Missing::flag && id < wave.group->wave_count; ++id) {
     Missing for_neighbour = missing_between(launch, race.earlier, step, wave.group->waves[id].knows, in_lds);
-    if (for_neighbour == Missing::nothing || for_neighbour == Missing::acquire) race.missing = Missing::barrier_after_flag;
+    if (for_neighbour == Missing::nothing || for_neighbour == Missing::acquire)
+      race.missing = Missing::barrier_after_flag;
   }
   return race;
 }

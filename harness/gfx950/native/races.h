@@ -92,7 +92,7 @@ class RaceCheck {
   u64 first_key;
   struct {
     u32 list, entry;
-  } flag_read = {};  // the last answer of latest_flag_read
+  } flag_read = {};                        // the last answer of latest_flag_read
   const Race* new_clash = nullptr;         // that check_store has just found
   const Knowledge* own_release = nullptr;  // made when first needed
 };
