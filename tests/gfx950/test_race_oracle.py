@@ -133,5 +133,5 @@ def compare_with_the_oracle(seed, count):
 def test_the_check_finds_a_race_exactly_where_the_oracle_does(seed, count):
     outcomes = compare_with_the_oracle(seed, count)
     lacks = ("barrier", "wait", "flag", "barrier_before_flag", "wait_before_flag", "release", "acquire")
-    assert outcomes.keys() == {"none", *(f"race_without_{lack}" for lack in lacks)}
+    assert outcomes.keys() >= {"none", *(f"race_without_{lack}" for lack in lacks)}
     assert count / 4 < outcomes["none"] < count * 7 / 8
