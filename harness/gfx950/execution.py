@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.gfx950 import accepted, dispatch, library
-from harness.gfx950.code_object import Kernel
+from harness.gfx950.code_object import WAITS_AFTER_WRITE_BACKS, Kernel
 from harness.gfx950.counts import Latencies, LaunchCounts, Tally, TimedChain
 from harness.gfx950.dispatch import Triple
 from harness.gfx950.host_calls import HostCalls
@@ -17,7 +18,18 @@ from harness.gfx950.library import NONE, RACY_BYTES, LaunchState, Race, RawFindi
 from harness.gfx950.memory import FindBuffer, Memory
 from harness.gfx950.program import Program
 
+POISON = 0xFF
 _TIMES_TO_GIVE_WAY = 64  # each makes all later workgroups wait, which is slow in a large grid
+
+
+class Order(NamedTuple):
+    """How a run is scheduled. Only `FORWARDS` uses several threads."""
+
+    backwards: bool = False  # the highest waves and workgroups start first
+    eager: bool = False  # a workgroup that waits looks at its flag again before all others have started
+
+
+FORWARDS, BACKWARDS = Order(), Order(backwards=True)
 
 
 class Limits(NamedTuple):
@@ -49,14 +61,15 @@ class Spoiling(NamedTuple):
     racy: np.ndarray  # of RACY_BYTES, sorted
     byte: int
     most_loop_watches: int  # after which the run counts as endless; a wave is watched once in 1024 turns of a loop
+    garbage: int  # the byte that LDS starts with, and that a load outside a tensor gets
 
 
 def execute(
-    launch: Launch, cores: int = 1, *, backwards: bool = False, spoiling: Spoiling | None = None
+    launch: Launch, cores: int = 1, *, order: Order = FORWARDS, spoiling: Spoiling | None = None
 ) -> "Execution":
     """Run the launch. Where it writes a region whose loads were not tracked, start it again with that one tracked."""
     while True:
-        execution = Execution(launch, cores, backwards, spoiling)
+        execution = Execution(launch, cores, order, spoiling)
         if not (too_late := execution.memory.stored_too_late()):
             return execution
         execution.memory.undo()
@@ -64,11 +77,12 @@ def execute(
 
 
 class Execution:
-    def __init__(self, launch: Launch, cores: int, backwards: bool, spoiling: Spoiling | None) -> None:
+    def __init__(self, launch: Launch, cores: int, order: Order, spoiling: Spoiling | None) -> None:
         kernel, program, code = launch.kernel, launch.program, launch.kernel.code
         prints = any(argument.kind == "hidden_hostcall_buffer" for argument in kernel.all_arguments)
-        count = 1 if prints or backwards else max(1, min(cores, math.prod(launch.grid)))
+        count = 1 if prints or order != FORWARDS else max(1, min(cores, math.prod(launch.grid)))
         self.launch = launch
+        self.order = order
         self.memory = Memory(launch.find, count, launch.tracked)
         self.memory.add_code(code.address, len(code.image))
         self.host_calls = HostCalls(self.memory) if prints else None
@@ -77,13 +91,17 @@ class Execution:
         self.runners = (Runner * count)(*(Runner(tallies=rows.ctypes.data) for rows in self.tallies))
         self.races = (Race * len(program.instructions))()
         self._racy = np.empty(0 if spoiling else launch.limits.racy_spans, RACY_BYTES)
+        self.reads_fresh_lds = np.zeros(len(program.instructions), np.bool_)
         self.state = self._first_state()
-        self.state.backwards = backwards
-        # Without that, no lock is ever found taken, and no first look at a grid barrier ever finds it open.
-        self.state.gives_way = _TIMES_TO_GIVE_WAY if backwards and program.polls else 0
+        self.state.backwards = order.backwards
+        self.state.eager = order.eager
+        # Without that, no lock is ever found taken, no first look at a grid barrier ever finds it open, and the first
+        # wave takes all the work from a queue.
+        self.state.gives_way = _TIMES_TO_GIVE_WAY if order == BACKWARDS and program.competes else 0
         if spoiling:
             self.state.spoiled, self.state.spoiled_count = spoiling.racy.ctypes.data, len(spoiling.racy)
             self.state.spoil_with = spoiling.byte
+            self.state.garbage = spoiling.garbage
             self.state.most_loop_watches = spoiling.most_loop_watches
         self._run()
 
@@ -140,19 +158,24 @@ class Execution:
             has_global_flags=program.has_global_flags,
             has_lds_flags=program.has_lds_flags,
             may_refill_early=accepted.may_refill_early(kernel),
+            may_skip_write_back_wait=not kernel.code.has_symbol(WAITS_AFTER_WRITE_BACKS),
             record_budget=launch.limits.record_bytes,
             races=self.races,
             racy=self._racy.ctypes.data,
             racy_room=len(self._racy),
+            garbage=POISON,
+            reads_fresh_lds=self.reads_fresh_lds.ctypes.data,
         )
 
     def _run(self) -> None:
         """The threads are new for each launch, as a worker is a fork and threads do not survive that."""
         native, state = self.launch.native, ctypes.byref(self.state)
+        adding_a_region = threading.Lock()
 
         def find_region(address: int) -> bool:
-            found = self.memory.discover(address)
-            self.state.region_count = len(self.memory.names)
+            with adding_a_region:
+                found = self.memory.discover(address)
+                self.state.region_count = len(self.memory.names)
             return found
 
         self.state.find_region = library.FindRegion(find_region)

@@ -39,20 +39,24 @@ _MISSING = {
     "wait": "That {action} may not have finished: an s_waitcnt {counter} is missing or too weak{before}",
     "flag": "Nothing orders the two; a flag or an atomic is missing, which one writes and the other then reads",
     "barrier_before_flag": "No flag that was read here follows that {action}; is a barrier missing before the flag?",
+    "barrier_after_flag": "Only another wave has read the flag that follows that {action}; is a barrier missing here?",
     "wait_before_flag": "That {action} may not have finished when the flag is set: an s_waitcnt {counter} is missing",
     "release": (
         "That store may still be in its chiplet's L2 cache: a release is missing before the flag is set "
-        "(__threadfence(), which is buffer_wbl2 sc1 and s_waitcnt vmcnt, or else sc1 on the store and the wait)"
+        "(__threadfence() or Triton's sem='acq_rel', which give buffer_wbl2 sc1 and s_waitcnt vmcnt; "
+        "or else sc1 on the store and the wait)"
     ),
     "acquire": (
         "This load may get a stale value from a cache: an acquire is missing after the flag is read "
-        "(__threadfence(), which has buffer_inv sc1, or else sc1 on the load)"
+        "(__threadfence() or Triton's sem='acq_rel', which give buffer_inv sc1; "
+        "or else sc1 on the load, which is cache_modifier='.cv' in Triton)"
     ),
 }
 _CACHED_FLAG = (
     "A flag between workgroups must go past the caches: write and read it with atomics of agent scope, or sc1"
 )
 _ACTIONS = ("load", "store", "atomic")
+_EFFECTS = ("other", "combines", "exchanges")
 _COUNTERS = ("vmcnt", "lgkmcnt", "lgkmcnt")  # for each `Path`
 
 
@@ -83,6 +87,27 @@ def of_execution(execution: Execution, line_of: LineOf) -> list[LaunchFinding]:
 def too_many_racy_loads(execution: Execution) -> LaunchFinding:
     reason = "more of its loads race than can be listed, though the values of those that were listed are not used"
     return _unchecked(reason, execution.launch.kernel.entry)
+
+
+def dropped_poison(execution: Execution, line_of: LineOf) -> LaunchFinding | None:
+    """Return the failure for a run whose results depend on the garbage that it read, or None if it read none."""
+    launch = execution.launch
+    reads = {
+        launch.program.instructions[position][0]: "reads LDS that nothing has stored to"
+        for position in execution.reads_fresh_lds.nonzero()[0]
+    }
+    for raw in execution.findings():
+        if list(_PROBLEMS)[raw.problem] == "load_outside":
+            tensor, _ = _tensor_and_byte(raw.address, execution)
+            reads.setdefault(raw.instruction - launch.kernel.code.address, f"loads outside {tensor}")
+    if not reads:
+        return None
+    first, *others = sorted(reads)
+    text = f"{reads[first]}, and takes that into a maximum. Poison drops out there, but what a GPU holds may not"
+    detail = f"in `{launch.program.instructions[launch.program.positions[first]][1]}`"
+    if places := sorted({place for address in others if (place := line_of(address))} - {line_of(first)}):
+        detail += f"; the cause may also be at {', '.join(places)}"
+    return LaunchFinding("dropped_poison", "failure", text, detail, first)
 
 
 def race(raw: Race, execution: Execution, line_of: LineOf) -> LaunchFinding:
@@ -152,6 +177,8 @@ def _unchecked(reason: str, entry: int) -> LaunchFinding:
 
 def _action(step: Step, race: Race, execution: Execution) -> str:
     instruction = execution.launch.program.instructions[step.instruction][1]
+    if _EFFECTS[step.effect] == "exchanges":
+        return "atomic exchange"
     return "load into LDS" if race.in_lds and "load" in instruction.name and step.action else _ACTIONS[step.action]
 
 
@@ -161,7 +188,9 @@ def _step(step: Step, execution: Execution) -> str:
 
 
 def _order(execution: Execution) -> str:
-    return ", when the highest waves and workgroups start first" if execution.state.backwards else ""
+    backwards = ", when the highest waves and workgroups start first" if execution.order.backwards else ""
+    eager = ", if a waiting loop ends as early as it can" if execution.order.eager else ""
+    return backwards + eager
 
 
 def _lds_byte(address: int, execution: Execution) -> str:

@@ -57,7 +57,7 @@ class Region(ctypes.Structure):
 class Step(ctypes.Structure):
     _fields_ = [
         *((name, c_uint32) for name in ("workgroup", "time", "instruction", "execution")),
-        *((name, c_uint8) for name in ("wave", "path", "action")),
+        *((name, c_uint8) for name in ("wave", "path", "action", "effect")),
         *((name, c_bool) for name in ("coherent", "polls", "may_read_flag", "stands_for_more")),
     ]
 
@@ -108,11 +108,12 @@ class LaunchState(ctypes.Structure):
         ("find_region", FindRegion),
         ("serve_host_calls", ServeHostCalls),
         ("runners", POINTER(Runner)),
-        *_words("runner_count failed backwards gives_way"),
-        *_words("has_global_flags has_lds_flags may_refill_early record_budget out_of_records read_a_flag"),
+        *_words("runner_count failed backwards eager gives_way waited"),
+        *_words("has_global_flags has_lds_flags may_refill_early may_skip_write_back_wait"),
+        *_words("record_budget out_of_records read_a_flag"),
         ("races", POINTER(Race)),
         *_words("racy racy_count racy_room spoiled spoiled_count spoil_with"),
-        *_words("loop_watches most_loop_watches shared"),
+        *_words("loop_watches most_loop_watches garbage reads_fresh_lds shared"),
     ]
 
 

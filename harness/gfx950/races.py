@@ -1,8 +1,10 @@
 """Decide whether a launch has a race. The compiled part checks one run; this module chooses which runs to make.
 
 Most launches need one. Those in which a wave reads a flag are run backwards too, because the order of the waves then
-decides who reads from whom. Where a load races, the launch is run with other values in place of those that it loaded,
-and the race counts if the results change.
+decides who reads from whom. If a workgroup had to wait, further runs let it go on as early as it can. Where a load
+races, the launch is run with other values in place of those that it loaded, and the race counts if the results change.
+
+Such runs also show whether a maximum has dropped poison, where a GPU's garbage could have been the largest value.
 """
 
 from collections.abc import Callable
@@ -12,11 +14,12 @@ from functools import partial
 import numpy as np
 
 from harness.gfx950 import findings
-from harness.gfx950.execution import Execution, Launch, Spoiling, execute
+from harness.gfx950.execution import BACKWARDS, POISON, Execution, Launch, Order, Spoiling, execute
 from harness.gfx950.findings import LaunchFinding, LineOf
 
 # Poison and zero give each bit both of its values. The third is large and finite in every float format.
-_SPOIL_FORWARDS, _SPOIL_BACKWARDS = (0xFF, 0x00), (0x7B,)
+_ZERO, _LARGE = 0x00, 0x7B
+_SPOIL_FORWARDS, _SPOIL_BACKWARDS = (POISON, _ZERO), (_LARGE,)
 _SPARE_LOOP_WATCHES = 256
 
 
@@ -33,17 +36,50 @@ def run_and_check(launch: Launch, cores: int, line_of: LineOf) -> Checked:
         execution.memory.undo()
         execution = execute(launch)
     found = findings.of_execution(execution, line_of)
-    if not execution.state.racy_count and not execution.state.read_a_flag:
+    other_orders = _other_orders(execution)
+    dropped = findings.dropped_poison(execution, line_of) if launch.program.takes_maxima else None
+    if not other_orders and not dropped:
         return Checked(execution, found)
 
     results = execution.memory.results()
-    found = _with_racy_loads_judged(execution, found, line_of)
-    if all(finding.severity == "warning" for finding in found):
-        backwards = execute(launch, backwards=True)
-        found += _with_racy_loads_judged(backwards, findings.of_execution(backwards, line_of), line_of)
+    expected = _outcome_and_undo(execution)
+    found = _with_racy_loads_judged(execution, expected, found, line_of)
+    while other_orders and _only_warnings(found):
+        other = execute(launch, order=other_orders.pop(0))
+        its_own = findings.of_execution(other, line_of)
+        found += _with_racy_loads_judged(other, _outcome_and_undo(other), its_own, line_of)
+        other_orders += _eager_twin(other)
+    if dropped and _only_warnings(found) and _only_large_garbage_matters(execution, expected):
+        found.append(dropped)
     for result in results:
         result.put_back()
     return Checked(execution, found)
+
+
+def _other_orders(execution: Execution) -> list[Order]:
+    if not execution.state.racy_count and not execution.state.read_a_flag:
+        return []
+    return [BACKWARDS, *_eager_twin(execution)]
+
+
+def _eager_twin(execution: Execution) -> list[Order]:
+    """A loop that waits for too low a count does harm only if it sees its flag before the last change."""
+    order = execution.order
+    return [order._replace(eager=True)] if execution.state.waited and not order.eager else []
+
+
+def _only_warnings(found: list[LaunchFinding]) -> bool:
+    return all(finding.severity == "warning" for finding in found)
+
+
+def _only_large_garbage_matters(execution: Execution, expected: object) -> bool:
+    """If zeros change the results too, then poison has reached memory, and the check of the answer will judge it."""
+    no_loads = execution.racy_loads()[:0]
+
+    def matters(garbage: int) -> bool:
+        return _outcome_with(execution, no_loads, garbage=garbage) != expected
+
+    return matters(_LARGE) and not matters(_ZERO)
 
 
 def _threads_may_have_raced(execution: Execution) -> bool:
@@ -53,19 +89,19 @@ def _threads_may_have_raced(execution: Execution) -> bool:
     return any(race.missing and not race.in_lds for race in races)
 
 
-def _with_racy_loads_judged(execution: Execution, found: list[LaunchFinding], line_of: LineOf) -> list[LaunchFinding]:
-    """Undo the run, and add a race to its findings if the value of a racy load matters.
+def _with_racy_loads_judged(
+    execution: Execution, expected: object, found: list[LaunchFinding], line_of: LineOf
+) -> list[LaunchFinding]:
+    """Add a race to the findings of a run that was undone, if the value of a racy load changes its outcome.
 
     That race comes first, as it may be the cause of whatever else went wrong.
     """
     racy, state = execution.racy_loads(), execution.state
-    expected = _outcome_and_undo(execution)
     if any(finding.severity == "unsupported" for finding in found):
         return found
 
     def matters(loads: np.ndarray, byte: int) -> bool:
-        spoiling = Spoiling(loads, byte, 2 * state.loop_watches + _SPARE_LOOP_WATCHES)
-        return _outcome_and_undo(execute(execution.launch, backwards=state.backwards, spoiling=spoiling)) != expected
+        return _outcome_with(execution, loads, byte) != expected
 
     # Flags are tried apart, because a stale flag can keep a wave from loading the data that it guards.
     data, flags = racy[racy["is_flag"] == 0], racy[racy["is_flag"] != 0]
@@ -85,6 +121,12 @@ def _instruction_to_blame(loads: np.ndarray, matter: Callable[[np.ndarray], bool
         in_first_half = loads["instruction"] < positions[len(positions) // 2]
         loads = loads[in_first_half] if matter(loads[in_first_half]) else loads[~in_first_half]
     return int(positions[0])
+
+
+def _outcome_with(execution: Execution, loads: np.ndarray, byte: int = POISON, garbage: int = POISON) -> object:
+    """Repeat a run with other values, as `Spoiling` describes them."""
+    spoiling = Spoiling(loads, byte, 2 * execution.state.loop_watches + _SPARE_LOOP_WATCHES, garbage)
+    return _outcome_and_undo(execute(execution.launch, order=execution.order, spoiling=spoiling))
 
 
 def _outcome_and_undo(execution: Execution) -> object:

@@ -58,7 +58,7 @@ enum class Space : u8 { none, global, flat, scratch, buffer, lds, constant };
 enum Counter : u8 { counts_memory = 1, counts_lds = 2, counts_scalar = 4 };  // the last two share lgkmcnt
 // What a load's value is for, as polling.py finds it in the code.
 enum class Purpose : u8 { data, polls_global, polls_anywhere, guess };
-constexpr u8 whole_dword = 6;                                                // SDWA: 0-3 are bytes and 4-5 halves
+constexpr u8 whole_dword = 6;  // SDWA: 0-3 are bytes and 4-5 halves
 
 struct Operand {
   u64 value;
@@ -84,7 +84,8 @@ struct Instruction {
   Space space;
   u8 is_vector;  // and so skipped under VSKIP
   Purpose purpose;
-  u8 unused[4];
+  u8 exchanges;  // an atomic that stores a value whatever was there
+  u8 unused[3];
   Operand dst, carry, src[5];
   Registers touched;
 };
@@ -145,6 +146,8 @@ enum class Problem : u32 {
 // The way that an access takes. Each has its own queue, and only what shares a queue can stay in order.
 enum class Path : u8 { memory, lds, scalar };
 enum class Action : u8 { load, store, update };
+// Atomics that combine data, as adds do, may come in any order. An exchange among them loses some or takes too few.
+enum class Effect : u8 { other, combines, exchanges };
 
 // One execution of a memory instruction by one wave.
 struct Step {
@@ -155,6 +158,7 @@ struct Step {
   u8 wave;
   Path path;
   Action action;
+  Effect effect;         // of an atomic; `other` if it may be waiting or counting
   bool coherent;         // it goes past the L1 and L2 caches
   bool polls;            // it is part of a loop that waits for the value to change
   bool may_read_flag;    // it polls, is an atomic that returns, or loads a single coherent word
@@ -162,7 +166,17 @@ struct Step {
 };
 
 // What two accesses lack to be ordered.
-enum class Missing : u8 { nothing, barrier, wait, flag, barrier_before_flag, wait_before_flag, release, acquire };
+enum class Missing : u8 {
+  nothing,
+  barrier,
+  wait,
+  flag,
+  barrier_before_flag,
+  barrier_after_flag,
+  wait_before_flag,
+  release,
+  acquire,
+};
 
 struct Race {
   Step earlier, later;  // as they ran here
@@ -212,11 +226,14 @@ struct Launch {
   u64 runner_count;
   u64 failed;     // the lowest workgroup that failed, or all ones
   u64 backwards;  // whether waves and workgroups start from the highest
-  u64 gives_way;  // how many more times a workgroup is parked after an atomic that changes a single word
+  u64 eager;      // whether parked workgroups look at their flags again before all others have started
+  u64 gives_way;  // how many more times a wave stops after an atomic that changes a single word
+  u64 waited;     // whether any workgroup was parked
 
   // The check of races: what it is told, and what it finds.
   u64 has_global_flags, has_lds_flags;  // whether the code can order its waves by flags or atomics there
   u64 may_refill_early;                 // see accepted.py
+  u64 may_skip_write_back_wait;         // whether the code may lack the wait after buffer_wbl2 that LLVM leaves out
   u64 record_budget;                    // the bytes that its records may still take
   u64 out_of_records;
   u64 read_a_flag;  // in which case another order of waves may give other races
@@ -226,6 +243,9 @@ struct Launch {
   const RacyBytes* spoiled;   // sorted; these loads get `spoil_with` in place of those bytes
   u64 spoiled_count, spoil_with;
   u64 loop_watches, most_loop_watches;  // a spoiled count of turns could keep a loop going for hours
+
+  u64 garbage;            // the byte that LDS starts with and that lies outside tensors, which is poison in most runs
+  bool* reads_fresh_lds;  // for each instruction, whether it has read bytes of LDS that nothing had stored
 
   Shared* shared;
 };
@@ -323,7 +343,7 @@ void report(Wave&, const Instruction&, Problem, u64 lane = 0, u64 address = 0, u
 void report_race(Wave&, const Instruction&, const Race&);
 void jump(Wave&, const Instruction&, u64 address);
 void wait_for_turn(Workgroup&);
-void give_way(Wave&);
+void give_way(Wave&, bool parks);
 void watch_loop(Wave&, const Instruction&);
 void note_poll(Wave&, const Instruction&, u64 address, u64 value);
 

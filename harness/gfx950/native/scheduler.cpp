@@ -8,6 +8,7 @@
 namespace {
 
 constexpr u32 polls_before_parking = 16;
+constexpr u32 parked_to_resume_eagerly = 8;
 constexpr u32 entries_worth_compacting = 4096;  // in LDS's histories, as thousands of workgroups may be parked
 // A launch is deadlocked when both are reached with no change to global memory.
 constexpr u32 resumptions_before_deadlock = 1 << 14, sweeps_before_deadlock = 4;
@@ -111,7 +112,7 @@ void start(Workgroup& group, u64 id) {
   group.failed = false;
   group.has_turn = false;
   group.last_region = launch.regions;
-  __builtin_memset(group.lds, poison, group.lds_used);
+  __builtin_memset(group.lds, launch.garbage, group.lds_used);
   __builtin_memset(group.lds_histories, 0, group.lds_used * sizeof(u32));
   group.lds_used = 0;
   group.histories->reset(launch);
@@ -193,6 +194,7 @@ void park(Workgroup& group) {
   if (group.histories->entries.count > entries_worth_compacting)
     group.histories->compact(*group.launch, group.lds_histories, group.lds_used);
   wait_for_turn(group);
+  group.launch->waited = true;
   group.next_parked = shared.parked;
   shared.parked = &group;
   add_to(shared.parked_count, 1);
@@ -213,19 +215,6 @@ void run_new(Launch& launch, Runner& runner, u64 id, Workgroup*& spare) {
   spare = nullptr;
 }
 
-// Starts as many workgroups as the chip has room for. Returns whether there were any.
-bool fill_chip(Launch& launch) {
-  Shared& shared = *launch.shared;
-  u64 first = least(shared.next_workgroup, shared.workgroup_count);
-  u64 count = least(launch.most_resident - shared.parked_count, shared.workgroup_count - first);
-  shared.next_workgroup = first + count;
-  Workgroup* spare = nullptr;
-  for (u64 turn = 0; turn < count && launch.failed == none; ++turn)
-    run_new(launch, *launch.runners, first + (launch.backwards ? count - 1 - turn : turn), spare);
-  deallocate(spare);
-  return count;
-}
-
 // Resumes each parked workgroup once. That reverses their order, so a chain of waits in either direction soon ends.
 void sweep(Launch& launch) {
   Shared& shared = *launch.shared;
@@ -241,6 +230,23 @@ void sweep(Launch& launch) {
       ++shared.progress;
     }
   }
+}
+
+// Starts as many workgroups as the chip has room for. Returns whether there were any.
+bool fill_chip(Launch& launch) {
+  Shared& shared = *launch.shared;
+  u64 first = least(shared.next_workgroup, shared.workgroup_count);
+  u64 count = least(launch.most_resident - shared.parked_count, shared.workgroup_count - first);
+  shared.next_workgroup = first + count;
+  Workgroup* spare = nullptr;
+  for (u64 turn = 0; turn < count && launch.failed == none; ++turn) {
+    run_new(launch, *launch.runners, first + (launch.backwards ? count - 1 - turn : turn), spare);
+    // Resuming all after each would take quadratic time at a grid barrier.
+    bool one_is_left = first + turn + 2 == shared.workgroup_count;
+    if (launch.eager && (shared.parked_count <= parked_to_resume_eagerly || one_is_left)) sweep(launch);
+  }
+  deallocate(spare);
+  return count;
 }
 
 void report_deadlock(Shared& shared) {
@@ -306,9 +312,9 @@ void wait_for_turn(Workgroup& group) {
   group.has_turn = true;
 }
 
-void give_way(Wave& wave) {
+void give_way(Wave& wave, bool parks) {
   --wave.group->launch->gives_way;
-  wave.group->polls = polls_before_parking;
+  if (parks) wave.group->polls = polls_before_parking;
   wave.state = Wave::yielded;
 }
 
@@ -377,7 +383,7 @@ EXPORT bool begin_launch(Launch& launch) {
 EXPORT void run_workgroups(Launch& launch, Runner& runner) {
   Shared& shared = *launch.shared;
   Workgroup* spare = nullptr;
-  while (!launch.backwards && peek(launch.failed) == none &&
+  while (!launch.backwards && !launch.eager && peek(launch.failed) == none &&
          peek(shared.parked_count) + launch.runner_count <= launch.most_resident) {
     u64 id = add_to(shared.next_workgroup, 1);
     if (id >= shared.workgroup_count) break;
