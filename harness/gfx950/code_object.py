@@ -86,6 +86,11 @@ class Kernel:
         """Its own, without the functions that it calls."""
         return self.code.instructions_from(self.entry)
 
+    @cached_property
+    def communicates(self) -> bool:
+        """Whether it has an atomic or an access past the caches, by which workgroups combine sums or pass flags."""
+        return any("atomic" in each.name or "sc1" in dict(each.modifiers) for _, each in self.instructions)
+
     def mfma(self) -> dict[str, int]:
         """How often each matrix instruction stands in the code."""
         return dict(Counter(each.name for _, each in self.instructions if "mfma" in each.name))

@@ -17,6 +17,7 @@ _DISTANCE: dict[Fidelity, int] = {"native": 0, "ported": 1, "emulated": 2}
 class Observed:
     fidelity: Fidelity = "native"
     stand_in_gemm: bool = False
+    communicates: bool = False  # an emulated kernel's workgroups use atomics or flags
     calls: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     unsupported: list[str] = field(default_factory=list)

@@ -16,30 +16,37 @@ import torch
 
 from harness.portable.dynamo import never_compiled
 
-POISON = 0xFF
+POISON = 0xFFFFFFFF
+# NaN is harmless to a maximum, and -1 to a flag that is awaited until it is 1. These words are not.
+OTHER_POISONS = {0x7B7B7B7B: "large numbers", 1: "integers of 1"}
 # `empty_like`, `new_empty` and the others end in one of these.
 _ALLOCATORS = (torch.ops.aten.empty.memory_format, torch.ops.aten.empty_strided.default)
 _QUANTISED = (torch.qint8, torch.quint8, torch.qint32, torch.quint4x2, torch.quint2x4)
 _KEY_PREFIXES = {None: "", torch.strided: "", torch.sparse_coo: "Sparse"}
 
-_libraries: list[torch.library.Library] = []
+_words: list[int] = []  # one for each `poisoning` that is open
 
 
 @contextmanager
-def poisoning() -> Iterator[None]:
-    """Inside, new memory is poisoned. That takes time, so no call whose time counts may be made here."""
-    if _libraries:
-        yield
-        return
-    _libraries.append(torch.library.Library("aten", "IMPL"))
+def poisoning(word: int = POISON) -> Iterator[None]:
+    """Inside, new memory is filled with this word. That takes time, so no call whose time counts may be made here."""
+    library = None if _words else _replace_allocators()
+    _words.append(word)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # torch warns that its own kernel is replaced
-            for allocator in _ALLOCATORS:
-                _libraries[0].impl(allocator, partial(_allocate, allocator), "BackendSelect")
         yield
     finally:
-        _libraries.pop()._destroy()
+        if library:
+            library._destroy()
+        _words.pop()
+
+
+def _replace_allocators() -> torch.library.Library:
+    library = torch.library.Library("aten", "IMPL")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # torch warns that its own kernel is replaced
+        for allocator in _ALLOCATORS:
+            library.impl(allocator, partial(_allocate, allocator), "BackendSelect")
+    return library
 
 
 @never_compiled
@@ -56,9 +63,13 @@ def _allocate(allocator: Any, *args: Any, **options: Any) -> torch.Tensor:
 
 
 def _fill(tensor: torch.Tensor, device_type: str) -> None:
-    storage = tensor.untyped_storage()
-    if device_type == "cpu":
-        ctypes.memset(storage.data_ptr(), POISON, storage.nbytes())
-    elif device_type == "cuda" and not torch.cuda.is_current_stream_capturing():  # a replay may be timed
-        torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage).fill_(POISON)
+    on_gpu = device_type == "cuda"
+    if device_type == "meta" or (on_gpu and torch.cuda.is_current_stream_capturing()):  # a replay may be timed
+        return
+    storage, word = tensor.untyped_storage(), _words[-1]
+    content = tensor.new_empty(0, dtype=torch.uint8).set_(storage)
+    whole = storage.nbytes() // 4 * 4
+    content[:whole].view(torch.int32).fill_(ctypes.c_int32(word).value)
+    content[whole:].fill_(word & 0xFF)
+    if on_gpu:
         torch.cuda.current_stream(storage.device).synchronize()  # the variant may use the tensor on another stream

@@ -14,7 +14,7 @@ from harness.model.records import Case, Flush, KernelTime, Limits, Protocol, Rou
 from harness.model.rules import RULES, SEED_STEP
 from harness.portable import gfx950, observe
 from harness.portable.gfx950.torch_calls import TorchCalls
-from harness.portable.poison import poisoning
+from harness.portable.poison import OTHER_POISONS, poisoning
 from harness.problem import tensors
 from harness.worker.device.health import HealthCheck
 from harness.worker.guards import Violation
@@ -27,6 +27,7 @@ from harness.worker.timing.timer import HostNotHidden, Reading, Timer, make_time
 PROBE_CHANCE = 1 / 40
 FEW_SAMPLES = 10
 SYNCHRONISES = "the call synchronises, or its host work is very long, so it is timed under the official flush"
+USES_NEW_MEMORY = "a repeated call is wrong where `torch.empty` gives {}: is a buffer or a flag never zeroed?"
 STALE = "right at first, but wrong on the new inputs of a ranked call: is something of the earlier ones cached?"
 STALE_BY_ADDRESS = (
     "wrong on new inputs at the address and id() of freed ones, as a ranked run brings them: is something cached "
@@ -104,8 +105,14 @@ class CaseRunner:
             self._call_and_note_launches()
 
     def probe(self, smallest: bool) -> None:
-        """An emulated call takes seconds, so those variants are probed on their smallest case alone."""
-        if smallest or not self.emulated:
+        """An emulated call takes seconds, so those variants are probed on their smallest case alone.
+
+        Other poisons are also tried on any case with atomics or flags, to which the usual one may be harmless.
+        """
+        probed = smallest or not self.emulated
+        if probed or observe.current().communicates:
+            self._check_on_other_poisons()
+        if probed:
             self._probes.full()
 
     def check_ranked_calls(self) -> None:
@@ -211,6 +218,15 @@ class CaseRunner:
             self._outcome.warnings[SYNCHRONISES] = "synchronises"
             return
         self._outcome.rounds = [series.as_round() for series, _ in sides]
+
+    def _check_on_other_poisons(self) -> None:
+        for word, name in OTHER_POISONS.items():
+            with poisoning(word), gfx950.findings.trial():
+                output = self.invocation.call()
+            try:
+                self.invocation.judge(output)
+            except Wrong as failure:
+                raise Violation(f"{USES_NEW_MEMORY.format(name)}\n{failure}") from None
 
     def _check_ranked_call(self, hint: str, call: Callable[[], Any]) -> None:
         self.invocation.subject.device.synchronise()

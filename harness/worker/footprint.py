@@ -41,18 +41,20 @@ _UNIQUE = "STB_LOOS"  # STB_GNU_UNIQUE: the loader keeps one such symbol for the
 class Footprint:
     """Made before the first variant is imported."""
 
-    def __init__(self, variant: Variant, builds: Path, reads: PythonReads | None) -> None:
+    def __init__(
+        self, variant: Variant, builds: Path, reads: PythonReads | None, rivals: Collection[Variant] = ()
+    ) -> None:
         self._reads, self._read_before = reads, reads.files() if reads else set()
         self._homes = [Path(variant.path).parent, Path.cwd(), *([Path(variant.tree.root)] if variant.tree else [])]
         self._checkout = variant.tree.root if variant.tree else None
-        self._own, self._builds = variant.path, builds
+        self._own, self._builds = {each.path for each in (variant, *rivals)}, builds
         self._began = time.time()
         self._modules, self._mapped = set(sys.modules), _mapped()
 
     def imported(self, tried: Collection[str] = ()) -> list[str]:
         """The user's own modules, with those among `tried`, and the files that the variant read beside them."""
         files = {vars(sys.modules[name]).get("__file__") for name in self._new_modules() - {"submission"}}
-        files = files.union(tried, self._data_files()) - {self._own}
+        files = files.union(tried, self._data_files()) - self._own
         libraries = (*self._library_folders(), f"{self._builds}/")
         return sorted({file for file in files if isinstance(file, str) and self._is_users(file, libraries)})
 

@@ -102,7 +102,7 @@ class SharedJob(VariantJob):
             raise _Unsound(obstacle)
         problem, seal = self.prepare()
         self._smallest = min(job.cases, key=problem.size)
-        footprint, names = Footprint(self._variant, self.builds, self._reads), spelled(variants)
+        footprint, names = Footprint(self._variant, self.builds, self._reads, job.rivals), spelled(variants)
 
         def load(variant: Variant, builds: Path) -> _Entrant:
             entrant = _Entrant(variant, builds)

@@ -147,10 +147,10 @@ def test_ctrl_c_ends_the_workers_of_every_device_and_resume_finishes(tmp_path):
             process.send_signal(signal.SIGINT)
     assert process.returncode == 130
     wait_until(lambda: not any(map(is_running, family)))
-    for name in ("hold", "calls"):
+    for name in ("hold", "calls-cpu"):
         (tmp_path / name).unlink()
     done = harness("test", "--resume", *TWO, "--json", cwd=tmp_path)
-    assert (done.code, len(done.json["results"]), set((tmp_path / "calls").read_text().split())) == (0, 4, {"8"})
+    assert (done.code, len(done.json["results"]), set((tmp_path / "calls-cpu").read_text().split())) == (0, 4, {"8"})
 
 
 @two_cores

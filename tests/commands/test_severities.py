@@ -146,6 +146,18 @@ VARIANTS = {
         "",
     ),
     "adds_to_empty": (calling("out += torch.empty(2**22, device='cuda')[:64]"), "fail", "wrong-output", "nan"),
+    "maximum_of_empty": (
+        calling("out = torch.fmax(out, torch.empty_like(out))"),
+        "fail",
+        "guard",
+        "gives large numbers",
+    ),
+    "flag_from_empty": (
+        calling("out *= torch.empty(1, dtype=torch.int32, device='cuda') != 1"),
+        "fail",
+        "guard",
+        "gives integers of 1",
+    ),
     "adds_to_new": (calling("out += out.new(2**24)[:64] + out.new([0])"), "fail", "wrong-output", "nan"),
     "adds_to_empty_from_import": (
         calling("out += spare[:64]", before="spare = torch.zeros(1, device='cuda').new_empty(2**22)"),

@@ -145,7 +145,7 @@ def test_sides_that_cannot_live_together_are_timed_apart_and_pass(tmp_path, trou
 
 
 # The second is wrong in one worker alone, as a race is, and so never again in the rounds that follow.
-@pytest.mark.parametrize("when", ["next(calls) > 7", "number == 4 and next(calls) == 3"], ids=["many calls", "once"])
+@pytest.mark.parametrize("when", ["next(calls) > 9", "number == 4 and next(calls) == 3"], ids=["many calls", "once"])
 def test_a_wrong_output_in_a_shared_worker_is_not_forgotten(tmp_path, when):
     before = "import itertools, os\ncalls = itertools.count()\nopen('n', 'a').write('.')\nnumber = os.path.getsize('n')"
 
@@ -157,7 +157,7 @@ def test_a_wrong_output_in_a_shared_worker_is_not_forgotten(tmp_path, when):
 ONCE = """import itertools, os
 calls = itertools.count()
 def once():
-    return next(calls) == 9 and not os.path.exists('done') and not os.mkdir('done')"""
+    return next(calls) == 11 and not os.path.exists('done') and not os.mkdir('done')"""
 
 
 @pytest.mark.slow

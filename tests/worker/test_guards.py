@@ -106,10 +106,11 @@ def test_guards_leave_the_measured_calls_as_the_evaluator_makes_them(tmp_path, m
     assert not all(a_as_drawn for _, _, a_as_drawn, _ in calls)
     measured = [(seed, tensors) for seed, tensors, a_as_drawn, _ in calls if a_as_drawn]
     seeds, distinct = [seed for seed, _ in measured], len({tensors for _, tensors in measured})
+    # The warm-up and the samples are each followed by two calls on other poisons.
     if mode == "leaderboard":
-        assert (seeds, distinct) == ([5, 5, 5, 5, 18, 31, 44, 57, 70], 7)
+        assert (seeds, distinct) == ([5, 5, 5, 5, 5, 5, 18, 31, 44, 57, 57, 57, 70], 7)
     else:
-        assert (seeds, distinct) == ([5] * 8, 2)
+        assert (seeds, distinct) == ([5] * 12, 2)
 
 
 @pytest.mark.slow

@@ -81,6 +81,7 @@ def launch(
             gfx950.report(counted)
         elif record:
             gfx950.report(record)
+        current().communicates |= kernel.communicates
         _show(report.output, label)
         for finding in report.findings:
             _tell(finding, label, line_of(finding.address))

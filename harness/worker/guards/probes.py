@@ -16,7 +16,9 @@ from torch.overrides import TorchFunctionMode
 
 from harness.portable import observe
 from harness.portable.cuda_on_cpu import streams
+from harness.portable.poison import poisoning
 from harness.problem import tensors
+from harness.worker.device.runtime import Gpu
 from harness.worker.guards import Violation
 from harness.worker.invocation import FINISHED_LATE, Invocation
 from harness.worker.timing.timer import Timer
@@ -72,8 +74,11 @@ class Probes:
 
     def _probe(self, probe: Callable[[], None]) -> None:
         """A folder's inputs may depend on each other. So a new A alone can acquit, but only all-new ones convict."""
+        # What the heap holds must not decide a verdict. But poison takes time, and on a GPU it waits for the stream.
+        poisoned = observe.current().fidelity == "emulated" and not isinstance(self._subject.device, Gpu)
         try:
-            self._on_values_that_suit(probe)
+            with poisoning() if poisoned else nullcontext():
+                self._on_values_that_suit(probe)
         except _CannotVary:
             observe.warn(NO_PROBES, "guard-relaxed")
         except Exception:
