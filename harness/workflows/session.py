@@ -115,7 +115,7 @@ class Session:
         )
 
     def inspect(self, variants: Words = (), *, shapes: Words = (), out: StrPath | None = None) -> StoredRun:
-        cpu = self.on_cpu()
+        cpu = Session(config=self.workspace, runner=self.runner.on_cpu(), timeout=self.timeout)
         return cpu._record(cpu._plan("inspect", "inspect", variants, shapes, out))
 
     # The rest is for the workflows.

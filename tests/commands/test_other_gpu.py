@@ -57,6 +57,16 @@ def test_passes_of_another_gpu_are_held_to_gfx950(files, tmp_path, monkeypatch):
     assert {result.variant: (result.status, result.code) for result in results} == VERDICTS
 
 
+def test_a_session_on_another_gpu_inspects_on_the_cpu(files, tmp_path, monkeypatch):
+    """The GPU is made up, as CI has none."""
+    monkeypatch.chdir(tmp_path)
+    with Session(device="cpu") as session:
+        session.runner.environment.backend = "cuda"
+        session.runner.environment.device = "NVIDIA H100"
+        run = session.inspect(files["portable"], shapes=[SMALL])
+    assert (run.environment.backend, [result.status for result in run.results]) == ("cpu", ["pass"])
+
+
 @pytest.mark.gpu
 def test_bench_on_nvidia(files, tmp_path):
     done = harness("bench", *files.values(), "--shape", SMALL, "--rounds", "1", "--json", cwd=tmp_path)
