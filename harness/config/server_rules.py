@@ -9,7 +9,7 @@ from harness.model.diagnostics import Warnings
 from harness.problem.spec import Spec
 
 GPU = "MI355X"
-_GRAPHS = r"CUDAGraph\b|cuda\.graphs?\b|make_graphed_callables|(?:hip|cuda)Graph[A-Z_]"
+_GRAPHS = r"(?i)(?<!no-)cudagraph|cuda\.graphs?\b|make_graphed_callables|hipgraph\w"
 
 
 def is_submission(source: bytes) -> bool:
@@ -48,16 +48,18 @@ def _without_remarks(text: str) -> str:
         tokens = list(tokenize.generate_tokens(io.StringIO(text).readline))
     except (SyntaxError, ValueError, tokenize.TokenError):
         return text
-    lines = text.split("\n")
+    lines = text.encode().split(b"\n")  # the columns of `ast` count bytes
     for token in tokens:
         if token.type == tokenize.COMMENT:
-            row, column = token.start
-            lines[row - 1] = lines[row - 1][:column]
-    for node in statements:
-        if isinstance(node.value, ast.Constant):
-            for row in range(node.lineno, (node.end_lineno or node.lineno) + 1):
-                lines[row - 1] = ""
-    return "\n".join(lines)
+            row = token.start[0] - 1
+            lines[row] = lines[row].removesuffix(token.string.encode())
+    for constant in (node.value for node in statements if isinstance(node.value, ast.Constant)):
+        for number in range(constant.lineno, (constant.end_lineno or constant.lineno) + 1):
+            line = lines[number - 1]
+            start = constant.col_offset if number == constant.lineno else 0
+            end = constant.end_col_offset if number == constant.end_lineno else len(line)
+            lines[number - 1] = line[:start].ljust(end or 0) + line[end:]
+    return b"\n".join(lines).decode()
 
 
 def _text(source: bytes) -> str:

@@ -29,6 +29,7 @@ FINISHED_LATE = "the output became right only after custom_kernel returned: a ba
 ON_HOST = "the output is on cpu, expected cuda:0: it was made without `device=`, or moved to the host"
 ACCEPTS_ZEROS = "the check also accepts an output of all zeros on this case"
 FAR_OFF = f"{ACCEPTS_ZEROS}, and this output is off by over {FAR_OFF_SHARE:.0%} of the reference's norm"
+NOT_COMPARED = f"{ACCEPTS_ZEROS}, and the problem has no `ref_kernel` whose output this one could be compared with"
 
 
 class Wrong(Coded, Exception):
@@ -152,22 +153,25 @@ class Invocation:
         self._tried_zeros = True
         with suppress(NotImplementedError):  # torch cannot fill a packed type
             if tensors.leaves(output) and check(pytree.tree_map_only(torch.Tensor, torch.zeros_like, output)).ok:
-                if self._is_far_off(output):
-                    observe.warn(FAR_OFF, "check-too-weak")
+                if doubt := self._second_opinion(output):
+                    observe.warn(doubt, "check-too-weak")
                 else:
                     observe.warn(ACCEPTS_ZEROS, "weak-check")
 
-    def _is_far_off(self, output: Any) -> bool:
-        """A second opinion, where the tolerance is wider than the values. Hard values are meant to be that small."""
-        if "values" in self.case:
-            return False
+    def _second_opinion(self, output: Any) -> str | None:
+        """Return why an output cannot be trusted, where the tolerance is wider than the values."""
+        if "values" in self.case:  # hard values are meant to be that small
+            return None
         expected = self.subject.problem.expected(tensors.clone(self.pristine))
-        for got, wanted in zip(tensors.leaves(output), tensors.leaves(expected), strict=False):
-            if got.shape == wanted.shape:
-                distance = (got.double() - wanted.double()).norm()
-                if distance > FAR_OFF_SHARE * wanted.double().norm() > 0:
-                    return True
-        return False
+        pairs = zip(tensors.leaves(output), tensors.leaves(expected), strict=False)
+        comparable = [(got, wanted) for got, wanted in pairs if got.shape == wanted.shape]
+        if not comparable:
+            return NOT_COMPARED
+        for got, wanted in comparable:
+            distance = (got.double() - wanted.double()).norm()
+            if distance > FAR_OFF_SHARE * wanted.double().norm() > 0:
+                return FAR_OFF
+        return None
 
     def _broken_rule(self, output: Any, with_inputs: bool) -> str | None:
         if self.subject.guarded("tampering") and (tampered := self.subject.seal.broken()):

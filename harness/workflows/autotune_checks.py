@@ -31,7 +31,12 @@ def check_autotuning(session: Session, subjects: Sequence[tuple[Variant, Result]
     jobs, targets = [], []
     for (_, case_set), (variant, results) in groups.items():
         job = session.job("check", variant, case_set, [result.case for result in results])
-        for choice in _choices(results):
+        choices, combinations = _choices(results)
+        if len(choices) < combinations:
+            warning = f"only {len(choices)} of the {combinations} combinations of autotune configurations were checked"
+            for result in results:
+                result.warn(warning, "autotune-unchecked")
+        for choice in choices:
             jobs.append(replace(job, autotune_choice=choice))
             targets.append(results)
     if not jobs:
@@ -41,17 +46,21 @@ def check_autotuning(session: Session, subjects: Sequence[tuple[Variant, Result]
         _take_verdict(result, checked, jobs[index].autotune_choice)
 
 
-def _choices(results: list[Result]) -> list[Choice]:
-    """Every combination if there are few. Otherwise every configuration, beside the other kernels' first ones."""
+def _choices(results: list[Result]) -> tuple[list[Choice], int]:
+    """Return the choices to check, and the number of combinations that there are.
+
+    If there are too many, each configuration is checked beside the other kernels' first ones.
+    """
     options: dict[str, dict[str, None]] = {}
     for result in results:
         for kernel, configurations in result.autotuned.items():
             options.setdefault(kernel, {}).update(dict.fromkeys(configurations))
-    if math.prod(map(len, options.values())) <= MAX_COMBINATIONS:
-        return [dict(zip(options, each, strict=True)) for each in itertools.product(*options.values())]
+    combinations = math.prod(map(len, options.values()))
+    if combinations <= MAX_COMBINATIONS:
+        return [dict(zip(options, each, strict=True)) for each in itertools.product(*options.values())], combinations
     first = {kernel: next(iter(configurations)) for kernel, configurations in options.items()}
     others = [{**first, kernel: each} for kernel, configurations in options.items() for each in configurations]
-    return [first, *(choice for choice in others if choice != first)]
+    return [first, *(choice for choice in others if choice != first)], combinations
 
 
 def _take_verdict(result: Result, checked: Result, choice: Choice) -> None:

@@ -65,6 +65,16 @@ def {name}(x, y, STEP: tl.constexpr):
 """
     for name, sign in (("there", "+"), ("back", "-"))
 )
+# Two kernels with six configurations each, which make more combinations than are checked.
+MANY = "".join(
+    f"""
+@triton.autotune(configs=[triton.Config({{"UNUSED": number}}) for number in range(6)], key=[])
+@triton.jit
+def {name}(x, UNUSED: tl.constexpr):
+    tl.store(x, tl.load(x))
+"""
+    for name in ("first", "second")
+)
 OVERRUN = """
 @triton.jit
 def overrun(x):
@@ -130,6 +140,14 @@ VARIANTS = {
         "pass",
         None,
         "",
+    ),
+    "graph_by_a_backend": (HEADER + calling("backend = 'cudagraphs'"), "unverified", "server-may-refuse", "graphs"),
+    "graphs_switched_off": (HEADER + calling("mode = 'max-autotune-no-cudagraphs'"), "pass", None, ""),
+    "graph_beside_a_string": (
+        HEADER + calling("'größer'; make = torch.cuda.CUDAGraph"),
+        "unverified",
+        "server-may-refuse",
+        "graphs",
     ),
     "graph_elsewhere": (GRAPH, "pass", None, ""),
     "flydsl": ("from _mlir import ir\n" + calling(), "unsupported", "unsupported-feature", "_mlir"),
@@ -312,6 +330,15 @@ def test_code_that_torch_compile_traced_in_part_is_unverified(tmp_path):
         ("unverified", "partly-traced"),
     ]
     assert done.code == 3
+
+
+@pytest.mark.slow
+def test_combinations_of_configurations_that_were_not_run_give_no_verdict(tmp_path):
+    write_variant(tmp_path, "many", IMPORTS + calling("first[(1,)](out)", "second[(1,)](out)", before=MANY))
+    done = harness("test", "many.py", "--shape", SMALL, "--device", "cpu", "--json", cwd=tmp_path)
+    (row,) = done.json["results"]
+    assert (done.code, row["status"], row["code"]) == (3, "unverified", "autotune-unchecked")
+    assert "11 of the 36 combinations" in row["message"]
 
 
 def test_a_tolerance_that_accepts_zeros_does_not_let_zeros_pass(tmp_path):

@@ -93,3 +93,19 @@ def ref_kernel(data):
     assert (done.code, huge["status"], lacking["status"], fine["status"]) == (3, "unsupported", "unsupported", "pass")
     assert "generate_input fails" in huge["message"] and "allocate memory" in huge["message"]
     assert "ref_kernel fails: NotImplementedError: needs a newer GPU (reference.py:10)" in lacking["message"]
+
+
+@pytest.mark.slow
+def test_a_check_that_accepts_zeros_gives_no_verdict_without_a_reference(tmp_path):
+    reference = """
+def generate_input(size, seed):
+    return torch.ones(size)
+
+def check_implementation(data, output):
+    return torch.allclose(output, data + 1, atol=10), "no match"
+"""
+    problem = write_problem(tmp_path, reference)
+    variant = write_variant(tmp_path, "zeros", "def custom_kernel(data): return data * 0")
+    done = run(tmp_path, "test", variant, "--problem", problem, "--device", "cpu", "--json")
+    (row,) = done.json["results"]
+    assert (done.code, row["status"], row["code"]) == (3, "unverified", "check-too-weak")
