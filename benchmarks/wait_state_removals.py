@@ -28,7 +28,7 @@ import torch
 from harness import gfx950
 from harness.config.aiter import find_binaries, find_checkout
 from harness.config.variants import built_in_variant
-from harness.gfx950.instruction import Instruction, signed
+from harness.gfx950.instruction import Instruction
 from harness.gfx950.wait_states import WaitStates
 from harness.gfx950.wait_states.roles import Role, roles
 from harness.model.records import Protocol
@@ -208,9 +208,7 @@ def starts_padded_loop(site: Site) -> bool:
 
 
 def branch_target(address: int, instruction: Instruction) -> int | None:
-    if instruction.encoding != "SOPP" or "branch" not in instruction.name:
-        return None
-    return address + 4 + 4 * signed(instruction.operands[0].number, 16)
+    return instruction.target(address) if instruction.is_branch else None
 
 
 def rewrites_sgpr(code: list[Instruction], position: int) -> bool:

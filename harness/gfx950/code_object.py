@@ -89,7 +89,7 @@ class Kernel:
     @cached_property
     def communicates(self) -> bool:
         """Whether it has an atomic or an access past the caches, by which workgroups combine sums or pass flags."""
-        return any("atomic" in each.name or "sc1" in dict(each.modifiers) for _, each in self.instructions)
+        return any(each.is_coherent for _, each in self.instructions)
 
     def mfma(self) -> dict[str, int]:
         """How often each matrix instruction stands in the code."""

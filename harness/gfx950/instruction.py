@@ -83,6 +83,21 @@ class Instruction(NamedTuple):
         """Whether it goes past the caches, to the memory that all chiplets share."""
         return "_atomic_" in self.name or any(map(self._has, ("sc1", "glc")))
 
+    @property
+    def is_branch(self) -> bool:
+        return self.encoding == "SOPP" and "branch" in self.name
+
+    def target(self, address: int) -> int:
+        """For a branch or an s_call_b64 that stands at `address`: the address that it goes to."""
+        return address + 4 + 4 * signed(self.operands[-1].number, 16)
+
+    def hardware_field(self) -> tuple[int, range]:
+        """For s_getreg and s_setreg: the number of the hardware register, and the bits of it that are meant."""
+        selector = next(operand.number for operand in self.operands if operand.file == "imm")
+        first_bit = selector >> 6 & 31
+        width = (selector >> 11 & 31) + 1
+        return selector & 63, range(first_bit, first_bit + width)
+
     def _has(self, modifier: str) -> bool:
         return (modifier, 1) in self.modifiers
 

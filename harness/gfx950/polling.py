@@ -34,9 +34,7 @@ class Purpose(IntEnum):
     """What a load's value is for, as in native/machine.h."""
 
     DATA = 0
-    POLLS_GLOBAL = (
-        1  # its loop passes data through LDS or does work, so it counts as a poll only if it reads global memory
-    )
+    POLLS_GLOBAL = 1  # its loop shares LDS or does work, so it is a poll only if it reads global memory
     POLLS_ANYWHERE = 2
     GUESS = 3  # it only gives a compare-and-swap loop its next guess, and the loop tries again if that was wrong
 

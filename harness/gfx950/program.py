@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from harness.gfx950 import polling
 from harness.gfx950.code_object import Kernel
 from harness.gfx950.dispatch import first_mode
-from harness.gfx950.instruction import Instruction, signed
+from harness.gfx950.instruction import Instruction
 from harness.gfx950.lowering import UNSUPPORTED, lower
 from harness.gfx950.polling import Purpose
 
@@ -40,7 +40,7 @@ class Program:
         table = []
         for position, (address, instruction) in enumerate(self.instructions):
             name, offsets, rest, rows = lower(instruction, first_agpr, flushes, purposes.get(position, Purpose.DATA))
-            if _is_branch(instruction):
+            if instruction.is_branch:
                 target = self._target(position)
                 offsets = (0, False) if target is None else (target - position - 1, True)
             self.rows = max(self.rows, rows)
@@ -54,13 +54,13 @@ class Program:
 
     def _target(self, position: int) -> int | None:
         address, branch = self.instructions[position]
-        return self.positions.get(address + 4 + 4 * signed(branch.operands[0].number, 16))
+        return self.positions.get(branch.target(address))
 
     def _successors(self, position: int) -> list[int]:
         instruction = self.instructions[position][1]
         goes_on = instruction.name not in ("s_branch", "s_endpgm", "s_setpc_b64")
         following = [position + 1] if goes_on and position + 1 < len(self.instructions) else []
-        target = self._target(position) if _is_branch(instruction) else None
+        target = self._target(position) if instruction.is_branch else None
         return following if target is None else [*following, target]
 
     def _purposes(self, kernel: Kernel) -> dict[int, Purpose]:
@@ -75,7 +75,7 @@ class Program:
         """Whether a loop has an atomic that returns a value, as one does that takes its next piece of work."""
         code = [instruction for _, instruction in self.instructions]
         tickets = [position for position, each in enumerate(code) if each.returns and position not in purposes]
-        jumps = ((position, self._target(position)) for position, each in enumerate(code) if _is_branch(each))
+        jumps = ((position, self._target(position)) for position, each in enumerate(code) if each.is_branch)
         return any(target is not None and target <= ticket < end for end, target in jumps for ticket in tickets)
 
     def _has_flags(self, purposes: dict[int, Purpose]) -> tuple[bool, bool]:
@@ -91,10 +91,5 @@ class Program:
 def _sets_denormal_mode(instruction: Instruction) -> bool:
     if not instruction.name.startswith("s_setreg"):
         return False
-    field = instruction.operands[0].number
-    first, width = field >> 6 & 31, (field >> 11 & 31) + 1
-    return bool(((1 << width) - 1) << first & _FLOAT32_DENORMALS)
-
-
-def _is_branch(instruction: Instruction) -> bool:
-    return instruction.encoding == "SOPP" and "branch" in instruction.name
+    _, bits = instruction.hardware_field()
+    return any(_FLOAT32_DENORMALS >> bit & 1 for bit in bits)

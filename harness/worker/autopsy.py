@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 from torch.utils import _pytree as pytree
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from harness.diagnosis.diagnose import diagnose, in_words
 from harness.diagnosis.mismatch import Mismatch
@@ -17,6 +16,7 @@ from harness.diagnosis.probing import CannotProbe
 from harness.model.findings import Diagnosis
 from harness.model.records import Result, shape_label
 from harness.portable import gfx950, observe
+from harness.portable.dynamo import DispatchHook
 from harness.portable.gfx950 import findings
 from harness.problem import tensors
 from harness.worker.invocation import Invocation
@@ -98,8 +98,8 @@ def explain(
     """Begin a wrong output's message with the best cause that there is.
 
     A load of poison leads if the output has NaN. Next comes a known mistake that explains the output, and then such a
-    load or one of the stand-ins' `suspects`. The `hint` about caching is the last resort, and is given only if most of
-    the output is wrong, as the answer to other inputs would be.
+    load, the `hint` about caching, and the stand-ins' `suspects`. The hint is given only if there is no such load and
+    most of the output is wrong, as the answer to other inputs would be.
     """
     loads = result.warnings_with("load-outside")
     likely = likely_causes(suspects, result.message)
@@ -114,16 +114,12 @@ def explain(
     result.diagnosis, result.message = diagnosis, "\n".join(lines)
 
 
-class _Filling(TorchDispatchMode):
+class _Filling(DispatchHook):
     """`torch.empty` and its kin, from Python or from C++, give tensors full of one value."""
 
     def __init__(self, value: float) -> None:
         super().__init__()
         self._value = value
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # or the first operator imports torch's compiler, which takes seconds
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))

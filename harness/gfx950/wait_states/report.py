@@ -1,16 +1,15 @@
 """A launch's missing wait states, as a finding."""
 
-from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
 
-from harness.gfx950.findings import LaunchFinding
+from harness.gfx950.findings import LaunchFinding, LineOf
 from harness.gfx950.program import Program
 from harness.gfx950.wait_states.search import LONGEST_NOP, Hazard, WaitStates
 
 
-def check(program: Program, executed: np.ndarray, line_of: Callable[[int], str | None]) -> list[LaunchFinding]:
+def check(program: Program, executed: np.ndarray, line_of: LineOf) -> list[LaunchFinding]:
     """The first hazard that the launch ran into, if any.
 
     `executed` counts each instruction for each host thread, and `line_of` gives the source line of an address.
@@ -24,7 +23,7 @@ def _wait_states(program: Program) -> WaitStates:
     return WaitStates(program.instructions)
 
 
-def _describe(hazards: list[Hazard], line_of: Callable[[int], str | None]) -> LaunchFinding:
+def _describe(hazards: list[Hazard], line_of: LineOf) -> LaunchFinding:
     hazard = hazards[0]
     lack = "1 wait state" if hazard.missing == 1 else f"{hazard.missing} wait states"
     remedy = " and ".join(f"`{nop}`" for nop in nops(hazard.missing))

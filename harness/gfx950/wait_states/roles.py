@@ -4,6 +4,7 @@ import re
 from enum import StrEnum
 from functools import cache
 
+from harness.gfx950.counts import issue_cycles
 from harness.gfx950.instruction import EXEC, M0, VCC, Instruction, Operand
 
 Registers = int  # a set, with one bit for each register
@@ -130,15 +131,9 @@ def is_mfma(instruction: Instruction) -> bool:
 
 def passes(mfma: Instruction) -> int:
     """How long an MFMA occupies its matrix unit, in passes of four cycles."""
-    name, modifiers = mfma.name, dict(mfma.modifiers)
-    if name.endswith("f64"):
-        return 4 if "_4x4x" in name else 16
-    if "_4x4x" in name:
-        return 2
-    has_eight_bit_format = name.endswith("f8f6f4") and min(modifiers.get("cbsz", 0), modifiers.get("blgp", 0)) < 2
-    at_half_rate = has_eight_bit_format or name.endswith("f32") or "_2b_" in name or "_4b_" in name
-    usual = 4 if "_16x16x" in name else 8
-    return 2 * usual if at_half_rate else usual
+    if mfma.name.endswith("f64"):
+        return 4 if "_4x4x" in mfma.name else 16
+    return issue_cycles(mfma) // 4
 
 
 def addend(mfma: Instruction) -> Operand:
@@ -258,7 +253,7 @@ def _memory_roles(instruction: Instruction) -> Roles:
     written = registers(operands.pop("vdst")) if "vdst" in operands else 0
     read = registers(*operands.values())
     data = operands.get("data")
-    if data and instruction.name.startswith("buffer_atomic") and "sc0" in modifiers:
+    if data and instruction.name.startswith("buffer_atomic") and instruction.returns:
         written = registers(data)
     uses_m0 = "uses_m0" in _families(instruction.name)
     found = {
@@ -293,10 +288,8 @@ def _scalar_roles(instruction: Instruction) -> Roles:
 
 
 def _hardware_register_roles(instruction: Instruction) -> Roles:
-    """The immediate has the register's number, the first bit and the number of bits less one."""
-    selector = next(operand.number for operand in instruction.operands if operand.file == "imm")
-    number, first_bit, bits = selector & 63, selector >> 6 & 31, (selector >> 11) + 1
+    number, bits = instruction.hardware_field()
     if instruction.name.startswith("s_getreg"):
         return {Role.GETREG: _span("hardware", number), Role.SALU_RESULT: registers(instruction.operands[0])}
-    sets_vskip = number == _MODE and first_bit <= _VSKIP_BIT < first_bit + bits
+    sets_vskip = number == _MODE and _VSKIP_BIT in bits
     return {Role.SETREG: _span("hardware", number), Role.SETREG_VSKIP: _ANY if sets_vskip else 0}

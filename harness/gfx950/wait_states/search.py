@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from harness.gfx950.instruction import Instruction, signed
+from harness.gfx950.instruction import Instruction
 from harness.gfx950.wait_states.roles import Registers, Role, Roles, roles
 from harness.gfx950.wait_states.rules import RULES, Rule
 
@@ -103,8 +103,8 @@ class WaitStates:
     def _find_successors(self, position: int) -> list[int]:
         address, instruction = self._instructions[position]
         addresses = [] if instruction.name.startswith(_LEAVES) else [address + instruction.size]
-        if instruction.name == "s_call_b64" or (instruction.encoding == "SOPP" and "branch" in instruction.name):
-            addresses.append(address + 4 + 4 * signed(instruction.operands[-1].number, 16))
+        if instruction.name == "s_call_b64" or instruction.is_branch:
+            addresses.append(instruction.target(address))
         return [self._positions[each] for each in dict.fromkeys(addresses) if each in self._positions]
 
     def _ways_taken(self, executed: Sequence[int]) -> Ways:

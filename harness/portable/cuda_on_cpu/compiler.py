@@ -1,4 +1,4 @@
-"""`torch.compile` traces a function and then runs it as written. `torch.jit.script` compiles it, and does the same.
+"""`torch.compile` traces a function, and `torch.jit.script` compiles it. Either way, it then runs as written.
 
 Code that they generated for this CPU would not be what a GPU runs, so none is generated.
 """
@@ -14,7 +14,7 @@ from harness.portable.cuda_on_cpu.asking import replace, variant_asks
 from harness.portable.observe import note, warn
 
 SCRIPTED = "torch.jit.script only compiles on a CPU: the code ran as written"
-NOT_SCRIPTED = "torch.jit.script could not compile {} on a CPU, so it may not on a GPU either: {}"
+NOT_SCRIPTED = "torch.jit.script could not compile {} on a CPU, so it may fail on a GPU too: {}"
 TRACED = "torch.compile only traces on a CPU: the code ran as written, so an error in generating kernels would not show"
 PARTLY_TRACED = (
     "torch.compile traced only as far as {} on a CPU: the code ran as written, so a later error would not show"

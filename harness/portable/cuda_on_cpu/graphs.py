@@ -6,13 +6,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
+from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from harness.portable import machine
 from harness.portable.callers import package_outside
 from harness.portable.cuda_on_cpu import streams
 from harness.portable.cuda_on_cpu.streams import Mark, Queue, device
+from harness.portable.dynamo import DispatchHook
 from harness.portable.observe import Unsupported, warn
 
 Step = Callable[[], object]
@@ -27,7 +28,7 @@ class Node(NamedTuple):
     after: tuple[int, ...] = ()  # the handles of the nodes that it depends on
 
 
-class Capture(TorchDispatchMode):
+class Capture(DispatchHook):
     """Collects the steps of one graph. `with_torch` says that torch's and Triton's work goes to the same stream."""
 
     current: "Capture | None" = None
@@ -66,10 +67,6 @@ class Capture(TorchDispatchMode):
                 step()
         for branch in branches.values():
             device.current.wait_for(branch)
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # or the first operator imports torch's compiler, which takes seconds
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = func.overloadpacket.__name__, kwargs or {}

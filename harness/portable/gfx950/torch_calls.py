@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from harness.portable.dynamo import never_compiled
+from harness.portable.dynamo import DispatchHook, never_compiled
 from harness.portable.gfx950.findings import report_library
 
 _TORCH = Path(torch.__file__).parent
@@ -21,16 +20,12 @@ _READS_NOTHING = ("zero", "fill_", "new_", "ones_like", "full_like", "rand")
 _NO_KERNEL = ("empty", "new_empty", "_unsafe_view", "_local_scalar_dense", "resize_", "set_")
 
 
-class TorchCalls(TorchDispatchMode):
+class TorchCalls(DispatchHook):
     supports_higher_order_operators = True
 
     def __init__(self, on_gpu: bool = False) -> None:
         super().__init__()
         self._device = torch._C.DispatchKeySet(torch._C.DispatchKey.CUDA if on_gpu else torch._C.DispatchKey.CPU)
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # or the first operator imports torch's compiler, which takes seconds
 
     @never_compiled
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

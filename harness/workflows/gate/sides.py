@@ -145,15 +145,15 @@ class Checkouts:
         if any(named.is_relative_to(path.resolve()) for path in shared):
             return
         own = self._inside(named, root)
-        if not aiter.package_in(own):
+        package = aiter.package_in(own)
+        if not package:
             name = named.relative_to(self._repository)
             raise NoVerdict(
                 f"aiter_source: only the working tree has {name}, and not {side.label}. "
                 "Commit it, or list it under gate.shared_paths to let both sides use it as it is."
             )
         settings.aiter_source = str(own)
-        package = aiter.package_in(own)
-        if package and package.parent == root and side.git:
+        if package.parent == root and side.git:
             side.aiter_version = aiter.Checkout(package, side.git.commit, side.git.dirty).version
 
     def _add_variants(self, side: Side, words: Sequence[str], tree: Tree) -> None:

@@ -153,7 +153,9 @@ def _last_resort() -> Entrant:
 def _source(workspace: Workspace, draft: Draft, all_rounder: Entrant) -> bytes:
     first = draft.runs[0]
     header = [f"#!POPCORN leaderboard {workspace.spec.board}"] if workspace.spec.board else []
-    header += [f"#!POPCORN gpu {gpu}" for gpu in workspace.spec.gpus[:1] or [GPU]] if draft.target == GFX950 else []
+    if draft.target == GFX950:
+        gpu = workspace.spec.gpus[0] if workspace.spec.gpus else GPU
+        header.append(f"#!POPCORN gpu {gpu}")
     basis = "estimates, not measurements" if draft.estimate else f"times on {first.environment.device}"
     remarks = [f"{MARK} for {draft.target}, from {basis}."]
     for pick in draft.picks:

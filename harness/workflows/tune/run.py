@@ -93,12 +93,16 @@ class TuneResult:
     @property
     def exit_code(self) -> Exit:
         """A shape on which nothing passed has failed, unless a candidate there could only not be checked."""
-        statuses = [{trial.status for trial in self.study.on(case)} for case in self.cases]
-        lacking = [found for found in statuses if "pass" not in found]
-        lacking += [{trial.status for trial in self.study.on(final.case)} for final in self.finals if not final.winner]
-        if any("unverified" not in found for found in lacking) or any(row.status in FAILURES for row in self.rejected):
+        without_result = [case for case in self.cases if "pass" not in self._statuses(case)]
+        without_result += [final.case for final in self.finals if not final.winner]
+        if any("unverified" not in self._statuses(case) for case in without_result):
             return Exit.FAILED
-        return Exit.NO_VERDICT if lacking or self.rejected else Exit.OK
+        if any(row.status in FAILURES for row in self.rejected):
+            return Exit.FAILED
+        return Exit.NO_VERDICT if without_result or self.rejected else Exit.OK
+
+    def _statuses(self, case: Case) -> set[str]:
+        return {trial.status for trial in self.study.on(case)}
 
 
 class RefusedByServer(HarnessError):

@@ -226,10 +226,11 @@ class Watch:
         """The last good version's side, which is stored apart: it is no new point of the variant's history."""
         before = measured.runs[0]
         edited = [path for path in old.files if old.files[path] != new.files.get(path)]
-        reached = [path.name for path in measured.imported(0) if path in edited]
+        edited_names = {path.name for path in edited}
+        reached = {path.name for path in measured.imported(0) if path in edited}
         for result in before.results:  # it got past its copies to a file that has changed, so there is no verdict
-            strays = [Path(name).name for name in result.strays]
-            result.strays = sorted({*reached, *(name for name in strays if name in {path.name for path in edited})})
+            strays = {Path(name).name for name in result.strays}
+            result.strays = sorted(reached | (strays & edited_names))
         keep(side, before, self._workspace.results / "watch")
         return before
 

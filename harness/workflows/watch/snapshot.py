@@ -73,7 +73,7 @@ class Snapshot:
         if len(present) > 1:
             origin = Path(os.path.commonpath(present))
             variant.tree = Tree(root=str(copy_of(origin)), origin=str(origin), sealed=False)
-            if Path.cwd() in (parent for path in present for parent in path.parents):
+            if any(path.is_relative_to(Path.cwd()) for path in present):
                 variant.tree.cwd = str(copy_of(Path.cwd()))
         return Side(
             "the last good version", dataclasses.replace(workspace, root=copy_of(workspace.root)), [variant], git

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from harness.gfx950 import Touch
@@ -20,6 +19,7 @@ from harness.portable.cuda_on_cpu.host import HostTensor
 from harness.portable.cuda_on_cpu.streams import conflicts
 from harness.portable.cuda_on_cpu.streams.conflicts import Extent
 from harness.portable.cuda_on_cpu.streams.order import device
+from harness.portable.dynamo import DispatchHook
 
 _MAKES_STREAMS = re.compile(rb"\bStream\s*\(|StreamCreate|StreamPerThread|CUDAGraph|(hip|cuda)Graph")
 _SOURCE_SUFFIXES = (".hip", ".cu", ".cuh", ".cpp", ".cc", ".h", ".hpp")
@@ -123,12 +123,8 @@ def _texts(source: bytes, folder: Path) -> list[bytes]:
     return texts + [file.read_bytes() for file in sources if any(file.name.encode() in text for text in texts)]
 
 
-class _Operators(TorchDispatchMode):
+class _Operators(DispatchHook):
     supports_higher_order_operators = True
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        return False  # or the first operator imports torch's compiler, which takes seconds
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
