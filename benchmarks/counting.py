@@ -21,8 +21,8 @@ from harness.analysis.estimate import estimate
 from harness.config.variants import built_in_variant
 from harness.model.records import Protocol
 from harness.model.targets import GFX950
-from harness.portable import gfx950, install
-from harness.portable.gfx950.torch_calls import TorchCalls
+from harness.portable import emulation, install
+from harness.portable.emulation.torch_calls import TorchCalls
 from harness.problem.loading import built_in_problem
 from harness.problem.spec import BUILT_IN
 from harness.worker.loading import load_kernel
@@ -38,9 +38,9 @@ def cpu_seconds(call: Callable[[], Any]) -> float:
 
 
 def counted(call: Callable[[], Any]) -> None:
-    with gfx950.counted(), TorchCalls():
+    with emulation.counted(), TorchCalls():
         call()
-    estimate(gfx950.take().launches)
+    estimate(emulation.take().launches)
 
 
 def main() -> None:
@@ -52,7 +52,7 @@ def main() -> None:
     sums = [0.0, 0.0]
     with tempfile.TemporaryDirectory() as folder:
         install.install("cpu", Path(folder), GFX950, None)
-        gfx950.watch()
+        emulation.watch()
         problem = built_in_problem(torch.device("cpu"), Protocol(mode="test", flush="none", rtol=0, atol=0))
         data = problem.generate({**BUILT_IN.parse_shape(options.shape), "seed": 1})
         for name in options.variants:

@@ -25,8 +25,8 @@ import torch
 from benchmarks.estimate_fit import Timed
 from harness.config.aiter import find_checkout
 from harness.model.launches import Launch
-from harness.portable import gfx950, install
-from harness.portable.gfx950.torch_calls import TorchCalls
+from harness.portable import emulation, install
+from harness.portable.emulation.torch_calls import TorchCalls
 from harness.problem.mxfp4 import inputs, supplied
 
 CPU = torch.device("cpu")
@@ -41,12 +41,12 @@ def data_for(shape: str) -> inputs.Inputs:
 
 def counted(call: Callable[[], object]) -> list[Launch]:
     """The launches of a second call. The first only compiles and fills caches, so its kernels need not run."""
-    gfx950.watch(execute=False)
+    emulation.watch(execute=False)
     call()
-    gfx950.watch()
-    with gfx950.counted(), TorchCalls():
+    emulation.watch()
+    with emulation.counted(), TorchCalls():
         call()
-    return gfx950.take().launches
+    return emulation.take().launches
 
 
 def count_submission(source: Path, group: str, times: dict[str, float]) -> list[Timed]:

@@ -56,7 +56,7 @@ def main(extras: list[str]) -> None:
     if "rocm" not in ask("import importlib.metadata as metadata; print(metadata.version('torch'))"):
         take_aiter_binaries()
         if has_clang:
-            ask("from harness.portable.machine.build import build_ahead; build_ahead()")
+            ask("from harness.portable.emulation.build import build_ahead; build_ahead()")
 
 
 def take_aiter_binaries() -> None:

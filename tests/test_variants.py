@@ -12,7 +12,7 @@ import triton
 from triton.backends.nvidia.driver import CudaDriver
 
 from harness.paths import builtin_root
-from harness.portable import gfx950, hip, observe
+from harness.portable import emulation, hip, observe
 from harness.portable.aiter.asm_gemm import choose
 from harness.problem.mxfp4.formats import quantise
 from harness.problem.mxfp4.inputs import pack
@@ -59,11 +59,11 @@ def test_awkward_shapes_are_exact_and_rely_on_nothing_doubtful(name):
 
 def launches_without_spills(kernel):
     """Of each of the task's shapes, once it is known that the first uses scaled MFMA and that none spills."""
-    gfx950.watch(execute=False)
+    emulation.watch(execute=False)
     for m, n, k in TASK:
         weights, scales = (torch.empty((n, k // each), dtype=torch.uint8, device="cuda") for each in (2, 32))
         kernel((torch.empty((m, k), dtype=torch.bfloat16, device="cuda"), None, None, weights, scales))
-        launches = gfx950.take().launches
+        launches = emulation.take().launches
         mfma = launches[0].resources.mfma
         assert mfma and all("mfma_scale" in instruction for instruction in mfma)
         assert not any(launch.resources.spills or launch.resources.scratch for launch in launches)

@@ -7,7 +7,7 @@ import harness
 from harness.cli import options
 from harness.config.workspace import Workspace
 from harness.errors import Exit, HarnessError
-from harness.report.terminal.run import print_run
+from harness.report.terminal.results_table import print_run
 from harness.running.interrupts import Interrupted
 from harness.store.catalog import stored_counterparts
 from harness.terminal import console, plain

@@ -4,7 +4,7 @@ import harness
 from harness.cli import options
 from harness.config.workspace import Workspace
 from harness.errors import Exit
-from harness.report.terminal.run import print_run
+from harness.report.terminal.results_table import print_run
 from harness.store.catalog import stored_counterparts
 from harness.terminal import console
 

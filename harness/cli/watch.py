@@ -13,7 +13,7 @@ from harness.config.workspace import Workspace
 from harness.errors import Exit, UsageError
 from harness.report import wording
 from harness.report.terminal.grid import print_paragraph
-from harness.report.terminal.run import print_run
+from harness.report.terminal.results_table import print_run
 from harness.report.terminal.watch import print_change
 from harness.terminal import console
 from harness.workflows.watch.run import WatchUpdate

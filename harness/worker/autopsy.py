@@ -15,9 +15,9 @@ from harness.diagnosis.mismatch import Mismatch
 from harness.diagnosis.probing import CannotProbe
 from harness.model.findings import Diagnosis
 from harness.model.records import Result, shape_label
-from harness.portable import gfx950, observe
+from harness.portable import emulation, observe
 from harness.portable.dynamo import DispatchHook
-from harness.portable.gfx950 import findings
+from harness.portable.emulation import findings
 from harness.problem import tensors
 from harness.worker.invocation import Invocation
 from harness.worker.results import likely_causes
@@ -54,7 +54,7 @@ class Autopsy:
             traceback.print_exc()
             return None
         finally:
-            gfx950.take()
+            emulation.take()
 
     def dump(self, folder: Path, result: Result) -> None:
         data = self._invocation.pristine

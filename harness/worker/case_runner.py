@@ -12,8 +12,8 @@ from harness.model.diagnostics import Warnings
 from harness.model.launches import Launch
 from harness.model.records import Case, Flush, KernelTime, Limits, Protocol, Round, reseeded
 from harness.model.rules import RULES, SEED_STEP
-from harness.portable import gfx950, observe
-from harness.portable.gfx950.torch_calls import TorchCalls
+from harness.portable import emulation, observe
+from harness.portable.emulation.torch_calls import TorchCalls
 from harness.portable.poison import OTHER_POISONS, poisoning
 from harness.problem import tensors
 from harness.worker.device.health import HealthCheck
@@ -139,11 +139,11 @@ class CaseRunner:
 
     def counted_call(self) -> Any:
         """On NVIDIA the launches are known only if all were emulated, and Triton's run on the GPU there."""
-        on_gpu = not gfx950.watching()
+        on_gpu = not emulation.watching()
         if on_gpu and (not self.emulated or "Triton" in observe.current().calls):
             return self.invocation.call_on_poison()
         self.has_counted = True
-        with gfx950.counted(), TorchCalls(on_gpu):
+        with emulation.counted(), TorchCalls(on_gpu):
             return self._call_and_note_launches()
 
     def measure(self, limits: Limits) -> None:
@@ -221,7 +221,7 @@ class CaseRunner:
 
     def _check_on_other_poisons(self) -> None:
         for word, name in OTHER_POISONS.items():
-            with poisoning(word), gfx950.findings.trial():
+            with poisoning(word), emulation.findings.trial():
                 output = self.invocation.call()
             try:
                 self.invocation.judge(output)
@@ -238,7 +238,7 @@ class CaseRunner:
 
     def _call_and_note_launches(self) -> Any:
         output = self.invocation.call_and_time()
-        found = gfx950.take()
+        found = emulation.take()
         self._outcome.launches = found.launches
         self._outcome.rejections += found.errors
         return output

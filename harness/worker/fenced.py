@@ -8,7 +8,7 @@ from harness.diagnosis.diagnose import Explainer
 from harness.diagnosis.mismatch import Mismatch
 from harness.model.records import Case
 from harness.portable import observe
-from harness.portable.gfx950 import findings
+from harness.portable.emulation import findings
 from harness.problem.check import Verdict
 from harness.problem.interface import Check, Kernel, Problem
 from harness.worker.guards.tampering import Seal

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from harness.model.diagnostics import Code
 from harness.model.records import Case, CaseSet, Result, Status
 from harness.model.statistics import summarise
-from harness.portable import gfx950, observe
+from harness.portable import emulation, observe
 from harness.worker.case_runner import CaseOutcome
 
 
@@ -19,7 +19,7 @@ class Seen:
 
     @classmethod
     def take(cls) -> "Seen":
-        return cls(observe.take(), gfx950.take().errors)
+        return cls(observe.take(), emulation.take().errors)
 
 
 @dataclass(frozen=True)

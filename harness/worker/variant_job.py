@@ -17,7 +17,7 @@ from harness.model.records import ANY_TARGET, Case, Result, Status, shape_label
 from harness.model.rules import RULES
 from harness.model.targets import GFX950, runs_on
 from harness.model.variant import Variant
-from harness.portable import aiter, gfx950, install, missing_software
+from harness.portable import aiter, emulation, install, missing_software
 from harness.portable.observe import KernelFault
 from harness.portable.triton_adapt import autotuning
 from harness.problem.interface import Problem, ProblemFault
@@ -134,7 +134,7 @@ class VariantJob:
         install.install(backend, builds, self._variant.target, source)
         autotuning.choose(job.autotune_choice)
         if not self._context.platform.is_gpu:
-            gfx950.watch(execute=job.task != "inspect", isa=job.keep_isa, lines=job.task == "profile")
+            emulation.watch(execute=job.task != "inspect", isa=job.keep_isa, lines=job.task == "profile")
         if self._isolation:
             self._isolation.enter()
         return builds
@@ -267,7 +267,7 @@ class VariantJob:
         """Tuning's candidates are spared the ranked calls: they differ from the variant in their parameters alone."""
         if self._ranked and not self._job.source:
             runner.check_ranked_calls()
-        if self._job.set == "benchmark" and gfx950.watching() and runner.emulated and not runner.has_counted:
+        if self._job.set == "benchmark" and emulation.watching() and runner.emulated and not runner.has_counted:
             runner.count()
 
     def _survived(self, error: BaseException) -> bool:

@@ -34,7 +34,7 @@ from harness.model.records import (
 )
 from harness.model.statistics import summarise_rounds
 from harness.model.variant import Variant
-from harness.report.terminal.run import print_run
+from harness.report.terminal.results_table import print_run
 from harness.running.provenance import new_run
 from harness.running.recorder import destination
 from harness.store.privacy import portable_path

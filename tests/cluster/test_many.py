@@ -10,7 +10,7 @@ from harness.config import submission_files
 from harness.config.variants import _name_files, select_variants
 from harness.config.workspace import open_workspace
 from harness.errors import HarnessError
-from harness.report.terminal.run import print_run
+from harness.report.terminal.results_table import print_run
 from harness.terminal import console
 from tests.cli import ROOT, SMALL, harness, write_variant
 from tests.cluster.submissions import RIGHT, write_submissions

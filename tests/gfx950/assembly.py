@@ -8,7 +8,7 @@ import numpy as np
 
 from harness import gfx950
 from harness.portable import toolchain
-from harness.portable.machine.build import emulator
+from harness.portable.emulation.build import emulator
 
 _KERNEL = """
 .text

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from harness.model.launches import Chain
-from harness.portable.gfx950.counts import launch_counts
+from harness.portable.emulation.counts import launch_counts
 from tests.gfx950.assembly import kernels, run
 
 LOAD = "global_load_dword v2, v1, s[4:5]\n"

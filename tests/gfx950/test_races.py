@@ -9,7 +9,7 @@ import pytest
 
 from harness.gfx950 import Buffer
 from harness.gfx950.execution import Limits
-from harness.portable.machine.build import emulator
+from harness.portable.emulation.build import emulator
 from tests.gfx950.assembly import kernels, run
 
 # v1 is a thread's own word, v2 that of the other wave's thread, v9 zero, and s12 the wave's first thread.

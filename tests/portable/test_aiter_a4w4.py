@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from harness.portable import gfx950, observe
+from harness.portable import emulation, observe
 from harness.portable.aiter import tuning_table
 from harness.portable.aiter.asm_gemm import KERNELS, AsmKernel, choose
 from harness.portable.aiter.state import on_gpu
@@ -152,12 +152,12 @@ def test_the_csv_steers_gemm_a4w4(tmp_path):
     (tmp_path / "tuned.csv").write_text("\r\n".join([HEADER, "", *rows]), encoding="utf-8-sig")
     aiter = install()
     os.environ["AITER_CONFIG_GEMM_A4W4"] = f"{tmp_path / 'tuned.csv'}:{tmp_path / 'absent.csv'}"
-    gfx950.watch()
+    emulation.watch()
     for m, route, exact in [(5, "blockscale", True), (20, "asm", True), (33, "asm", False)]:
         problem = Problem(m, 256, 1024)
         out = aiter.gemm_a4w4(*problem.a4w4)
         assert out.shape == (m, 256) and problem.is_answer(out) == exact
-        assert [launch.name for launch in gfx950.take().launches] == [f"aiter.gemm_a4w4_{route}"]
+        assert [launch.name for launch in emulation.take().launches] == [f"aiter.gemm_a4w4_{route}"]
 
 
 @in_worker("cpu")

@@ -10,7 +10,7 @@ from hypothesis import given, strategies as st
 
 from harness.gfx950 import dispatch
 from harness.model.launches import Launch
-from harness.portable import gfx950, observe
+from harness.portable import emulation, observe
 from tests.portable.test_triton_language import same, zeros
 from tests.portable.test_triton_launch import pipelined, shift
 from tests.portable.test_triton_matrix import assemble, scaled_product
@@ -24,54 +24,54 @@ MODIFIER = tl.constexpr(".cs" if triton.__version__.startswith("3.6") else ".wt"
 
 def rejected(place, reason, launch):
     """The error names the place and the reason, and stays on record though it was caught."""
-    gfx950.watch()
-    with pytest.raises(gfx950.Rejected, match=f"^{place}: gfx950 rejects Triton kernel .*{reason}") as caught:
+    emulation.watch()
+    with pytest.raises(emulation.Rejected, match=f"^{place}: gfx950 rejects Triton kernel .*{reason}") as caught:
         launch()
-    assert gfx950.take().errors == observe.take().warnings == [str(caught.value)]
+    assert emulation.take().errors == observe.take().warnings == [str(caught.value)]
 
 
 @in_worker("cpu")
 def test_a_launch_is_recorded_beside_its_execution():
     data, scales, out = zeros(32, 64, dtype=torch.uint8), zeros(32, 4, dtype=torch.uint8), zeros(32, 32)
-    gfx950.watch()
+    emulation.watch()
     scaled_product[(3, 2)](data, scales, data, scales, out, "e2m1", "e2m1", num_warps=2, matrix_instr_nonkdim=16)
     same(out, torch.ones(32, 32))
-    (launch,) = gfx950.take().launches
+    (launch,) = emulation.take().launches
     assert (launch.kind, launch.name, launch.grid, launch.threads) == ("triton", "scaled_product", (3, 2, 1), 128)
     assert (launch.compiler, launch.isa) == (f"Triton {triton.__version__}", None)
     assert list(launch.resources.mfma) == ["v_mfma_scale_f32_16x16x128_f8f6f4"]
     assert launch.resources.vgprs > 0 == launch.resources.vgpr_spills == launch.resources.scratch
-    assert gfx950.take().launches == []
+    assert emulation.take().launches == []
 
 
 @in_worker("cpu")
 def test_a_launch_is_recorded_instead_of_its_execution():
     x = zeros(16)
     shift[(1,)](x, x, 0, 0)
-    assert gfx950.take().launches == []
-    gfx950.watch(execute=False, isa=True)
+    assert emulation.take().launches == []
+    emulation.watch(execute=False, isa=True)
     shift[(1,)](x, x, 0, 0)
     same(x, [1] * 16)
-    assert "s_endpgm" in gfx950.take().launches[0].isa
+    assert "s_endpgm" in emulation.take().launches[0].isa
 
 
 @in_worker("cpu")
 def test_our_own_kernels_are_listed_without_figures():
     from harness.problem.mxfp4 import kernels
 
-    gfx950.watch(execute=False)
+    emulation.watch(execute=False)
     kernels.launch_nothing()
-    (launch,) = gfx950.take().launches
+    (launch,) = emulation.take().launches
     assert launch == Launch(kind="library", name=launch.name)
 
 
 @in_worker("cpu")
 def test_occupancy_counts_lds():
-    gfx950.watch(execute=False, isa=True)
+    emulation.watch(execute=False, isa=True)
     a = zeros(8192, dtype=torch.bfloat16)
     pipelined[(1,)](a, a, zeros(1), 16, num_stages=4, num_warps=8)
-    (launch,) = gfx950.take().launches
-    assert launch.resources.lds > gfx950.LDS_BYTES / 2
+    (launch,) = emulation.take().launches
+    assert launch.resources.lds > emulation.LDS_BYTES / 2
     assert launch.resources.occupancy == 2  # one workgroup of eight waves
     assert "; Occupancy: 2\n" not in launch.isa
 
@@ -85,10 +85,10 @@ def too_many(x):
 
 @in_worker("cpu")
 def test_spills_are_counted():
-    gfx950.watch(execute=False)
+    emulation.watch(execute=False)
     for waves in (1, 8):
         too_many[(1,)](zeros(8192), num_warps=1, waves_per_eu=waves)
-    roomy, tight = (launch.resources for launch in gfx950.take().launches)
+    roomy, tight = (launch.resources for launch in emulation.take().launches)
     assert roomy.vgpr_spills == roomy.scratch == 0
     assert tight.vgpr_spills > 0 and tight.scratch > 0 and tight.vgprs + tight.agprs <= 64
 
@@ -170,7 +170,7 @@ def tiny_product(x):
 @pytest.mark.slow
 @in_worker("cpu")
 def test_a_failure_deep_in_the_compiler_gives_a_line_and_a_reason():
-    with pytest.raises(gfx950.Rejected, match=r"^test_gfx950.py:\d+: ") as caught:
+    with pytest.raises(emulation.Rejected, match=r"^test_gfx950.py:\d+: ") as caught:
         tiny_product[(1,)](zeros(2048, dtype=torch.uint8), num_warps=1)
     assert "PassManager" not in str(caught.value) and "Failures have been detected" not in str(caught.value)
 
@@ -188,7 +188,9 @@ def test_occupancy_of_known_cases():
     assert occupancy(2, 1024, 256) == 2
 
 
-@given(st.integers(1, 8), st.integers(0, gfx950.LDS_BYTES), st.integers(0, gfx950.LDS_BYTES), st.integers(1, 1024))
+@given(
+    st.integers(1, 8), st.integers(0, emulation.LDS_BYTES), st.integers(0, emulation.LDS_BYTES), st.integers(1, 1024)
+)
 def test_more_lds_never_raises_occupancy(by_registers, one, other, threads):
     less, more = (occupancy(by_registers, lds, threads) for lds in sorted((one, other)))
     assert 1 <= more <= less <= by_registers

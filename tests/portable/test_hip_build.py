@@ -8,7 +8,7 @@ import pytest
 import torch
 from torch.utils import cpp_extension
 
-from harness.portable import build_cache as cache, gfx950, observe, toolchain
+from harness.portable import build_cache as cache, emulation, observe, toolchain
 from harness.portable.cache_fault import CacheFault
 from harness.portable.hip import extension
 from harness.portable.hip.source import Unit
@@ -67,7 +67,7 @@ GAPS = [
 @pytest.mark.parametrize(("source", "line", "reason"), MISTAKES)
 def test_a_sources_own_mistake_is_rejected_at_its_line_in_the_python_file(source, line, reason):
     observe.take()
-    with pytest.raises(gfx950.Rejected, match=f"{line_of(__file__, line) if line else ''}.*{reason}"):
+    with pytest.raises(emulation.Rejected, match=f"{line_of(__file__, line) if line else ''}.*{reason}"):
         load_inline("mistake", "", source)
     seen = observe.take()
     assert seen.warnings and not seen.unsupported
@@ -89,7 +89,7 @@ def test_a_gap_in_our_headers_is_unsupported_by_name(source, name):
     ],
 )
 def test_mistakes_in_binding_are_rejected(declaration, source, reason):
-    with pytest.raises(gfx950.Rejected, match=reason):
+    with pytest.raises(emulation.Rejected, match=reason):
         load_inline("binding", declaration, source, functions="f")
 
 
@@ -106,10 +106,10 @@ def test_a_launch_is_reported_with_its_own_instances_resources_and_inspecting_ru
     module = load_inline("watched", "void f(at::Tensor);", source, functions="f", **options)
     assert any("checked without the flags -mllvm -only-in-rocm" in warning for warning in observe.take().warnings)
 
-    monkeypatch.setattr(gfx950.findings, "_state", gfx950.findings._State())
-    gfx950.watch(execute=False, isa=True)
+    monkeypatch.setattr(emulation.findings, "_state", emulation.findings._State())
+    emulation.watch(execute=False, isa=True)
     module.f(x := torch.zeros(1, dtype=torch.int32))
-    launches = gfx950.take().launches
+    launches = emulation.take().launches
     figures = [(one.name, one.grid, one.threads, one.resources.lds, one.resources.occupancy) for one in launches]
     assert figures == [("k<100>", (2, 3, 1), 64, 440, 8), ("k<30000>", (1, 1, 1), 256, 120000, 1)]
     assert x.item() == 0 and all(launch.isa.count("s_endpgm") == 1 for launch in launches)

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from harness.portable import gfx950, observe
+from harness.portable import emulation, observe
 from harness.portable.observe import KernelFault
 from tests.portable.hip_loading import BACKENDS, SOURCES, line_of, load
 
@@ -70,15 +70,15 @@ def test_a_missing_barrier_shows_even_when_the_first_wave_is_the_writer(host):
 
 def test_launches_that_gfx950_refuses_are_refused(host):
     module, ints = host
-    with pytest.raises(gfx950.Rejected, match="fill_lds: it needs 163844 bytes of LDS, and the limit is 163840"):
+    with pytest.raises(emulation.Rejected, match="fill_lds: it needs 163844 bytes of LDS, and the limit is 163840"):
         module.fill_lds(ints(0), 160 * 1024 + 4, 0)
     for out, threads in [(ints(), 64), (ints(0), 1025)]:
-        with pytest.raises(gfx950.Rejected, match="refuses to launch a grid"):
+        with pytest.raises(emulation.Rejected, match="refuses to launch a grid"):
             module.no_barrier(out, threads)
 
 
 def test_launch_bounds_hold():
-    with pytest.raises(gfx950.Rejected, match="no_barrier with 192 threads, as its launch bounds allow 128"):
+    with pytest.raises(emulation.Rejected, match="no_barrier with 192 threads, as its launch bounds allow 128"):
         load("host", "cpu").no_barrier(torch.zeros(1, dtype=torch.int32), 192)
 
 

@@ -3,8 +3,8 @@
 import pytest
 import torch
 
-from harness.portable import gfx950
-from harness.portable.gfx950.torch_calls import TorchCalls
+from harness.portable import emulation
+from harness.portable.emulation.torch_calls import TorchCalls
 
 
 @torch.library.custom_op("test_torch_calls::twice", mutates_args=())
@@ -14,9 +14,9 @@ def twice(x: torch.Tensor) -> torch.Tensor:
 
 def launched(call):
     x = torch.ones(4, 8)
-    with gfx950.counted(), TorchCalls():
+    with emulation.counted(), TorchCalls():
         call(x)
-    return [(launch.counts.loaded_bytes, launch.counts.stored_bytes) for launch in gfx950.take().launches]
+    return [(launch.counts.loaded_bytes, launch.counts.stored_bytes) for launch in emulation.take().launches]
 
 
 @pytest.mark.parametrize("inference", [False, True])

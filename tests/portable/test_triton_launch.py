@@ -15,7 +15,7 @@ from triton.experimental import gluon
 from triton.experimental.gluon import language as gl
 
 from harness.paths import cache_root
-from harness.portable import gfx950, observe
+from harness.portable import emulation, observe
 from harness.portable.observe import KernelFault
 from tests.portable.test_triton_language import narrow, same, zeros
 from tests.portable.test_triton_matrix import product
@@ -146,11 +146,11 @@ def accumulate(out, n, block: tl.constexpr, even: tl.constexpr, waves_per_eu: tl
 
 @in_worker("cpu", "sm_90", "gpu")
 def test_autotuning_skips_what_does_not_fit_and_takes_amd_options():
-    gfx950.watch()
+    emulation.watch()
     out = zeros(64, dtype=torch.int32)
     tuned(reset_to_zero=["out"])[lambda meta: (triton.cdiv(40, meta["block"]),)](out, 40)
     same(out, [2] * 40 + [0] * 24)
-    found = gfx950.take()
+    found = emulation.take()
     assert found.errors == []
     assert [launch.name for launch in found.launches] in ([], ["accumulate"])  # recorded on a CPU, without the trials
 
@@ -164,7 +164,7 @@ def test_autotuning_spoils_an_accumulator_that_is_not_reset():
 
 @in_worker("cpu")
 def test_every_configuration_is_compiled():
-    with pytest.raises(gfx950.Rejected, match="waves_per_cu"):
+    with pytest.raises(emulation.Rejected, match="waves_per_cu"):
         tuned(last={"waves_per_cu": 2})[(1,)](zeros(32, dtype=torch.int32), 32)
 
 
@@ -206,7 +206,7 @@ def amd_only_format(out):
 def test_what_only_nvidia_refuses_is_unsupported_and_what_gfx950_refuses_too_is_an_error():
     with pytest.raises(observe.Unsupported, match=f"amd_only_format on NVIDIA .{line_of(amd_only_format, 'tl.store')}"):
         amd_only_format[(1,)](zeros(1))
-    with pytest.raises(gfx950.Rejected):
+    with pytest.raises(emulation.Rejected):
         accumulate[(1,)](zeros(8, dtype=torch.int32), 8, 8, True, 1)
 
 
@@ -232,7 +232,7 @@ def test_a_kernel_too_big_for_this_gpus_shared_memory_runs_with_one_stage():
 def test_preloading_comes_before_triton_and_starts_no_thread_or_device():
     script = """
 import sys, threading
-from harness.portable import gfx950, triton_adapt
+from harness.portable import emulation, triton_adapt
 assert "triton" not in sys.modules
 triton_adapt.preload("cuda")
 import torch, triton

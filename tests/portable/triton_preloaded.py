@@ -7,7 +7,7 @@ from triton.backends.compiler import GPUTarget
 
 from harness import gfx950
 from harness.portable import cuda_on_cpu, observe, triton_adapt
-from harness.portable.gfx950.driver import TARGET, Driver, TritonKernel
+from harness.portable.emulation.driver import TARGET, Driver, TritonKernel
 from harness.portable.triton_adapt import autotuning, launcher
 
 triton_adapt.preload("cpu")

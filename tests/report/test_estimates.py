@@ -8,7 +8,7 @@ from harness.analysis.estimate_table import estimated_variants
 from harness.analysis.history.series import tracks
 from harness.analysis.stats.score import standings
 from harness.model.launches import Estimate
-from harness.report.terminal.run import print_run
+from harness.report.terminal.results_table import print_run
 from harness.terminal import console
 from tests.cli import SMALL, harness, write_variant
 from tests.report.pages import page_of, words_of

@@ -19,7 +19,7 @@ from harness.portable.aiter.standin import stepped_gemm
 from harness.portable.aiter.standin.layouts import ceil_div, pad
 from harness.portable.aiter.standin.stepped_gemm import K_STEP
 from harness.portable.aiter.state import host, note, on_gpu
-from harness.portable.gfx950 import counting, report_library, resources_of
+from harness.portable.emulation import counting, report_library, resources_of
 from harness.portable.observe import KernelFault, Unsupported, suspect, warn
 
 THREADS = 256

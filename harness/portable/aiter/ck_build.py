@@ -10,7 +10,7 @@ from torch import Tensor
 
 from harness.config.aiter import CK_GEMM_IN_CHECKOUT
 from harness.paths import cache_root
-from harness.portable import gfx950, machine
+from harness.portable import emulation, machine
 from harness.portable.cache_fault import writing_cache
 from harness.portable.cuda_on_cpu.runtime import Stream
 from harness.portable.hip import build, runtime
@@ -77,7 +77,7 @@ def _library(checkout: Path, ck: Path, kernel_id: int, out: str) -> ctypes.CDLL:
     unit = Unit(text, True, ("-std=c++20", *(f"-I{folder}" for folder in folders)), header, with_torch=False)
     try:
         built = build.library(f"aiter's CK kernel {kernel_id} (this takes minutes, once)", [unit])
-    except gfx950.Rejected as error:
+    except emulation.Rejected as error:
         raise Unsupported(f"aiter's CK kernel {kernel_id}, which does not compile here: {error}") from None
     runtime.load()
     return ctypes.CDLL(str(built))

@@ -9,7 +9,7 @@ from typing import Any
 
 from harness.config.aiter import GET_CHECKOUT, Checkout, find_binaries
 from harness.model.targets import BACKENDS, MI355X
-from harness.portable import gfx950, observe
+from harness.portable import emulation, observe
 from harness.portable.cuda_on_cpu import is_host
 
 # A variant may replace these, as the stand-in looks them up at each call.
@@ -43,8 +43,8 @@ def note(call: str, *tensors: object, gemm: bool = False, launches: bool = True)
     if f"aiter.{call}" not in observe.current().calls:
         _refuse_patches()
     observe.note(f"aiter.{call}", BACKENDS[host.backend].fidelity, stand_in_gemm=gemm)
-    if launches and gfx950.watching():
-        gfx950.report_library(f"aiter.{call}")
+    if launches and emulation.watching():
+        emulation.report_library(f"aiter.{call}")
 
 
 def needs_checkout(feature: str) -> observe.Unsupported:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from harness.portable import gfx950
+from harness.portable import emulation
 from harness.portable.aiter.state import needs_checkout
 from harness.portable.hip import source
 from harness.portable.hip.source import INCLUDE, Extension, Unit
@@ -65,20 +65,20 @@ def from_compiler(unit: Unit, printed: str) -> Exception:
             lacking = needs_checkout if any("aiter" in flag for flag in unit.flags) else Unsupported
             return lacking(f"{name} with our HIP and torch headers, at {error.place}: {error.text}")
     verdict = "gfx950 rejects the HIP source" if unit.has_kernels else "the C++ source does not compile"
-    return gfx950.Rejected(f"{error.place}: {verdict}: {error.text}")
+    return emulation.Rejected(f"{error.place}: {verdict}: {error.text}")
 
 
 def from_linker(where: str, printed: str) -> Exception:
     if twice := re.search(r"duplicate symbol: (\S+)", printed):
         name = twice[1].removesuffix("_of_the_extension")
-        return gfx950.Rejected(f"{where}: the sources do not link: two of them define {name}")
+        return emulation.Rejected(f"{where}: the sources do not link: two of them define {name}")
     return Unsupported(f"linking the HIP sources of {where}: {printed}")
 
 
 def from_loader(extension: Extension, symbol: str) -> Exception:
     """The source's own mistake if the missing symbol is a function that it binds."""
     if symbol.partition("(")[0] in extension.functions:
-        return gfx950.Rejected(f"{extension.caller.name}: {symbol} is declared, but no source defines it that way")
+        return emulation.Rejected(f"{extension.caller.name}: {symbol} is declared, but no source defines it that way")
     return Unsupported(f"{symbol}, which our HIP runtime does not define")
 
 

@@ -7,7 +7,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from harness.portable import gfx950, toolchain
+from harness.portable import emulation, toolchain
 from harness.portable.hip import build, source
 from harness.portable.observe import Unsupported, compiling
 
@@ -26,10 +26,10 @@ def run(command: Any, folder: str | Path) -> list[str]:
     words = shlex.split(command) if isinstance(command, str) else list(map(os.fsdecode, command))
     try:
         return _finished(0, _build(Path(words[0]).name, words[1:], Path(folder)), "")
-    except (gfx950.Rejected, FileNotFoundError) as error:
+    except (emulation.Rejected, FileNotFoundError) as error:
         return _finished(1, "", f"error: {error}\n")
     except toolchain.Failed as failure:
-        gfx950.Rejected(f"{source.author([]).name}: gfx950 rejects the assembly: {str(failure).splitlines()[0]}")
+        emulation.Rejected(f"{source.author([]).name}: gfx950 rejects the assembly: {str(failure).splitlines()[0]}")
         return _finished(1, "", f"{failure}\n")
 
 

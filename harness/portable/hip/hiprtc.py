@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from harness.gfx950 import CodeObject
-from harness.portable import gfx950
+from harness.portable import emulation
 from harness.portable.hip import api, build, source
 from harness.portable.hip.api import Word, find, store, text_at
 from harness.portable.hip.kernels import Function, Triple
@@ -94,7 +94,7 @@ def hiprtcAddNameExpression(program: Word, expression: Word) -> None:
 def hiprtcCompileProgram(program: Word, count: int, options: Word) -> int:
     try:
         find(program).compile(_texts(options, count))
-    except gfx950.Rejected as error:
+    except emulation.Rejected as error:
         find(program).log = str(error).encode() + b"\0"
         return 6
     return 0

@@ -9,7 +9,7 @@ from functools import cache, partial
 
 from harness.gfx950 import CodeObject, Kernel
 from harness.model.launches import Launch
-from harness.portable import gfx950, machine, toolchain
+from harness.portable import emulation, machine, toolchain
 from harness.portable.hip import source
 from harness.portable.observe import note
 
@@ -55,27 +55,27 @@ class Function:
     def prepare(self, grid: Triple, block: Triple, dynamic_lds: int, values: list[bytes]) -> Callable[[], None]:
         """Check a launch, and return what runs it."""
         threads, lds = math.prod(block), self.kernel.lds + dynamic_lds
-        if 0 in grid or not 0 < threads <= gfx950.MAX_THREADS:
-            limit = f"1 to {gfx950.MAX_THREADS} threads are allowed"
+        if 0 in grid or not 0 < threads <= emulation.MAX_THREADS:
+            limit = f"1 to {emulation.MAX_THREADS} threads are allowed"
             raise self._refusal(f"a grid of {grid} blocks with {block} threads each ({limit})")
         if threads > self.kernel.max_threads:
             limit = f"its launch bounds allow {self.kernel.max_threads}"
             raise self._refusal(f"{self.name} with {threads} threads, as {limit}")
-        if lds > gfx950.LDS_BYTES:
-            raise self._refusal(f"{self.name}: it needs {lds} bytes of LDS, and the limit is {gfx950.LDS_BYTES}")
+        if lds > emulation.LDS_BYTES:
+            raise self._refusal(f"{self.name}: it needs {lds} bytes of LDS, and the limit is {emulation.LDS_BYTES}")
         return partial(self._launch, grid, block, dynamic_lds, self.kernel.pack(values))
 
     def _launch(self, grid: Triple, block: Triple, dynamic_lds: int, arguments: bytes) -> None:
         label, threads = f"HIP kernel {self.name}", math.prod(block)
         note(label, "emulated")
         record = None
-        if gfx950.watching():
+        if emulation.watching():
             record = Launch(kind="hip", name=self.name, grid=grid, threads=threads, compiler=toolchain.clang().version)
-            record.resources = gfx950.resources_of(self.kernel, threads=threads, dynamic_lds=dynamic_lds)
-            record.isa = self.kernel.disassemble() if gfx950.keeping_isa() else None
+            record.resources = emulation.resources_of(self.kernel, threads=threads, dynamic_lds=dynamic_lds)
+            record.isa = self.kernel.disassemble() if emulation.keeping_isa() else None
         machine.launch(
             self.kernel, grid, block, arguments, label=label, record=record, dynamic_lds=dynamic_lds, place=source.place
         )
 
-    def _refusal(self, what: str) -> gfx950.Rejected:
-        return gfx950.Rejected(f"{source.author([]).name}: gfx950 refuses to launch {what}")
+    def _refusal(self, what: str) -> emulation.Rejected:
+        return emulation.Rejected(f"{source.author([]).name}: gfx950 refuses to launch {what}")

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from harness.gfx950 import Buffer, Footprint, Kernel, LaunchFinding, Triple
 from harness.gfx950.dispatch import resident_workgroups
 from harness.model.launches import NO_LINE, Launch
-from harness.portable import gfx950
+from harness.portable import emulation
 from harness.portable.cuda_on_cpu import streams
-from harness.portable.gfx950.counts import counts_by_line, launch_counts
-from harness.portable.machine.build import emulator
+from harness.portable.emulation.build import emulator
+from harness.portable.emulation.counts import counts_by_line, launch_counts
 from harness.portable.machine.tensors import Storage, memory
 from harness.portable.observe import KernelFault, Unsupported, current, warn
 
@@ -73,24 +73,24 @@ def launch(
                 kernel, grid, block, arguments, find=staging.find, dynamic_lds=dynamic_lds, line_of=line_of
             )
             staging.copy_back()
-        if record and gfx950.counting():
+        if record and emulation.counting():
             resident = resident_workgroups(kernel, math.prod(block), dynamic_lds)
             counted = replace(record, counts=launch_counts(report.counts, math.prod(grid), resident))
-            if gfx950.keeping_lines():
+            if emulation.keeping_lines():
                 counted.by_line = counts_by_line(report.counts, lambda address: line_of(address) or NO_LINE)
-            gfx950.report(counted)
+            emulation.report(counted)
         elif record:
-            gfx950.report(record)
+            emulation.report(record)
         current().communicates |= kernel.communicates
         _show(report.output, label)
         for finding in report.findings:
             _tell(finding, label, line_of(finding.address))
         streams.note_work(label, staging.extents(report.footprints))
 
-    if gfx950.executing():
+    if emulation.executing():
         enqueue(run)
     elif record:
-        gfx950.report(record)
+        emulation.report(record)
 
 
 class _Staging:

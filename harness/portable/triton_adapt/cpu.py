@@ -7,8 +7,8 @@ import triton
 from triton.runtime.autotuner import Autotuner
 
 from harness.portable import cuda_on_cpu
-from harness.portable.gfx950 import findings, triton_compile
-from harness.portable.gfx950.driver import Driver
+from harness.portable.emulation import findings, triton_compile
+from harness.portable.emulation.driver import Driver
 from harness.portable.triton_adapt import autotuning, launcher
 
 _stock_bench = Autotuner._bench

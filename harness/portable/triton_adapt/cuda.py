@@ -18,9 +18,9 @@ from triton.runtime.autotuner import Autotuner
 from triton.runtime.errors import OutOfResources, PTXASError
 
 from harness.portable import observe
-from harness.portable.gfx950 import findings, triton_compile
-from harness.portable.gfx950.triton_compile import stock_run
-from harness.portable.gfx950.triton_errors import causes, explain, is_ours, source_file
+from harness.portable.emulation import findings, triton_compile
+from harness.portable.emulation.triton_compile import stock_run
+from harness.portable.emulation.triton_errors import causes, explain, is_ours, source_file
 from harness.portable.triton_adapt import amd_assembly, kernels
 
 _AMD_ONLY = frozenset(

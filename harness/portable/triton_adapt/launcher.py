@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 from harness.portable import machine
-from harness.portable.gfx950.driver import Grid, TritonKernel
-from harness.portable.gfx950.triton_errors import is_users, source_file
+from harness.portable.emulation.driver import Grid, TritonKernel
+from harness.portable.emulation.triton_errors import is_users, source_file
 from harness.portable.observe import note
 
 _FLOATS = {"fp16": "<e", "fp32": "<f", "f32": "<f", "fp64": "<d"}

@@ -11,7 +11,7 @@ from rich.text import Text
 from harness.analysis.history.versions import Version, VersionRow, VersionTable
 from harness.report import history_text, wording
 from harness.report.terminal.grid import Cell, print_grid, print_paragraph
-from harness.report.terminal.run import verdict_cell
+from harness.report.terminal.results_table import verdict_cell
 
 MAX_MATCHES = 3
 

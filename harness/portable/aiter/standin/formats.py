@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from harness.portable import gfx950
+from harness.portable import emulation
 from harness.portable.aiter import dtypes
 from harness.portable.aiter.state import note
 
@@ -27,7 +27,7 @@ HIP = Rounding(carry=0x400000, lowest_scale=92)  # from 1.5, and of a largest ma
 
 def mxfp4_to_f32(x: Tensor) -> Tensor:
     note("utility.fp4_utils.mxfp4_to_f32")
-    gfx950.report_operands([x], [])
+    emulation.report_operands([x], [])
     return _values(x.view(torch.uint8) if x.dtype == dtypes.fp4x2 else x)
 
 
@@ -38,7 +38,7 @@ def e8m0_to_f32(scale_e8m0_biased: Tensor) -> Tensor:
 
 def f32_to_mxfp4(x: Tensor) -> Tensor:
     note("utility.fp4_utils.f32_to_mxfp4")
-    gfx950.report_operands([x], [])
+    emulation.report_operands([x], [])
     if x.shape[-1] % 2:
         raise AssertionError(f"FP4 values are packed in pairs, but the last dimension of {list(x.shape)} is odd")
     return _pack(x.float()).view(dtypes.fp4x2)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from harness.portable import gfx950
+from harness.portable import emulation
 from harness.portable.aiter.standin.formats import NAN_SCALE
 from harness.portable.aiter.state import note, on_gpu
 from harness.portable.observe import Unsupported
@@ -33,7 +33,7 @@ def shuffle_weight(x: Tensor, layout: tuple[int, int] = (16, 16), use_int4: bool
     row_bytes = x.shape[-1] * x.element_size()
     units = x.view(torch.uint8).view(-1, height, row_bytes // 16, 16).transpose(1, 2)
     shuffled = units.clone(memory_format=torch.contiguous_format).view(*x.shape[:-1], row_bytes).view(x.dtype)
-    gfx950.report_operands([x], [shuffled])
+    emulation.report_operands([x], [shuffled])
     vars(shuffled)["is_shuffled"] = True
     return shuffled
 
@@ -50,9 +50,9 @@ def e8m0_shuffle(scale: Tensor | None) -> Tensor | None:
     else:
         padded = scale.new_empty((pad(rows, 256), pad(blocks, 8)))
     padded[:rows, :blocks] = scale
-    gfx950.report_operands([scale], [scale])
-    if gfx950.counting():
-        gfx950.report_library("aiter.utility.fp4_utils.e8m0_shuffle, second copy", [padded], [padded])
+    emulation.report_operands([scale], [scale])
+    if emulation.counting():
+        emulation.report_library("aiter.utility.fp4_utils.e8m0_shuffle, second copy", [padded], [padded])
     return shuffle_scales(padded)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from harness.portable import gfx950
+from harness.portable import emulation
 from harness.portable.aiter.standin import formats
 from harness.portable.aiter.standin.kernels import gemm as kernels
 from harness.portable.aiter.standin.layouts import ceil_div
@@ -33,10 +33,10 @@ def multiply(
 
     Chunk i is stored in out[i] of [chunks, m, n]. With `add`, every chunk is added to out [m, n], in that dtype.
     """
-    if out.numel() == 0 or not gfx950.executing():
+    if out.numel() == 0 or not emulation.executing():
         return
     packed = [each for each in (a, b) if isinstance(each, Packed)]
-    gfx950.report_operands([a, *(part.tensor for each in packed for part in (each.codes, each.scales))], [out])
+    emulation.report_operands([a, *(part.tensor for each in packed for part in (each.codes, each.scales))], [out])
     parts = out.expand(ceil_div(b.k, chunk), *out.shape[-2:])
     if on_gpu():
         launch(a, b, parts, tile, chunk, add, alpha)
@@ -48,8 +48,8 @@ def multiply(
 
 
 def sum_splits(partials: Tensor, out: Tensor) -> None:
-    if gfx950.counting():
-        gfx950.report_library("aiter's sum of the splits", [partials], [out])
+    if emulation.counting():
+        emulation.report_library("aiter's sum of the splits", [partials], [out])
     if not on_gpu():
         out.copy_(sum(partials[1:], partials[0]))
         return

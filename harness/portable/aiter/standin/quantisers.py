@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from harness.portable import gfx950
+from harness.portable import emulation
 from harness.portable.aiter import dtypes
 from harness.portable.aiter.dtypes import QuantType
 from harness.portable.aiter.standin import formats
@@ -136,7 +136,7 @@ def _quantise_into(
     x: Tensor, packed: Tensor, scales: Tensor, rounding: Rounding, shuffle: tuple[int, int, int] | None = None
 ) -> None:
     """`shuffle` has the rows and blocks to store, of which the padding gets 127, and the bytes that a row takes."""
-    gfx950.report_operands([x], [packed, scales])
+    emulation.report_operands([x], [packed, scales])
     m, k = x.shape
     stored_rows, stored_blocks, pitch = shuffle or (m, 0, 0)
     if on_gpu():

@@ -9,7 +9,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from harness.portable.dynamo import DispatchHook, never_compiled
-from harness.portable.gfx950.findings import report_library
+from harness.portable.emulation.findings import report_library
 
 _TORCH = Path(torch.__file__).parent
 _PORTABLE = Path(__file__).parent.parent

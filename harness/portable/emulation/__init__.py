@@ -1,7 +1,7 @@
 """gfx950's view of a call, with no GPU: what it launches, and what the compiler refuses. Imports no Triton."""
 
 from harness.gfx950 import LDS_BYTES, MAX_THREADS
-from harness.portable.gfx950.findings import (
+from harness.portable.emulation.findings import (
     Findings,
     Rejected,
     counted,
@@ -16,7 +16,7 @@ from harness.portable.gfx950.findings import (
     watch,
     watching,
 )
-from harness.portable.gfx950.resources import resources_of
+from harness.portable.emulation.resources import resources_of
 
 __all__ = [
     "LDS_BYTES",

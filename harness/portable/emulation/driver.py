@@ -16,8 +16,8 @@ from harness.model.launches import Launch, Resources
 from harness.model.targets import COMPUTE_UNITS
 from harness.portable import observe
 from harness.portable.cuda_on_cpu.asking import GPU, variant_asks
-from harness.portable.gfx950.resources import resources_of
-from harness.portable.gfx950.triton_errors import is_ours, source_file
+from harness.portable.emulation.resources import resources_of
+from harness.portable.emulation.triton_errors import is_ours, source_file
 
 TARGET = GPUTarget("hip", "gfx950", WAVE)
 

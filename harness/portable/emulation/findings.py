@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from harness.model.diagnostics import Coded
 from harness.model.launches import Counts, Launch
-from harness.portable.gfx950.counts import bytes_in
+from harness.portable.emulation.counts import bytes_in
 from harness.portable.observe import warn
 
 

@@ -12,9 +12,9 @@ from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime.errors import OutOfResources
 
 from harness.portable.cache_fault import CacheFault
-from harness.portable.gfx950.driver import Driver
-from harness.portable.gfx950.findings import Rejected, on_trial
-from harness.portable.gfx950.triton_errors import explain
+from harness.portable.emulation.driver import Driver
+from harness.portable.emulation.findings import Rejected, on_trial
+from harness.portable.emulation.triton_errors import explain
 
 # Whatever replaces this method imports this module first.
 stock_run = triton.JITFunction.run
