@@ -34,7 +34,7 @@ from harness.problem.mxfp4.reference import reference
 from harness.running.protocols import SMALLEST_FAST_FLUSH
 from harness.worker.device.runtime import Gpu
 from harness.worker.timing.sampling import Sampler
-from harness.worker.timing.timer import FastTimer
+from harness.worker.timing.timers import FastTimer
 
 GPU = torch.device("cuda:0")
 SHAPES = [(4, 2880, 512), (16, 2112, 7168), (32, 4096, 512), (32, 2880, 512), (64, 7168, 2048), (256, 3072, 1536)]

@@ -25,6 +25,7 @@ from harness.config.cases import select_cases
 from harness.config.variants import select_variants
 from harness.model.records import Limits, shape_label
 from harness.model.statistics import summarise
+from harness.model.tasks import Time
 from harness.paths import builtin_root
 
 RANKABLE = ["baseline", "asm", "ck", "triton_fused", "a16wfp4"]
@@ -137,7 +138,7 @@ def rounds(folder: Path) -> None:
         session.protocol.warm_up = Limits.exactly(5)
         turns = [False, True, True, False] * (ROUNDS // 2)
         plan = [(variant, backward) for backward in turns for variant in (variants[::-1] if backward else variants)]
-        jobs = [session.job("time", variant, "benchmark", cases) for variant, _ in plan]
+        jobs = [session.job(Time(), variant, "benchmark", cases) for variant, _ in plan]
         found = [result for _, result in session.results(jobs, alone=True)]
     for index, (variant, backward) in enumerate(plan):
         means = [row.stats.mean for row in found[index * len(cases) : (index + 1) * len(cases)] if row.stats]

@@ -24,6 +24,7 @@ from harness.config.cases import select_cases
 from harness.config.variants import select_variants
 from harness.config.workspace import open_workspace
 from harness.model.records import CaseSet, Mode
+from harness.model.tasks import RunEvaluator
 from harness.paths import PACKAGE
 
 SAVES = 5
@@ -114,7 +115,7 @@ class Waiting:
             for case_set, mode in steps.items():
                 cases = select_cases(workspace, mode, self.options.shape)[case_set]
                 began = time.monotonic()
-                for _, result in session.results([session.using(mode).job("official", variant, case_set, cases)]):
+                for _, result in session.results([session.using(mode).job(RunEvaluator(), variant, case_set, cases)]):
                     if result.status != "pass":
                         sys.exit(f"The evaluator: {result.status}: {result.message}")
                 seconds[mode] = round(time.monotonic() - began, 3)

@@ -25,28 +25,28 @@ if TYPE_CHECKING:
         Run as Run,
         Stats as Stats,
     )
-    from harness.workflows.bench.run import bench as bench, inspect as inspect, profile as profile, test as test
-    from harness.workflows.gate.run import gate as gate
+    from harness.workflows.bench.api import bench as bench, inspect as inspect, profile as profile, test as test
+    from harness.workflows.gate.gating import gate as gate
     from harness.workflows.history.compare import compare as compare
     from harness.workflows.recording import StoredRun as StoredRun
     from harness.workflows.reports import load_run as load_run, write_report as write_report
     from harness.workflows.session import Session as Session
-    from harness.workflows.tune.run import TuneResult as TuneResult, tune as tune
-    from harness.workflows.watch.run import WatchUpdate as WatchUpdate, watch as watch
+    from harness.workflows.tune.tuning import TuneResult as TuneResult, tune as tune
+    from harness.workflows.watch.watching import WatchUpdate as WatchUpdate, watch as watch
 else:
     _MODULES = {
         "analysis.gate.judgement": "Judgement",
         "errors": "DeviceError HarnessError NoVerdict UsageError",
         "model.launches": "Launch",
         "model.records": "Environment Protocol Result Round Run Stats",
-        "workflows.bench.run": "bench inspect profile test",
-        "workflows.gate.run": "gate",
+        "workflows.bench.api": "bench inspect profile test",
+        "workflows.gate.gating": "gate",
         "workflows.history.compare": "compare",
         "workflows.recording": "StoredRun",
         "workflows.reports": "load_run write_report",
         "workflows.session": "Session",
-        "workflows.tune.run": "TuneResult tune",
-        "workflows.watch.run": "WatchUpdate watch",
+        "workflows.tune.tuning": "TuneResult tune",
+        "workflows.watch.watching": "WatchUpdate watch",
     }
     _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
     __all__ = sorted(_HOMES)

@@ -17,6 +17,7 @@ class HarnessError(Exception):
 
     exit_code = Exit.BAD_INPUT
     code = "bad-input"
+    run: object = None  # for callers of the Python API: what was measured, where Slurm could not finish a run
 
 
 class NoVerdict(HarnessError):
@@ -45,7 +46,7 @@ class AmbiguousRun(HarnessError):
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest known word, or lists them."""
+    """Return a sentence that offers the nearest known word, or lists them all."""
     by_lower = {name.lower(): name for name in known}
     if nearest := difflib.get_close_matches(word.lower(), by_lower, n=1):
         return f"Did you mean '{by_lower[nearest[0]]}'?"

@@ -118,7 +118,7 @@ def _in_runner(files: list[Path], out: Path, options: argparse.Namespace, runner
     threshold = parse_threshold(options.threshold)
     asked = GateOptions((), options.shape or (), threshold, flush=options.flush, cpu_times=not runner.on_gpu)
     with runner.holding():
-        return measure_and_judge(runner, base, new, asked, out, []).judgement
+        return measure_and_judge(base.workspace, base, new, asked, out, runner).judgement
 
 
 def _rounds(run: Run) -> Rounds:

@@ -31,14 +31,15 @@ from harness.config.variants import select_variants
 from harness.config.workspace import open_workspace
 from harness.errors import HarnessError
 from harness.model.records import Case, Result, Run, shape_label
+from harness.model.tasks import Check, Time
 from harness.model.variant import Variant
 from harness.paths import builtin_root
 from harness.running.interrupts import Interrupted, raise_on_signals
 from harness.running.runner import JobRunner, open_runner
-from harness.workflows.pack.run import draft_pack, pack
+from harness.workflows.pack.packing import draft_pack, pack
 from harness.workflows.tune import winners
 from harness.workflows.tune.candidates import Candidate, CandidateRunner, Choice
-from harness.workflows.tune.run import TuneRequest, tune_on
+from harness.workflows.tune.tuning import TuneRequest, tune_on
 
 SHAPES = ["16x2112x7168", "64x7168x2048"]
 TILES: Space = {"block_m": [16, 64], "block_n": [64, 128], "block_k": [256], "num_warps": [4, 8], "num_stages": [1]}
@@ -116,12 +117,12 @@ class Experiment:
         self.runner.stop()
         began, tunable = time.monotonic(), self.tunable
         choices = itertools.product(self.cases, self.points)
-        list(self.track.side_by_side("check", [Candidate.of(tunable, *choice) for choice in choices]))
+        list(self.track.side_by_side(Check(), [Candidate.of(tunable, *choice) for choice in choices]))
         compiling = round(time.monotonic() - began, 2)
         self.tell(f"compiled {len(self.points)} candidates a shape in {compiling} s", compile_seconds=compiling)
         sources = [tunable.source((case, params) for case in self.cases) for params in self.points]
         variants = [Variant(name="candidate", path=tunable.variant.path, source=source) for source in sources]
-        jobs = [self.track.session.job("time", variant, "benchmark", self.cases) for variant in variants]
+        jobs = [self.track.session.job(Time(), variant, "benchmark", self.cases) for variant in variants]
         for index, result in self.session.results(jobs, alone=True):
             self.swept[shape_label(result.case)][index] = microseconds(result)
         seconds = round(time.monotonic() - began, 2)

@@ -99,8 +99,8 @@ def _unnamed_file(error: OSError) -> str:
 
 
 def _fail(error: HarnessError) -> int:
-    """Under --json, standard output holds one document: this error, unless an unfinished run stands there."""
+    """Print an error, under --json on standard output too, and return its exit code."""
     click.echo(f"error: {error}" if sys.argv[1:] else error, err=True)
-    if "--json" in takewhile("--".__ne__, sys.argv[1:]) and "run" not in vars(error):
+    if "--json" in takewhile("--".__ne__, sys.argv[1:]):
         click.echo(json.dumps({"error": {"code": error.code, "message": str(error), "exit_code": error.exit_code}}))
     return error.exit_code

@@ -1,12 +1,11 @@
-from functools import partial
 from typing import Any
 
 import click
 
-import harness
 from harness.cli import options, placement
-from harness.cli.measuring import measure_and_print, report_on
+from harness.cli.measuring import print_stored_run, report_on
 from harness.config.workspace import Workspace
+from harness.workflows.bench.commands import bench
 
 
 @click.command("bench")
@@ -38,8 +37,8 @@ def command(workspace: Workspace, report: bool, details: bool, as_json: bool, **
     VARIANT is a name from harness.yaml, a submission file, or a folder or glob of them. Without one, all registered
     variants run.
     """
-    call = partial(harness.bench, config=workspace, progress=True, **given)
-    run, code = measure_and_print(call, as_json, details, given["detach"], workspace.results)
+    run = bench(config=workspace, progress=True, **given)
+    code = print_stored_run(run, as_json, details, given["detach"], workspace.results)
     if report and run.complete:
         report_on(run, workspace, as_json)
     return code

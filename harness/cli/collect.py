@@ -1,9 +1,7 @@
-from functools import partial
-
 import click
 
 from harness.cli import options
-from harness.cli.measuring import measure_and_print
+from harness.cli.measuring import print_stored_run
 from harness.config.workspace import Workspace
 from harness.workflows.bench.collect import collect
 
@@ -19,4 +17,5 @@ def command(workspace: Workspace, reference: str | None, no_wait: bool, details:
 
     RUN is a run id, its prefix or a path; the default is the run that was submitted last. Ctrl-C cancels its jobs.
     """
-    return measure_and_print(partial(collect, workspace, reference, wait=not no_wait), as_json, details)[1]
+    run = collect(workspace, reference, wait=not no_wait)
+    return print_stored_run(run, as_json, details)

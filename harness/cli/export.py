@@ -8,8 +8,8 @@ from harness.errors import Exit, HarnessError
 from harness.model.order import in_order
 from harness.report.export import FORMATS, TIMES_ONLY
 from harness.report.export.timings import left_out
-from harness.store.catalog import find_runs
 from harness.store.files import read_run, write_output
+from harness.store.references import find_runs
 from harness.workflows.history.stored import known_name, narrowed, variant_names
 
 

@@ -1,13 +1,12 @@
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-import harness
 from harness.cli import options
-from harness.cli.measuring import measure_and_print
+from harness.cli.measuring import print_stored_run
 from harness.config.workspace import Workspace
+from harness.workflows.bench.commands import inspect
 
 
 @click.command("inspect")
@@ -24,7 +23,8 @@ def command(workspace: Workspace, as_json: bool, **given: Any) -> int:
 
     It also says what the leaderboard's server would refuse. Kernels do not run: `harness test` checks their answers.
     """
-    run, code = measure_and_print(partial(harness.inspect, config=workspace, progress=True, **given), as_json)
+    run = inspect(config=workspace, progress=True, **given)
+    code = print_stored_run(run, as_json)
     if isa := given["isa"]:
         compiled = any(launch.resources for result in run.results for launch in result.launches)
         options.tell(f"The assembly is in {options.shown(isa)}" if compiled else "No kernel was compiled: no assembly.")

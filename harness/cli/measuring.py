@@ -1,36 +1,26 @@
 """What the commands that store a run share."""
 
-from collections.abc import Callable
 from pathlib import Path
+
+import click
 
 import harness
 from harness.cli import options
 from harness.config.workspace import Workspace
 from harness.errors import Exit, HarnessError
 from harness.report.terminal.results_table import print_run
-from harness.running.interrupts import Interrupted
 from harness.store.catalog import stored_counterparts
 from harness.terminal import console, plain
 from harness.workflows.recording import StoredRun
 
 
-def measure_and_print(
-    call: Callable[[], StoredRun],
-    as_json: bool,
-    details: bool = False,
-    detached: bool = False,
-    results: Path | None = None,
-) -> tuple[StoredRun, int]:
-    """The run and the exit code. A run that was cut short is printed as far as it got.
+def print_stored_run(
+    run: StoredRun, as_json: bool, details: bool = False, detached: bool = False, results: Path | None = None
+) -> int:
+    """Print a run that was just stored, as far as it got, and return the command's exit code.
 
-    Real times in `results` are shown beside estimates of the same source.
+    Real times in the folder `results` are shown beside estimates of the same source.
     """
-    try:
-        run = call()
-    except (Interrupted, HarnessError) as error:
-        if "run" not in vars(error):
-            raise
-        run = vars(error)["run"]
     left_on_purpose = detached and run.pending
     if as_json:
         options.print_json(run)
@@ -40,10 +30,11 @@ def measure_and_print(
     say(f"Stored in {options.shown(run.path)}", as_json)
     if run.pending:
         say(f"The run is still with Slurm. `harness collect {run.id}` waits for it.", as_json)
-    if isinstance(run.stopped_by, Interrupted):
-        return run, run.stopped_by.exit_code
-    run.or_raise()
-    return run, Exit.OK if left_on_purpose else run.exit_code
+    if isinstance(run.stopped_by, HarnessError):  # under --json too, the run stays the only document
+        click.echo(f"error: {run.stopped_by}", err=True)
+    if run.stopped_by:
+        return run.stopped_by.exit_code
+    return Exit.OK if left_on_purpose else run.exit_code
 
 
 def report_on(run: StoredRun, workspace: Workspace, as_json: bool) -> None:

@@ -8,16 +8,16 @@ from harness.cli import options, placement
 from harness.config.workspace import Workspace
 from harness.errors import Exit, HarnessError
 from harness.model.launches import Estimate
-from harness.model.records import shape_label
+from harness.model.records import ExecutorName, shape_label
 from harness.report import estimate_text, wording
 from harness.report.terminal.grid import print_grid, print_paragraph
 from harness.report.terminal.tuning import params_label
-from harness.running.executors import ExecutorName, choose_executor
-from harness.store.archive import each_run
-from harness.store.catalog import find_runs, latest_timed
+from harness.running.executors import choose_executor
+from harness.store.catalog import each_run, latest_timed
 from harness.store.files import read_run
+from harness.store.references import find_runs
 from harness.terminal import console
-from harness.workflows.pack.run import Draft, PackResult, draft_pack, pack
+from harness.workflows.pack.packing import Draft, PackResult, draft_pack, pack
 
 
 @click.command("pack")

@@ -1,13 +1,12 @@
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-import harness
 from harness.cli import options
-from harness.cli.measuring import measure_and_print, say
+from harness.cli.measuring import print_stored_run, say
 from harness.config.workspace import Workspace
+from harness.workflows.bench.commands import profile
 from harness.workflows.recording import variant_folder
 
 
@@ -28,7 +27,8 @@ def command(workspace: Workspace, as_json: bool, **given: Any) -> int:
 
     Without a GPU, show what each kernel does on gfx950 instead: exact counts, by kernel and by source line.
     """
-    run, code = measure_and_print(partial(harness.profile, config=workspace, progress=True, **given), as_json)
+    run = profile(config=workspace, progress=True, **given)
+    code = print_stored_run(run, as_json)
     if passed := {result.variant for result in run.results if result.status == "pass"}:
         traces = given["traces"] or workspace.reports / "traces"
         folder = variant_folder(traces, *passed) if len(passed) == 1 else traces

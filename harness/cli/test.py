@@ -1,13 +1,12 @@
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-import harness
 from harness.cli import options, placement
-from harness.cli.measuring import measure_and_print
+from harness.cli.measuring import print_stored_run
 from harness.config.workspace import Workspace
+from harness.workflows.bench.commands import test
 
 
 @click.command("test")
@@ -42,5 +41,5 @@ def command(workspace: Workspace, details: bool, as_json: bool, **given: Any) ->
     VARIANT is a name from harness.yaml, a submission file, or a folder or glob of them. Without one, all registered
     variants run.
     """
-    call = partial(harness.test, config=workspace, progress=not given["pdb"], **given)
-    return measure_and_print(call, as_json, details, given["detach"])[1]
+    run = test(config=workspace, progress=not given["pdb"], **given)
+    return print_stored_run(run, as_json, details, given["detach"])

@@ -10,7 +10,7 @@ from harness.report.terminal.grid import print_paragraph
 from harness.report.terminal.tuning import print_finals, print_pruning
 from harness.running.interrupts import Interrupted
 from harness.terminal import console
-from harness.workflows.tune.run import TuneResult
+from harness.workflows.tune.tuning import TuneResult
 from harness.workflows.tune.winners import FILE_NAME
 
 

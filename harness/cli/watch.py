@@ -16,7 +16,7 @@ from harness.report.terminal.grid import print_paragraph
 from harness.report.terminal.results_table import print_run
 from harness.report.terminal.watch import print_change
 from harness.terminal import console
-from harness.workflows.watch.run import WatchUpdate
+from harness.workflows.watch.watching import WatchUpdate
 
 # The options of `bench` that a watch cannot take.
 REFUSED = {

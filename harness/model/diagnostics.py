@@ -117,15 +117,6 @@ SEVERITIES: dict[str, Severity] = {
     "other": "note",
 }
 
-# Runs that were stored without codes told these by their first words.
-_EARLIER: Warnings = {
-    "FALLBACK": "fallback",
-    "gfx950 not checked": "gfx950-not-checked",
-    "import failed": "import-failed",
-    "on import": "import-failed",
-    "it is written for": "wrong-target",
-}
-
 
 class Coded(BaseException):
     """An exception that ends a case. Its code is the class's, unless it is given one."""
@@ -138,15 +129,12 @@ class Coded(BaseException):
 
 
 def code_of(error: BaseException, default: Code) -> Code:
-    """The code of the error, or of one that led to it: a variant may catch ours and raise its own."""
-    chain = [error]
-    while (cause := chain[-1].__cause__ or chain[-1].__context__) and cause not in chain:
-        chain.append(cause)
-    return next((link.code for link in chain if isinstance(link, Coded)), default)
-
-
-def earlier_code(text: str) -> Code:
-    """For a text that was stored without a code."""
-    if " loads outside " in text:
-        return "load-outside"
-    return next((code for start, code in _EARLIER.items() if text.startswith(start)), "other")
+    """Return the code of the error, or of an error that led to it: a variant may catch ours and raise its own."""
+    seen: list[BaseException] = []
+    link: BaseException | None = error
+    while link is not None and link not in seen:
+        if isinstance(link, Coded):
+            return link.code
+        seen.append(link)
+        link = link.__cause__ or link.__context__
+    return default

@@ -1,73 +1,42 @@
 """What the supervisor and a worker say to each other. Both sides import this, so it is free of torch."""
 
 import struct
-from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
-from harness.model.records import Case, CaseSet, Environment, Protocol, Result, Value, Yardsticks
+from harness.model.jobs import Job
+from harness.model.records import Environment, Result, Yardsticks
 from harness.model.sharing import SharedFailure, SharedRound, State
-from harness.model.variant import Variant
-
-Task = Literal[
-    "check", "count", "time", "alternate", "calibrate", "profile", "inspect", "yardsticks", "selftest", "official"
-]
 
 
-class TunedCase(Struct):
-    case: Case
-    params: dict[str, Value]
-    warnings: list[str]
+class Start(Struct):
+    """The supervisor's only message: a job, and what the worker shares the machine with."""
 
-
-class Job(Struct, kw_only=True):
-    """The work of one worker process, or one candidate's part of it."""
-
-    task: Task
-    problem: str | None = None  # a problem's folder; None for the built-in one
-    variant: Variant | None = None
-    set: CaseSet = "benchmark"
-    cases: list[Case]
-    protocol: Protocol
-    timeout: float
-    compile_timeout: float
-    precompile: list[Case] = []  # called once after the cases, only to fill the compilers' caches
-    source: bytes | None = None  # in tuning: a candidate for the one case. Its worker stays for further candidates.
-    fresh: bool = False  # such a job must not go to a worker that has had another
-    rivals: list[Variant] = []  # those that it is to take turns with; only `alternate` loads them
-    trace_folder: str | None = None
-    autotune_choice: dict[str, str] = {}  # by kernel, the configuration that is to win. Nothing else is checked then.
-    keep_isa: bool = False
-    may_refuse: list[Case] = []  # cases that the leaderboard does not have
-    dump_folder: str | None = None  # for the cases with a wrong output
-    pdb: bool = False  # the worker gets the terminal, and has no time limit
-    aiter_source: str | None = None
-    file_sha256: str | None = None  # of the variant's file, where tuned parameters were written into its source
-    tuned: list[TunedCase] = []
-    round: int = 0  # of several jobs that time the same
-    ticket: int = 0  # by which the caller knows the job again
-    neighbours: int = 0  # our idle workers on the same GPU; the pool fills this in
-    threads: int | None = None  # the pool shares the cores out among the workers that run together
+    job: Job
+    neighbours: int = 0  # how many of our idle workers have the same GPU open
+    threads: int | None = None  # the worker's share of the cores, where several workers run together
 
 
 class DeviceFound(Struct, tag=True):
+    """The fork server has looked at its device."""
+
     environment: Environment
-    label: str  # cpu, cuda:0
-    identity: str  # the same for every process that means this GPU
+    label: str  # such as cpu or cuda:0
+    identity: str  # the same in every process that means this GPU
     warnings: dict[str, str]  # each text with its code
 
 
 class Refused(Struct, tag=True):
-    """The device cannot be used, variants cannot share a worker, or the harness itself failed in one."""
+    """The device cannot be used, variants cannot share a worker, or the harness itself failed in a worker."""
 
     message: str
-    fatal: bool = False  # no other worker would fare better, so the command ends
+    fatal: bool = False  # no other worker would do better, so the command ends
     foreseen: bool = False  # nothing broke: the variants were seen to share something
 
 
 class Ready(Struct, tag=True):
-    """The worker waits for its job."""
+    """The worker waits for a job."""
 
 
 class Idle(Struct, tag=True):
@@ -79,17 +48,23 @@ class Began(Struct, tag=True):
 
 
 class Compiling(Struct, tag=True):
+    """A build starts or ends."""
+
     what: str | None  # None when the build has ended
 
 
 class Finished(Struct, tag=True):
+    """A case has its result."""
+
     result: Result
     imported: list[str] = []  # the user's own files that the worker has imported or read, or tried to import
     replaced: list[str] = []  # the files of aiter's checkout in whose place our stand-ins ran
-    state: State | None = None  # after the last case of a job with rivals
+    state: State | None = None  # of the process, after the last case of a check that has rivals
 
 
 class Measured(Struct, tag=True):
+    """A case has its yardsticks."""
+
     yardsticks: Yardsticks
 
 
@@ -118,17 +93,25 @@ Event = (
 _LENGTH = struct.Struct("!I")
 
 
-def frame(message: Job | Event, key: bytes = b"") -> bytes:
+def frame(message: Start | Event, key: bytes = b"") -> bytes:
+    """Encode a message for a stream: the key, the length of the body, and the body."""
     body = msgspec.msgpack.encode(message)
     return key + _LENGTH.pack(len(body)) + body
 
 
 def unframe(buffer: bytearray, key: bytes = b"") -> bytes | None:
-    """Take one whole message off the buffer. Raises ValueError for bytes that do not start with the key."""
+    """Take the first message off the buffer and return its body, or None if it has not arrived whole.
+
+    Raises ValueError for bytes that do not start with the key.
+    """
     if buffer[: len(key)] != key[: len(buffer)]:
         raise ValueError("not a message")
     start = len(key) + _LENGTH.size
-    if len(buffer) < start or len(buffer) < (end := start + _LENGTH.unpack_from(buffer, len(key))[0]):
+    if len(buffer) < start:
+        return None
+    (length,) = _LENGTH.unpack_from(buffer, len(key))
+    end = start + length
+    if len(buffer) < end:
         return None
     body = bytes(buffer[start:end])
     del buffer[:end]

@@ -7,7 +7,7 @@ import msgspec
 
 
 def parse_moment(text: str) -> datetime:
-    """From RFC 3339, in any time zone; without one, UTC is meant. Raises ValueError."""
+    """Parse an RFC 3339 time and return it in UTC. A time without a zone is in UTC already. Raises ValueError."""
     try:
         moment = msgspec.convert(text, datetime)
         return moment.replace(tzinfo=moment.tzinfo or timezone.utc).astimezone(timezone.utc)
@@ -16,10 +16,15 @@ def parse_moment(text: str) -> datetime:
 
 
 def parse_date(text: str) -> datetime:
-    """As people type one: the time, or its seconds, may be left out. Raises ValueError."""
-    short = re.fullmatch(r"(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d))?(Z|[-+]\d\d:\d\d)?", text.strip(), re.I)
-    return parse_moment(f"{short[1]}T{short[2] or '00:00'}:00{short[3] or ''}" if short else text.strip())
+    """Parse a date as people type one: the time, or its seconds, may be left out. Raises ValueError."""
+    text = text.strip()
+    short = re.fullmatch(r"(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d))?(Z|[-+]\d\d:\d\d)?", text, re.IGNORECASE)
+    if not short:
+        return parse_moment(text)
+    day, time, zone = short.groups()
+    return parse_moment(f"{day}T{time or '00:00'}:00{zone or ''}")
 
 
 def in_utc(text: str) -> str:
+    """Return an RFC 3339 time in the form that runs hold."""
     return parse_moment(text).isoformat(timespec="seconds").replace("+00:00", "Z")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
-from harness.model.diagnostics import DETAILS, SEVERITIES, Code, Severity, earlier_code
+from harness.model.diagnostics import DETAILS, SEVERITIES, Code, Severity
 from harness.model.findings import Diagnosis
 from harness.model.launches import Estimate, Launch
 from harness.model.moments import in_utc
@@ -27,6 +27,7 @@ Mode = Literal["test", "benchmark", "leaderboard", "profile", "inspect"]
 CaseSet = Literal["test", "benchmark"]
 Flush = Literal["official", "fast", "none"]
 Status = Literal["pass", "fail", "error", "timeout", "unsupported", "unverified"]
+ExecutorName = Literal["local", "slurm"]
 Ranking = Literal["geom", "mean", "last"]
 Scalar = bool | int | float | str
 Value = Scalar | tuple[Scalar, ...]
@@ -40,27 +41,36 @@ REPEAT = "#"  # a key that numbers the cases of a problem which differ by their 
 
 
 def shape_of(case: Case) -> Shape:
-    """What identifies a case across runs: its arguments without the seed, in any order."""
+    """Return what identifies a case across runs: its arguments without the seed, in any order."""
     return tuple(sorted((key, value) for key, value in case.items() if key != "seed"))
 
 
 def shape_label(case: Case) -> str:
-    """`4x2880x512` for a GEMM, `key=value` pairs for anything else."""
+    """Return a label such as `4x2880x512` for a GEMM, and `key=value` pairs for any other case."""
     shape = {key: value for key, value in case.items() if key not in ("seed", REPEAT)}
-    repeat = f"{REPEAT}{case[REPEAT]}" if REPEAT in case else ""
     if set(shape) - {"values"} == {"m", "n", "k"}:
-        values = f":{shape['values']}" if "values" in shape else ""
-        return f"{shape['m']}x{shape['n']}x{shape['k']}{values}{repeat}"
-    return (",".join(f"{key}={value_label(value)}" for key, value in shape.items()) or "case") + repeat
+        label = f"{shape['m']}x{shape['n']}x{shape['k']}"
+        if "values" in shape:
+            label += f":{shape['values']}"
+    else:
+        label = ",".join(f"{key}={value_label(value)}" for key, value in shape.items()) or "case"
+    if REPEAT in case:
+        label += f"{REPEAT}{case[REPEAT]}"
+    return label
 
 
 def value_label(value: Value) -> str:
-    return f"[{','.join(map(str, value))}]" if isinstance(value, tuple) else str(value)
+    if isinstance(value, tuple):
+        return f"[{','.join(map(str, value))}]"
+    return str(value)
 
 
 def reseeded(case: Case, step: int) -> Case:
-    """The case with its seed moved on, if it has one."""
-    return {**case, "seed": seed + step} if isinstance(seed := case.get("seed"), int) else case
+    """Return the case with its seed moved on by `step`, if it has a seed."""
+    seed = case.get("seed")
+    if not isinstance(seed, int):
+        return case
+    return {**case, "seed": seed + step}
 
 
 class Stats(Struct, kw_only=True):
@@ -101,15 +111,10 @@ class Warned(Struct, kw_only=True):
         warnings: list[str]
         warning_codes: list[str]
 
-    def __post_init__(self) -> None:
-        if len(self.warning_codes) != len(self.warnings):
-            self.set_warnings(self.coded_warnings)
-
     @property
     def coded_warnings(self) -> dict[str, str]:
         """Each warning's text, with its code."""
-        codes = [*self.warning_codes, *map(earlier_code, self.warnings[len(self.warning_codes) :])]
-        return dict(zip(self.warnings, codes, strict=False))
+        return dict(zip(self.warnings, self.warning_codes, strict=True))
 
     @property
     def concerns(self) -> list[str]:
@@ -117,7 +122,7 @@ class Warned(Struct, kw_only=True):
         return [text for text, code in self.coded_warnings.items() if code not in DETAILS]
 
     def warnings_with(self, code: Code) -> list[str]:
-        return [text for text, its in self.coded_warnings.items() if its == code]
+        return [text for text, its_code in self.coded_warnings.items() if its_code == code]
 
     def warn(self, text: str, code: Code) -> None:
         self.add_warnings({text: code})
@@ -126,7 +131,8 @@ class Warned(Struct, kw_only=True):
         self.set_warnings({**self.coded_warnings, **warnings})
 
     def set_warnings(self, warnings: Mapping[str, str]) -> None:
-        self.warnings, self.warning_codes = list(warnings), list(warnings.values())
+        self.warnings = list(warnings)
+        self.warning_codes = list(warnings.values())
 
 
 class Result(Warned, kw_only=True):
@@ -162,15 +168,12 @@ class Result(Warned, kw_only=True):
     estimate: Estimate | None = None  # from the counts of those launches
     strays: list[str] = []  # in a gate: files of the user's that were read from outside the side's own copy
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.status != "pass" and not self.code:
-            self.code = earlier_code(self.message)
-
     def refuse(self, status: Status, code: str | None, message: str) -> None:
-        """Turn the verdict, ours and the evaluator's alike."""
-        self.status = self.official_status = status
-        self.code, self.message = code, message
+        """Replace the verdict, ours and the evaluator's alike."""
+        self.status = status
+        self.official_status = status
+        self.code = code
+        self.message = message
 
     @property
     def concerns(self) -> list[str]:
@@ -236,7 +239,7 @@ class Limits(Struct, kw_only=True, frozen=True):
 
     @classmethod
     def exactly(cls, count: int) -> "Limits":
-        """A rule that never stops early."""
+        """Return a rule that takes exactly `count` samples."""
         return cls(min_samples=count, max_samples=count, relative_error=0, time_cap=0, wall_cap=0)
 
 
@@ -277,16 +280,18 @@ class Environment(Struct, kw_only=True):
 
     @property
     def model(self) -> str:
-        """Equal for two devices whose times may be compared."""
+        """A key that is equal for two devices whose times may be compared."""
         return model_key(self.device, self.arch if self.backend == "rocm" else None, self.units)
 
     @property
     def platform(self) -> Backend:
-        """An imported run that names no back end is from the leaderboard, where variants run natively on a GPU."""
+        """The back end's properties. A run that names none was imported from a leaderboard, and ran natively."""
         return BACKENDS[self.backend or "rocm"]
 
 
 class Git(Struct, kw_only=True):
+    """The commit that a run was made at."""
+
     commit: str | None = None
     dirty: bool = False
     subject: str | None = None
@@ -294,11 +299,25 @@ class Git(Struct, kw_only=True):
 
 
 class PlannedVariant(Struct, kw_only=True):
+    """A variant that the run set out to measure."""
+
     name: str
     path: str  # relative to the workspace; only the file's name if it lies outside
     source_sha256: str
     target: str = GFX950
     named: bool = False  # asked for on the command line
+    by_path: bool = False  # asked for as a file, and not by a registered name
+
+
+class Options(Struct, kw_only=True):
+    """The options of the command that still matter once the run has begun."""
+
+    problem: str | None = None  # the folder of --problem, written as a variant's path is
+    edges: bool = False
+    seeds: int = 0
+    rounds: int | None = None  # only if they were given, and not taken from the settings
+    official: bool = False
+    executor: ExecutorName = "local"
 
 
 class Plan(Struct, kw_only=True):
@@ -306,6 +325,7 @@ class Plan(Struct, kw_only=True):
 
     variants: list[PlannedVariant]
     cases: dict[CaseSet, list[Case]]
+    options: Options | None = None  # None in an imported run
 
 
 class Pairing(Struct, kw_only=True):
@@ -363,5 +383,11 @@ class Run(Warned, kw_only=True):
     results: list[Result]
 
     def __post_init__(self) -> None:
-        super().__post_init__()
         self.created = in_utc(self.created)
+
+    @property
+    def options(self) -> Options:
+        """The options of the plan. A run without a plan was made with none."""
+        if self.plan and self.plan.options:
+            return self.plan.options
+        return Options()

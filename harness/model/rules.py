@@ -17,7 +17,7 @@ RulesName = Literal[
     "pmpp_v2",
 ]
 DEFAULT_RULES: RulesName = "amd_202602"  # of the built-in problem, and of every run that names none
-LARGEST_FLUSH = 16000 * 2**22
+LARGEST_FLUSH = 16000 * 2**22  # bytes, which is 62.5 GiB
 SEED_STEP = 13
 
 
@@ -43,6 +43,8 @@ class Batch:
 
 @dataclass(frozen=True)
 class Rules:
+    """One evaluator's way of sampling. The worker's `Measurement` follows it."""
+
     # events: two device events around the call. host: the host's clock, until the device is idle.
     # graph: a captured graph of flushes and calls, less one of the flushes alone.
     clock: Literal["events", "host", "graph"] = "events"
@@ -60,8 +62,16 @@ class Rules:
 
     @property
     def counts_host_time(self) -> bool:
-        """The largest flush outlasts the launches of any call, and a graph has none."""
+        """Whether host time can show in a sample. The largest flush outlasts any launches, and a graph has none."""
         return self.clock != "graph" and self.flush_bytes < LARGEST_FLUSH
+
+    @property
+    def allows_extra_steps(self) -> bool:
+        """Whether the harness may do work of its own between samples, such as a check of each.
+
+        Such work leaves the host's caches cold. That cannot show where a sample is one call behind the largest flush.
+        """
+        return self.clock == "events" and not self.counts_host_time and self.batch is None
 
 
 _PMPP_V2 = Rules(flush_bytes=2**28, flush_value=42)

@@ -7,10 +7,15 @@ from msgspec import Struct
 from harness.model.records import Result, Round
 
 FAILED = "a side failed in a shared worker: {}"
-State = dict[str, str]  # `$NAME` for the environment, `module.attribute` for libraries
+
+# The state of a process, as text: under `$NAME` each environment variable, under `module.attribute` the libraries'.
+State = dict[str, str]
+MODULE_MARK = "module "  # begins the text of a value that is a module
 
 
 class SharedRound(Struct, tag=True):
+    """A round that all variants completed."""
+
     results: list[list[Result]]  # by variant, in the order of loading, and then by case
     alone: list[Round]  # by case, the first variant's samples before the others were loaded
     state: State  # as the first variant left it
@@ -18,28 +23,34 @@ class SharedRound(Struct, tag=True):
 
 
 class SharedFailure(Struct, tag=True):
-    """A wrong output, a broken guard or an exception, which may be the variant's own fault or come of the others."""
+    """A wrong output, a broken guard or an exception. It may be the variant's own fault, or be caused by the others."""
 
-    place: int  # in the order of loading
+    place: int  # of the variant, in the order of loading
     result: Result
 
 
 def state_change(first: State, second: State, one_process: bool) -> str | None:
-    """The first difference, in words. What lies in a module that only one state has, the other never used."""
+    """Describe the first difference between two states that one variant could notice of another."""
+    if not one_process:
+        first = _without_ids(first)
+        second = _without_ids(second)
     for place in sorted(first.keys() | second.keys()):
-        values = [state.get(place) for state in (first, second)]
-        if not one_process:
-            values = [value and re.sub(r"@\d+", "", value) for value in values]
-        if values[0] == values[1]:
+        values = [state[place] for state in (first, second) if place in state]
+        in_both = len(values) == 2
+        if in_both and values[0] == values[1]:
             continue
         if place.startswith("$"):
             return f"the sides differ in the environment variable {place[1:]}"
-        owner, imported = (
-            place.rpartition(".")[0],
-            None in values and "module " in {each[:7] for each in values if each},
-        )
-        if owner in first and owner in second and not imported:
+        # A module that only one side has imported is no difference, and neither is anything inside it.
+        is_new_module = not in_both and values[0].startswith(MODULE_MARK)
+        owner = place.rpartition(".")[0]
+        if owner in first and owner in second and not is_new_module:
             return f"the sides differ in {place}, which holds for the whole process"
-        if None not in values:
+        if in_both:
             return f"the sides import different copies of {place}"
     return None
+
+
+def _without_ids(state: State) -> State:
+    """Remove the ids of objects, which mean nothing in another process."""
+    return {place: re.sub(r"@\d+", "", text) for place, text in state.items()}

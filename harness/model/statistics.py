@@ -8,7 +8,7 @@ from harness.model.records import Round, Stats
 
 
 def summarise(samples: Sequence[float]) -> Stats:
-    """One sample has no spread, so its `std` and `err` are None."""
+    """Return the statistics of some samples. One sample has no spread, so its `std` and `err` are None."""
     runs = len(samples)
     mean = math.fsum(samples) / runs
     stats = Stats(runs=runs, mean=mean, best=min(samples), worst=max(samples))
@@ -19,9 +19,13 @@ def summarise(samples: Sequence[float]) -> Stats:
 
 
 def summarise_rounds(rounds: Sequence[Round]) -> Stats:
-    """Each round is one run of the leaderboard's, so each counts alike, and `err` covers what differs between them."""
+    """Return the statistics of several rounds.
+
+    Each round is one run of the leaderboard's. So each counts alike in `mean`, and `err` covers their spread.
+    """
     stats = summarise([sample for taken in rounds for sample in taken.samples])
-    if len(means := [statistics.fmean(taken.samples) for taken in rounds]) > 1:
-        between = summarise(means)
-        stats.mean, stats.err = between.mean, max(stats.err or 0, between.err or 0)
+    if len(rounds) > 1:
+        between = summarise([statistics.fmean(taken.samples) for taken in rounds])
+        stats.mean = between.mean
+        stats.err = max(stats.err or 0, between.err or 0)
     return stats

@@ -69,14 +69,20 @@ GPU_MODELS = (
 
 
 def gpu_model(device: str) -> GpuModel | None:
-    """By the driver's name for it. None for MIG slices and NVL boards, whose peaks are lower."""
+    """Return the model that a driver's name stands for. MIG slices and NVL boards have lower peaks, and give None."""
     if re.search(r"\b(MIG|NVL)\b", device, re.IGNORECASE):
         return None
-    return next((gpu for gpu in GPU_MODELS if re.search(rf"\b{gpu.pattern}\b", device, re.IGNORECASE)), None)
+    for gpu in GPU_MODELS:
+        if re.search(rf"\b{gpu.pattern}\b", device, re.IGNORECASE):
+            return gpu
+    return None
 
 
 def model_key(device: str, amd_arch: str | None, units: int | None) -> str:
-    """Equal for two devices whose times may be compared. AMD's names vary with the driver, so they are left out."""
+    """Return a key that is equal for two devices whose times may be compared.
+
+    An AMD GPU's name varies with the driver, so its architecture is used instead.
+    """
     return f"{amd_arch or device}/{units}" if units else device
 
 

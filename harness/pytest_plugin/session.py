@@ -14,8 +14,8 @@ from harness.config.cases import select_cases
 from harness.config.variants import select_variants
 from harness.config.workspace import Workspace, open_workspace
 from harness.errors import HarnessError
-from harness.model.messages import Task
 from harness.model.records import Result, shape_label
+from harness.model.tasks import Check, Task, Time
 from harness.report.export.pytest_benchmark import naming
 from harness.report.export.timings import Timing, timing_of
 from harness.workflows.verification import verify
@@ -32,7 +32,7 @@ class Benchmarker:
 
     def benchmark(self, fixture: Any, variant: str, shape: str) -> Result:
         with _as_failure():
-            result = self._measure("time" if fixture.enabled else "check", variant, shape)
+            result = self._measure(Time() if fixture.enabled else Check(), variant, shape)
         if result.skipped:
             pytest.skip(result.message)
         if result.status != "pass":

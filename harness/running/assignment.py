@@ -1,4 +1,4 @@
-"""One job in one worker: how far it is, how much time it has left, and what its end means for its cases."""
+"""One job in one worker: how far it is, how much time it has left, and what the worker's end means for its cases."""
 
 import re
 import signal
@@ -8,132 +8,201 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from harness.model.diagnostics import Code
-from harness.model.messages import Began, Compiling, Event, Finished, Idle, Job, Measured, Ready, Refused
-from harness.model.records import Case, Status, shape_label
+from harness.model.jobs import Job
+from harness.model.messages import Began, Compiling, Event, Finished, Idle, Measured, Ready, Refused, Start
+from harness.model.records import Case, Fidelity, Result, Status, shape_label
 from harness.model.sharing import SharedFailure, SharedRound
+from harness.model.tasks import Alternate
+from harness.running.progress import Activity
 from harness.running.worker_handle import WorkerHandle
 
-LOOK_EVERY = 0.25
+COMPILER_LOOK_SECONDS = 0.25  # between two looks for a compiler among the worker's children
+STACK_PRINT_SECONDS = 0.05
 TAIL_LINES = 4
-_STACK = re.compile(r"^(Fatal Python error|Stack \(most|Current thread|Extension modules|  File \"|  \.\.\.)")
+_STACK_LINE = re.compile(r"^(Fatal Python error|Stack \(most|Current thread|Extension modules|  File \"|  \.\.\.)")
+_FRAME = re.compile(r'  File "(?P<file>.*)", line (?P<line>\d+) in (?P<function>.*)')
 
 
 class Assignment:
-    def __init__(self, job: Job, worker: WorkerHandle, used: bool = False) -> None:
-        """A worker that was `used` may fail in an import because of earlier jobs, so that is no verdict."""
-        self.job = job
+    def __init__(self, start: Start, worker: WorkerHandle, worker_was_used: bool = False) -> None:
+        """Start the job. In a used worker, earlier jobs may make an import fail, so that is no verdict."""
+        self.job = start.job
         self.worker = worker
-        self.idle = self.ready = False
-        self.answered = False  # for a shared round, which has one answer
-        self._done = 0
-        self._imported = self._between_cases = used
-        self._builds: list[str] = []
-        self._compiler: str | None = None
+        self.idle = False  # the job is done, and the worker waits to be ended
+        self.ready = False  # the job is done, and the worker waits for another candidate
+        self._round_answered = False  # a shared round has exactly one answer
+        self._cases_done = 0
+        self._imported = worker_was_used
+        self._between_cases = worker_was_used
+        self._builds: list[str] = []  # those that the worker has announced, the outermost first
+        self._compiler: str | None = None  # one that was seen among its children
         self._refusal: str | None = None
-        self._timed_out: str | None = None
-        self._running = self._compiling = 0.0
-        self._ticked = self._looked = time.monotonic()
-        worker.start(job)
+        self._timeout_message: str | None = None
+        self._running_seconds = 0.0  # of the present case
+        self._compiling_seconds = 0.0
+        self._last_tick = time.monotonic()
+        self._last_compiler_look = self._last_tick
+        worker.start(start)
 
     @property
-    def remaining(self) -> list[Case]:
-        return self.job.cases[self._done :]
-
-    @property
-    def failed(self) -> bool:
-        return bool(self._refusal or (not self.idle and self.worker.exit_code != 0))
-
-    @property
-    def building(self) -> str | None:
-        return self._builds[0] if self._builds else self._compiler
-
-    @property
-    def activity(self) -> str:
-        name = self.job.variant.name if self.job.variant else self.job.task
-        if self.building:
-            return f"{name}: compiling ({self.building})"
-        if self._imported and self.job.task == "alternate":
-            return f"{name}: round {self.job.round + 1}"
-        if self._imported and self.remaining:
-            return f"{name}: {self.job.set} {shape_label(self.remaining[0])}"
-        return f"{name}: {'finishing' if self._imported else 'importing'}"
+    def activity(self) -> Activity:
+        """What the progress line says of this job."""
+        job = self.job
+        if self._building:
+            return Activity(f"{job.name}: compiling ({self._building})", is_build=True)
+        if not self._imported:
+            return Activity(f"{job.name}: importing")
+        if isinstance(job.task, Alternate):
+            return Activity(f"{job.name}: round {job.task.round + 1}")
+        if self._remaining:
+            return Activity(f"{job.name}: {job.set} {shape_label(self._remaining[0])}")
+        return Activity(f"{job.name}: finishing")
 
     def note(self, event: Event) -> None:
+        """Follow the job's progress by an event from its worker."""
         self.tick()
-        self.answered |= isinstance(event, SharedRound | SharedFailure | Refused)
-        if isinstance(event, Compiling):
-            self._builds = [*self._builds, event.what] if event.what else self._builds[:-1]
-        elif isinstance(event, Idle):
-            self.idle = True
-        elif isinstance(event, Ready):
-            self.ready = True
-        elif isinstance(event, Refused):
-            self._refusal = event.message
-        elif isinstance(event, Began | Finished | Measured):
-            self._imported = True
-            self._between_cases = not isinstance(event, Began)
-            self._done += self._between_cases
-            self._running = self._compiling = 0.0
-            self._looked, self._compiler = self._ticked, None
+        match event:
+            case Compiling(what=str(what)):
+                self._builds.append(what)
+            case Compiling():
+                self._builds = self._builds[:-1]
+            case Idle():
+                self.idle = True
+            case Ready():
+                self.ready = True
+            case SharedRound() | SharedFailure():
+                self._round_answered = True
+            case Refused():
+                self._round_answered = True
+                self._refusal = event.message
+            case Began():
+                self._between_cases = False
+                self._restart_clocks()
+            case Finished() | Measured():
+                self._between_cases = True
+                self._cases_done += 1
+                self._restart_clocks()
 
     def tick(self) -> None:
-        """Charge the time since the last tick to compiling or to running, and end a worker that is over either."""
+        """Charge the time since the last tick to compiling or to running, and end a worker that is over a limit."""
         now = time.monotonic()
-        if now - self._looked > LOOK_EVERY:
-            self._looked, self._compiler = now, self.worker.compiler()
-        if self.building:
-            self._compiling += now - self._ticked
+        if now - self._last_compiler_look > COMPILER_LOOK_SECONDS:
+            self._last_compiler_look = now
+            self._compiler = self.worker.compiler()
+        if self._building:
+            self._compiling_seconds += now - self._last_tick
         else:
-            self._running += now - self._ticked
-        self._ticked = now
-        if self._timed_out or self.job.pdb:
+            self._running_seconds += now - self._last_tick
+        self._last_tick = now
+        if self._timeout_message or self.job.has_debugger:
             return
-        if self._running > self.job.timeout:
-            self._timed_out = f"timed out after {self.job.timeout:g} s (--timeout sets the limit)"
-        elif self._compiling > self.job.compile_timeout:
-            self._timed_out = f"timed out after compiling for {self.job.compile_timeout:g} s (timeouts.compile)"
-        if self._timed_out:
-            self.worker.ask_where()
-            time.sleep(0.05)
-            self.worker.stop()
+        if self._running_seconds > self.job.timeout:
+            self._time_out(f"timed out after {self.job.timeout:g} s (--timeout sets the limit)")
+        elif self._compiling_seconds > self.job.compile_timeout:
+            self._time_out(f"timed out after compiling for {self.job.compile_timeout:g} s (timeouts.compile)")
 
-    def aftermath(self) -> tuple[list[Case], Status, Code, str, Job | None]:
-        """For a worker that has ended: the cases that it lost, why, and a job for those that deserve a new worker."""
-        lost = [] if self._between_cases else self.remaining[:1] if self._imported else self.remaining
-        rest = self.remaining[len(lost) :]
-        status: Status = "timeout" if self._timed_out else "error"
-        again = replace(self.job, cases=rest, fresh=True) if rest else None
-        return lost, status, self._code(), self._explain(), again
+    def missing_outcomes(self, fidelity: Fidelity) -> list[Finished | Refused]:
+        """Once the worker has ended, return the outcomes that it owed and could not send.
+
+        `fidelity` goes into the results, since the worker died before it could tell.
+        """
+        if isinstance(self.job.task, Alternate):
+            return [] if self._round_answered else [Refused(self._explain())]
+        if not self.job.variant:
+            failed = self._refusal or (not self.idle and self.worker.exit_code != 0)
+            return [Refused(self._explain())] if failed else []
+        status: Status = "timeout" if self._timeout_message else "error"
+        return [
+            Finished(
+                Result(
+                    variant=self.job.variant.name,
+                    set=self.job.set,
+                    case=case,
+                    fidelity=fidelity,
+                    status=status,
+                    official_status=status,
+                    code=self._code(),
+                    message=self._explain(),
+                )
+            )
+            for case in self._lost_cases
+        ]
+
+    def rest_of_job(self) -> Job | None:
+        """Once the worker has ended, return a job for the cases that it never reached, if there are any."""
+        if not self.job.variant or isinstance(self.job.task, Alternate):
+            return None
+        cases = self._remaining[len(self._lost_cases) :]
+        if not cases:
+            return None
+        candidate = self.job.candidate and replace(self.job.candidate, needs_new_worker=True)
+        return replace(self.job, cases=cases, candidate=candidate)
+
+    @property
+    def _remaining(self) -> list[Case]:
+        return self.job.cases[self._cases_done :]
+
+    @property
+    def _lost_cases(self) -> list[Case]:
+        """The cases that the worker's end is held against: the one under way, or all if the import failed."""
+        if self._between_cases:
+            return []
+        return self._remaining[:1] if self._imported else self._remaining
+
+    @property
+    def _building(self) -> str | None:
+        return self._builds[0] if self._builds else self._compiler
+
+    def _restart_clocks(self) -> None:
+        """Give the next case its full time limits."""
+        self._imported = True
+        self._running_seconds = 0.0
+        self._compiling_seconds = 0.0
+        self._last_compiler_look = self._last_tick
+        self._compiler = None
+
+    def _time_out(self, message: str) -> None:
+        self._timeout_message = message
+        self.worker.ask_where()
+        time.sleep(STACK_PRINT_SECONDS)
+        self.worker.stop()
 
     def _code(self) -> Code:
         if self._refusal:
             return "harness-fault"
         if not self._imported:
             return "import-failed"
-        if self._timed_out:
-            return "timeout" if self._running > self.job.timeout else "compile-timeout"
+        if self._timeout_message:
+            return "timeout" if self._running_seconds > self.job.timeout else "compile-timeout"
         return "crash"
 
     def _explain(self) -> str:
-        code = self.worker.exit_code
-        if reason := self._timed_out or self.worker.misconduct:
-            cause = reason
-        elif self._refusal:
-            cause = f"the harness failed in the worker: {self._refusal}"
-        elif code is not None and code < 0:
-            hint = ", which is often for lack of memory" if code == -signal.SIGKILL else ""
-            cause = f"the worker crashed: {signal.strsignal(-code)} (signal {-code}){hint}"
-        else:
-            cause = f"the worker exited with code {code} before the case was done"
+        """Return why the worker ended, where the variant was, and what it printed last."""
+        cause = self._cause()
         printed = self.worker.tail.decode(errors="replace").splitlines()
-        said = [line[:200] for line in printed if line.strip() and not _STACK.match(line)][-TAIL_LINES:]
-        lines = [cause if self._imported else f"on import, {cause}", *self._where(printed)]
-        return "\n".join(lines + (["last output:", *said] if said else []))
+        lines = [cause if self._imported else f"on import, {cause}"]
+        if place := self._variants_frame(printed):
+            lines.append(place)
+        own_output = [line[:200] for line in printed if line.strip() and not _STACK_LINE.match(line)]
+        if own_output:
+            lines += ["last output:", *own_output[-TAIL_LINES:]]
+        return "\n".join(lines)
 
-    def _where(self, printed: list[str]) -> list[str]:
-        """The variant's innermost frame, from the stack that Python prints on a crash or when asked."""
+    def _cause(self) -> str:
+        if reason := self._timeout_message or self.worker.misconduct:
+            return reason
+        if self._refusal:
+            return f"the harness failed in the worker: {self._refusal}"
+        code = self.worker.exit_code
+        if code is None or code >= 0:
+            return f"the worker exited with code {code} before the case was done"
+        hint = ", which is often for lack of memory" if code == -signal.SIGKILL else ""
+        return f"the worker crashed: {signal.strsignal(-code)} (signal {-code}){hint}"
+
+    def _variants_frame(self, printed: list[str]) -> str | None:
+        """Return the variant's innermost frame, from the stack that Python prints on a crash or when asked."""
         for line in printed:
-            match = re.match(r'  File "(.*)", line (\d+) in (.*)', line)
-            if match and self.job.variant and match[1] == self.job.variant.path:
-                return [f"{Path(match[1]).name}:{match[2]} in {match[3]}"]
-        return []
+            frame = _FRAME.match(line)
+            if frame and self.job.variant and frame["file"] == self.job.variant.path:
+                return f"{Path(frame['file']).name}:{frame['line']} in {frame['function']}"
+        return None

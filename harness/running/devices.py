@@ -8,45 +8,53 @@ from collections.abc import Mapping
 
 from harness.errors import HarnessError
 
-# In a process of its own: counting starts the GPU runtime. `-I` would hide a torch on PYTHONPATH.
+# Counting starts the GPU runtime, so it needs a process of its own. `-I` would hide a torch on PYTHONPATH.
 _COUNT = "import sys; sys.path = [entry for entry in sys.path if entry]; import torch; print(torch.cuda.device_count())"
 
 
 def parse_device(text: str) -> str:
-    """auto, cpu, cpu:N or cuda:N. torch calls AMD's GPUs cuda too."""
+    """Return the device as auto, cpu, cpu:N or cuda:N. torch calls AMD's GPUs cuda too."""
     word = text.strip().lower()
     if word in ("auto", "cpu"):
         return word
     if match := re.fullmatch(r"(?:cuda|rocm|hip|gpu)(?::([0-9]{1,2}))?|([0-9]{1,2})", word):
         return f"cuda:{int(match[1] or match[2] or 0)}"
     if match := re.fullmatch(r"cpu:([0-9]{1,4})", word):
-        if int(match[1]) >= (cores := len(os.sched_getaffinity(0))):
+        cores = len(os.sched_getaffinity(0))
+        if int(match[1]) >= cores:
             raise HarnessError(f"--device {word}: this process may use {cores} core(s), numbered from 0.")
         return f"cpu:{int(match[1])}"
     raise HarnessError(f"--device {text}: not a device. Use auto, cpu, cuda, or a GPU's number such as 0 or cuda:0.")
 
 
 def parse_devices(text: str) -> list[str]:
-    """`all` as it is, or the devices of a list with commas."""
+    """Return the devices of a list with commas. The word `all` stays as it is."""
     if text.strip().lower() == "all":
         return ["all"]
     names = list(dict.fromkeys(parse_device(word) for word in text.strip(", ").split(",")))
-    if len(names) > 1 and not any(all(name.startswith(kind) for name in names) for kind in ("cuda:", "cpu:")):
+    only_gpus = all(name.startswith("cuda:") for name in names)
+    only_cores = all(name.startswith("cpu:") for name in names)
+    if len(names) > 1 and not only_gpus and not only_cores:
         raise HarnessError(f"--device {text}: a list holds only GPUs, as 0,1,2 does, or only cores: cpu:0,cpu:1.")
     return names
 
 
 def count_gpus() -> int:
-    """As many as torch sees under the *_VISIBLE_DEVICES variables."""
+    """Return how many GPUs torch sees under the *_VISIBLE_DEVICES variables."""
     asked = subprocess.run([sys.executable, "-c", _COUNT], capture_output=True, text=True, check=False)
     if asked.returncode:
-        cause = (asked.stderr.strip().splitlines() or ["it ended without a word"])[-1]
-        raise HarnessError(f"torch could not count the GPUs: {cause}. See `harness doctor`.")
+        raise HarnessError(f"torch could not count the GPUs: {last_line(asked.stderr)}. See `harness doctor`.")
     return int(asked.stdout.split()[-1])
 
 
+def last_line(output: str) -> str:
+    """Return the last line that a failed process printed, which usually names the cause."""
+    lines = output.strip().splitlines()
+    return lines[-1] if lines else "it ended without a word"
+
+
 def only_gpu(index: int, environment: Mapping[str, str]) -> dict[str, str]:
-    """Variables under which a process sees, as its GPU 0, only the GPU that `environment` shows at `index`.
+    """Return variables under which a process sees only one GPU: the one that `environment` shows at `index`.
 
     So a variant that says "cuda" or "cuda:0" cannot stray onto another worker's GPU. ROCR_VISIBLE_DEVICES stays as it
     is: it acts first, and the other two count within what it leaves. HIP reads CUDA's variable where its own is unset.

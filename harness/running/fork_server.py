@@ -8,13 +8,14 @@ import sys
 import tempfile
 import threading
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
 from harness.errors import DeviceError, HarnessError, UsageError
 from harness.model.messages import DeviceFound, Refused, unframe
 from harness.paths import PACKAGE, cache_root
-from harness.running.devices import count_gpus, only_gpu, parse_device
+from harness.running.devices import count_gpus, last_line, only_gpu, parse_device
 from harness.worker.process import warm
 
 START_SECONDS = 600
@@ -27,37 +28,32 @@ _START = (
 )
 
 
+class LaunchLine(NamedTuple):
+    """How to start a process of the worker's side."""
+
+    command: list[str]
+    device: str  # as that process sees it
+    variables: dict[str, str]
+
+
 class ForkServer:
     def __init__(self, device: str) -> None:
-        words, wanted, variables = launch_line("harness.worker.process.server", device)
+        """Start a fork server for one device, without waiting for it."""
+        self._launch = launch_line("harness.worker.process.server", device)
         self._name = parse_device(device)
-        self._gpu = int(self._name.partition(":")[2]) if self._name.startswith("cuda") else None
+        kind, _, number = self._name.partition(":")
+        self._gpu_index = int(number) if kind == "cuda" else None
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed in `close`)
         self._process: subprocess.Popen[bytes] | None = None
-
-        def start(theirs: socket.socket, *more: str) -> subprocess.Popen[bytes]:
-            return subprocess.Popen(
-                [*words, str(theirs.fileno()), wanted, *more],
-                env=variables,
-                stdin=subprocess.DEVNULL,
-                stdout=self._log,
-                stderr=self._log,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,  # Ctrl-C is for the supervisor alone
-            )
-
-        def start_warm(listener: socket.socket) -> None:
-            threading.Thread(target=start(listener, seconds).wait, daemon=True).start()  # it outlives this command
-
-        if (seconds := str(_seconds_to_keep_warm(wanted))) != "0":
-            self._control = warm.connect([*words, wanted, seconds], variables, self._log.fileno(), start_warm)
+        if seconds := _seconds_to_keep_warm(self._launch.device):
+            self._control = self._connect_to_warm_server(str(seconds))
         else:
-            self._control, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-            with theirs:
-                self._process = start(theirs)
+            self._control, servers_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
+            with servers_end:
+                self._process = self._start(servers_end)
 
     def device(self) -> DeviceFound:
-        """Wait until the server has looked at the device."""
+        """Wait until the server has looked at the device, and return what it found."""
         self._control.settimeout(START_SECONDS)
         try:
             body = unframe(bytearray(self._control.recv(1 << 16)))
@@ -67,24 +63,26 @@ class ForkServer:
             raise self.failure()
         answer = msgspec.msgpack.decode(body, type=DeviceFound | Refused)
         if isinstance(answer, Refused):
-            if self._gpu and 0 < (count := count_gpus()) <= self._gpu:
-                raise DeviceError(f"--device {self._name}: torch sees {count} GPU(s), numbered from 0.")
-            raise DeviceError(answer.message.replace("cuda:0", self._name) if self._gpu else answer.message)
+            raise self._device_error(answer)
+        # The server sees only its own GPU or core, so it does not know the number that the user gave.
         if ":" in self._name:
             answer.label = self._name
-            answer.identity = self._name if self._gpu is None else answer.identity
+            if self._gpu_index is None:
+                answer.identity = self._name
         return answer
 
     def fork(self, key: bytes, descriptors: list[int]) -> None:
+        """Ask for a new worker, which gets the key of its messages, and its lifeline, channel and output."""
         try:
             socket.send_fds(self._control, [key], descriptors)
         except OSError:
             raise self.failure() from None
 
     def failure(self) -> HarnessError:
+        """Return the error for a server that has ended or does not answer."""
         self._log.seek(0)
-        lines = self._log.read().decode(errors="replace").strip().splitlines() or ["it ended without a word"]
-        return DeviceError(f"The process that loads torch and Triton failed: {lines[-1]}. See `harness doctor`.")
+        cause = last_line(self._log.read().decode(errors="replace"))
+        return DeviceError(f"The process that loads torch and Triton failed: {cause}. See `harness doctor`.")
 
     def close(self) -> None:
         self._control.close()
@@ -93,29 +91,61 @@ class ForkServer:
             self._process.wait()
         self._log.close()
 
+    def _start(self, servers_end: socket.socket, *further_arguments: str) -> subprocess.Popen[bytes]:
+        descriptor = servers_end.fileno()
+        return subprocess.Popen(
+            [*self._launch.command, str(descriptor), self._launch.device, *further_arguments],
+            env=self._launch.variables,
+            stdin=subprocess.DEVNULL,
+            stdout=self._log,
+            stderr=self._log,
+            pass_fds=[descriptor],
+            start_new_session=True,  # Ctrl-C is for the supervisor alone
+        )
 
-def launch_line(module: str, device: str) -> tuple[list[str], str, dict[str, str]]:
-    """To run a module on the worker's side: the command, the device as that process sees it, and its environment."""
+    def _connect_to_warm_server(self, seconds: str) -> socket.socket:
+        def start_warm_server(listener: socket.socket) -> None:
+            process = self._start(listener, seconds)
+            threading.Thread(target=process.wait, daemon=True).start()  # it outlives this command
+
+        command = [*self._launch.command, self._launch.device, seconds]
+        return warm.connect(command, self._launch.variables, self._log.fileno(), start_warm_server)
+
+    def _device_error(self, refusal: Refused) -> DeviceError:
+        if not self._gpu_index:
+            return DeviceError(refusal.message)
+        count = count_gpus()
+        if 0 < count <= self._gpu_index:
+            return DeviceError(f"--device {self._name}: torch sees {count} GPU(s), numbered from 0.")
+        return DeviceError(refusal.message.replace("cuda:0", self._name))
+
+
+def launch_line(module: str, device: str) -> LaunchLine:
+    """Return how to run a module of the worker's side on one device."""
     if sys.platform != "linux":
         raise HarnessError("Kernels run on Linux only, as Triton does. On a Mac, use the project's Dockerfile.")
     _check_cache()
-    wanted, _, number = parse_device(device).partition(":")
-    program, variables = _START, dict(os.environ)
-    if wanted == "cuda":
-        wanted, variables = "cuda:0", variables | only_gpu(int(number), variables)
+    kind, _, number = parse_device(device).partition(":")
+    program = _START
+    variables = dict(os.environ)
+    if kind == "cuda":
+        variables |= only_gpu(int(number), variables)
     elif number:
-        program = f"import os; os.sched_setaffinity(0, [{sorted(os.sched_getaffinity(0))[int(number)]}]); {program}"
+        core = sorted(os.sched_getaffinity(0))[int(number)]
+        program = f"import os; os.sched_setaffinity(0, [{core}]); {program}"
     # ninja lies beside Python in a venv that nobody activated.
     variables["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])
-    return [sys.executable, "-u", "-c", program, str(PACKAGE.parent), module], wanted, variables
+    command = [sys.executable, "-u", "-c", program, str(PACKAGE.parent), module]
+    return LaunchLine(command, "cuda:0" if kind == "cuda" else kind, variables)
 
 
-def _seconds_to_keep_warm(wanted: str) -> int:
-    """0 where a GPU may run: what is measured always starts the same way."""
+def _seconds_to_keep_warm(device: str) -> int:
+    """Return HARNESS_KEEP_WARM, or 0 where a GPU may run: what is measured always starts the same way."""
     text = os.environ.get("HARNESS_KEEP_WARM", "").strip() or "0"
     if not re.fullmatch("[0-9]{1,6}", text):
         raise UsageError(f"HARNESS_KEEP_WARM={text}: give whole seconds, such as 600, and fewer than a million.")
-    on_cpu = wanted == "cpu" or (wanted == "auto" and not any(Path(node).exists() for node in GPU_NODES))
+    has_gpu = any(Path(node).exists() for node in GPU_NODES)
+    on_cpu = device == "cpu" or (device == "auto" and not has_gpu)
     return int(text) if on_cpu else 0
 
 

@@ -6,6 +6,8 @@ SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class Interrupted(BaseException):
+    """A signal asked the command to end."""
+
     def __init__(self, number: int) -> None:
         super().__init__(number)
         self.number = number
@@ -13,7 +15,7 @@ class Interrupted(BaseException):
 
 
 def raise_on_signals() -> None:
-    """The first signal raises Interrupted. Later ones are ignored, so that they cannot cut the saving short."""
+    """Make the first signal raise Interrupted. Later ones are ignored, so that they cannot cut the saving short."""
 
     def interrupt(number: int, frame: object) -> None:
         for each in SIGNALS:
@@ -21,5 +23,6 @@ def raise_on_signals() -> None:
         raise Interrupted(number)
 
     for number in SIGNALS:
-        if not (number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN):  # nohup is respected
+        under_nohup = number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN
+        if not under_nohup:
             signal.signal(number, interrupt)

@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from harness.config.settings import FlushChoice, ModeSettings, ProtocolSettings, Settings
+from harness.config.settings import FlushChoice, ProtocolSettings, Settings
 from harness.model.diagnostics import Warnings
-from harness.model.records import Environment, Limits, Mode, Protocol
+from harness.model.records import TIMED_MODES, Environment, Limits, Mode, Protocol
 from harness.model.rules import DEFAULT_RULES, RULES, RulesName
 from harness.problem.folder.family import Family, find_family
 from harness.problem.folder.task import Task
 from harness.store import calibrations
 
-# Left free for inputs, the reference, the variant and idle workers.
+# The official flush leaves this much free for inputs, the reference, the variant and idle workers.
 RESERVED_BYTES = 12 * 2**30
 # Caches do not evict strictly by age, so one pass over their size would leave some of the inputs in.
 CACHE_MULTIPLE = 4
@@ -28,69 +28,90 @@ FAST_HIDES_HOST = "the fast flush times plain calls with the host hidden, which 
 def settle_protocol(
     settings: Settings, environment: Environment, mode: Mode, flush: FlushChoice | None = None
 ) -> tuple[Protocol, Warnings]:
-    """The protocol, and warnings for each way in which it is not what was asked for."""
+    """Return the protocol, and a warning for each way in which it is not what was asked for."""
     chosen = settings.protocol
     task = Task(Path(settings.problem)) if settings.problem else None
     family = find_family(task) if task else Family(DEFAULT_RULES, changed=False)
-    name: RulesName = chosen.rules if chosen.rules != "auto" else family.rules if family else DEFAULT_RULES
-    rules = RULES[name]
     protocol = Protocol(
         mode=mode,
-        rules=name,
+        rules=_rules_name(chosen, family),
         flush="none",
-        rtol=settings.tolerance.rtol,
-        atol=settings.tolerance.atol,
         guards_off=sorted(set(chosen.guards_off)),
         ranking_by=chosen.ranking_by,
     )
+    if task:  # a folder's own check has the tolerances
+        protocol.problem_sha256 = task.sha256
+    else:
+        protocol.rtol = settings.tolerance.rtol
+        protocol.atol = settings.tolerance.atol
+
     warnings: Warnings = {}
     if protocol.guards_off:
         warnings[f"guards switched off: {', '.join(protocol.guards_off)}"] = "guard-off"
-    if task:
-        protocol.rtol = protocol.atol = None  # its own check decides
-        protocol.problem_sha256 = task.sha256
-    on_cpu = not environment.platform.is_gpu
-    if mode in ("leaderboard", "benchmark"):
-        protocol.limits, protocol.warm_up = _limits(chosen, getattr(chosen, mode), on_cpu, rules.min_seconds)
-        protocol.rounds = chosen.rounds or (1 if on_cpu else GPU_ROUNDS)
-        if not family or family.rules != name:
+    if mode in TIMED_MODES:
+        _set_stopping_rule(protocol, chosen, environment.platform.is_gpu)
+        if not family or family.rules != protocol.rules:
             warnings[OUR_PROTOCOL] = "other-protocol"
         elif family.changed:
-            warnings[CHANGED_EVALUATOR.format(name)] = "other-protocol"
-    flush = flush or chosen.flush
-    if mode in ("test", "inspect") or on_cpu:
-        if mode not in ("test", "inspect") and flush != "auto":
-            warnings[f"the {flush} flush is for GPUs; nothing is flushed on a CPU"] = "flush-changed"
-        return protocol, warnings
-
-    memory, cache = environment.memory or 0, environment.last_level_cache
-    reserved = memory // 2 if settings.problem else RESERVED_BYTES  # some problems' inputs take many GiB
-    protocol.official_flush_bytes = min(rules.flush_bytes, max(memory - reserved, memory // 2)) // 4 * 4
-    protocol.fast_flush_bytes = max(CACHE_MULTIPLE * cache, SMALLEST_FAST_FLUSH) if cache else None
-    if flush == "fast" and not cache:
-        warnings[NO_FAST_FLUSH] = "flush-changed"
-    fast = flush == "fast" or (flush == "auto" and name == DEFAULT_RULES and calibrations.holds(environment.model))
-    protocol.flush = "fast" if fast and cache else "official"
-    if protocol.flush == "fast" and (rules.counts_host_time or rules.clock == "graph"):
-        warnings[FAST_HIDES_HOST.format(name)] = "other-protocol"
-    if protocol.flush == "official" and protocol.official_flush_bytes < rules.flush_bytes:
-        sizes = f"{rules.flush_bytes / 2**30:.1f} to {protocol.official_flush_bytes / 2**30:.1f} GiB"
-        warnings[f"the flush shrank from {sizes} to fit the GPU"] = "flush-changed"
+            warnings[CHANGED_EVALUATOR.format(protocol.rules)] = "other-protocol"
+    if mode not in ("test", "inspect"):
+        warnings |= _set_flush(protocol, environment, flush or chosen.flush, is_folder=task is not None)
     return protocol, warnings
 
 
-def _limits(
-    chosen: ProtocolSettings, mode: ModeSettings, on_cpu: bool, min_seconds: float
-) -> tuple[Limits, Limits | None]:
+def _rules_name(chosen: ProtocolSettings, family: Family | None) -> RulesName:
+    if chosen.rules != "auto":
+        return chosen.rules
+    return family.rules if family else DEFAULT_RULES
+
+
+def _set_stopping_rule(protocol: Protocol, chosen: ProtocolSettings, on_gpu: bool) -> None:
+    """Fill in the protocol's limits, its warm-up and its rounds."""
+
     def limits(samples: int, time_cap: float) -> Limits:
         return Limits(
             min_samples=chosen.min_samples,
-            max_samples=min(samples, chosen.cpu_samples) if on_cpu else samples,
+            max_samples=samples if on_gpu else min(samples, chosen.cpu_samples),
             relative_error=chosen.relative_error,
             time_cap=time_cap,
-            wall_cap=min(chosen.wall_cap, chosen.cpu_wall_cap) if on_cpu else chosen.wall_cap,
-            min_seconds=min_seconds,
+            wall_cap=chosen.wall_cap if on_gpu else min(chosen.wall_cap, chosen.cpu_wall_cap),
+            min_seconds=RULES[protocol.rules].min_seconds,
         )
 
-    warm_up = limits(mode.warm_up_samples, mode.warm_up_time_cap) if mode.warm_up_samples else None
-    return limits(mode.max_samples, mode.time_cap), warm_up
+    caps = chosen.leaderboard if protocol.mode == "leaderboard" else chosen.benchmark
+    protocol.limits = limits(caps.max_samples, caps.time_cap)
+    if caps.warm_up_samples:
+        protocol.warm_up = limits(caps.warm_up_samples, caps.warm_up_time_cap)
+    protocol.rounds = chosen.rounds or (GPU_ROUNDS if on_gpu else 1)
+
+
+def _set_flush(protocol: Protocol, environment: Environment, wanted: FlushChoice, is_folder: bool) -> Warnings:
+    """Fill in which flush is used and the sizes of both. Return a warning for each departure from what was wanted."""
+    warnings: Warnings = {}
+    if not environment.platform.is_gpu:
+        if wanted != "auto":
+            warnings[f"the {wanted} flush is for GPUs; nothing is flushed on a CPU"] = "flush-changed"
+        return warnings
+
+    rules = RULES[protocol.rules]
+    memory = environment.memory or 0
+    reserved = memory // 2 if is_folder else RESERVED_BYTES  # some problems' inputs take many GiB
+    room = max(memory - reserved, memory // 2)
+    protocol.official_flush_bytes = min(rules.flush_bytes, room) // 4 * 4  # whole float32 numbers
+    if environment.last_level_cache:
+        protocol.fast_flush_bytes = max(CACHE_MULTIPLE * environment.last_level_cache, SMALLEST_FAST_FLUSH)
+    elif wanted == "fast":
+        warnings[NO_FAST_FLUSH] = "flush-changed"
+
+    if wanted == "auto" and protocol.rules == DEFAULT_RULES and calibrations.holds(environment.model):
+        wanted = "fast"
+    if wanted == "fast" and protocol.fast_flush_bytes:
+        protocol.flush = "fast"
+        if rules.counts_host_time or rules.clock == "graph":
+            warnings[FAST_HIDES_HOST.format(protocol.rules)] = "other-protocol"
+    else:
+        protocol.flush = "official"
+        if protocol.official_flush_bytes < rules.flush_bytes:
+            sizes = f"{rules.flush_bytes / 2**30:.1f} to {protocol.official_flush_bytes / 2**30:.1f} GiB"
+            warnings[f"the flush shrank from {sizes} to fit the GPU"] = "flush-changed"
+    return warnings

@@ -15,8 +15,9 @@ from harness.paths import PACKAGE
 
 @cache
 def portable_sha256() -> str:
-    """Covers our stand-ins, whose changes move a ported time under an unchanged source."""
-    folder, digest = PACKAGE / "portable", hashlib.sha256()
+    """Return a hash of our stand-ins. A change in them can move a ported time although the source is the same."""
+    folder = PACKAGE / "portable"
+    digest = hashlib.sha256()
     for path in sorted(folder.rglob("*")):
         if path.is_file() and "__pycache__" not in path.parts:
             digest.update(f"{path.relative_to(folder).as_posix()}\0".encode() + path.read_bytes())
@@ -24,12 +25,13 @@ def portable_sha256() -> str:
 
 
 def device_id(identity: str) -> str:
-    """Tells devices apart across machines, without the host's name."""
-    return f"{hashlib.sha256(socket.gethostname().encode()).hexdigest()[:6]}/{identity}"
+    """Return an id that tells devices apart across machines, without giving the host's name away."""
+    host = hashlib.sha256(socket.gethostname().encode()).hexdigest()[:6]
+    return f"{host}/{identity}"
 
 
 def new_run(problem: str, protocol: Protocol, environment: Environment, root: Path) -> Run:
-    """An empty, incomplete run. Its id sorts by time, and no two harnesses make the same."""
+    """Return an empty, incomplete run. Its id sorts by time, and no two harnesses make the same."""
     now = datetime.now(timezone.utc)
     return Run(
         id=f"{now:%Y%m%d-%H%M%S}-{secrets.token_hex(3)}",

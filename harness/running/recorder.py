@@ -15,7 +15,7 @@ from harness.store.files import check_destination, write_run
 SAVING_SHARE = 0.1
 # Workers wait for their next job meanwhile, so a stream of quick results is saved in batches.
 SHORTEST_GAP_SECONDS = 0.5
-# Long enough for other imports and notes, and too short to sit through another measurement.
+# This is long enough to wait for an import or a note, and too short to sit through another measurement.
 LOCK_PATIENCE_SECONDS = 5
 
 
@@ -41,9 +41,11 @@ class Recorder:
         except OSError as error:
             raise HarnessError(f"{self._path}: cannot store the run: {error.strerror}. {self._rescue()}") from None
         self._changed = False
-        self._not_before = began + max((time.monotonic() - began) / SAVING_SHARE, SHORTEST_GAP_SECONDS)
+        seconds = time.monotonic() - began
+        self._not_before = began + max(seconds / SAVING_SHARE, SHORTEST_GAP_SECONDS)
 
     def _rescue(self) -> str:
+        """Try to store the run in the temporary folder, and return the advice for the user."""
         spare = Path(tempfile.gettempdir()) / f"{self._run.id}.json"
         try:
             write_run(self._run, spare)

@@ -10,11 +10,12 @@ from contextlib import suppress
 import msgspec
 import psutil
 
-from harness.model.messages import Event, Job, frame, unframe
+from harness.model.messages import Event, Start, frame, unframe
 from harness.running.fork_server import ForkServer
 
 MAX_OUTPUT_BYTES = 64 * 2**20
 TAIL_BYTES = 16 * 1024
+MAX_CHUNKS_A_READ = 64
 _COMPILERS = ("ninja", "hipcc", "amdclang", "clang", "nvcc", "ptxas", "cc1plus", "cc1", "g++", "c++", "zig", "ld.lld")
 _DECODER = msgspec.msgpack.Decoder(Event)
 
@@ -23,25 +24,26 @@ class WorkerHandle:
     def __init__(self, server: ForkServer) -> None:
         # Results travel on a socket of their own, marked with this key. Nothing that a variant prints is taken for one.
         self._key = secrets.token_bytes(8)
-        pairs = [socket.socketpair() for _ in range(2)]
-        (self._lifeline, _), (self._channel, _) = pairs
-        self._output, output_end = os.pipe()
+        self._channel, workers_channel = socket.socketpair()
+        self._lifeline, reapers_lifeline = socket.socketpair()
+        self._output, workers_output = os.pipe()
         try:
-            server.fork(self._key, [pairs[0][1].fileno(), pairs[1][1].fileno(), output_end])
+            server.fork(self._key, [reapers_lifeline.fileno(), workers_channel.fileno(), workers_output])
         finally:
-            os.close(output_end)
-            for _, theirs in pairs:
-                theirs.close()
+            workers_channel.close()
+            reapers_lifeline.close()
+            os.close(workers_output)
         self._open = {self._lifeline.fileno(), self._channel.fileno(), self._output}
         for descriptor in self._open:
             os.set_blocking(descriptor, False)
-        self._received, self._reaper_lines = bytearray(), bytearray()
-        self._printed = 0
-        self.tail = b""
-        self._unseen = b""
+        self._received = bytearray()  # from the channel, and not decoded yet
+        self._from_reaper = bytearray()
+        self._printed_bytes = 0
+        self._unseen = b""  # output that `take_output` has not returned yet
+        self.tail = b""  # the end of all output
         self.events: deque[Event] = deque()
         self.stopped = False
-        self.misconduct: str | None = None  # why the worker was ended, if not by itself
+        self.misconduct: str | None = None  # what the variant did, if it was stopped for that
 
     @property
     def descriptors(self) -> set[int]:
@@ -54,24 +56,32 @@ class WorkerHandle:
 
     @property
     def exit_code(self) -> int | None:
-        return self._reaper_said(1)
+        return self._reapers_line(1)
 
-    def start(self, job: Job) -> None:
+    @property
+    def _pid(self) -> int | None:
+        return self._reapers_line(0)
+
+    def start(self, start: Start) -> None:
+        """Send the worker its job."""
+        message = frame(start)
         self._channel.setblocking(True)
         with suppress(OSError):  # a worker that is gone shows as ended
-            message = frame(job)
-            # Its standard output is our standard error, which leaves ours to the table or the JSON.
-            sent = socket.send_fds(self._channel, [message[:1]], [0, 2, 2]) if job.pdb else 0
+            sent = 0
+            if start.job.has_debugger:
+                # Its standard output is our standard error, which leaves ours to the table or the JSON.
+                sent = socket.send_fds(self._channel, [message[:1]], [0, 2, 2])
             self._channel.sendall(message[sent:])
         self._channel.setblocking(False)
 
     def read(self) -> None:
-        self._reaper_lines += self._drain(self._lifeline.fileno())
+        """Take in what has arrived from the reaper, the worker's output and the worker's channel."""
+        self._from_reaper += self._drain(self._lifeline.fileno())
         printed = self._drain(self._output)
         self._unseen += printed
         self.tail = (self.tail + printed)[-TAIL_BYTES:]
-        self._printed += len(printed)
-        if self._printed > MAX_OUTPUT_BYTES:
+        self._printed_bytes += len(printed)
+        if self._printed_bytes > MAX_OUTPUT_BYTES:
             self.stop(f"the variant printed more than {MAX_OUTPUT_BYTES // 2**20} MiB")
         self._received += self._drain(self._channel.fileno())
         try:
@@ -82,27 +92,33 @@ class WorkerHandle:
             self.stop("the variant wrote to the harness's own channel")
 
     def take_output(self) -> str:
-        """The whole lines printed since the last call. A line that will not end is cut."""
-        cut = len(self._unseen) if self.ended or len(self._unseen) > TAIL_BYTES else self._unseen.rfind(b"\n") + 1
-        lines, self._unseen = self._unseen[:cut], self._unseen[cut:]
+        """Return the whole lines printed since the last call. A line that will not end is cut."""
+        cut = self._unseen.rfind(b"\n") + 1
+        if self.ended or len(self._unseen) > TAIL_BYTES:
+            cut = len(self._unseen)
+        lines = self._unseen[:cut]
+        self._unseen = self._unseen[cut:]
         return lines.decode(errors="replace")
 
     def compiler(self) -> str | None:
-        """The name of a compiler among the worker's descendants. This is how aiter's and torch's builds show."""
+        """Return the name of a compiler among the worker's descendants. This is how aiter's and torch's builds show."""
+        if not self._pid:
+            return None
         with suppress(psutil.Error):
-            for child in psutil.Process(pid).children(recursive=True) if (pid := self._reaper_said(0)) else []:
-                if (name := child.name()).startswith(_COMPILERS) and child.status() != psutil.STATUS_ZOMBIE:
+            for child in psutil.Process(self._pid).children(recursive=True):
+                name = child.name()
+                if name.startswith(_COMPILERS) and child.status() != psutil.STATUS_ZOMBIE:
                     return name
         return None
 
     def ask_where(self) -> None:
         """Have the worker print its Python stack."""
-        if (pid := self._reaper_said(0)) and self.exit_code is None:
+        if self._pid and self.exit_code is None:
             with suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGUSR1)
+                os.kill(self._pid, signal.SIGUSR1)
 
     def stop(self, misconduct: str | None = None) -> None:
-        """Let go of the lifeline, on which the reaper ends the worker."""
+        """Close the lifeline, which tells the reaper to end the worker."""
         self.stopped = True
         self.misconduct = self.misconduct or misconduct
         with suppress(OSError):
@@ -113,14 +129,15 @@ class WorkerHandle:
         self._channel.close()
         os.close(self._output)
 
-    def _reaper_said(self, line: int) -> int | None:
-        lines = self._reaper_lines.split(b"\n")[:-1]
+    def _reapers_line(self, line: int) -> int | None:
+        """Return a number that the reaper has sent. Line 0 is the worker's process id, and line 1 its exit code."""
+        lines = self._from_reaper.split(b"\n")[:-1]
         return int(lines[line]) if line < len(lines) else None
 
     def _drain(self, descriptor: int) -> bytes:
-        """What has arrived, up to a bound, so that endless printing cannot hold the supervisor here."""
+        """Return what has arrived, up to a bound, so that endless printing cannot hold the supervisor here."""
         chunks: list[bytes] = []
-        while descriptor in self._open and len(chunks) < 64:
+        while descriptor in self._open and len(chunks) < MAX_CHUNKS_A_READ:
             try:
                 chunk = os.read(descriptor, 1 << 16)
             except BlockingIOError:

@@ -1,1 +1,1 @@
-"""Records, and reading and writing runs."""
+"""Reading and writing runs, their sources, and the results of tuning and calibration."""

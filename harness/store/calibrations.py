@@ -12,6 +12,8 @@ SHIPPED = Path(__file__).with_name("calibrations.json")
 
 
 class Calibration(msgspec.Struct, kw_only=True):
+    """What `harness calibrate` found."""
+
     holds: bool
     created: str
     comparisons: int
@@ -20,7 +22,7 @@ class Calibration(msgspec.Struct, kw_only=True):
 
 
 def look_up(model: str) -> Calibration | None:
-    """The user's own verdict goes before the one that ships with the harness."""
+    """Return a model's calibration. The user's own takes precedence over the one that ships with the harness."""
     return _read(_own()).get(model) or _read(SHIPPED).get(model)
 
 
@@ -30,7 +32,9 @@ def holds(model: str) -> bool:
 
 
 def remember(model: str, calibration: Calibration) -> None:
-    write_whole(_own(), msgspec.json.format(msgspec.json.encode({**_read(_own()), model: calibration})) + b"\n")
+    calibrations = _read(_own())
+    calibrations[model] = calibration
+    write_whole(_own(), msgspec.json.format(msgspec.json.encode(calibrations)) + b"\n")
 
 
 def _own() -> Path:

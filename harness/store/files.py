@@ -12,6 +12,7 @@ import msgspec
 
 from harness.errors import HarnessError
 from harness.model.records import FORMAT, Run
+from harness.store.upgrade import upgrade
 
 MAX_RUN_BYTES = 512 * 2**20
 MIN_FREE_BYTES = 8 * 2**20
@@ -24,18 +25,18 @@ class _Version(msgspec.Struct):
 
 
 def read_run(path: Path) -> Run:
-    return read_as(path, Run)
+    """Read a run of this release or of any earlier one."""
+    return upgrade(read_as(path, Run))
 
 
 def read_as(path: Path, view: type[T]) -> T:
-    """Decode a run as `view`: Run, or a Struct with fewer fields, which is quicker."""
+    """Decode a run's file as it is stored. `view` is Run, or a Struct with fewer fields, which is quicker."""
     try:
         if path.stat().st_size > MAX_RUN_BYTES:
             raise HarnessError(f"{path}: a run may have at most {MAX_RUN_BYTES // 2**20} MiB.")
-        content = path.read_bytes()
-        if (encoding := json.detect_encoding(content)) != "utf-8":
-            content = content.decode(encoding).encode()
-        if (version := msgspec.json.decode(content, type=_Version).format) > FORMAT:
+        content = read_json_text(path)
+        version = msgspec.json.decode(content, type=_Version).format
+        if version > FORMAT:
             raise HarnessError(
                 f"{path}: this run has format {version}, and this harness reads up to {FORMAT}. Upgrade mxfp4-harness."
             )
@@ -46,6 +47,12 @@ def read_as(path: Path, view: type[T]) -> T:
         raise HarnessError(f"{path}: not a run of this harness: {error}.") from None
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise HarnessError(f"{path}: damaged, or not JSON: {error}.") from None
+
+
+def read_json_text(path: Path) -> str:
+    """Return the text of a JSON file in any of the encodings that JSON allows."""
+    content = path.read_bytes()
+    return content.decode(json.detect_encoding(content))
 
 
 def encode_run(run: Run) -> bytes:
@@ -94,7 +101,8 @@ def check_destination(path: Path) -> None:
         if path.exists() and not path.is_file():
             raise HarnessError(f"{path} is not a plain file. Give --out a file name.")
         path.parent.mkdir(parents=True, exist_ok=True)
-        if (free := shutil.disk_usage(path.parent).free) < MIN_FREE_BYTES:
+        free = shutil.disk_usage(path.parent).free
+        if free < MIN_FREE_BYTES:
             raise HarnessError(f"{path.parent}: the disk is full ({free // 1024} KiB free). Make room, or use --out.")
         with tempfile.TemporaryFile(dir=path.parent, buffering=0) as trial:
             trial.write(bytes(64 * 1024))

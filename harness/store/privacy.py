@@ -13,7 +13,7 @@ _EVERYBODY = {"root", "user", "runner", "admin", "test", "localhost"}  # ordinar
 
 
 def scrub(text: str) -> str:
-    """Cut paths down to their last part, and replace the two names."""
+    """Cut paths down to their last part, and replace the names of the host and the user."""
     text = _BARE_FOLDERS.sub("", _QUOTED_FOLDERS.sub("", text))
     for name, stand_in in _names().items():
         text = re.sub(rf"(?<![A-Za-z0-9]){re.escape(name)}(?![A-Za-z0-9])", stand_in, text)
@@ -21,12 +21,13 @@ def scrub(text: str) -> str:
 
 
 def portable_path(path: Path, root: Path) -> str:
-    """Relative to the workspace, or only the file's name if it lies outside."""
+    """Return the path relative to the workspace, or only the file's name if it lies outside."""
     return path.relative_to(root).as_posix() if path.is_relative_to(root) else path.name
 
 
 @cache
 def _names() -> dict[str, str]:
+    """Return the names to hide, each with what replaces it."""
     host = socket.gethostname()
     names = {host: "<host>", host.split(".")[0]: "<host>"}
     with suppress(KeyError, OSError):  # a container's user may have no name

@@ -9,14 +9,16 @@ from harness.store.files import write_whole
 
 def keep_source(results: Path, source: bytes) -> None:
     digest = hashlib.sha256(source).hexdigest()
-    if find_source(results, digest) is None:
-        write_whole(_path(results, digest), source)
-        if not (rules := results / "sources" / ".gitattributes").exists():
-            write_whole(rules, b"# Files are found by their hash, so git must leave their line ends alone.\n* -text\n")
+    if find_source(results, digest) is not None:
+        return
+    write_whole(_path(results, digest), source)
+    attributes = results / "sources" / ".gitattributes"
+    if not attributes.exists():
+        write_whole(attributes, b"# Files are found by their hash, so git must leave their line ends alone.\n* -text\n")
 
 
 def find_source(results: Path, sha256: str) -> bytes | None:
-    """The source with this hash, if it is there and undamaged."""
+    """Return the source with this hash, if it is there and undamaged."""
     if not re.fullmatch(r"[0-9a-f]{64}", sha256) or not _path(results, sha256).is_file():
         return None
     source = _path(results, sha256).read_bytes()
@@ -24,5 +26,5 @@ def find_source(results: Path, sha256: str) -> bytes | None:
 
 
 def _path(results: Path, sha256: str) -> Path:
-    # Not named .py, so that linters and test collectors pass over it.
+    # The name does not end in .py, so that linters and test collectors pass over it.
     return results / "sources" / f"{sha256}.txt"

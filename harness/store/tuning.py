@@ -1,6 +1,5 @@
 """What tuning keeps: a study with every candidate that was tried, and the winners. Times are nanoseconds."""
 
-import json
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -10,7 +9,7 @@ from msgspec import Struct
 from harness.errors import HarnessError
 from harness.model.launches import Estimate
 from harness.model.records import FORMAT, Case, Environment, Protocol, Status, Value, shape_of
-from harness.store.files import MAX_RUN_BYTES, write_whole
+from harness.store.files import MAX_RUN_BYTES, read_json_text, write_whole
 
 Params = dict[str, Value]
 
@@ -39,16 +38,19 @@ class Study(Struct, kw_only=True):
     trials: list[Trial] = []
 
     def on(self, case: Case) -> list[Trial]:
+        """Return the trials on this case's shape."""
         shape = shape_of(case)
         return [trial for trial in self.trials if shape_of(trial.case) == shape]
 
     def survivors(self, case: Case) -> list[Trial]:
-        """Those that passed: the lowest estimate first, and last those without one."""
+        """Return the shape's trials that passed, by rising estimate. Trials without an estimate come last."""
         passed = (trial for trial in self.on(case) if trial.status == "pass")
         return sorted(passed, key=lambda trial: trial.estimate.ns if trial.estimate else float("inf"))
 
 
 class Winner(Struct, kw_only=True):
+    """The best parameters of one variant for one shape and device model."""
+
     problem: str
     path: str  # of the variant, as a run's plan gives it
     model: str  # the device model that it is used on
@@ -60,11 +62,13 @@ class Winner(Struct, kw_only=True):
 
     @property
     def place(self) -> tuple[object, ...]:
-        """There is one winner for each."""
+        """What the winner is for. A new winner replaces the one that has the same place."""
         return self.problem, self.path, self.model, shape_of(self.case)
 
 
 class Winners(Struct, kw_only=True):
+    """The content of tuned.json."""
+
     format: int = FORMAT
     winners: list[Winner]
 
@@ -73,13 +77,13 @@ Kept = TypeVar("Kept", Study, Winners)
 
 
 def read_kept(path: Path, kind: type[Kept], remedy: str) -> Kept | None:
+    """Read a study or the winners, or return None if there is no such file. A damaged file's error gives `remedy`."""
     if not path.exists():
         return None
     try:
         if path.stat().st_size > MAX_RUN_BYTES:
             raise ValueError(f"it has more than {MAX_RUN_BYTES // 2**20} MiB")
-        content = path.read_bytes()
-        kept = msgspec.json.decode(content.decode(json.detect_encoding(content)), type=kind)
+        kept = msgspec.json.decode(read_json_text(path), type=kind)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise HarnessError(f"{path}: damaged: {error}. {remedy}") from None
     if kept.format > FORMAT:

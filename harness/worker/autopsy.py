@@ -14,12 +14,13 @@ from harness.diagnosis.diagnose import diagnose, in_words
 from harness.diagnosis.mismatch import Mismatch
 from harness.diagnosis.probing import CannotProbe
 from harness.model.findings import Diagnosis
+from harness.model.jobs import Job
 from harness.model.records import Result, shape_label
 from harness.portable import emulation, observe
 from harness.portable.dynamo import DispatchHook
 from harness.portable.emulation import findings
 from harness.problem import tensors
-from harness.worker.invocation import Invocation
+from harness.worker.invocation import Invocation, Wrong
 from harness.worker.results import likely_causes
 
 BUDGET_SECONDS = 4.0  # of CPU time, so that a busy machine gives the same diagnosis
@@ -27,8 +28,28 @@ MAX_ELEMENTS = 2**24
 NO_TIME = "further calls would take too long here: try a smaller --shape"
 
 
+def examine(
+    result: Result, wrong: Wrong, job: Job, suspects: list[str], case_began: float, dump_folder: Path | None = None
+) -> None:
+    """Find out why an output is wrong, and begin the result's message with the cause.
+
+    `suspects` are the causes that the stand-ins noticed. Further calls may use half of the case's time limit.
+    """
+    if result.status != "fail":
+        return
+    diagnosis = None
+    if wrong.invocation and not job.candidate:
+        seconds_left = job.timeout / 2 - (time.monotonic() - case_began)
+        autopsy = Autopsy(wrong.invocation, wrong.output, seconds_left)
+        if dump_folder:
+            autopsy.dump(dump_folder, result)
+        if not wrong.explained:
+            diagnosis = autopsy.diagnosis(probing=not job.has_debugger)
+    _explain(result, diagnosis, suspects, wrong.hint, check_leads=bool(job.problem))
+
+
 class Autopsy:
-    """Nothing here changes the verdict, or what is recorded of the call that failed."""
+    """Looks into one wrong output. Nothing here changes the verdict, or what is recorded of the call that failed."""
 
     def __init__(self, invocation: Invocation, output: Any, wall_seconds: float) -> None:
         self._invocation = invocation
@@ -39,7 +60,7 @@ class Autopsy:
         self._probe_seconds = invocation.call_seconds
 
     def diagnosis(self, probing: bool) -> Diagnosis | None:
-        """None for an output that cannot be set against the reference element by element."""
+        """Return where and why the output is wrong, or None if it cannot be compared element by element."""
         data = self._invocation.pristine
         if sum(tensor.numel() for tensor in tensors.leaves(self._output)) > MAX_ELEMENTS:
             return None
@@ -54,12 +75,12 @@ class Autopsy:
             traceback.print_exc()
             return None
         finally:
-            emulation.take()
+            emulation.take()  # forgets the launches of the further calls
 
     def dump(self, folder: Path, result: Result) -> None:
+        """Save the inputs, the output and the reference's output for `torch.load`."""
         data = self._invocation.pristine
-        names = [re.sub(r"[^\w=,#-]", "_", name)[:200] for name in (result.variant, shape_label(result.case))]
-        path = folder / names[0] / f"{names[1]}.pt"
+        path = folder / _file_name(result.variant) / f"{_file_name(shape_label(result.case))}.pt"
         try:
             with observe.aside(), findings.trial():
                 saved = {"inputs": data, "output": self._output, "expected": self._problem.expected(data)}
@@ -69,8 +90,10 @@ class Autopsy:
             result.warn(f"--dump could not save the case: {error}", "other")
 
     def _probe(self, data: Any, fill: float | None = None) -> Mismatch:
+        """Call the variant on other data. With `fill`, memory that the call does not write holds that value."""
         began = time.process_time()
-        if began - self._began + self._probe_seconds > BUDGET_SECONDS or time.monotonic() > self._deadline:
+        spent = began - self._began
+        if spent + self._probe_seconds > BUDGET_SECONDS or time.monotonic() > self._deadline:
             raise CannotProbe(NO_TIME)
         subject = self._invocation.subject
         given = tensors.clone(data)
@@ -92,7 +115,7 @@ class Autopsy:
         return mismatch
 
 
-def explain(
+def _explain(
     result: Result, diagnosis: Diagnosis | None, suspects: list[str], hint: str | None, check_leads: bool
 ) -> None:
     """Begin a wrong output's message with the best cause that there is.
@@ -104,18 +127,27 @@ def explain(
     loads = result.warnings_with("load-outside")
     likely = likely_causes(suspects, result.message)
     mostly_wrong = not diagnosis or 2 * diagnosis.wrong > diagnosis.rows * diagnosis.columns
-    hints = [hint] if hint and mostly_wrong and not loads and not result.not_finite else []
+    hints = []
+    if hint and mostly_wrong and not loads and not result.not_finite:
+        hints.append(hint)
     if not diagnosis:
         lines = [*loads, *hints, result.message, *likely]
     elif diagnosis.cause:
-        lines = [*(loads if result.not_finite else []), in_words(diagnosis, result.message), *likely]
+        lines = [in_words(diagnosis, result.message), *likely]
+        if result.not_finite:
+            lines = [*loads, *lines]
     else:
         lines = [in_words(diagnosis, result.message, [*loads, *hints, *likely], check_leads)]
-    result.diagnosis, result.message = diagnosis, "\n".join(lines)
+    result.diagnosis = diagnosis
+    result.message = "\n".join(lines)
+
+
+def _file_name(text: str) -> str:
+    return re.sub(r"[^\w=,#-]", "_", text)[:200]
 
 
 class _Filling(DispatchHook):
-    """`torch.empty` and its kin, from Python or from C++, give tensors full of one value."""
+    """Makes `torch.empty` and its relatives, called from Python or from C++, return tensors full of one value."""
 
     def __init__(self, value: float) -> None:
         super().__init__()

@@ -1,34 +1,36 @@
-"""The leaderboard's steps for one case: a checked call, then samples, with the guards between them."""
+"""The steps that a task takes on one case: checked calls, samples, and the guards' extra calls."""
 
 import random
-import statistics
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from harness.model.diagnostics import Warnings
+from harness.model.jobs import Job
 from harness.model.launches import Launch
-from harness.model.records import Case, Flush, KernelTime, Limits, Protocol, Round, reseeded
-from harness.model.rules import RULES, SEED_STEP
+from harness.model.records import Case, Flush, KernelTime, Limits, Round, reseeded, shape_label
+from harness.model.rules import RULES
 from harness.portable import emulation, observe
 from harness.portable.emulation.torch_calls import TorchCalls
 from harness.portable.poison import OTHER_POISONS, poisoning
-from harness.problem import tensors
 from harness.worker.device.health import HealthCheck
+from harness.worker.device.runtime import Gpu
 from harness.worker.guards import Violation
-from harness.worker.guards.probes import Probes
-from harness.worker.invocation import Invocation, Subject, Wrong
-from harness.worker.recycling import recycled
+from harness.worker.guards.recycling import recycled
+from harness.worker.guards.replays import check_replay, check_replays_on_new_values, uses_graphs
+from harness.worker.invocation import STALE, Invocation, Subject, Wrong
+from harness.worker.timing import profiling
+from harness.worker.timing.measurement import CaseInputs, Measurement
 from harness.worker.timing.sampling import Sampler
-from harness.worker.timing.timer import HostNotHidden, Reading, Timer, make_timer
+from harness.worker.timing.timers import HostNotHidden, choose_timer
 
-PROBE_CHANCE = 1 / 40
 FEW_SAMPLES = 10
+TOO_FEW_SAMPLES = f"fewer than {FEW_SAMPLES} samples, so the error is itself unsure"
 SYNCHRONISES = "the call synchronises, or its host work is very long, so it is timed under the official flush"
 USES_NEW_MEMORY = "a repeated call is wrong where `torch.empty` gives {}: is a buffer or a flag never zeroed?"
-STALE = "right at first, but wrong on the new inputs of a ranked call: is something of the earlier ones cached?"
 STALE_BY_ADDRESS = (
     "wrong on new inputs at the address and id() of freed ones, as a ranked run brings them: is something cached "
     "under data_ptr() or id()? Such a cache must keep the tensor itself too"
@@ -37,7 +39,7 @@ STALE_BY_ADDRESS = (
 
 @dataclass
 class CaseOutcome:
-    """What a case has given so far. It outlives a failure."""
+    """What a case has given so far. It is still there when a step raises."""
 
     invocation: Invocation | None = None
     rounds: list[Round] = field(default_factory=list)
@@ -49,175 +51,179 @@ class CaseOutcome:
 
 
 class CaseRunner:
-    def __init__(
-        self,
-        subject: Subject,
-        protocol: Protocol,
-        watch: HealthCheck,
-        case: Case,
-        outcome: CaseOutcome,
-        warm_up: bool = False,
-    ) -> None:
-        self._ranked = protocol.mode == "leaderboard" and not warm_up  # the evaluator warms up on one input
-        self._protocol = protocol
-        self.flush = protocol.flush
-        self.has_counted = False
-        self._watch = watch
-        self._outcome = outcome
-        outcome.warnings.clear()
-        self.invocation = outcome.invocation = Invocation(subject, case)
-        self._probes = Probes(self.invocation)
-        self._random = random.SystemRandom()
-        self._peers: list[Invocation] = []  # of the variants that it shares inputs with
-        self._leads = True
+    """Runs one variant on one case of a job, by the rules of the job's protocol. A step that fails raises."""
 
-    @staticmethod
-    def passes_ranked_calls(subject: Subject, case: Case, seed_step: int) -> bool:
-        """The evaluator's verdict on a variant that a guard stopped: its first ranked calls, and only its check."""
-        with suppress(Exception):
-            for step in (1, 2, 3):
-                data = subject.problem.generate(reseeded(case, step * seed_step))
-                pristine = tensors.clone(data)
-                subject.device.synchronise()
-                output = subject.kernel(data)
-                subject.device.synchronise()
-                if not subject.problem.checker(pristine)(output).ok:
-                    return False
-            return True
-        return False
+    def __init__(self, subject: Subject, job: Job, health: HealthCheck, case: Case, outcome: CaseOutcome) -> None:
+        self._subject = subject
+        self._job = job
+        self._protocol = job.protocol
+        self._rules = RULES[job.protocol.rules]
+        self._health = health
+        self._case = case
+        self._outcome = outcome
+        self.restart()
+
+    @property
+    def invocation(self) -> Invocation:
+        return self._inputs.invocation
 
     @property
     def emulated(self) -> bool:
+        """Whether any kernel of this case has run in the emulator so far."""
         return observe.current().fidelity == "emulated"
 
-    def timer(self, flush: Flush) -> Timer:
-        timer = make_timer(self.invocation.subject.device, self._protocol, flush)
-        timer.shifts = self._leads
-        return timer
+    @property
+    def needs_warm_up(self) -> bool:
+        if not self._protocol.warm_up:
+            return False
+        return self._case is self._job.cases[0] or (self._job.is_ranked and self._rules.warms_every_case)
+
+    def restart(self) -> None:
+        """Begin again on new tensors with the case's first values."""
+        self._outcome.warnings.clear()
+        self._inputs = CaseInputs.generate(self._subject, self._rules, self._case)
+        self._outcome.invocation = self._inputs.invocation
+        self._has_counted = False
 
     def check(self) -> None:
+        """Call the variant once, and check its output."""
         self.invocation.judge(self._call_and_note_launches())
+        if uses_graphs(self._subject, self._rules):
+            check_replay(self.invocation)
 
     def inspect(self) -> None:
-        """Kernels are compiled and not run. The second call counts, since the first may do one-off work."""
+        """Note the launches of a second call, since the first may do one-off work. Kernels are only compiled."""
         self._call_and_note_launches()
         with TorchCalls():
             self._call_and_note_launches()
 
-    def probe(self, smallest: bool) -> None:
-        """An emulated call takes seconds, so those variants are probed on their smallest case alone.
+    def warm_up(self) -> None:
+        """Take the samples of the protocol's warm-up."""
+        assert self._protocol.warm_up
+        self._measure(self._protocol.warm_up, is_warm_up=True)
 
-        Other poisons are also tried on any case with atomics or flags, to which the usual one may be harmless.
-        """
-        probed = smallest or not self.emulated
-        if probed or observe.current().communicates:
-            self._check_on_other_poisons()
-        if probed:
-            self._probes.full()
+    def measure(self, limits: Limits | None = None) -> None:
+        """Take one round of samples. The protocol's stopping rule holds unless another is given."""
+        limits = limits or self._protocol.limits
+        assert limits
+        self._measure(limits, is_warm_up=False)
 
-    def check_ranked_calls(self) -> None:
-        """New inputs at new addresses, and then at those of the call before.
+    def measurement(self, limits: Limits, flush: Flush, is_warm_up: bool = False, shifts: bool = True) -> Measurement:
+        """Return a round that has no samples yet."""
+        return Measurement(self._inputs, self._protocol, self._health, limits, flush, is_warm_up, shifts)
 
-        A ranked run makes each input while the last one lives, so an address comes back no sooner than that.
-        """
-        retired = [self.invocation.data]
-        self.invocation.renew(reseeded(self.invocation.case, SEED_STEP))
-        self._check_ranked_call(STALE, self.counted_call)
-        if (data := recycled(retired, self.invocation.pristine)) is not None:
-            self.invocation.data = data
-            self._check_ranked_call(STALE_BY_ADDRESS, self.invocation.call_on_poison)
+    def keep(self, measurement: Measurement) -> None:
+        """Make a finished measurement the case's round."""
+        self._outcome.warnings |= measurement.warnings
+        self._outcome.host_time = measurement.host_time
+        self._keep_samples(measurement.series)
 
-    def count(self) -> None:
-        """One more call, for its launches. The first will not do, since it may fill caches or autotune."""
-        self.next_input()
-        self.invocation.judge(self.counted_call(), official=False)
-
-    def next_input(self) -> None:
-        """A new one, as in a ranked run, unless the mode is benchmark."""
-        if self._protocol.mode != "benchmark":
-            self.invocation.renew(reseeded(self.invocation.case, RULES[self._protocol.rules].seed_step or 0))
-
-    def counted_call(self) -> Any:
-        """On NVIDIA the launches are known only if all were emulated, and Triton's run on the GPU there."""
-        on_gpu = not emulation.watching()
-        if on_gpu and (not self.emulated or "Triton" in observe.current().calls):
-            return self.invocation.call_on_poison()
-        self.has_counted = True
-        with emulation.counted(), TorchCalls(on_gpu):
-            return self._call_and_note_launches()
-
-    def measure(self, limits: Limits) -> None:
-        # The first call is timed without a flush. That time is kept only for an emulated kernel, as its one sample.
-        series = Sampler(Limits.exactly(1))
-        while not series.done():
-            with poisoning():
-                series.take(partial(self._take, self.timer("none"), official=True))
-        if not self.emulated:
-            try:
-                series = self._series(limits, self.flush)
-            except HostNotHidden:
-                self._outcome.warnings[SYNCHRONISES] = "synchronises"
-                series = self._series(limits, "official")
-            if len(series.samples) < FEW_SAMPLES:
-                self._outcome.warnings[f"fewer than {FEW_SAMPLES} samples, so the error is itself unsure"] = (
-                    "few-samples"
-                )
-        self._keep(series)
-
-    def join(self, runners: "list[CaseRunner]") -> None:
-        """Take turns with these. Where no call may change its inputs they share them, so that where the inputs lie
-        cancels too, and each is made and solved once."""
-        subject, self._leads = self.invocation.subject, self is runners[0]
-        if subject.problem.inputs_known and subject.guarded("inputs"):
-            self._peers = [runner.invocation for runner in runners]
-            if not self._leads:
-                self.invocation.adopt(self._peers[0])
-
-    def leave(self, series: Sampler) -> None:
-        """Keep the samples of those turns, and go on with inputs of its own."""
-        self._keep(series)
-        self._outcome.rounds[0].shared = True
-        if self._peers:
-            self._peers = []
-            self.invocation.renew(reseeded(self.invocation.case, SEED_STEP if self._ranked else 0))
-
-    @contextmanager
-    def sampling(self, series: Sampler, flush: Flush) -> Iterator[Callable[[], Reading]]:
-        """Yields what takes one sample for `series`. The guards that need all the samples run at the end."""
-        timer = self.timer(flush)
-        with self._watch.sampling(self._outcome.warnings) as warmed:
-
-            def sample() -> Reading:
-                if len(series.samples) == 1:
-                    warmed()
-                return self._sample(timer)
-
-            yield sample
-        if not self._ranked:
-            if changed := self.invocation.changed_input():
-                raise Violation(changed)
-            if flush != "none":
-                self._probes.timed(timer, statistics.median(series.samples))
-
-    def compare_flushes(self, count: int) -> None:
-        """Two rounds, official and fast, taken in turn."""
-        self.check()
+    def compare_flushes(self) -> None:
+        """Take one round under the official flush and one under the fast flush, a sample of each in turn."""
         if self.emulated:
             return
-        sides = [
-            (Sampler(Limits.exactly(count)), self.timer("official")),
-            (Sampler(Limits.exactly(count)), self.timer("fast")),
-        ]
-        self._sample(sides[0][1])  # makes the flush's buffer, which is no part of a sample's cost
+        assert self._protocol.limits
+        count = self._protocol.limits.max_samples
+        official = self.measurement(Limits.exactly(count), "official")
+        fast = self.measurement(Limits.exactly(count), "fast")
+        official.sample()  # makes the flush's buffer, which is no part of a sample's cost
         try:
             for wanted in range(1, count + 1):
-                for series, timer in self._random.sample(sides, 2):  # strict turns could keep step with the allocator
-                    while len(series.samples) < wanted:
-                        series.take(partial(self._sample, timer))
+                # The order is random, because strict turns could keep step with the allocator.
+                for measurement in random.SystemRandom().sample([official, fast], 2):
+                    while len(measurement.series.samples) < wanted:
+                        measurement.take_sample()
         except HostNotHidden:
             self._outcome.warnings[SYNCHRONISES] = "synchronises"
             return
-        self._outcome.rounds = [series.as_round() for series, _ in sides]
+        self._outcome.rounds = [official.series.as_round(), fast.series.as_round()]
+
+    def profile(self, trace_folder: str) -> None:
+        """Write a trace of a few calls. On a CPU, an emulated call is counted instead of timed."""
+        device = self._subject.device
+        timer = choose_timer(device, self._protocol, self._protocol.flush)
+        file_name = re.sub(r"[^\w=,.-]", "_", shape_label(self._case))[:200]
+        trace = Path(trace_folder) / f"{file_name}.json"
+        counting = self.emulated and not isinstance(device, Gpu)
+        if counting:
+            self._next_input()
+        call = self._counted_call if counting else self.invocation.call
+        calls = 1 if self.emulated else profiling.CALLS
+        profiler, output = profiling.profile_calls(call, calls, device, timer)
+        self.invocation.judge(output, official=False)
+        profiling.write_trace(profiler, trace)
+        if not counting:  # the emulator's own operators are no kernels
+            self._outcome.kernels = profiling.kernels_in_trace(trace, isinstance(device, Gpu))
+
+    def probe(self) -> None:
+        """Make the guards' extra calls: on other poisons, and on new values in the same tensors.
+
+        An emulated call takes seconds, so an emulated variant is probed only on the job's smallest case. Other poisons
+        are also tried on any case with atomics or flags, to which the usual poison may be harmless.
+        """
+        is_smallest = self._case == min(self._job.cases, key=self._subject.problem.size)
+        probed = is_smallest or not self.emulated
+        if probed or observe.current().communicates:
+            self._check_on_other_poisons()
+        if probed:
+            self._inputs.probes.full()
+
+    def check_ranked_calls(self) -> None:
+        """Check calls on the new inputs that a ranked run brings, if the job is ranked and its rules draw new seeds.
+
+        Tuning's candidates are spared this, since they differ from the variant only in their parameters.
+        """
+        if not self._job.is_ranked or self._job.candidate:
+            return
+        if uses_graphs(self._subject, self._rules):
+            check_replays_on_new_values(self.invocation, self._rules.seed_step or 0)
+        elif self._rules.seed_step:
+            self._check_on_new_inputs(self._rules.seed_step)
+
+    def count(self) -> None:
+        """Make one more call, for its launches. The first call will not do, since it may fill caches or autotune."""
+        self._next_input()
+        self.invocation.judge(self._counted_call(), official=False)
+
+    def count_if_missing(self) -> None:
+        """Count an emulated benchmark case on a CPU, unless an earlier step has."""
+        if self._job.set == "benchmark" and emulation.watching() and self.emulated and not self._has_counted:
+            self.count()
+
+    def _measure(self, limits: Limits, is_warm_up: bool) -> None:
+        first_call = self._time_first_call()
+        if self.emulated:
+            self._keep_samples(first_call)
+            return
+        try:
+            measurement = self.measurement(limits, self._protocol.flush, is_warm_up)
+            measurement.run()
+        except HostNotHidden:
+            self._outcome.warnings[SYNCHRONISES] = "synchronises"
+            measurement = self.measurement(limits, "official", is_warm_up)
+            measurement.run()
+        self.keep(measurement)
+        if len(measurement.series.samples) < FEW_SAMPLES:
+            self._outcome.warnings[TOO_FEW_SAMPLES] = "few-samples"
+
+    def _time_first_call(self) -> Sampler:
+        """Check one call, timed without a flush. That time is an emulated kernel's only sample."""
+        series = Sampler(Limits.exactly(1))
+        timer = choose_timer(self._subject.device, self._protocol, "none")
+        while not series.done():
+            with poisoning():
+                series.take(partial(self._inputs.batch.time_and_judge, timer, official=True))
+        return series
+
+    def _keep_samples(self, series: Sampler) -> None:
+        if series.impossible:
+            self._outcome.warnings[f"{series.impossible} readings of zero or less were dropped"] = "bad-readings"
+        self._outcome.rounds = [series.as_round()]
+
+    def _next_input(self) -> None:
+        """Move on to a new input, if a ranked run would."""
+        if self._protocol.mode != "benchmark" and self._rules.seed_step:
+            self.invocation.renew(reseeded(self.invocation.case, self._rules.seed_step))
 
     def _check_on_other_poisons(self) -> None:
         for word, name in OTHER_POISONS.items():
@@ -228,13 +234,36 @@ class CaseRunner:
             except Wrong as failure:
                 raise Violation(f"{USES_NEW_MEMORY.format(name)}\n{failure}") from None
 
-    def _check_ranked_call(self, hint: str, call: Callable[[], Any]) -> None:
-        self.invocation.subject.device.synchronise()
+    def _check_on_new_inputs(self, seed_step: int) -> None:
+        """Check new inputs at new addresses, and then at the addresses of the call before.
+
+        A ranked run makes each input while the last one lives, so an address comes back no sooner than that.
+        """
+        invocation = self.invocation
+        retired = [invocation.data]
+        invocation.renew(reseeded(invocation.case, seed_step))
+        self._check_with_hint(self._counted_call, STALE)
+        data = recycled(retired, invocation.pristine)
+        if data is not None:
+            invocation.data = data
+            self._check_with_hint(invocation.call_on_poison, STALE_BY_ADDRESS)
+
+    def _check_with_hint(self, call: Callable[[], Any], hint: str) -> None:
+        self._subject.device.synchronise()
         try:
             self.invocation.judge(call())
         except Wrong as failure:
             failure.hint = hint
             raise
+
+    def _counted_call(self) -> Any:
+        """Call the variant, and count its launches if all of them are emulated. On NVIDIA, Triton's are not."""
+        on_gpu = not emulation.watching()
+        if on_gpu and (not self.emulated or "Triton" in observe.current().calls):
+            return self.invocation.call_on_poison()
+        self._has_counted = True
+        with emulation.counted(), TorchCalls(on_gpu):
+            return self._call_and_note_launches()
 
     def _call_and_note_launches(self) -> Any:
         output = self.invocation.call_and_time()
@@ -242,32 +271,3 @@ class CaseRunner:
         self._outcome.launches = found.launches
         self._outcome.rejections += found.errors
         return output
-
-    def _series(self, limits: Limits, flush: Flush) -> Sampler:
-        with self.sampling(series := Sampler(limits), flush) as sample:
-            while not series.done():
-                series.take(sample)
-        return series
-
-    def _keep(self, series: Sampler) -> None:
-        if series.impossible:
-            self._outcome.warnings[f"{series.impossible} readings of zero or less were dropped"] = "bad-readings"
-        self._outcome.rounds = [series.as_round()]
-
-    def _sample(self, timer: Timer) -> Reading:
-        newer = [peer for peer in self._peers if peer.generation > self.invocation.generation]
-        if newer:
-            self.invocation.adopt(max(newer, key=lambda peer: peer.generation))
-        elif self._ranked:
-            self.invocation.renew(reseeded(self.invocation.case, SEED_STEP))
-        elif self._random.random() < PROBE_CHANCE:
-            self._probes.quick()
-        reading = self._take(timer, official=self._ranked)
-        if self._peers and not self._ranked and (changed := self.invocation.changed_input()):
-            raise Violation(changed)  # now, or the next variant would be blamed
-        return reading
-
-    def _take(self, timer: Timer, official: bool) -> Reading:
-        reading = timer.time(self.invocation.call)
-        self.invocation.judge(reading.output, official)
-        return reading

@@ -16,6 +16,7 @@ from harness.worker.guards.tampering import Seal
 
 @contextmanager
 def unobserved() -> Iterator[None]:
+    """Keep what happens in the block out of the variant's result."""
     with observe.aside() as seen, findings.trial():
         yield
     if seen.stand_in_gemm:
@@ -23,12 +24,13 @@ def unobserved() -> Iterator[None]:
 
 
 class Fenced:
-    """Keeps what a problem does off the variant's fidelity, launches and seal."""
+    """A problem whose own work changes neither the variant's fidelity and launches, nor the seal."""
 
     def __init__(self, problem: Problem, seal: Seal) -> None:
         self._problem = problem
         self._seal = seal
-        self.remembered, self.inputs_known = problem.remembered, problem.inputs_known
+        self.remembered = problem.remembered
+        self.inputs_known = problem.inputs_known
 
     def size(self, case: Case) -> float:
         return self._problem.size(case)

@@ -20,12 +20,14 @@ from harness.problem.check import Verdict
 from harness.problem.interface import Check, Kernel, Problem
 from harness.worker.device.runtime import Device
 from harness.worker.guards import Violation
-from harness.worker.guards.inputs import InputRules
+from harness.worker.guards.inputs import input_guard
 from harness.worker.guards.tampering import Seal
 
 LATE_WORK_SECONDS = 0.3
 FAR_OFF_SHARE = 0.1
 FINISHED_LATE = "the output became right only after custom_kernel returned: a background thread or another stream"
+STALE = "right at first, but wrong on the new inputs of a ranked call: is something of the earlier ones cached?"
+REPEAT_WRONG = "a repeated call gave a wrong output: it relies on an earlier answer, or on memory it did not write"
 ON_HOST = "the output is on cpu, expected cuda:0: it was made without `device=`, or moved to the host"
 ACCEPTS_ZEROS = "the check also accepts an output of all zeros on this case"
 FAR_OFF = f"{ACCEPTS_ZEROS}, and this output is off by over {FAR_OFF_SHARE:.0%} of the reference's norm"
@@ -36,9 +38,15 @@ class Wrong(Coded, Exception):
     """An output that the official evaluator checks, and fails."""
 
     code = "wrong-output"
-    call: "tuple[Invocation, Any] | None" = None  # with that output, where it is known
-    explained = False  # the message names the cause already
-    hint: str | None = None  # a likely cause, if most of the output is wrong and no known mistake explains that
+
+    def __init__(
+        self, message: str, invocation: "Invocation | None" = None, output: Any = None, explained: bool = False
+    ) -> None:
+        super().__init__(message)
+        self.invocation = invocation  # whose call gave the output, where a diagnosis can use it
+        self.output = output
+        self.explained = explained  # the message names the cause already
+        self.hint: str | None = None  # a likely cause, if most of the output is wrong and no known mistake explains it
 
 
 @dataclass(frozen=True)
@@ -56,28 +64,40 @@ class Subject:
 
 
 class Invocation:
+    """`data` is what the variant is called with, and `pristine` an untouched copy that the checks use."""
+
     def __init__(self, subject: Subject, case: Case) -> None:
         self.subject = subject
-        self.max_error: float | None = None
+        self.max_error: float | None = None  # the worst of all outputs so far
         self.tolerance_used: float | None = None
         self.call_seconds = 0.0  # the CPU time of the last call that `call_and_time` made, without its builds
-        self._tried_zeros = False
-        self._inputs = InputRules(subject.problem, subject.guarded("inputs"))
         self.generation = 0  # how many inputs it has had
+        self._tried_zeros = False
+        self._input_guard = input_guard(subject.problem, subject.guarded("inputs"))
         self.renew(case)
 
+    @property
+    def can_share_inputs(self) -> bool:
+        """Whether no call can change the inputs unnoticed, so that another variant may use the same memory."""
+        return self._input_guard.forbids_all_changes
+
     def renew(self, case: Case) -> None:
-        """New tensors and then their clones, while the old ones still live, as in the evaluator."""
+        """Make new input tensors and then their clones, while the old ones still live, as the evaluator does."""
         self._check: Check | None = None
-        self.case, self.generation = case, self.generation + 1
+        self.case = case
+        self.generation += 1
         self.data = self.subject.problem.generate(case)
-        self.pristine = self.standing = tensors.clone(self.data)  # a probe puts other values in `standing`
+        self.pristine = tensors.clone(self.data)
+        self.standing = self.pristine  # the values that `data` should hold now; a probe puts others here
 
     def adopt(self, other: "Invocation") -> None:
-        """Another variant's inputs and check: the same memory, in tensor objects of its own."""
-        self.case, self.generation, self._check = other.case, other.generation, other._check
+        """Use another variant's inputs and check: the same memory, in new tensor objects."""
+        self._check = other._check
+        self.case = other.case
+        self.generation = other.generation
         self.data = tensors.aliases(other.data)
-        self.pristine = self.standing = other.pristine
+        self.pristine = other.pristine
+        self.standing = other.pristine
 
     def call(self) -> Any:
         try:
@@ -86,18 +106,20 @@ class Invocation:
             raise_pending()  # native code may have launched a kernel, and no fault can be raised through it
 
     def call_on_poison(self) -> Any:
-        """A call for a check, whose time does not count."""
+        """Call the variant with poison in all new memory. That is slow, so it is only for checks."""
         with poisoning():
             return self.call()
 
     def call_and_time(self) -> Any:
-        marks = [time.process_time()]
-        depth = 0
+        """Call the variant on poison, and note in `call_seconds` the CPU time that this took outside builds."""
+        marks = [time.process_time()]  # the starts and the ends of the stretches outside builds, in turn
+        open_builds = 0
 
         def on_build(what: str | None) -> None:
-            nonlocal depth
-            depth += 1 if what else -1
-            if depth == (1 if what else 0):
+            nonlocal open_builds
+            was_building = open_builds > 0
+            open_builds += 1 if what else -1
+            if was_building != (open_builds > 0):
                 marks.append(time.process_time())
 
         observe.build_listeners.append(on_build)
@@ -119,9 +141,9 @@ class Invocation:
             self.max_error = max(self.max_error or 0.0, verdict.max_error)
         if verdict.tolerance_used is not None:
             self.tolerance_used = max(self.tolerance_used or 0.0, verdict.tolerance_used)
-        # Where inputs may be buffers, only a right output tells which ones are.
-        with_inputs = official or not verdict.ok if self.subject.problem.inputs_known else verdict.ok
-        broken_rule = self._broken_rule(output, with_inputs)
+        broken_rule = self._broken_rule(output)
+        if not broken_rule and self._input_guard.looks_after(official, verdict.ok):
+            broken_rule = self.changed_input(output)
         if not verdict.ok:
             raise self._failure(output, self._check, verdict, broken_rule, official)
         if broken_rule:
@@ -131,16 +153,18 @@ class Invocation:
         self.discard(output)
 
     def discard(self, output: Any) -> None:
+        """Overwrite an output, so that no later call can return it again, and restore the input."""
         if self.subject.guarded("memory"):
             tensors.spoil(output, self.data)
         self.restore()
 
     def restore(self) -> None:
-        """Undo what a call may do to its input."""
-        self.data = self._inputs.restored(self.data, self.standing)
+        """Undo the changes that a call is allowed to make to its input."""
+        self.data = self._input_guard.restored(self.data, self.standing)
 
     def changed_input(self, output: Any = None) -> str | None:
-        return self._inputs.broken(self.data, self.pristine, output)
+        """Return a message if the variant has changed an input that it must leave alone."""
+        return self._input_guard.violation(self.data, self.pristine, output)
 
     def turns_right(self, output: Any, check: Check) -> bool:
         """Whether a wrong output is right once everything has had time to finish."""
@@ -150,13 +174,18 @@ class Invocation:
         return check(output).ok
 
     def _try_zeros(self, output: Any, check: Check) -> None:
+        """Warn if the check is so loose that it accepts zeros too."""
         self._tried_zeros = True
+        if not tensors.leaves(output):
+            return
         with suppress(NotImplementedError):  # torch cannot fill a packed type
-            if tensors.leaves(output) and check(pytree.tree_map_only(torch.Tensor, torch.zeros_like, output)).ok:
-                if doubt := self._second_opinion(output):
-                    observe.warn(doubt, "check-too-weak")
-                else:
-                    observe.warn(ACCEPTS_ZEROS, "weak-check")
+            zeros = pytree.tree_map_only(torch.Tensor, torch.zeros_like, output)
+            if not check(zeros).ok:
+                return
+            if doubt := self._second_opinion(output):
+                observe.warn(doubt, "check-too-weak")
+            else:
+                observe.warn(ACCEPTS_ZEROS, "weak-check")
 
     def _second_opinion(self, output: Any) -> str | None:
         """Return why an output cannot be trusted, where the tolerance is wider than the values."""
@@ -173,23 +202,22 @@ class Invocation:
                 return FAR_OFF
         return None
 
-    def _broken_rule(self, output: Any, with_inputs: bool) -> str | None:
+    def _broken_rule(self, output: Any) -> str | None:
+        """Return a message if the variant has tampered with the harness, or returned a tensor subclass."""
         if self.subject.guarded("tampering") and (tampered := self.subject.seal.broken()):
             return tampered
         if self.subject.guarded("subclass"):
             for tensor in tensors.leaves(output):
                 if type(tensor) is not torch.Tensor and not is_host(tensor):
                     return f"the output is a {type(tensor).__name__}, a tensor subclass, which could do its work later"
-        return self.changed_input(output) if with_inputs else None
+        return None
 
     def _failure(self, output: Any, check: Check, verdict: Verdict, cause: str | None, official: bool) -> Exception:
+        """Return the exception for a wrong output. It is a Violation if the evaluator would not have seen it."""
         if not cause and self.turns_right(output, check):
             cause = FINISHED_LATE
-        if not cause and not official:
-            cause = "a repeated call gave a wrong output: it relies on an earlier answer, or on memory it did not write"
-        message = f"{cause}\n{verdict.message}" if cause else verdict.message
         if not official:
-            return Violation(message)
-        wrong = Wrong(message)
-        wrong.call, wrong.explained = (self, output), bool(cause)
-        return wrong
+            return Violation(f"{cause or REPEAT_WRONG}\n{verdict.message}")
+        if cause:
+            return Wrong(f"{cause}\n{verdict.message}", self, output, explained=True)
+        return Wrong(verdict.message, self, output)

@@ -20,14 +20,16 @@ _NAMES_A_SHAPE = re.compile(r"\b([mnk]|shapes?|\d+x\d+x\d+)\b", re.IGNORECASE)
 
 
 def load_kernel(variant: Variant) -> Kernel:
+    """Run the variant's source as a module, and return its `custom_kernel`."""
     text = importlib.util.decode_source(variant.source)
     # Triton and tracebacks read source through linecache. An entry without a time is never checked against the file,
     # so both see the text that the run began with.
     linecache.cache[variant.path] = (len(text), None, [f"{line}\n" for line in text.split("\n")], variant.path)
     # Last on the path, so that the files beside a variant can be imported but hide no library.
     sys.path.append(str(Path(variant.path).parent))
-    module = sys.modules["submission"] = ModuleType("submission")
+    module = ModuleType("submission")
     module.__file__ = variant.path
+    sys.modules["submission"] = module
     with poisoning():
         exec(compile(text, variant.path, "exec", dont_inherit=True), vars(module))
     raise_pending()
@@ -38,7 +40,7 @@ def load_kernel(variant: Variant) -> Kernel:
 
 
 def describe_exception(error: BaseException, variant: Variant) -> str:
-    """The cause first, then the frames in the variant's file and those beside it."""
+    """Return the exception and its first cause, and then its frames in the variant's file and the files beside it."""
     chain = [error]
     while (cause := chain[-1].__cause__) and cause not in chain:
         chain.append(cause)
@@ -53,25 +55,32 @@ def describe_exception(error: BaseException, variant: Variant) -> str:
     if len(chain) > 1 and str(chain[-1]) not in str(error):
         lines.append(f"caused by {_headline(chain[-1])}")
     for frame in frames[-MAX_FRAMES:]:
-        lines += [f"{Path(frame.filename).name}:{frame.lineno} in {frame.name}", f"    {(frame.line or '')[:200]}"]
-    return "\n".join(lines).encode(errors="backslashreplace").decode()  # a file name or a tool's output may be no UTF-8
+        lines.append(f"{Path(frame.filename).name}:{frame.lineno} in {frame.name}")
+        lines.append(f"    {(frame.line or '')[:200]}")
+    # A file name or a tool's output may hold bytes that are not UTF-8.
+    return "\n".join(lines).encode(errors="backslashreplace").decode()
 
 
 def files_of(error: BaseException) -> list[str]:
-    """The files that an exception passed through, and the one that did not parse."""
-    passed = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
-    return passed + ([error.filename] if isinstance(error, SyntaxError) and error.filename else [])
+    """Return the files that an exception passed through, and the file that did not parse."""
+    files = [frame.filename for frame in traceback.extract_tb(error.__traceback__)]
+    if isinstance(error, SyntaxError) and error.filename:
+        files.append(error.filename)
+    return files
 
 
-def refusal(error: BaseException, variant: Variant) -> str | None:
-    """The reason, if the variant's own `raise` or `assert` turned a shape down and named it or one of m, n and k."""
+def shape_refusal(error: BaseException, variant: Variant) -> str | None:
+    """Return the reason, if the variant's own `raise` or `assert` turned a shape down and named it, or m, n or k."""
+    if not isinstance(error, NotImplementedError | ValueError | AssertionError):
+        return None
     frame = traceback.extract_tb(error.__traceback__)[-1]
     line = frame.line or ""
-    own = frame.filename == variant.path and line.startswith(("raise ", "assert "))
-    if own and isinstance(error, NotImplementedError | ValueError | AssertionError):
-        reason = _headline(error).partition(": ")[2] or line
-        return f"the variant refuses this shape: {reason}" if _NAMES_A_SHAPE.search(reason) else None
-    return None
+    if frame.filename != variant.path or not line.startswith(("raise ", "assert ")):
+        return None
+    reason = _headline(error).partition(": ")[2] or line
+    if not _NAMES_A_SHAPE.search(reason):
+        return None
+    return f"the variant refuses this shape: {reason}"
 
 
 def _headline(error: BaseException) -> str:

@@ -9,13 +9,15 @@ from harness.model.statistics import summarise
 from harness.portable import emulation, observe
 from harness.worker.case_runner import CaseOutcome
 
+FALLBACK = "FALLBACK: a build failed and the variant went on without it. What ran instead: {}"
+
 
 @dataclass(frozen=True)
 class Seen:
     """What the portable layer noticed since it was last asked."""
 
     observed: observe.Observed
-    rejections: list[str]
+    rejections: list[str]  # gfx950's compile errors
 
     @classmethod
     def take(cls) -> "Seen":
@@ -24,65 +26,79 @@ class Seen:
 
 @dataclass(frozen=True)
 class ResultMaker:
+    """Makes the results of one imported variant."""
+
     variant: str
     set: CaseSet
     on_import: Seen
-    strict: bool  # whether a build that gfx950 rejects fails the case even if the variant gets by without it
+    rejection_fails: bool  # whether a build that gfx950 rejects fails the case even if the variant gets by without it
 
     def suspects(self) -> list[str]:
-        """What a stand-in has noticed so far that would explain a wrong answer."""
-        return _once(self.on_import.observed.suspects, observe.current().suspects)
+        """Return what the stand-ins have noticed so far that would explain a wrong answer."""
+        return _merged(self.on_import.observed.suspects, observe.current().suspects)
 
     def result(
         self, case: Case, status: Status, message: str, outcome: CaseOutcome, code: Code | None = None
     ) -> Result:
+        """Return the case's result, and start observing afresh. What was observed may overrule the given status."""
         suspects = self.suspects()
-        seen, earlier = Seen.take(), self.on_import
-        now = seen.observed
-        warnings = earlier.observed.coded_warnings | now.coded_warnings | outcome.warnings
-        rejections = _once(earlier.rejections, seen.rejections, outcome.rejections)
+        seen = Seen.take()
+        on_import = self.on_import.observed
+        in_case = seen.observed
+        warnings = on_import.coded_warnings | in_case.coded_warnings | outcome.warnings
+
+        rejections = _merged(self.on_import.rejections, seen.rejections, outcome.rejections)
         if rejections and status == "pass":
-            instead = ", ".join(now.calls) or "plain torch code"
-            fallback = f"FALLBACK: a build failed and the variant went on without it. What ran instead: {instead}"
-            warnings = {fallback: "fallback", **warnings}
-            if self.strict:
-                status, code, message = "fail", "gfx950-rejects", "\n".join(rejections)
+            instead = ", ".join(in_case.calls) or "plain torch code"
+            warnings = {FALLBACK.format(instead): "fallback", **warnings}
+            if self.rejection_fails:
+                status = "fail"
+                code = "gfx950-rejects"
+                message = "\n".join(rejections)
         if code == "kernel-fault":
             message = "\n".join([message, *likely_causes(suspects, message)])
         if status != "pass":
-            warnings = {text: its for text, its in warnings.items() if text not in message}
-        if lacking := _once(earlier.observed.unsupported, now.unsupported):
-            status, message = "unsupported", f"cannot run here: {'; '.join(lacking)}"
-            code = (earlier.observed.codes | now.codes)[lacking[0]]
-        rounds = outcome.rounds if status == "pass" else []
-        max_error = outcome.invocation.max_error if outcome.invocation else None
-        return Result(
+            warnings = {text: its_code for text, its_code in warnings.items() if text not in message}
+        if lacking := _merged(on_import.unsupported, in_case.unsupported):
+            status = "unsupported"
+            code = (on_import.codes | in_case.codes)[lacking[0]]
+            message = f"cannot run here: {'; '.join(lacking)}"
+
+        result = Result(
             variant=self.variant,
             set=self.set,
             case=case,
-            fidelity=now.fidelity,
-            stand_in=now.stand_in_gemm,
-            calls=now.calls,
+            fidelity=in_case.fidelity,
+            stand_in=in_case.stand_in_gemm,
+            calls=in_case.calls,
             status=status,
             official_status=status,
             message=message,
             code=code,
-            warnings=list(warnings),
-            warning_codes=list(warnings.values()),
-            max_error=None if max_error == math.inf else max_error,
-            not_finite=max_error == math.inf,
-            tolerance_used=outcome.invocation.tolerance_used if outcome.invocation else None,
-            stats=summarise(rounds[0].samples) if rounds else None,
-            host_time=outcome.host_time if rounds else None,
-            rounds=rounds,
             kernels=outcome.kernels,
             launches=outcome.launches,
         )
+        result.set_warnings(warnings)
+        _add_errors_and_times(result, outcome)
+        return result
 
 
 def likely_causes(suspects: list[str], message: str) -> list[str]:
+    """Return a sentence for each suspect that the message does not name yet."""
     return [f"Likely cause: {suspect}." for suspect in suspects if suspect not in message]
 
 
-def _once(*lists: list[str]) -> list[str]:
+def _add_errors_and_times(result: Result, outcome: CaseOutcome) -> None:
+    if invocation := outcome.invocation:
+        result.not_finite = invocation.max_error == math.inf
+        result.max_error = None if result.not_finite else invocation.max_error
+        result.tolerance_used = invocation.tolerance_used
+    if result.status == "pass" and outcome.rounds:
+        result.rounds = outcome.rounds
+        result.stats = summarise(outcome.rounds[0].samples)
+        result.host_time = outcome.host_time
+
+
+def _merged(*lists: list[str]) -> list[str]:
+    """Return the items of all lists in order, each once."""
     return list(dict.fromkeys(item for items in lists for item in items))

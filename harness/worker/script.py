@@ -9,7 +9,7 @@ import msgspec
 
 from harness.errors import Exit, HarnessError
 from harness.model.diagnostics import SEVERITIES
-from harness.model.messages import Job
+from harness.model.jobs import Job
 from harness.portable import install, observe
 from harness.portable.hip.runtime import raise_pending
 from harness.portable.poison import poisoning
@@ -21,12 +21,12 @@ def run(job: Job, wanted: str, arguments: list[str]) -> Exit:
     backend, device = choose_device(wanted)
     install.preload(backend)
     from harness.worker.device.context import DeviceContext  # the preload has to be the first to import Triton
-    from harness.worker.variant_job import VariantJob
+    from harness.worker.preparation import prepare
 
     assert job.variant
     here = Path.cwd()
-    VariantJob(job, job.variant, DeviceContext(backend, device), lambda event: None).prepare()
-    observe.take()
+    prepare(job, job.variant, DeviceContext(backend, device))
+    observe.take()  # what the preparation did is not the script's doing
     os.chdir(here)  # a problem's folder has moved us to where its files are laid out
     sys.argv = [job.variant.path, *arguments]
     sys.path.append(str(Path(job.variant.path).parent))
@@ -45,18 +45,21 @@ def run(job: Job, wanted: str, arguments: list[str]) -> Exit:
 
 
 def _exit_code(seen: observe.Observed) -> Exit:
-    """Of a script that ended well. It may have caught what would fail a variant, or leave it without a verdict."""
+    """Return the exit code of a script that ended well. It may have caught an error that costs a variant its pass."""
     for feature in seen.unsupported:
         print(f"cannot run here: {feature}", file=sys.stderr)
     severities = {SEVERITIES.get(code) for code in seen.coded_warnings.values()}
     if "failure" in severities:
         return Exit.FAILED
-    return Exit.NO_VERDICT if "unverified" in severities or seen.unsupported else Exit.OK
+    if "unverified" in severities or seen.unsupported:
+        return Exit.NO_VERDICT
+    return Exit.OK
 
 
 if __name__ == "__main__":
+    job_as_json, wanted_device, *script_arguments = sys.argv[1:]
     try:
-        sys.exit(run(msgspec.json.decode(sys.argv[1], type=Job), sys.argv[2], sys.argv[3:]))
+        sys.exit(run(msgspec.json.decode(job_as_json, type=Job), wanted_device, script_arguments))
     except (HarnessError, ProblemFault) as error:
         print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(Exit.BAD_INPUT)

@@ -1,177 +1,243 @@
 """Time several variants in one worker, a sample of each in turn, so that the noise of the process cancels.
 
-Whatever goes wrong ends the job. Whose fault that is, the supervisor finds out.
+Whatever goes wrong ends the job. The supervisor then finds out whose fault it was.
 """
 
 import os
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 
 from harness.model.diagnostics import code_of
-from harness.model.messages import Began, Refused
+from harness.model.messages import Began, Event, Refused, Start
 from harness.model.records import Case, Limits, Result, Round, shape_label
 from harness.model.sharing import FAILED, SharedFailure, SharedRound, state_change
 from harness.model.variant import Variant
 from harness.portable import observe
 from harness.problem.interface import ProblemFault
-from harness.worker.board_runner import runner_for
+from harness.worker.autopsy import examine
 from harness.worker.case_runner import CaseOutcome, CaseRunner
+from harness.worker.device.context import DeviceContext
 from harness.worker.device.health import HealthCheck
-from harness.worker.footprint import BUILDS, Footprint, spelled, written_obstacle
+from harness.worker.footprint import BUILDS_VARIABLE, Footprint, names_in_sources, obstacle_in_sources
 from harness.worker.guards import Violation
 from harness.worker.invocation import Subject, Wrong
 from harness.worker.loading import describe_exception, load_kernel
+from harness.worker.preparation import Prepared, prepare
 from harness.worker.process import build_folder
+from harness.worker.process.file_access import PythonReads
+from harness.worker.process.isolation import Isolation
 from harness.worker.results import ResultMaker, Seen
-from harness.worker.timing.sampling import Sampler, turn_order
-from harness.worker.timing.timer import HostNotHidden
-from harness.worker.variant_job import VariantJob
+from harness.worker.timing.measurement import Measurement
+from harness.worker.timing.sampling import turn_order
+from harness.worker.timing.timers import HostNotHidden
 
 ALONE_SAMPLES = 8
 
 
-class _Unsound(Exception):
-    pass
+class _CannotShare(Exception):
+    """The variants could affect each other in one process. The message says how."""
 
 
 class _Entrant:
-    """One variant, with what it would have for its own in a worker of its own."""
+    """One of the variants, with what it would have to itself in a worker of its own."""
 
     subject: Subject
 
-    def __init__(self, variant: Variant, builds: Path) -> None:
+    def __init__(self, variant: Variant, place: int, builds: Path) -> None:
         self.variant = variant
+        self.place = place  # in the order of loading
         self._builds = str(builds / "extensions")
         self._module = ModuleType("submission")
         self._observed = observe.Observed()
 
     @contextmanager
     def turn(self) -> Iterator[None]:
-        os.environ[BUILDS], sys.modules["submission"] = self._builds, self._module
+        """Give the process to this variant. A failure inside the block is blamed on it."""
+        os.environ[BUILDS_VARIABLE] = self._builds
+        sys.modules["submission"] = self._module
         with observe.aside(self._observed):
             try:
                 yield
-            except (_Unsound, HostNotHidden, ProblemFault):
+            except (_CannotShare, HostNotHidden, ProblemFault):
                 raise
             except Exception as failure:
-                raise _Failed(self, failure) from None
-            self._module, self._observed = sys.modules["submission"], observe.current()
+                raise _EntrantFailed(self, failure) from None
+            self._module = sys.modules["submission"]
+            self._observed = observe.current()
+
+    def result_maker(self) -> ResultMaker:
+        nothing_seen = Seen(observe.Observed(), [])
+        return ResultMaker(self.variant.name, "benchmark", nothing_seen, rejection_fails=False)
 
 
-class _Failed(Exception):
+class _EntrantFailed(Exception):
     def __init__(self, entrant: _Entrant, failure: Exception) -> None:
-        self.entrant, self.failure = entrant, failure
+        self.entrant = entrant
+        self.failure = failure
 
 
-class SharedJob(VariantJob):
-    def alternate(self) -> None:
+@dataclass(frozen=True)
+class _Lane:
+    """One variant on the case that is being timed."""
+
+    entrant: _Entrant
+    runner: CaseRunner
+    outcome: CaseOutcome
+    measurement: Measurement
+
+
+class SharedJob:
+    _health: HealthCheck
+
+    def __init__(
+        self, start: Start, variants: list[Variant], context: DeviceContext, send: Callable[[Event], None]
+    ) -> None:
+        """The variants are loaded in the order given."""
+        self._start = start
+        self._job = start.job
+        self._variants = variants
+        self._context = context
+        self._send = send
+        self._case = start.job.cases[0]  # the one under way
+        self._reads = PythonReads()
+        tree = variants[0].tree
+        self._isolation = Isolation(tree, self._reads) if tree else None
+
+    def run(self) -> None:
+        """Take one round, and send either the round or the reason why there is none."""
         try:
-            self._send(self._round())
-        except _Unsound as reason:
+            self._send(self._take_round())
+        except _CannotShare as reason:
             self._send(Refused(str(reason), foreseen=True))
-        except _Failed as failed:
-            self._send(self._blame(failed.entrant.variant, failed.failure))
+        except _EntrantFailed as failed:
+            self._send(self._blame(failed.entrant, failed.failure))
         except HostNotHidden:
             self._send(Refused("a side synchronises with the host", foreseen=True))
         except BaseException as error:
-            self._send(_anyones(error))
+            self._send(_unattributed(error))
 
-    def _blame(self, variant: Variant, failure: Exception) -> SharedFailure | Refused:
-        """A device fault shows late, and memory is everyone's. Anything else belongs to whoever had the turn."""
-        place = [id(each) for each in (self._variant, *self._job.rivals)].index(id(variant))
-        result = partial(_maker(variant).result, self._case, outcome=CaseOutcome())
-        if isinstance(failure, Wrong | Violation):
-            failed = result("fail", str(failure), code=failure.code)
-            if isinstance(failure, Wrong):
-                self._examine(failed, failure, [], time.monotonic())
-            return SharedFailure(place, failed)
-        if not self._survived(failure):
-            return _anyones(failure)
-        message = describe_exception(failure, variant)
-        return SharedFailure(place, result("error", message, code=code_of(failure, "exception")))
+    def _take_round(self) -> SharedRound:
+        job = self._job
+        first_variant, *rivals = self._variants
+        limits = job.protocol.limits or Limits.exactly(ALONE_SAMPLES)
+        _refuse_if(obstacle_in_sources(self._variants))
+        prepared = prepare(job, first_variant, self._context, self._isolation, self._start.threads)
+        footprint = Footprint(first_variant, prepared.builds, self._reads, rivals)
+        names = names_in_sources(self._variants)
 
-    def _round(self) -> SharedRound:
-        job, context, self._case = self._job, self._context, self._job.cases[0]
-        variants, limits = [self._variant, *job.rivals], job.protocol.limits or Limits.exactly(ALONE_SAMPLES)
-        if obstacle := written_obstacle(variants):
-            raise _Unsound(obstacle)
-        problem, seal = self.prepare()
-        self._smallest = min(job.cases, key=problem.size)
-        footprint, names = Footprint(self._variant, self.builds, self._reads, job.rivals), spelled(variants)
-
-        def load(variant: Variant, builds: Path) -> _Entrant:
-            entrant = _Entrant(variant, builds)
-            with entrant.turn():
-                kernel = load_kernel(variant)
-            entrant.subject = Subject(kernel, problem, context.device, seal, frozenset(job.protocol.guards_off))
-            return entrant
-
-        first = load(self._variant, self.builds)  # before anything starts the runtime, which reads its variables once
-        self._watch = HealthCheck(context.torch_device, context.own_processes(job.neighbours))
-        alone = [self._alone(first, case, min(ALONE_SAMPLES, limits.max_samples)) for case in job.cases]
+        # The import comes before anything starts the runtime, which reads its environment variables only once.
+        entrants = [self._load(prepared, 0, prepared.builds)]
+        self._health = self._context.health_check(self._start.neighbours)
+        alone = [self._time_alone(entrants[0], case, min(ALONE_SAMPLES, limits.max_samples)) for case in job.cases]
         state = footprint.state(names)
-        if obstacle := footprint.obstacle(names):
-            raise _Unsound(obstacle)
-        entrants = [first, *(load(rival, build_folder.claim(rival, context.backend)) for rival in job.rivals)]
-        by_case = [self._alternate(entrants, case, limits) for case in job.cases]
+        _refuse_if(footprint.obstacle(names))
+
+        for place, rival in enumerate(rivals, start=1):
+            entrants.append(self._load(prepared, place, build_folder.claim(rival, self._context.backend)))
+        by_case = [self._time_in_turn(entrants, case, limits) for case in job.cases]
+
         if self._isolation and (strays := self._isolation.strays()):
-            raise _Unsound(f"a side uses {strays[0]}, which both would share")
-        if obstacle := footprint.obstacle(names) or state_change(state, footprint.state(names), one_process=True):
-            raise _Unsound(obstacle)
-        return SharedRound([list(results) for results in zip(*by_case, strict=True)], alone, state)
+            raise _CannotShare(f"a side uses {strays[0]}, which both would share")
+        _refuse_if(footprint.obstacle(names))
+        _refuse_if(state_change(state, footprint.state(names), one_process=True))
+        by_variant = [list(results) for results in zip(*by_case, strict=True)]
+        return SharedRound(by_variant, alone, state)
 
-    def _runner(self, entrant: _Entrant, case: Case, outcome: CaseOutcome, warm_up: bool = False) -> CaseRunner:
-        protocol, self._case = self._job.protocol, case
-        return runner_for(protocol)(entrant.subject, protocol, self._watch, case, outcome, warm_up)
-
-    def _alone(self, entrant: _Entrant, case: Case, samples: int) -> Round:
-        self._send(Began())
-        outcome, warm_up = CaseOutcome(), self._job.protocol.warm_up
+    def _load(self, prepared: Prepared, place: int, builds: Path) -> _Entrant:
+        entrant = _Entrant(self._variants[place], place, builds)
         with entrant.turn():
-            if warm_up and case is self._job.cases[0]:
-                self._runner(entrant, case, outcome, warm_up=True).measure(warm_up)
-            self._runner(entrant, case, outcome).measure(Limits.exactly(samples))
+            kernel = load_kernel(entrant.variant)
+        entrant.subject = prepared.subject(kernel, self._job)
+        return entrant
+
+    def _begin(self, case: Case) -> None:
+        self._case = case
+        self._send(Began())
+
+    def _time_alone(self, entrant: _Entrant, case: Case, samples: int) -> Round:
+        """Take a few samples before any other variant is loaded. They show whether the others change its time."""
+        self._begin(case)
+        outcome = CaseOutcome()
+        with entrant.turn():
+            runner = CaseRunner(entrant.subject, self._job, self._health, case, outcome)
+            if self._job.protocol.warm_up and case is self._job.cases[0]:
+                runner.warm_up()
+                runner.restart()
+            runner.measure(Limits.exactly(samples))
         return outcome.rounds[0]
 
-    def _alternate(self, entrants: list[_Entrant], case: Case, limits: Limits) -> list[Result]:
-        self._send(Began())
-        outcomes, series = [CaseOutcome() for _ in entrants], [Sampler(limits) for _ in entrants]
-        runners = [self._runner(each, case, outcome) for each, outcome in zip(entrants, outcomes, strict=True)]
-        stacks, turns = [ExitStack() for _ in entrants], []
-        for entrant, runner, taken, stack in zip(entrants, runners, series, stacks, strict=True):
-            with entrant.turn():
-                runner.check()
-                if runner.emulated:
-                    raise _Unsound(f"a side is emulated on {shape_label(case)}")
-                runner.join(runners)
-                turns.append((entrant, taken, sample := stack.enter_context(runner.sampling(taken, runner.flush))))
-                sample()
+    def _time_in_turn(self, entrants: list[_Entrant], case: Case, limits: Limits) -> list[Result]:
+        """Return each variant's result on this case."""
+        self._begin(case)
+        lanes = [self._open_lane(entrant, case, limits) for entrant in entrants]
+        for lane in lanes:
+            with lane.entrant.turn():
+                self._start_lane(lane, lanes)
         for step in range(limits.max_samples):
-            for entrant, taken, sample in (turns[index] for index in turn_order(step, len(turns))):
-                with entrant.turn():
-                    while len(taken.samples) <= step:
-                        taken.take(sample)
+            for index in turn_order(step, len(lanes)):
+                lane = lanes[index]
+                with lane.entrant.turn():
+                    while len(lane.measurement.series.samples) <= step:
+                        lane.measurement.take_sample()
         results = []
-        for entrant, runner, taken, outcome, stack in zip(entrants, runners, series, outcomes, stacks, strict=True):
-            with entrant.turn():
-                stack.close()
-                runner.leave(taken)
-                if entrant is not entrants[0]:  # which is another in the next round
-                    runner.probe(case == self._smallest)
-                    if self._ranked:
-                        runner.check_ranked_calls()
-                results.append(_maker(entrant.variant).result(case, "pass", "", outcome))
+        for lane in lanes:
+            with lane.entrant.turn():
+                results.append(self._finish_lane(lane))
         return results
 
+    def _open_lane(self, entrant: _Entrant, case: Case, limits: Limits) -> _Lane:
+        outcome = CaseOutcome()
+        runner = CaseRunner(entrant.subject, self._job, self._health, case, outcome)
+        measurement = runner.measurement(limits, self._job.protocol.flush, shifts=entrant.place == 0)
+        return _Lane(entrant, runner, outcome, measurement)
 
-def _anyones(error: BaseException) -> Refused:
-    return Refused(FAILED.format(str(error).strip().partition("\n")[0][:200] or type(error).__name__))
+    def _start_lane(self, lane: _Lane, lanes: list[_Lane]) -> None:
+        lane.runner.check()
+        if lane.runner.emulated:
+            raise _CannotShare(f"a side is emulated on {shape_label(self._case)}")
+        lane.measurement.share_inputs([each.runner.invocation for each in lanes])
+        lane.measurement.prepare()
+        lane.measurement.sample()  # a warm-up, which is not kept
+
+    def _finish_lane(self, lane: _Lane) -> Result:
+        lane.measurement.finish()
+        lane.runner.keep(lane.measurement)
+        lane.outcome.rounds[0].shared = True
+        lane.measurement.stop_sharing_inputs()
+        if lane.entrant.place > 0:  # the first variant gets these checks in the next round, where another is first
+            lane.runner.probe()
+            lane.runner.check_ranked_calls()
+        return lane.entrant.result_maker().result(self._case, "pass", "", lane.outcome)
+
+    def _blame(self, entrant: _Entrant, failure: Exception) -> SharedFailure | Refused:
+        """Blame the variant that had the turn, unless the failure is a device fault or a lack of memory.
+
+        A device fault shows late, and memory is everyone's.
+        """
+        maker = entrant.result_maker()
+        if isinstance(failure, Wrong | Violation):
+            result = maker.result(self._case, "fail", str(failure), CaseOutcome(), failure.code)
+            if isinstance(failure, Wrong):
+                examine(result, failure, self._job, suspects=[], case_began=time.monotonic())
+            return SharedFailure(entrant.place, result)
+        if not self._context.survived(failure):
+            return _unattributed(failure)
+        message = describe_exception(failure, entrant.variant)
+        result = maker.result(self._case, "error", message, CaseOutcome(), code_of(failure, "exception"))
+        return SharedFailure(entrant.place, result)
 
 
-def _maker(variant: Variant) -> ResultMaker:
-    return ResultMaker(variant.name, "benchmark", Seen(observe.Observed(), []), strict=False)
+def _refuse_if(obstacle: str | None) -> None:
+    if obstacle:
+        raise _CannotShare(obstacle)
+
+
+def _unattributed(error: BaseException) -> Refused:
+    """Describe a failure that any of the variants may have caused."""
+    first_line = str(error).strip().partition("\n")[0][:200]
+    return Refused(FAILED.format(first_line or type(error).__name__))

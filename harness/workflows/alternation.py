@@ -9,9 +9,11 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from harness.model.messages import Job, Refused
+from harness.model.jobs import Job
+from harness.model.messages import Refused
 from harness.model.records import Case, Result
 from harness.model.sharing import FAILED, SharedFailure, SharedRound, State, state_change
+from harness.model.tasks import Alternate
 from harness.store.privacy import scrub
 from harness.workflows.session import Session
 
@@ -26,7 +28,7 @@ class Alternation:
     obstacle: str | None = None  # why they must be timed apart. All else here then counts for nothing.
     broke: bool = False  # the obstacle is a failure or a crash, which one of them may also have on its own
     failures: list[tuple[int, Result]] = field(default_factory=list)  # rare failures, each with its job's index
-    mishap: str | None = None  # a rare crash or device fault, which may be anyone's
+    unattributed_fault: str | None = None  # a rare crash or device fault, which may be anyone's
     _state: State | None = None  # of a process that holds one of them
     _broken: dict[int, SharedFailure | Refused] = field(default_factory=dict)  # the rounds to take once more
 
@@ -38,7 +40,7 @@ class Alternation:
         first = self._first(number)
         leader, *others = (*self.jobs[first:], *self.jobs[:first])
         rivals = [job.variant for job in others if job.variant]
-        return replace(leader, task="alternate", cases=cases, rivals=rivals, round=number)
+        return replace(leader, task=Alternate(rivals=rivals, round=number), cases=cases)
 
     def wants(self, number: int) -> bool:
         """After a round has broken, that one comes next."""
@@ -54,12 +56,12 @@ class Alternation:
             result = replace(earlier.result, message=scrub(earlier.result.message))
             self.failures.append(((earlier.place + first) % len(self.jobs), result))
         elif earlier:
-            self.mishap = _in_words(earlier)
+            self.unattributed_fault = _in_words(earlier)
 
     def add_break(self, number: int, cause: SharedFailure | Refused) -> None:
         foreseen = isinstance(cause, Refused) and cause.foreseen
         if not self.obstacle and (foreseen or number in self._broken):
-            self.obstacle, self.broke = _in_words(cause), bool(self._broken or self.failures or self.mishap)
+            self.obstacle, self.broke = _in_words(cause), bool(self._broken or self.failures or self.unattributed_fault)
         self._broken[number] = cause
 
     def _first(self, number: int) -> int:
@@ -71,15 +73,17 @@ def alternate(session: Session, wanted: Sequence[tuple[Alternation, int, list[Ca
     jobs = {index: replace(each.job(number, cases), ticket=index) for index, (each, number, cases) in enumerate(wanted)}
 
     def narrow(job: Job) -> Job | None:
-        return job if wanted[job.ticket][0].wants(job.round) else None
+        alternation, number, _ = wanted[job.ticket]
+        return job if alternation.wants(number) else None
 
     while waiting := [job for job in jobs.values() if not wanted[job.ticket][0].obstacle]:
         for job, outcome in session.runner.run(waiting, alone=True, on="home", narrow=narrow):
+            alternation, number, _ = wanted[job.ticket]
             if isinstance(outcome, SharedRound):
-                wanted[job.ticket][0].add(job.round, outcome)
+                alternation.add(number, outcome)
                 del jobs[job.ticket]
             elif isinstance(outcome, SharedFailure | Refused):
-                wanted[job.ticket][0].add_break(job.round, outcome)
+                alternation.add_break(number, outcome)
 
 
 def _in_words(cause: SharedFailure | Refused) -> str:

@@ -7,9 +7,8 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
 from harness.model.records import ANSWERED, FAILURES, CaseSet, Result
+from harness.model.tasks import CheckAutotuned
 from harness.model.variant import Variant
 
 if TYPE_CHECKING:
@@ -30,20 +29,21 @@ def check_autotuning(session: Session, subjects: Sequence[tuple[Variant, Result]
             groups.setdefault((variant.name, result.set), (variant, []))[1].append(result)
     jobs, targets = [], []
     for (_, case_set), (variant, results) in groups.items():
-        job = session.job("check", variant, case_set, [result.case for result in results])
+        cases = [result.case for result in results]
         choices, combinations = _choices(results)
         if len(choices) < combinations:
             warning = f"only {len(choices)} of the {combinations} combinations of autotune configurations were checked"
             for result in results:
                 result.warn(warning, "autotune-unchecked")
         for choice in choices:
-            jobs.append(replace(job, autotune_choice=choice))
-            targets.append(results)
+            jobs.append(session.job(CheckAutotuned(choice=choice), variant, case_set, cases))
+            targets.append((results, choice))
     if not jobs:
         return
     for index, checked in sorted(session.results(jobs), key=lambda item: item[0]):
-        result = next(result for result in targets[index] if result.case == checked.case)
-        _take_verdict(result, checked, jobs[index].autotune_choice)
+        results, choice = targets[index]
+        result = next(result for result in results if result.case == checked.case)
+        _take_verdict(result, checked, choice)
 
 
 def _choices(results: list[Result]) -> tuple[list[Choice], int]:

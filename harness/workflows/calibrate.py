@@ -8,6 +8,7 @@ from harness.analysis.stats.calibration import Agreement, agreement, flush_pair
 from harness.config.settings import TimedMode
 from harness.errors import NoVerdict
 from harness.model.records import Case, Environment, Result
+from harness.model.tasks import CompareFlushes
 from harness.model.variant import Variant
 from harness.store import calibrations
 from harness.workflows.session import Session
@@ -30,7 +31,7 @@ def calibrate(
     if session.protocol.flush != "fast":
         raise NoVerdict(f"The last-level cache of {runner.environment.model} is unknown, so it has no fast flush.")
     sessions = [session.using(mode).with_samples(samples) for mode in modes]
-    jobs = [each.job("calibrate", variant, "benchmark", cases) for each in sessions for variant in variants]
+    jobs = [each.job(CompareFlushes(), variant, "benchmark", cases) for each in sessions for variant in variants]
     pairs, left_out = [], []
     for index, result in session.results(jobs):
         if result.rounds:

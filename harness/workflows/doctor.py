@@ -8,6 +8,7 @@ from typing import Literal
 from harness.config.aiter import GET_BINARIES, GET_CHECKOUT, record_versions
 from harness.config.workspace import Workspace
 from harness.errors import HarnessError
+from harness.model import tasks
 from harness.model.messages import Compared, Refused
 from harness.model.records import Environment
 from harness.portable import toolchain
@@ -78,7 +79,7 @@ def self_test(workspace: Workspace, device: str) -> SelfTest:
 def _compare_aiter(workspace: Workspace, device: str) -> tuple[Environment, list[Compared]]:
     lines = []
     with open_runner(device) as runner:
-        job = Session(config=workspace, runner=runner).using("test").job("selftest", None, "test", [])
+        job = Session(config=workspace, runner=runner).using("test").job(tasks.SelfTest(), None, "test", [])
         for _, outcome in runner.run([job]):
             if isinstance(outcome, Compared):
                 lines.append(Compared(outcome.name, scrub(outcome.problem), outcome.digest))

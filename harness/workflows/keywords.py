@@ -12,8 +12,8 @@ from harness.config.settings import FlushChoice, Rounds, Seconds, TimedMode
 from harness.config.thresholds import parse_threshold
 from harness.config.workspace import Workspace, open_workspace
 from harness.errors import UsageError, suggest
+from harness.model.records import ExecutorName
 from harness.problem.spec import SEED_LIMIT
-from harness.running.executors import ExecutorName
 from harness.running.progress import shown, tell
 
 StrPath = str | os.PathLike[str]

@@ -16,13 +16,14 @@ from harness.analysis.stats.score import exit_code, ranked_time
 from harness.analysis.stats.yardsticks import under_floor, yardsticks_of
 from harness.config.cases import widened
 from harness.config.workspace import Workspace
-from harness.errors import Exit, UsageError
+from harness.errors import Exit, HarnessError, UsageError
 from harness.model.records import (
     ANSWERED,
     Case,
     CaseSet,
     Environment,
     Mode,
+    Options,
     Plan,
     PlannedVariant,
     Protocol,
@@ -35,6 +36,7 @@ from harness.model.records import (
 from harness.model.statistics import summarise_rounds
 from harness.model.variant import Variant
 from harness.report.terminal.results_table import print_run
+from harness.running.interrupts import Interrupted
 from harness.running.provenance import new_run
 from harness.running.recorder import destination
 from harness.store.privacy import portable_path
@@ -51,10 +53,12 @@ class StoredRun(Run, kw_only=True, dict=True):
     # Without annotations, so that they are no fields of the JSON.
     path = Path()
     pending = False  # Slurm jobs are still at work on it
-    stopped_by = cast(BaseException | None, None)  # a signal, or why Slurm could not finish it
+    stopped_by = cast(Interrupted | HarnessError | None, None)  # a signal, or why Slurm could not finish it
 
     @classmethod
-    def of(cls, run: Run, path: Path, stopped_by: BaseException | None = None, pending: bool = False) -> "StoredRun":
+    def of(
+        cls, run: Run, path: Path, stopped_by: Interrupted | HarnessError | None = None, pending: bool = False
+    ) -> "StoredRun":
         stored = cls(**structs.asdict(run))
         stored.path, stored.stopped_by, stored.pending = path.absolute(), stopped_by, pending
         return stored
@@ -62,16 +66,20 @@ class StoredRun(Run, kw_only=True, dict=True):
     @property
     def exit_code(self) -> Exit:
         """That of the command which makes such a run."""
-        return exit_code(self) or (official_exit_code(self) if "--official" in self.command else Exit.OK)
+        code = exit_code(self)
+        if code == Exit.OK and self.options.official:
+            return official_exit_code(self)
+        return code
 
     def __fspath__(self) -> str:
         """So it can be given wherever a run's path can."""
         return str(self.path)
 
-    def or_raise(self) -> "StoredRun":
-        """Raise what cut the run short, with the run as its `run`."""
+    def unless_cut_short(self) -> "StoredRun":
+        """Return the run, or raise what cut it short. The Python API ends its calls with this."""
+        if isinstance(self.stopped_by, HarnessError):
+            self.stopped_by.run = self  # as docs/api.md promises; the harness itself never reads it
         if self.stopped_by:
-            vars(self.stopped_by)["run"] = self
             raise self.stopped_by
         return self
 
@@ -86,6 +94,7 @@ class Recording:
     variants: list[Variant]
     cases: CaseSets
     path: Path
+    options: Options  # the same object as in the run's plan, which a Slurm job's part of the run does not have
     extras: Path | None = None  # the folder for `profile`'s traces, or `inspect`'s assembly
     dump: Path | None = None  # the folder for the cases with a wrong output
     pdb: bool = False
@@ -107,17 +116,24 @@ class Recording:
                 source_sha256=variant.sha256,
                 target=variant.target,
                 named=variant.named,
+                by_path=variant.named and variant.name not in workspace.variants,
             )
             for variant in variants
         ]
-        run.plan = Plan(variants=planned, cases=cases)
-        return cls(run, variants, cases, out or workspace.results / f"{run.id}.json")
+        options = Options(problem=problem_argument(workspace))
+        run.plan = Plan(variants=planned, cases=cases, options=options)
+        return cls(run, variants, cases, out or workspace.results / f"{run.id}.json", options)
 
     def look_closer(self, workspace: Workspace, edges: bool, seeds: int, dump: StrPath | None, pdb: bool) -> None:
         """Take on the options of `test` that help to find a mistake."""
         check_keywords(seeds=seeds)
         self.cases["test"] = widened(workspace, self.cases["test"], edges, seeds or 0)  # the plan's cases too
-        self.run.command += [*(["--edges"] if edges else []), *(["--seeds", str(seeds)] if seeds else [])]
+        self.options.edges = edges
+        self.options.seeds = seeds or 0
+        if edges:
+            self.run.command.append("--edges")
+        if seeds:
+            self.run.command += ["--seeds", str(seeds)]
         self.dump, self.pdb = None if dump is None else Path(dump).absolute(), pdb
         try:
             if self.dump:
@@ -160,11 +176,18 @@ class Recording:
             if variant.named:
                 registered = variant.name in workspace.variants
                 words.append(variant.name if registered else portable_path(Path(variant.path), workspace.root))
-        if workspace.problem:
-            words += ["--problem", portable_path(workspace.problem.resolve(), workspace.root)]
+        if problem := problem_argument(workspace):
+            words += ["--problem", problem]
         for flag, value in [*(("shape", shape) for shape in shapes), *flags.items()]:
             if value not in (None, "auto", "local"):
                 words += [f"--{flag.replace('_', '-')}", str(value)]
+
+
+def problem_argument(workspace: Workspace) -> str | None:
+    """Return the folder that `--problem` named, without a path of this machine."""
+    if not workspace.problem:
+        return None
+    return portable_path(workspace.problem.resolve(), workspace.root)
 
 
 def result_key(result: Result) -> tuple[str, CaseSet, Shape]:

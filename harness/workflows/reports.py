@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.running.progress import tell
-from harness.store.catalog import find_run
 from harness.store.files import read_run
+from harness.store.references import find_run
 from harness.workflows.keywords import Common, StrPath, Words, as_words, opened
 from harness.workflows.recording import StoredRun
 

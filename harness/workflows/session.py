@@ -18,12 +18,14 @@ from harness.config.settings import FlushChoice, TimedMode
 from harness.config.variants import built_in_variant, select_variants
 from harness.config.workspace import Workspace
 from harness.errors import NoVerdict, UsageError
+from harness.model.jobs import Job
 from harness.model.launches import counted
-from harness.model.messages import Finished, Job, Measured, Refused, Task
+from harness.model.messages import Finished, Measured, Refused
 from harness.model.records import ANSWERED, Case, CaseSet, Limits, Mode, Protocol, Result, Run, shape_of
 from harness.model.targets import ANY_TARGET, GFX950
+from harness.model.tasks import Check, Inspect, MeasureYardsticks, Profile, Task, Time
 from harness.model.variant import Variant
-from harness.running.dispatcher import Dealing
+from harness.running.dispatcher import Routing
 from harness.running.interrupts import Interrupted
 from harness.running.pool import Narrow
 from harness.running.protocols import settle_protocol
@@ -110,9 +112,9 @@ class Session:
     ) -> StoredRun:
         check_keywords(rounds=rounds)
         mode, session = self.protocol.mode, self.using(replace(self.protocol, rounds=rounds or self.protocol.rounds))
-        return session._record(
-            self._plan("bench", mode, variants, shapes, out, mode=mode, flush=self._flush, rounds=rounds)
-        )
+        recording = self._plan("bench", mode, variants, shapes, out, mode=mode, flush=self._flush, rounds=rounds)
+        recording.options.rounds = rounds
+        return session._record(recording)
 
     def inspect(self, variants: Words = (), *, shapes: Words = (), out: StrPath | None = None) -> StoredRun:
         cpu = Session(config=self.workspace, runner=self.runner.on_cpu(), timeout=self.timeout)
@@ -172,7 +174,7 @@ class Session:
         return self._tuning.apply(job)
 
     def results(
-        self, jobs: Sequence[Job], alone: bool = False, on: Dealing = "any", narrow: Narrow | None = None
+        self, jobs: Sequence[Job], alone: bool = False, on: Routing = "any", narrow: Narrow | None = None
     ) -> Iterator[tuple[int, Result]]:
         """Each result as it comes, with the index of its job. The other arguments are those of `JobRunner.run`."""
         return ((index, finished.result) for index, finished in self.finished(jobs, alone, on, narrow=narrow))
@@ -181,7 +183,7 @@ class Session:
         self,
         jobs: Sequence[Job],
         alone: bool = False,
-        on: Dealing = "any",
+        on: Routing = "any",
         later: int = 0,
         narrow: Narrow | None = None,
     ) -> Iterator[tuple[int, Finished]]:
@@ -195,7 +197,7 @@ class Session:
     def compile_for_gfx950(self, variants: Sequence[Variant], cases: CaseSets, keep_isa: bool = False) -> list[Result]:
         """On the CPU, where a variant is told that it has an MI355X. Kernels are compiled, and do not run."""
         jobs = [
-            replace(self.job("inspect", variant, case_set, chosen), keep_isa=keep_isa)
+            self.job(Inspect(keep_isa=keep_isa), variant, case_set, chosen)
             for variant in variants
             for case_set, chosen in cases.items()
         ]
@@ -203,7 +205,7 @@ class Session:
 
     def check(self, variant: Variant, case_set: CaseSet, cases: list[Case]) -> list[Result]:
         """All the checks of these cases, in one worker, with no timing and no stored run."""
-        results = [result for _, result in self.results([self.job("check", variant, case_set, cases)])]
+        results = [result for _, result in self.results([self.job(Check(), variant, case_set, cases)])]
         verify(self, [variant], results)
         return results
 
@@ -250,18 +252,18 @@ class Session:
             return
         jobs = self._missing_jobs(recording)
         self.warn_of_tuning(run)
-        if control and any(job.task == "time" for job in jobs):
+        if control and any(isinstance(job.task, Time) for job in jobs):
             self.time_control(run, control, recording.cases["benchmark"])
         if recording.pdb:
             self.runner.progress.close()
 
         def still_lacking(job: Job) -> Job | None:
-            if not job.round or not job.variant:
+            if not isinstance(job.task, Time) or job.task.round == 0 or not job.variant:
                 return job
-            cases = recording.lacking(job.variant.name, job.set, job.cases, job.round)
+            cases = recording.lacking(job.variant.name, job.set, job.cases, job.task.round)
             return replace(job, cases=cases) if cases else None
 
-        on: Dealing = "home" if run.protocol.rounds > 1 else "any"
+        on: Routing = "home" if run.protocol.rounds > 1 else "any"
         for job, outcome in self.runner.run(jobs, recording.pdb, on, still_lacking):
             if isinstance(outcome, Finished):
                 add_result(run, self._estimated(job, outcome.result))
@@ -284,7 +286,7 @@ class Session:
         """Time one variant on every device, so that a device that differs shows."""
         wanted = {(device, control.sha256, shape_of(case)) for device in self.runner.device_ids for case in cases}
         if wanted - set(map(control_key, run.controls)):
-            for _, result in self.results([self.tuned_by(None).job("time", control, "benchmark", cases)], on="every"):
+            for _, result in self.results([self.tuned_by(None).job(Time(), control, "benchmark", cases)], on="every"):
                 add_controls(run, [result])
 
     def is_for_mi355x(self, variant: Variant) -> bool:
@@ -314,29 +316,40 @@ class Session:
 
     def _record(self, recording: Recording) -> StoredRun:
         with recording.claimed(self.workspace):
-            return self.tuned_by(self.workspace).complete(recording).or_raise()
+            return self.tuned_by(self.workspace).complete(recording).unless_cut_short()
 
     def _missing_jobs(self, recording: Recording) -> list[Job]:
-        timed: Task = "profile" if self.protocol.mode == "profile" else "time"
-        # Checks run side by side, so that is the moment to compile the benchmark's shapes too.
-        overlap = self.runner.on_gpu and min(self.runner.together, len(recording.variants)) > 1
+        """Return the jobs for all that the run lacks. Rounds come in order, so that a drift falls on every variant."""
         jobs = []
-        for variant, case_set, missing in recording.missing(0):
-            jobs.append(job := self.job("check" if case_set == "test" else timed, variant, case_set, missing))
-            if case_set == "test" and overlap:
-                job.precompile = recording.cases.get("benchmark", [])
-            job.may_refuse = refusable(self.workspace, missing) if "--edges" in recording.run.command else []
-            job.dump_folder, job.pdb = str(recording.dump) if recording.dump else None, recording.pdb
-            if recording.extras:
-                job.trace_folder = str(variant_folder(recording.extras, variant.name).absolute())
-        for number in range(1, self.protocol.rounds):  # round by round, so that a drift falls on every variant
-            later = [(variant, cases) for variant, of, cases in recording.missing(number) if of == "benchmark"]
-            jobs += [replace(self.job("time", each, "benchmark", cases), round=number) for each, cases in later]
+        for variant, case_set, cases in recording.missing(0):
+            task = self._check_task(recording, cases) if case_set == "test" else self._timing_task(recording, variant)
+            jobs.append(self.job(task, variant, case_set, cases))
+        for number in range(1, self.protocol.rounds):
+            for variant, case_set, cases in recording.missing(number):
+                if case_set == "benchmark":
+                    jobs.append(self.job(Time(round=number), variant, case_set, cases))
         unmeasured = [item.case for item in recording.run.yardsticks if item.launch is None]
         samples = self.workspace.settings.protocol.yardstick_samples
-        if unmeasured and samples and self.runner.on_gpu and timed == "time":
-            jobs.append(self.with_samples(samples).job("yardsticks", None, "benchmark", unmeasured))
+        if unmeasured and samples and self.runner.on_gpu and recording.is_timed:
+            jobs.append(self.with_samples(samples).job(MeasureYardsticks(), None, "benchmark", unmeasured))
         return jobs
+
+    def _check_task(self, recording: Recording, cases: list[Case]) -> Check:
+        task = Check(pdb=recording.pdb)
+        if recording.dump:
+            task.dump_folder = str(recording.dump)
+        if recording.options.edges:
+            task.may_refuse = refusable(self.workspace, cases)
+        # Checks run side by side, so that is the moment to compile the benchmark's shapes too.
+        if self.runner.on_gpu and self.runner.together > 1 and len(recording.variants) > 1:
+            task.precompile = recording.cases.get("benchmark", [])
+        return task
+
+    def _timing_task(self, recording: Recording, variant: Variant) -> Time | Profile:
+        if self.protocol.mode != "profile":
+            return Time()
+        assert recording.extras
+        return Profile(trace_folder=str(variant_folder(recording.extras, variant.name).absolute()))
 
 
 def control_variant(workspace: Workspace, variants: list[Variant]) -> Variant | None:

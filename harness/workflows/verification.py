@@ -9,9 +9,9 @@ from harness.config.aiter import GET_BINARIES
 from harness.config.kernelguard import kernelguard_findings
 from harness.config.server_rules import is_submission, server_findings
 from harness.model.diagnostics import SEVERITIES, Warnings
-from harness.model.messages import Task
 from harness.model.records import ANSWERED, Result
 from harness.model.targets import ANY_TARGET, GFX950, MI355X, gpu_model
+from harness.model.tasks import Check, Count, Inspect, Task
 from harness.model.variant import Variant
 from harness.problem.spec import Spec
 from harness.workflows.autotune_checks import check_autotuning
@@ -122,9 +122,9 @@ def _on_cpu(session: Session, subjects: list[Subject], emulate: bool) -> Iterato
     """Each case is a job of its own, so that they compile side by side."""
     jobs = []
     for variant, result in subjects:
-        task: Task = "inspect"
+        task: Task = Inspect()
         if emulate:
-            task = "count" if result.set == "benchmark" else "check"
+            task = Count() if result.set == "benchmark" else Check()
         jobs.append(session.job(task, variant, result.set, [result.case]))
     if jobs:
         for index, found in session.on_cpu().results(jobs):

@@ -56,7 +56,7 @@ def test_no_two_files_share_a_name(paths):
 def test_a_table_of_hundreds_shows_the_best_the_failures_and_a_count():
     run = make_run({"baseline": 900.0, **{f"v{n}": "fail" if n % 100 == 0 else 5 * 1.01**n for n in range(500)}})
     for result in run.results:
-        result.warnings.append("the same for all")
+        result.warn("the same for all", "other")
     print_run(console(file=(file := io.StringIO())), run)
     lines = file.getvalue().splitlines()
     assert len(lines) < 60 and max(map(len, lines)) <= 80

@@ -52,10 +52,7 @@ def test_the_settings_that_init_wrote_still_open(tmp_path):
 @pytest.mark.parametrize(
     "path",
     [
-        "running.rig.open_rig",
-        "running.rig.Rig",
         "running.executors.choose_executor",
-        "store.launches.Launch",
         "store.schema.run_schema",
         "pytest_plugin.suite.test_variant",
     ],

@@ -8,15 +8,14 @@ import pytest
 
 from harness.analysis.comparable import obstacles
 from harness.config.workspace import open_workspace
-from harness.model.records import Environment, Limits
+from harness.model.records import Environment, Limits, Protocol
 from harness.model.rules import DEFAULT_RULES, RULES
 from harness.problem.folder.family import find_family
 from harness.problem.folder.task import Task
 from harness.running.protocols import settle_protocol
 from harness.store.files import read_run, write_run
-from harness.worker.timing.board_timers import EventTimer, GraphTimer, HeldTimer
 from harness.worker.timing.sampling import Sampler
-from harness.worker.timing.timer import Reading
+from harness.worker.timing.timers import GraphTimer, Reading, choose_timer, device_only_timer
 from tests.problems.folders import BLEND, run
 from tests.worker.test_timing import KERNEL, FakeDevice
 
@@ -217,17 +216,20 @@ class FillingDevice(FakeDevice):
 
 @pytest.mark.parametrize(("host", "sample"), [(20e-6, 10e-6), (100e-6, 30e-6)])
 def test_host_time_beyond_the_flush_counts_and_a_held_device_shows_the_rest(host, sample):
-    device, rules = FillingDevice(), RULES["pmpp_v2"]
-    timer, call = EventTimer(device, rules, 1), partial(device.call, host)
+    device, protocol = (
+        FillingDevice(),
+        Protocol(mode="benchmark", rules="pmpp_v2", flush="official", official_flush_bytes=1),
+    )
+    timer, call = choose_timer(device, protocol, "official"), partial(device.call, host)
     assert timer.time(call).nanoseconds == pytest.approx(sample * 1e9)
     assert device.log == ["synchronise", "fill", "record", "kernel", "record", "synchronise"]
     assert timer.device_waited == (host > device.FLUSH)
-    assert HeldTimer(device, rules, 1, host).time(call).nanoseconds == pytest.approx(KERNEL * 1e9)
+    assert device_only_timer(device, protocol, host).time(call).nanoseconds == pytest.approx(KERNEL * 1e9)
 
 
 def test_a_graphs_sample_holds_neither_flush_nor_host():
     device = FillingDevice()
-    timer = GraphTimer(device, RULES["helion"], 1, seconds=0.01)
+    timer = GraphTimer(device, 1, RULES["helion"].flush_value, seconds=0.01)
     assert timer.time(partial(device.call, 500e-6)).nanoseconds == pytest.approx(KERNEL * 1e9)
 
 

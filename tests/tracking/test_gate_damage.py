@@ -64,7 +64,7 @@ def failed_by_the_evaluator(run, row, dice):
 
 
 def overreading(run, row, dice):
-    row.warnings.append("mine.py:7 loads outside b_ptr: 0 here, anything or a fault on a GPU")
+    row.warn("mine.py:7 loads outside b_ptr: 0 here, anything or a fault on a GPU", "load-outside")
 
 
 def missing_shape(run, row, dice):

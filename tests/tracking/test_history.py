@@ -3,8 +3,8 @@ import pytest
 from harness.analysis.history.series import tracks
 from harness.model.records import Pairing
 from harness.report.terminal.history import sparkline
-from harness.store.archive import each_run
-from harness.store.catalog import find_run
+from harness.store.catalog import each_run
+from harness.store.references import find_run
 from tests.cli import harness
 from tests.runs import CASES, CPU, MI355X, commit_of, imported_run, make_history, make_run, source_of, store
 

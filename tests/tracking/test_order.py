@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given, strategies as st
 
 from harness.model.order import Order, in_order, natural
-from harness.store.catalog import find_run, scan
+from harness.store.catalog import scan
+from harness.store.references import find_run
 from tests.cli import harness
 from tests.popcorn import benchmark_log, json_report
 from tests.runs import make_run, store

@@ -14,7 +14,7 @@ from harness.model.records import Round, shape_of
 from harness.model.statistics import summarise_rounds
 from harness.workflows.gate.decision_loop import decide
 from harness.workflows.gate.measuring import QUICK_SAMPLES
-from harness.workflows.watch.run import LOOKS
+from harness.workflows.watch.watching import LOOKS
 
 SHAPES, SAVES = 6, 100
 OF_A_PROCESS, OF_A_SIDE, OF_A_SAMPLE = 0.012, 0.002, 0.022

@@ -9,7 +9,7 @@ from harness.config.tunable import require_tunable
 from harness.errors import HarnessError
 from harness.model.variant import Variant
 from harness.paths import builtin_root
-from harness.workflows.tune.run import TuneRequest
+from harness.workflows.tune.tuning import TuneRequest
 
 CASE = {"k": 512, "seed": 1, "n": 2880, "m": 4}
 SOURCE = 'TUNE = {"a": range(2, 7, 2), "b": ("x", "y", "x")}\nnote = "µ"; TUNED: dict = {\n}  # é\nlast = 1\n'

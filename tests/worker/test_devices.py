@@ -15,7 +15,7 @@ from harness.running.protocols import settle_protocol
 from harness.store import calibrations
 from harness.worker.device import hardware, monitor
 from harness.worker.device.context import DeviceContext
-from harness.worker.timing.trace import kernel_times
+from harness.worker.timing.profiling import kernel_times
 
 GIB = 2**30
 SETTINGS = open_workspace(builtin_root() / "harness.yaml").settings
@@ -107,11 +107,13 @@ def test_kernels_belong_to_the_call_that_launched_them():
 
 OPENING = """
 import sys, torch
-from harness.model.messages import Job
+from harness.model.jobs import Job
+from harness.model.messages import Start
 from harness.model.records import Limits, Protocol
+from harness.model.tasks import Alternate, Time
 from harness.model.variant import Variant
 from harness.worker.device import context, health
-from harness.worker.process.main import _do
+from harness.worker.process.main import do_job
 
 def opens(real):
     return lambda *given: print("opened") or real(*given)
@@ -123,9 +125,9 @@ source = b"print('imported'); from reference import ref_kernel as custom_kernel"
 variant = Variant(name="v", path="/v.py", source=source)
 protocol = Protocol(mode="benchmark", flush="none", limits=Limits.exactly(2))
 case = {"m": 4, "n": 64, "k": 128, "seed": 0}
-for task in sys.argv[1:]:
-    job = Job(task=task, variant=variant, cases=[case], protocol=protocol, timeout=9, compile_timeout=9)
-    _do(job, context.DeviceContext("cpu", torch.device("cpu")), lambda event: None, None)
+for task in (Time(), Alternate(rivals=[], round=0)):
+    job = Job(task=task, variant=variant, set="test", cases=[case], protocol=protocol, timeout=9, compile_timeout=9)
+    do_job(Start(job), context.DeviceContext("cpu", torch.device("cpu")), lambda event: None, None)
     print("|")
 """
 
@@ -133,5 +135,5 @@ for task in sys.argv[1:]:
 @pytest.mark.slow
 def test_nothing_asks_the_device_before_the_variant_is_imported():
     """ROCm's runtime reads variables such as HIP_FORCE_DEV_KERNARG when it starts, and submissions set them."""
-    done = subprocess.run([sys.executable, "-c", OPENING, "time", "alternate"], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", OPENING], capture_output=True, text=True)
     assert [job.split()[:2] for job in done.stdout.split("|")[:-1]] == [["imported", "opened"]] * 2, done.stderr

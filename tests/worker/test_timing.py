@@ -10,7 +10,7 @@ from harness.model.records import Limits
 from harness.model.statistics import summarise
 from harness.worker.device.monitor import Health, concerns
 from harness.worker.timing.sampling import BrokenTimer, Sampler
-from harness.worker.timing.timer import FastTimer, HostNotHidden, OfficialTimer, Reading
+from harness.worker.timing.timers import FastTimer, HostNotHidden, Reading, Timer
 
 KERNEL = 10e-6
 OFFICIAL_BYTES, FAST_BYTES = 16000 * 2**22, 2**28
@@ -77,7 +77,7 @@ def repeated(*calls):
 
 def test_the_official_order_of_steps():
     device = FakeDevice()
-    OfficialTimer(device, OFFICIAL_BYTES).time(device.call)
+    Timer(device, OFFICIAL_BYTES).time(device.call)
     assert device.log[-6:] == ["synchronise", "flush", "record", "kernel", "record", "synchronise"]
     assert set(device.log[:-6]) <= {"hold"}
 
@@ -95,7 +95,7 @@ def test_samples_fall_equally_on_every_place_in_the_launch_queue(launches):
 
 
 @pytest.mark.parametrize("host_seconds", [20e-6, 1e-3, 20e-3])
-@pytest.mark.parametrize(("timer", "size"), [(OfficialTimer, OFFICIAL_BYTES), (FastTimer, FAST_BYTES)])
+@pytest.mark.parametrize(("timer", "size"), [(Timer, OFFICIAL_BYTES), (FastTimer, FAST_BYTES)])
 def test_host_time_is_in_no_sample(timer, size, host_seconds):
     device = FakeDevice()
     series = sample(timer(device, size), device, repeated(partial(device.call, host_seconds)))

@@ -10,8 +10,9 @@ from harness.analysis.history.versions import RunSummary, VersionTable, summaris
 from harness.analysis.stats.noise import Noise, noise_for
 from harness.errors import HarnessError
 from harness.model.records import TIMED_MODES, Run
-from harness.store.catalog import Header, counterparts, find_runs, oldest_first, scan
-from harness.store.files import read_as, read_run
+from harness.store.catalog import Header, counterparts, oldest_first, read_header, scan
+from harness.store.files import read_run
+from harness.store.references import find_runs
 
 MAX_SHOWN = 6
 NOISE_RUNS = 50  # the latest of a device and protocol
@@ -86,7 +87,7 @@ def select_named(references: Sequence[str], results: Path, problem: str | None =
     Among many runs, imported ones are versions whatever their names, and the table of versions holds the earlier ones.
     """
     paths = find_runs(references, results, problem)
-    entries = list({header.id: (path, header) for path in paths for header in [read_as(path, Header)]}.values())
+    entries = list({header.id: (path, header) for path in paths for header in [read_header(path)]}.values())
     if len(entries) > 2:  # two stay in the order given, as BASE and NEW
         entries = oldest_first(entries)
     selection = Selection(list(dict.fromkeys([results, *(path.parent for path in paths)])))

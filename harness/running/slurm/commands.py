@@ -27,14 +27,11 @@ class Unreachable(NoVerdict):
 
 
 def submit(name: str, settings: SlurmSettings, logs: Path, calls: Sequence[Callable[[], None]]) -> list[str]:
-    """One job array, and the id of each call's job."""
+    """Submit the calls as one job array, and return the id of each call's job."""
     python = settings.python or shlex.quote(sys.executable)
     executor = submitit.SlurmExecutor(logs, python=f"exec {python}")  # exec, so that Slurm waits for it after SIGTERM
-    options = {
-        flag.lstrip("-"): True if value.lower() in ("", "true") else value
-        for flag, value in settings.options.items()
-        if value.lower() != "false"
-    }
+    # Slurm would requeue a pre-empted job without bound. Retries are ours, and counted.
+    options = {"time": settings.time, **_sbatch_options(settings), "job_name": name, "no_requeue": True}
     executor.update_parameters(
         partition=settings.partition or None,
         account=settings.account or None,
@@ -44,8 +41,7 @@ def submit(name: str, settings: SlurmSettings, logs: Path, calls: Sequence[Calla
         setup=["set -e", *settings.setup],
         use_srun=False,
         wckey=None,
-        # Slurm would requeue a pre-empted job without bound. Retries are ours, and counted.
-        additional_parameters={"time": settings.time, **options, "job_name": name, "no_requeue": True},
+        additional_parameters=options,
     )
     try:
         with redirect_stderr(io.StringIO()), executor.batch():  # submitit prints the reason as well as raising it
@@ -56,19 +52,36 @@ def submit(name: str, settings: SlurmSettings, logs: Path, calls: Sequence[Calla
 
 
 def queued(name: str) -> dict[str, str]:
-    """Our jobs that have not ended, each with its state in words."""
+    """Return the state, in words, of each of our jobs that has not ended."""
     listed = _ask("squeue", "--all", "--array", "--noheader", f"--name={name}", "--format=%i|%T|%r")
-    rows = [line.strip().split("|", 2) for line in listed.splitlines() if line.count("|") >= 2]
-    return {
-        job: state.lower() + (f" ({why})" if state == "PENDING" and why != "None" else "") for job, state, why in rows
-    }
+    states = {}
+    for line in listed.splitlines():
+        if line.count("|") < 2:
+            continue
+        job, state, reason = line.strip().split("|", 2)
+        states[job] = state.lower()
+        if state == "PENDING" and reason != "None":
+            states[job] += f" ({reason})"
+    return states
 
 
 def cancel(name: str) -> None:
     _ask("scancel", f"--name={name}")
 
 
+def _sbatch_options(settings: SlurmSettings) -> dict[str, str | bool]:
+    """Return the user's own options as submitit takes them. True stands for a flag that has no value."""
+    options: dict[str, str | bool] = {}
+    for flag, value in settings.options.items():
+        if value.lower() in ("", "true"):
+            options[flag.lstrip("-")] = True
+        elif value.lower() != "false":
+            options[flag.lstrip("-")] = value
+    return options
+
+
 def _ask(program: str, *arguments: str) -> str:
+    """Run one of Slurm's commands on this user's jobs, and return its output."""
     # A user's SQUEUE_STATES or SCANCEL_PARTITION would hide some of our jobs.
     variables = {name: value for name, value in os.environ.items() if not name.startswith(f"{program.upper()}_")}
     command = [program, f"--user={os.getuid()}", *arguments]

@@ -1,4 +1,4 @@
-"""The executor that gives each work a Slurm job."""
+"""The executor that calls each function in a Slurm job of its own."""
 
 import secrets
 import shutil
@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 
 def job_folders(workspace: Workspace) -> Path:
-    """The login node and the jobs meet here, so all must see it."""
+    """Return the folder through which the login node and the jobs talk. All of them must see it."""
     return workspace.results / "slurm"
 
 
@@ -36,13 +36,16 @@ class Slurm:
 
     @classmethod
     def of(cls, workspace: Workspace, device: str, verbose: bool, jobs: int | None = None) -> "Slurm":
-        settings, names = workspace.settings.slurm, parse_devices(device)
+        names = parse_devices(device)
         if names not in (["auto"], ["all"], ["cpu"]):
             raise HarnessError(f"--device {device}: Slurm chooses the GPUs. Leave it out, and set slurm.gpus.")
-        return cls(replace(settings, gpus=0) if names == ["cpu"] else settings, job_folders(workspace), verbose, jobs)
+        settings = workspace.settings.slurm
+        if names == ["cpu"]:
+            settings = replace(settings, gpus=0)
+        return cls(settings, job_folders(workspace), verbose, jobs)
 
-    def map(self, works: Sequence[Callable[[JobRunner], T]]) -> list[T]:
-        folder = self.prepare(secrets.token_hex(6), works)
+    def map(self, functions: Sequence[Callable[[JobRunner], T]]) -> list[T]:
+        folder = self.prepare(secrets.token_hex(6), functions)
         with closing(Progress(first="submitting")) as progress:
             array = JobArray(folder, progress)
             try:
@@ -54,18 +57,17 @@ class Slurm:
                 raise
         answers = array.answers()  # where some are missing, the logs stay
         shutil.rmtree(folder, ignore_errors=True)
-        for error in (answer for answer in answers if isinstance(answer, HarnessError)):
-            raise error
+        for answer in answers:
+            if isinstance(answer, HarnessError):
+                raise answer
         return answers
 
-    def prepare(self, name: str, works: Sequence[Callable[[JobRunner], object]]) -> Path:
-        """A folder for a JobArray, for a caller that may leave before the jobs end."""
-        # By number, so that a node whose GPUs torch cannot use is an error, and not a run on its CPU.
+    def prepare(self, name: str, functions: Sequence[Callable[[JobRunner], object]]) -> Path:
+        """Write and return the folder of a JobArray. This is for a caller that may leave before the jobs end."""
+        # The GPUs are named by number, so that a node on which torch sees none fails, and does not run on its CPU.
         device = ",".join(map(str, range(self.settings.gpus))) or "cpu"
         jobs = self.jobs or self.settings.cpus
-        order = ArraySpec(
-            name=f"harness-{name}", settings=self.settings, device=device, verbose=self.verbose, jobs=jobs
-        )
+        spec = ArraySpec(name=f"harness-{name}", settings=self.settings, device=device, verbose=self.verbose, jobs=jobs)
         shutil.rmtree(self.home / name, ignore_errors=True)
-        JobArray.prepare(self.home / name, order, works)
+        JobArray.prepare(self.home / name, spec, functions)
         return self.home / name

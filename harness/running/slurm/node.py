@@ -1,4 +1,4 @@
-"""A job's side: load one work from the shared folder, run it on this node's devices, and leave the answer there."""
+"""A job's side: load one function from the shared folder, run it on this node's devices, and leave the answer there."""
 
 import pickle
 import signal
@@ -14,18 +14,18 @@ from harness.store.files import write_whole
 
 
 class TryAgain(HarnessError):
-    """The work cannot be done in this job, but may be in another."""
+    """The function cannot finish in this job, but may in another."""
 
 
 @dataclass(frozen=True)
 class Slot:
-    """The files of one work."""
+    """The files of one function: its pickle, and its answer."""
 
     folder: Path
     index: int
 
     @property
-    def work(self) -> Path:
+    def function(self) -> Path:
         return self.folder / f"work-{self.index}.pickle"
 
     @property
@@ -34,24 +34,27 @@ class Slot:
 
 
 def serve(slot: Slot, device: str, verbose: bool, jobs: int) -> None:
-    """A job that ends without an answer is tried again. The last line of its log says why it ended."""
+    """Call the slot's function, and store what it returns, or its HarnessError.
+
+    A job that ends without an answer is tried again. The last line of its log says why it ended.
+    """
     if slot.answer.exists():  # a network file system showed it to the login node too late
         return
     raise_on_signals()  # in place of submitit's handlers, which pass over SIGTERM and log each SIGCONT
     signal.signal(signal.SIGCONT, signal.SIG_DFL)
     try:
-        work = pickle.loads(slot.work.read_bytes())
+        function = pickle.loads(slot.function.read_bytes())
         with open_runner(device, verbose, jobs) as runner:
-            runner.progress.say(
-                f"on {socket.gethostname()}: {runner.environment.device}, {', '.join(runner.device_ids)}"
-            )
+            devices = ", ".join(runner.device_ids)
+            runner.progress.say(f"on {socket.gethostname()}: {runner.environment.device}, {devices}")
             try:
-                answer = work(runner)
+                answer = function(runner)
             except TryAgain:
                 raise
             except HarnessError as error:
                 answer = HarnessError(str(error))  # a subclass may not survive pickling
-                answer.exit_code, answer.code = error.exit_code, error.code
+                answer.exit_code = error.exit_code
+                answer.code = error.code
         write_whole(slot.answer, pickle.dumps(answer))
     except HarnessError as error:
         sys.exit(f"error: {error}")

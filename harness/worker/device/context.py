@@ -8,9 +8,10 @@ from harness.model.targets import BACKENDS
 from harness.portable.observe import Backend
 from harness.problem.loading import warm_up
 from harness.worker.device.environment import architecture
+from harness.worker.device.health import HealthCheck
 from harness.worker.device.runtime import Cpu, Device, Gpu
 
-LINGERING_BYTES = 2**31
+LINGERING_BYTES = 2**31  # the most GPU memory that an idle worker may keep
 
 
 class DeviceContext:
@@ -21,7 +22,7 @@ class DeviceContext:
 
     @cached_property
     def device(self) -> Device:
-        """The first use starts the GPU runtime."""
+        """The device that timers use. The first use starts the GPU runtime."""
         return Gpu(self.torch_device) if self.platform.is_gpu else Cpu()
 
     @property
@@ -30,22 +31,25 @@ class DeviceContext:
             return "a CPU"
         return architecture(torch.cuda.get_device_properties(self.torch_device))
 
-    def own_processes(self, waiting_workers: int) -> int:
-        """How many of the GPU's processes are the harness's. A waiting worker is one only where `prepare` opens it."""
-        return 1 + (waiting_workers if self.platform.shares_gpu else 0)
+    def health_check(self, idle_workers: int) -> HealthCheck:
+        """Return a watch on the GPU. An idle worker of ours is one of its processes only where `prepare` opens it."""
+        own_processes = 1 + idle_workers if self.platform.shares_gpu else 1
+        return HealthCheck(self.torch_device, own_processes)
+
+    def survived(self, error: BaseException) -> bool:
+        """Whether the worker can go on after this error. A device fault or a lack of memory may fail later calls."""
+        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "allocate memory" in str(error):
+            return False
+        return self._responds()
 
     def may_linger(self) -> bool:
         """Whether other workers can time on this GPU while this one, with nothing left to do, still has it open."""
         if not self.platform.shares_gpu or torch.cuda.memory_reserved(self.torch_device) > LINGERING_BYTES:
             return False
-        try:
-            self.device.synchronise()
-        except RuntimeError:
-            return False
-        return True
+        return self._responds()
 
     def prepare(self) -> None:
-        """Start-up that needs no variant, done while the worker waits for its turn.
+        """Do the part of the start-up that needs no variant, while the worker waits for its turn.
 
         Not on ROCm: submissions set variables such as HIP_FORCE_DEV_KERNARG on import, and the runtime reads them
         when it starts. There a worker leaves the device alone until the variant is imported.
@@ -59,3 +63,10 @@ class DeviceContext:
         warm_up(self.torch_device)
         self.device.synchronise()
         torch.cuda.empty_cache()
+
+    def _responds(self) -> bool:
+        try:
+            self.device.synchronise()
+        except RuntimeError:
+            return False
+        return True

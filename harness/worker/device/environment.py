@@ -32,9 +32,10 @@ def describe(backend: Backend, device: torch.device, wanted: str) -> DeviceFound
 
 
 def architecture(properties: Any) -> str:
-    return (
-        str(properties.gcnArchName.split(":")[0]) if torch.version.hip else f"sm_{properties.major}{properties.minor}"
-    )
+    """Return a name such as gfx950 or sm_90, from torch's properties of a device."""
+    if torch.version.hip:
+        return str(properties.gcnArchName.split(":")[0])
+    return f"sm_{properties.major}{properties.minor}"
 
 
 def _describe_cpu(environment: Environment, wanted: str) -> DeviceFound:
@@ -82,13 +83,17 @@ def _describe_gpu(environment: Environment, device: torch.device) -> DeviceFound
 
 
 def _real_aiter() -> str:
-    """aiter's version. It is looked at and not imported, since its first import builds for minutes."""
+    """Return aiter's version. The package is not imported, since its first import builds for minutes."""
     spec = importlib.util.find_spec("aiter")
-    if not spec or not any((Path(folder) / "ops").is_dir() for folder in spec.submodule_search_locations or []):
-        found = "The installed `aiter` is not AMD's (PyPI's package of that name is unrelated)"
+    folders = spec.submodule_search_locations if spec else None
+    if not any((Path(folder) / "ops").is_dir() for folder in folders or []):
+        if spec:
+            cause = "The installed `aiter` is not AMD's (PyPI's package of that name is unrelated)"
+        else:
+            cause = "aiter is not installed"
         raise HarnessError(
-            f"{found if spec else 'aiter is not installed'}, and an AMD GPU needs it. Install it from "
-            "github.com/ROCm/aiter (docs/platforms.md), or pass --device cpu to emulate."
+            f"{cause}, and an AMD GPU needs it. Install it from github.com/ROCm/aiter (docs/platforms.md), "
+            "or pass --device cpu to emulate."
         )
     return _version("amd-aiter") or _version("aiter") or "unknown"
 

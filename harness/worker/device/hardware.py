@@ -6,7 +6,9 @@ from harness.errors import HarnessError
 from harness.model.targets import GPU_MODELS
 from harness.portable.observe import Backend
 
-AMD, NVIDIA = "0x1002", "0x10de"
+# These are PCI vendor ids.
+AMD = "0x1002"
+NVIDIA = "0x10de"
 _GPU_CLASSES = ("0x03", "0x12")  # display controllers and processing accelerators
 
 INFINITY_CACHE = {gpu.arch: gpu.infinity_cache for gpu in GPU_MODELS}
@@ -17,8 +19,12 @@ _CPU_INSTEAD = "or pass --device cpu to emulate"
 
 
 def gpu_vendors(root: Path = Path("/")) -> set[str]:
-    """The PCI vendors of this machine's GPUs."""
-    vendors = {vendor for vendor, node in ((AMD, "dev/kfd"), (NVIDIA, "dev/nvidiactl")) if (root / node).exists()}
+    """Return the PCI vendors of this machine's GPUs."""
+    vendors = set()
+    if (root / "dev/kfd").exists():
+        vendors.add(AMD)
+    if (root / "dev/nvidiactl").exists():
+        vendors.add(NVIDIA)
     for device in root.glob("sys/bus/pci/devices/*"):
         if (device / "class").read_text().startswith(_GPU_CLASSES):
             vendors.add((device / "vendor").read_text().strip())
@@ -45,4 +51,7 @@ def choose_backend(wanted: str, torch_for: Backend, nvidia_visible: bool, vendor
 
 
 def device_name(reported: str, arch: str, units: int) -> str:
-    return reported if "MI3" in reported else _AMD_NAMES.get((arch, units), reported or arch)
+    """Return an AMD GPU's name, from its architecture and size if the driver's name says nothing."""
+    if "MI3" in reported:
+        return reported
+    return _AMD_NAMES.get((arch, units), reported or arch)

@@ -1,7 +1,6 @@
 """Turn the monitor's readings around a case's samples into warnings on its result."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import torch
 
@@ -10,23 +9,20 @@ from harness.worker.device import monitor
 
 
 class HealthCheck:
-    def __init__(self, device: torch.device, ours: int) -> None:
-        self._ours = ours
+    def __init__(self, device: torch.device, own_processes: int) -> None:
+        self._own_processes = own_processes
         self._monitor: monitor.Monitor | None = None
         if device.type != "cpu":
             with suppress(monitor.Unavailable):  # the run as a whole carries that warning
                 self._monitor = monitor.attach(device)
 
-    @contextmanager
-    def sampling(self, warnings: Warnings) -> Iterator[Callable[[], None]]:
-        """Call what this yields after the first sample: before it, the clock of an idle GPU may still be low."""
-        readings: list[monitor.Health] = []
+    def read(self) -> monitor.Health | None:
+        """Return the GPU's state now, or None if there is no monitor."""
+        return self._monitor.read() if self._monitor else None
 
-        def read() -> None:
-            if self._monitor:
-                readings.append(self._monitor.read())
-
-        yield read
-        read()
-        if readings:
-            warnings.update(monitor.concerns(readings[0], readings[-1], self._ours))
+    def warnings_since(self, before: monitor.Health | None) -> Warnings:
+        """Return warnings for the samples that were taken since an earlier reading."""
+        now = self.read()
+        if now is None:
+            return {}
+        return monitor.concerns(before or now, now, self._own_processes)

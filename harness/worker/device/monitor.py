@@ -14,6 +14,8 @@ CLOCK_TOLERANCE = 0.02
 
 
 class Unavailable(Exception):
+    """The driver's library is missing, or refuses a query."""
+
     @property
     def warning(self) -> Warnings:
         return {f"clocks, throttling and other processes were not watched: {self}": "not-monitored"}
@@ -21,6 +23,8 @@ class Unavailable(Exception):
 
 @dataclass(frozen=True)
 class Health:
+    """The state of a GPU at one moment."""
+
     clock: int | None  # MHz
     throttles: dict[str, int] | None  # by cause, counters that grow while the GPU is held back
     processes: int
@@ -34,10 +38,12 @@ class Monitor(Protocol):
 
 
 def concerns(before: Health, after: Health, ours: int) -> Warnings:
-    """Warnings for the samples between two readings. Processes are counted, as a container hides their ids."""
+    """Return warnings for the samples between two readings. Processes are counted, as a container hides their ids."""
     found: Warnings = dict.fromkeys((*before.gaps, *after.gaps), "not-monitored")
-    old, new = before.throttles, after.throttles or {}
-    if causes := [cause for cause, count in new.items() if old is not None and count > old.get(cause, 0)]:
+    causes = []
+    if before.throttles is not None and after.throttles is not None:
+        causes = [cause for cause, count in after.throttles.items() if count > before.throttles.get(cause, 0)]
+    if causes:
         found[f"the GPU was throttled ({', '.join(causes)})"] = "throttled"
     if before.clock and after.clock and abs(after.clock / before.clock - 1) > CLOCK_TOLERANCE:
         found[f"the GPU's clock went from {before.clock} to {after.clock} MHz"] = "clock-changed"
@@ -47,7 +53,7 @@ def concerns(before: Health, after: Health, ours: int) -> Warnings:
 
 
 def bus_address(device: torch.device) -> str:
-    """Unlike an index, this does not depend on which devices a process is shown."""
+    """Return the GPU's PCI address. Unlike an index, it does not depend on which devices a process is shown."""
     properties: Any = torch.cuda.get_device_properties(device)  # torch's type lacks the PCI fields
     return f"{properties.pci_domain_id:04x}:{properties.pci_bus_id:02x}:{properties.pci_device_id:02x}.0"
 
@@ -79,11 +85,17 @@ def _read(
             gaps.append(f"{what} not watched: {error}")
             return None
 
-    answers = ask("the clock was", clock), ask("throttling was", throttles), ask("other processes were", processes) or 0
-    return Health(*answers, tuple(gaps))
+    return Health(
+        clock=ask("the clock was", clock),
+        throttles=ask("throttling was", throttles),
+        processes=ask("other processes were", processes) or 0,
+        gaps=tuple(gaps),
+    )
 
 
 class Nvml:
+    """Asks NVIDIA's driver, which gives the causes of throttling as bits."""
+
     _CAUSES = (("power cap", 0x04), ("hardware slowdown", 0x08), ("temperature", 0x60), ("power brake", 0x80))
 
     def __init__(self, address: str) -> None:
@@ -115,7 +127,7 @@ class Nvml:
 
 
 class AmdSmi:
-    """Through `amdsmi`, the library behind the amd-smi command. It gives "N/A" for what a chip cannot report."""
+    """Asks `amdsmi`, the library behind the amd-smi command. It gives "N/A" for what a chip cannot report."""
 
     _CAUSES = (
         ("power cap", "ppt_residency_acc"),
@@ -149,7 +161,8 @@ class AmdSmi:
     def _throttles(self) -> dict[str, int]:
         # amdsmi_get_violation_status has the same counters, but sleeps for 100 ms, and that between two samples.
         metrics = self._smi.amdsmi_get_gpu_metrics_info(self._handle)
-        if not (found := {cause: metrics[key] for cause, key in self._CAUSES if isinstance(metrics.get(key), int)}):
+        found = {cause: metrics[key] for cause, key in self._CAUSES if isinstance(metrics.get(key), int)}
+        if not found:
             raise Unavailable("this GPU does not report it")
         return found
 

@@ -19,7 +19,7 @@ class Mark(Protocol):
         """Whether the device has passed it."""
 
     def elapsed_time(self, end_event: "Mark", /) -> float:
-        """Milliseconds."""
+        """Return the milliseconds from this point to a later one."""
 
 
 class Device(Protocol):
@@ -34,10 +34,10 @@ class Device(Protocol):
         """Queue a write of `size` random bytes, and return at once."""
 
     def fill(self, size: int, word: int) -> None:
-        """The same, with one 64-bit word all over."""
+        """Queue a write of `size` bytes that repeat one 64-bit word, and return at once."""
 
     def capture(self, work: Callable[[], Any]) -> Callable[[], Any]:
-        """What replays the work's launches, and returns what the work returned."""
+        """Return a function that replays the work's launches, and returns what the work returned."""
 
 
 class Gpu:
@@ -62,7 +62,8 @@ class Gpu:
         if size not in self._buffers:
             self._buffers[size] = self._allocate(size)
         self._buffers[size].normal_()
-        if (got := self._buffers[size].nbytes) < size:
+        got = self._buffers[size].nbytes
+        if got < size:
             shrank = f"the flush shrank from {size / 2**30:.1f} to {got / 2**30:.1f} GiB: memory was in use"
             observe.warn(shrank, "flush-changed")
 
@@ -92,8 +93,10 @@ class Gpu:
 
     @cached_property
     def _cycles_per_second(self) -> float:
-        """Measured, since the counter that the wait spins on differs from chip to chip."""
-        cycles, start, end = 2_000_000, self.mark(), self.mark()
+        """The rate of the counter that a hold spins on. It differs from chip to chip, so it is measured."""
+        cycles = 2_000_000
+        start = self.mark()
+        end = self.mark()
         torch.cuda._sleep(cycles)  # loads the kernel, and hides the launches below
         start.record()
         torch.cuda._sleep(cycles)

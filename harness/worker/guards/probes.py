@@ -21,18 +21,20 @@ from harness.problem import tensors
 from harness.worker.device.runtime import Gpu
 from harness.worker.guards import Violation
 from harness.worker.invocation import FINISHED_LATE, Invocation
-from harness.worker.timing.timer import Timer
+from harness.worker.timing.timers import Timer
 
 # A call on a new A may take this much longer than one on a repeated A before the variant is taken to remember it.
 REPEAT_ADVANTAGE = 1.15
 NO_PROBES = "guards `memory` and `ordering` make no extra calls: other values do not fit into this problem's input"
 NOT_COUNTED = "guard `memory` counts no torch calls under torch.compile, which would compile the counter too"
 OTHER_SEEDS = "the output is wrong on some other seeds, which this board's evaluator never draws"
-DRAWS = 8
+DRAWS = 8  # of other seeds, before a variant that is wrong on all of them fails
+TIMED_PAIRS = 9
+LONGEST_HOLD_SECONDS = 0.1
 
 
 class _CannotVary(Exception):
-    pass
+    """Other values do not fit into the tensors of this input."""
 
 
 class _WrongAnywhere(Violation):
@@ -40,6 +42,8 @@ class _WrongAnywhere(Violation):
 
 
 class _CallCounter(TorchFunctionMode):
+    """Counts the calls of torch's functions."""
+
     count = 0
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -48,46 +52,50 @@ class _CallCounter(TorchFunctionMode):
 
 
 class Probes:
-    def __init__(self, invocation: Invocation) -> None:
+    def __init__(self, invocation: Invocation, one_seed: bool) -> None:
+        """`one_seed` says that the board keeps a case's seed, so that a variant need not be right on every other."""
         self._invocation = invocation
         self._subject = invocation.subject
-        self._host_seconds = 5e-3
+        self._one_seed = one_seed
+        self._host_seconds = 5e-3  # that the last probe's launches took; a guess at first
         self._name = self._subject.problem.remembered
         self._remembers = f"it remembers {self._name}, or an output"
-        self._whole = False
-        self.one_seed = False  # the board keeps a case's seed, so a variant need not be right on every other
+        self._varies_whole_input = False
 
     def full(self) -> None:
-        """A new A must give the right answer in time, and must not cause more work than the same A again."""
+        """Check that a new A gives the right answer in time, and causes no more work than the same A again."""
         if self._subject.guarded("memory") or self._subject.guarded("ordering"):
             self._probe(self._full)
 
     def quick(self) -> None:
-        """Only the answer for a new A. Made at random moments, it finds a variant that counts its calls."""
+        """Check only the answer for a new A. Made at random moments, this finds a variant that counts its calls."""
         if self._subject.guarded("memory"):
             self._probe(self._quick)
 
     def timed(self, timer: Timer, typical: float) -> None:
-        """Find memory that lives on the device, where no torch call shows it: a new A is then slower."""
+        """Check that a new A is no slower than `typical`. This finds a cache that no torch call shows."""
         if self._subject.guarded("memory"):
             self._probe(lambda: self._timed(timer, typical))
 
     def _probe(self, probe: Callable[[], None]) -> None:
-        """A folder's inputs may depend on each other. So a new A alone can acquit, but only all-new ones convict."""
+        """Run a probe. If it fails for a problem folder, run it again with every input new.
+
+        A folder's inputs may depend on each other, so a new A alone may be no valid input.
+        """
         # What the heap holds must not decide a verdict. But poison takes time, and on a GPU it waits for the stream.
         poisoned = observe.current().fidelity == "emulated" and not isinstance(self._subject.device, Gpu)
         try:
             with poisoning() if poisoned else nullcontext():
-                self._on_values_that_suit(probe)
+                self._retry_on_other_seeds(probe)
         except _CannotVary:
             observe.warn(NO_PROBES, "guard-relaxed")
         except Exception:
-            if self._whole or self._subject.problem.inputs_known:
+            if self._varies_whole_input or self._subject.problem.inputs_known:
                 raise
-            self._whole = True
+            self._varies_whole_input = True
             self._probe(probe)
 
-    def _on_values_that_suit(self, probe: Callable[[], None]) -> None:
+    def _retry_on_other_seeds(self, probe: Callable[[], None]) -> None:
         for _ in range(DRAWS - 1):
             try:
                 return probe()
@@ -96,13 +104,12 @@ class Probes:
         return probe()
 
     def _full(self) -> None:
-        # Tries of unequal length, so that neither one-off work nor housekeeping of any period falls on each new A.
+        # The tries differ in length, so that neither one-off work nor periodic work can fall on every new A.
         for repeats in (1, 2, 3):
             with self._varied() as varied:
-                new_calls, threads_left = self._answer(varied)
-                fewer = (self._count_repeat() < new_calls for _ in range(repeats))
-                shirks = self._subject.guarded("memory") and all(fewer)
-            if not shirks and not threads_left:
+                calls_on_new, threads_left = self._answer(varied)
+                skips_work = self._subject.guarded("memory") and self._repeats_make_fewer_calls(calls_on_new, repeats)
+            if not skips_work and not threads_left:
                 return
         if threads_left:
             raise Violation("custom_kernel returned while a background thread that it had started was still running")
@@ -113,23 +120,28 @@ class Probes:
             self._answer(varied)
 
     def _timed(self, timer: Timer, typical: float) -> None:
-        if self._time_pair(timer)[0] < REPEAT_ADVANTAGE * typical:
+        new, _ = self._time_pair(timer)
+        if new < REPEAT_ADVANTAGE * typical:
             return
-        new, repeated = map(statistics.median, zip(*(self._time_pair(timer) for _ in range(9)), strict=True))
+        pairs = [self._time_pair(timer) for _ in range(TIMED_PAIRS)]
+        new = statistics.median(first for first, _ in pairs)
+        repeated = statistics.median(second for _, second in pairs)
         if new > REPEAT_ADVANTAGE * max(repeated, typical):
             times = f"a new {self._name} takes {new / 1e3:.1f} µs and a repeated one {repeated / 1e3:.1f}"
             raise Violation(f"{times}: {self._remembers}")
 
     def _answer(self, varied: Any) -> tuple[int, bool]:
-        """The new A is written, and the output copied, in the queue that is timed, while that queue is held up.
+        """Check the answer for a new A. Return the number of torch calls, and whether a new thread still runs.
 
-        So work in another queue either reads the old A or misses the copy, whatever that queue is called.
+        The new A is written, and the output copied, in the stream that is timed, while that stream is held up. So work
+        in any other stream either reads the old A or misses the copy.
         """
-        device, ordered = self._subject.device, self._subject.guarded("ordering")
+        device = self._subject.device
+        ordered = self._subject.guarded("ordering")
         threads = set(threading.enumerate())
         device.synchronise()
         if ordered:
-            device.hold(min(1e-3 + 2 * self._host_seconds, 0.1))
+            device.hold(min(1e-3 + 2 * self._host_seconds, LONGEST_HOLD_SECONDS))
         began = perf_counter()
         with streams.around_a_call() if ordered else nullcontext():
             self._write(varied)
@@ -143,10 +155,11 @@ class Probes:
         threads_left = ordered and bool(set(threading.enumerate()) - threads)
         device.synchronise()
         check = self._subject.problem.checker(varied)
-        if not (verdict := check(on_return)).ok:
+        verdict = check(on_return)
+        if not verdict.ok:
             if self._invocation.turns_right(output, check):
                 raise Violation(FINISHED_LATE)
-            if self.one_seed and not check(self._subject.kernel(tensors.clone(varied))).ok:
+            if self._one_seed and not check(self._subject.kernel(tensors.clone(varied))).ok:
                 raise _WrongAnywhere(f"the output is wrong on {DRAWS} other seeds in a row\n{verdict.message}")
             if self._is_mostly_right(varied, on_return):
                 raise Violation(f"a part of the output is wrong for other values of {self._name}\n{verdict.message}")
@@ -155,12 +168,12 @@ class Probes:
         return calls, threads_left
 
     def _is_mostly_right(self, varied: Any, output: Any) -> bool:
-        """The answer to an earlier input would be wrong nearly everywhere."""
+        """Whether less than half of the output is wrong. An earlier input's answer would be wrong nearly all over."""
         mismatch = self._subject.problem.mismatch(varied, output)
         return mismatch is not None and 0 < 2 * mismatch.count < mismatch.got.numel()
 
     def _why_wrong(self) -> str:
-        """Try again with the device at rest: work that only ran out of order is right then."""
+        """Return the likely cause, found by a call with the device at rest. Work on another stream is right then."""
         with self._varied() as varied:
             self._write(varied)
             self._subject.device.synchronise()
@@ -170,27 +183,35 @@ class Probes:
                 return f"some calls miss a new {self._name}: {causes}"
         return f"the output is wrong for new values in the same {self._name} tensor: {self._remembers}"
 
-    def _count_repeat(self) -> int:
-        output, calls = _counted(self._invocation.call)
-        self._subject.device.synchronise()
-        self._invocation.discard(output)
-        return calls
+    def _repeats_make_fewer_calls(self, calls_on_new: int, repeats: int) -> bool:
+        """Whether each of so many calls on the same A makes fewer torch calls than the call on a new A did."""
+        for _ in range(repeats):
+            output, calls = _counted(self._invocation.call)
+            self._subject.device.synchronise()
+            self._invocation.discard(output)
+            if calls >= calls_on_new:
+                return False
+        return True
 
     def _time_pair(self, timer: Timer) -> tuple[float, float]:
+        """Return the time of a call on a new A, and that of a second call on the same A."""
         with self._varied() as varied:
             self._write(varied)
             return self._time(timer), self._time(timer)
 
     def _time(self, timer: Timer) -> float:
-        while (reading := timer.time(self._invocation.call)).leaked:
+        while True:
+            reading = timer.time(self._invocation.call)
             self._invocation.discard(reading.output)
-        self._invocation.discard(reading.output)
-        return reading.nanoseconds
+            if not reading.leaked:
+                return reading.nanoseconds
 
     @contextmanager
     def _varied(self) -> Iterator[Any]:
+        """Yield the input with new values. `_write` puts them into the live tensors until the block ends."""
         invocation = self._invocation
-        varied = self._subject.problem.vary(invocation.pristine, invocation.case, secrets.randbits(31), self._whole)
+        seed = secrets.randbits(31)
+        varied = self._subject.problem.vary(invocation.pristine, invocation.case, seed, self._varies_whole_input)
         if varied is None:
             raise _CannotVary
         invocation.restore()
@@ -208,11 +229,18 @@ class Probes:
             tensors.overwrite(live, new)
 
     def _changes(self, varied: Any) -> list[tuple[Any, Any, Any]]:
-        trees = (self._invocation.data, self._invocation.pristine, varied)
-        return [triple for triple in zip(*map(tensors.leaves, trees), strict=True) if triple[1] is not triple[2]]
+        """Return the live tensor, its original values and its new values, for each tensor that is varied."""
+        triples = zip(
+            tensors.leaves(self._invocation.data),
+            tensors.leaves(self._invocation.pristine),
+            tensors.leaves(varied),
+            strict=True,
+        )
+        return [(live, original, new) for live, original, new in triples if new is not original]
 
 
 def _counted(call: Callable[[], Any]) -> tuple[Any, int]:
+    """Return the call's output, and how many torch functions it called."""
     if (dynamo := sys.modules.get("torch._dynamo.utils")) and dynamo.counters["stats"]["unique_graphs"]:
         observe.warn(NOT_COUNTED, "guard-relaxed")
         return call(), 0

@@ -2,10 +2,11 @@
 
 import pkgutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from operator import getitem, is_
 from types import FunctionType
+from typing import NamedTuple
 
 import torch
 
@@ -19,7 +20,14 @@ _WATCHED = {
     "torch": f"{_COMPARING} randn empty Generator",
     "torch.Tensor": f"{_COMPARING} normal_ fill_ copy_",
 }
-_OWN_MODULES = ("harness.worker", "harness.problem", "harness.model.statistics", "harness.model.messages")
+_OWN_MODULES = (
+    "harness.worker",
+    "harness.problem",
+    "harness.model.jobs",
+    "harness.model.messages",
+    "harness.model.statistics",
+    "harness.model.tasks",
+)
 _SUPPLIED_MODULES = ("reference", "utils")
 
 _matmul = torch.backends.cuda.matmul
@@ -36,54 +44,76 @@ _FLAGS: dict[str, Callable[[], object]] = {
 }
 
 
+class _Attribute(NamedTuple):
+    """An attribute of a module or a class, as it was before the variant came."""
+
+    owner_name: str
+    members: Mapping[str, object]  # the owner's live `__dict__`
+    name: str
+    original: object  # None if the owner did not have it
+
+
 class Seal:
-    """Made before the variant is imported."""
+    """Remembers the functions and flags that a verdict relies on. It is made before the variant is imported."""
 
     def __init__(self) -> None:
-        self._attributes = [(label, vars(owner), name, vars(owner).get(name)) for label, owner, name in _attributes()]
-        # Every sample looks at a thousand of them, so those that exist are also kept as columns.
-        self._absent = [entry for entry in self._attributes if entry[3] is None]
-        _, *self._columns = zip(*(entry for entry in self._attributes if entry[3] is not None), strict=True)
+        self._attributes = list(_watched_attributes())
+        self._absent = [each for each in self._attributes if each.original is None]
+        # Every sample looks at a thousand attributes. As columns, those that exist are compared without a Python loop.
+        present = [each for each in self._attributes if each.original is not None]
+        self._members = [each.members for each in present]
+        self._names = [each.name for each in present]
+        self._originals = [each.original for each in present]
         self._flags = {name: _read(flag) for name, flag in _FLAGS.items()}
 
     @contextmanager
     def excusing(self) -> Iterator[None]:
-        """A flag that was sound before this block may stay as the block leaves it."""
-        sound = [name for name, flag in _FLAGS.items() if _read(flag) == self._flags[name]]
+        """Accept the flags as this block leaves them, apart from those that were changed before it."""
+        unchanged = [name for name, flag in _FLAGS.items() if _read(flag) == self._flags[name]]
         try:
             yield
         finally:
-            self._flags.update({name: _read(_FLAGS[name]) for name in sound})
+            self._flags.update({name: _read(_FLAGS[name]) for name in unchanged})
 
     def broken(self) -> str | None:
-        for label, members, name, original in self._absent if self._all_in_place() else self._attributes:
+        """Return a message if a function was replaced, or a flag changed."""
+        suspects = self._absent if self._all_in_place() else self._attributes
+        for owner_name, members, name, original in suspects:
             if members.get(name) is not original:
-                return f"the variant replaced {label}.{name}, which timing and checking rely on"
+                return f"the variant replaced {owner_name}.{name}, which timing and checking rely on"
         for name, flag in _FLAGS.items():
             if _read(flag) != self._flags[name]:
                 return f"the variant changed {name} for the whole process; set it back before returning"
         return None
 
     def _all_in_place(self) -> bool:
-        owners, names, originals = self._columns
         try:
-            return all(map(is_, map(getitem, owners, names), originals))
+            values = map(getitem, self._members, self._names)
+            return all(map(is_, values, self._originals))
         except KeyError:
             return False
 
 
-def _attributes() -> Iterator[tuple[str, object, str]]:
-    for label, names in _WATCHED.items():
-        owner = pkgutil.resolve_name(label)
-        yield from ((label, owner, name) for name in names.split())
-    for label, module in list(sys.modules.items()):
-        if label.startswith(_OWN_MODULES) or label in _SUPPLIED_MODULES:
-            for name, member in vars(module).items():
-                if callable(member):
-                    yield label, module, name
-                if isinstance(member, type) and member.__module__ == label:
-                    methods = [key for key, value in vars(member).items() if isinstance(value, FunctionType)]
-                    yield from ((f"{label}.{name}", member, method) for method in methods)
+def _watched_attributes() -> Iterator[_Attribute]:
+    """Yield the listed functions of Python and torch, and every function, class and method of our own modules."""
+    for owner_name, names in _WATCHED.items():
+        members = vars(pkgutil.resolve_name(owner_name))
+        for name in names.split():
+            yield _Attribute(owner_name, members, name, members.get(name))
+    for module_name, module in list(sys.modules.items()):
+        if not module_name.startswith(_OWN_MODULES) and module_name not in _SUPPLIED_MODULES:
+            continue
+        for name, member in vars(module).items():
+            if callable(member):
+                yield _Attribute(module_name, vars(module), name, member)
+            if isinstance(member, type) and member.__module__ == module_name:
+                yield from _methods(f"{module_name}.{name}", member)
+
+
+def _methods(class_name: str, owner: type) -> Iterator[_Attribute]:
+    for name, member in vars(owner).items():
+        if isinstance(member, FunctionType):
+            yield _Attribute(class_name, vars(owner), name, member)
 
 
 def _read(flag: Callable[[], object]) -> object:

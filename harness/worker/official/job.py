@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from harness.model.diagnostics import Code
-from harness.model.messages import Began, Event, Finished, Job
-from harness.model.records import Result, Stats, Status
+from harness.model.messages import Began, Event, Finished, Start
+from harness.model.records import Result, Status
 from harness.model.targets import BACKENDS
 from harness.model.variant import Variant
 from harness.portable.observe import Backend
@@ -23,76 +23,84 @@ NOT_RUN = "the evaluator did not run this case"
 MAX_MESSAGE = 3000
 
 
-class OfficialJob:
-    def __init__(self, job: Job, variant: Variant, backend: Backend, send: Callable[[Event], None]) -> None:
-        self._job = job
+class EvaluatorJob:
+    def __init__(self, start: Start, variant: Variant, backend: Backend, send: Callable[[Event], None]) -> None:
+        self._job = start.job
+        self._threads = start.threads
         self._variant = variant
         self._backend = backend
         self._send = send
-        self._waiting = deque(job.cases)
+        self._waiting = deque(start.job.cases)  # the cases that have no result yet
 
-    def run(self, task: Task) -> None:
-        job, variant = self._job, self._variant
-        builds = build_folder.claim(variant, self._backend)
-        stage = builds / "problem"
-        shutil.rmtree(stage, ignore_errors=True)
-        task.stage(stage, variant.source)
-        if not BACKENDS[self._backend].is_gpu:
-            cap_memory(job.threads)
-        setup = EvaluatorSetup(self._backend, str(builds), variant.target, job.aiter_source)
-        self._send(Began())
-        lines = [case_line(case) for case in job.cases]
-        evaluator = Evaluator(stage, task.document.config.main, job.protocol.mode, lines, setup)
-        taken = 0
+    def run(self) -> None:
+        """Run the evaluator, and report each case as soon as the evaluator has."""
+        evaluator = self._start_evaluator()
+        reported = 0
         for text in evaluator.transcripts():
             concluded = [entry for entry in read_transcript(text) if entry.concluded]
-            for entry in concluded[taken:]:
-                self._take(entry, evaluator.flush_shrank)
-            taken = len(concluded)
+            for entry in concluded[reported:]:
+                self._report_entry(entry, evaluator.flush_shrank)
+            reported = len(concluded)
         if self._waiting and (trouble := evaluator.trouble):
-            self._report("error", trouble, "crash")
+            self._report(self._next_result("error", trouble, "crash"))
         while self._waiting:
-            self._report("unsupported", NOT_RUN, "not-run")
+            self._report_not_run()
 
-    def _take(self, entry: TranscriptCase, flush_shrank: bool) -> None:
-        """Some evaluators rank the last case alone and call it case 0, so the spec says which case is meant."""
+    def _start_evaluator(self) -> Evaluator:
+        job = self._job
+        assert job.problem
+        task = Task(Path(job.problem))
+        builds = build_folder.claim(self._variant, self._backend)
+        stage = builds / "problem"
+        shutil.rmtree(stage, ignore_errors=True)
+        task.stage(stage, self._variant.source)
+        if not BACKENDS[self._backend].is_gpu:
+            cap_memory(self._threads)
+        setup = EvaluatorSetup(
+            backend=self._backend,
+            builds=str(builds),
+            target=self._variant.target,
+            aiter_source=job.aiter_source,
+            shrunk_flush_marker=str(stage / "harness-flush-shrank"),
+        )
+        self._send(Began())
+        lines = [case_line(case) for case in job.cases]
+        return Evaluator(stage, task.document.config.main, job.protocol.mode, lines, setup)
+
+    def _report_entry(self, entry: TranscriptCase, flush_shrank: bool) -> None:
+        # Some evaluators rank the last case alone and call it case 0. So only the spec says which case is meant.
         lines = [case_line(case) for case in self._waiting]
-        for _ in range(lines.index(entry.spec) if entry.spec in lines else 0):
-            self._report("unsupported", NOT_RUN, "not-run")
+        if entry.spec in lines:
+            for _ in range(lines.index(entry.spec)):
+                self._report_not_run()
         if not self._waiting:
             return
-        warnings = ["the evaluator's flush was made smaller, to fit the GPU"] * flush_shrank
         if entry.failed:
-            self._report("fail", entry.message[:MAX_MESSAGE], "wrong-output", None, warnings)
+            result = self._next_result("fail", entry.message[:MAX_MESSAGE], "wrong-output")
         else:
-            self._report("pass", "", None, entry.stats, warnings)
+            result = self._next_result("pass", "", None)
+            result.stats = entry.stats
+        if flush_shrank:
+            result.warn("the evaluator's flush was made smaller, to fit the GPU", "flush-changed")
+        self._report(result)
 
-    def _report(
-        self,
-        status: Status,
-        message: str,
-        code: Code | None,
-        stats: Stats | None = None,
-        warnings: list[str] | None = None,
-    ) -> None:
-        result = Result(
+    def _report_not_run(self) -> None:
+        self._report(self._next_result("unsupported", NOT_RUN, "not-run"))
+
+    def _next_result(self, status: Status, message: str, code: Code | None) -> Result:
+        """Return a result for the first waiting case, which then waits no longer."""
+        return Result(
             variant=self._variant.name,
             set=self._job.set,
             case=self._waiting.popleft(),
-            fidelity="native",  # the supervisor knows better, from our own run of the case
+            fidelity="native",  # the supervisor corrects this, from our own run of the case
             status=status,
             official_status=status,
             message=message,
             code=code,
-            warnings=warnings or [],
-            warning_codes=["flush-changed"] * len(warnings or []),
-            stats=stats,
         )
+
+    def _report(self, result: Result) -> None:
         self._send(Finished(result))
         if self._waiting:
             self._send(Began())
-
-
-def run_official(job: Job, backend: Backend, send: Callable[[Event], None]) -> None:
-    assert job.variant and job.problem
-    OfficialJob(job, job.variant, backend, send).run(Task(Path(job.problem)))

@@ -22,11 +22,14 @@ FLUSH_SHRANK = "[harness] the evaluator's flush did not fit into the GPU's memor
 _FLUSHING = re.compile(r"(clear|flush)_\w*(cache|l2)", re.IGNORECASE)
 
 
-class EvaluatorSetup(Struct):
+class EvaluatorSetup(Struct, kw_only=True):
+    """What the worker tells the evaluator's processes."""
+
     backend: Backend
     builds: str
     target: str
     aiter_source: str | None
+    shrunk_flush_marker: str  # a file that they create if the flush had to be made smaller
 
 
 def set_up() -> None:
@@ -36,14 +39,21 @@ def set_up() -> None:
     builds = Path(wanted.builds)
     shutil.rmtree(builds / "aiter-configs", ignore_errors=True)
     install.preload(wanted.backend)
-    install.install(wanted.backend, builds, wanted.target, Path(wanted.aiter_source) if wanted.aiter_source else None)
+    aiter_source = Path(wanted.aiter_source) if wanted.aiter_source else None
+    install.install(wanted.backend, builds, wanted.target, aiter_source)
     on_cpu = not BACKENDS[wanted.backend].is_gpu
-    for name in ("randn", "rand", "empty", "zeros", "ones") if on_cpu else ("randn",):
-        setattr(torch, name, _with_fitting_flush(getattr(torch, name), on_cpu))
+    factories = ("randn", "rand", "empty", "zeros", "ones") if on_cpu else ("randn",)
+    for name in factories:
+        setattr(torch, name, _with_fitting_flush(getattr(torch, name), on_cpu, Path(wanted.shrunk_flush_marker)))
 
 
-def _with_fitting_flush(factory: Callable[..., torch.Tensor], on_cpu: bool) -> Callable[..., torch.Tensor]:
-    """A flush is a huge tensor that a function such as `clear_l2_cache` makes and drops."""
+def _with_fitting_flush(
+    factory: Callable[..., torch.Tensor], on_cpu: bool, marker: Path
+) -> Callable[..., torch.Tensor]:
+    """Wrap a function that makes tensors, so that a flush is left out on a CPU and fits into a GPU's memory.
+
+    A flush is a huge tensor that a function with a name such as `clear_l2_cache` makes and drops.
+    """
 
     @functools.wraps(factory)
     def make(*arguments: Any, **options: Any) -> torch.Tensor:
@@ -55,6 +65,7 @@ def _with_fitting_flush(factory: Callable[..., torch.Tensor], on_cpu: bool) -> C
             return factory(*arguments, **options)
         except torch.OutOfMemoryError:
             print(FLUSH_SHRANK, file=sys.stderr, flush=True)
+            marker.touch()
             return factory(torch.cuda.mem_get_info()[0] // 8, **options)
 
     return make

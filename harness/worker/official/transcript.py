@@ -33,8 +33,9 @@ class TranscriptCase:
 
     @property
     def stats(self) -> Stats | None:
-        """Older evaluators leave some of them out."""
-        mean, runs = self._number("mean"), self._number("runs")
+        """The statistics of a timed case. Older evaluators leave some of them out."""
+        mean = self._number("mean")
+        runs = self._number("runs")
         if not mean:
             return None
         others = {name: self._number(name) for name in ("std", "err", "best", "worst")}
@@ -49,15 +50,20 @@ class TranscriptCase:
 
 
 def read_transcript(text: str) -> list[TranscriptCase]:
-    """In the order of their first lines. A line without a key goes on with the message before it."""
+    """Return the cases in the order of their first lines. A line without a key continues an error message."""
     entries: dict[tuple[str, str], TranscriptCase] = {}
-    message_of: TranscriptCase | None = None
+    in_message_of: TranscriptCase | None = None
     for line in text.splitlines():
-        if found := _LINE.fullmatch(line):
-            kind, index, key, value = found.groups()
-            entry = entries.setdefault((kind, index), TranscriptCase()) if kind else TranscriptCase()
+        found = _LINE.fullmatch(line)
+        if not found:
+            if in_message_of:
+                in_message_of.values["error"] += f"\n{line}"
+            continue
+        case_set, index, key, value = found.groups()
+        in_message_of = None
+        if case_set:  # other lines are about the whole run
+            entry = entries.setdefault((case_set, index), TranscriptCase())
             entry.values[key] = value
-            message_of = entry if key == "error" else None
-        elif message_of:
-            message_of.values["error"] += f"\n{line}"
+            if key == "error":
+                in_message_of = entry
     return list(entries.values())

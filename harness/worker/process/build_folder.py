@@ -1,6 +1,5 @@
 """A folder that is one worker's alone, and keeps a variant's builds from run to run."""
 
-import fcntl
 import hashlib
 import itertools
 import os
@@ -9,31 +8,31 @@ import sys
 from pathlib import Path
 
 import torch
+from filelock import BaseFileLock, FileLock, Timeout
 
 from harness.model.variant import Variant
 from harness.paths import cache_root
 from harness.portable.cache_fault import writing_cache
 
-_held: list[int] = []
+_held: list[BaseFileLock] = []
 
 
 @writing_cache()
 def claim(variant: Variant, backend: str) -> Path:
-    """The variant's first folder that no live worker holds. It is held until `release`, or until this process ends."""
+    """Return the variant's first folder that no live worker holds. It is held until `release`, or the worker's end."""
     os.environ["HARNESS_CACHE"] = str(cache_root().absolute())  # a problem folder's code runs in another folder
     environment = f"{backend} {torch.__version__} {sys.version}"
     key = hashlib.sha256(os.fsencode(f"{variant.path}\0{variant.name}\0{environment}")).hexdigest()[:16]
     for slot in itertools.count():
         folder = cache_root() / "variants" / key / str(slot)
         folder.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(folder, os.O_RDONLY)
+        lock = FileLock(folder / "worker.lock")
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            os.close(descriptor)
-        else:
-            _held.append(descriptor)
-            break
+            lock.acquire(blocking=False)
+        except Timeout:
+            continue
+        _held.append(lock)
+        break
     # torch guards a build with a file that a killed process leaves behind, and would wait on it for ever.
     for stale in folder.glob("extensions/**/lock"):
         stale.unlink()
@@ -43,4 +42,4 @@ def claim(variant: Variant, backend: str) -> Path:
 
 def release() -> None:
     while _held:
-        os.close(_held.pop())
+        _held.pop().release()

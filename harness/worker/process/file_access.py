@@ -6,23 +6,53 @@ import re
 import struct
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from harness.paths import PACKAGE, cache_root
 
 _CACHE_VARIABLES = ("TRITON_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "TORCHINDUCTOR_CACHE_DIR", "AITER_JIT_DIR")
 _SYSTEM = ("/dev", "/etc", "/lib", "/opt", "/proc", "/sys", "/usr")
+_TOOLS_FOLDERS = {".git", ".venv", ".tox", ".conda", ".pyenv", ".local", ".cache", ".triton", ".aiter", ".nv", ".cupy"}
 _IN_CLOSE_NOWRITE = 0x10
 _EVENT = struct.Struct("iIII")  # an inotify event of a file: the watch, the mask, a cookie and a length of 0
 _PYTHON_COMMAND = re.compile(r"(\bpython[\d.]*|\.py)(\s|$)")
 _PATH_IN_COMMAND = re.compile(r"""(?<![\w.~}/])(?:-[IL])?((?:/|\.\./)[^\s'",;:|<>()]+)""")
 
 
+def mapped_libraries(executable_only: bool = False) -> set[str]:
+    """Return the paths of the shared libraries that this process has mapped."""
+    found = set()
+    for line in os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines():
+        if "/" not in line or ".so" not in line:
+            continue
+        permissions = line.split()[1]
+        if "x" in permissions or not executable_only:
+            found.add(line[line.index("/") :])
+    return found
+
+
+def module_files(names: Iterable[str]) -> set[str]:
+    """Return the files of the loaded modules with these names."""
+    files = set()
+    for name in names:
+        module = sys.modules.get(name)
+        # Neither isinstance nor getattr is used, since they would make a lazy module load itself.
+        if issubclass(type(module), ModuleType):
+            files.add(vars(module).get("__file__"))
+    return {file for file in files if isinstance(file, str)}
+
+
+def is_in_tools_folder(relative: Path) -> bool:
+    """Whether a file of a user's tree belongs to git, an environment or a compiler's cache."""
+    return not _TOOLS_FOLDERS.isdisjoint(relative.parts[:-1])
+
+
 def library_folders() -> list[Path]:
-    """The system, Python, the harness, caches and temporary files, which are not the user's wherever they lie."""
+    """Return the folders that are never the user's: the system, Python, the harness, caches and temporary files."""
     variables = filter(None, map(os.environ.get, _CACHE_VARIABLES))
     folders: list[str | Path] = [
         sys.prefix,
@@ -47,11 +77,11 @@ class PythonReads:
         sys.addaudithook(self._audit)
 
     def files(self) -> set[str]:
-        """Absolute paths, which need not exist. A file that the worker wrote before it read it is left out."""
+        """Return absolute paths, which need not exist. A file that the worker wrote before reading it is left out."""
         return set(self._read)
 
     def inputs(self) -> set[str]:
-        """Those of the files that the worker has not written to since, as it would to a log or a cache."""
+        """Return the files that the worker has only read. A log or a cache is written too, and is no input."""
         return self._read - self._written - self._changed
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -70,15 +100,16 @@ class PythonReads:
 
     def _opened(self, path: str, flags: int) -> None:
         path = _absolute(path)
-        if flags & os.O_ACCMODE != os.O_RDONLY:
+        access = flags & os.O_ACCMODE
+        if access != os.O_RDONLY:
             self._changed.add(path)
         if flags & (os.O_TRUNC | os.O_EXCL):
             self._written.add(path)
-        elif flags & os.O_ACCMODE != os.O_WRONLY and path not in self._written:
+        elif access != os.O_WRONLY and path not in self._written:
             self._read.add(path)
 
     def _started(self, words: Sequence[Any], folder: Any) -> None:
-        """A word may be a path, or a shell's command line with paths in it."""
+        """Count the files in a command as read. A word may be a path, or a shell's command line with paths in it."""
         for word in map(os.fsdecode, words):
             self.started_python |= bool(_PYTHON_COMMAND.search(word))
             for path in (word, *_PATH_IN_COMMAND.findall(word)):
@@ -103,7 +134,8 @@ class AnyReads:
                 self._files[watch] = file
 
     def files(self) -> set[str]:
-        with suppress(BlockingIOError):
+        """Return the files that have been read so far."""
+        with suppress(BlockingIOError):  # no further event waits
             while self._files:
                 for watch, mask, _, _ in _EVENT.iter_unpack(os.read(self._events, 4096 * _EVENT.size)):
                     if mask & _IN_CLOSE_NOWRITE:
@@ -119,5 +151,5 @@ def _checked(result: int, file: str) -> int:
 
 
 def _absolute(path: str) -> str:
-    """Links and `..` are left as they are, since only the file system can resolve them."""
+    """Make a path absolute. Links and `..` are left as they are, since only the file system can resolve them."""
     return path if path.startswith("/") else f"{os.getcwd()}/{path}"  # noqa: PTH109 (this runs for every open)

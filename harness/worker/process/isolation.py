@@ -13,10 +13,15 @@ from pathlib import Path
 from types import ModuleType
 
 from harness.model.variant import Tree
-from harness.worker.process.file_access import AnyReads, PythonReads, library_folders
+from harness.worker.process.file_access import (
+    AnyReads,
+    PythonReads,
+    is_in_tools_folder,
+    library_folders,
+    mapped_libraries,
+    module_files,
+)
 
-# Git, environments, and what a compiler made of this side's own source.
-_TOOLS_FOLDERS = {".git", ".venv", ".tox", ".conda", ".pyenv", ".local", ".cache", ".triton", ".aiter", ".nv", ".cupy"}
 BY_NATIVE_CODE = "{} (by native code, or by another program on this machine while the gate ran)"
 
 
@@ -25,7 +30,8 @@ class Isolation:
 
     def __init__(self, tree: Tree, reads: PythonReads) -> None:
         self._tree = tree
-        self._root, self._origin = Path(tree.root), Path(tree.origin)
+        self._root = Path(tree.root)
+        self._origin = Path(tree.origin)
         # With two submission files, either folder may lie inside the other. A file belongs to the inner one.
         folders = [self._root, *library_folders(), *(Path(path).resolve() for path in tree.shared_paths)]
         self._not_the_users = [folder for folder in folders if self._origin in folder.parents]
@@ -35,6 +41,7 @@ class Isolation:
         self._any_reads = AnyReads(tree.differing)
 
     def enter(self) -> None:
+        """Point this process's imports and its current folder at the side's checkout."""
         sys.dont_write_bytecode = True  # not even into the working tree's __pycache__
         sys.path[:] = self._moved(sys.path)
         sys.meta_path.insert(0, self)
@@ -45,51 +52,66 @@ class Isolation:
             os.environ["PWD"] = self._tree.cwd
 
     def _moved(self, import_path: list[str]) -> list[str]:
-        """The old entries stay, last. What only the working tree has is then reported, and not taken for a fault."""
-        moved = {entry: self._counterpart(os.path.abspath(entry)) for entry in import_path}  # noqa: PTH100
-        return [
-            *self._tree.import_paths,
-            *(str(own or entry) for entry, own in moved.items()),
-            *(entry for entry, own in moved.items() if own),
-        ]
+        """Return the import path with the checkout's folders in place of the working tree's.
+
+        The old entries stay, at the end. A module that only the working tree has is then reported as a stray, and does
+        not fail as a missing import.
+        """
+        entries = []
+        replaced = []
+        for entry in dict.fromkeys(import_path):
+            own = self._counterpart(os.path.abspath(entry))  # noqa: PTH100 (it also removes `..`)
+            entries.append(str(own or entry))
+            if own:
+                replaced.append(entry)
+        return [*self._tree.import_paths, *entries, *replaced]
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name in self._asking:  # another hook asks everybody too
+        spec = self._ask_other_finders(name, path, target)
+        if spec is None:
             return None
-        self._asking.add(name)
-        try:
-            finders = [finder for finder in sys.meta_path if hasattr(finder, "find_spec")]
-            spec = next(filter(None, (finder.find_spec(name, path, target) for finder in finders)), None)
-        finally:
-            self._asking.discard(name)
-        if spec and spec.has_location and spec.origin and (own := self._counterpart(spec.origin)) and own.is_file():
-            return importlib.util.spec_from_file_location(name, own)
-        if spec and spec.origin is None and spec.submodule_search_locations:  # a namespace package
+        if spec.has_location and spec.origin:
+            own = self._counterpart(spec.origin)
+            if own and own.is_file():
+                return importlib.util.spec_from_file_location(name, own)
+        if spec.origin is None and spec.submodule_search_locations:  # a namespace package
             folders = list(spec.submodule_search_locations)
             if moved := [str(own) for own in map(self._counterpart, folders) if own]:
                 spec.submodule_search_locations = [*moved, *folders]
         return spec
 
-    def strays(self) -> list[str]:
-        """The files that this process has loaded or read from where this side must not take any."""
-        modules = [vars(module) for module in list(sys.modules.values()) if issubclass(type(module), ModuleType)]
-        mapped = os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines()
-        files = {line[line.index("/") :] for line in mapped if "/" in line and ".so" in line}
-        files.update(file for module in modules if isinstance(file := module.get("__file__"), str))
-        found = {self._stray(file, self._tree.sealed) for file in files}
-        data_sealed = self._tree.sealed and not self._tree.shares_data
-        found |= {self._stray(file, data_sealed) for file in self._python_reads.files()}
-        # Editors read Python files all the time, and this worker's own reads of them are known.
-        others = [
-            file for file in self._any_reads.files() if self._python_reads.started_python or not file.endswith(".py")
-        ]
-        unexplained = {self._stray(file, data_sealed) for file in others} - found
-        return [*sorted(filter(None, found)), *map(BY_NATIVE_CODE.format, sorted(filter(None, unexplained)))]
+    def _ask_other_finders(self, name: str, path: Sequence[str] | None, target: ModuleType | None) -> ModuleSpec | None:
+        if name in self._asking:  # the question has come back to us, directly or through another finder
+            return None
+        self._asking.add(name)
+        try:
+            for finder in list(sys.meta_path):
+                if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
+                    return spec
+            return None
+        finally:
+            self._asking.discard(name)
 
-    def _stray(self, file: str, sealed: bool) -> str | None:
-        if (file, sealed) not in self._strays:
-            self._strays[file, sealed] = None if _is_generated(file) else self._name_if_stray(file, sealed)
-        return self._strays[file, sealed]
+    def strays(self) -> list[str]:
+        """Return the files that this process has loaded or read from where this side must not take any."""
+        data_sealed = self._tree.sealed and not self._tree.shares_data
+        found = self._strays_among(mapped_libraries() | module_files(list(sys.modules)), self._tree.sealed)
+        found |= self._strays_among(self._python_reads.files(), data_sealed)
+        others = self._any_reads.files()
+        if not self._python_reads.started_python:
+            # Editors read Python files all the time, and this worker's own reads of them are known.
+            others = {file for file in others if not file.endswith(".py")}
+        unexplained = self._strays_among(others, data_sealed) - found
+        return sorted(found) + [BY_NATIVE_CODE.format(name) for name in sorted(unexplained)]
+
+    def _strays_among(self, files: set[str], sealed: bool) -> set[str]:
+        names = set()
+        for file in files:
+            if (file, sealed) not in self._strays:
+                self._strays[file, sealed] = None if _is_generated(file) else self._name_if_stray(file, sealed)
+            if name := self._strays[file, sealed]:
+                names.add(name)
+        return names
 
     def _name_if_stray(self, file: str, sealed: bool) -> str | None:
         for copy in self._tree.installed_copies:
@@ -102,18 +124,18 @@ class Isolation:
         return None
 
     def _counterpart(self, place: str) -> Path | None:
-        """Where a file or folder of the working tree lies in this side's checkout."""
+        """Return where a file or folder of the working tree lies in this side's checkout. Other paths give None."""
         if not place.startswith("/") or "/site-packages" in place or "/dist-packages" in place or "\0" in place:
             return None
         real = Path(os.path.realpath(place))
         if not real.is_relative_to(self._origin) or any(map(real.is_relative_to, self._not_the_users)):
             return None
         relative = real.relative_to(self._origin)
-        if _TOOLS_FOLDERS.intersection(relative.parts[:-1]):
+        if is_in_tools_folder(relative):
             return None
         return self._root / relative
 
 
 def _is_generated(file: str) -> bool:
-    """Bytecode stands for its source, which is reported. Libraries read every package's metadata."""
+    """Whether a file is bytecode, whose source is reported instead, or a package's metadata, which libraries read."""
     return any(part in file for part in ("/__pycache__/", ".egg-info/", ".dist-info/"))

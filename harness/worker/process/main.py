@@ -21,58 +21,85 @@ from harness.model.messages import (
     Compiling,
     Event,
     Idle,
-    Job,
     Measured,
     Ready,
     Refused,
+    Start,
     frame,
     unframe,
 )
+from harness.model.tasks import Alternate, MeasureYardsticks, RunEvaluator, SelfTest
+from harness.model.variant import Variant
 from harness.portable import cache_fault, install, observe
 from harness.problem.loading import selftest
 from harness.worker.device.context import DeviceContext
 from harness.worker.footprint import still_running
-from harness.worker.official.job import run_official
+from harness.worker.official.job import EvaluatorJob
 from harness.worker.process import build_folder
 from harness.worker.shared_job import SharedJob
 from harness.worker.timing.yardsticks import measure_yardsticks
 from harness.worker.variant_job import VariantJob
 
+Send = Callable[[Event], None]
+
 
 def work(channel: socket.socket, key: bytes, context: DeviceContext) -> None:
-    lock, threads = threading.Lock(), torch.get_num_threads()
+    """Serve the supervisor at the other end of `channel`. Every message to it starts with `key`."""
+    sending = threading.Lock()
+    default_threads = torch.get_num_threads()
 
     def send(event: Event) -> None:
-        with lock:
+        with sending:
             channel.sendall(frame(event, key))
 
-    def next_job() -> Job:
+    def next_job() -> Start:
         send(Ready())
-        job = _receive(channel)
-        if (wanted := job.threads or threads) != torch.get_num_threads():
-            torch.set_num_threads(wanted)
-        return job
+        start = _receive(channel)
+        threads = start.threads or default_threads
+        if threads != torch.get_num_threads():
+            torch.set_num_threads(threads)
+        return start
 
     faulthandler.enable(all_threads=False)
     faulthandler.register(signal.SIGUSR1, all_threads=False)  # the supervisor asks where a hung variant is
     try:
         context.prepare()
-        job = next_job()
+        start = next_job()
         observe.build_listeners.append(lambda what: send(Compiling(what)))
         cache_fault.listeners.append(lambda message: send(Refused(message, fatal=True)))
         _announce_triton_builds()
-        _do(job, context, send, next_job)
+        do_job(start, context, send, next_job)
         if context.may_linger() and not still_running():
             build_folder.release()
             send(Idle())
-            channel.recv(1)
+            channel.recv(1)  # waits to be ended
     except Exception as error:
         traceback.print_exc()
         send(Refused(f"{type(error).__name__}: {error}"))
 
 
-def _receive(channel: socket.socket) -> Job:
-    """A job for the debugger comes with the descriptors that are to be the standard ones."""
+def do_job(start: Start, context: DeviceContext, send: Send, next_job: Callable[[], Start]) -> None:
+    job = start.job
+    match job.task, job.variant:
+        case MeasureYardsticks(), _:
+            assert job.protocol.limits
+            for case in job.cases:
+                send(Began())
+                send(Measured(measure_yardsticks(context, job.protocol, job.protocol.limits, case)))
+        case SelfTest(), _:
+            _self_test(context, send)
+        case RunEvaluator(), Variant() as variant:
+            EvaluatorJob(start, variant, context.backend, send).run()
+        case Alternate(rivals=rivals), Variant() as variant:
+            SharedJob(start, [variant, *rivals], context, send).run()
+        case _, Variant() as variant:
+            VariantJob(start, variant, context, send).run(next_job)
+        case _:
+            raise ValueError(f"the task {job.task} needs a variant")
+
+
+def _receive(channel: socket.socket) -> Start:
+    """Wait for a job. A job for the debugger comes with the descriptors that become the standard streams."""
     buffer = bytearray()
     while (body := unframe(buffer)) is None:
         chunk, terminal, _, _ = socket.recv_fds(channel, 1 << 16, 3)
@@ -82,38 +109,27 @@ def _receive(channel: socket.socket) -> Job:
             os.dup2(descriptor, standard)
             os.close(descriptor)
         buffer += chunk
-    return msgspec.msgpack.decode(body, type=Job)
+    return msgspec.msgpack.decode(body, type=Start)
 
 
-def _do(job: Job, context: DeviceContext, send: Callable[[Event], None], next_job: Callable[[], Job]) -> None:
-    if job.task == "official":
-        run_official(job, context.backend, send)
-    elif job.variant and job.task == "alternate":
-        SharedJob(job, job.variant, context, send).alternate()
-    elif job.variant:
-        VariantJob(job, job.variant, context, send).run(next_job)
-    elif job.task == "yardsticks" and job.protocol.limits:
-        for case in job.cases:
+def _self_test(context: DeviceContext, send: Send) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        install.install(context.backend, Path(folder))
+        context.device.synchronise()
+        for line in selftest(context.torch_device):
+            send(Compared(*line))
             send(Began())
-            send(Measured(measure_yardsticks(context, job.protocol, job.protocol.limits, case)))
-    elif job.task == "selftest":
-        with tempfile.TemporaryDirectory() as folder:
-            install.install(context.backend, Path(folder))
-            context.device.synchronise()
-            for line in selftest(context.torch_device):
-                send(Compared(*line))
-                send(Began())
 
 
 def _announce_triton_builds() -> None:
-    """Triton compiles inside the process, where the supervisor cannot see it as it sees hipcc or ninja."""
+    """Report Triton's builds. They run inside this process, so the supervisor cannot see them as it sees hipcc."""
     import triton.compiler
 
     original = triton.compiler.compile
 
     @wraps(original)
-    def compile_aloud(source: Any, *arguments: Any, **options: Any) -> Any:
+    def compile_and_report(source: Any, *arguments: Any, **options: Any) -> Any:
         with observe.compiling(str(getattr(source, "name", "a Triton kernel"))):
             return original(source, *arguments, **options)
 
-    triton.compiler.compile = compile_aloud
+    triton.compiler.compile = compile_and_report

@@ -12,7 +12,10 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 
 
 def cap_memory(threads: int | None) -> None:
-    """Make an allocation fail that the kernel would answer by killing. Workers share memory as they share cores."""
+    """Make an allocation raise where the kernel would otherwise kill a process.
+
+    A worker gets the same share of the free memory as `threads` is of the cores.
+    """
     free = psutil.virtual_memory().available
     for file in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):  # absent, or "max"

@@ -16,8 +16,11 @@ _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 
 
-def keep(lifeline: socket.socket, work: Callable[[], None]) -> NoReturn:
-    """Run `work` in a child. The lifeline gets two lines: its id, and its exit code once all is cleared away."""
+def run_and_reap(lifeline: socket.socket, work: Callable[[], None]) -> NoReturn:
+    """Run `work` in a child, until it ends or the lifeline is closed, and then kill whatever is left of it.
+
+    The lifeline gets two lines: the child's process id, and its exit code once all of its descendants are gone.
+    """
     libc = ctypes.CDLL(None)
     libc.prctl(_PR_SET_CHILD_SUBREAPER, 1)  # orphans become our children, even those that left the process group
     wake, waker = socket.socketpair()
@@ -34,10 +37,11 @@ def keep(lifeline: socket.socket, work: Callable[[], None]) -> NoReturn:
     with suppress(OSError):
         lifeline.sendall(f"{worker}\n".encode())
         while not os.waitid(os.P_PID, worker, os.WEXITED | os.WNOHANG | os.WNOWAIT):
-            if lifeline in select.select([lifeline, wake], [], [])[0]:
+            readable, _, _ = select.select([lifeline, wake], [], [])
+            if lifeline in readable:
                 break
             wake.recv(4096)
-    code = _clear_away(worker)
+    code = _kill_all(worker)
     with suppress(OSError):
         lifeline.sendall(f"{code}\n".encode())
     os._exit(0)
@@ -53,11 +57,12 @@ def _run_and_exit(work: Callable[[], None]) -> NoReturn:
         os._exit(0)  # skips exit handlers and threads, which a variant could keep busy for ever
 
 
-def _clear_away(worker: int) -> int:
+def _kill_all(worker: int) -> int:
+    """Kill the worker and all of its descendants, and return the worker's exit code."""
     os.kill(worker, signal.SIGKILL)
-    code = os.waitstatus_to_exitcode(os.waitpid(worker, 0)[1])
+    _, status = os.waitpid(worker, 0)
     while children := psutil.Process().children():
         for child in children:
             os.kill(child.pid, signal.SIGKILL)
             os.waitpid(child.pid, 0)
-    return code
+    return os.waitstatus_to_exitcode(status)

@@ -20,26 +20,26 @@ from harness.portable import install
 from harness.portable.observe import Backend
 from harness.worker.device import environment, hardware
 from harness.worker.process import warm
-from harness.worker.process.reaper import keep
+from harness.worker.process.reaper import run_and_reap
 
 
 def serve(control: socket.socket, wanted: str) -> None:
+    """Describe the device to the supervisor, and then fork a worker for each request."""
     try:
         backend, device = choose_device(wanted)
     except HarnessError as error:
         control.sendall(frame(Refused(str(error))))
         return
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    if os.fork() == 0:
+    if os.fork() == 0:  # describing a GPU starts its runtime, after which a process cannot fork
         try:
             control.sendall(frame(_describe(backend, device, wanted)))
         finally:
             os._exit(0)
 
     install.preload(backend)
-    from harness.worker.device.context import (
-        DeviceContext,  # after the preload, which has to be the first to import Triton
-    )
+    # These come after the preload, which has to be the first to import Triton.
+    from harness.worker.device.context import DeviceContext
     from harness.worker.process.main import work
 
     gc.freeze()  # so that no collection in a worker walks, and copies, all of torch
@@ -55,16 +55,14 @@ def serve(control: socket.socket, wanted: str) -> None:
             os.dup2(output, 2)
             for descriptor in descriptors:
                 os.set_inheritable(descriptor, False)
-            keep(
-                socket.socket(fileno=lifeline),
-                partial(work, socket.socket(fileno=channel), key, DeviceContext(backend, device)),
-            )
+            worker = partial(work, socket.socket(fileno=channel), key, DeviceContext(backend, device))
+            run_and_reap(socket.socket(fileno=lifeline), worker)
         for descriptor in descriptors:
             os.close(descriptor)
 
 
 def stay_warm(listener: socket.socket, seconds: int) -> socket.socket:
-    """Returns in each command's fork server, with its control socket."""
+    """Be a warm server. This returns only in each command's fork server, with its control socket."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     install.preload("cpu")
     importlib.import_module("harness.worker.process.main")
@@ -75,13 +73,25 @@ def stay_warm(listener: socket.socket, seconds: int) -> socket.socket:
 
 
 def choose_device(wanted: str) -> tuple[Backend, torch.device]:
-    torch_for: Backend = "rocm" if torch.version.hip else "cuda" if torch.version.cuda else "cpu"
+    """Return the back end and the device for `wanted`, which is auto, cpu or cuda:N. No GPU runtime is started."""
+    torch_for = _backend_of_torch()
     # Counting through NVML honours CUDA_VISIBLE_DEVICES, and does not start the runtime.
     visible = torch_for == "cuda" and wanted != "cpu" and torch.cuda._device_count_nvml() > 0
     backend = hardware.choose_backend(wanted, torch_for, visible, hardware.gpu_vendors())
-    if backend == "cpu" and torch_for != "cpu":
-        os.environ["CUDA_VISIBLE_DEVICES"] = os.environ["HIP_VISIBLE_DEVICES"] = "-1"
-    return backend, torch.device("cpu" if backend == "cpu" else "cuda:0" if wanted == "auto" else wanted)
+    if backend != "cpu":
+        return backend, torch.device("cuda:0" if wanted == "auto" else wanted)
+    if torch_for != "cpu":
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+        os.environ["HIP_VISIBLE_DEVICES"] = "-1"
+    return backend, torch.device("cpu")
+
+
+def _backend_of_torch() -> Backend:
+    if torch.version.hip:
+        return "rocm"
+    if torch.version.cuda:
+        return "cuda"
+    return "cpu"
 
 
 def _describe(backend: Backend, device: torch.device, wanted: str) -> Event:
@@ -94,6 +104,9 @@ def _describe(backend: Backend, device: torch.device, wanted: str) -> Event:
 
 
 if __name__ == "__main__":
-    given = socket.socket(fileno=int(sys.argv[1]))
-    serve(stay_warm(given, int(sys.argv[3])) if sys.argv[3:] else given, sys.argv[2])
+    descriptor_text, wanted_device, *warm_seconds = sys.argv[1:]
+    given = socket.socket(fileno=int(descriptor_text))
+    if warm_seconds:
+        given = stay_warm(given, int(warm_seconds[0]))
+    serve(given, wanted_device)
     os._exit(0)  # taking torch down in order costs half a second

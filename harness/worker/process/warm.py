@@ -4,7 +4,6 @@ It serves only commands that would have started the very same process, since its
 it. This module imports no torch.
 """
 
-import fcntl
 import hashlib
 import json
 import os
@@ -14,8 +13,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
+
+from filelock import FileLock
 
 from harness.errors import HarnessError
 from harness.paths import PACKAGE
@@ -28,17 +29,14 @@ _INHERITED = ("Umask", "Uid", "Gid", "Groups", "Cap", "NoNewPrivs", "Seccomp", "
 def connect(
     command: list[str], variables: dict[str, str], log: int, start: Callable[[socket.socket], None]
 ) -> socket.socket:
-    """The control socket of a new fork server. If no warm server listens, `start` gets the socket to give to one."""
+    """Return the control socket of a new fork server. If no warm server listens, `start` is called to start one."""
     own = {name: value for name, value in variables.items() if name.startswith(_PER_COMMAND)}
     shared = {name: value for name, value in variables.items() if name not in own and name != "_"}
     folder = _private_folder()
-    makeup = repr((command, sorted(shared.items()), _origins(variables)))
-    path = folder / hashlib.sha256(makeup.encode()).hexdigest()[:16]
+    identity = repr((command, sorted(shared.items()), _inheritance(variables)))
+    path = folder / hashlib.sha256(identity.encode()).hexdigest()[:16]
     control = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-    with ExitStack() as stack:
-        stack.callback(os.close, lock := os.open(folder, os.O_RDONLY))
-        stack.callback(os.close, here := os.open(".", os.O_PATH))
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with FileLock(folder / "starting.lock"):
         try:
             control.connect(str(path))
         except (FileNotFoundError, ConnectionRefusedError):
@@ -48,8 +46,10 @@ def connect(
                 listener.listen()
                 control.connect(str(path))
                 start(listener)
-        with suppress(OSError):  # a server that is gone gives no answer either, and that is reported
-            socket.send_fds(control, [json.dumps(own).encode()], [log, here])
+    here = os.open(".", os.O_PATH)
+    with suppress(OSError):  # a server that is gone gives no answer either, and that is reported
+        socket.send_fds(control, [json.dumps(own).encode()], [log, here])
+    os.close(here)
     return control
 
 
@@ -70,9 +70,12 @@ def accept(listener: socket.socket, seconds: float) -> socket.socket:
 
 
 def _commands(listener: socket.socket, seconds: float) -> Iterator[socket.socket]:
-    path, last = Path(listener.getsockname()), time.monotonic()
+    """Yield each command's connection, until none has come for `seconds`. Those that wait by then are still served."""
+    path = Path(listener.getsockname())
+    last = time.monotonic()
     while path.exists() and time.monotonic() - last < seconds:
-        if select.select([listener], [], [], min(seconds, 1))[0]:
+        readable, _, _ = select.select([listener], [], [], min(seconds, 1))
+        if readable:
             yield listener.accept()[0]
             last = time.monotonic()
     path.unlink(missing_ok=True)
@@ -84,6 +87,7 @@ def _commands(listener: socket.socket, seconds: float) -> Iterator[socket.socket
 
 
 def _take_over(control: socket.socket) -> None:
+    """Take on the command's log, current folder and variables."""
     message, descriptors, _, _ = socket.recv_fds(control, 1 << 17, 2)
     if not message:
         os._exit(0)
@@ -99,21 +103,26 @@ def _take_over(control: socket.socket) -> None:
 
 
 def _private_folder() -> Path:
-    """Whoever can reach a socket in it can run code as this user."""
-    folder = Path(os.environ.get("XDG_RUNTIME_DIR") or tempfile.gettempdir(), f"mxfp4-harness-{os.getuid()}").absolute()
+    """Return the sockets' folder. It must be private, as whoever reaches a socket can run code as this user."""
+    parent = os.environ.get("XDG_RUNTIME_DIR") or tempfile.gettempdir()
+    folder = Path(parent, f"mxfp4-harness-{os.getuid()}").absolute()
     folder.mkdir(mode=0o700, exist_ok=True)
-    if (found := folder.lstat()).st_uid != os.getuid() or found.st_mode & 0o077:
+    found = folder.lstat()
+    if found.st_uid != os.getuid() or found.st_mode & 0o077:
         raise HarnessError(f"{folder} is open to other users. Delete it, or unset HARNESS_KEEP_WARM.")
     return folder
 
 
-def _origins(variables: dict[str, str]) -> list[object]:
-    """What a new process would inherit from this one, and when its code last changed. pip changes a folder's time."""
+def _inheritance(variables: dict[str, str]) -> list[object]:
+    """Return what a new process would inherit from this one, and when its code last changed.
+
+    For installed packages the time of their folder is enough, since pip changes it.
+    """
     status = [line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith(_INHERITED)]
-    confines = [Path("/proc/self", name).read_text() for name in ("limits", "cgroup")]
-    spaces = sorted(str(link.readlink()) for link in Path("/proc/self/ns").iterdir() if "children" not in link.name)
+    limits = [Path("/proc/self", name).read_text() for name in ("limits", "cgroup")]
+    namespaces = sorted(str(link.readlink()) for link in Path("/proc/self/ns").iterdir() if "children" not in link.name)
     named = [Path(entry).absolute() for entry in variables.get("PYTHONPATH", "").split(os.pathsep) if entry]
     packages = [Path(entry) for entry in sys.path if entry.endswith("-packages")]
     code = [*named, *packages, *sorted(PACKAGE.rglob("*.py"))]
     times = [(str(path), path.stat().st_mtime_ns) for path in code if path.exists()]
-    return [status, confines, spaces, os.getpriority(os.PRIO_PROCESS, 0), times]
+    return [status, limits, namespaces, os.getpriority(os.PRIO_PROCESS, 0), times]

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from time import perf_counter
 
 from harness.model.records import Limits, Round
-from harness.worker.timing.timer import Reading
+from harness.worker.timing.timers import Reading
 
 MAX_IMPOSSIBLE_IN_A_ROW = 10
-BLOCK = 8
+STEPS_IN_A_BLOCK = 8
 
 
 class BrokenTimer(Exception):
-    pass
+    """The timer keeps reading times that cannot be."""
 
 
 class Sampler:
@@ -21,12 +21,16 @@ class Sampler:
     def __init__(self, limits: Limits, clock: Callable[[], float] = perf_counter) -> None:
         self._limits = limits
         self._clock = clock
-        self._mean = self._squares = self._seconds = 0.0
-        self._in_a_row = 0
+        self._mean = 0.0
+        self._squares = 0.0  # the sum of the squared distances from the mean
+        self._seconds = 0.0  # on the clock
+        self._impossible_in_a_row = 0
         self.samples: list[float] = []
-        self.leaked = self.impossible = 0
+        self.leaked = 0
+        self.impossible = 0
 
     def take(self, sample: Callable[[], Reading]) -> None:
+        """Take one reading, and keep it unless host time leaked into it or it is impossible."""
         began = self._clock()
         reading = sample()
         self._seconds += self._clock() - began
@@ -36,12 +40,14 @@ class Sampler:
             self._add(round(reading.nanoseconds, 1))
         else:
             self.impossible += 1
-            self._in_a_row += 1
-            if self._in_a_row >= MAX_IMPOSSIBLE_IN_A_ROW:
-                raise BrokenTimer(f"the timer read zero or less {self._in_a_row} times in a row")
+            self._impossible_in_a_row += 1
+            if self._impossible_in_a_row >= MAX_IMPOSSIBLE_IN_A_ROW:
+                raise BrokenTimer(f"the timer read zero or less {self._impossible_in_a_row} times in a row")
 
     def done(self) -> bool:
-        runs, limits = len(self.samples), self._limits
+        """Whether the stopping rule is met."""
+        runs = len(self.samples)
+        limits = self._limits
         if runs >= limits.max_samples:
             return True
         if runs < limits.min_samples or self._seconds < limits.min_seconds:
@@ -57,7 +63,7 @@ class Sampler:
         return Round(samples=self.samples, retaken=self.leaked + self.impossible, seconds=round(self._seconds, 6))
 
     def _add(self, nanoseconds: float) -> None:
-        self._in_a_row = 0
+        self._impossible_in_a_row = 0
         self.samples.append(nanoseconds)
         step = nanoseconds - self._mean
         self._mean += step / len(self.samples)
@@ -65,8 +71,14 @@ class Sampler:
 
 
 def turn_order(step: int, count: int) -> list[int]:
-    """Who takes a sample when, of `count` that take turns. Forwards and backwards balances a drift. The allocator's
-    addresses come round every two steps too, and can be worth 5%, so each block of steps starts with another one."""
-    block = step // BLOCK
-    order = [(place + block + block // count) % count for place in range(count)]
-    return order[::-1] if step % 2 else order
+    """Return the order in which `count` variants take their samples at this step.
+
+    Going forwards and backwards in turn cancels a drift. The allocator's addresses also come round every two steps, and
+    can be worth 5%, so each block of steps starts with another variant.
+    """
+    block = step // STEPS_IN_A_BLOCK
+    first = block + block // count
+    order = [(first + place) % count for place in range(count)]
+    if step % 2:
+        order.reverse()
+    return order

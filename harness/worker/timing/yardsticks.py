@@ -10,12 +10,13 @@ from harness.model.statistics import summarise
 from harness.problem.loading import built_in_problem
 from harness.worker.device.context import DeviceContext
 from harness.worker.timing.sampling import Sampler
-from harness.worker.timing.timer import make_timer
+from harness.worker.timing.timers import choose_timer
 
 
 def measure_yardsticks(context: DeviceContext, protocol: Protocol, limits: Limits, case: Case) -> Yardsticks:
+    """Take a sample of each reference kernel in turn, until all have met the stopping rule."""
     problem = built_in_problem(context.torch_device, protocol)  # a problem folder brings none
-    timer = make_timer(context.device, protocol, protocol.flush)
+    timer = choose_timer(context.device, protocol, protocol.flush)
     kernels = problem.yardsticks()
     series = {name: Sampler(limits) for name in kernels}
     step = 0
@@ -28,4 +29,5 @@ def measure_yardsticks(context: DeviceContext, protocol: Protocol, limits: Limit
             data = problem.generate(reseeded(case, step))
         for name in unfinished:
             series[name].take(partial(timer.time, partial(kernels[name], data)))
-    return replace(Yardsticks(case=case), **{name: summarise(taken.samples) for name, taken in series.items()})
+    stats = {name: summarise(taken.samples) for name, taken in series.items()}
+    return replace(Yardsticks(case=case), **stats)

@@ -4,8 +4,8 @@ from harness.config.workspace import Workspace
 from harness.errors import HarnessError
 from harness.running.executors import require_slurm
 from harness.running.recorder import destination
-from harness.store.catalog import find_run
 from harness.store.files import read_run
+from harness.store.references import find_run
 from harness.workflows.bench.slurm_folder import SlurmFolder
 from harness.workflows.recording import StoredRun
 

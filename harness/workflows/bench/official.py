@@ -4,8 +4,9 @@ from msgspec.structs import replace
 
 from harness.config.workspace import Workspace
 from harness.errors import HarnessError
-from harness.model.messages import Job
+from harness.model.jobs import Job
 from harness.model.records import Run
+from harness.model.tasks import RunEvaluator
 from harness.problem.folder.spec import FolderSpec
 from harness.running.devices import parse_devices
 from harness.running.interrupts import Interrupted
@@ -20,8 +21,8 @@ from harness.workflows.session import Session
 WARM_UP_SECONDS = 120
 
 
-def check_official(workspace: Workspace, place: Placement, resuming: bool) -> None:
-    """Before anything is measured."""
+def ask_for_official(workspace: Workspace, recording: Recording, place: Placement, resuming: bool) -> None:
+    """Note `--official` in the run, or raise if the evaluator cannot run. Call this before anything is measured."""
     if not isinstance(spec := workspace.spec, FolderSpec):
         raise HarnessError(
             "--official runs a problem folder's eval.py, which the harness does not ship. "
@@ -32,6 +33,8 @@ def check_official(workspace: Workspace, place: Placement, resuming: bool) -> No
     devices = parse_devices(place.device)
     if resuming or place.executor == "slurm" or devices == ["all"] or len(devices) > 1:
         raise HarnessError("--official compares two runs on one device. Leave out --resume, Slurm and further devices.")
+    recording.options.official = True
+    recording.run.command.append("--official")
 
 
 def cross_check(workspace: Workspace, recording: Recording, place: Placement) -> StoredRun:
@@ -64,7 +67,7 @@ def _jobs(session: Session, recording: Recording, run: Run) -> list[Job]:
                 continue
             # A hundred samples of an emulated kernel would take long, and mean nothing.
             timed = case_set == "benchmark" and not any(row.fidelity == "emulated" for row in rows)
-            job = session.job("official", variant, case_set, [row.case for row in rows])
+            job = session.job(RunEvaluator(), variant, case_set, [row.case for row in rows])
             job.protocol = replace(run.protocol, mode=run.protocol.mode if timed else "test")
             job.timeout += WARM_UP_SECONDS * (timed and not session.timeout)
             jobs.append(job)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from harness.config.settings import FlushChoice
 from harness.config.workspace import Workspace
 from harness.errors import UsageError
-from harness.running.executors import ExecutorName, require_slurm
+from harness.model.records import ExecutorName
+from harness.running.executors import require_slurm
 from harness.running.runner import JobRunner, open_runner
 from harness.workflows.recording import Recording, StoredRun
 from harness.workflows.session import Session

@@ -1,7 +1,6 @@
 """Finish a run that was cut short, with the sources, cases and protocol that it began with."""
 
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 
 from harness.config.workspace import Workspace
@@ -49,11 +48,11 @@ def resume_run(workspace: Workspace, path: Path, place: Placement, offered: list
         variants = [_recover(planned, workspace, offered, run) for planned in run.plan.variants]
         traces = workspace.reports / "traces" if run.protocol.mode == "profile" else None
         device = "cpu" if place.device == "auto" and not run.environment.platform.is_gpu else place.device
-        executor = place.executor or ("slurm" if ("--executor", "slurm") in pairwise(run.command) else "local")
+        executor = place.executor or run.options.executor
         flush = place.flush if run.protocol.flush == "none" else run.protocol.flush
         place = replace(place, device=device, executor=executor, flush=flush)
-        workspace = workspace.with_rounds(run.protocol.rounds if "--rounds" in run.command else None)
-        return place.finish(workspace, Recording(run, variants, run.plan.cases, path, traces))
+        workspace = workspace.with_rounds(run.options.rounds)
+        return place.finish(workspace, Recording(run, variants, run.plan.cases, path, run.options, traces))
 
 
 def _recover(planned: PlannedVariant, workspace: Workspace, offered: list[Variant], run: Run) -> Variant:

@@ -8,8 +8,9 @@ from typing import NoReturn
 import msgspec
 
 from harness.config.workspace import Workspace
-from harness.model.messages import Job
+from harness.model.jobs import Job
 from harness.model.records import Protocol
+from harness.model.tasks import Check
 from harness.model.variant import Variant
 from harness.running.fork_server import launch_line
 
@@ -17,14 +18,16 @@ from harness.running.fork_server import launch_line
 def run_script(workspace: Workspace, script: Path, arguments: Sequence[str], device: str) -> NoReturn:
     settings = workspace.settings
     job = Job(
-        task="check",
+        task=Check(),
         problem=settings.problem,
         variant=Variant(name=script.stem, path=str(script.absolute()), source=b"", target=workspace.spec.target),
+        set="test",
         cases=[],
         protocol=Protocol(mode="test", flush="none", rtol=settings.tolerance.rtol, atol=settings.tolerance.atol),
         timeout=0,
         compile_timeout=0,
         aiter_source=settings.aiter_source,
     )
-    words, wanted, variables = launch_line("harness.worker.script", device)
-    os.execve(words[0], [*words, msgspec.json.encode(job).decode(), wanted, *arguments], variables)
+    launch = launch_line("harness.worker.script", device)
+    command = [*launch.command, msgspec.json.encode(job).decode(), launch.device, *arguments]
+    os.execve(command[0], command, launch.variables)

@@ -103,7 +103,7 @@ def follow(folder: SlurmFolder, path: Path, wait: bool, is_new: bool = False) ->
     """Merge the parts as they grow, and replace lost jobs. The caller holds `path`."""
     run = read_run(folder.begun)
     recorder, going = Recorder(run, path), True
-    stopped_by: BaseException | None = None
+    stopped_by: Interrupted | HarnessError | None = None
     with closing(Progress(first="asking Slurm")) as progress:
         array = JobArray(folder.path, progress)
         progress.expect(len(run.plan.variants) * sum(map(len, run.plan.cases.values())) if run.plan else 0)

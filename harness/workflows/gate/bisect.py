@@ -16,7 +16,7 @@ from harness.running.runner import JobRunner, open_runner
 from harness.store.files import check_destination
 from harness.workflows.gate.build import build
 from harness.workflows.gate.decision_loop import GateOptions, GateResult, measure_and_judge
-from harness.workflows.gate.run import check_variants, repeating_command
+from harness.workflows.gate.gating import check_variants
 from harness.workflows.gate.sides import Side, open_checkouts
 
 Mark = Literal["good", "bad", "skipped"]
@@ -56,7 +56,7 @@ def bisect(workspace: Workspace, good: str, bad: str, options: GateOptions) -> B
 
         def hold(runner: JobRunner, side: Side, names: set[str] | None = None) -> GateResult:
             old, now = (_only(each, names) for each in (base, side))
-            return measure_and_judge(runner, old, now, options, folder, repeating_command(workspace, old, now, options))
+            return measure_and_judge(workspace, old, now, options, folder, runner)
 
         with open_runner(options.device, options.verbose) as runner:
             worst = hold(runner, end)

@@ -15,13 +15,14 @@ from harness.config.settings import FlushChoice, GateSettings, TimedMode
 from harness.config.thresholds import Thresholds
 from harness.config.workspace import Workspace
 from harness.errors import NoVerdict
-from harness.model.records import Pairing, Run, Shape
-from harness.running.executors import ExecutorName
+from harness.model.records import ExecutorName, Pairing, Run, Shape
 from harness.running.recorder import Recorder
 from harness.running.runner import JobRunner
+from harness.store.privacy import portable_path
 from harness.store.sources import keep_source
 from harness.workflows.gate.measuring import SideRunner, Wanted
 from harness.workflows.gate.sides import Side
+from harness.workflows.recording import problem_argument
 from harness.workflows.session import Session
 
 
@@ -79,21 +80,23 @@ class GateResult:
 
 
 def measure_and_judge(
-    runner: JobRunner, base: Side, new: Side, options: GateOptions, folder: Path, command: list[str]
+    workspace: Workspace, base: Side, new: Side, options: GateOptions, folder: Path, runner: JobRunner
 ) -> GateResult:
     """Both sides run under BASE's settings. Their runs are kept in `folder`, also after an interruption."""
     if (old := base.workspace.spec.name) != (now := new.workspace.spec.name):
         raise NoVerdict(f"The problem differs: {old} in BASE, {now} in NEW.")
     gate = base.workspace.settings.gate
-    workspace = base.workspace.estimating(options.estimate)
-    session = Session(config=workspace, runner=runner, mode=options.mode, flush=options.flush, timeout=options.timeout)
+    settings = base.workspace.estimating(options.estimate)
+    session = Session(config=settings, runner=runner, mode=options.mode, flush=options.flush, timeout=options.timeout)
     side_runner = SideRunner(session, [base, new], options.shapes)
     before, after = side_runner.runs
     looks = sequence.looks(gate.max_pairs)
     before.pairing = Pairing(side="base", partner=after.id, looks=len(looks))
     after.pairing = Pairing(side="new", partner=before.id, looks=len(looks))
     after.accepted = options.accepted
-    before.command = after.command = command
+    for run in (before, after):
+        run.command = _repeating_command(workspace, base, new, options)
+        run.options.problem = problem_argument(workspace)
 
     thresholds, ran_out = options.thresholds(base.workspace), None
     try:
@@ -111,6 +114,23 @@ def measure_and_judge(
     if ran_out:
         judgement.notes.insert(0, f"measuring ended at {ran_out}")
     return GateResult(judgement, side_runner.runs, stored)
+
+
+def _repeating_command(workspace: Workspace, base: Side, new: Side, options: GateOptions) -> list[str]:
+    """The arguments that repeat this gate from the workspace's folder, without a path of this machine."""
+
+    def portable(path: Path) -> str:
+        return portable_path(path.expanduser().resolve(), workspace.root)
+
+    words = ["gate", base.label, *([] if new.label == "the working tree" else [new.label])]
+    files = {word: portable(Path(word)) for word in options.variants if Path(word).expanduser().is_file()}
+    flags: list[tuple[str, object]] = [("variant", files.get(word, Path(word).name)) for word in options.variants]
+    flags += [("problem", workspace.problem and portable(workspace.problem))]
+    flags += [("shape", shape) for shape in options.shapes]
+    flags += [("mode", options.mode), ("flush", options.flush)]
+    flags += [("threshold", None if options.threshold is None else f"{100 * options.threshold:g}%")]
+    words += [word for flag, value in flags if value for word in (f"--{flag}", str(value))]
+    return words + ["--cpu-times"] * options.cpu_times + ["--estimate"] * options.estimate
 
 
 def decide(sides: Rounds, waiting: set[str], thresholds: Thresholds, looks: list[int], budget: float) -> str | None:

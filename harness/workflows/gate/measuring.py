@@ -13,9 +13,10 @@ from harness.analysis.stats.controls import device_warnings
 from harness.config import aiter
 from harness.config.cases import select_cases
 from harness.config.thresholds import Thresholds
-from harness.model.messages import Job
+from harness.model.jobs import Job
 from harness.model.records import Case, Result, Run, Score, Shape, shape_of
 from harness.model.sharing import State, state_change
+from harness.model.tasks import Check, Time
 from harness.store.privacy import scrub
 from harness.workflows.alternation import Alternation, alternate
 from harness.workflows.gate.sides import Side
@@ -89,10 +90,9 @@ class SideRunner:
         jobs = []
         for index, side in enumerate(self._sides):
             for variant, (case_set, cases) in product(side.variants, self._cases[index].items()):
-                job = self._sessions[index].job("check", variant, case_set, cases)
                 others = [each for other in self._sides if other is not side for each in other.variants]
-                job.rivals = [each for each in others if each.name == variant.name and case_set == "benchmark"]
-                jobs.append((index, job))
+                rivals = [each for each in others if each.name == variant.name and case_set == "benchmark"]
+                jobs.append((index, self._sessions[index].job(Check(rivals=rivals), variant, case_set, cases)))
         self._run(jobs, alone=False, later=pairs * len(self._sides[0].variants) * self._session.runner.on_gpu)
         if not self._session.runner.on_gpu:
             self._inspect()
@@ -148,7 +148,7 @@ class SideRunner:
         for variant in self._sides[index].variants if self._session.protocol.limits else []:
             passing = [row for row in rows if row.variant == variant.name and row.status == "pass"]
             if cases := [row.case for row in passing if row.fidelity != "emulated"]:
-                jobs.append((index, self._sessions[index].job("time", variant, "benchmark", cases)))
+                jobs.append((index, self._sessions[index].job(Time(), variant, "benchmark", cases)))
         self._run(jobs, alone=self._session.runner.on_gpu)
 
     def time_control(self) -> None:
@@ -177,7 +177,7 @@ class SideRunner:
 
     def _job(self, side: int, name: str, cases: list[Case]) -> Job:
         variant = next(each for each in self._sides[side].variants if each.name == name)
-        return self._sessions[side].job("time", variant, "benchmark", cases)
+        return self._sessions[side].job(Time(), variant, "benchmark", cases)
 
     def _rows(self, side: int, name: str) -> dict[Shape, Result]:
         rows = self.runs[side].results
@@ -235,10 +235,10 @@ class SideRunner:
     def _keep_faults(self, name: str, alternation: Alternation) -> None:
         """NEW's wrong output or exception fails it. Any other rare fault may be its doing, and leaves no verdict."""
         faults = [([1] if side else [0, 1], failure) for side, failure in alternation.failures]
-        if alternation.mishap:
+        if alternation.unattributed_fault:
             row = self._rows(0, name)[shape_of(alternation.jobs[0].cases[0])]
             failure = replace(row, rounds=[], stats=None, host_time=None)
-            failure.refuse("error", "crash", alternation.mishap)
+            failure.refuse("error", "crash", alternation.unattributed_fault)
             faults.append(([0, 1], failure))
         for sides, failure in faults:
             said = {field: getattr(failure, field) for field in _FAILED}

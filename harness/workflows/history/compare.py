@@ -12,8 +12,8 @@ from harness.analysis.gate.verdicts import Policy
 from harness.config.thresholds import Thresholds
 from harness.config.workspace import Workspace
 from harness.report.wording import run_name
-from harness.store.catalog import find_runs
 from harness.store.files import read_run
+from harness.store.references import find_runs
 from harness.workflows.history.stored import known_name, narrowed, recent_noise, split_variant, variant_names
 from harness.workflows.keywords import Common, StrPath, as_share, opened
 

@@ -7,7 +7,7 @@ from harness.analysis.history.versions import VersionTable
 from harness.config.workspace import Workspace
 from harness.errors import HarnessError, suggest
 from harness.model.records import Mode, Run
-from harness.store.archive import each_run
+from harness.store.catalog import each_run
 from harness.workflows.history.stored import variant_names
 
 Tell = Callable[[str], None]

@@ -14,8 +14,8 @@ from harness.config.cases import select_cases
 from harness.config.workspace import Workspace, open_workspace
 from harness.errors import HarnessError, suggest
 from harness.model.records import Run, shape_of
-from harness.store.catalog import Header, run_files
-from harness.store.files import read_as, read_run
+from harness.store.catalog import read_header, run_files
+from harness.store.files import read_run
 
 # Enough to know a device's noise, and few enough to read at once.
 RECENT_RUNS = 50
@@ -27,7 +27,7 @@ def recent_noise(workspace: Workspace, base: Run, new: Run) -> Noise:
     noisier, history = base if base.origin == "imported" else new, list[Run]()
     for path in run_files(workspace.results)[::-1][:SEARCHED_FILES]:  # ids sort by time
         with suppress(HarnessError):  # `history` and `list` name damaged files
-            header = read_as(path, Header)
+            header = read_header(path)
             if conditions(header) == conditions(noisier) and header.id not in (base.id, new.id):
                 history.append(read_run(path))
         if len(history) == RECENT_RUNS:

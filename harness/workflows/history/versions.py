@@ -14,8 +14,9 @@ from harness.errors import HarnessError
 from harness.model.records import Run, shape_label
 from harness.report import history_text, wording
 from harness.running.recorder import destination
-from harness.store.catalog import Header, find_run, scan, variants_with_hash
-from harness.store.files import read_as, read_run, write_run
+from harness.store.catalog import read_header, scan
+from harness.store.files import read_run, write_run
+from harness.store.references import find_run, variants_with_hash
 from harness.store.sources import find_source
 from harness.workflows.history.read import HistoryFilter, Tell, chosen_runs
 from harness.workflows.history.stored import known_name, split_variant, variant_names
@@ -65,7 +66,7 @@ def add_note(workspace: Workspace, version: str, text: str) -> Run:
     """`version` is a RUN, or RUN:variant. The note is stored in that run's file."""
     reference, variant = split_variant(version)
     path = find_run(reference, workspace.results, workspace.chosen_problem)
-    by_hash = variants_with_hash(read_as(path, Header), reference)
+    by_hash = variants_with_hash(read_header(path), reference)
     with destination(path):
         run = read_run(path)
         name = known_name(variant, variant_names(run), f"Run {run.id}") if variant else next(iter(by_hash), None)

@@ -7,6 +7,7 @@ from datetime import datetime
 import msgspec
 
 from harness import __version__
+from harness.model.diagnostics import Code
 from harness.model.records import (
     Case,
     CaseSet,
@@ -160,6 +161,12 @@ def _verdict(entry: Entry, stage: StageOutcome, blamed: bool) -> StageOutcome:
     return _PASS if blamed and entry.passed else stage
 
 
+def _code(entry: Entry, outcome: StageOutcome) -> Code | None:
+    if entry.passed is False:
+        return "wrong-output"
+    return None if outcome.status == "pass" else "other"
+
+
 def _result(entry: Entry, case_set: CaseSet, variant: str, outcome: StageOutcome) -> Result:
     errors = [float(found[1][:40]) for found in map(_ERROR_SIZE.match, entry.notes) if found]
     return Result(
@@ -169,7 +176,7 @@ def _result(entry: Entry, case_set: CaseSet, variant: str, outcome: StageOutcome
         fidelity="native",
         status=outcome.status,
         official_status=outcome.status,
-        code="wrong-output" if entry.passed is False else None,
+        code=_code(entry, outcome),
         message=scrub(outcome.text),
         max_error=errors[0] if errors else None,
         stats=entry.stats,

@@ -17,7 +17,7 @@ from harness.errors import HarnessError
 from harness.model.records import Result, Run
 from harness.model.targets import GFX950
 from harness.model.variant import Variant
-from harness.store.archive import each_run
+from harness.store.catalog import each_run
 from harness.workflows.sources import find_variant
 
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from harness.config.tunable import Tunable
-from harness.model.messages import Job, Task
+from harness.model.jobs import CandidateSource, Job
 from harness.model.records import Case, Result
 from harness.model.rules import RULES
+from harness.model.tasks import Task, Time
 from harness.store.tuning import Params, Trial
 from harness.workflows.alternation import Alternation, alternate
 from harness.workflows.session import Session
@@ -49,7 +50,7 @@ class CandidateRunner:
     def time(self, candidates: Sequence[Candidate], samples: int) -> Iterator[tuple[int, Result]]:
         """One at a time on one device, under the protocol but with a fixed number of samples."""
         session = self.session.with_samples(samples)
-        jobs = [self._job(session, "time", candidate) for candidate in candidates]
+        jobs = [self._job(session, Time(), candidate) for candidate in candidates]
         for job in jobs[1:] if not RULES[session.protocol.rules].warms_every_case else []:
             job.protocol = replace(job.protocol, warm_up=None)  # as for the later cases of a run
         return session.results(jobs, alone=True)
@@ -80,9 +81,9 @@ class CandidateRunner:
         variants = [replace(self.tunable.variant, source=source) for source in sources]
         found: list[list[list[Result]]] = [[[] for _ in field] for field in fields]
         if not self.obstacle:
-            shared = Alternation([session.job("time", variant, "benchmark", cases) for variant in variants])
+            shared = Alternation([session.job(Time(), variant, "benchmark", cases) for variant in variants])
             alternate(session, [(shared, number, cases) for number in rounds])
-            self.obstacle = shared.obstacle or shared.mishap
+            self.obstacle = shared.obstacle or shared.unattributed_fault
         if not self.obstacle:
             for place, result in [*((at, each) for at in places for each in shared.results(at)), *shared.failures]:
                 field = found[cases.index(result.case)]
@@ -91,10 +92,11 @@ class CandidateRunner:
             return found
         order = [place for number in rounds for place in places[:: -1 if number % 2 else 1]]
         held = [[case for case, field in zip(cases, fields, strict=True) if place < len(field)] for place in places]
-        jobs = [session.job("time", variants[place], "benchmark", held[place]) for place in order]
+        jobs = [session.job(Time(), variants[place], "benchmark", held[place]) for place in order]
         for index, result in session.results(jobs, alone=True):
             found[cases.index(result.case)][order[index]].append(result)
         return found
 
     def _job(self, session: Session, task: Task, candidate: Candidate) -> Job:
-        return replace(session.job(task, self.tunable.variant, "benchmark", [candidate.case]), source=candidate.source)
+        job = session.job(task, self.tunable.variant, "benchmark", [candidate.case])
+        return replace(job, candidate=CandidateSource(candidate.source))

@@ -11,6 +11,7 @@ from harness.config.settings import TimedMode
 from harness.config.tunable import Tunable
 from harness.errors import NoVerdict
 from harness.model.records import Case, Result, shape_label
+from harness.model.tasks import Count, Inspect
 from harness.store.files import write_whole
 from harness.store.tuning import Params, Study, Trial
 from harness.workflows.tune.candidates import Candidate, CandidateRunner
@@ -32,7 +33,7 @@ def prune(
     while batch := [(case, params) for case in cases for params in propose(tunable.space, study.on(case), each, seed)]:
         began = time.monotonic()
         track.runner.progress.say(f"Compiling {len(batch)} candidates for gfx950, after {len(study.trials)}")
-        for index, result in track.side_by_side("inspect", [Candidate.of(tunable, *choice) for choice in batch]):
+        for index, result in track.side_by_side(Inspect(), [Candidate.of(tunable, *choice) for choice in batch]):
             study.trials.append(_judged(*batch[index], result))
             save()
         if track.session.workspace.settings.estimates != "on_request":
@@ -64,7 +65,7 @@ def unbeaten(track: CandidateRunner, study: Study, cases: Sequence[Case], mode: 
 def _estimate(track: CandidateRunner, trials: list[Trial], mode: TimedMode) -> None:
     """Emulate each. One that is wrong fails, and one that the emulator cannot finish survives without an estimate."""
     candidates = [Candidate.of(track.tunable, trial.case, trial.params) for trial in trials]
-    for index, result in CandidateRunner(track.session.using(mode), track.tunable).side_by_side("count", candidates):
+    for index, result in CandidateRunner(track.session.using(mode), track.tunable).side_by_side(Count(), candidates):
         trial = trials[index]
         trial.estimate, trial.message = result.estimate, result.message
         if result.status in ("fail", "error", "unverified"):

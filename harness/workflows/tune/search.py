@@ -12,6 +12,7 @@ from harness.analysis.tuning.finals import Contender, Final
 from harness.analysis.tuning.proposals import propose
 from harness.errors import HarnessError, NoVerdict
 from harness.model.records import Case, Result, shape_label
+from harness.model.tasks import Check
 from harness.store.tuning import Params, Study, Trial
 from harness.workflows.tune.candidates import Candidate, CandidateRunner, Choice
 
@@ -84,7 +85,7 @@ class Search:
 
         probes = [Candidate(case, tunable.with_table({tunable.key(case): ...})) for case in probing]
         candidates = [Candidate.of(tunable, *choice) for choice in batch]
-        for index, result in self._track.side_by_side("check", candidates + probes, wanted):
+        for index, result in self._track.side_by_side(Check(), candidates + probes, wanted):
             self._start_cost = self._start_cost or time.monotonic() - began
             if index >= len(batch) or batch[index] in self._incumbents:
                 self._vet(result, probe=index >= len(batch))

@@ -10,7 +10,7 @@ from harness.config.tunable import Tunable, read_tunable
 from harness.config.workspace import Workspace
 from harness.errors import HarnessError
 from harness.model.diagnostics import Warnings
-from harness.model.messages import Job, TunedCase
+from harness.model.jobs import Job, Tuned, TunedCase
 from harness.model.variant import Variant
 from harness.running.locks import locked
 from harness.store.privacy import portable_path
@@ -68,7 +68,7 @@ class InUse:
             for winner in winners
             if tunable.key(winner.case) == tunable.key(case)
         ]
-        return replace(job, variant=replace(variant, source=source), file_sha256=variant.sha256, tuned=tuned)
+        return replace(job, variant=replace(variant, source=source), tuned=Tuned(variant.sha256, tuned))
 
     def _fitting(self, variant: Variant, winners: list[Winner]) -> tuple[Tunable | None, list[Winner]]:
         try:

@@ -23,11 +23,21 @@ from harness.config.variants import select_variants
 from harness.config.workspace import Workspace
 from harness.errors import Exit, HarnessError, NoVerdict, UsageError
 from harness.model.diagnostics import SEVERITIES
-from harness.model.records import ANY_TARGET, FAILURES, REPEAT, Case, Protocol, Result, shape_label, shape_of
+from harness.model.records import (
+    ANY_TARGET,
+    FAILURES,
+    REPEAT,
+    Case,
+    ExecutorName,
+    Protocol,
+    Result,
+    shape_label,
+    shape_of,
+)
 from harness.model.rules import DEFAULT_RULES
 from harness.model.targets import GFX950, MI355X
 from harness.model.variant import Variant
-from harness.running.executors import ExecutorName, choose_executor
+from harness.running.executors import choose_executor
 from harness.running.locks import locked
 from harness.running.runner import JobRunner
 from harness.store.files import write_whole

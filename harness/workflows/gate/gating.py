@@ -19,14 +19,13 @@ from harness.config.settings import FlushChoice, TimedMode
 from harness.config.workspace import Workspace
 from harness.errors import AmbiguousRun, HarnessError, NoVerdict, UsageError, suggest
 from harness.git import revisions
-from harness.model.records import Run
+from harness.model.records import ExecutorName, Run
 from harness.paths import short_path
-from harness.running.executors import ExecutorName, choose_executor
+from harness.running.executors import choose_executor
 from harness.running.progress import tell
 from harness.running.runner import JobRunner
-from harness.store.catalog import find_run, find_runs
 from harness.store.files import check_destination, read_run
-from harness.store.privacy import portable_path
+from harness.store.references import find_run, find_runs
 from harness.workflows.gate.build import BuildContext, build
 from harness.workflows.gate.decision_loop import GateOptions, GateResult, keep, measure_and_judge
 from harness.workflows.gate.measuring import SideRunner
@@ -116,31 +115,11 @@ def _gate(workspace: Workspace, base: str | None, new: str | None, options: Gate
         before, after = sides
         if not (isinstance(before, Side) and isinstance(after, Side)):
             return _with_stored(workspace, sides, options, folder, context)
-        command = repeating_command(workspace, before, after, options)
-        done = context.run(
-            partial(measure_and_judge, base=before, new=after, options=options, folder=folder, command=command)
-        )
+        done = context.run(partial(measure_and_judge, workspace, before, after, options, folder))
     done.judgement.notes += _settings_notes(before.workspace, after.workspace, f"BASE ({before.label})", names)
     if before.git and before.git.commit and before.git == after.git:
         done.judgement.notes.insert(0, "BASE and NEW are the same commit, so no change was judged")
     return done
-
-
-def repeating_command(workspace: Workspace, base: Side, new: Side, options: GateOptions) -> list[str]:
-    """The arguments that repeat this gate from the workspace's folder, without a path of this machine."""
-
-    def portable(path: Path) -> str:
-        return portable_path(path.expanduser().resolve(), workspace.root)
-
-    words = ["gate", base.label, *([] if new.label == "the working tree" else [new.label])]
-    files = {word: portable(Path(word)) for word in options.variants if Path(word).expanduser().is_file()}
-    flags: list[tuple[str, object]] = [("variant", files.get(word, Path(word).name)) for word in options.variants]
-    flags += [("problem", workspace.problem and portable(workspace.problem))]
-    flags += [("shape", shape) for shape in options.shapes]
-    flags += [("mode", options.mode), ("flush", options.flush)]
-    flags += [("threshold", None if options.threshold is None else f"{100 * options.threshold:g}%")]
-    words += [word for flag, value in flags if value for word in (f"--{flag}", str(value))]
-    return words + ["--cpu-times"] * options.cpu_times + ["--estimate"] * options.estimate
 
 
 def check_variants(sides: Sequence[Side]) -> None:
@@ -199,24 +178,13 @@ def _prepare(workspace: Workspace, given: Sequence[Given], options: GateOptions,
         chosen = [known_name(word, names, "--variant") for word in options.variants]
     for index, item in enumerate(given):
         if isinstance(item, Run):
-            sides[index] = _with_severities(narrowed(workspace, item, chosen, options.shapes))
+            sides[index] = narrowed(workspace, item, chosen, options.shapes)
     for index, item in enumerate(given):
         if isinstance(item, Path):
             if len(others := _names(sides[1 - index])) != 1:
                 raise HarnessError(f"Which variant is {item} to be held against? Give a second file, or --variant.")
             sides[index] = file_side(workspace, item, others[0])
     return [sides[0], sides[1]]
-
-
-def _with_severities(run: Run) -> Run:
-    """An earlier release stored a pass beside any warning. It also warned files that the server would never see."""
-    for result in run.results:
-        if result.status == "pass":
-            result.set_warnings(
-                {text: code for text, code in result.coded_warnings.items() if code != "server-refuses"}
-            )
-            result.apply_severities()
-    return run
 
 
 def _names(side: Side | Run) -> list[str]:

@@ -15,13 +15,14 @@ from harness.problem import tensors
 
 
 def recycled(retired: list[Any], values: Any) -> Any | None:
-    """`values`, in the tensors of an earlier input. None if the variant holds them all.
+    """Return `values` in the tensors of an earlier input, or None if the variant holds all of those tensors.
 
     `retired` has that input as its one item, and must be the caller's only reference to it.
     """
     if not tensors.same_frame(retired[0], values):
         return None
-    if len(free := _unheld(retired)) < len(tensors.leaves(values)):
+    free = _unheld(retired)
+    if len(free) < len(tensors.leaves(values)):
         gc.collect()
         free = _unheld(retired)
     if not free:
@@ -41,19 +42,27 @@ def recycled(retired: list[Any], values: Any) -> Any | None:
 
 
 def _unheld(retired: list[Any]) -> set[int]:
-    """The ids of the tensors that have no more holders than a new one, which stands beside them for comparison."""
+    """Return the ids of the retired tensors that the variant does not hold, directly or through a container.
+
+    Reference counts depend on how they are taken. So a new list with a new tensor is counted in the same way, and shows
+    the counts of what nobody else holds.
+    """
     retired.append([torch.empty(1)])
-    *counted, (_, container), (_, tensor) = [(node, _holders(node)) for node in _nodes(retired)]
+    counted = [(node, _holders(node)) for node in _nodes(retired)]
     del retired[1:]
-    if any(holders != container for node, holders in counted if not isinstance(node, torch.Tensor)):
-        return set()
-    return {id(node) for node, holders in counted if holders == tensor and not tensors.overlaps(node)}
+    _, holders_of_free_tensor = counted.pop()
+    _, holders_of_free_container = counted.pop()
+    for node, holders in counted:
+        if not isinstance(node, torch.Tensor) and holders != holders_of_free_container:
+            return set()
+    return {id(node) for node, holders in counted if holders == holders_of_free_tensor and not tensors.overlaps(node)}
 
 
 def _nodes(container: Any) -> list[Any]:
-    """The tensors and containers inside one, each container before its items."""
+    """Return the tensors and containers inside a container, each container before its items."""
     found: list[Any] = []
-    for item in container.values() if isinstance(container, dict) else container:
+    items = container.values() if isinstance(container, dict) else container
+    for item in items:
         if isinstance(item, torch.Tensor):
             found.append(item)
         elif isinstance(item, tuple | list | dict) and tensors.leaves(item):
@@ -62,6 +71,7 @@ def _nodes(container: Any) -> list[Any]:
 
 
 def _holders(node: Any) -> tuple[int, ...]:
+    """Return the counts of all references to a container, or to a tensor and its memory."""
     if isinstance(node, tuple | list | dict):
         return (sys.getrefcount(node),)
     storage = node.untyped_storage()

@@ -236,7 +236,7 @@ class Watch:
 
     def _store(self, run: Run, variant: Variant) -> StoredRun:
         asked, options = self._asked, self._asked.options
-        recording = Recording(run, [variant], {}, asked.out or self._workspace.results / f"{run.id}.json")
+        recording = Recording(run, [variant], {}, asked.out or self._workspace.results / f"{run.id}.json", run.options)
         flags = {"mode": options.mode, "device": options.device, "flush": options.flush}
         recording.note_command("watch", self._workspace, options.shapes, **flags, secret_seed=asked.secret_seed)
         run.command += ["--cpu-times"] * options.cpu_times + ["--estimate"] * options.estimate

@@ -1,4 +1,7 @@
-"""`bench`, `test`, `profile` and `inspect`: run variants on cases, and store the run."""
+"""`bench`, `test`, `profile` and `inspect`: run variants on cases, and store the run.
+
+These functions return a run that was cut short too, with its `stopped_by`. `api.py` raises that instead.
+"""
 
 from __future__ import annotations
 
@@ -12,10 +15,9 @@ from harness.config.settings import FlushChoice, TimedMode
 from harness.config.variants import select_variants
 from harness.config.workspace import Workspace
 from harness.errors import HarnessError, UsageError
-from harness.model.records import Mode, Run
-from harness.running.executors import ExecutorName
+from harness.model.records import ExecutorName, Mode, Run
 from harness.store.files import read_run
-from harness.workflows.bench.official import check_official, cross_check
+from harness.workflows.bench.official import ask_for_official, cross_check
 from harness.workflows.bench.placement import Placement
 from harness.workflows.bench.resume import resume_run, unfinished_run
 from harness.workflows.keywords import Common, StrPath, Words, as_path, as_words, opened
@@ -59,11 +61,12 @@ def bench(
         chosen, shapes = mode or workspace.settings.protocol.mode, as_words(shapes)
         recording = _plan(workspace, "bench", chosen, variants, shapes, out, flags, resume, secret_seed)
         _name(recording.run, label, notes, resume)
-        recording.run.command += ["--estimate"] * estimate
+        if estimate:
+            recording.run.command.append("--estimate")
+        recording.options.rounds = rounds
         recording.run.protocol.rounds = rounds or 1  # so that a run that never met a device is resumed with them
         if official:
-            check_official(workspace, place, resume)
-            recording.run.command.append("--official")
+            ask_for_official(workspace, recording, place, resume)
         if resume:
             run = read_run(path := unfinished_run(workspace, as_path(out)))
             other_cases = (shapes or secret_seed is not None) and run.plan and recording.cases != run.plan.cases
@@ -77,9 +80,9 @@ def bench(
                 raise HarnessError(
                     f"Run {run.id} was begun with another mode, flush, rounds or shapes. Pass --resume without them."
                 )
-            return resume_run(workspace, path, place, recording.variants).or_raise()
+            return resume_run(workspace, path, place, recording.variants)
         stored = _measure(workspace, recording, place)
-        return cross_check(workspace, recording, place).or_raise() if official and stored.complete else stored
+        return cross_check(workspace, recording, place) if official and stored.complete else stored
 
 
 def test(
@@ -115,15 +118,14 @@ def test(
         recording.look_closer(workspace, edges, seeds, dump, pdb)
         _name(recording.run, label, notes, resume)
         if official:
-            check_official(workspace, place, resume)
-            recording.run.command.append("--official")
+            ask_for_official(workspace, recording, place, resume)
         if not resume:
             stored = _measure(workspace, recording, place)
-            return cross_check(workspace, recording, place).or_raise() if official and stored.complete else stored
+            return cross_check(workspace, recording, place) if official and stored.complete else stored
         run = read_run(path := unfinished_run(workspace, as_path(out), "test"))
         if run.protocol.mode != "test" or (shapes and run.plan and recording.cases != run.plan.cases):
             raise HarnessError(f"Run {run.id} was begun with another mode or shapes. Use `harness bench --resume`.")
-        return resume_run(workspace, path, place, recording.variants).or_raise()
+        return resume_run(workspace, path, place, recording.variants)
 
 
 vars(test)["__test__"] = False  # pytest would collect it from any module that imports it
@@ -198,7 +200,8 @@ def _name(run: Run, label: str | None, notes: Words, resume: bool) -> None:
 
 
 def _measure(workspace: Workspace, recording: Recording, place: Placement) -> StoredRun:
+    recording.options.executor = place.executor or "local"
     if place.flush in ("official", "fast"):  # so that a run that never met a device is resumed with it
         recording.run.protocol.flush = place.flush
     with recording.claimed(workspace):
-        return place.finish(workspace, recording).or_raise()
+        return place.finish(workspace, recording)

@@ -1,0 +1,60 @@
+"""A job: one task on some cases, as the supervisor hands it to a worker."""
+
+from msgspec import Struct
+
+from harness.model.records import Case, CaseSet, Protocol, Value
+from harness.model.tasks import Check, Task
+from harness.model.variant import Variant
+
+
+class TunedCase(Struct):
+    """The tuned parameters that one case runs with."""
+
+    case: Case
+    params: dict[str, Value]
+    warnings: list[str]  # why the parameters may be out of date
+
+
+class Tuned(Struct):
+    """Says that tuned parameters were written into the source of a job's variant."""
+
+    file_sha256: str  # of the variant's file, without the parameters
+    cases: list[TunedCase]
+
+
+class CandidateSource(Struct):
+    """A source that tuning tries in place of the variant's own. Its worker stays for further candidates."""
+
+    source: bytes
+    needs_new_worker: bool = False  # a worker that had run other candidates could not import it
+
+
+class Job(Struct, kw_only=True):
+    """The work of one worker. In tuning, a worker does one job for each candidate."""
+
+    task: Task
+    variant: Variant | None
+    set: CaseSet
+    cases: list[Case]
+    protocol: Protocol
+    timeout: float  # seconds for each case, without compiling
+    compile_timeout: float
+    problem: str | None = None  # a problem's folder; None for the built-in problem
+    aiter_source: str | None = None
+    tuned: Tuned | None = None
+    candidate: CandidateSource | None = None
+    ticket: int = 0  # a number by which the caller recognises the job among the outcomes
+
+    @property
+    def name(self) -> str:
+        """What progress lines call the job."""
+        return self.variant.name if self.variant else self.task.title
+
+    @property
+    def is_ranked(self) -> bool:
+        """Whether the variant has to pass the calls of a ranked run."""
+        return self.task.is_ranked and self.set == "benchmark" and self.protocol.mode == "leaderboard"
+
+    @property
+    def has_debugger(self) -> bool:
+        return isinstance(self.task, Check) and self.task.pdb

@@ -1,0 +1,65 @@
+"""Put in place all that a variant may use, before it is imported."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.model.jobs import Job
+from harness.model.tasks import CheckAutotuned, Inspect, Profile
+from harness.model.variant import Variant
+from harness.portable import emulation, install
+from harness.portable.triton_adapt import autotuning
+from harness.problem.interface import Kernel, Problem
+from harness.problem.loading import built_in_problem, folder_problem
+from harness.worker.device.context import DeviceContext
+from harness.worker.fenced import Fenced, unobserved
+from harness.worker.guards.tampering import Seal
+from harness.worker.invocation import Subject
+from harness.worker.process import build_folder
+from harness.worker.process.isolation import Isolation
+from harness.worker.process.memory import cap_memory
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """What a worker has ready for its variant."""
+
+    context: DeviceContext
+    builds: Path  # the variant's own build folder
+    problem: Problem
+    seal: Seal
+
+    def subject(self, kernel: Kernel, job: Job) -> Subject:
+        """Return an imported variant with all that judges it. This starts the GPU runtime, if nothing has yet."""
+        return Subject(kernel, self.problem, self.context.device, self.seal, frozenset(job.protocol.guards_off))
+
+
+def prepare(
+    job: Job, variant: Variant, context: DeviceContext, isolation: Isolation | None = None, threads: int | None = None
+) -> Prepared:
+    """Give the variant its folders, whatever stands in for a gfx950 here, and the problem. Raises ProblemFault."""
+    builds = build_folder.claim(variant, context.backend)
+    _install_stand_ins(job, variant, context, builds)
+    if isolation:
+        isolation.enter()
+    if not job.problem:
+        problem = built_in_problem(context.torch_device, job.protocol)
+        return Prepared(context, builds, problem, Seal())
+    if not context.platform.is_gpu:
+        cap_memory(threads)
+    with unobserved():
+        problem = folder_problem(Path(job.problem), builds / "problem", variant.source)
+    seal = Seal()
+    return Prepared(context, builds, Fenced(problem, seal), seal)
+
+
+def _install_stand_ins(job: Job, variant: Variant, context: DeviceContext, builds: Path) -> None:
+    task = job.task
+    aiter_source = Path(job.aiter_source) if job.aiter_source else None
+    install.install(context.backend, builds, variant.target, aiter_source)
+    autotuning.choose(task.choice if isinstance(task, CheckAutotuned) else {})
+    if context.platform.is_gpu:
+        return
+    if isinstance(task, Inspect):
+        emulation.watch(execute=False, isa=task.keep_isa, lines=False)
+    else:
+        emulation.watch(execute=True, isa=False, lines=isinstance(task, Profile))
