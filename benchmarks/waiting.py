@@ -1,10 +1,10 @@
 """How long one waits for times: after a save under `watch`, for the evaluator, and for `bench` from the shell.
 
-.venv/bin/python -m benchmarks.waiting [--variant hopper] [--problem DIR] [--old CHECKOUT] [--out FILE]
+.venv/bin/python -m benchmarks.waiting [--variant hopper] [--problem DIR] [--turns N] [--out FILE]
 
-DIR is problems/amd_202602/mxfp4-mm of gpu-mode/reference-kernels, and CHECKOUT an earlier harness. Each part needs its
-argument. Nothing that is timed has to compile: a first run that is not counted does that. FILE is saved after every
-step. The targets are 2 s from a save to six shapes' times, and a `bench` that is no slower than CHECKOUT's.
+DIR is problems/amd_202602/mxfp4-mm of gpu-mode/reference-kernels. The evaluator is timed only if it is given. Nothing
+that is timed has to compile: a first run that is not counted does that. FILE is saved after every step. The target is
+2 s from a save to six shapes' times.
 """
 
 import argparse
@@ -16,7 +16,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from statistics import fmean, geometric_mean, median
+from statistics import fmean, median
 from typing import Any
 
 from harness import Session
@@ -47,8 +47,8 @@ class Waiting:
             self.options.out.write_text(json.dumps(self.figures, indent=1) + "\n")
         print(line, flush=True)
 
-    def start(self, checkout: Path, folder: Path, *arguments: str) -> "subprocess.Popen[bytes]":
-        path = os.pathsep.join(filter(None, [str(checkout.resolve()), os.environ.get("PYTHONPATH")]))
+    def start(self, folder: Path, *arguments: str) -> "subprocess.Popen[bytes]":
+        path = os.pathsep.join(filter(None, [str(PACKAGE.parent), os.environ.get("PYTHONPATH")]))
         variables = {name: value for name, value in os.environ.items() if name != "HARNESS_KEEP_WARM"}
         command = [sys.executable, "-m", "harness", *arguments, *self.shapes, "--json"]
         return subprocess.Popen(command, cwd=folder, env=variables | {"PYTHONPATH": path}, stdout=subprocess.PIPE)
@@ -56,7 +56,7 @@ class Waiting:
     def saves(self) -> None:
         """From the write of the file to the line on standard output. Each save adds a comment at the end."""
         seconds, outcomes, pairs = [], [], []
-        with self.start(PACKAGE.parent, self.folder, "watch", "watched") as watch:
+        with self.start(self.folder, "watch", "watched") as watch:
             assert watch.stdout
             try:
                 passed(watch.stdout.readline())
@@ -82,26 +82,24 @@ class Waiting:
         )
 
     def shell(self) -> None:
-        """The two checkouts take turns, in both orders."""
-        checkouts = {"old": self.options.old, "new": PACKAGE.parent}
-        seconds: dict[str, list[float]] = {name: [] for name in checkouts}
-        rounds: dict[str, list[tuple[Any, ...]]] = {name: [] for name in checkouts}
-        for turn in range(1 + self.options.turns):
-            for name in sorted(checkouts, reverse=turn % 2 == 1):
-                (folder := self.folder.with_name(name)).mkdir(exist_ok=True)
-                began = time.monotonic()
-                run = passed(self.start(checkouts[name], folder, "bench", self.options.bench).communicate()[0])
-                seconds[name] += [round(time.monotonic() - began, 3)] * (turn > 0)
-                rounds[name] += zip(*(row["rounds"] for row in run["results"] if row["rounds"]), strict=True)
-            if turn:
-                old, new = map(median, seconds.values())
-                line = f"`harness bench {self.options.bench}`, median of {turn}: {new:.2f} s, and {old:.2f} s before"
-                self.tell(line, bench=seconds)
-        for name, taken in rounds.items():
-            cost = median(fmean(each["seconds"] / len(each["samples"]) for each in shapes) for shapes in taken) * 1e3
-            scores = [round(geometric_mean(fmean(each["samples"]) for each in shapes)) for shapes in taken]
-            line = f"{name}: a ranked sample costs {cost:.2f} ms; the rounds score {scores} ns"
-            self.tell(line, **{f"{name}_sample_ms": round(cost, 3), f"{name}_scores": scores})
+        """Time `harness bench` as a whole, and the wall time that each of its samples costs."""
+        folder = self.folder.with_name("bench")
+        folder.mkdir()
+        seconds = []
+        sample_seconds = []
+        for _ in range(1 + self.options.turns):
+            began = time.monotonic()
+            run = passed(self.start(folder, "bench", self.options.bench).communicate()[0])
+            seconds.append(round(time.monotonic() - began, 3))
+            rounds = [taken for row in run["results"] for taken in row["rounds"]]
+            sample_seconds.append(fmean(taken["seconds"] / len(taken["samples"]) for taken in rounds))
+        sample_ms = round(median(sample_seconds[1:]) * 1e3, 3)
+        self.tell(
+            f"`harness bench {self.options.bench}`: median {median(seconds[1:]):.2f} s, {sample_ms:.2f} ms a sample",
+            device=run["environment"]["device"],
+            bench=seconds[1:],
+            sample_ms=sample_ms,
+        )
 
     def evaluator(self) -> None:
         """Its test mode and then its ranked mode, as `--official` runs them, without the harness's own start."""
@@ -134,9 +132,8 @@ def main() -> None:
     parser.add_argument("--variant", default="hopper", help="the name or file that is watched, and evaluated")
     parser.add_argument("--bench", default="asm", help="the name that `bench` runs from the shell")
     parser.add_argument("--problem", type=Path, metavar="DIR", help="the folder with the evaluator")
-    parser.add_argument("--old", type=Path, metavar="CHECKOUT")
     parser.add_argument("--saves", type=int, default=SAVES, help="0 leaves the watch out")
-    parser.add_argument("--turns", type=int, default=TURNS, help="how often each checkout's `bench` is timed")
+    parser.add_argument("--turns", type=int, default=TURNS, help="how often `bench` is timed; 0 leaves it out")
     parser.add_argument("--shape", action="append", default=[], help="in place of all the cases")
     parser.add_argument("--out", type=Path, metavar="FILE", help="for the figures, as JSON")
     options = parser.parse_args()
@@ -145,7 +142,7 @@ def main() -> None:
         waiting = Waiting(folder, options)
         if options.saves:
             waiting.saves()
-        if options.old:
+        if options.turns:
             waiting.shell()
         if options.problem:
             waiting.evaluator()

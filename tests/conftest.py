@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from functools import cache
 from pathlib import Path
 
@@ -49,6 +50,15 @@ def warm_servers_end():
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         os.environ["XDG_RUNTIME_DIR"] = folder
         yield
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Say how many tests were skipped for each reason."""
+    reasons = Counter(report.longrepr[2].removeprefix("Skipped: ") for report in terminalreporter.getreports("skipped"))
+    if reasons:
+        terminalreporter.section(f"{reasons.total()} tests were skipped")
+    for reason, count in reasons.most_common():
+        terminalreporter.line(f"{count:5}  {reason}")
 
 
 def pytest_runtest_setup(item):

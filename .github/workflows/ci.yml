@@ -19,7 +19,16 @@ jobs:
     timeout-minutes: 60
     steps:
       - uses: actions/checkout@v4
-      - run: .ci/run
+      - uses: actions/checkout@v4
+        with:
+          repository: ROCm/aiter
+          ref: f3be04a12a0cfd6b5e2c7a94edc774f1bc24460d  # the leaderboard's commit
+          path: aiter-checkout
+      - run: mv aiter-checkout "$RUNNER_TEMP/aiter"  # out of the tree, which is linted
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+      - run: HARNESS_TEST_AITER="$RUNNER_TEMP/aiter" .ci/run
 
   # These runners have no GPU, so the gate judges correctness, and gfx950's resources, counts and estimates.
   # docs/gate.md has the workflow for a GPU runner.

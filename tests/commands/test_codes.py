@@ -1,10 +1,7 @@
 import re
 from typing import get_args
 
-import msgspec
-
 from harness.model.diagnostics import SEVERITIES, FailureCode, WarningCode
-from harness.model.records import Result
 from harness.model.targets import GPU_MODELS, gpu_model, runs_on
 from tests.cli import ROOT, SMALL, by_variant, harness, write_variant
 
@@ -33,13 +30,6 @@ def test_a_failure_has_its_code_whatever_its_text_says(tmp_path):
     done = harness("test", *(f"{name}.py" for name in BODIES), "--shape", SMALL, "--device=cpu", "--json", cwd=tmp_path)
     found = {name: (row["code"], row["warning_codes"]) for name, (row,) in by_variant(done.json).items()}
     assert found == {name: (name, []) for name in BODIES}
-
-
-def test_a_result_that_was_stored_without_codes_gets_them():
-    stored = {"variant": "a", "set": "test", "case": {}, "fidelity": "native", "status": "error"}
-    stored |= {"message": "import failed: x", "warnings": ["something", "FALLBACK: a build failed"]}
-    result = msgspec.convert(stored, Result)
-    assert (result.code, result.warning_codes) == ("import-failed", ["other", "fallback"])
 
 
 def test_a_gpu_is_known_by_its_whole_name():

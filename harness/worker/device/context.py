@@ -31,10 +31,12 @@ class DeviceContext:
             return "a CPU"
         return architecture(torch.cuda.get_device_properties(self.torch_device))
 
-    def health_check(self, idle_workers: int) -> HealthCheck:
-        """Return a watch on the GPU. An idle worker of ours is one of its processes only where `prepare` opens it."""
-        own_processes = 1 + idle_workers if self.platform.shares_gpu else 1
-        return HealthCheck(self.torch_device, own_processes)
+    def own_processes(self, waiting_workers: int) -> int:
+        """Return how many of the GPU's processes are ours. A waiting worker counts only where `prepare` opens it."""
+        return 1 + waiting_workers if self.platform.shares_gpu else 1
+
+    def health_check(self, waiting_workers: int) -> HealthCheck:
+        return HealthCheck(self.torch_device, self.own_processes(waiting_workers))
 
     def survived(self, error: BaseException) -> bool:
         """Whether the worker can go on after this error. A device fault or a lack of memory may fail later calls."""
