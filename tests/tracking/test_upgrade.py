@@ -54,7 +54,8 @@ def test_verdicts_get_todays_codes_in_every_command(release, tmp_path):
     (tmp_path / "results").mkdir()
     stored = shutil.copy(DATA / f"stored-by-{release}" / "bench.json", tmp_path / "results")
     verdicts = {
-        row["variant"]: (row["status"], row["code"]) for row in harness("show", stored, "--json", cwd=tmp_path).json["results"]
+        row["variant"]: (row["status"], row["code"])
+        for row in harness("show", stored, "--json", cwd=tmp_path).json["results"]
     }
     assert verdicts["right"] == ("pass", None)
     assert verdicts["broken"] == ("error", "import-failed")
