@@ -9,7 +9,7 @@ listeners: list[Callable[[str], None]] = []
 
 
 class CacheFault(BaseException):
-    """Creating one tells the listeners, so a variant that catches it hides nothing."""
+    """The cache cannot be written. The listeners hear of it at once, so a variant that catches it hides nothing."""
 
     def __init__(self, cause: str) -> None:
         remedy = "Make room there, or name another folder in HARNESS_CACHE."
@@ -20,6 +20,7 @@ class CacheFault(BaseException):
 
 @contextmanager
 def writing_cache() -> Iterator[None]:
+    """Turn an OSError in this block into a CacheFault."""
     try:
         yield
     except OSError as error:

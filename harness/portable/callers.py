@@ -1,26 +1,72 @@
-"""Who is behind a call that reached a stand-in through other modules."""
+"""Find out whose code called a stand-in: the variant's, a library's or the harness's. All stack inspection is here."""
 
-import sys
+import dis
+import inspect
+from collections.abc import Callable, Iterator
 from types import FrameType
+from typing import Any
 
 LIBRARIES = ("torch", "triton", "harness")  # any other package is the variant's
 
+# These modules only act for their callers, so their frames are always passed over.
+_HELPERS = (__name__, "harness.portable.torch_private", "harness.portable.triton_private")
+_NAMING_INSTRUCTIONS = {"IMPORT_NAME", "IMPORT_FROM", "LOAD_ATTR", "LOAD_METHOD"}
+
+
+def frames() -> Iterator[FrameType]:
+    """Yield the frames of the call stack, from the caller outwards."""
+    frame = inspect.currentframe()
+    while frame is not None:
+        if frame.f_globals.get("__name__") not in _HELPERS:
+            yield frame
+        frame = frame.f_back
+
 
 def frame_outside(*prefixes: str) -> FrameType:
-    """The nearest frame of a module whose name, with a dot after it, starts with none of these."""
-    frame = sys._getframe(1)
-    while frame.f_back and f"{module_of(frame)}.".startswith(prefixes):
-        frame = frame.f_back
+    """Return the nearest frame whose module's name, with a dot after it, starts with none of these prefixes.
+
+    If there is no such frame, return the outermost one.
+    """
+    for frame in frames():
+        if not f"{module_of(frame)}.".startswith(prefixes):
+            break
     return frame
 
 
 def package_outside(*prefixes: str) -> str:
-    return package_of(frame_outside(f"{__name__}.", *prefixes))
+    """Return the top-level package of the frame that `frame_outside` finds."""
+    return package_of(frame_outside(*prefixes))
+
+
+def variant_is_caller() -> bool:
+    """Return whether the function that calls this one was itself called directly by a variant."""
+    # This runs for every read of a tensor's device, so it takes two steps and does not use `frames`.
+    caller: Any = inspect.currentframe().f_back.f_back  # type: ignore[union-attr]
+    return package_of(caller) not in LIBRARIES
+
+
+def is_running(function: Callable[..., Any]) -> bool:
+    """Return whether this thread is inside a call of a function."""
+    return any(frame.f_code is function.__code__ for frame in frames())
+
+
+def is_at_import_or_attribute(frame: FrameType) -> bool:
+    """Return whether a frame is executing an import or a dot in its source, and not a call such as `hasattr`."""
+    opcodes = frame.f_code.co_code[frame.f_lasti :: 2]
+    opcode = next(opcode for opcode in opcodes if opcode != dis.EXTENDED_ARG)
+    return dis.opname[opcode] in _NAMING_INSTRUCTIONS
 
 
 def package_of(frame: FrameType) -> str:
+    """Return the top-level package of the module whose code a frame runs."""
     return module_of(frame).partition(".")[0]
 
 
 def module_of(frame: FrameType) -> str:
+    """Return the name of the module whose code a frame runs."""
     return str(frame.f_globals.get("__name__", ""))
+
+
+def file_of(frame: FrameType) -> str:
+    """Return the path of the file whose code a frame runs."""
+    return frame.f_code.co_filename

@@ -12,7 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from harness.portable.callers import LIBRARIES, frame_outside, package_of
+from harness.portable.callers import LIBRARIES, file_of, frame_outside, package_of
 from harness.portable.observe import Backend, Unsupported, lack
 
 _NEED_ROCM = ("_mlir", "amdsmi", "flydsl", "hipblaslt", "iris", "rocdsl")
@@ -39,60 +39,79 @@ _NO_GPU = re.compile(
 
 
 def install() -> None:
-    """An import or a library that fails is recorded at once, so that a fallback after it cannot earn a pass."""
-    sys.meta_path.append(_LastResort())
-    stock = ctypes.CDLL.__init__
+    """Record a missing module or ROCm library when it is asked for, so that a fallback after it cannot earn a pass."""
+    sys.meta_path.append(_MissingModules())
+    stock_load = ctypes.CDLL.__init__
 
-    @functools.wraps(stock)
+    @functools.wraps(stock_load)
     def load(library: ctypes.CDLL, name: Any, *args: Any, **options: Any) -> None:
         try:
-            stock(library, name, *args, **options)
+            stock_load(library, name, *args, **options)
         except OSError:
-            if (found := ROCM_LIBRARY.search(str(name))) and _importer() is not None:
-                raise Unsupported(f"loading {found[0]}, which comes with ROCm") from None
+            rocm_library = ROCM_LIBRARY.search(str(name))
+            if rocm_library and _importing_package() is not None:
+                raise Unsupported(f"loading {rocm_library[0]}, which comes with ROCm") from None
             raise
 
     ctypes.CDLL.__init__ = load  # type: ignore[method-assign, assignment]
 
 
-class _LastResort(MetaPathFinder):
+class _MissingModules(MetaPathFinder):
+    """The last finder on `sys.meta_path`, which is asked only for modules that no other has found."""
+
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> None:
-        if name in _INSTALLABLE and _importer() is not None:
-            raise Unsupported(_importing(name))
-        if name in _NEED_ROCM and _importer() not in (None, "aiter"):  # aiter gets by without these
-            raise Unsupported(_importing(name))
+        if name in _INSTALLABLE and _importing_package() is not None:
+            raise Unsupported(_describe_import(name))
+        if name in _NEED_ROCM and _importing_package() not in (None, "aiter"):  # aiter gets by without these
+            raise Unsupported(_describe_import(name))
 
 
-def _importing(name: str) -> str:
+def _describe_import(name: str) -> str:
     if name in _INSTALLABLE:
         return f"importing {name}, which the leaderboard has (run `pip install {name}`)"
     return f"importing {name}, which the leaderboard has and which needs ROCm"
 
 
-def _importer() -> str | None:
-    """The package that asks, unless it is an installed library: those look for many that they do not need."""
-    frame = frame_outside("harness.portable.callers.", f"{__name__}.", "importlib.", "_frozen_importlib", "ctypes.")
-    installed = not {"site-packages", "dist-packages"}.isdisjoint(Path(frame.f_code.co_filename).parts)
-    return None if installed or package_of(frame) in LIBRARIES else package_of(frame)
+def _importing_package() -> str | None:
+    """Return the package that asks for a module or a shared library.
+
+    Return None for an installed library, as libraries look for much that they do not need.
+    """
+    frame = frame_outside(f"{__name__}.", "importlib.", "_frozen_importlib", "ctypes.")
+    folders = Path(file_of(frame)).parts
+    if "site-packages" in folders or "dist-packages" in folders or package_of(frame) in LIBRARIES:
+        return None
+    return package_of(frame)
 
 
 def excuse(error: BaseException, backend: Backend) -> None:
-    """For an error that the variant let through. One that it catches, as around a look at `rocm-smi`, does no harm."""
-    # An installed package may import one of these too, and another version of FlyDSL may lack a module.
-    if isinstance(error, ModuleNotFoundError) and (error.name or "").partition(".")[0] in (*_NEED_ROCM, *_INSTALLABLE):
-        lack(_importing(str(error.name)))
+    """Make the case unsupported if the error that ended it comes from software that this machine lacks.
+
+    This is for an error that the variant let through. One that it catches, as around a call of `rocm-smi`, is harmless.
+    """
+    if isinstance(error, ModuleNotFoundError):
+        # An installed package may import one of these too, and another version of FlyDSL may lack a module.
+        package = (error.name or "").partition(".")[0]
+        if package in _NEED_ROCM or package in _INSTALLABLE:
+            lack(_describe_import(str(error.name)))
     if backend == "rocm":
         return
     if backend == "cpu" and _NO_GPU.search(str(error)):
         lack("this use of torch's GPU support on a CPU")
-    elif isinstance(error, FileNotFoundError | subprocess.CalledProcessError):
-        command = error.filename if isinstance(error, FileNotFoundError) else error.cmd
-        if (tool := _ROCM_TOOL.search(str(command))) and not shutil.which(tool[0]):
-            lack(f"running {tool[0]}, which comes with ROCm")
+    elif isinstance(error, FileNotFoundError):
+        _excuse_missing_tool(error.filename)
+    elif isinstance(error, subprocess.CalledProcessError):
+        _excuse_missing_tool(error.cmd)
+
+
+def _excuse_missing_tool(command: object) -> None:
+    tool = _ROCM_TOOL.search(str(command))
+    if tool and not shutil.which(tool[0]):
+        lack(f"running {tool[0]}, which comes with ROCm")
 
 
 def excuse_on_other_boards(error: BaseException) -> None:
-    """For a variant of a problem folder that is not AMD's: a library or a chip that its board has."""
+    """Make the case unsupported if it needs a library or a GPU that one of the NVIDIA boards has."""
     if isinstance(error, ModuleNotFoundError) and error.name in _ON_OTHER_BOARDS:
         lack(f"importing {error.name}, which is not installed")
     elif found := _OTHER_CHIP.search(str(error)):

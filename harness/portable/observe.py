@@ -10,18 +10,20 @@ from harness.model.targets import BackendName
 
 Backend = BackendName
 
-_DISTANCE: dict[Fidelity, int] = {"native": 0, "ported": 1, "emulated": 2}
+_DISTANCE_FROM_NATIVE: dict[Fidelity, int] = {"native": 0, "ported": 1, "emulated": 2}
 
 
 @dataclass
 class Observed:
+    """What the stand-ins have reported during one case, or during the variant's import."""
+
     fidelity: Fidelity = "native"
     stand_in_gemm: bool = False
     communicates: bool = False  # an emulated kernel's workgroups use atomics or flags
     calls: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     unsupported: list[str] = field(default_factory=list)
-    suspects: list[str] = field(default_factory=list)  # those warnings that would explain a wrong answer
+    suspects: list[str] = field(default_factory=list)  # the warnings that would explain a wrong answer
     codes: Warnings = field(default_factory=dict)  # of the warnings and the unsupported features
 
     @property
@@ -34,7 +36,10 @@ build_listeners: list[Callable[[str | None], None]] = []
 
 
 class Unsupported(Exception):
-    """A feature that the real target has and we lack. Creating one records it, so catching it hides nothing."""
+    """The variant needs a feature that the real target has and we lack.
+
+    The feature is recorded before the exception is raised, so a variant that catches it hides nothing.
+    """
 
     def __init__(self, feature: str, code: Code = "unsupported-feature") -> None:
         super().__init__(feature)
@@ -44,7 +49,8 @@ class Unsupported(Exception):
 class KernelFault(Coded):
     """An emulated kernel did what would corrupt memory or stop a GPU.
 
-    Not an Exception: a GPU raises none at the launch, so a submission's `except Exception` must not take its fallback.
+    This is no subclass of Exception. A GPU raises nothing at the launch, so a submission's `except Exception` must not
+    take its fallback.
     """
 
     code = "kernel-fault"
@@ -53,7 +59,7 @@ class KernelFault(Coded):
 def note(call: str, fidelity: Fidelity, *, stand_in_gemm: bool = False) -> None:
     """Record that `call` ran at this fidelity. The case gets the lowest fidelity noted."""
     _add(_current.calls, call)
-    if _DISTANCE[fidelity] > _DISTANCE[_current.fidelity]:
+    if _DISTANCE_FROM_NATIVE[fidelity] > _DISTANCE_FROM_NATIVE[_current.fidelity]:
         _current.fidelity = fidelity
     _current.stand_in_gemm |= stand_in_gemm
 
@@ -77,7 +83,7 @@ def suspect(text: str) -> None:
 
 
 def asks_for_chip() -> None:
-    """The variant asked which GPU it has, so another GPU may have run other code than an MI355X would."""
+    """Record that the variant asked which GPU it has. Another GPU may then have run other code than an MI355X would."""
     warn("the variant asks which GPU it runs on, and was told that it is an MI355X", "chip-dependent")
 
 
@@ -95,9 +101,13 @@ def compiling(what: str) -> Iterator[None]:
 
 @contextmanager
 def aside(record: Observed | None = None) -> Iterator[Observed]:
-    """Observe on another record: a new one for code that is not the variant's, or that of one variant of several."""
+    """Send the reports of this block to another record, and yield that record.
+
+    Pass a variant's own record where several variants share the worker, and none for code that is not a variant's.
+    """
     global _current
-    outer, _current = _current, record or Observed()
+    outer = _current
+    _current = record or Observed()
     try:
         yield _current
     finally:
@@ -105,13 +115,15 @@ def aside(record: Observed | None = None) -> Iterator[Observed]:
 
 
 def current() -> Observed:
+    """Return the record that reports go to now."""
     return _current
 
 
 def take() -> Observed:
     """Return what was observed so far, and start afresh."""
     global _current
-    taken, _current = _current, Observed()
+    taken = _current
+    _current = Observed()
     return taken
 
 

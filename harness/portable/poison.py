@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from harness.portable.dynamo import never_compiled
+from harness.portable import torch_private
 
 POISON = 0xFFFFFFFF
 # NaN is harmless to a maximum, and -1 to a flag that is awaited until it is 1. These words are not.
@@ -22,21 +22,21 @@ OTHER_POISONS = {0x7B7B7B7B: "large numbers", 1: "integers of 1"}
 # `empty_like`, `new_empty` and the others end in one of these.
 _ALLOCATORS = (torch.ops.aten.empty.memory_format, torch.ops.aten.empty_strided.default)
 _QUANTISED = (torch.qint8, torch.quint8, torch.qint32, torch.quint4x2, torch.quint2x4)
-_KEY_PREFIXES = {None: "", torch.strided: "", torch.sparse_coo: "Sparse"}
 
 _words: list[int] = []  # one for each `poisoning` that is open
 
 
 @contextmanager
 def poisoning(word: int = POISON) -> Iterator[None]:
-    """Inside, new memory is filled with this word. That takes time, so no call whose time counts may be made here."""
-    library = None if _words else _replace_allocators()
+    """Fill the memory that is allocated in this block with a word. That takes time, so time no call in the block."""
+    is_outermost = not _words
+    library = _replace_allocators() if is_outermost else None
     _words.append(word)
     try:
         yield
     finally:
-        if library:
-            library._destroy()
+        if library is not None:
+            torch_private.unregister(library)
         _words.pop()
 
 
@@ -49,27 +49,42 @@ def _replace_allocators() -> torch.library.Library:
     return library
 
 
-@never_compiled
+@torch_private.never_compiled
 def _allocate(allocator: Any, *args: Any, **options: Any) -> torch.Tensor:
-    """Takes the place of the step in which torch chooses a back end for a new tensor."""
+    """Allocate a tensor and poison it. This replaces the step in which torch chooses a back end for a new tensor."""
     device_type = options["device"].type if options.get("device") else "cpu"
-    kind = "Quantized" if options.get("dtype") in _QUANTISED else _KEY_PREFIXES.get(options.get("layout"), "SparseCsr")
-    key = getattr(torch._C.DispatchKey, kind + torch._C._dispatch_key_for_device(device_type))
-    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
-        tensor = allocator.redispatch(torch._C.DispatchKeySet(key), *args, **options)
-        if not kind and tensor.numel():
+    prefix = _dispatch_key_prefix(options.get("dtype"), options.get("layout"))
+    dispatch_key = prefix + torch_private.dispatch_key_of(device_type)
+    with torch_private.no_torch_function(), torch_private.no_torch_dispatch():
+        tensor = torch_private.redispatch(allocator, dispatch_key, args, options)
+        is_dense = not prefix
+        if is_dense and tensor.numel():
             _fill(tensor, device_type)
     return tensor
 
 
+def _dispatch_key_prefix(dtype: torch.dtype | None, layout: torch.layout | None) -> str:
+    """Return what precedes the device in the name of a tensor's dispatch key, as "Sparse" does in "SparseCPU"."""
+    if dtype in _QUANTISED:
+        return "Quantized"
+    if layout in (None, torch.strided):
+        return ""
+    if layout == torch.sparse_coo:
+        return "Sparse"
+    return "SparseCsr"
+
+
 def _fill(tensor: torch.Tensor, device_type: str) -> None:
-    on_gpu = device_type == "cuda"
-    if device_type == "meta" or (on_gpu and torch.cuda.is_current_stream_capturing()):  # a replay may be timed
+    if device_type == "meta":
         return
-    storage, word = tensor.untyped_storage(), _words[-1]
+    on_gpu = device_type == "cuda"
+    if on_gpu and torch.cuda.is_current_stream_capturing():  # a replay of the graph may be timed
+        return
+    word = _words[-1]
+    storage = tensor.untyped_storage()
     content = tensor.new_empty(0, dtype=torch.uint8).set_(storage)
-    whole = storage.nbytes() // 4 * 4
-    content[:whole].view(torch.int32).fill_(ctypes.c_int32(word).value)
-    content[whole:].fill_(word & 0xFF)
+    end_of_words = storage.nbytes() // 4 * 4
+    content[:end_of_words].view(torch.int32).fill_(ctypes.c_int32(word).value)
+    content[end_of_words:].fill_(word & 0xFF)
     if on_gpu:
         torch.cuda.current_stream(storage.device).synchronize()  # the variant may use the tensor on another stream

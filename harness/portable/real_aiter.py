@@ -1,57 +1,90 @@
-"""On ROCm, give a worker its own copy of the real aiter's config folders, so that variants cannot tune each other.
+"""On ROCm, keep workers that use the real aiter from disturbing each other.
 
-aiter has no setting for these folders. Two of its modules hold their paths, and are redirected as they are imported.
+Each worker gets its own copy of aiter's config folders, so that variants cannot tune each other. aiter has no setting
+for these folders. Two of its modules hold their paths, and are redirected as they are imported.
+
+aiter also guards a build with a lock file, which a killed process leaves behind and the next one waits on for ever.
+A worker signs each such file that it makes, and holds an `flock` on it, which ends with the process. So a signed file
+that nobody holds is known to be left over. A file of any other process is waited for, as aiter would.
 """
 
 import fcntl
 import functools
-import importlib.abc
-import importlib.machinery
 import os
 import shutil
 import sys
 from collections.abc import Callable, Sequence
+from importlib.abc import MetaPathFinder
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from harness.paths import cache_root
-from harness.portable.aiter_locks import outlive_killed_workers
 from harness.portable.observe import warn
+
+_SIGNATURE = b"held by a worker of mxfp4-harness\n"
 
 
 def isolate(config_folder: Path) -> None:
-    """Call before aiter is imported. Nothing is copied until it is."""
+    """Arrange for aiter to use copies of its configs in this folder. Nothing is copied until aiter is imported."""
     redirections = {
-        "aiter.ops.triton.utils.core": functools.partial(_own_triton_configs, config_folder / "triton"),
-        "aiter.jit.core": functools.partial(_own_tuning_tables, config_folder),
+        "aiter.ops.triton.utils.core": functools.partial(_copy_triton_configs, config_folder / "triton"),
+        "aiter.jit.core": functools.partial(_copy_tuning_tables, config_folder),
     }
     # aiter imports this one file under both names.
-    locks = dict.fromkeys(("file_baton", "aiter.jit.utils.file_baton"), outlive_killed_workers)
+    locks = {"file_baton": _adapt_build_lock, "aiter.jit.utils.file_baton": _adapt_build_lock}
     sys.meta_path.insert(0, _AfterImport({**redirections, **locks}))
-    if imported := sorted(redirections.keys() & sys.modules.keys()):
+    already_imported = sorted(redirections.keys() & sys.modules.keys())
+    if already_imported:
         warn(
-            f"{imported[0]} was imported before the worker started, so aiter's configs are shared between variants",
+            f"{already_imported[0]} was imported before the worker started, so aiter's configs are shared between "
+            "variants",
             "portability",
         )
 
 
-def _own_triton_configs(copy: Path, module: Any) -> None:
-    """Submissions write JSON files here. Every other module of aiter takes the path from this one."""
+class _AfterImport(MetaPathFinder):
+    """Calls a function on a module after its body has run, and before its importer sees it.
+
+    A post-import hook of wrapt runs only once, so a variant that reloads the module would get the shared folders back.
+    """
+
+    def __init__(self, actions: dict[str, Callable[[ModuleType], None]]) -> None:
+        self._actions = actions
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name not in self._actions:
+            return None
+        spec = PathFinder.find_spec(name, path)
+        if spec is None:
+            return None
+        action = self._actions[name]
+
+        class Loader(SourceFileLoader):
+            def exec_module(self, module: ModuleType) -> None:
+                super().exec_module(module)
+                action(module)
+
+        spec.loader = Loader(name, str(spec.origin))
+        return spec
+
+
+# Config folders
+
+
+def _copy_triton_configs(copy: Path, module: Any) -> None:
+    """Copy the folder in which submissions write JSON files. All of aiter takes its path from this module."""
     shutil.copytree(module.AITER_TRITON_CONFIGS_PATH, copy, dirs_exist_ok=True)
     module.AITER_TRITON_CONFIGS_PATH = str(copy)
 
 
-def _own_tuning_tables(folder: Path, module: Any) -> None:
-    """Submissions append to the tuned CSVs, and newer builds of aiter rewrite them when a shape stands twice."""
-    shipped, copy = Path(module.__file__).resolve().parents[1] / "configs", folder / "tuned"
+def _copy_tuning_tables(folder: Path, module: Any) -> None:
+    """Copy the tuned CSV files. Submissions append to them, and newer builds of aiter rewrite a repeated shape."""
+    shipped = Path(module.__file__).resolve().parents[1] / "configs"
+    copy = folder / "tuned"
     shutil.copytree(shipped, copy, dirs_exist_ok=True)
-
-    def redirect(paths: str) -> str:
-        return os.pathsep.join(
-            str(copy / real.relative_to(shipped)) if (real := Path(path).resolve()).is_relative_to(shipped) else path
-            for path in paths.split(os.pathsep)
-        )
+    redirect = functools.partial(_redirect, shipped=shipped, copy=copy)
 
     for name, value in list(vars(module).items()):
         if name.startswith("AITER_CONFIG_") and isinstance(value, str):
@@ -65,9 +98,10 @@ def _own_tuning_tables(folder: Path, module: Any) -> None:
     stock_merge = module.AITER_CONFIG.update_config_files
 
     def merge(config: Any, paths: str, *args: Any, **kwargs: Any) -> str:
-        """aiter merges into one fixed folder under /tmp, and reads the file later. Take it before another worker's."""
+        """aiter merges into one fixed file under /tmp. Copy that file before another worker's merge replaces it."""
         paths = redirect(paths)
         cache_root().mkdir(parents=True, exist_ok=True)
+        # From Python 3.12 on, filelock would leave an audit hook in this worker, which goes on to time calls.
         with (cache_root() / "aiter-merge.lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             merged = stock_merge(config, paths, *args, **kwargs)
@@ -79,23 +113,57 @@ def _own_tuning_tables(folder: Path, module: Any) -> None:
     module.AITER_CONFIG.update_config_files = merge
 
 
-class _AfterImport(importlib.abc.MetaPathFinder):
-    """Calls a function on a module after its body has run, and before its importer sees it."""
+def _redirect(paths: str, shipped: Path, copy: Path) -> str:
+    """Return a colon-separated list of paths, with each path under `shipped` moved to `copy`."""
+    redirected = []
+    for path in paths.split(os.pathsep):
+        real = Path(path).resolve()
+        if real.is_relative_to(shipped):
+            redirected.append(str(copy / real.relative_to(shipped)))
+        else:
+            redirected.append(path)
+    return os.pathsep.join(redirected)
 
-    def __init__(self, actions: dict[str, Callable[[ModuleType], None]]) -> None:
-        self._actions = actions
 
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> importlib.machinery.ModuleSpec | None:
-        if name not in self._actions or not (spec := importlib.machinery.PathFinder.find_spec(name, path)):
-            return None
-        action = self._actions[name]
+# Build locks
 
-        class Loader(importlib.machinery.SourceFileLoader):
-            def exec_module(self, module: ModuleType) -> None:
-                super().exec_module(module)
-                action(module)
 
-        spec.loader = Loader(name, str(spec.origin))
-        return spec
+def _adapt_build_lock(module: Any) -> None:
+    """Make the `FileBaton` of this module of aiter's take over the lock file of a killed worker."""
+    stock_acquire = module.FileBaton.try_acquire
+    stock_release = module.FileBaton.release
+
+    def try_acquire(baton: Any) -> bool:
+        path = Path(baton.lock_file_path)
+        while not stock_acquire(baton):
+            if not _remove_if_left_over(path):
+                return False
+        baton.held = path.open("wb", buffering=0)
+        fcntl.flock(baton.held, fcntl.LOCK_EX)
+        baton.held.write(_SIGNATURE)
+        return True
+
+    def release(baton: Any) -> None:
+        with baton.held:
+            baton.held.truncate(0)  # tells waiting workers that the build has finished
+            stock_release(baton)
+
+    module.FileBaton.try_acquire = try_acquire
+    module.FileBaton.release = release
+
+
+def _remove_if_left_over(path: Path) -> bool:
+    """Wait for the worker that holds a lock file. If that worker was killed, remove the file and return True."""
+    try:
+        with path.open("rb") as file:
+            if file.read(len(_SIGNATURE)) != _SIGNATURE:
+                return False
+            fcntl.flock(file, fcntl.LOCK_EX)
+            status = os.fstat(file.fileno())
+            if status.st_size == 0:
+                return False
+            if status.st_nlink > 0:  # otherwise another waiting worker has removed it
+                path.unlink()
+            return True
+    except (FileNotFoundError, PermissionError):
+        return False

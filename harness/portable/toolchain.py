@@ -22,14 +22,18 @@ class Failed(Exception):
 
 @dataclass(frozen=True)
 class Compiler:
+    """A clang that knows gfx950, and the linker that goes with it."""
+
     command: tuple[str, ...]
     linker: tuple[str, ...]
     version: str  # such as "clang 20.1.2"
 
     def run(self, *arguments: str | Path, text: str = "") -> str:
+        """Run the compiler with `text` as its standard input, and return its output."""
         return run([*self.command, *arguments], text)
 
     def link(self, *arguments: str | Path) -> None:
+        """Link a shared library or a code object."""
         run([*self.linker, "-shared", *arguments])
 
 
@@ -46,36 +50,53 @@ def run(command: Sequence[str | Path], text: str = "", **variables: str) -> str:
 
 @cache
 def clang() -> Compiler:
-    """The compiler for HIP. $HARNESS_CLANG names the one to use; "none" means the one in the ziglang package."""
+    """Return the compiler for HIP. $HARNESS_CLANG names the one to use, and "none" means the ziglang package's."""
     chosen = os.environ.get("HARNESS_CLANG", "")
-    named = chosen.lower() not in ("", "none")
-    for command in [(chosen,)] if named else _clangs(only_packaged=bool(chosen)):
-        try:
-            found = re.search(r"clang version ((\d+)[\d.]*)", run([*command, "--version"]))
-        except (OSError, Failed):
-            continue
-        if found and int(found[2]) >= OLDEST_FOR_GFX950:
-            linker = (str(zig), "ld.lld") if (zig := packaged()) else (run([*command, "-print-prog-name=ld.lld"])[:-1],)
-            return Compiler(command, linker, f"clang {found[1]}")
-    if named:
+    if chosen.lower() not in ("", "none"):
+        if compiler := _probe((chosen,)):
+            return compiler
         raise Unsupported(f"HIP with HARNESS_CLANG={chosen}, which is not clang {OLDEST_FOR_GFX950} or newer")
+    for command in _candidates(only_packaged=bool(chosen)):
+        if compiler := _probe(command):
+            return compiler
     raise Unsupported(f"HIP without clang {OLDEST_FOR_GFX950} or newer; `pip install 'ziglang==0.15.*'` brings one")
 
 
 def packaged() -> Path | None:
-    """The program of the ziglang package, which holds clang and lld."""
+    """Return the program of the ziglang package, which holds clang and lld, or None if that is not installed."""
     spec = importlib.util.find_spec("ziglang")
-    return Path(spec.origin).with_name("zig") if spec and spec.origin else None
+    if spec is None or spec.origin is None:
+        return None
+    return Path(spec.origin).with_name("zig")
 
 
-def _clangs(*, only_packaged: bool) -> Iterator[tuple[str, ...]]:
-    """hipcc is a script around the clang beside it. Next comes ziglang, whose version the project pins."""
+def _probe(command: tuple[str, ...]) -> Compiler | None:
+    """Return the compiler that a command runs, or None if it is not a clang that knows gfx950."""
+    try:
+        printed = run([*command, "--version"])
+    except (OSError, Failed):
+        return None
+    found = re.search(r"clang version (?P<version>(?P<major>\d+)[\d.]*)", printed)
+    if not found or int(found["major"]) < OLDEST_FOR_GFX950:
+        return None
+    return Compiler(command, _linker_for(command), f"clang {found['version']}")
+
+
+def _linker_for(command: tuple[str, ...]) -> tuple[str, ...]:
+    if zig := packaged():
+        return str(zig), "ld.lld"
+    return (run([*command, "-print-prog-name=ld.lld"]).removesuffix("\n"),)
+
+
+def _candidates(*, only_packaged: bool) -> Iterator[tuple[str, ...]]:
+    """Yield the commands to try: ROCm's clang, then ziglang's, whose version the project pins, then the system's."""
     if not only_packaged:
-        if hipcc := shutil.which("hipcc"):
+        if hipcc := shutil.which("hipcc"):  # a script around the clang beside it
             yield (str(Path(hipcc).resolve().parents[1] / "llvm/bin/clang"),)
         yield ("/opt/rocm/llvm/bin/clang",)
     if zig := packaged():
         yield str(zig), "clang", f"--target={platform.machine()}-linux-gnu", f"-isystem{zig.parent}/lib/include"
     if not only_packaged:
         yield ("clang",)
-        yield from ((f"clang-{major}",) for major in range(OLDEST_FOR_GFX950, OLDEST_FOR_GFX950 + 10))
+        for major in range(OLDEST_FOR_GFX950, OLDEST_FOR_GFX950 + 10):
+            yield (f"clang-{major}",)

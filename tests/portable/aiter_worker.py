@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 
 from harness.portable import aiter, observe
-from harness.portable.aiter.state import host
+from harness.portable.aiter_files import setup
 from harness.problem.mxfp4.formats import quantise
 from harness.problem.mxfp4.inputs import pack
 from harness.problem.mxfp4.layouts import shuffle_scales
@@ -32,7 +32,7 @@ def install(source=None, binaries=False):
     aiter.install("cuda" if driver.get_current_target().backend == "cuda" else "cpu", Path(_folders[-1].name), source)
     observe.take()  # this function asked which GPU there is
     if not binaries:
-        host.binaries = None
+        setup.binaries = None
     if type(driver).__name__ == "AbsentHopper":
         from harness.portable.aiter.standin.kernels import gemm
 

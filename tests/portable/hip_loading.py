@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from torch.utils import cpp_extension
 
-from harness.portable import machine
+from harness.portable import emulation
 from harness.portable.hip import extension
 
 SOURCES = Path(__file__).parent / "hip_sources"
@@ -14,7 +14,7 @@ BACKENDS = ["cpu", pytest.param("cuda", id="gpu", marks=pytest.mark.gpu)]
 
 
 def load(name, backend):
-    machine.install(backend)
+    emulation.install(backend)
     return _load(name, backend)
 
 
@@ -24,7 +24,7 @@ def _load(name, backend):
 
 
 def load_inline(*args, **keywords):
-    machine.install("cpu")
+    emulation.install("cpu")
     return extension.replace(cpp_extension.load_inline, "cpu")(*args, **keywords)
 
 

@@ -13,7 +13,7 @@ from harness.config.variants import select_variants
 from harness.portable import observe
 from harness.portable.aiter.asm_gemm import KERNELS
 from harness.portable.aiter.standin import shipped
-from harness.portable.aiter.state import host
+from harness.portable.aiter_files import setup
 from harness.workflows.verification import verify
 from tests import golden
 from tests.cli import harness, write_variant
@@ -59,7 +59,7 @@ def test_every_binary_is_exact_and_is_named_among_the_calls():
 def test_the_stand_in_splits_and_scales_as_the_binary_does():
     aiter, problem = install(binaries=True), Problem(33, 256, 1024)
     real = aiter.gemm_a4w4_asm(*problem.a4w4, problem.output(), SPLITTING, alpha=0.5, log2_k_split=1)
-    host.binaries = None
+    setup.binaries = None
     assert torch.equal(real, aiter.gemm_a4w4_asm(*problem.a4w4, problem.output(), SPLITTING, alpha=0.5, log2_k_split=1))
 
 
@@ -110,13 +110,13 @@ def answers(aiter):
 @pytest.mark.slow
 @in_worker("cpu")
 def test_the_stand_in_answers_as_the_leaderboards_checkout_does(aiter_checkout):
-    from harness.portable.aiter import files
+    from harness.portable import aiter_files
 
     ours = answers(install())
-    files.root.cache_clear()
+    aiter_files.root.cache_clear()
     del sys.meta_path[0]
     assert ours == answers(install(aiter_checkout))
-    for file in (aiter_checkout / files.TRITON_CONFIGS / "gemm").glob("gfx950-GEMM-A[1F]*WFP4*-N=*.json"):
+    for file in (aiter_checkout / aiter_files.TRITON_CONFIGS / "gemm").glob("gfx950-GEMM-A[1F]*WFP4*-N=*.json"):
         n, k = (int(part[2:]) for part in file.stem.split("-")[-2:])
         assert file.stem.removeprefix("gfx950-") in shipped.STEPS_AND_SPLITS or shipped.may_have_other_file(n, k)
 

@@ -86,6 +86,14 @@ def test_a_merged_table_outlasts_the_next_workers_merge(package):
     assert unchanged(package)
 
 
+def test_a_module_that_is_reloaded_keeps_the_workers_own_folder(package):
+    script = """
+import importlib, aiter
+print(importlib.reload(aiter.jit.core).AITER_CONFIG_GEMM_A4W4)
+"""
+    assert worker(package, "one", script).startswith(str(package.parent / "one"))
+
+
 def test_nothing_is_copied_for_a_variant_that_does_not_import_aiter(package):
     worker(package, "one", "")
     assert not (package.parent / "one").exists()

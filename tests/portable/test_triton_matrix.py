@@ -5,7 +5,6 @@ import torch
 import triton
 import triton.language as tl
 
-from harness.portable import observe
 from harness.problem.mxfp4.formats import dequantise, quantise
 from tests.portable.test_triton_language import normal, same, zeros
 from tests.portable.triton_worker import in_worker
@@ -131,15 +130,8 @@ def test_the_bytes_that_a_conversion_leaves_alone_are_not_zero():
     assert (out[1:8] >> 8).all()  # what the register held
 
 
-@in_worker("cpu")
-def test_any_amd_assembly_runs_on_a_cpu():
+@in_worker("cpu", "sm_90", "gpu")
+def test_any_amd_assembly_runs():
     out = zeros(64, dtype=torch.int32)
     assemble[(1,)](out, "v_bfrev_b32 $0, $1")
     same(out[:3], [0, 0x1FC, 2])
-
-
-@in_worker("sm_90")
-def test_other_amd_assembly_is_unsupported_by_name_on_nvidia():
-    with pytest.raises(observe.Unsupported, match="v_bfrev_b32"):
-        assemble[(1,)](zeros(64, dtype=torch.int32), "v_bfrev_b32 $0, $1")
-    assert observe.take().unsupported == ["AMD instruction v_bfrev_b32 in Triton inline assembly"]

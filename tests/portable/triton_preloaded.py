@@ -6,14 +6,17 @@ import triton
 from triton.backends.compiler import GPUTarget
 
 from harness import gfx950
-from harness.portable import cuda_on_cpu, observe, triton_adapt
-from harness.portable.emulation.driver import TARGET, Driver, TritonKernel
+from harness.portable import cuda_on_cpu, emulation, observe, triton_adapt
 from harness.portable.triton_adapt import autotuning, launcher
+from harness.portable.triton_adapt.driver import TARGET, Driver
+from harness.portable.triton_adapt.launcher import TritonKernel
 
 triton_adapt.preload("cpu")
 
 
 class AbsentHopper(Driver):
+    """A driver for an H100 that is not there."""
+
     def __init__(self):
         super().__init__(0)
         self.utils.get_device_properties = lambda device: {"max_shared_mem": 227 * 1024}
@@ -22,7 +25,11 @@ class AbsentHopper(Driver):
         return GPUTarget("cuda", 90, 32)
 
     def get_benchmarker(self):
-        return lambda call, quantiles: [call() or 1.0] * 3
+        def time_as_one_millisecond(call, quantiles):
+            call()
+            return [1.0, 1.0, 1.0]
+
+        return time_as_one_millisecond
 
     def launcher_cls(self, source, metadata):
         """The IR as it was adapted for NVIDIA is compiled again, for gfx950, so that it can run here."""
@@ -31,7 +38,8 @@ class AbsentHopper(Driver):
             kernel = TritonKernel(source, metadata)
             compiled = triton.compile(str(kernel._stages["ttir"]), target=TARGET)
             kernel.machine_code = gfx950.CodeObject(compiled.asm["hsaco"]).kernels[metadata.name]
-            kernel.metadata, kernel.threads = compiled.metadata, 64 * compiled.metadata.num_warps
+            kernel.metadata = compiled.metadata
+            kernel.threads = 64 * compiled.metadata.num_warps
             kernel.describe = lambda grid: None  # as on NVIDIA, it is not among gfx950's launches
             with observe.aside():
                 launcher.launch(kernel, arguments[:3], arguments[9:])
@@ -45,6 +53,9 @@ def install(backend):
         cuda_on_cpu.install()
     if backend == "sm_90":
         triton.runtime.driver.set_active(AbsentHopper())
-    if backend != "gpu" or not torch.version.hip:
+    if backend != "gpu":
         triton_adapt.install("cpu" if backend == "cpu" else "cuda")
+    elif not torch.version.hip:
+        emulation.install("cuda")
+        triton_adapt.install("cuda")
     autotuning.install()

@@ -13,44 +13,76 @@ from harness.config.aiter import GET_BINARIES
 from harness.errors import suggest
 from harness.model.launches import Launch
 from harness.model.targets import MI355X
-from harness.portable import machine, observe
+from harness.portable import emulation, observe
 from harness.portable.aiter import dtypes
 from harness.portable.aiter.standin import stepped_gemm
 from harness.portable.aiter.standin.layouts import ceil_div, pad
 from harness.portable.aiter.standin.stepped_gemm import K_STEP
-from harness.portable.aiter.state import host, note, on_gpu
-from harness.portable.emulation import counting, report_library, resources_of
+from harness.portable.aiter.state import note_call, on_gpu
+from harness.portable.aiter_files import setup
 from harness.portable.observe import KernelFault, Unsupported, suspect, warn
 
 THREADS = 256
-_OPERANDS = ("out", "bias", "A", "B", "A_scale", "B_scale")
+_SLOT_BYTES = 16  # each of a binary's arguments is padded to this size
 
 
 @dataclass(frozen=True)
 class AsmKernel:
+    """One of AMD's binaries, known by the size of its output tile and by whether it takes B shuffled."""
+
     m: int
     n: int
     shuffled: bool = True
 
     @property
     def stem(self) -> str:
-        return f"f4gemm_bf16_per1x32Fp4_{'' if self.shuffled else 'no'}BpreShuffle_{self.m}x{self.n}"
+        """The name of its file, without the suffix."""
+        layout = "BpreShuffle" if self.shuffled else "noBpreShuffle"
+        return f"f4gemm_bf16_per1x32Fp4_{layout}_{self.m}x{self.n}"
 
     @property
     def name(self) -> str:
+        """Its mangled symbol, by which variants and tuning tables name it."""
         return f"_ZN5aiter{len(self.stem)}{self.stem}E"
 
     @property
     def label(self) -> str:
-        return f"aiter's ASM kernel {self.m}x{self.n}{'' if self.shuffled else ' for unshuffled B'}"
+        """Its name in messages."""
+        label = f"aiter's ASM kernel {self.m}x{self.n}"
+        return label if self.shuffled else f"{label} for unshuffled B"
 
     @property
     def can_split(self) -> bool:
+        """Whether it can split K among several workgroups."""
         return self.shuffled and (self.m, self.n) in ((256, 256), (128, 512))
 
     def overruns(self, n: int) -> bool:
-        """Whether it writes past the end of each row."""
+        """Return whether it writes past the end of each row of an output with n columns."""
         return (self.m, self.n) in ((192, 256), (224, 256), (256, 256), (128, 512)) and n % self.n != 0
+
+
+@dataclass(frozen=True)
+class _Operands:
+    """The arguments of one GEMM: out = alpha * a @ b.T + beta * bias."""
+
+    a: Tensor
+    b: Tensor
+    a_scales: Tensor
+    b_scales: Tensor
+    out: Tensor
+    bias: Tensor | None
+    alpha: float
+    beta: float
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """m, n and k. A byte of `a` holds two values."""
+        return self.a.shape[0], self.b.shape[0], 2 * self.a.shape[1]
+
+
+def _kernel_for(tile: str) -> AsmKernel:
+    m, n = tile.split("x")
+    return AsmKernel(int(m), int(n))
 
 
 # In the order in which libstdc++'s unordered_map holds their names, which breaks the ties of aiter's choice.
@@ -59,7 +91,7 @@ _TILES = """
     224x256 128x128 256x128 32x1024 64x384 32x512 32x640 32x768 32x896 32x384 64x1024 32x256 64x128 192x256 64x256
     192x128 64x512 64x640 64x768
 """
-_SHUFFLED = [AsmKernel(int(m), int(n)) for m, n in (tile.split("x") for tile in _TILES.split())]
+_SHUFFLED = [_kernel_for(tile) for tile in _TILES.split()]
 KERNELS = {kernel.name: kernel for kernel in (*_SHUFFLED, AsmKernel(256, 256, shuffled=False))}
 
 
@@ -76,8 +108,9 @@ def gemm_a4w4_asm(
     bpreshuffle: bool | None = True,
     log2_k_split: int | None = None,
 ) -> Tensor:
-    binaries = None if on_gpu() else host.binaries
-    note("gemm_a4w4_asm", A, B, A_scale, B_scale, out, gemm=not binaries, launches=not binaries)
+    """Multiply into `out` and return it, with AMD's binary where it can be emulated, and otherwise the stand-in."""
+    binaries = None if on_gpu() else setup.binaries
+    note_call("gemm_a4w4_asm", A, B, A_scale, B_scale, out, gemm=not binaries, launches=not binaries)
     if not isinstance(kernelName, str) or not isinstance(log2_k_split, int | None) or None in (alpha, beta):
         raise RuntimeError("gemm_a4w4_asm needs a str for kernelName, floats for alpha and beta, and an int to split")
     if A.dtype != dtypes.fp4x2:
@@ -86,7 +119,8 @@ def gemm_a4w4_asm(
         raise RuntimeError(f"gemm_a4w4_asm writes bfloat16, and `out` is {out.dtype}")
     m, n, k = A.shape[0], B.shape[0], 2 * A.shape[1]
     if kernelName:
-        kernel, log2_splits = _named(kernelName, bpreshuffle), log2_k_split or 0
+        kernel = _named(kernelName, bpreshuffle)
+        log2_splits = log2_k_split or 0
     else:
         kernel, log2_splits = choose(m, n, log2_k_split)
         if bpreshuffle is not None and not bpreshuffle:  # aiter tests whether its std::optional is empty
@@ -104,39 +138,50 @@ def gemm_a4w4_asm(
     if log2_splits:
         out.zero_()
 
+    operands = _Operands(A, B, A_scale, B_scale, out, bias, alpha, beta)
     if binaries:
-        if log2_splits and counting():
-            report_library("hipMemsetAsync", stored=[out])
-        _launch(binaries, kernel, (out, bias, A, B, A_scale, B_scale), alpha, beta, log2_splits)
-        return out
-    if not on_gpu():
-        warn(f"our stand-in ran in place of AMD's binary for gemm_a4w4_asm: {GET_BINARIES}", "stand-in")
-    if kernel.overruns(n) and m > 1 and out.stride(0) < pad(n, kernel.n):
-        raise KernelFault(_overrun(kernel, n))
-    if not kernel.shuffled and len(out) < pad(m, kernel.m):
-        raise KernelFault(f"{kernel.label} stores whole tiles, so `out` needs {pad(m, kernel.m)} rows")
-    if k % K_STEP or n % 32:
-        raise Unsupported(f"{kernel.label} at n = {n}, k = {k}, where only its binary can tell ({GET_BINARIES})")
-    added = None if kernel.shuffled or bias is None or not beta else beta * (bias[:m] if bias.ndim == 2 else bias)
-    tile = stepped_gemm.Tile(kernel.m, kernel.n)
-    stepped_gemm.multiply(A, B, A_scale, B_scale, out, tile, 1 << log2_splits, kernel.shuffled, alpha, added)
+        _run_binary(binaries, kernel, operands, log2_splits)
+    else:
+        _run_stand_in(kernel, operands, log2_splits)
     return out
 
 
 @cache
 def choose(m: int, n: int, log2_k_split: int | None) -> tuple[AsmKernel, int]:
-    """The kernel and log2 of its splits that take the fewest rounds. None, unlike 0, lets it choose to split."""
-    chosen, best_rounds, best_idle, best_reuse = (_SHUFFLED[0], 0), 2**32, MI355X.units, 1
+    """Return the kernel that aiter chooses for an output of m by n, and log2 of its number of splits.
+
+    That is the one whose workgroups take the fewest rounds on the compute units. Among equals, a later one wins if it
+    leaves fewer units idle or reuses its operands more. A `log2_k_split` of None, unlike 0, lets it choose to split.
+    """
+    chosen = (_SHUFFLED[0], 0)
+    best_rounds = 2**32
+    best_idle = MI355X.units
+    best_reuse = 1
     for kernel in _SHUFFLED:
-        if (log2_k_split and not kernel.can_split) or (kernel == AsmKernel(128, 512) and n % 512):
+        if log2_k_split and not kernel.can_split:
             continue
-        for log2_splits in (0,) if not kernel.can_split else (1, 2, 3, 4) if log2_k_split is None else (log2_k_split,):
-            groups = ceil_div(m, kernel.m) * ceil_div(n, kernel.n) << max(log2_splits, 0)
-            rounds, idle = ceil_div(groups, MI355X.units), -groups % MI355X.units
-            reuse = kernel.m * kernel.n // (kernel.m + kernel.n)
+        if kernel == AsmKernel(128, 512) and n % 512:
+            continue
+        tiles = ceil_div(m, kernel.m) * ceil_div(n, kernel.n)
+        reuse = kernel.m * kernel.n // (kernel.m + kernel.n)
+        for log2_splits in _splits_to_try(kernel, log2_k_split):
+            workgroups = tiles << max(log2_splits, 0)
+            rounds = ceil_div(workgroups, MI355X.units)
+            idle = rounds * MI355X.units - workgroups
             if rounds < best_rounds or (rounds == best_rounds and (idle < best_idle or reuse > best_reuse)):
-                chosen, best_rounds, best_idle, best_reuse = (kernel, log2_splits), rounds, idle, reuse
+                chosen = (kernel, log2_splits)
+                best_rounds = rounds
+                best_idle = idle
+                best_reuse = reuse
     return chosen
+
+
+def _splits_to_try(kernel: AsmKernel, log2_k_split: int | None) -> tuple[int, ...]:
+    if not kernel.can_split:
+        return (0,)
+    if log2_k_split is None:
+        return (1, 2, 3, 4)
+    return (log2_k_split,)
 
 
 def _named(name: str, bpreshuffle: bool | None) -> AsmKernel:
@@ -147,54 +192,112 @@ def _named(name: str, bpreshuffle: bool | None) -> AsmKernel:
     return KERNELS[name]
 
 
-def _overrun(kernel: AsmKernel, n: int) -> str:
+def _describe_overrun(kernel: AsmKernel, n: int) -> str:
     return f"{kernel.label} writes into the next row, as n = {n} is no multiple of {kernel.n}. Use a narrower tile"
 
 
-def _launch(
-    folder: Path,
-    kernel: AsmKernel,
-    tensors: tuple[Tensor, Tensor | None, Tensor, Tensor, Tensor, Tensor],
-    alpha: float,
-    beta: float,
-    log2_splits: int,
-) -> None:
-    out, bias, a, b, a_scales, b_scales = tensors
-    m, n, k = a.shape[0], b.shape[0], 2 * a.shape[1]
+def _run_stand_in(kernel: AsmKernel, operands: _Operands, log2_splits: int) -> None:
+    """Compute what the binary would. Raise KernelFault where it is known to write out of bounds."""
+    m, n, k = operands.shape
+    out = operands.out
+    if not on_gpu():
+        warn(f"our stand-in ran in place of AMD's binary for gemm_a4w4_asm: {GET_BINARIES}", "stand-in")
+    if kernel.overruns(n) and m > 1 and out.stride(0) < pad(n, kernel.n):
+        raise KernelFault(_describe_overrun(kernel, n))
+    if not kernel.shuffled and len(out) < pad(m, kernel.m):
+        raise KernelFault(f"{kernel.label} stores whole tiles, so `out` needs {pad(m, kernel.m)} rows")
+    if k % K_STEP or n % 32:
+        raise Unsupported(f"{kernel.label} at n = {n}, k = {k}, where only its binary can tell ({GET_BINARIES})")
+    scaled_bias = None
+    if not kernel.shuffled and operands.bias is not None and operands.beta:
+        bias = operands.bias[:m] if operands.bias.ndim == 2 else operands.bias
+        scaled_bias = operands.beta * bias
+    stepped_gemm.multiply(
+        operands.a,
+        operands.b,
+        operands.a_scales,
+        operands.b_scales,
+        out,
+        stepped_gemm.Tile(kernel.m, kernel.n),
+        splits=1 << log2_splits,
+        b_shuffled=kernel.shuffled,
+        alpha=operands.alpha,
+        bias=scaled_bias,
+    )
+
+
+def _run_binary(folder: Path, kernel: AsmKernel, operands: _Operands, log2_splits: int) -> None:
+    """Run AMD's binary in the emulator."""
+    m, n, k = operands.shape
+    if log2_splits and emulation.counting():
+        emulation.report_library("hipMemsetAsync", stored=[operands.out])
     splits = ceil_div(k, pad(k >> log2_splits, K_STEP))
     if splits > 1:
         suspect(stepped_gemm.SPLIT_K)
     if kernel.overruns(n):
-        suspect(_overrun(kernel, n))
+        suspect(_describe_overrun(kernel, n))
     if k % K_STEP:
         suspect(f"{kernel.label} steps K by {K_STEP}, so at k = {k} it reads past each row. Pad K with zeros")
 
-    def pointers(*tensors: Tensor | None) -> list[bytes]:
-        return [struct.pack("<Q", 0 if tensor is None else tensor.data_ptr()) for tensor in tensors]
-
-    def words(*values: int) -> list[bytes]:
-        return [struct.pack("<I", value) for value in values]
-
-    slots = [
-        *pointers(out, bias, a, b),
-        *(struct.pack("<f", factor) for factor in (alpha, beta)),
-        *words(0, 0, out.stride(0), 0, 2 * a.stride(0), 0, 2 * b.stride(0), 0, m, n, k),
-        *pointers(a_scales, b_scales),
-        *words(a_scales.stride(0), 0, b_scales.stride(0), 0, log2_splits),
-    ]
+    arguments = _pack_arguments(operands, log2_splits)
     observe.note(kernel.stem, "emulated")
     code = _load(folder / f"{kernel.stem}.co").kernels[kernel.name]
     grid = (ceil_div(n, kernel.n), ceil_div(m, kernel.m), splits)
-    resources = resources_of(code, threads=THREADS)
-    machine.launch(
+    resources = emulation.resources_of(code, threads=THREADS)
+    tensors = {
+        "out": operands.out,
+        "bias": operands.bias,
+        "A": operands.a,
+        "B": operands.b,
+        "A_scale": operands.a_scales,
+        "B_scale": operands.b_scales,
+    }
+    emulation.launch(
         code,
         grid,
         (THREADS, 1, 1),
-        b"".join(slot.ljust(16, b"\0") for slot in slots),
+        arguments,
         label=kernel.label,
         record=Launch(kind="asm", name=kernel.stem, grid=grid, threads=THREADS, resources=resources),
-        tensors={name: tensor for name, tensor in zip(_OPERANDS, tensors, strict=True) if tensor is not None},
+        tensors={name: tensor for name, tensor in tensors.items() if tensor is not None},
     )
+
+
+def _pack_arguments(operands: _Operands, log2_splits: int) -> bytes:
+    """Return the arguments as the binaries take them."""
+
+    def pointer(tensor: Tensor | None) -> bytes:
+        return struct.pack("<Q", 0 if tensor is None else tensor.data_ptr())
+
+    def word(value: int) -> bytes:
+        return struct.pack("<I", value)
+
+    def strides(row_stride: int) -> list[bytes]:
+        """Each matrix has slots for two strides, of which the second stays zero."""
+        return [word(row_stride), word(0)]
+
+    m, n, k = operands.shape
+    slots = [
+        pointer(operands.out),
+        pointer(operands.bias),
+        pointer(operands.a),
+        pointer(operands.b),
+        struct.pack("<f", operands.alpha),
+        struct.pack("<f", operands.beta),
+        *strides(0),
+        *strides(operands.out.stride(0)),
+        *strides(2 * operands.a.stride(0)),  # in values, of which a byte holds two
+        *strides(2 * operands.b.stride(0)),
+        word(m),
+        word(n),
+        word(k),
+        pointer(operands.a_scales),
+        pointer(operands.b_scales),
+        *strides(operands.a_scales.stride(0)),
+        *strides(operands.b_scales.stride(0)),
+        word(log2_splits),
+    ]
+    return b"".join(slot.ljust(_SLOT_BYTES, b"\0") for slot in slots)
 
 
 @cache

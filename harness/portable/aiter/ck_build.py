@@ -10,7 +10,7 @@ from torch import Tensor
 
 from harness.config.aiter import CK_GEMM_IN_CHECKOUT
 from harness.paths import cache_root
-from harness.portable import emulation, machine
+from harness.portable import emulation
 from harness.portable.cache_fault import writing_cache
 from harness.portable.cuda_on_cpu.runtime import Stream
 from harness.portable.hip import build, runtime
@@ -51,30 +51,39 @@ extern "C" int multiply(torch::Tensor* t, int log2_splits, hipStream_t stream) {
 
 
 def multiply(checkout: Path, ck: Path, kernel_id: int, tensors: tuple[Tensor, ...], log2_splits: int) -> bool:
-    """Of A, B, their scales and the output. Returns whether CK accepted the shape."""
-    library = _library(checkout, ck, kernel_id, "B16" if tensors[-1].dtype == torch.bfloat16 else "F16")
-    words = [word for tensor in tensors for word in (tensor.data_ptr(), *tensor.shape[:2], tensor.stride(-2))]
+    """Run a CK kernel on A, B, their two scales and the output, in that order. Return whether CK accepted the shape."""
+    out_type = "B16" if tensors[-1].dtype == torch.bfloat16 else "F16"
+    library = _library(checkout, ck, kernel_id, out_type)
+    fields: list[int] = []  # of the `torch::Tensor` above, for each tensor
     for tensor in tensors:
-        machine.memory.pin(tensor.untyped_storage())
+        fields += [tensor.data_ptr(), *tensor.shape[:2], tensor.stride(-2)]
+        emulation.memory.pin(tensor.untyped_storage())
+    array = (ctypes.c_int64 * len(fields))(*fields)
     try:
-        accepted = library.multiply(
-            (ctypes.c_int64 * len(words))(*words), log2_splits, ctypes.c_void_p(Stream.current.cuda_stream)
-        )
+        accepted = library.multiply(array, log2_splits, ctypes.c_void_p(Stream.current.cuda_stream))
         runtime.raise_pending()
     finally:
-        machine.memory.unpin()
+        emulation.memory.unpin()
     return bool(accepted)
 
 
 @cache
-def _library(checkout: Path, ck: Path, kernel_id: int, out: str) -> ctypes.CDLL:
+def _library(checkout: Path, ck: Path, kernel_id: int, out_type: str) -> ctypes.CDLL:
+    """Build and load the instance of CK's GEMM that has this number in aiter's list."""
     sources = checkout / CK_GEMM_IN_CHECKOUT
     kernel = runpy.run_path(str(sources / "gemm_a4w4_blockscale_common.py"))["kernels_list"][kernel_id]
-    a, b, c = (str(sizes)[1:-1] for sizes in (kernel.ABLOCK_TRANSFER, kernel.BBLOCK_TRANSFER, kernel.CBLOCK_TRANSFER))
+    instance = _AFTER.format(
+        k=kernel,
+        a=_comma_separated(kernel.ABLOCK_TRANSFER),
+        b=_comma_separated(kernel.BBLOCK_TRANSFER),
+        c=_comma_separated(kernel.CBLOCK_TRANSFER),
+        out=out_type,
+    )
     header = sources / "include" / "gemm_a4w4_blockscale_common.cuh"
-    text = _BEFORE + header.read_text(encoding="utf-8") + _AFTER.format(k=kernel, a=a, b=b, c=c, out=out)
+    text = _BEFORE + header.read_text(encoding="utf-8") + instance
     folders = (_without_half_header(), checkout / "3rdparty" / "ck_helper", ck / "include", ck / "library" / "include")
-    unit = Unit(text, True, ("-std=c++20", *(f"-I{folder}" for folder in folders)), header, with_torch=False)
+    flags = ("-std=c++20", *(f"-I{folder}" for folder in folders))
+    unit = Unit(text, has_kernels=True, flags=flags, written_in=header, with_torch=False)
     try:
         built = build.library(f"aiter's CK kernel {kernel_id} (this takes minutes, once)", [unit])
     except emulation.Rejected as error:
@@ -83,10 +92,15 @@ def _library(checkout: Path, ck: Path, kernel_id: int, out: str) -> ctypes.CDLL:
     return ctypes.CDLL(str(built))
 
 
+def _comma_separated(sizes: list[int]) -> str:
+    return ", ".join(str(size) for size in sizes)
+
+
 def _without_half_header() -> Path:
-    """A folder that hides hip_fp16.h from CK's headers. Our own half types come before every source."""
+    """Return a folder that hides hip_fp16.h from CK's headers. Our own half types come before every source."""
     folder = cache_root() / "ck-include"
-    if not (header := folder / "hip" / "hip_fp16.h").exists():
+    header = folder / "hip" / "hip_fp16.h"
+    if not header.exists():
         with writing_cache():
             header.parent.mkdir(parents=True, exist_ok=True)
             header.touch()

@@ -1,18 +1,18 @@
-"""Which of aiter's modules hold which names, and where each name is implemented where no checkout supplies it."""
+"""Which of aiter's modules hold which names, and where each name is implemented when no checkout supplies it."""
 
-Exports = dict[str, str]  # to "module:name", or to a whole module
+# Maps a name in one of aiter's modules to "module:name", or to a whole module. A leading dot means this package.
+Exports = dict[str, str]
 
 
 def _from(module: str, *names: str, **renamed: str) -> Exports:
-    return {name: f"{module}:{ours}" for name, ours in ({name: name for name in names} | renamed).items()}
+    """Return exports that come from one module. Each keyword is a name of aiter's, and its value is that module's."""
+    exports = {name: f"{module}:{name}" for name in names}
+    for name, original in renamed.items():
+        exports[name] = f"{module}:{original}"
+    return exports
 
 
-def _again(module: str, exports: Exports) -> Exports:
-    """As another of aiter's modules has them, be that ours or a checkout's."""
-    return _from(module, *exports)
-
-
-# By the module that aiter builds from C++.
+# The compiled functions that we have, by the module that aiter builds from C++.
 COMPILED = {
     "module_gemm_a4w4_asm": _from(".asm_gemm", "gemm_a4w4_asm"),
     "module_gemm_a4w4_blockscale": _from(".ck_gemm", "gemm_a4w4_blockscale"),
@@ -23,25 +23,42 @@ COMPILED = {
 
 _UTILITIES = {"dtypes": "aiter.utility.dtypes", "fp4_utils": "aiter.utility.fp4_utils"}
 _ENUMS = _from(".dtypes", "QuantType", "ActivationType")
+_CHIP = _from(".state", "get_cu_num", get_gfx="get_arch")
 _QUANTISERS = COMPILED["module_quant"] | _from(
     ".standin.quantisers", "get_triton_quant", "get_hip_quant", "per_1x32_f4_quant_triton", "per_1x32_f4_quant_hip"
 )
 _QUANT_OP = _from(".standin.kernels.quantise", "_mxfp4_quant_op")
 _QUANT_KERNEL = _from(".standin.kernels.quantise", "_dynamic_mxfp4_quant_kernel")
 _TRITON_QUANT = _from(".standin.quantisers", "dynamic_mxfp4_quant") | _QUANT_OP
-_CHIP = _from(".state", "get_cu_num", get_gfx="get_arch")
-_A4W4 = _from(".routed_gemm", "gemm_a4w4") | _from(".tuning_table", "get_GEMM_config", "AITER_CONFIGS") | _CHIP
-_A4W4 |= {name: ours for module, names in COMPILED.items() if "gemm" in module for name, ours in names.items()}
+_A4W4 = (
+    _from(".routed_gemm", "gemm_a4w4")
+    | _from(".tuning_table", "get_GEMM_config", "AITER_CONFIGS")
+    | _CHIP
+    | COMPILED["module_gemm_a4w4_asm"]
+    | COMPILED["module_gemm_a4w4_blockscale"]
+    | COMPILED["module_gemm_a4w4_blockscale_tune"]
+    | COMPILED["module_gemm_common"]
+)
 _SPLIT = _from(".standin.triton_configs", "get_splitk")
 _AFP4_CONFIG = _from(".standin.triton_configs", _get_config="afp4wfp4_config")
 _A16_CONFIG = _from(".standin.triton_configs", _get_config="a16wfp4_config")
 _JSON = _from("json", serialize_dict="dumps", deserialize_str="loads")
-_CONFIGS_PATH = _from(".jit", AITER_TRITON_CONFIGS_PATH="folders.triton_configs")
-_AFP4 = _SPLIT | _JSON | _AFP4_CONFIG | _CONFIGS_PATH
-_AFP4 |= _from(".standin.triton_gemm", "gemm_afp4wfp4", "gemm_afp4wfp4_preshuffle", gemm_afp4wfp4_="gemm_afp4wfp4")
-_AFP4 |= _from(".standin.triton_gemm", "_USE_GEMM_SPLITK_BF16", "set_use_gemm_splitk_bf16")
-_A16 = _from(".standin.triton_gemm", "gemm_a16wfp4", "gemm_a16wfp4_preshuffle")
-_A16 |= {f"{name}_": target for name, target in _A16.items()} | _SPLIT | _JSON | _A16_CONFIG
+_CONFIGS_PATH = _from(".jit", AITER_TRITON_CONFIGS_PATH="constants.triton_configs")
+_AFP4 = (
+    _SPLIT
+    | _JSON
+    | _AFP4_CONFIG
+    | _CONFIGS_PATH
+    | _from(".standin.triton_gemm", "gemm_afp4wfp4", "gemm_afp4wfp4_preshuffle", gemm_afp4wfp4_="gemm_afp4wfp4")
+    | _from(".standin.triton_gemm", "_USE_GEMM_SPLITK_BF16", "set_use_gemm_splitk_bf16")
+)
+_A16 = (
+    _from(".standin.triton_gemm", "gemm_a16wfp4", "gemm_a16wfp4_preshuffle")
+    | _from(".standin.triton_gemm", gemm_a16wfp4_="gemm_a16wfp4", gemm_a16wfp4_preshuffle_="gemm_a16wfp4_preshuffle")
+    | _SPLIT
+    | _JSON
+    | _A16_CONFIG
+)
 _PID_GRID = _from(".standin.kernels.program_ids", "pid_grid")
 _PROGRAM_IDS = _PID_GRID | _from(".standin.kernels.program_ids", "remap_xcd")
 
@@ -49,17 +66,20 @@ MODULES: dict[str, Exports] = {
     "aiter": (
         _UTILITIES
         | _ENUMS
-        | _again("aiter.ops.quant", _QUANTISERS)
-        | _again("aiter.ops.gemm_op_a4w4", _A4W4)
+        # These come through aiter's own modules, which may be ours or a checkout's.
+        | _from("aiter.ops.quant", *_QUANTISERS)
+        | _from("aiter.ops.gemm_op_a4w4", *_A4W4)
         | _from(".jit", "logger")
         | {"core": "aiter.jit.core"}
     ),
     "aiter.jit.core": (
         _from(".tuning_table", "AITER_CONFIGS")
         | _from(".jit", "compile_ops", "get_module", "get_asm_dir", "logger", "torch_compile_guard")
-        | _from(".jit", AITER_ROOT_DIR="folders.root", AITER_META_DIR="folders.root", AITER_CSRC_DIR="folders.csrc")
-        | _from(".jit", AITER_ASM_DIR="folders.hsa", AITER_CONFIG_GEMM_A4W4="folders.tuned_table")
-        | _from(".jit", AITER_LOG_TUNED_CONFIG="folders.logs_tuned_config")
+        | _from(
+            ".jit", AITER_ROOT_DIR="constants.root", AITER_META_DIR="constants.root", AITER_CSRC_DIR="constants.csrc"
+        )
+        | _from(".jit", AITER_ASM_DIR="constants.hsa", AITER_CONFIG_GEMM_A4W4="constants.tuned_table")
+        | _from(".jit", AITER_LOG_TUNED_CONFIG="constants.logs_tuned_config")
         | _CHIP
     ),
     **{f"aiter.jit.{module}": names for module, names in COMPILED.items()},
@@ -100,7 +120,13 @@ MODULES: dict[str, Exports] = {
     ),
 }
 
-# The packages above them.
-for _name in list(MODULES):
-    while _name := _name.rpartition(".")[0]:
-        MODULES.setdefault(_name, {})
+
+def _add_parent_packages() -> None:
+    for module in list(MODULES):
+        parent = module.rpartition(".")[0]
+        while parent:
+            MODULES.setdefault(parent, {})
+            parent = parent.rpartition(".")[0]
+
+
+_add_parent_packages()

@@ -1,4 +1,4 @@
-"""Answers every import of `aiter` and its modules."""
+"""Answer every import of `aiter` and its modules: from the checkout, from `exports`, or as something that we lack."""
 
 import importlib
 from collections.abc import Sequence
@@ -8,63 +8,92 @@ from importlib.machinery import ModuleSpec
 from operator import attrgetter
 from types import ModuleType
 
-from harness.portable.aiter import checkout, files, jit, missing
+from harness.portable import aiter_files
+from harness.portable.aiter import checkout, jit, missing
 from harness.portable.aiter.exports import MODULES
 from harness.portable.aiter.state import host
 
 
 class Importer(MetaPathFinder, Loader):
+    """Finds all of aiter's modules, and makes those that do not come from the checkout."""
+
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name.partition(".")[0] != "aiter":
             return None
         if checkout.covers(name):
             return checkout.find_spec(name)
-        parent, _, leaf = name.rpartition(".")
-        if name not in MODULES and (leaf in MODULES.get(parent, ()) or missing.is_absent(name)):
-            return None
+        if name not in MODULES:
+            parent, _, leaf = name.rpartition(".")
+            is_attribute = leaf in MODULES.get(parent, ())
+            if is_attribute or missing.is_absent(name):
+                return None
         return ModuleSpec(name, self, is_package=True)
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
         return ModuleType(spec.name) if spec.name in MODULES else missing.Lacking(spec.name)
 
     def exec_module(self, module: ModuleType) -> None:
-        """Names are fetched when they are first asked for, as most of them import Triton."""
+        """Leave a module empty, and fetch each name when it is first asked for, as most of them import Triton."""
         if module.__name__ in MODULES:
             host.exported[module.__name__] = {}
-            vars(module).update(__getattr__=partial(_fetch, module), __dir__=partial(_names, module.__name__))
+            vars(module)["__getattr__"] = partial(_get_attribute, module)
+            vars(module)["__dir__"] = partial(_names, module.__name__)
         if module.__name__ == "aiter":
             jit.start()
 
 
-def _fetch(module: ModuleType, name: str) -> object:
-    if target := MODULES[module.__name__].get(name):
-        home, _, ours = target.partition(":")
-        found = importlib.import_module(home, __package__)
-        value = host.exported[module.__name__][name] = attrgetter(ours)(found) if ours else found
-        return vars(module).setdefault(name, value)
-    child = f"{module.__name__}.{name}"
+def _get_attribute(module: ModuleType, name: str) -> object:
+    """Return an attribute of one of our modules that has not been fetched yet."""
+    if name in MODULES[module.__name__]:
+        return _fetch_export(module, name)
     if name == "__all__":
-        return [name for name in _names(module.__name__) if not name.startswith("_")]
+        return [public for public in _names(module.__name__) if not public.startswith("_")]
     if name == "__file__" and not missing.is_probe():
         return _file_of(module.__name__)
-    if not (checkout.covers(child) and name.isidentifier()) or name.startswith("__"):
-        return importlib.import_module(child) if child in MODULES else missing.attribute(module.__name__, name)
-    if module.__name__ == "aiter" and (exporter := checkout.module_that_exports(name)):
-        return getattr(exporter, name)
-    if checkout.find_spec(child):
+    child = f"{module.__name__}.{name}"
+    if checkout.covers(child) and name.isidentifier() and not name.startswith("__"):
+        return _fetch_from_checkout(module.__name__, name)
+    if child in MODULES:
         return importlib.import_module(child)
-    if module.__name__ in ("aiter", "aiter.ops"):
-        raise AttributeError(f"module '{module.__name__}' has no attribute '{name}'")
     return missing.attribute(module.__name__, name)
 
 
+def _fetch_export(module: ModuleType, name: str) -> object:
+    """Import what `exports` gives for a name, put it in the module, and return it."""
+    home, _, attribute = MODULES[module.__name__][name].partition(":")
+    value = importlib.import_module(home, __package__)
+    if attribute:
+        value = attrgetter(attribute)(value)
+    host.exported[module.__name__][name] = value
+    return vars(module).setdefault(name, value)
+
+
+def _fetch_from_checkout(module: str, name: str) -> object:
+    """Return what the checkout has under a name in a package that we have replaced."""
+    if module == "aiter" and (exporter := checkout.module_that_exports(name)):
+        return getattr(exporter, name)
+    if checkout.find_spec(f"{module}.{name}"):
+        return importlib.import_module(f"{module}.{name}")
+    if module in ("aiter", "aiter.ops"):
+        raise AttributeError(f"module '{module}' has no attribute '{name}'")
+    return missing.attribute(module, name)
+
+
 def _names(module: str) -> list[str]:
-    children = (name.rpartition(".") for name in MODULES)
-    return [*MODULES[module], *(leaf for parent, _, leaf in children if parent == module)]
+    """Return the names that one of our modules exports, and those of its submodules."""
+    names = list(MODULES[module])
+    for other in MODULES:
+        parent, _, leaf = other.rpartition(".")
+        if parent == module:
+            names.append(leaf)
+    return names
 
 
 def _file_of(module: str) -> str:
-    """Variants find aiter's folders from `__file__`, and some rewrite its source: never show them our own."""
-    path = files.root().joinpath(*module.split("."))
+    """Return the path that a module would have in this worker's aiter folder.
+
+    Variants find aiter's folders from `__file__`, and some rewrite its source, so they must never be shown our own.
+    """
+    path = aiter_files.root().joinpath(*module.split("."))
     is_package = any(name.startswith(f"{module}.") for name in MODULES)
     return str(path / "__init__.py" if is_package else path.with_suffix(".py"))

@@ -11,10 +11,10 @@ from typing import Any, NoReturn
 import torch
 
 from harness.model.targets import MI355X
-from harness.portable.aiter import files
+from harness.portable import aiter_files
 from harness.portable.aiter.exports import COMPILED
 from harness.portable.aiter.missing import Lacking
-from harness.portable.aiter.state import host
+from harness.portable.aiter_files import setup
 from harness.portable.observe import Unsupported
 
 Function = Callable[..., Any]
@@ -23,18 +23,35 @@ logger = logging.getLogger("aiter")
 _operators: dict[str, Function] = {}
 
 
-class Folders:
-    """Those that aiter.jit.core and aiter.ops.triton.utils.core name."""
+class Constants:
+    """The constants of aiter.jit.core and aiter.ops.triton.utils.core. Each is computed when it is first imported."""
 
-    root = property(lambda _: str(files.root()))
-    csrc = property(lambda _: f"{files.root()}/csrc")
-    hsa = property(lambda _: f"{files.root()}/hsa/")
-    triton_configs = property(lambda _: str(files.root() / files.TRITON_CONFIGS))
-    tuned_table = property(lambda _: str(files.root() / files.TUNED_TABLE))
-    logs_tuned_config = property(lambda _: int(os.environ.get("AITER_LOG_TUNED_CONFIG", "0")))
+    @property
+    def root(self) -> str:
+        return str(aiter_files.root())
+
+    @property
+    def csrc(self) -> str:
+        return f"{self.root}/csrc"
+
+    @property
+    def hsa(self) -> str:
+        return f"{self.root}/hsa/"
+
+    @property
+    def triton_configs(self) -> str:
+        return f"{self.root}/{aiter_files.TRITON_CONFIGS}"
+
+    @property
+    def tuned_table(self) -> str:
+        return f"{self.root}/{aiter_files.TUNED_TABLE}"
+
+    @property
+    def logs_tuned_config(self) -> int:
+        return int(os.environ.get("AITER_LOG_TUNED_CONFIG", "0"))
 
 
-folders = Folders()
+constants = Constants()
 
 
 class Operators(ModuleType):
@@ -47,45 +64,48 @@ class Operators(ModuleType):
             function = getattr(importlib.import_module("aiter"), name)
         elif name in _operators:
             function = _operators[name]
-        elif host.checkout:
+        elif setup.checkout:
             raise Unsupported(f"torch.ops.aiter.{name}")
         else:
             return Lacking(f"{self.__name__}.{name}")
-        operator = partial(function)
+        operator = partial(function)  # a new object, so that the function itself gets no attribute
         vars(operator)["default"] = operator  # its one overload
         return operator
 
 
 def start() -> None:
-    """What importing aiter does to the process."""
+    """Do to the process what importing the real aiter does."""
     vars(torch.ops)["aiter"] = Operators("torch.ops.aiter")
-    os.environ["AITER_ASM_DIR"] = folders.hsa
+    os.environ["AITER_ASM_DIR"] = constants.hsa
 
 
 def get_asm_dir() -> str:
-    return folders.hsa + MI355X.arch
+    """Return the folder with the assembly kernels for gfx950."""
+    return constants.hsa + MI355X.arch
 
 
 def get_module(md_name: str) -> ModuleType:
+    """Return our version of a module that aiter builds from C++, or raise Unsupported."""
     if md_name not in COMPILED:
         _refuse(md_name)
     return importlib.import_module(f"aiter.jit.{md_name}")
 
 
 def compile_ops(_md_name: str, fc_name: str | None = None, *_args: object, **_options: object) -> Function:
-    """Decorates the declaration of a compiled function."""
+    """Return a decorator that replaces the declaration of a compiled function with ours, or with a refusal."""
 
     def bind(declared: Function) -> Function:
         name = fc_name or declared.__name__
         if name not in COMPILED.get(_md_name, ()):
             return update_wrapper(partial(_refuse, name), declared)
-        return update_wrapper(partial(getattr(get_module(_md_name), name)), declared)
+        ours = getattr(get_module(_md_name), name)
+        return update_wrapper(partial(ours), declared)
 
     return bind
 
 
 def torch_compile_guard(*_args: object, **_options: object) -> Callable[[Function], Function]:
-    """aiter registers the function as a torch operator, which changes nothing about a direct call."""
+    """Return a decorator that offers a function under `torch.ops.aiter`. A direct call of it stays as it is."""
 
     def register(function: Function) -> Function:
         _operators[function.__name__] = function

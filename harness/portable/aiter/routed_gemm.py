@@ -8,7 +8,7 @@ from torch import Tensor
 from harness.portable.aiter.asm_gemm import gemm_a4w4_asm
 from harness.portable.aiter.ck_gemm import gemm_a4w4_blockscale
 from harness.portable.aiter.standin.layouts import pad
-from harness.portable.aiter.state import note, replaceable
+from harness.portable.aiter.state import note_call, replaceable
 from harness.portable.aiter.tuning_table import VARIABLE, get_GEMM_config, is_asm
 from harness.portable.observe import warn
 
@@ -26,12 +26,18 @@ def gemm_a4w4(
     beta: float | None = 0.0,
     bpreshuffle: bool | None = True,
 ) -> Tensor:
-    note("gemm_a4w4", launches=False)
+    """Multiply into a new tensor, and return its first m rows. A shape that the table lacks goes to ASM."""
+    note_call("gemm_a4w4", launches=False)
     flat = A.view(-1, A.shape[-1])
-    m, n = flat.shape[0], B.shape[0]
+    m, n, k = flat.shape[0], B.shape[0], 2 * flat.shape[1]
     out = torch.empty((pad(m, 32), n), dtype=dtype, device=A.device)
-    row: Any = replaceable(_MODULE, "get_GEMM_config", get_GEMM_config)(m, n, 2 * flat.shape[1])
-    name, log2_k_split = ("", 0) if row is None else (row["kernelName"], row.get("splitK"))
+    look_up = replaceable(_MODULE, "get_GEMM_config", get_GEMM_config)
+    row: Any = look_up(m, n, k)
+    name = ""
+    log2_k_split = 0
+    if row is not None:
+        name = row["kernelName"]
+        log2_k_split = row.get("splitK")
     if row is not None and not is_asm(row):
         if bias is not None or alpha != 1 or beta or not bpreshuffle:
             warn(

@@ -1,15 +1,13 @@
-"""The MI355X that aiter answers for, and the machine that it really runs on."""
+"""The state that our aiter's calls share: the machine that they really run on, and what a variant has replaced."""
 
 import sys
 from dataclasses import dataclass, field
-from functools import cached_property
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from harness.config.aiter import GET_CHECKOUT, Checkout, find_binaries
 from harness.model.targets import BACKENDS, MI355X
 from harness.portable import emulation, observe
+from harness.portable.aiter_files import needs_checkout
 from harness.portable.cuda_on_cpu import is_host
 
 # A variant may replace these, as the stand-in looks them up at each call.
@@ -19,26 +17,24 @@ _REPLACEABLE = {"_USE_GEMM_SPLITK_BF16", "_get_config", "get_GEMM_config", "gemm
 @dataclass
 class Host:
     backend: observe.Backend = "cpu"
-    folder: Path = Path()
-    checkout: Checkout | None = None
-    exported: dict[str, dict[str, object]] = field(default_factory=dict)  # by each module that the stand-in made
-
-    @cached_property
-    def binaries(self) -> Path | None:
-        return find_binaries(self.checkout)
+    # For each of aiter's modules that we have made, the names that it has handed out and their values.
+    exported: dict[str, dict[str, object]] = field(default_factory=dict)
 
 
 host = Host()
 
 
 def on_gpu() -> bool:
-    """Tensors cannot be asked: on a CPU they may claim to be on "cuda"."""
+    """Return whether this machine has a real GPU. Tensors cannot be asked, as on a CPU they may claim to be on one."""
     return BACKENDS[host.backend].is_gpu
 
 
-def note(call: str, *tensors: object, gemm: bool = False, launches: bool = True) -> None:
-    """Record a public call. One that only hands over to another does not count as a launch."""
-    if any(map(is_host, tensors)):
+def note_call(call: str, *tensors: object, gemm: bool = False, launches: bool = True) -> None:
+    """Record a call of one of aiter's public functions, and raise KernelFault if one of its tensors is on the host.
+
+    `gemm` says that a stand-in does the product. `launches` is False for a call that only hands over to another.
+    """
+    if any(is_host(tensor) for tensor in tensors):
         raise observe.KernelFault(f'aiter.{call} was given a tensor in host memory: make it with device="cuda"')
     if f"aiter.{call}" not in observe.current().calls:
         _refuse_patches()
@@ -47,23 +43,29 @@ def note(call: str, *tensors: object, gemm: bool = False, launches: bool = True)
         emulation.report_library(f"aiter.{call}")
 
 
-def needs_checkout(feature: str) -> observe.Unsupported:
-    return observe.Unsupported(feature if host.checkout else f"{feature} ({GET_CHECKOUT})")
-
-
 def replaceable(module: str, name: str, ours: object) -> Any:
-    """What the variant has put under this name in one of aiter's modules, else ours."""
-    return vars(sys.modules[module]).get(name, ours) if module in sys.modules else ours
+    """Return what the variant has put under a name in one of aiter's modules, or `ours` if it has put nothing there."""
+    if module not in sys.modules:
+        return ours
+    return vars(sys.modules[module]).get(name, ours)
 
 
 def _refuse_patches() -> None:
-    """The real aiter would run the replacement of a kernel or a device function. The stand-in would not."""
+    """Raise Unsupported if the variant has replaced a kernel or a device function.
+
+    The real aiter would run the replacement, and the stand-in would not.
+    """
     for module, ours in host.exported.items():
-        if module.startswith(("aiter.ops.", "aiter.utility.")) and module in sys.modules:
-            for name, value in vars(sys.modules[module]).items():
-                harmless = name in _REPLACEABLE or name.startswith("__") or isinstance(value, ModuleType)
-                if not harmless and (name not in ours or ours[name] is not value):
-                    raise needs_checkout(f"replacing {module}.{name}")
+        if not module.startswith(("aiter.ops.", "aiter.utility.")) or module not in sys.modules:
+            continue
+        for name, value in vars(sys.modules[module]).items():
+            if name in _REPLACEABLE or name.startswith("__") or isinstance(value, ModuleType):
+                continue
+            if name not in ours or ours[name] is not value:
+                raise needs_checkout(f"replacing {module}.{name}")
+
+
+# aiter's questions about the chip, which get an MI355X's answers.
 
 
 def get_arch() -> str:
@@ -75,5 +77,5 @@ def get_cu_num() -> int:
 
 
 def is_available() -> bool:
-    """gfx950 has FP4 and FP8."""
+    """Answer aiter's `is_fp4_avail` and `is_fp8_avail`. gfx950 has both formats."""
     return True

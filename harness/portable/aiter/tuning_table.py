@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from harness.model.targets import MI355X
-from harness.portable.aiter import files, missing
+from harness.portable import aiter_files
+from harness.portable.aiter import missing
 from harness.portable.aiter.standin.layouts import pad
-from harness.portable.aiter.state import host
+from harness.portable.aiter_files import setup
 from harness.portable.observe import warn
 
 Row = dict[str, Any]
@@ -18,22 +19,30 @@ Key = tuple[int, ...]
 
 VARIABLE = "AITER_CONFIG_GEMM_A4W4"
 _KEY = ("cu_num", "M", "N", "K")
+_REQUIRED_COLUMNS = (*_KEY, "splitK", "kernelName")
 
 
 def get_padded_m(M: int, N: int, K: int, gl: int) -> int:
-    """The M to look up when M itself has no row: finely padded, and then coarsely."""
+    """Return the M to look up when M itself has no row: finely padded if `gl` is 0, and otherwise coarsely."""
     if gl == 0:
-        return pad(M, 16 if M <= 256 else 32 if M <= 1024 else 64 if M <= 4096 else 128)
-    return 8192 if M > 8192 and N > 4096 else 1 << (M - 1).bit_length()
+        for limit, step in ((256, 16), (1024, 32), (4096, 64)):
+            if limit >= M:
+                return pad(M, step)
+        return pad(M, 128)
+    if M > 8192 and N > 4096:
+        return 8192
+    return 1 << (M - 1).bit_length()  # the next power of two
 
 
 @cache
 def get_GEMM_config(M: int, N: int, K: int) -> Row | None:
-    kept = vars(get_GEMM_config)  # where aiter keeps the table: variants add rows there
-    if "gemm_dict" not in kept:
-        kept["gemm_dict"] = merge([Path(AITER_CONFIGS.AITER_CONFIG_GEMM_A4W4_FILE)])
-    for rows in (M, get_padded_m(M, N, K, 0), get_padded_m(M, N, K, 1)):
-        if (row := kept["gemm_dict"].get((MI355X.units, rows, N, K))) is not None:
+    """Return the table's row for a shape, or for that shape with M padded. Return None if it has neither."""
+    attributes = vars(get_GEMM_config)  # aiter keeps the table on this function, and variants add rows there
+    if "gemm_dict" not in attributes:
+        attributes["gemm_dict"] = merge([Path(AITER_CONFIGS.AITER_CONFIG_GEMM_A4W4_FILE)])
+    for padded_m in (M, get_padded_m(M, N, K, 0), get_padded_m(M, N, K, 1)):
+        row = attributes["gemm_dict"].get((MI355X.units, padded_m, N, K))
+        if row is not None:
             if os.environ.get("AITER_LOG_TUNED_CONFIG", "0") != "0":
                 print(f"[aiter] M={M}, N={N}, K={K} is tuned: {row['kernelName']}", file=sys.stderr)
             return row
@@ -41,30 +50,39 @@ def get_GEMM_config(M: int, N: int, K: int) -> Row | None:
 
 
 def is_asm(row: Row) -> bool:
+    """Return whether a row names an assembly kernel, which it does by a mangled name. Any other kernel is CK's."""
     return "_ZN" in str(row["kernelName"])
 
 
-class _Files:
+class _ConfigFiles:
+    """aiter's `AITER_CONFIGS`, of whose tables we have only gemm_a4w4's."""
+
     @property
     def AITER_CONFIG_GEMM_A4W4_FILE(self) -> str:
-        """The file that will be read. Variants append to it."""
-        named = [files.local_path(path) for path in os.environ.get(VARIABLE, "").split(":") if path]
-        if len(named) < 2:
-            return str(named[0] if named else files.root() / files.TUNED_TABLE)
-        if not (path := host.folder / "a4w4_merged.csv").exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            _write(path, list(merge(named).values()))
-        return str(path)
+        """The file that will be read, and that variants append to. If the variable names several, they are merged."""
+        named = [aiter_files.local_path(path) for path in os.environ.get(VARIABLE, "").split(":") if path]
+        if not named:
+            return str(aiter_files.root() / aiter_files.TUNED_TABLE)
+        if len(named) == 1:
+            return str(named[0])
+        merged = setup.folder / "a4w4_merged.csv"
+        if not merged.exists():
+            merged.parent.mkdir(parents=True, exist_ok=True)
+            _write(merged, list(merge(named).values()))
+        return str(merged)
 
     def __getattr__(self, name: str) -> object:
         return missing.attribute("aiter.jit.core.AITER_CONFIGS", name)
 
 
-AITER_CONFIGS = _Files()
+AITER_CONFIGS = _ConfigFiles()
 
 
 def merge(paths: list[Path]) -> dict[Key, Row]:
-    """The first file must exist, and the others must have its columns. The fastest row wins a repeated key."""
+    """Return the rows of these CSV files by their keys.
+
+    The first file must exist, and the others must have its columns. The fastest row wins a repeated key.
+    """
     columns, rows = _read(paths[0])
     for path in paths[1:]:
         if not path.is_file():
@@ -89,22 +107,28 @@ def merge(paths: list[Path]) -> dict[Key, Row]:
 
 
 def _read(path: Path) -> tuple[list[str], list[Row]]:
+    """Return the columns and the rows of a CSV file."""
     with path.open(encoding="utf-8-sig", newline="") as file:
         reader = csv.DictReader(line for line in file if line.strip())
         columns = list(reader.fieldnames or ())
-        if lacking := [column for column in (*_KEY, "splitK", "kernelName") if column not in columns]:
+        lacking = [column for column in _REQUIRED_COLUMNS if column not in columns]
+        if lacking:
             raise KeyError(f"{VARIABLE}: {path} lacks the columns {', '.join(lacking)}")
-        return columns, [{column: _cell(row[column] or "") for column in columns} for row in reader]
+        rows = []
+        for texts in reader:
+            rows.append({column: _parse_cell(texts[column] or "") for column in columns})
+        return columns, rows
 
 
 def _write(path: Path, rows: list[Row]) -> None:
+    columns = tuple(rows[0]) if rows else _REQUIRED_COLUMNS
     with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, list(rows[0]) if rows else (*_KEY, "splitK", "kernelName"), lineterminator="\n")
+        writer = csv.DictWriter(file, columns, lineterminator="\n")
         writer.writeheader()
         writer.writerows(rows)
 
 
-def _cell(text: str) -> int | float | str:
+def _parse_cell(text: str) -> int | float | str:
     try:
         number = float(text)
     except ValueError:

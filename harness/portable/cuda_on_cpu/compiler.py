@@ -5,12 +5,14 @@ Code that they generated for this CPU would not be what a GPU runs, so none is g
 
 import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
-from harness.portable.cuda_on_cpu.asking import replace, variant_asks
+from harness.portable import torch_private
+from harness.portable.callers import variant_is_caller
+from harness.portable.cuda_on_cpu.queries import replace
 from harness.portable.observe import note, warn
 
 SCRIPTED = "torch.jit.script only compiles on a CPU: the code ran as written"
@@ -22,37 +24,42 @@ PARTLY_TRACED = (
 
 BeforeCall = Callable[[tuple[Any, ...], dict[str, Any]], None]
 
+_PORTABLE = Path(__file__).parent.parent
+
 
 def install() -> None:
-    stock_compile, stock_script = torch.compile, torch.jit.script
+    stock_compile = torch.compile
+    stock_script = torch.jit.script
 
     @functools.wraps(stock_compile)
     def trace_only(model: Any = None, **options: Any) -> Any:
-        torch.compiler.set_stance("force_eager")  # not sooner: it imports the tracer, which takes seconds
+        torch.compiler.set_stance("force_eager")  # not sooner, as it imports the tracer, which takes seconds
         if model is None:
             return functools.partial(trace_only, **options)
         compiled = stock_compile(model, **options)
-        return (
-            compiled if options.get("disable") else _preceded(compiled, model, _tracing(stock_compile, model, options))
-        )
+        if options.get("disable"):
+            return compiled
+        tracer = _make_tracer(stock_compile, model, fullgraph=bool(options.get("fullgraph")))
+        return _with_hook(compiled, model, tracer)
 
     @functools.wraps(stock_script)
     def script_and_discard(obj: Any, *args: Any, **options: Any) -> Any:
-        if not variant_asks():
+        if not variant_is_caller():
             return stock_script(obj, *args, **options)
         refusal = None
         try:
             stock_script(obj, *args, **options)
         except Exception as error:  # our replacements of torch's functions may be the cause
             name = getattr(obj, "__name__", type(obj).__name__)
-            refusal = NOT_SCRIPTED.format(name, str(error).strip().partition("\n")[0])
-        return _preceded(obj, obj, lambda *_: _tell_of_script(refusal))
+            first_line = str(error).strip().partition("\n")[0]
+            refusal = NOT_SCRIPTED.format(name, first_line)
+        return _with_hook(obj, obj, lambda *_: _report_scripted(refusal))
 
     replace(torch, compile=trace_only)
     replace(torch.jit, script=script_and_discard)
 
 
-def _tell_of_script(refusal: str | None) -> None:
+def _report_scripted(refusal: str | None) -> None:
     note("torch.jit.script", "emulated")
     if refusal:
         warn(refusal, "partly-traced")
@@ -60,37 +67,67 @@ def _tell_of_script(refusal: str | None) -> None:
         warn(SCRIPTED, "portability")
 
 
-def _tracing(stock_compile: Callable[..., Any], model: Any, options: dict[str, Any]) -> BeforeCall:
-    """Trace once for each set of shapes, types and flags."""
-    from harness.portable.cuda_on_cpu.tracing import trace
+def _make_tracer(stock_compile: Callable[..., Any], model: Any, *, fullgraph: bool) -> BeforeCall:
+    """Return a hook that traces the model once for each set of shapes, types and flags, and warns how far it got."""
+    stopped_at: dict[str, str | None] = {}
 
-    stops: dict[str, str | None] = {}
-
-    def before(args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    def trace_once(args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         note("torch.compile", "emulated")
-        leaves = pytree.tree_leaves((args, kwargs))
-        key = str([_specialised_on(each) for each in leaves])
-        if key not in stops:
-            stops[key] = trace(stock_compile, model, args, kwargs, bool(options.get("fullgraph")))
-        if stops[key]:
-            warn(PARTLY_TRACED.format(stops[key]), "partly-traced")
+        key = str([_specialised_on(argument) for argument in torch_private.tree_leaves((args, kwargs))])
+        if key not in stopped_at:
+            stopped_at[key] = _trace(stock_compile, model, args, kwargs, fullgraph)
+        if stopped_at[key]:
+            warn(PARTLY_TRACED.format(stopped_at[key]), "partly-traced")
         else:
             warn(TRACED, "portability")
 
-    return before
+    return trace_once
 
 
 def _specialised_on(argument: Any) -> object:
-    """What of an argument can lead the tracer down another branch."""
+    """Return the properties of an argument that can lead the tracer down another branch."""
     if isinstance(argument, torch.Tensor):
         return argument.shape, argument.dtype
-    return argument if isinstance(argument, int | str | torch.dtype) else type(argument)
+    if isinstance(argument, int | str | torch.dtype):
+        return argument
+    return type(argument)
 
 
-def _preceded(code: Any, original: Any, before: BeforeCall) -> Any:
-    """`code`, with `before` called first. Inside a function that is being traced, it is just `original`."""
+def _trace(stock_compile: Callable[..., Any], model: Any, args: Any, kwargs: Any, fullgraph: bool) -> str | None:
+    """Trace a call without running it. Return where tracing stopped short, or None if it reached the end.
 
-    def hook(module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    It stops at a graph break where those are allowed, and in a stand-in, which is not what a GPU machine would trace.
+    An error that torch.compile would raise is raised.
+    """
+
+    def whole_call() -> Any:
+        # With an empty graph, Dynamo would go on to run the call.
+        return torch.zeros(1), model(*args, **kwargs)
+
+    error = torch_private.trace_as_on_gpu(stock_compile, whole_call)
+    if error is None:
+        return None
+    if _arose_in_stand_in(error):
+        return "a call of a stand-in"
+    if torch_private.fails_compilation(error, fullgraph=fullgraph):
+        raise error
+    return "its first graph break"
+
+
+def _arose_in_stand_in(error: Exception) -> bool:
+    for frame in getattr(error, "real_stack", None) or []:
+        if frame.filename != __file__ and Path(frame.filename).is_relative_to(_PORTABLE):
+            return True
+    return "harness.portable" in str(error)
+
+
+def _with_hook(code: Any, original: Any, before: BeforeCall) -> Any:
+    """Return a function or module that calls `before` and then `code`. A class comes back as it is.
+
+    Inside a function that is being traced, the result just calls `original`.
+    """
+
+    def module_hook(module: torch.nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         if not torch.compiler.is_dynamo_compiling():
             before(args, kwargs)
 
@@ -101,5 +138,8 @@ def _preceded(code: Any, original: Any, before: BeforeCall) -> Any:
         return code(*args, **kwargs)
 
     if isinstance(code, torch.nn.Module):
-        code.register_forward_pre_hook(hook, with_kwargs=True)
-    return code if isinstance(code, torch.nn.Module | type) else functools.update_wrapper(call, code)
+        code.register_forward_pre_hook(module_hook, with_kwargs=True)
+        return code
+    if isinstance(code, type):
+        return code
+    return functools.update_wrapper(call, code)

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
+from harness.portable import torch_private
 from harness.portable.callers import package_outside
 
 CPU = torch.device("cpu")
@@ -28,7 +28,7 @@ _ACROSS_DEVICES = frozenset(
         "new_tensor",
         "result_type",
         "broadcast_tensors",
-        "_has_compatible_shallow_copy_type",
+        torch_private.SHALLOW_COPY_CHECK,
         "__set__",
     ]
 )
@@ -36,91 +36,57 @@ _INDEXING = frozenset(["__getitem__", "__setitem__", "index_put", "index_put_"])
 
 
 class HostTensor(torch.Tensor):
-    """A tensor that a variant made without a device, or moved to the CPU. So is what is computed from such alone."""
+    """A tensor that a variant made without a device, moved to the CPU, or computed from host tensors alone."""
 
     device = CPU
     is_cuda = False
 
     def __deepcopy__(self, memo: dict[int, Any]) -> torch.Tensor:
-        """torch's own would make the copy on the wrong side."""
+        """Return a copy on the host. torch's own method would give a GPU tensor."""
         copy = self.detach().clone().requires_grad_(self.requires_grad)
         vars(copy).update(vars(self))  # this holds the mark of a layer's parameter
         return copy
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        with torch._C.DisableTorchFunctionSubclass():
-            _refuse_mixed_devices(func, args, kwargs or {})
-            result = func(*args, **(kwargs or {}))
-            given = _tensors((args, kwargs))
-            if all(map(_on_host, given)):
-                pinned = {each.untyped_storage().data_ptr() for each in given if isinstance(each, PinnedTensor)}
-                for tensor in _tensors(result):
-                    is_view_of_pinned = pinned and tensor.untyped_storage().data_ptr() in pinned
-                    mark_as_host(tensor, PinnedTensor if is_view_of_pinned else HostTensor)
+        kwargs = kwargs or {}
+        with torch_private.no_subclass_torch_function():
+            _refuse_mixed_devices(func, args, kwargs)
+            result = func(*args, **kwargs)
+            inputs = _tensors((args, kwargs))
+            if _all_on_host(inputs):
+                _mark_results(_tensors(result), inputs)
             elif func == torch.Tensor.data.__set__:  # type: ignore[attr-defined]
-                args[0].__class__ = torch.Tensor  # as Module.cuda() moves a parameter
+                args[0].__class__ = torch.Tensor  # this is how Module.cuda() moves a parameter
         return result
 
 
 class PinnedTensor(HostTensor):
-    """For torch's operators it is on the host, but a kernel can reach it."""
-
-
-def _refuse_mixed_devices(func: Any, args: Any, kwargs: dict[str, Any]) -> None:
-    """Raise what a GPU machine raises where an operator is given tensors of both devices."""
-    name, tensors = getattr(func, "__name__", ""), _tensors((args, kwargs))
-    module = getattr(func, "__module__", None) or ""
-    is_custom_operator = module.startswith("torch._ops.") and module != "torch._ops.aten"
-    if all(map(_on_host, tensors)) or name in _ACROSS_DEVICES or is_custom_operator:
-        return
-    # The harness's own helper tensors are on neither device. An extension's calls of torch are the variant's.
-    if package_outside(f"{__name__}.", "torch.", "harness.portable.hip.") == "harness":
-        return
-    if name in _INDEXING:
-        _refuse_mixed_indexing(name, args)
-        return
-    in_place = name.startswith("__i") or (name.endswith("_") and not name.endswith("__"))
-    written = _tensors((args[:1] if in_place else (), kwargs.get("out")))
-    # A host tensor without dimensions counts as a number.
-    if any(map(_on_host, written)) or any(_on_host(tensor) and tensor.dim() for tensor in tensors):
-        raise RuntimeError(MIXED)
-
-
-def _refuse_mixed_indexing(name: str, args: Any) -> None:
-    """A GPU tensor takes indices from the host. Values cross between devices only into a slice, which is a copy."""
-    target, indices, values = args[0], _tensors(args[1:2]), _tensors(args[2:3])
-    index_arrays = [index for index in indices if index.dim()]
-    if _on_host(target) and not all(map(_on_host, index_arrays)):
-        raise RuntimeError(HOST_INDEXED_BY_GPU)
-    scatters = bool(index_arrays) or name.startswith("index_put")
-    if scatters and any(value.dim() and _on_host(value) != _on_host(target) for value in values):
-        raise RuntimeError(MIXED)
+    """A tensor in pinned memory. For torch's operators it is on the host, but a kernel can reach it."""
 
 
 def is_host(value: object) -> bool:
-    """Whether this is a tensor whose memory a GPU kernel could not reach. Never true beside a real GPU."""
+    """Return whether this is a tensor whose memory a GPU kernel could not reach. Beside a real GPU, none is."""
     return isinstance(value, HostTensor) and not isinstance(value, PinnedTensor)
 
 
-def _on_host(value: object) -> bool:
-    return isinstance(value, HostTensor)
-
-
 def mark_as_host(tensor: torch.Tensor, kind: type[HostTensor] = HostTensor) -> torch.Tensor:
+    """Turn a plain tensor into a host tensor in place, and return it."""
     if type(tensor) is torch.Tensor and tensor.is_cpu:
         tensor.__class__ = kind
     return tensor
 
 
 def pin(tensor: torch.Tensor) -> torch.Tensor:
+    """Return a tensor as a pinned one. A host tensor is copied, and a plain one is changed in place."""
     return mark_as_host(copy_to_gpu(tensor), PinnedTensor)
 
 
 def copy_to_gpu(tensor: torch.Tensor) -> torch.Tensor:
+    """Return a copy of a host tensor that counts as the GPU's. Any other tensor comes back as it is."""
     if not _on_host(tensor):
         return tensor
-    with torch._C.DisableTorchFunctionSubclass():
+    with torch_private.no_subclass_torch_function():
         return tensor.clone()
 
 
@@ -131,5 +97,66 @@ def refuse_host_pointers(arguments: Iterable[object]) -> None:
             raise ValueError(f"Pointer argument (at {index}) cannot be accessed from Triton (cpu tensor?)")
 
 
+def _mark_results(results: list[torch.Tensor], inputs: list[torch.Tensor]) -> None:
+    """Mark what an operator computed from host tensors as on the host. A view of a pinned tensor is pinned."""
+    pinned = {tensor.untyped_storage().data_ptr() for tensor in inputs if isinstance(tensor, PinnedTensor)}
+    for tensor in results:
+        if pinned and tensor.untyped_storage().data_ptr() in pinned:
+            mark_as_host(tensor, PinnedTensor)
+        else:
+            mark_as_host(tensor)
+
+
+def _refuse_mixed_devices(func: Any, args: Any, kwargs: dict[str, Any]) -> None:
+    """Raise what a GPU machine raises where an operator is given tensors of both devices."""
+    name = getattr(func, "__name__", "")
+    tensors = _tensors((args, kwargs))
+    if _all_on_host(tensors) or name in _ACROSS_DEVICES or torch_private.is_custom_operator(func):
+        return
+    # The harness's own helper tensors are on neither device. An extension's calls of torch are the variant's.
+    if package_outside(f"{__name__}.", "torch.", "harness.portable.hip.") == "harness":
+        return
+    if name in _INDEXING:
+        _refuse_mixed_indexing(name, args)
+        return
+    written = _tensors(kwargs.get("out"))
+    if _works_in_place(name):
+        written += _tensors(args[:1])
+    if any(_on_host(tensor) for tensor in written):
+        raise RuntimeError(MIXED)
+    # A host tensor without dimensions counts as a number.
+    if any(_on_host(tensor) and tensor.dim() > 0 for tensor in tensors):
+        raise RuntimeError(MIXED)
+
+
+def _works_in_place(name: str) -> bool:
+    """Return whether a method of this name writes to its own tensor, as `add_` and `__iadd__` do."""
+    return name.startswith("__i") or (name.endswith("_") and not name.endswith("__"))
+
+
+def _refuse_mixed_indexing(name: str, args: Any) -> None:
+    """Raise what a GPU machine raises for indexing with tensors of both devices.
+
+    A GPU tensor takes indices from the host. Values cross between devices only into a slice, which is a copy.
+    """
+    target = args[0]
+    index_arrays = [index for index in _tensors(args[1:2]) if index.dim() > 0]
+    if _on_host(target) and not _all_on_host(index_arrays):
+        raise RuntimeError(HOST_INDEXED_BY_GPU)
+    scatters = bool(index_arrays) or name.startswith("index_put")
+    values = _tensors(args[2:3])
+    if scatters and any(value.dim() > 0 and _on_host(value) != _on_host(target) for value in values):
+        raise RuntimeError(MIXED)
+
+
+def _on_host(value: object) -> bool:
+    """Return whether torch's operators take this for a host tensor. Unlike `is_host`, that includes pinned ones."""
+    return isinstance(value, HostTensor)
+
+
+def _all_on_host(tensors: list[torch.Tensor]) -> bool:
+    return all(_on_host(tensor) for tensor in tensors)
+
+
 def _tensors(tree: Any) -> list[torch.Tensor]:
-    return [leaf for leaf in pytree.tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
+    return [leaf for leaf in torch_private.tree_leaves(tree) if isinstance(leaf, torch.Tensor)]

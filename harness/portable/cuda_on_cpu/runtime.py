@@ -9,13 +9,15 @@ from typing import Any, ClassVar, NoReturn
 
 import torch
 
+from harness.portable import torch_private
+from harness.portable.callers import variant_is_caller
 from harness.portable.cuda_on_cpu import graphs, streams
-from harness.portable.cuda_on_cpu.asking import GPU, answer, rely, replace, variant_asks
 from harness.portable.cuda_on_cpu.graphs import NOT_PERMITTED, Capture
+from harness.portable.cuda_on_cpu.queries import GPU, answer, note_emulated, replace
 from harness.portable.cuda_on_cpu.streams import Mark, device
 from harness.portable.observe import Unsupported
 
-_NOTHING_TO_DO = "empty_cache init reset_peak_memory_stats set_device"
+_NOTHING_TO_DO = ("empty_cache", "init", "reset_peak_memory_stats", "set_device")
 
 _POOL = (0, 1)  # each graph keeps its own memory, so one handle serves
 _ROCM_VERSION = "7.1.0"
@@ -35,10 +37,10 @@ _MI355X = SimpleNamespace(
 
 
 class Event:
-    """Work on a CPU is done when its call returns, so an event's time is a reading of the clock."""
+    """`torch.cuda.Event`. Work on a CPU is done when its call returns, so an event's time is a reading of the clock."""
 
     def __init__(self, *_: Any, **__: Any) -> None:
-        rely()
+        note_emulated()
         self._time = time.perf_counter()
         self._mark = Mark()
 
@@ -61,7 +63,7 @@ class Event:
 
 
 class Stream:
-    """Everything runs in the order of its calls, which is one of the orders that any set of streams allows."""
+    """`torch.cuda.Stream`. Work runs in the order of the calls, which is an order that any set of streams allows."""
 
     current: "Stream"
     device = GPU
@@ -69,9 +71,14 @@ class Stream:
     _handles = itertools.count(0x11, 0x10)  # apart from the handles that our HIP runtime gives out
 
     def __init__(self, *_: Any, **__: Any) -> None:
-        rely()
-        self.cuda_stream = self._as_parameter_ = next(self._handles)
+        note_emulated()
+        self.cuda_stream = next(self._handles)
         device.create(self.cuda_stream, blocking=False)
+
+    @property
+    def _as_parameter_(self) -> int:
+        """What ctypes passes for a stream."""
+        return self.cuda_stream
 
     def __enter__(self) -> "Stream":
         self._entered_from.append(Stream.current)
@@ -104,27 +111,43 @@ class Stream:
         device.synchronise(device.stream(self.cuda_stream))
 
 
-Stream.current = _DEFAULT_STREAM = Stream.__new__(Stream)
-_DEFAULT_STREAM.cuda_stream = _DEFAULT_STREAM._as_parameter_ = 0
+# The default stream exists from the start, so it skips the constructor, which reports a new stream.
+_DEFAULT_STREAM = Stream.__new__(Stream)
+_DEFAULT_STREAM.cuda_stream = 0
+Stream.current = _DEFAULT_STREAM
+
+
+class _Device(contextlib.nullcontext[None]):
+    """`torch.cuda.device`, which has nothing to switch on a machine with one GPU."""
+
+    def __init__(self, *_: Any, **__: Any) -> None:
+        note_emulated()
+        super().__init__()
+
+
+class _DeviceOf(_Device):
+    """`torch.cuda.device_of`. torch.compile's tracer needs it to be another class than `torch.cuda.device`."""
 
 
 class CUDAGraph:
+    """`torch.cuda.CUDAGraph`."""
+
     _capture: Capture | None
 
     def __init__(self, *_: Any, **__: Any) -> None:
-        rely()
+        note_emulated()
         self.reset()
 
     def capture_begin(self, *_: Any, **__: Any) -> None:
         if not Stream.current.cuda_stream:
             raise RuntimeError("CUDA graphs must be captured on a non-default stream.")
-        self._capture = Capture(Stream.current.cuda_stream, with_torch=True)
+        self._capture = Capture.begin(Stream.current.cuda_stream, with_torch=True)
 
     def capture_end(self) -> None:
         self._captured("capture_end").end()
 
     def replay(self) -> None:
-        rely()
+        note_emulated()
         self._captured("replay").replay()
 
     def reset(self) -> None:
@@ -141,6 +164,7 @@ class CUDAGraph:
 
 @contextlib.contextmanager
 def _graph(cuda_graph: CUDAGraph, pool: Any = None, stream: Stream | None = None, *_: Any, **__: Any) -> Iterator[None]:
+    """Capture the work of this block, as `torch.cuda.graph` does."""
     device.synchronise()  # as torch does
     with stream or Stream():
         cuda_graph.capture_begin()
@@ -155,7 +179,7 @@ def install() -> None:
     _describe_mi355x()
     _describe_accelerator()
     _describe_rocm_build()
-    _run_in_order()
+    _replace_streams_and_graphs()
     _ignore_hints()
     _refuse_the_rest()
 
@@ -186,8 +210,8 @@ def _describe_accelerator() -> None:
     stock_synchronize = torch.accelerator.synchronize
 
     def synchronize(*args: Any, **kwargs: Any) -> None:
-        if variant_asks():
-            rely()
+        if variant_is_caller():
+            note_emulated()
             device.synchronise()
         else:
             stock_synchronize(*args, **kwargs)
@@ -196,23 +220,27 @@ def _describe_accelerator() -> None:
 
 
 def _describe_rocm_build() -> None:
-    """A variant that asks which torch this is must take its ROCm branch, and not pass on a fallback."""
-    hip, cuda = torch.version.hip, torch.version.cuda
-    answers = {
-        "hip": answer(_ROCM_VERSION, truth=lambda _: hip, names_chip=True),
-        "cuda": answer(None, truth=lambda _: cuda, names_chip=True),
-    }
-    torch.version.__class__ = type("Version", (ModuleType,), {name: property(ask) for name, ask in answers.items()})
+    """Tell a variant that torch is a ROCm build, so that it takes its ROCm branch and does not pass on a fallback."""
+    real_hip = torch.version.hip
+    real_cuda = torch.version.cuda
+
+    class Version(ModuleType):
+        hip = property(answer(_ROCM_VERSION, truth=lambda _: real_hip, names_chip=True))
+        cuda = property(answer(None, truth=lambda _: real_cuda, names_chip=True))
+
+    torch.version.__class__ = Version
 
 
-def _run_in_order() -> None:
+def _replace_streams_and_graphs() -> None:
+    stock_tolist = torch.Tensor.tolist
+
     def current_stream(*_: Any, **__: Any) -> Stream:
-        rely()
+        note_emulated()
         return Stream.current
 
     def synchronize(*_: Any, **__: Any) -> None:
-        if variant_asks():
-            rely()
+        if variant_is_caller():
+            note_emulated()
         if Capture.current:
             raise RuntimeError(NOT_PERMITTED)
         device.synchronise()
@@ -221,11 +249,13 @@ def _run_in_order() -> None:
         streams.read_by_host(tensor)
         return stock_tolist(tensor)
 
-    stock_tolist = torch.Tensor.tolist
     replace(torch.Tensor, tolist=tolist)
+    for name in _NOTHING_TO_DO:
+        setattr(torch.cuda, name, answer(None))
     replace(
         torch.cuda,
-        **{name: answer(None) for name in _NOTHING_TO_DO.split()},
+        device=_Device,
+        device_of=_DeviceOf,
         Event=Event,
         Stream=Stream,
         CUDAGraph=CUDAGraph,
@@ -238,26 +268,20 @@ def _run_in_order() -> None:
         set_stream=Stream.make_current,
         stream=lambda stream: stream or contextlib.nullcontext(),
     )
-    for name in ("device", "device_of"):  # torch.compile's tracer wants them distinct
-        setattr(torch.cuda, name, type(name, (contextlib.nullcontext,), {"__init__": _any_device}))
-    # For those who skip Triton's launcher.
-    replace(torch._C, _cuda_getCurrentRawStream=lambda _: current_stream().cuda_stream)
-
-
-def _any_device(context: Any, *_: Any, **__: Any) -> None:
-    rely()
-    contextlib.nullcontext.__init__(context)
+    # Variants that skip Triton's launcher ask for the stream in this way.
+    torch_private.replace_raw_stream_getter(lambda _: current_stream().cuda_stream)
 
 
 def _ignore_hints() -> None:
-    """A CPU build of torch refuses these, and no answer depends on them."""
+    """Ignore profiler marks and the choice of a BLAS library, which a CPU build refuses and no answer depends on."""
     replace(torch.cuda.nvtx, range_push=answer(0), range_pop=answer(0), mark=answer(None))
-    replace(torch._C, _set_blas_preferred_backend=answer(None))
+    torch_private.replace_blas_setter(answer(None))
 
 
 def _refuse_the_rest() -> None:
+    """Make every other call that needs the GPU unsupported."""
+
     def refuse() -> NoReturn:
         raise Unsupported("this use of torch.cuda on a CPU")
 
-    for module in (torch.cuda, torch.cuda.memory, torch.cuda.random):
-        replace(module, _lazy_init=refuse)
+    torch_private.replace_cuda_start(refuse)

@@ -1,6 +1,11 @@
-"""gfx950's view of a call, with no GPU: what it launches, and what the compiler refuses. Imports no Triton."""
+"""The adapter to the gfx950 emulator: tensors are its memory, and what it finds becomes warnings, faults and counts.
+
+Triton, HIP and aiter's binaries all run their kernels through `launch`. This package imports no Triton.
+"""
 
 from harness.gfx950 import LDS_BYTES, MAX_THREADS
+from harness.portable.emulation.counts import resources_of
+from harness.portable.emulation.device_memory import install, memory
 from harness.portable.emulation.findings import (
     Findings,
     Rejected,
@@ -12,11 +17,12 @@ from harness.portable.emulation.findings import (
     report,
     report_library,
     report_operands,
+    report_rejection,
     take,
     watch,
     watching,
 )
-from harness.portable.emulation.resources import resources_of
+from harness.portable.emulation.launches import launch, refuse_gpu_capture
 
 __all__ = [
     "LDS_BYTES",
@@ -26,11 +32,16 @@ __all__ = [
     "counted",
     "counting",
     "executing",
+    "install",
     "keeping_isa",
     "keeping_lines",
+    "launch",
+    "memory",
+    "refuse_gpu_capture",
     "report",
     "report_library",
     "report_operands",
+    "report_rejection",
     "resources_of",
     "take",
     "watch",

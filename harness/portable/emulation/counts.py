@@ -1,4 +1,4 @@
-"""Sum the emulator's tallies, which are by instruction, into what a run stores."""
+"""Turn the emulator's figures into the records that a run stores: a kernel's resources, and a launch's counts."""
 
 import math
 from collections import Counter, defaultdict
@@ -9,42 +9,75 @@ import torch
 
 from harness import gfx950
 from harness.gfx950 import counts as exact
-from harness.model.launches import Chain, Counts
+from harness.gfx950.dispatch import occupancy
+from harness.model.launches import Chain, Counts, Resources
 
-_class_of, _issue_cycles = cache(exact.class_of), cache(exact.issue_cycles)
+_class_of = cache(exact.class_of)
+_issue_cycles = cache(exact.issue_cycles)
+
+
+def resources_of(kernel: gfx950.Kernel, *, threads: int, dynamic_lds: int = 0) -> Resources:
+    """Return the registers and memory that a kernel uses, as its code object states them.
+
+    AGPRs start at a multiple of four, so in a kernel that has AGPRs the count of VGPRs is rounded up to that.
+    """
+    stated = kernel.metadata
+    agprs = stated.get(".agpr_count", 0)
+    return Resources(
+        vgprs=stated.get(".vgpr_count", 0) - agprs,
+        agprs=agprs,
+        sgprs=stated.get(".sgpr_count", 0),
+        lds=kernel.lds + dynamic_lds,
+        vgpr_spills=stated.get(".vgpr_spill_count", 0),
+        sgpr_spills=stated.get(".sgpr_spill_count", 0),
+        scratch=kernel.scratch,
+        occupancy=occupancy(kernel, threads, dynamic_lds),
+        mfma=kernel.mfma(),
+    )
 
 
 def launch_counts(counted: gfx950.LaunchCounts, workgroups: int, resident: int) -> Counts:
+    """Return the counts of a whole launch, of whose workgroups `resident` fit on the GPU at once."""
     counts = _summed(counted.tallies)
-    counts.workgroup_lines, counts.chiplet_lines = counted.workgroup_lines, counted.chiplet_lines
-    counts.loaded_bytes, counts.stored_bytes = counted.loaded_bytes, counted.stored_bytes
-    counts.workgroups, counts.resident_workgroups = workgroups, resident
-    counts.longest_chain, counts.total_chain = _chain(counted.longest), _chain(counted.total)
+    counts.workgroup_lines = counted.workgroup_lines
+    counts.chiplet_lines = counted.chiplet_lines
+    counts.loaded_bytes = counted.loaded_bytes
+    counts.stored_bytes = counted.stored_bytes
+    counts.workgroups = workgroups
+    counts.resident_workgroups = resident
+    counts.longest_chain = _chain(counted.longest)
+    counts.total_chain = _chain(counted.total)
     return counts
 
 
 def counts_by_line(counted: gfx950.LaunchCounts, line_of: Callable[[int], str]) -> dict[str, Counts]:
-    """`line_of` names the source line of an address. Distinct bytes and chains belong to no one line."""
-    tallies = defaultdict(list)
+    """Return a launch's counts for each source line. `line_of` names the line of an instruction's address.
+
+    Distinct bytes and dependency chains are left out, as they belong to no one line.
+    """
+    tallies_by_line = defaultdict(list)
     for tally in counted.tallies:
-        tallies[line_of(tally.address)].append(tally)
-    return {line: _summed(its) for line, its in tallies.items()}
+        tallies_by_line[line_of(tally.address)].append(tally)
+    return {line: _summed(tallies) for line, tallies in tallies_by_line.items()}
 
 
 def bytes_in(values: Iterable[object]) -> int:
-    """Of the tensors among them. A broadcast dimension counts once."""
-    return sum(
-        math.prod(size if stride else min(size, 1) for size, stride in zip(each.shape, each.stride(), strict=True))
-        * each.element_size()
-        for each in values
-        if isinstance(each, torch.Tensor) and each.layout == torch.strided
-    )
+    """Return the total size of the dense tensors among these values. A broadcast dimension counts once."""
+    total = 0
+    for value in values:
+        if isinstance(value, torch.Tensor) and value.layout == torch.strided and value.numel() > 0:
+            sizes = [size for size, stride in zip(value.shape, value.stride(), strict=True) if stride != 0]
+            total += math.prod(sizes) * value.element_size()
+    return total
 
 
 def _summed(tallies: Sequence[exact.Tally]) -> Counts:
-    instructions, cycles = Counter[str](), Counter[str]()
+    """Add up the emulator's tallies, of which there is one for each instruction."""
+    instructions = Counter[str]()
+    cycles = Counter[str]()
     for tally in tallies:
-        instructions[kind := _class_of(tally.instruction)] += tally.executed
+        kind = _class_of(tally.instruction)
+        instructions[kind] += tally.executed
         cycles[kind] += tally.executed * _issue_cycles(tally.instruction)
     return Counts(
         instructions=dict(sorted(instructions.items())),

@@ -14,6 +14,8 @@ from harness.portable.observe import warn
 
 @dataclass
 class Findings:
+    """The launches that a call has made, and the messages with which gfx950 has refused its code."""
+
     launches: list[Launch] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
 
@@ -33,42 +35,70 @@ _state = _State()
 
 
 class Rejected(Coded, RuntimeError):
-    """gfx950 refuses this code. Creating one records it and warns, so catching it hides nothing."""
+    """gfx950 refuses this code. That is recorded before it is raised, so a variant that catches it hides nothing."""
 
     code = "gfx950-rejects"
 
     def __init__(self, message: str) -> None:
         RuntimeError.__init__(self, message)  # a subclass may have a second parent, with other parameters
-        if message not in _state.findings.errors:
-            _state.findings.errors.append(message)
-        warn(message, self.code)
+        report_rejection(message)
+
+
+def report_rejection(message: str) -> None:
+    """Record that gfx950 refuses some code, and put a warning on the current result."""
+    if message not in _state.findings.errors:
+        _state.findings.errors.append(message)
+    warn(message, "gfx950-rejects")
 
 
 def watch(*, execute: bool = True, isa: bool = False, lines: bool = False) -> None:
-    """From now on compile each kernel for gfx950 and record its launches. Without `execute`, kernels do not run."""
-    _state.watching, _state.executing, _state.keep_isa, _state.keep_lines = True, execute, isa, lines
+    """Record launches from now on, with their assembly if `isa` and their counts by source line if `lines`.
+
+    Without `execute`, kernels are compiled for gfx950 and do not run.
+    """
+    _state.watching = True
+    _state.executing = execute
+    _state.keep_isa = isa
+    _state.keep_lines = lines
 
 
 def watching() -> bool:
+    """Return whether launches are recorded."""
     return _state.watching
 
 
 def keeping_isa() -> bool:
+    """Return whether a recorded launch keeps its assembly."""
     return _state.keep_isa
 
 
 def keeping_lines() -> bool:
+    """Return whether a counted launch keeps its counts for each source line."""
     return _state.keep_lines
 
 
 def executing() -> bool:
+    """Return whether kernels run. If not, they are only compiled."""
     return _state.executing
 
 
+def counting() -> bool:
+    """Return whether launches are recorded with their counts."""
+    return _state.counting and not _state.on_trial
+
+
+def on_trial() -> bool:
+    """Return whether a `trial` block is open."""
+    return _state.on_trial
+
+
 def report(launch: Launch) -> None:
-    """Record a launch, if anybody watches."""
-    if _state.watching and not _state.on_trial:
-        _state.findings.launches.append(launch if _state.keep_isa else replace(launch, isa=None))
+    """Record a launch, unless nobody watches or it is only a trial."""
+    if not _state.watching or _state.on_trial:
+        return
+    if not _state.keep_isa:
+        launch = replace(launch, isa=None)
+    _state.findings.launches.append(launch)
 
 
 def report_library(name: str, loaded: Iterable[object] = (), stored: Iterable[object] = ()) -> None:
@@ -79,52 +109,52 @@ def report_library(name: str, loaded: Iterable[object] = (), stored: Iterable[ob
 
 def report_operands(loaded: Iterable[object], stored: Iterable[object]) -> None:
     """Add tensors to the library launch that was recorded last."""
-    launches = _state.findings.launches
-    if counting() and launches and launches[-1].kind == "library" and (counts := launches[-1].counts):
-        counts.loaded_bytes += bytes_in(loaded)
-        counts.stored_bytes += bytes_in(stored)
-
-
-@contextmanager
-def counted() -> Iterator[None]:
-    """Inside, launches are recorded with their counts. Earlier ones are forgotten."""
-    watched = _state.watching
-    _state.findings.launches, _state.counting, _state.watching = [], True, True
-    try:
-        yield
-    finally:
-        _state.counting, _state.watching = False, watched
-
-
-def counting() -> bool:
-    return _state.counting and not _state.on_trial
+    if not counting() or not _state.findings.launches:
+        return
+    last = _state.findings.launches[-1]
+    if last.kind == "library" and last.counts is not None:
+        last.counts.loaded_bytes += bytes_in(loaded)
+        last.counts.stored_bytes += bytes_in(stored)
 
 
 def take() -> Findings:
     """Return what was found so far, and start afresh."""
-    taken, _state.findings = _state.findings, Findings()
+    taken = _state.findings
+    _state.findings = Findings()
     return taken
 
 
 @contextmanager
-def trial() -> Iterator[None]:
-    """An autotuner tries a configuration. Those launches are not the call's own, and may fail to fit."""
-    before, _state.on_trial = _state.on_trial, True
+def counted() -> Iterator[None]:
+    """Forget the launches so far, and record those of this block with their counts."""
+    was_watching = _state.watching
+    _state.findings.launches = []
+    _state.counting = True
+    _state.watching = True
     try:
         yield
     finally:
-        _state.on_trial = before
+        _state.counting = False
+        _state.watching = was_watching
+
+
+@contextmanager
+def trial() -> Iterator[None]:
+    """Treat this block's launches as trials, like an autotuner's. They are not recorded, and may fail to fit."""
+    was_on_trial = _state.on_trial
+    _state.on_trial = True
+    try:
+        yield
+    finally:
+        _state.on_trial = was_on_trial
 
 
 @contextmanager
 def compiling_only() -> Iterator[None]:
-    """Inside, kernels are compiled and not run."""
-    before, _state.executing = _state.executing, False
+    """Compile the kernels that this block launches, and do not run them."""
+    was_executing = _state.executing
+    _state.executing = False
     try:
         yield
     finally:
-        _state.executing = before
-
-
-def on_trial() -> bool:
-    return _state.on_trial
+        _state.executing = was_executing

@@ -1,54 +1,71 @@
 """List the torch operators that a variant calls among its launches: on a GPU each is a kernel of torch's."""
 
-import sys
-import traceback
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves
 
-from harness.portable.dynamo import DispatchHook, never_compiled
+from harness.portable import callers, torch_private
 from harness.portable.emulation.findings import report_library
+from harness.portable.torch_private import tree_leaves
 
 _TORCH = Path(torch.__file__).parent
 _PORTABLE = Path(__file__).parent.parent
 # Code that only passes a variant's call on. hip/ does so for ATen, hipMemset and hipMemcpy.
 _PASSING_ON = (__file__, f"{_TORCH}/", f"{_PORTABLE}/cuda_on_cpu/", f"{_PORTABLE}/hip/")
 _MAY_COPY = ("contiguous", "to", "reshape", "flatten")  # under inference_mode these arrive whole, marked as views
+# These two hold the beginnings of operators' names.
 _READS_NOTHING = ("zero", "fill_", "new_", "ones_like", "full_like", "rand")
-_NO_KERNEL = ("empty", "new_empty", "_unsafe_view", "_local_scalar_dense", "resize_", "set_")
+_NO_KERNEL = ("empty", "new_empty", "resize_", "set_", torch_private.UNSAFE_VIEW, torch_private.READ_SCALAR)
 
 
-class TorchCalls(DispatchHook):
+class TorchCalls(torch_private.DispatchHook):
+    """A dispatch mode that records each operator that launches a kernel, with the bytes that it reads and writes."""
+
     supports_higher_order_operators = True
 
     def __init__(self, on_gpu: bool = False) -> None:
         super().__init__()
-        self._device = torch._C.DispatchKeySet(torch._C.DispatchKey.CUDA if on_gpu else torch._C.DispatchKey.CPU)
+        self._device_key = "CUDA" if on_gpu else "CPU"
 
-    @never_compiled
+    @torch_private.never_compiled
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if isinstance(func, torch._ops.HigherOrderOperator):
-            result = func(*args, **(kwargs or {}))
+        kwargs = kwargs or {}
+        if torch_private.is_higher_order(func):
+            result = func(*args, **kwargs)
             report_library(f"torch.{func.name()}", tree_leaves(args), tree_leaves(result))
             return result
         if func.namespace != "aten":  # list what a custom operator launches, and not its Python
             with self:
-                return func.redispatch(self._device, *args, **(kwargs or {}))
-        name = func.overloadpacket.__name__
-        result = func(*args, **(kwargs or {}))
-        viewed = func.is_view and not (name in _MAY_COPY and result.data_ptr() != args[0].data_ptr())
-        only_metadata = viewed or torch.Tag.inplace_view in func.tags or name.startswith(_NO_KERNEL)
-        if not only_metadata and not _called_by_stand_in():
-            read = () if name.startswith(_READS_NOTHING) else args[1:] if name == "copy_" else args
-            report_library(f"torch.{name}", tree_leaves(read), tree_leaves(result))
+                return torch_private.redispatch(func, self._device_key, args, kwargs)
+        result = func(*args, **kwargs)
+        if _launches_kernel(func, args, result) and not _called_by_stand_in():
+            name = func.overloadpacket.__name__
+            report_library(f"torch.{name}", tree_leaves(_arguments_read(name, args)), tree_leaves(result))
         return result
 
 
+def _launches_kernel(operator: Any, args: Any, result: Any) -> bool:
+    """Return whether a call of an operator does more than allocate a tensor or change its shape."""
+    name = operator.overloadpacket.__name__
+    if torch.Tag.inplace_view in operator.tags or name.startswith(_NO_KERNEL):
+        return False
+    if operator.is_view:
+        return name in _MAY_COPY and result.data_ptr() != args[0].data_ptr()
+    return True
+
+
+def _arguments_read(name: str, args: Any) -> Any:
+    if name.startswith(_READS_NOTHING):
+        return ()
+    if name == "copy_":
+        return args[1:]
+    return args
+
+
 def _called_by_stand_in() -> bool:
-    for frame, _ in traceback.walk_stack(sys._getframe()):
-        file = frame.f_code.co_filename
+    for frame in callers.frames():
+        file = callers.file_of(frame)
         if not file.startswith(_PASSING_ON):
             return file.startswith(f"{_PORTABLE}/")
     return False

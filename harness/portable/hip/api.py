@@ -1,6 +1,7 @@
 """HIP's host functions, under their own names. Work is done before its call returns, unless a graph captures it.
 
-An `int` parameter has 32 bits and a `Word` 64. A dim3 arrives as a Word with x and y, and an int with z.
+An `int` parameter has 32 bits and a `Word` 64. A dim3 arrives as a Word with x and y, and an int with z. A function
+that returns None reports success. A `host_symbol` is the address by which host code names a kernel or a variable.
 """
 
 import ctypes
@@ -9,19 +10,21 @@ import re
 import struct
 import time
 from collections.abc import Callable
+from enum import IntEnum
 from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 import torch
 
-from harness.gfx950 import CodeObject, DamagedCode
+from harness.gfx950 import CodeObject, DamagedCode, Triple
+from harness.portable import emulation, torch_private
 from harness.portable.cuda_on_cpu import graphs, streams
 from harness.portable.cuda_on_cpu.runtime import Stream
 from harness.portable.cuda_on_cpu.streams import Mark, device
+from harness.portable.emulation import memory
 from harness.portable.hip import kernels
-from harness.portable.hip.kernels import Function, Triple
-from harness.portable.machine import memory
+from harness.portable.hip.kernels import Function
 from harness.portable.observe import Unsupported, warn
 
 Word = Annotated[int, 64]
@@ -30,20 +33,36 @@ NOTHING_TO_DO = re.compile(
     r"__hipUnregisterFatBinary|hip(Init|SetDevice|ModuleUnload|(Event|Graph|GraphExec)Destroy|GraphUpload"
     r"|(Func|Device)Set(Attribute|CacheConfig|SharedMemConfig|Limit))"
 )
-_ERRORS = {
-    0: ("hipSuccess", "no error"),
-    1: ("hipErrorInvalidValue", "invalid argument"),
-    200: ("hipErrorInvalidImage", "device kernel image is invalid"),
-    301: ("hipErrorFileNotFound", "file not found"),
-    400: ("hipErrorInvalidHandle", "invalid resource handle"),
-    500: ("hipErrorNotFound", "named symbol not found"),
-    801: ("hipErrorNotSupported", "operation not supported"),
-    900: ("hipErrorStreamCaptureUnsupported", "operation not permitted when stream is capturing"),
-}
-_BUFFER_POINTER, _BUFFER_SIZE, _END = 1, 2, 3
-_NON_BLOCKING = 1  # a flag of streams
 
-_objects: dict[int, Any] = {}  # by handle, or by the address of a kernel's or variable's twin on the host
+
+class Status(IntEnum):
+    """The values of `hipError_t` that our runtime returns."""
+
+    hipSuccess = 0
+    hipErrorInvalidValue = 1
+    hipErrorInvalidImage = 200
+    hipErrorFileNotFound = 301
+    hipErrorInvalidHandle = 400
+    hipErrorNotFound = 500
+    hipErrorNotSupported = 801
+    hipErrorStreamCaptureUnsupported = 900
+
+
+_DESCRIPTIONS: dict[int, str] = {
+    Status.hipSuccess: "no error",
+    Status.hipErrorInvalidValue: "invalid argument",
+    Status.hipErrorInvalidImage: "device kernel image is invalid",
+    Status.hipErrorFileNotFound: "file not found",
+    Status.hipErrorInvalidHandle: "invalid resource handle",
+    Status.hipErrorNotFound: "named symbol not found",
+    Status.hipErrorNotSupported: "operation not supported",
+    Status.hipErrorStreamCaptureUnsupported: "operation not permitted when stream is capturing",
+}
+_EXTRA_MARKERS = (1, 2, 3)  # HIP_LAUNCH_PARAM_BUFFER_POINTER, HIP_LAUNCH_PARAM_BUFFER_SIZE and HIP_LAUNCH_PARAM_END
+_NON_BLOCKING = 1  # a flag of streams
+_RUNTIME_VERSION = 70125424
+
+_objects: dict[int, Any] = {}  # by handle, or by host symbol
 _handles = itertools.count(0x1000, 0x10)
 _configurations: list[bytes] = []
 _last_error = 0
@@ -57,50 +76,58 @@ class HipError(Exception):
 
 
 class _Recorded(NamedTuple):
-    """The state of an event."""
+    """The state of an event that has been recorded."""
 
     time: float
     mark: Mark
 
 
-def fail(code: int) -> int:
+def set_last_error(code: int) -> None:
+    """Set the code that `hipGetLastError` returns next."""
     global _last_error
     _last_error = code
-    return code
 
 
 def store(address: int, layout: str, *values: object) -> None:
+    """Write values to host memory in a layout of the `struct` module. A null pointer is ignored."""
     if address:
         data = struct.pack(layout, *values)
         ctypes.memmove(address, data, len(data))
 
 
 def fetch(address: int, layout: str) -> tuple[Any, ...]:
+    """Read values from host memory in a layout of the `struct` module."""
     return struct.unpack(layout, ctypes.string_at(address, struct.calcsize(layout)))
 
 
 def text_at(address: int) -> str:
+    """Return the C string at an address."""
     return ctypes.string_at(address).decode(errors="replace")
 
 
 def constant(text: str) -> int:
-    """The address of a C string that lasts."""
-    return ctypes.addressof(_buffer(text))
+    """Return the address of a C string with this text, which lasts as long as the process."""
+    return ctypes.addressof(_lasting_buffer(text))
+
+
+@cache
+def _lasting_buffer(text: str) -> ctypes.Array[ctypes.c_char]:
+    return ctypes.create_string_buffer(text.encode())
 
 
 def create(out: int, value: object) -> int:
-    _objects[handle := next(_handles)] = value
+    """Keep an object under a new handle. Write the handle to the address `out`, and return it."""
+    handle = next(_handles)
+    _objects[handle] = value
     store(out, "Q", handle)
     return handle
 
 
 def find(handle: int) -> Any:
+    """Return the object behind a handle or a host symbol, or raise HipError."""
     if handle not in _objects:
-        raise HipError(400)
+        raise HipError(Status.hipErrorInvalidHandle)
     return _objects[handle]
-
-
-_buffer = cache(lambda text: ctypes.create_string_buffer(text.encode()))
 
 
 # The device, and errors
@@ -115,7 +142,7 @@ def hipGetDeviceCount(out: Word) -> None:
 
 
 def hipRuntimeGetVersion(out: Word) -> None:
-    store(out, "i", 70125424)
+    store(out, "i", _RUNTIME_VERSION)
 
 
 def hipPeekAtLastError() -> int:
@@ -123,15 +150,17 @@ def hipPeekAtLastError() -> int:
 
 
 def hipGetLastError() -> int:
-    return _last_error + fail(0)
+    code = _last_error
+    set_last_error(Status.hipSuccess)
+    return code
 
 
 def hipGetErrorName(code: int) -> int:
-    return constant(_ERRORS.get(code, ("hipErrorUnknown",))[0])
+    return constant(Status(code).name if code in _DESCRIPTIONS else "hipErrorUnknown")
 
 
 def hipGetErrorString(code: int) -> int:
-    return constant(_ERRORS.get(code, ("unknown error",))[-1])
+    return constant(_DESCRIPTIONS.get(code, "unknown error"))
 
 
 hipDeviceGet = hipGetDevice
@@ -143,18 +172,19 @@ hipExtGetLastError = hipGetLastError
 
 
 def hipRegisterFatBinary(wrapper: Word) -> int:
-    return create(0, CodeObject(kernels.image_at(fetch(wrapper, "8xQ")[0])))
+    (image,) = fetch(wrapper, "8xQ")  # after the wrapper's magic number and version
+    return create(0, CodeObject(kernels.image_at(image)))
 
 
-def hipRegisterFunction(module: Word, twin: Word, symbol: Word) -> None:
+def hipRegisterFunction(module: Word, host_symbol: Word, symbol: Word) -> None:
     code = find(module)
     if kernel := code.kernels.get(text_at(symbol)):
-        _objects[twin] = Function(code, kernel)
+        _objects[host_symbol] = Function(code, kernel)
 
 
-def hipRegisterVar(module: Word, twin: Word, symbol: Word) -> None:
+def hipRegisterVar(module: Word, host_symbol: Word, symbol: Word) -> None:
     if variable := find(module).variables.get(text_at(symbol)):
-        _objects[twin] = variable
+        _objects[host_symbol] = variable
 
 
 def hipModuleLoadData(out: Word, image: Word) -> None:
@@ -162,34 +192,38 @@ def hipModuleLoadData(out: Word, image: Word) -> None:
 
 
 def hipModuleLoad(out: Word, name: Word) -> None:
-    """Python's `open` also finds the files of the leaderboard's aiter."""
+    # Python's `open` also finds the files of the leaderboard's aiter.
     try:
         image = Path(text_at(name)).read_bytes()
     except OSError:
-        raise HipError(301) from None
+        raise HipError(Status.hipErrorFileNotFound) from None
     _load(out, image)
 
 
 def hipModuleGetFunction(out: Word, module: Word, symbol: Word) -> None:
     code = find(module)
-    if not (kernel := code.kernels.get(text_at(symbol))):
-        raise HipError(500)
+    kernel = code.kernels.get(text_at(symbol))
+    if not kernel:
+        raise HipError(Status.hipErrorNotFound)
     create(out, Function(code, kernel))
 
 
-def hipModuleGetGlobal(address: Word, size: Word, module: Word, symbol: Word) -> None:
-    if not (variable := find(module).variables.get(text_at(symbol))):
-        raise HipError(500)
-    store(address, "Q", variable[0])
-    store(size, "Q", variable[1])
+def hipModuleGetGlobal(address_out: Word, size_out: Word, module: Word, symbol: Word) -> None:
+    variable = find(module).variables.get(text_at(symbol))
+    if not variable:
+        raise HipError(Status.hipErrorNotFound)
+    address, size = variable
+    store(address_out, "Q", address)
+    store(size_out, "Q", size)
 
 
-def hipGetFuncBySymbol(out: Word, twin: Word) -> None:
-    create(out, find(twin))
+def hipGetFuncBySymbol(out: Word, host_symbol: Word) -> None:
+    create(out, find(host_symbol))
 
 
-def hipGetSymbolAddress(out: Word, twin: Word) -> None:
-    store(out, "Q", find(twin)[0])
+def hipGetSymbolAddress(out: Word, host_symbol: Word) -> None:
+    address, _ = find(host_symbol)
+    store(out, "Q", address)
 
 
 hipModuleLoadDataEx = hipModuleLoadData
@@ -200,7 +234,7 @@ def _load(out: int, image: bytes) -> None:
         create(out, CodeObject(image))
     except DamagedCode as error:
         warn(f"HIP cannot load a code object: {error}", "fallback")
-        raise HipError(200) from None
+        raise HipError(Status.hipErrorInvalidImage) from None
 
 
 # Launches
@@ -211,69 +245,93 @@ def hipPushCallConfiguration(grid: Word, grid_z: int, block: Word, block_z: int,
 
 
 def hipPopCallConfiguration(grid: Word, block: Word, lds: Word, stream: Word) -> None:
-    for out, value in zip((grid, block, lds, stream), struct.unpack("12s12s8s8s", _configurations.pop()), strict=True):
+    values = struct.unpack("12s12s8s8s", _configurations.pop())
+    for out, value in zip((grid, block, lds, stream), values, strict=True):
         ctypes.memmove(out, value, len(value))
 
 
 def hipLaunchKernel(
-    twin: Word, grid: Word, grid_z: int, block: Word, block_z: int, parameters: Word, lds: Word, stream: Word
+    host_symbol: Word, grid: Word, grid_z: int, block: Word, block_z: int, parameters: Word, lds: Word, stream: Word
 ) -> None:
-    triples = [(xy & 0xFFFFFFFF, xy >> 32, z) for xy, z in ((grid, grid_z), (block, block_z))]
-    submit(_prepare(twin, triples[0], triples[1], lds, parameters, 0), stream)
+    launch = _prepare_launch(host_symbol, _dim3(grid, grid_z), _dim3(block, block_z), lds, parameters, extra=0)
+    submit(launch, stream)
 
 
 def hipModuleLaunchKernel(
-    function: Word, x: int, y: int, z: int, wide: int, high: int, deep: int, lds: int,
+    function: Word, grid_x: int, grid_y: int, grid_z: int, block_x: int, block_y: int, block_z: int, lds: int,
     stream: Word, parameters: Word, extra: Word,
 ) -> None:  # fmt: skip
-    submit(_prepare(function, (x, y, z), (wide, high, deep), lds, parameters, extra), stream)
+    launch = _prepare_launch(function, (grid_x, grid_y, grid_z), (block_x, block_y, block_z), lds, parameters, extra)
+    submit(launch, stream)
 
 
 def hipExtModuleLaunchKernel(
-    function: Word, x: int, y: int, z: int, wide: int, high: int, deep: int, lds: int,
+    function: Word, threads_x: int, threads_y: int, threads_z: int, block_x: int, block_y: int, block_z: int, lds: int,
     stream: Word, parameters: Word, extra: Word, start: Word, stop: Word,
 ) -> None:  # fmt: skip
-    """Its grid counts threads."""
-    sizes = [(total, max(min(total, size), 1)) for total, size in ((x, wide), (y, high), (z, deep))]
-    if any(total % size for total, size in sizes):
-        raise Unsupported("hipExtModuleLaunchKernel with a partial workgroup")
-    (x, wide), (y, high), (z, deep) = ((total // size, size) for total, size in sizes)
+    """Launch a kernel between two events. Unlike the other launches, this one gives its grid in threads."""
+    grid_x, block_x = _split_into_workgroups(threads_x, block_x)
+    grid_y, block_y = _split_into_workgroups(threads_y, block_y)
+    grid_z, block_z = _split_into_workgroups(threads_z, block_z)
     hipEventRecord(start, stream)
-    hipModuleLaunchKernel(function, x, y, z, wide, high, deep, lds, stream, parameters, extra)
+    hipModuleLaunchKernel(function, grid_x, grid_y, grid_z, block_x, block_y, block_z, lds, stream, parameters, extra)
     hipEventRecord(stop, stream)
 
 
 hipLaunchCooperativeKernel = hipLaunchKernel
 
 
-def _prepare(handle: int, grid: Triple, block: Triple, lds: int, parameters: int, extra: int) -> graphs.Step:
+def _dim3(xy: int, z: int) -> Triple:
+    return xy & 0xFFFFFFFF, xy >> 32, z
+
+
+def _split_into_workgroups(threads: int, block: int) -> tuple[int, int]:
+    """Return the number of workgroups along one axis, and their size."""
+    size = max(min(threads, block), 1)
+    if threads % size:
+        raise Unsupported("hipExtModuleLaunchKernel with a partial workgroup")
+    return threads // size, size
+
+
+def _prepare_launch(handle: int, grid: Triple, block: Triple, lds: int, parameters: int, extra: int) -> graphs.Step:
+    """Read a launch's arguments now, and return a step that runs it. They come in `parameters` or in `extra`."""
     function = find(handle)
     wanted = function.kernel.arguments
     if parameters and extra:
-        raise HipError(1)
+        raise HipError(Status.hipErrorInvalidValue)
     if extra:
-        first, buffer, second, size, last = fetch(extra, "5Q")
-        if (first, second, last) != (_BUFFER_POINTER, _BUFFER_SIZE, _END):
-            raise HipError(1)
-        given = ctypes.string_at(buffer, fetch(size, "I")[0])
-        values = [given[one.offset : one.offset + one.size].ljust(one.size, b"\xff") for one in wanted]
+        values = _arguments_from_buffer(extra, wanted)
     elif wanted and not parameters:
-        raise HipError(1)
+        raise HipError(Status.hipErrorInvalidValue)
     else:
         addresses = fetch(parameters, f"{len(wanted)}Q")
-        values = [ctypes.string_at(address, one.size) for address, one in zip(addresses, wanted, strict=True)]
+        values = [ctypes.string_at(address, argument.size) for address, argument in zip(addresses, wanted, strict=True)]
     return function.prepare(grid, block, lds, values)
 
 
+def _arguments_from_buffer(extra: int, wanted: Any) -> list[bytes]:
+    """Cut the buffer that `extra` describes into a kernel's arguments. What lies past its end reads as 0xFF."""
+    pointer_marker, address, size_marker, size_address, end_marker = fetch(extra, "5Q")
+    if (pointer_marker, size_marker, end_marker) != _EXTRA_MARKERS:
+        raise HipError(Status.hipErrorInvalidValue)
+    (size,) = fetch(size_address, "I")
+    buffer = ctypes.string_at(address, size)
+    values = []
+    for argument in wanted:
+        given = buffer[argument.offset : argument.offset + argument.size]
+        values.append(given.ljust(argument.size, b"\xff"))
+    return values
+
+
 def submit(work: graphs.Step, stream: int) -> None:
-    """Staging is our work, so it must not count among the variant's torch calls."""
+    """Do work on a stream, or add it to the graph that the stream is capturing."""
 
     def unobserved() -> None:
-        with torch._C.DisableTorchFunction():
+        # Staging is our work, so it must not count among the variant's torch calls.
+        with torch_private.no_torch_function():
             work()
 
-    if torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing():
-        raise Unsupported("capturing an emulated HIP kernel in a graph of an NVIDIA GPU")
+    emulation.refuse_gpu_capture("HIP kernel")
     graphs.submit(unobserved, stream)
 
 
@@ -316,26 +374,30 @@ def hipMemcpyDtoDAsync(to: Word, source: Word, size: Word, stream: Word) -> None
     hipMemcpyAsync(to, source, size, 0, stream)
 
 
-def hipMemcpyToSymbol(twin: Word, source: Word, size: Word, offset: Word) -> None:
-    hipMemcpy(_within(twin, offset, size), source, size)
+def hipMemcpyToSymbol(host_symbol: Word, source: Word, size: Word, offset: Word) -> None:
+    hipMemcpy(_address_in(host_symbol, offset, size), source, size)
 
 
-def hipMemcpyFromSymbol(to: Word, twin: Word, size: Word, offset: Word) -> None:
-    hipMemcpy(to, _within(twin, offset, size), size)
+def hipMemcpyFromSymbol(to: Word, host_symbol: Word, size: Word, offset: Word) -> None:
+    hipMemcpy(to, _address_in(host_symbol, offset, size), size)
 
 
-def hipMemcpyToSymbolAsync(twin: Word, source: Word, size: Word, offset: Word, kind: int, stream: Word) -> None:
-    hipMemcpyAsync(_within(twin, offset, size), source, size, kind, stream)
+def hipMemcpyToSymbolAsync(host_symbol: Word, source: Word, size: Word, offset: Word, kind: int, stream: Word) -> None:
+    hipMemcpyAsync(_address_in(host_symbol, offset, size), source, size, kind, stream)
 
 
-def hipMemcpyFromSymbolAsync(to: Word, twin: Word, size: Word, offset: Word, kind: int, stream: Word) -> None:
-    hipMemcpyAsync(to, _within(twin, offset, size), size, kind, stream)
+def hipMemcpyFromSymbolAsync(to: Word, host_symbol: Word, size: Word, offset: Word, kind: int, stream: Word) -> None:
+    hipMemcpyAsync(to, _address_in(host_symbol, offset, size), size, kind, stream)
 
 
 def _memset(width: int, *, on_stream: bool) -> Callable[..., None]:
-    """Without a stream it goes to the default one, and the host does not wait for it."""
+    """Return HIP's function that fills memory with elements of `width` bytes.
 
-    def start(to: Word, value: int, count: Word, stream: Word) -> None:
+    Without `on_stream` the function has no stream parameter. Its work goes to the default stream, and the host does not
+    wait for it.
+    """
+
+    def memset(to: Word, value: int, count: Word, stream: Word) -> None:
         pattern = torch.tensor(list(value.to_bytes(4, "little")[:width]), dtype=torch.uint8)
 
         def fill() -> None:
@@ -343,24 +405,34 @@ def _memset(width: int, *, on_stream: bool) -> Callable[..., None]:
                 memory.view(to, count * width).view(-1, width).copy_(pattern)
 
         if count:
-            submit(fill, stream * on_stream)
+            submit(fill, stream if on_stream else 0)
 
-    return start
+    return memset
 
 
-def _within(twin: int, offset: int, size: int) -> int:
-    address, length = find(twin)
+def _address_in(host_symbol: int, offset: int, size: int) -> int:
+    """Return the address at an offset into a device variable. Raise HipError unless `size` bytes fit there."""
+    address, length = find(host_symbol)
     if offset + size > length:
-        raise HipError(1)
+        raise HipError(Status.hipErrorInvalidValue)
     return address + offset
 
 
-hipMallocAsync = hipExtMallocWithFlags = hipMalloc
-hipMemcpyHtoD = hipMemcpyDtoH = hipMemcpyDtoD = hipMemcpy
-hipMemcpyHtoDAsync = hipMemcpyDtoHAsync = hipMemcpyDtoDAsync
-hipMemset, hipMemsetD16, hipMemsetD32 = (_memset(width, on_stream=False) for width in (1, 2, 4))
-hipMemsetAsync, hipMemsetD16Async, hipMemsetD32Async = (_memset(width, on_stream=True) for width in (1, 2, 4))
-hipMemsetD8, hipMemsetD8Async = hipMemset, hipMemsetAsync
+hipMallocAsync = hipMalloc
+hipExtMallocWithFlags = hipMalloc
+hipMemcpyHtoD = hipMemcpy
+hipMemcpyDtoH = hipMemcpy
+hipMemcpyDtoD = hipMemcpy
+hipMemcpyHtoDAsync = hipMemcpyDtoDAsync
+hipMemcpyDtoHAsync = hipMemcpyDtoDAsync
+hipMemset = _memset(1, on_stream=False)
+hipMemsetD8 = hipMemset
+hipMemsetD16 = _memset(2, on_stream=False)
+hipMemsetD32 = _memset(4, on_stream=False)
+hipMemsetAsync = _memset(1, on_stream=True)
+hipMemsetD8Async = hipMemsetAsync
+hipMemsetD16Async = _memset(2, on_stream=True)
+hipMemsetD32Async = _memset(4, on_stream=True)
 
 
 # Streams, events and graphs
@@ -371,7 +443,8 @@ def hipStreamCreate(out: Word) -> None:
 
 
 def hipStreamCreateWithFlags(out: Word, flags: int) -> None:
-    device.create(create(out, None), blocking=not flags & _NON_BLOCKING)
+    handle = create(out, None)
+    device.create(handle, blocking=(flags & _NON_BLOCKING) == 0)
 
 
 def hipStreamDestroy(stream: Word) -> None:
@@ -407,19 +480,20 @@ def hipEventSynchronize(event: Word) -> None:
 
 def hipEventElapsedTime(out: Word, start: Word, stop: Word) -> None:
     if find(start) is None or find(stop) is None:
-        raise HipError(400)
+        raise HipError(Status.hipErrorInvalidHandle)
     store(out, "f", (find(stop).time - find(start).time) * 1e3)
 
 
 def hipStreamBeginCapture(stream: Word) -> None:
     if not stream or graphs.Capture.current:
-        raise HipError(900)
-    graphs.Capture(stream, with_torch=stream == Stream.current.cuda_stream)
+        raise HipError(Status.hipErrorStreamCaptureUnsupported)
+    graphs.Capture.begin(stream, with_torch=stream == Stream.current.cuda_stream)
 
 
 def hipStreamEndCapture(stream: Word, out: Word) -> None:
-    if not (capture := graphs.Capture.current):
-        raise HipError(1)
+    capture = graphs.Capture.current
+    if not capture:
+        raise HipError(Status.hipErrorInvalidValue)
     capture.end()
     create(out, {0: graphs.Node(capture.replay)})
 
@@ -429,21 +503,25 @@ def hipStreamIsCapturing(stream: Word, out: Word) -> None:
 
 
 def hipGraphCreate(out: Word) -> None:
-    """A graph is its nodes by their handles. A node can depend only on earlier ones, so they run in that order."""
+    """Create a graph: a dict of nodes by their handles. A node depends only on earlier ones, so they run in order."""
     create(out, {})
 
 
 def hipGraphAddKernelNode(out: Word, graph: Word, after: Word, count: Word, parameters: Word) -> None:
-    earlier = fetch(after, f"{count}Q") if count else ()
-    if not find(graph).keys() >= set(earlier):
-        raise HipError(1)
-    find(graph)[create(out, graph)] = graphs.Node(_node(parameters), earlier)
+    dependencies = fetch(after, f"{count}Q") if count else ()
+    nodes = find(graph)
+    if any(dependency not in nodes for dependency in dependencies):
+        raise HipError(Status.hipErrorInvalidValue)
+    node = graphs.Node(_prepare_node(parameters), dependencies)
+    handle = create(out, graph)  # a node's handle leads to its graph's
+    nodes[handle] = node
 
 
 def hipGraphExecKernelNodeSetParams(graph: Word, node: Word, parameters: Word) -> None:
-    if node not in find(graph):
-        raise HipError(1)
-    find(graph)[node] = find(graph)[node]._replace(step=_node(parameters))
+    nodes = find(graph)
+    if node not in nodes:
+        raise HipError(Status.hipErrorInvalidValue)
+    nodes[node] = graphs.Node(_prepare_node(parameters), nodes[node].after)
 
 
 def hipGraphKernelNodeSetParams(node: Word, parameters: Word) -> None:
@@ -458,14 +536,16 @@ def hipGraphLaunch(graph: Word, stream: Word) -> None:
     submit(partial(graphs.run_nodes, dict(find(graph))), stream)
 
 
-def _node(address: int) -> graphs.Step:
-    wide, high, deep, extra, function, x, y, z, parameters, lds = fetch(address, "3IQQ3IQI")
-    return _prepare(function, (x, y, z), (wide, high, deep), lds, parameters, extra)
+def _prepare_node(address: int) -> graphs.Step:
+    """Return a step that runs the launch which the `hipKernelNodeParams` at this address describes."""
+    block_x, block_y, block_z, extra, function, grid_x, grid_y, grid_z, parameters, lds = fetch(address, "3IQQ3IQI")
+    return _prepare_launch(function, (grid_x, grid_y, grid_z), (block_x, block_y, block_z), lds, parameters, extra)
 
 
 hipEventCreateWithFlags = hipEventCreate
 hipStreamCreateWithPriority = hipStreamCreateWithFlags
 hipCtxSynchronize = hipDeviceSynchronize
 # Work is always done when a query comes, so the answer tells the host as much as a wait does.
-hipStreamQuery, hipEventQuery = hipStreamSynchronize, hipEventSynchronize
+hipStreamQuery = hipStreamSynchronize
+hipEventQuery = hipEventSynchronize
 hipGraphInstantiateWithFlags = hipGraphInstantiate

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import torch
 
-from harness.portable import emulation
-from harness.portable.aiter.state import needs_checkout
+from harness.portable import aiter_files, emulation
 from harness.portable.hip import source
 from harness.portable.hip.source import INCLUDE, Extension, Unit
 from harness.portable.observe import Unsupported
@@ -37,6 +36,16 @@ _PLATFORM_TYPE = re.compile(
 _PLATFORM_MACRO = re.compile(r"\b(AT|C10|TORCH|PYBIND11)_[A-Z0-9_]+\b|\bROCM_VERSION\w*")
 # With a first parameter of an unknown type, a function reads as a variable. The next error names the type.
 _TAKEN_FOR_A_VARIABLE = re.compile(r"variable has incomplete type 'void'")
+_MISSING_FEATURE = re.compile("file not found|no libcall|Cannot select|undefined template")
+_REFUSED_FLAG = re.compile("[Uu]nknown (command line )?argument|unsupported (option|argument)|for the --")
+# The real headers of torch that declare what ours stand in for.
+_TORCH_HEADERS = (
+    "ATen/core/Tensor*.h",
+    "c10/*/*.h",
+    "pybind11/*.h",
+    "ATen/cuda/*.h",
+    "torch/csrc/api/include/torch/*.h",
+)
 
 
 @dataclass
@@ -48,74 +57,95 @@ class _Error:
 
     @property
     def unknown_name(self) -> str | None:
+        """The name that the compiler does not know, if that is the error."""
         found = _UNKNOWN_NAME.search(self.text)
-        return found and found[1]
+        return found[1] if found else None
 
 
 def concerns_flags(printed: str) -> bool:
-    return bool(re.search("[Uu]nknown (command line )?argument|unsupported (option|argument)|for the --", printed))
+    """Return whether the compiler has refused one of its flags."""
+    return bool(_REFUSED_FLAG.search(printed))
 
 
 def from_compiler(unit: Unit, printed: str) -> Exception:
+    """Return the exception to raise for a compile error: Rejected, or Unsupported if it may be our fault."""
     error = _first_error(unit, printed)
     if not _is_misspelt(error):
         error = _unknown_macro(unit) or error
         if _may_be_ours(unit, error):
             name = error.unknown_name or "this code"
-            lacking = needs_checkout if any("aiter" in flag for flag in unit.flags) else Unsupported
-            return lacking(f"{name} with our HIP and torch headers, at {error.place}: {error.text}")
+            feature = f"{name} with our HIP and torch headers, at {error.place}: {error.text}"
+            if any("aiter" in flag for flag in unit.flags):
+                return aiter_files.needs_checkout(feature)
+            return Unsupported(feature)
     verdict = "gfx950 rejects the HIP source" if unit.has_kernels else "the C++ source does not compile"
     return emulation.Rejected(f"{error.place}: {verdict}: {error.text}")
 
 
 def from_linker(where: str, printed: str) -> Exception:
-    if twice := re.search(r"duplicate symbol: (\S+)", printed):
-        name = twice[1].removesuffix("_of_the_extension")
+    """Return the exception to raise for sources that do not link. Only a symbol defined twice is their own mistake."""
+    if duplicate := re.search(r"duplicate symbol: (\S+)", printed):
+        name = duplicate[1].removesuffix("_of_the_extension")
         return emulation.Rejected(f"{where}: the sources do not link: two of them define {name}")
     return Unsupported(f"linking the HIP sources of {where}: {printed}")
 
 
 def from_loader(extension: Extension, symbol: str) -> Exception:
-    """The source's own mistake if the missing symbol is a function that it binds."""
+    """Return the exception to raise for an undefined symbol. It is the source's mistake if the source binds it."""
     if symbol.partition("(")[0] in extension.functions:
         return emulation.Rejected(f"{extension.caller.name}: {symbol} is declared, but no source defines it that way")
     return Unsupported(f"{symbol}, which our HIP runtime does not define")
 
 
 def _is_misspelt(error: _Error) -> bool:
-    """Whether the compiler offers another name, and the one written is not known to exist either."""
+    """Return whether the compiler offers another name, and the name as written is not known to exist either."""
     name = error.unknown_name
-    if not name or "did you mean" not in error.text or _PARTLY_COVERED.match(name) or _in_c_library(name):
+    if not name or "did you mean" not in error.text:
         return False
-    if _NEWER_BUILTIN.search(name):
+    if _PARTLY_COVERED.match(name) or _in_c_library(name) or _NEWER_BUILTIN.search(name):
         return False
-    if not (error.involves_torch or _PLATFORM_TYPE.search(error.text)):
-        return True
-    real = Path(torch.__file__).parent / "include"
-    headers = [*real.glob("ATen/core/Tensor*.h"), *real.glob("c10/*/*.h"), *real.glob("pybind11/*.h")]
-    headers += [*real.glob("ATen/cuda/*.h"), *real.glob("torch/csrc/api/include/torch/*.h")]
-    word = re.compile(rf"\b(?:k|){name.removeprefix('k').replace('HIP', 'CUDA')}\b".encode())
-    return not (hasattr(torch, name) or "Masquerading" in name or any(word.search(h.read_bytes()) for h in headers))
+    if error.involves_torch or _PLATFORM_TYPE.search(error.text):
+        return not _in_real_torch(name)
+    return True
 
 
 def _may_be_ours(unit: Unit, error: _Error) -> bool:
-    if (name := error.unknown_name) and not _PLATFORM_TYPE.search(error.text):
-        if name.startswith("__builtin_"):  # the compiler knows its builtins, whatever the headers
-            return bool(_NEWER_BUILTIN.search(name))
-        opens_torch = re.search(r"using\s+namespace\s+(at|c10|torch|opus)", unit.text)
-        return bool(_PLATFORM_NAME.match(name) or _PARTLY_COVERED.match(name) or opens_torch or _in_c_library(name))
-    missing = re.search("file not found|no libcall|Cannot select|undefined template", error.text)
-    return bool(error.involves_headers or missing or _PLATFORM_TYPE.search(error.text))
+    """Return whether an error may come from something that ROCm's headers and compiler have, and ours lack."""
+    if _PLATFORM_TYPE.search(error.text):
+        return True
+    name = error.unknown_name
+    if not name:
+        return error.involves_headers or bool(_MISSING_FEATURE.search(error.text))
+    if name.startswith("__builtin_"):  # the compiler knows its builtins, whatever the headers
+        return bool(_NEWER_BUILTIN.search(name))
+    opens_namespace = re.search(r"using\s+namespace\s+(at|c10|torch|opus)", unit.text)
+    return bool(_PLATFORM_NAME.match(name) or _PARTLY_COVERED.match(name) or opens_namespace or _in_c_library(name))
 
 
 def _in_c_library(name: str) -> bool:
     return hasattr(ctypes.CDLL("libm.so.6"), name)
 
 
+def _in_real_torch(name: str) -> bool:
+    """Return whether torch has this name in Python or in its own headers, which say CUDA where ROCm's say HIP."""
+    if hasattr(torch, name) or "Masquerading" in name:
+        return True
+    stem = name.removeprefix("k").replace("HIP", "CUDA")  # constants such as kFloat are generated from their stems
+    word = re.compile(rf"\bk?{stem}\b".encode())
+    include = Path(torch.__file__).parent / "include"
+    headers: list[Path] = []
+    for pattern in _TORCH_HEADERS:
+        headers += include.glob(pattern)
+    return any(word.search(header.read_bytes()) for header in headers)
+
+
 def _unknown_macro(unit: Unit) -> _Error | None:
-    """A macro of torch or ROCm that we lack can cause any error at all, and need not be named in it."""
-    ours = "".join(header.read_text() for header in INCLUDE.rglob("*.h"))
-    defined = set(re.findall(r"# *define +(\w+)", ours + unit.code))
+    """Return an error for the first macro of torch or ROCm that the unit uses and we lack, or None.
+
+    Such a macro can cause any error at all, and need not be named in it.
+    """
+    our_headers = "".join(header.read_text() for header in INCLUDE.rglob("*.h"))
+    defined = set(re.findall(r"# *define +(\w+)", our_headers + unit.code))
     for number, line in enumerate(unit.text.split("\n"), 1):
         for found in _PLATFORM_MACRO.finditer(line.partition("//")[0]):
             if found[0] not in defined:
@@ -124,19 +154,38 @@ def _unknown_macro(unit: Unit) -> _Error | None:
 
 
 def _first_error(unit: Unit, printed: str) -> _Error:
-    """Later errors often follow from the first."""
-    messages = list(_DIAGNOSTIC.finditer(printed))
-    errors = [index for index, message in enumerate(messages) if "error" in message["kind"]]
-    if len(errors) > 1 and _TAKEN_FOR_A_VARIABLE.search(messages[errors[0]]["text"]):
-        messages, errors = messages[errors[1] :], [index - errors[1] for index in errors[1:]]
-    if not errors:  # the compiler crashed or was killed
+    """Return the first error that the compiler printed, as later ones often follow from it."""
+    messages = _first_error_and_notes(printed)
+    if not messages:  # the compiler crashed or was killed
         return _Error(printed.splitlines()[0], unit.written_in.name, involves_headers=True)
-    error = messages[errors[0]]
-    related = [error, *messages[: errors[1] if len(errors) > 1 else None]]
-    related = [message for message in related if "macro" not in message["text"] or message is error]
-    located = [(message["file"], int(message["line"])) for message in related if message["file"]]
-    places = [place for file, line in located if (place := source.place(file, line))]
-    # HIP's own headers are the real ones. We lack some of the C and C++ libraries' overloads for kernels.
-    foreign = any(not (source.place(file, line) or re.search("^<|/amd/include/hip/", file)) for file, line in located)
-    in_torch = any(Path(file).is_relative_to(INCLUDE / "torch") for file, _ in located)
-    return _Error(error["text"], places[0] if places else unit.written_in.name, foreign, in_torch)
+    users_places = []
+    involves_headers = False
+    involves_torch = False
+    for message in messages:
+        file = message["file"]
+        if not file:
+            continue
+        if place := source.place(file, int(message["line"])):
+            users_places.append(place)
+        elif not file.startswith("<") and "/amd/include/hip/" not in file:
+            # HIP's own headers are the real ones. We lack some of the C and C++ libraries' overloads for kernels.
+            involves_headers = True
+        if Path(file).is_relative_to(INCLUDE / "torch"):
+            involves_torch = True
+    first_place = users_places[0] if users_places else unit.written_in.name
+    return _Error(messages[0]["text"], first_place, involves_headers, involves_torch)
+
+
+def _first_error_and_notes(printed: str) -> list[re.Match[str]]:
+    """Return the first error, followed by the notes that come before the next one. Notes on macros are left out."""
+    messages = list(_DIAGNOSTIC.finditer(printed))
+    errors = [message for message in messages if "error" in message["kind"]]
+    if not errors:
+        return []
+    if len(errors) > 1 and _TAKEN_FOR_A_VARIABLE.search(errors[0]["text"]):
+        errors = errors[1:]
+        messages = messages[messages.index(errors[0]) :]
+    if len(errors) > 1:
+        messages = messages[: messages.index(errors[1])]
+    notes = [message for message in messages if message is not errors[0] and "macro" not in message["text"]]
+    return [errors[0], *notes]

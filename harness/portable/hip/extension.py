@@ -5,6 +5,7 @@ import inspect
 import os
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from harness.portable.hip import build, diagnostics, kernels, runtime, source
@@ -17,6 +18,8 @@ _INHERITED_ARCH = os.environ.get(_ARCH)  # from the user's shell, which the serv
 
 
 def replace(real: Callable[..., Any], backend: Backend) -> Callable[..., Any]:
+    """Return a replacement for `load_inline` or `load`. It leaves to `real` the sources that this machine can run."""
+
     @functools.wraps(real)
     def load(*args: Any, **keywords: Any) -> Any:
         call = inspect.signature(real).bind(*args, **keywords)
@@ -30,16 +33,20 @@ def replace(real: Callable[..., Any], backend: Backend) -> Callable[..., Any]:
 
 
 def _needs_emulator(extension: Extension, backend: Backend) -> bool:
-    """ROCm's torch translates CUDA to HIP, so CUDA is emulated too unless it is meant for an NVIDIA GPU here."""
+    """Return whether an extension is for an AMD GPU.
+
+    ROCm's torch translates CUDA to HIP, so CUDA is emulated too, unless it is meant for an NVIDIA GPU that is here.
+    """
     meant_for_rocm = backend == "cpu" or _ARCH in os.environ
-    return any(
-        (unit.has_kernels and meant_for_rocm) or source.written_for_amd(unit.text, unit.flags)
-        for unit in extension.units
-    )
+    if meant_for_rocm and extension.has_kernels:
+        return True
+    return any(source.written_for_amd(unit.text, unit.flags) for unit in extension.units)
 
 
 def _emulate(extension: Extension, backend: Backend, *, as_module: bool) -> Any:
-    _check_architectures(extension)
+    """Build and load an extension. Return its module, or without `as_module` the path of its library."""
+    if extension.has_kernels:
+        _check_architectures(extension)
     library = build.library(extension.name, extension.units)
     runtime.load()
     try:
@@ -53,17 +60,27 @@ def _emulate(extension: Extension, backend: Backend, *, as_module: bool) -> Any:
 
 
 def _check_architectures(extension: Extension) -> None:
-    """torch 2.10 chooses them from the variable and `extra_cflags`, before it looks at `extra_cuda_cflags`."""
-    if not any(unit.has_kernels for unit in extension.units):
-        return
-    chosen, flags = os.environ.get(_ARCH, ""), " ".join(flag for unit in extension.units for flag in unit.flags)
-    in_file = extension.caller.is_file() and _ARCH.encode() in extension.caller.read_bytes()
-    if not (chosen and (in_file or chosen != _INHERITED_ARCH)) and not extension.names_architecture:
+    """Warn if the leaderboard would build the kernels for every AMD GPU, or not for gfx950.
+
+    torch 2.10 chooses the architectures from the variable and `extra_cflags`, before it looks at `extra_cuda_cflags`.
+    """
+    if not _variant_sets_architecture(extension.caller) and not extension.names_architecture:
         warn(
             f"{extension.caller.name} does not assign {_ARCH}, so the leaderboard's torch 2.10 builds for every AMD "
             f'GPU, and gfx950\'s builtins fail on the others. Put os.environ["{_ARCH}"] = "gfx950" before the build',
             "portability",
         )
-    named = re.findall(r"gfx\w+|(?<=arch=)native", f"{flags} {chosen}")
-    if named and not {"gfx950", "native"} & set(named):
+    flags = " ".join(flag for unit in extension.units for flag in unit.flags)
+    named = re.findall(r"gfx\w+|(?<=arch=)native", f"{flags} {os.environ.get(_ARCH, '')}")
+    if named and "gfx950" not in named and "native" not in named:
         warn(f"the HIP source is built for {named[0]} only, and an MI355X needs gfx950", "wrong-architecture")
+
+
+def _variant_sets_architecture(caller: Path) -> bool:
+    """Return whether the variable has a value that comes from the variant, and not only from the user's shell."""
+    chosen = os.environ.get(_ARCH)
+    if not chosen:
+        return False
+    if chosen != _INHERITED_ARCH:
+        return True
+    return caller.is_file() and _ARCH.encode() in caller.read_bytes()

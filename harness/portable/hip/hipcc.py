@@ -1,4 +1,4 @@
-"""A variant's own call of hipcc, or of ROCm's clang and linker for a kernel written in assembly."""
+"""Serve a variant's own call of hipcc, or of ROCm's clang and linker for a kernel written in assembly."""
 
 import os
 import re
@@ -12,75 +12,97 @@ from harness.portable.hip import build, source
 from harness.portable.observe import Unsupported, compiling
 
 _PROGRAM = re.compile(r"(?:\S*/)?(?:hipcc|amdclang(?:\+\+)?)(?:\s|$)|/opt/rocm\S*/\S")
-_SOURCES = (".hip", ".cu", ".cpp", ".cc")
-_CODE_OBJECT = {"--genco", "--cuda-device-only", "--offload-device-only"}
+_HIP_SUFFIXES = {".hip", ".cu", ".cpp", ".cc"}
+_ASSEMBLY_SUFFIXES = {".s", ".S", ".o"}
+_CODE_OBJECT_FLAGS = {"--genco", "--cuda-device-only", "--offload-device-only"}
+_NOT_SERVED = {"&&", "||", "|", ";", "-S", "-E"}  # several commands in one, and output that is text
+_LONGEST_ERROR = 9000  # characters, as the error travels in a command line
 
 
 def is_called_by(command: Any) -> bool:
-    program = command[0] if isinstance(command, list | tuple) and command else command
+    """Return whether a command, as a string or a list of words, starts hipcc or another program of ROCm's."""
+    program = command
+    if isinstance(command, list | tuple) and command:
+        program = command[0]
     return bool(_PROGRAM.match(str(program).strip()))
 
 
 def run(command: Any, folder: str | Path) -> list[str]:
-    """Do the command's work. Returns a command that prints what it would have, and ends with the same status."""
-    words = shlex.split(command) if isinstance(command, str) else list(map(os.fsdecode, command))
+    """Do the command's work. Return a command that prints what it would have printed, and ends with the same status."""
+    words = shlex.split(command) if isinstance(command, str) else [os.fsdecode(word) for word in command]
     try:
-        return _finished(0, _build(Path(words[0]).name, words[1:], Path(folder)), "")
+        printed = _serve(Path(words[0]).name, words[1:], Path(folder))
     except (emulation.Rejected, FileNotFoundError) as error:
-        return _finished(1, "", f"error: {error}\n")
+        return _command_that_prints(errors=f"error: {error}\n", status=1)
     except toolchain.Failed as failure:
-        emulation.Rejected(f"{source.author([]).name}: gfx950 rejects the assembly: {str(failure).splitlines()[0]}")
-        return _finished(1, "", f"{failure}\n")
+        reason = str(failure).splitlines()[0]
+        emulation.report_rejection(f"{source.calling_file([]).name}: gfx950 rejects the assembly: {reason}")
+        return _command_that_prints(errors=f"{failure}\n", status=1)
+    return _command_that_prints(output=printed)
 
 
-def _build(program: str, words: list[str], folder: Path) -> str:
+def _serve(program: str, words: list[str], folder: Path) -> str:
+    """Do what the program would with these arguments, and return what it would print."""
     if words == ["--version"] and "hipcc" in program:
         return f"HIP version: 7.1\n{toolchain.clang().run('--version')}"
-    at = words.index("-o") if "-o" in words[:-1] else None
-    if at is not None and not {"&&", "||", "|", ";", "-S", "-E"} & set(words):
-        output, words = folder / words[at + 1], words[:at] + words[at + 2 :]
-        files = [folder / word for word in words if not word.startswith("-") and Path(word).suffix]
-        suffixes = {file.suffix for file in files}
-        if files and suffixes <= {".s", ".S", ".o"} and (program == "ld.lld" or "amdgcn" in " ".join(words)):
-            _assemble_and_link(files, output, link="-c" not in words)
-            return ""
-        if files and suffixes <= set(_SOURCES) and {"-shared", *_CODE_OBJECT} & set(words):
-            flags = source.split_flags(shlex.join(words))
-            units = [_unit(file, tuple(flag for flag in flags if folder / flag not in files)) for file in files]
-            with compiling(f"{files[0].name} for gfx950"):
-                built = build.code_object(units[0]) if _CODE_OBJECT & set(words) else build.library(output.name, units)
-            output.unlink(missing_ok=True)
-            shutil.copy(built, output)
-            return ""
-    raise Unsupported(f"running {program} other than to build a code object (--genco) or a library (-shared)")
+    unsupported = f"running {program} other than to build a code object (--genco) or a library (-shared)"
+    if "-o" not in words[:-1] or _NOT_SERVED.intersection(words):
+        raise Unsupported(unsupported)
+
+    position = words.index("-o")
+    output = folder / words[position + 1]
+    words = words[:position] + words[position + 2 :]
+    files = [folder / word for word in words if not word.startswith("-") and Path(word).suffix]
+    if not files:
+        raise Unsupported(unsupported)
+
+    suffixes = {file.suffix for file in files}
+    if suffixes <= _ASSEMBLY_SUFFIXES and (program == "ld.lld" or "amdgcn" in " ".join(words)):
+        _assemble(files, output, link="-c" not in words)
+    elif suffixes <= _HIP_SUFFIXES and ("-shared" in words or _CODE_OBJECT_FLAGS.intersection(words)):
+        _compile(files, output, words, folder)
+    else:
+        raise Unsupported(unsupported)
+    return ""
 
 
-def _unit(file: Path, flags: tuple[str, ...]) -> source.Unit:
-    """A source that the variant has just written out is shown as lines of the variant."""
+def _compile(files: list[Path], output: Path, words: list[str], folder: Path) -> None:
+    """Compile HIP sources to a code object or a shared library, whichever the command's words ask for."""
+    flags = tuple(flag for flag in source.split_flags(shlex.join(words)) if folder / flag not in files)
+    units = [_read_unit(file, flags) for file in files]
+    wants_code_object = bool(_CODE_OBJECT_FLAGS.intersection(words))
+    with compiling(f"{files[0].name} for gfx950"):
+        built = build.code_object(units[0]) if wants_code_object else build.library(output.name, units)
+    output.unlink(missing_ok=True)
+    shutil.copy(built, output)
+
+
+def _read_unit(file: Path, flags: tuple[str, ...]) -> source.Unit:
+    """Read a source file. If the variant has just written it out, its lines are shown as lines of the variant."""
     text = file.read_text()
-    author = source.author([text])
-    beside = [f"-I{file.parent}"] if re.search(r'#\s*include\s*"', text) else []
-    written_in = author if max(text.split("\n"), key=len) in author.read_text(errors="replace") else file
-    return source.Unit(text, True, (*flags, *beside), written_in, with_torch=False)
+    if re.search(r'#\s*include\s*"', text):
+        flags = (*flags, f"-I{file.parent}")
+    caller = source.calling_file([text])
+    is_in_caller = source.longest_line(text) in caller.read_text(errors="replace")
+    return source.Unit(
+        text, has_kernels=True, flags=flags, written_in=caller if is_in_caller else file, with_torch=False
+    )
 
 
-def _assemble_and_link(files: list[Path], output: Path, *, link: bool) -> None:
+def _assemble(files: list[Path], output: Path, *, link: bool) -> None:
+    """Assemble the files that are not objects yet. With `link`, link all of them to a code object."""
     objects = []
     for file in files:
-        objects.append(file if file.suffix == ".o" else output.with_name(f"{file.name}.o") if link else output)
-        if file.suffix != ".o":
-            toolchain.clang().run("--target=amdgcn-amd-amdhsa", "-mcpu=gfx950", "-c", file, "-o", objects[-1])
+        if file.suffix == ".o":
+            objects.append(file)
+            continue
+        assembled = output.with_name(f"{file.name}.o") if link else output
+        toolchain.clang().run("--target=amdgcn-amd-amdhsa", "-mcpu=gfx950", "-c", file, "-o", assembled)
+        objects.append(assembled)
     if link:
         toolchain.clang().link(*objects, "-o", output)
 
 
-def _finished(status: int, printed: str, errors: str) -> list[str]:
-    return [
-        "/bin/sh",
-        "-c",
-        'printf %s "$1"; printf %s "$2" >&2; exit $3',
-        "hipcc",
-        printed,
-        errors[:9000],
-        str(status),
-    ]
+def _command_that_prints(*, output: str = "", errors: str = "", status: int = 0) -> list[str]:
+    script = 'printf %s "$1"; printf %s "$2" >&2; exit $3'
+    return ["/bin/sh", "-c", script, "hipcc", output, errors[:_LONGEST_ERROR], str(status)]

@@ -8,34 +8,52 @@ from typing import Any
 
 import torch
 
-from harness.gfx950 import CodeObject
+from harness.gfx950 import CodeObject, Triple
 from harness.portable import emulation
 from harness.portable.hip import api, build, source
 from harness.portable.hip.api import Word, find, store, text_at
-from harness.portable.hip.kernels import Function, Triple
+from harness.portable.hip.kernels import Function
 from harness.portable.observe import compiling
 
-_ERRORS = {0: "HIPRTC_SUCCESS", 6: "HIPRTC_ERROR_COMPILATION", 10: "HIPRTC_ERROR_NAME_EXPRESSION_NOT_VALID"}
+_SUCCESS = 0
+_COMPILATION_ERROR = 6
+_INVALID_NAME = 10
+_STATUS_NAMES = {
+    _SUCCESS: "HIPRTC_SUCCESS",
+    _COMPILATION_ERROR: "HIPRTC_ERROR_COMPILATION",
+    _INVALID_NAME: "HIPRTC_ERROR_NAME_EXPRESSION_NOT_VALID",
+}
 
 
 @dataclass
 class RtcProgram:
+    """A source that is compiled at run time."""
+
     text: str
-    names: dict[str, str] = field(default_factory=dict)  # each expression's symbol
+    names: dict[str, str] = field(default_factory=dict)  # the symbol of each C++ expression that was asked for
     code: bytes = b""
     log: bytes = b""
 
     def compile(self, options: Sequence[str]) -> None:
-        text, flags = build.with_names(self.text, list(self.names)), tuple(source.split_flags(options))
-        unit = source.Unit(text, True, flags, source.author([self.text]), with_torch=False)
+        """Fill in `code`, and the symbols in `names`. Raise Rejected or Unsupported."""
+        unit = source.Unit(
+            build.with_names(self.text, list(self.names)),
+            has_kernels=True,
+            flags=tuple(source.split_flags(options)),
+            written_in=source.calling_file([self.text]),
+            with_torch=False,
+        )
         with compiling("a hiprtc program for gfx950"):
             self.code = build.code_object(unit).read_bytes()
-            if any(name.encode() + b".kd" not in self.code or not name.isidentifier() for name in self.names):
+            if not all(self._is_unmangled_kernel(name) for name in self.names):
                 self.names = dict(zip(self.names, build.symbols(unit), strict=True))
+
+    def _is_unmangled_kernel(self, name: str) -> bool:
+        return name.isidentifier() and f"{name}.kd".encode() in self.code
 
 
 class TorchKernel:
-    """What `torch.cuda._compile_kernel` returns."""
+    """A kernel that is compiled and launched in the way of `torch.cuda._compile_kernel`."""
 
     def __init__(
         self,
@@ -46,7 +64,8 @@ class TorchKernel:
         nvcc_options: list[str] | None = None,
     ) -> None:
         program = RtcProgram(kernel_source, {kernel_name: kernel_name})
-        program.compile([*(f"-I{folder}" for folder in cuda_include_dirs or []), *(nvcc_options or [])])
+        includes = [f"-I{folder}" for folder in cuda_include_dirs or []]
+        program.compile([*includes, *(nvcc_options or [])])
         code = CodeObject(program.code)
         self._function = Function(code, code.kernels[program.names[kernel_name]])
         self._allowed_lds = 48 * 1024 - 1
@@ -62,7 +81,9 @@ class TorchKernel:
         if shared_mem > self._allowed_lds:
             raise RuntimeError(f"Kernel requires {shared_mem} bytes of shared memory: call set_shared_memory_config()")
         wanted = self._function.kernel.arguments
-        values = [_as_torch_passes(value)[: one.size] for value, one in zip(args or [], wanted, strict=True)]
+        values = []
+        for value, argument in zip(args or [], wanted, strict=True):
+            values.append(_as_torch_passes(value)[: argument.size])
         work = self._function.prepare((grid[0], grid[1], grid[2]), (block[0], block[1], block[2]), shared_mem, values)
         api.submit(work, (stream or torch.cuda.current_stream()).cuda_stream)
 
@@ -71,11 +92,16 @@ class TorchKernel:
 
 
 def _as_torch_passes(value: Any) -> bytes:
-    """Numbers go as int and double, whatever the kernel takes. It reads on past an int, into what we fill with 0xFF."""
+    """Return the eight bytes that a kernel finds for an argument.
+
+    torch passes numbers as int and double, whatever the kernel takes. A kernel that reads on past an int finds 0xFF.
+    """
     if isinstance(value, torch.Tensor):
         return struct.pack("Q", value.data_ptr())
-    if isinstance(value, int | float):
-        return bytes(ctypes.c_int(value)) + b"\xff" * 4 if isinstance(value, int) else struct.pack("d", value)
+    if isinstance(value, int):
+        return bytes(ctypes.c_int(value)).ljust(8, b"\xff")
+    if isinstance(value, float):
+        return struct.pack("d", value)
     raise TypeError(f"Unsupported argument type: {type(value)}")
 
 
@@ -96,15 +122,16 @@ def hiprtcCompileProgram(program: Word, count: int, options: Word) -> int:
         find(program).compile(_texts(options, count))
     except emulation.Rejected as error:
         find(program).log = str(error).encode() + b"\0"
-        return 6
-    return 0
+        return _COMPILATION_ERROR
+    return _SUCCESS
 
 
 def hiprtcGetLoweredName(program: Word, expression: Word, out: Word) -> int:
-    if not (symbol := find(program).names.get(text_at(expression))):
-        return 10
+    symbol = find(program).names.get(text_at(expression))
+    if not symbol:
+        return _INVALID_NAME
     store(out, "Q", api.constant(symbol))
-    return 0
+    return _SUCCESS
 
 
 def hiprtcGetCodeSize(program: Word, out: Word) -> None:
@@ -133,8 +160,11 @@ def hiprtcVersion(major: Word, minor: Word) -> None:
 
 
 def hiprtcGetErrorString(code: int) -> int:
-    return api.constant(_ERRORS.get(code, "HIPRTC_ERROR_INTERNAL_ERROR"))
+    return api.constant(_STATUS_NAMES.get(code, "HIPRTC_ERROR_INTERNAL_ERROR"))
 
 
 def _texts(address: int, count: int) -> list[str]:
-    return [text_at(one) for one in api.fetch(address, f"{count}Q")] if count else []
+    """Return the strings of a C array of `count` pointers."""
+    if count == 0:
+        return []
+    return [text_at(pointer) for pointer in api.fetch(address, f"{count}Q")]

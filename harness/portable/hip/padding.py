@@ -21,33 +21,46 @@ _MARK = "harness_line_"
 
 
 def instructions(code_object: Path) -> list[tuple[int, Instruction]]:
-    """Those of all kernels and functions, with their addresses."""
+    """Return the instructions of all kernels and functions in a code object, each with its address."""
     code = CodeObject(code_object.read_bytes())
-    starts = sorted([*(kernel.entry for kernel in code.kernels.values()), *code.callable_functions()])
-    return [each for start in starts for each in code.instructions_from(start)]
+    entries = [kernel.entry for kernel in code.kernels.values()]
+    found: list[tuple[int, Instruction]] = []
+    for start in sorted([*entries, *code.callable_functions()]):
+        found += code.instructions_from(start)
+    return found
 
 
 def pad(assembly: str, assemble: Callable[[str], Path]) -> str | None:
-    """The compiler's assembly with the missing s_nops, or None if it lacks none. `assemble` gives a code object."""
+    """Return the compiler's assembly with the missing s_nops added, or None if it lacks none.
+
+    `assemble` turns assembly into a code object.
+    """
     lines = assembly.splitlines()
+    # A label before each of the compiler's instructions leads from its address back to its line.
     marked = lines.copy()
     for number in _compiled_lines(lines):
         marked[number] = f"{_MARK}{number}:\n{lines[number]}"
     code_object = assemble("\n".join([*marked, ""]))
-    line_at = _marks(code_object)
+    line_at = _marked_lines(code_object)
 
     missing: dict[int, int] = {}
     for hazard in WaitStates(instructions(code_object)).breaches():
-        first, second = line_at.get(hazard.first_address), line_at.get(hazard.second_address)
+        first = line_at.get(hazard.first_address)
+        second = line_at.get(hazard.second_address)
         if first is not None and second is not None and _in_different_blocks(lines, first, second):
             missing[second] = max(missing.get(second, 0), hazard.missing)
+    if not missing:
+        return None
     for number, wait_states in missing.items():
         lines[number] = "\n".join([*nops(wait_states), lines[number]])
-    return "\n".join([*lines, ""]) if missing else None
+    return "\n".join([*lines, ""])
 
 
 def wait_after_write_backs(assembly: str) -> str:
-    """Give the compiler's own `buffer_wbl2` their waits, so that the emulator can ask one of inline assembly too."""
+    """Return the assembly with a wait after each of the compiler's own `buffer_wbl2`.
+
+    The emulator can then demand that wait after every `buffer_wbl2`, which checks those in inline assembly.
+    """
     lines = assembly.splitlines()
     for number in _compiled_lines(lines):
         if lines[number].startswith("\tbuffer_wbl2"):
@@ -56,7 +69,7 @@ def wait_after_write_backs(assembly: str) -> str:
 
 
 def _compiled_lines(lines: list[str]) -> Iterator[int]:
-    """The numbers of the lines that hold an instruction of the compiler's choosing."""
+    """Yield the numbers of the lines that hold an instruction of the compiler's, and not of inline assembly."""
     is_compiled = False
     for number, line in enumerate(lines):
         if "; -- Begin function" in line or ";;#ASMEND" in line:
@@ -67,13 +80,19 @@ def _compiled_lines(lines: list[str]) -> Iterator[int]:
             yield number
 
 
-def _marks(code_object: Path) -> dict[int, int]:
-    """The line of each marked address."""
+def _marked_lines(code_object: Path) -> dict[int, int]:
+    """Return the number of the line at each address that `pad` has labelled."""
     table: Any = ELFFile(io.BytesIO(code_object.read_bytes())).get_section_by_name(".symtab")
-    symbols = table.iter_symbols()
-    return {each["st_value"]: int(each.name.removeprefix(_MARK)) for each in symbols if each.name.startswith(_MARK)}
+    line_at = {}
+    for symbol in table.iter_symbols():
+        if symbol.name.startswith(_MARK):
+            line_at[symbol["st_value"]] = int(symbol.name.removeprefix(_MARK))
+    return line_at
 
 
 def _in_different_blocks(lines: list[str], first: int, second: int) -> bool:
-    """Within a block LLVM counts rightly. What it omits there, ROCm's clang omits too, so that must be reported."""
+    """Return whether a jump or a label lies between two lines.
+
+    Within a block LLVM counts rightly. A wait that it omits there, ROCm's clang omits too, so that must be reported.
+    """
     return second <= first or any(line.startswith(".LBB") for line in lines[first:second])

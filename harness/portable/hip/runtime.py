@@ -12,70 +12,99 @@ from harness.portable.missing_software import ROCM_LIBRARY
 from harness.portable.observe import Unsupported, compiling
 
 _OURS = re.compile(r"\blib(amdhip64|hiprtc)\.so")
-_NOT_SUPPORTED = 801
+_LIBRARY_PATH = "library_path"  # not one of HIP's functions: our `dlopen` asks for it
 
-_pending: list[BaseException] = []
+_pending: BaseException | None = None
 
 __all__ = ["SONAME", "library_path", "load", "raise_pending", "watch_calls"]
 
 
 @cache
 def load() -> ctypes.CDLL:
+    """Build and load our libamdhip64, and return it."""
     with compiling("the HIP runtime"):
         library = ctypes.CDLL(str(build.runtime_library()), ctypes.RTLD_GLOBAL)
-    ctypes.c_void_p.in_dll(library, "harness_serve").value = ctypes.cast(_serve, ctypes.c_void_p).value
+    callback = ctypes.c_void_p.in_dll(library, "harness_serve")
+    callback.value = ctypes.cast(_serve, ctypes.c_void_p).value
     return library
 
 
 def library_path(name: str) -> str:
-    """The file to open for a library that a variant names."""
-    return load()._name if _OURS.search(name) else name
+    """Return the file to open for a library that a variant names: our runtime for HIP's, and otherwise the name."""
+    if _OURS.search(name):
+        return load()._name
+    return name
 
 
 def watch_calls(library: Any) -> None:
-    """If the library uses our runtime, make its functions raise what happened during the call."""
+    """If a `ctypes` library uses our runtime, make its functions raise what went wrong during the call."""
     if not hasattr(library, "harness_serve"):
         return
-    plain = library._FuncPtr
+    plain_function: Any = library._FuncPtr
 
-    def call(function: Any, *arguments: Any) -> Any:
-        result = plain.__call__(function, *arguments)
-        raise_pending()
-        return result
+    class WatchedFunction(plain_function):
+        _flags_ = plain_function._flags_
+        _restype_ = plain_function._restype_
 
-    members = {"_flags_": plain._flags_, "_restype_": plain._restype_, "__call__": call}
-    library._FuncPtr = type(plain)("_FuncPtr", (plain,), members)
+        def __call__(self, *arguments: Any) -> Any:
+            result = super().__call__(*arguments)
+            raise_pending()
+            return result
+
+    library._FuncPtr = WatchedFunction
 
 
 def raise_pending() -> None:
-    """An exception cannot cross the C code that called HIP, so it waits until that returns to Python."""
-    if _pending:
-        raise _pending.pop()
+    """Raise the first exception that a call of HIP has met, if any. It could not cross the calling C code."""
+    global _pending
+    error = _pending
+    _pending = None
+    if error is not None:
+        raise error
 
 
 @ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_char_p, ctypes.POINTER(ctypes.c_uint64))
 def _serve(called: bytes, words: Any) -> int:
-    """A fault is not reported to the caller, whose check might end the process. No further kernel runs."""
+    """Answer a call from C, given the function's name and its arguments. An exception is kept for `raise_pending`."""
+    global _pending
     name = called.decode()
     try:
-        if name == "library_path":
-            if other := ROCM_LIBRARY.search(api.text_at(words[0])):
-                raise Unsupported(f"loading {other[0]}, which comes with ROCm")
-            return api.constant(library_path(api.text_at(words[0])))
-        if api.NOTHING_TO_DO.fullmatch(name) or (_pending and "Launch" in name):
-            return 0
-        if not (function := getattr(hiprtc if name.startswith("hiprtc") else api, name.lstrip("_"), None)):
-            raise Unsupported(f"{name} in our HIP runtime")
-        return function(*(words[index] & mask for index, mask in enumerate(_masks(function)))) or 0
+        return _call(name, words)
     except api.HipError as refusal:
-        return api.fail(refusal.code)
+        api.set_last_error(refusal.code)
+        return refusal.code
     except BaseException as error:
-        _pending[:] = _pending or [error]
-        return api.constant(SONAME + ".absent") if name == "library_path" else 0 if "Launch" in name else _NOT_SUPPORTED
+        if _pending is None:
+            _pending = error
+    if name == _LIBRARY_PATH:
+        return api.constant(SONAME + ".absent")
+    if "Launch" in name:
+        return api.Status.hipSuccess  # a fault is not reported to the caller, whose check might end the process
+    return api.Status.hipErrorNotSupported
+
+
+def _call(name: str, words: Any) -> int:
+    """Call the Python function that stands for one of HIP's, and return its result as a word."""
+    if name == _LIBRARY_PATH:
+        wanted = api.text_at(words[0])
+        if rocm_library := ROCM_LIBRARY.search(wanted):
+            raise Unsupported(f"loading {rocm_library[0]}, which comes with ROCm")
+        return api.constant(library_path(wanted))
+    if api.NOTHING_TO_DO.fullmatch(name):
+        return api.Status.hipSuccess
+    if _pending is not None and "Launch" in name:  # no kernel runs after a fault
+        return api.Status.hipSuccess
+    module = hiprtc if name.startswith("hiprtc") else api
+    function = getattr(module, name.lstrip("_"), None)
+    if function is None:
+        raise Unsupported(f"{name} in our HIP runtime")
+    arguments = [words[index] & mask for index, mask in enumerate(_parameter_masks(function))]
+    result = function(*arguments)
+    return api.Status.hipSuccess if result is None else result
 
 
 @cache
-def _masks(function: Any) -> list[int]:
-    """A parameter annotated as `int` has 32 bits, and the rest of its word is undefined."""
+def _parameter_masks(function: Any) -> list[int]:
+    """Return a mask for each parameter. One annotated as `int` has 32 bits, and the rest of its word is undefined."""
     parameters = inspect.signature(function).parameters.values()
-    return [(1 << (32 if parameter.annotation is int else 64)) - 1 for parameter in parameters]
+    return [2**32 - 1 if parameter.annotation is int else 2**64 - 1 for parameter in parameters]

@@ -1,7 +1,12 @@
-"""A variant's own Triton kernels, with AMD's semantics, on a CPU or on NVIDIA. Importing this imports no Triton."""
+"""Run a variant's own Triton kernels with AMD's semantics, on a CPU or on NVIDIA.
+
+Triton reads its environment when it is imported. So this module imports it, and the modules that need it, only inside
+its functions.
+"""
 
 import importlib
 import os
+from types import ModuleType
 
 from harness.paths import cache_root
 from harness.portable.observe import Backend
@@ -11,19 +16,39 @@ def preload(backend: Backend) -> None:
     """Do once what is slow, needs no device, and every worker would repeat."""
     _set_environment(backend)
     if backend != "rocm":
-        importlib.import_module(f"{__name__}.cache").key_by_file_times()
+        from harness.portable.triton_adapt import cache
+
+        cache.key_by_file_times()
     # An older Triton, as in some of AMD's containers, has this elsewhere. On ROCm its version is not ours to mind.
-    if triton_key := getattr(importlib.import_module("triton.runtime.cache"), "triton_key", None):
-        triton_key()  # on ROCm this hashes the whole compiler
+    triton_cache = importlib.import_module("triton.runtime.cache")
+    if hasattr(triton_cache, "triton_key"):
+        triton_cache.triton_key()  # on ROCm this hashes the whole compiler
     importlib.import_module("triton.compiler.code_generator")
     if backend != "rocm":
-        importlib.import_module(f"{__name__}.{backend}")
+        _import_adapter(backend)
 
 
 def install(backend: Backend) -> None:
-    """For "cpu" and "cuda". On ROCm, Triton stays as it is."""
+    """Adapt Triton to the back end "cpu" or "cuda". On ROCm, Triton stays as it is."""
     _set_environment(backend)
-    importlib.import_module(f"{__name__}.{backend}").install()
+    _import_adapter(backend).install()
+
+
+def record_autotuning() -> None:
+    """Start recording autotuners' configurations, on any back end. Call this after `install`."""
+    from harness.portable.triton_adapt import autotuning
+
+    autotuning.install()
+
+
+def _import_adapter(backend: Backend) -> ModuleType:
+    if backend == "cpu":
+        from harness.portable.triton_adapt import cpu
+
+        return cpu
+    from harness.portable.triton_adapt import cuda
+
+    return cuda
 
 
 def _set_environment(backend: Backend) -> None:

@@ -14,7 +14,8 @@ from harness.portable.cache_fault import writing_cache
 
 def key_by_file_times() -> None:
     """Tell one Triton from another by its files' sizes and times. Triton hashes them, 400 MB, in every process."""
-    triton.runtime.cache.triton_key = triton.runtime.autotuner.triton_key = _installed_key
+    triton.runtime.cache.triton_key = _installed_key
+    triton.runtime.autotuner.triton_key = _installed_key
 
 
 @functools.cache
@@ -23,16 +24,19 @@ def _installed_key() -> str:
 
 
 def stamp(folder: Path) -> str:
-    """Changes when any file of code in the folder does."""
+    """Return a hash that changes when any file of code in the folder does."""
     files = sorted(file for file in folder.rglob("*") if file.suffix in (".py", ".so"))
-    stamps = [(str(file), (found := file.stat()).st_size, found.st_mtime_ns) for file in files]
+    stamps = []
+    for file in files:
+        status = file.stat()
+        stamps.append((str(file), status.st_size, status.st_mtime_ns))
     return hashlib.sha256(repr(stamps).encode()).hexdigest()
 
 
 class CheckedCache(FileCacheManager):
-    """Beside each file stands an empty one that is named by its digest.
+    """A cache that keeps a receipt beside each file: an empty file that is named by the digest of the content.
 
-    That one is made first and never removed, so workers that build one kernel at once do not disturb each other.
+    The receipt is made first and never removed, so workers that build one kernel at once do not disturb each other.
     """
 
     def __init__(self, *args: Any, **options: Any) -> None:
@@ -48,11 +52,14 @@ class CheckedCache(FileCacheManager):
             return False
 
     def get_group(self, filename: str) -> dict[str, str] | None:
-        """All of a kernel's files, or none: Triton itself would pass over a missing one."""
-        if not (index := self.get_file(f"__grp__{filename}")):
+        """Return the paths of a kernel's files, or None if any is missing. Triton itself would pass over that one."""
+        index = self.get_file(f"__grp__{filename}")
+        if not index:
             return None
         names = json.loads(Path(index).read_bytes())["child_paths"]
-        return {name: str(Path(self.cache_dir, name)) for name in names} if all(map(self.has_file, names)) else None
+        if not all(self.has_file(name) for name in names):
+            return None
+        return {name: str(Path(self.cache_dir, name)) for name in names}
 
     def put(self, data: Any, filename: str, binary: bool = True) -> str:
         content = data if isinstance(data, bytes) else str(data).encode()
@@ -61,4 +68,5 @@ class CheckedCache(FileCacheManager):
             return super().put(content, filename)
 
     def _receipt(self, filename: str, content: bytes) -> Path:
-        return Path(self.cache_dir, f".{hashlib.sha256(filename.encode() + content).hexdigest()}")
+        digest = hashlib.sha256(filename.encode() + content).hexdigest()
+        return Path(self.cache_dir, f".{digest}")

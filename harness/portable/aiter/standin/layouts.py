@@ -5,29 +5,35 @@ from torch import Tensor
 
 from harness.portable import emulation
 from harness.portable.aiter.standin.formats import NAN_SCALE
-from harness.portable.aiter.state import note, on_gpu
+from harness.portable.aiter.state import note_call, on_gpu
 from harness.portable.observe import Unsupported
 
 
 def ceil_div(size: int, step: int) -> int:
+    """Return size / step, rounded up."""
     return -(-size // step)
 
 
 def pad(size: int, step: int) -> int:
+    """Return `size` rounded up to a multiple of `step`."""
     return ceil_div(size, step) * step
 
 
 def uninitialised_scales(rows: int, blocks: int, device: torch.device) -> Tensor:
-    """On a CPU they hold the worst that they can, NaN. On a GPU that would cost a launch that aiter does not make."""
+    """Return new scale bytes. On a CPU they are NaN, the worst that uninitialised memory can hold."""
     scales = torch.empty((rows, blocks), dtype=torch.uint8, device=device)
-    return scales if on_gpu() else scales.fill_(NAN_SCALE)
+    if not on_gpu():  # on a GPU this would cost a launch that aiter does not make
+        scales.fill_(NAN_SCALE)
+    return scales
 
 
 def shuffle_weight(x: Tensor, layout: tuple[int, int] = (16, 16), use_int4: bool = False) -> Tensor:
-    note("ops.shuffle.shuffle_weight")
+    """Return a copy of weights in which each group of `layout[0]` rows is interleaved in units of 16 bytes."""
+    note_call("ops.shuffle.shuffle_weight")
     if use_int4:
         raise Unsupported("aiter.ops.shuffle.shuffle_weight(use_int4=True)")
-    height, width = layout[0], 2 * layout[1]
+    height = layout[0]
+    width = 2 * layout[1]
     if x.shape[-2] % height or x.shape[-1] % width:
         raise AssertionError(f"shuffle_weight needs whole tiles of {height} by {width}, and got {list(x.shape)}")
     row_bytes = x.shape[-1] * x.element_size()
@@ -39,7 +45,8 @@ def shuffle_weight(x: Tensor, layout: tuple[int, int] = (16, 16), use_int4: bool
 
 
 def e8m0_shuffle(scale: Tensor | None) -> Tensor | None:
-    note("utility.fp4_utils.e8m0_shuffle")
+    """Return scales padded to multiples of 256 rows and 8 blocks, and shuffled. The padding is uninitialised."""
+    note_call("utility.fp4_utils.e8m0_shuffle")
     if scale is None or scale.dtype == torch.float32:
         return scale
     if scale.ndim != 2:
@@ -57,18 +64,18 @@ def e8m0_shuffle(scale: Tensor | None) -> Tensor | None:
 
 
 def shuffle_scales(padded: Tensor) -> Tensor:
-    """Interleave each tile of 32 rows by 8 blocks."""
+    """Return scales with each tile of 32 rows by 8 blocks interleaved."""
     rows, blocks = padded.shape
     return padded.view(rows // 32, 2, 16, blocks // 8, 2, 4).permute(0, 3, 5, 2, 4, 1).reshape(rows, blocks)
 
 
 def unshuffle_scales(groups: Tensor) -> Tensor:
-    """One row for each 32 rows of scales, to plain scales with their padding."""
+    """Return plain scales, with their padding, from a tensor in which each row holds 32 shuffled rows."""
     count, width = groups.shape
     return groups.reshape(count, width // 256, 4, 16, 2, 2).permute(0, 5, 3, 1, 4, 2).reshape(count * 32, width // 32)
 
 
 def unshuffle_weights(groups: Tensor) -> Tensor:
-    """One row for each 16 rows of packed weights, to plain ones."""
+    """Return plain packed weights from a tensor in which each row holds 16 shuffled rows."""
     count, width = groups.shape
     return groups.reshape(count, width // 256, 16, 16).transpose(1, 2).reshape(count * 16, width // 16)

@@ -13,7 +13,7 @@ from harness.portable.observe import Unsupported, suspect, warn
 
 @dataclass(frozen=True)
 class Bytes:
-    """Packed codes or scales. Shuffled, a row of `tensor` holds 16 rows of codes or 32 rows of scales."""
+    """Packed codes or scales. If they are shuffled, a row of `tensor` holds 16 rows of codes or 32 rows of scales."""
 
     tensor: Tensor
     shuffled: bool
@@ -29,13 +29,18 @@ class Packed:
     k: int
 
     def values(self) -> Tensor:
+        """Return the matrix as float32."""
         codes = unshuffle_weights(self.codes.tensor) if self.codes.shuffled else self.codes.tensor
         scales = unshuffle_scales(self.scales.tensor) if self.scales.shuffled else self.scales.tensor
         return formats.dequantise(codes[: self.rows], scales[: self.rows, : self.k // BLOCK])
 
     def in_whole_steps(self, name: str, step: int) -> "Packed":
-        """As the plain Triton GEMMs read a last, partial step: they mask the codes, and not the scales."""
-        if (k := pad(self.k, step)) == self.k:
+        """Return the matrix with K padded to whole steps, as the plain Triton GEMMs read it.
+
+        In a last, partial step they mask the codes, and not the scales.
+        """
+        k = pad(self.k, step)
+        if k == self.k:
             return self
         suspect(f"BLOCK_SIZE_K = {step} does not divide k = {self.k}, so aiter's GEMM reads past the end of the scales")
         codes = torch.nn.functional.pad(self.codes.tensor, (0, (k - self.k) // 2))
@@ -45,21 +50,24 @@ class Packed:
 def by_strides(
     name: str, codes: Tensor, scales: Tensor, rows: int, k: int, *, shuffled: bool, scales_shuffled: bool
 ) -> Packed:
-    """As the Triton GEMMs read: both strides count, and shuffled tensors come with one row for each group of rows."""
+    """Return a matrix as the Triton GEMMs read it.
+
+    Both strides count, and a shuffled tensor comes with one row for each group of rows.
+    """
     if k % BLOCK:
         raise Unsupported(f"an aiter GEMM whose K, {k}, is no multiple of {BLOCK}")
     code_shape = (ceil_div(rows, 16), 8 * k) if shuffled else (rows, k // 2)
     scale_shape = (ceil_div(rows, 32), pad(k, 256)) if scales_shuffled else (rows, k // BLOCK)
     return Packed(
-        Bytes(_window(name, codes, code_shape), shuffled),
-        Bytes(_window(f"the scales of {name}", scales, scale_shape), scales_shuffled),
+        Bytes(_bytes_read(name, codes, code_shape), shuffled),
+        Bytes(_bytes_read(f"the scales of {name}", scales, scale_shape), scales_shuffled),
         rows,
         k,
     )
 
 
 def by_row_strides(name: str, codes: Tensor, scales: Tensor, k: int, *, shuffled: bool) -> Packed:
-    """As ASM and CK read: inner strides are taken to be 1, and the scales to be shuffled."""
+    """Return a matrix as ASM and CK read it: inner strides are taken to be 1, and the scales to be shuffled."""
     for tensor in (codes, scales):
         if tensor.stride(-1) != 1 and tensor.shape[-1] > 1:
             warn(
@@ -78,33 +86,39 @@ def by_row_strides(name: str, codes: Tensor, scales: Tensor, k: int, *, shuffled
 
 
 def destination(call: str, out: Tensor, shape: tuple[int, int], strides: tuple[int, ...]) -> Tensor:
-    """The elements that the kernel would write."""
-    if len(strides) != 2 or _extent(shape, strides) > _room(out):
+    """Return a view of the elements that the kernel would write. Raise if they reach past the output's allocation."""
+    if len(strides) != 2 or _extent(shape, strides) > _elements_available(out):
         raise RuntimeError(f"{call} would write {list(shape)} elements outside its output of {list(out.shape)}")
     return out.as_strided(shape, strides)
 
 
 def _regrouped(tensor: Tensor, rows: int) -> Tensor:
-    """The same address, with strides that step over `rows` rows at a time."""
+    """Return a view at the same address, with strides that step over `rows` rows at a time."""
     return tensor.view(torch.uint8).as_strided((1, 1), (rows * tensor.stride(0), 1))
 
 
-def _window(name: str, tensor: Tensor, shape: tuple[int, int]) -> Tensor:
-    """The bytes that the kernel would read. aiter checks no sizes, so what lies past the allocation reads as NaN."""
-    strides, tensor = tensor.stride()[:2], tensor.view(torch.uint8)
-    extent, room = _extent(shape, strides), _room(tensor)
-    if extent > room:
+def _bytes_read(name: str, tensor: Tensor, shape: tuple[int, int]) -> Tensor:
+    """Return the bytes that the kernel would read. aiter checks no sizes, so what lies past the allocation is NaN."""
+    strides = tensor.stride()[:2]
+    tensor = tensor.view(torch.uint8)
+    available = _elements_available(tensor)
+    excess = _extent(shape, strides) - available
+    if excess > 0:
         warn(
-            f"aiter's GEMM reads {extent - room} bytes past the end of {name}: is the layout or the padding wrong?",
+            f"aiter's GEMM reads {excess} bytes past the end of {name}: is the layout or the padding wrong?",
             "portability",
         )
-        tensor = torch.nn.functional.pad(tensor.as_strided((room,), (1,)), (0, extent - room), value=NAN_SCALE)
+        tensor = torch.nn.functional.pad(tensor.as_strided((available,), (1,)), (0, excess), value=NAN_SCALE)
     return tensor.as_strided(shape, strides)
 
 
 def _extent(shape: tuple[int, int], strides: tuple[int, ...]) -> int:
-    return 0 if 0 in shape else 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+    """Return the number of elements from the first of a strided matrix to its last."""
+    if 0 in shape:
+        return 0
+    return 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
 
 
-def _room(tensor: Tensor) -> int:
+def _elements_available(tensor: Tensor) -> int:
+    """Return the number of elements from a tensor's first to the end of its allocation."""
     return tensor.untyped_storage().nbytes() // tensor.element_size() - int(tensor.storage_offset())

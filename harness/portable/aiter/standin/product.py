@@ -20,6 +20,8 @@ _PREFETCH_BYTES = 64 * 1024
 
 @dataclass(frozen=True)
 class Tile:
+    """The block sizes that aiter's kernel would use. They shape only the launch on NVIDIA, and never the result."""
+
     m: int
     n: int
     k: int = 256
@@ -29,14 +31,15 @@ class Tile:
 def multiply(
     a: Packed | Tensor, b: Packed, out: Tensor, tile: Tile, chunk: int, *, add: bool = False, alpha: float = 1.0
 ) -> None:
-    """A·Bᵀ over each `chunk` of K, summed in float32 and rounded to `out`'s dtype. A plain tensor is quantised first.
+    """Compute A·Bᵀ over each `chunk` of K, summed in float32 and rounded to `out`'s dtype.
 
-    Chunk i is stored in out[i] of [chunks, m, n]. With `add`, every chunk is added to out [m, n], in that dtype.
+    If `a` is a plain tensor, it is quantised first. Chunk i is stored in out[i] of [chunks, m, n]. With `add`, every
+    chunk is added to out [m, n], in that dtype.
     """
     if out.numel() == 0 or not emulation.executing():
         return
-    packed = [each for each in (a, b) if isinstance(each, Packed)]
-    emulation.report_operands([a, *(part.tensor for each in packed for part in (each.codes, each.scales))], [out])
+    a_tensors = [a.codes.tensor, a.scales.tensor] if isinstance(a, Packed) else [a]
+    emulation.report_operands([*a_tensors, b.codes.tensor, b.scales.tensor], [out])
     parts = out.expand(ceil_div(b.k, chunk), *out.shape[-2:])
     if on_gpu():
         launch(a, b, parts, tile, chunk, add, alpha)
@@ -48,6 +51,7 @@ def multiply(
 
 
 def sum_splits(partials: Tensor, out: Tensor) -> None:
+    """Add up partial products [splits, m, n] in their own dtype, and store the sum in `out`."""
     if emulation.counting():
         emulation.report_library("aiter's sum of the splits", [partials], [out])
     if not on_gpu():
@@ -60,43 +64,62 @@ def sum_splits(partials: Tensor, out: Tensor) -> None:
 
 
 def launch(a: Packed | Tensor, b: Packed, parts: Tensor, tile: Tile, chunk: int, add: bool, alpha: float) -> None:
+    """Launch the Triton kernel that does the work of `multiply` on NVIDIA."""
     splits, m, n = parts.shape
     if max(m, n) * b.k >= 2**31:
         raise Unsupported("an aiter GEMM on NVIDIA with an operand of 2^31 elements or more")
     if isinstance(a, Packed):
-        a_data, a_scales_shuffled = _rows(a.codes.tensor, torch.int16), a.scales.shuffled
+        a_data = _rows(a.codes.tensor, torch.int16)
+        a_value_bytes = 0.5
+        a_scales_shuffled = a.scales.shuffled
         a_scales = _rows(a.scales.tensor, torch.int32 if a_scales_shuffled else torch.uint8)
+        a_scales_stride = a_scales.stride(0)
     else:
-        a_data, a_scales, a_scales_shuffled = _rows(a, a.dtype), None, False
-    b_data, b_scales = _rows(b.codes.tensor, torch.int16), _rows(b.scales.tensor, torch.uint8)
-    fit = _fit(tile, a_bytes=0.5 if isinstance(a, Packed) else a.element_size(), min_m=32 if a_scales_shuffled else 8)
-    kernels.gemm[ceil_div(m, fit["BLOCK_M"]) * ceil_div(n, fit["BLOCK_N"]), splits](
+        a_data = _rows(a, a.dtype)
+        a_value_bytes = a.element_size()
+        a_scales_shuffled = False
+        a_scales = None
+        a_scales_stride = 0
+    b_data = _rows(b.codes.tensor, torch.int16)
+    b_scales = _rows(b.scales.tensor, torch.uint8)
+    settings = _launch_settings(tile, a_value_bytes, min_m=32 if a_scales_shuffled else 16)
+    tiles = ceil_div(m, settings["BLOCK_M"]) * ceil_div(n, settings["BLOCK_N"])
+    whole_steps = b.k % settings["BLOCK_K"] == 0 and chunk % settings["BLOCK_K"] == 0
+    kernels.gemm[tiles, splits](
         a_data, a_scales, b_data, b_scales, parts,
-        a_data.stride(0), 0 if a_scales is None else a_scales.stride(0), b_data.stride(0), b_scales.stride(0),
+        a_data.stride(0), a_scales_stride, b_data.stride(0), b_scales.stride(0),
         *parts.stride(), m, n, b.k, chunk, float(alpha),
         A_SCALES_SHUFFLED=a_scales_shuffled, B_SHUFFLED=b.codes.shuffled, B_SCALES_SHUFFLED=b.scales.shuffled,
-        WHOLE_STEPS=b.k % fit["BLOCK_K"] == 0 and chunk % fit["BLOCK_K"] == 0, ATOMIC=add, **fit,
+        WHOLE_STEPS=whole_steps, ATOMIC=add, **settings,
     )  # fmt: skip
 
 
-def _fit(tile: Tile, a_bytes: float, min_m: int) -> dict[str, Any]:
-    """The caller's tile, cut down to powers of two that the registers and the shared memory hold."""
-    m = _power_of_two_within(tile.m, max(min_m, 16), 64)
+def _launch_settings(tile: Tile, a_value_bytes: float, min_m: int) -> dict[str, Any]:
+    """Return the kernel's settings: the caller's tile, cut to powers of two that registers and shared memory hold."""
+    m = _power_of_two_within(tile.m, min_m, 64)
     n = _power_of_two_within(tile.n, 32, 256)
-    k = _power_of_two_within(tile.k, 256, 512 if m <= 32 and n <= 128 else 256)
-    stages = int(_PREFETCH_BYTES // ((m * a_bytes + n / 2) * k))
+    max_k = 512 if m <= 32 and n <= 128 else 256
+    k = _power_of_two_within(tile.k, 256, max_k)
+    bytes_per_step = (m * a_value_bytes + n / 2) * k
+    stages = int(_PREFETCH_BYTES // bytes_per_step)
     return {
-        "BLOCK_M": m, "BLOCK_N": n, "BLOCK_K": k, "GROUP_M": tile.group_m,
-        "num_warps": 8 if n >= 128 else 4, "num_stages": min(max(stages, 2), 4),
-    }  # fmt: skip
+        "BLOCK_M": m,
+        "BLOCK_N": n,
+        "BLOCK_K": k,
+        "GROUP_M": tile.group_m,
+        "num_warps": 8 if n >= 128 else 4,
+        "num_stages": min(max(stages, 2), 4),
+    }
 
 
 def _power_of_two_within(size: int, low: int, high: int) -> int:
-    return 1 << (min(max(size, low), high).bit_length() - 1)
+    """Return `size` limited to this range, and rounded down to a power of two."""
+    limited = min(max(size, low), high)
+    return 1 << (limited.bit_length() - 1)
 
 
 def _rows(tensor: Tensor, dtype: torch.dtype) -> Tensor:
-    """Contiguous rows of `dtype`. Only unusual strides need a copy."""
+    """Return a tensor as contiguous rows of `dtype`. Only unusual strides need a copy."""
     ratio = dtype.itemsize // tensor.element_size()
     if tensor.stride(1) != 1 or tensor.stride(0) % ratio or tensor.storage_offset() % ratio:
         tensor = tensor.new_empty(tensor.shape).copy_(tensor)

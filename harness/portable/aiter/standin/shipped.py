@@ -1,6 +1,6 @@
-"""What the stand-in knows of the configs that the leaderboard's aiter ships: what decides an answer on the task's B."""
+"""The settings in the Triton configs of the leaderboard's aiter that can change an answer on the task's shapes."""
 
-# By file and then by the largest M, or 0 for any: (BLOCK_SIZE_K, NUM_KSPLIT).
+# For each config file, this maps the largest M of an entry, or 0 for any M, to (BLOCK_SIZE_K, NUM_KSPLIT).
 STEPS_AND_SPLITS = {
     "GEMM-A16WFP4": {0: (512, 1)},
     "GEMM-A16WFP4-N=7168-K=2048": {32: (512, 4), 64: (512, 1), 0: (256, 1)},
@@ -18,12 +18,7 @@ STEPS_AND_SPLITS = {
 
 
 def may_have_other_file(n: int, k: int) -> bool:
-    """Whether aiter may ship a file for this N and K that is not listed above."""
-    return n >= 8192 or (n in (512, 1280, 2304, 2560, 4608, 5120, 7168) and (n, k) != (7168, 2048))
-
-
-# The rows of gemm_a4w4's table that the task's shapes reach. They have no times, so a variant's own row wins a merge.
-TUNED_ROWS = "cu_num,M,N,K,kernelId,splitK,us,kernelName,tflops,bw,errRatio\n" + "".join(
-    f"256,{shape},21,0,inf,_ZN5aiter41f4gemm_bf16_per1x32Fp4_BpreShuffle_32x128E,0,0,0\n"
-    for shape in ("8,2112,7168", "16,3072,1536", "64,3072,1536", "256,3072,1536", "64,7168,2048")
-)
+    """Return whether aiter may ship a file for this N and K that is not listed above."""
+    if (n, k) == (7168, 2048):
+        return False
+    return n >= 8192 or n in (512, 1280, 2304, 2560, 4608, 5120, 7168)

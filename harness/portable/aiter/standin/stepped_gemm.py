@@ -25,11 +25,13 @@ def multiply(
     alpha: float = 1.0,
     bias: Tensor | None = None,
 ) -> None:
+    """Store alpha * A·Bᵀ + bias in `out`. With several splits, the product is added to what `out` holds."""
     k = 2 * a_codes.shape[1]
     a = by_row_strides("A", a_codes, a_scales, k, shuffled=False)
     b = by_row_strides("B", b_codes, b_scales, k, shuffled=b_shuffled)
     written = destination("aiter's GEMM", out, (a.rows, b.rows), (out.stride(0), 1))
-    if (chunk := pad(ceil_div(k, splits), K_STEP)) < k:
+    chunk = pad(ceil_div(k, splits), K_STEP)
+    if chunk < k:
         suspect(SPLIT_K)
     sums = written if bias is None else torch.empty_like(written, dtype=torch.float32)
     product.multiply(a, b, sums, tile, chunk, add=splits > 1, alpha=alpha)

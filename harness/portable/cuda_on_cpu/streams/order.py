@@ -1,4 +1,4 @@
-"""What happens before what, among streams and the host. Each has a vector clock over the streams."""
+"""Track which work is ordered before which. Each stream, and the host, has a vector clock over the streams."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from harness.portable.observe import warn
 
-Clock = dict["Queue", int]
+Clock = dict["Queue", int]  # for each queue, the number of its last piece of work that is known to be done
 
 _DEFAULT_HANDLES = (0, 1)  # the null stream, and hipStreamLegacy
 _PER_THREAD_HANDLE = 2
@@ -24,10 +24,11 @@ class Mark:
 
 
 class Queue:
-    """A stream, or a branch of a graph. One that is `blocking` takes turns with the default stream, as HIP's do."""
+    """A stream, or a branch of a graph. A `blocking` queue takes turns with the default stream, as HIP's streams do."""
 
     def __init__(self, name: str, *, blocking: bool = False) -> None:
-        self.name, self.blocking = name, blocking
+        self.name = name
+        self.blocking = blocking
         self.clock: Clock = {}
 
     def advance(self) -> int:
@@ -37,17 +38,21 @@ class Queue:
         return self.clock[self]
 
     def record(self, mark: Mark) -> Mark:
+        """Set a mark to the present point of this queue, and return it."""
         self._catch_up()
         mark.clock = dict(self.clock)
         return mark
 
     def wait(self, mark: Mark) -> None:
+        """Order this queue's later work after a mark."""
         _join(self.clock, mark.clock)
 
     def wait_for(self, other: "Queue") -> None:
+        """Order this queue's later work after all that another queue has been given so far."""
         self.wait(other.record(Mark()))
 
     def _catch_up(self) -> None:
+        """Take in the order that needs no event: what the host has waited for, and the turns of blocking streams."""
         _join(self.clock, device.host)
         if self.blocking:
             _join(self.clock, device.default.clock)
@@ -58,8 +63,11 @@ class Queue:
 
 
 class Device:
+    """The streams of the one GPU, by their handles, and what the host has waited for."""
+
     def __init__(self) -> None:
-        self.default = self.current = Queue("the default stream")
+        self.default = Queue("the default stream")
+        self.current = self.default
         self.host: Clock = {}  # the work that the host has waited for
         self.has_streams = False
         self.in_unwatched_call = False
@@ -68,6 +76,7 @@ class Device:
         self._created = 0
 
     def create(self, handle: int, *, blocking: bool) -> Queue:
+        """Add a stream under a handle, and return it."""
         if self.in_unwatched_call:
             warn(_UNWATCHED, "kernel-hazard")
         self.has_streams = True
@@ -76,12 +85,16 @@ class Device:
         return self._by_handle[handle]
 
     def destroy(self, handle: int) -> None:
-        """The default stream takes over a blocking stream's work. Any other is still there for `synchronise`."""
+        """Remove a blocking stream, whose work the default stream takes over. Any other stays, for `synchronise`."""
         if self.stream(handle).blocking and handle != _PER_THREAD_HANDLE:
             self.default.wait_for(self._by_handle.pop(handle))
 
     def stream(self, handle: int) -> Queue:
-        """Beside an NVIDIA GPU, torch's handles are not ours. Nothing is watched there, so any queue will do."""
+        """Return the stream with a handle.
+
+        An unknown handle gives the default stream. Beside an NVIDIA GPU torch's handles are not ours, but nothing is
+        watched there, so any queue will do.
+        """
         return self._by_handle.get(handle, self.default)
 
     def streams(self) -> list[Queue]:
@@ -89,20 +102,23 @@ class Device:
 
     @contextmanager
     def on(self, queue: Queue) -> Iterator[None]:
-        """Inside, work goes to this queue."""
-        before, self.current = self.current, queue
+        """Send the work of this block to a queue."""
+        before = self.current
+        self.current = queue
         try:
             yield
         finally:
             self.current = before
 
     def host_waits(self, mark: Mark) -> None:
+        """Record that the host has waited for a mark, which orders all later work after it."""
         _join(self.host, mark.clock)
 
     def synchronise(self, queue: Queue | None = None) -> None:
-        """The host waits for one stream, or for all."""
-        for each in [queue] if queue else self.streams():
-            self.host_waits(each.record(Mark()))
+        """Record that the host has waited for one stream, or with None for all."""
+        awaited = [queue] if queue else self.streams()
+        for stream in awaited:
+            self.host_waits(stream.record(Mark()))
 
     def forget(self) -> None:
         """Drop the branches of graphs, once all work is done. Times go on, so that an old mark covers no new work."""
@@ -112,6 +128,7 @@ class Device:
 
 
 def _join(into: Clock, other: Clock) -> None:
+    """Advance a clock to include all that another has seen."""
     for queue, time in other.items():
         into[queue] = max(time, into.get(queue, 0))
 

@@ -12,22 +12,22 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves
 
 from harness.gfx950 import Touch
+from harness.portable import torch_private
 from harness.portable.cuda_on_cpu.host import HostTensor
 from harness.portable.cuda_on_cpu.streams import conflicts
 from harness.portable.cuda_on_cpu.streams.conflicts import Extent
 from harness.portable.cuda_on_cpu.streams.order import device
-from harness.portable.dynamo import DispatchHook
 
 _MAKES_STREAMS = re.compile(rb"\bStream\s*\(|StreamCreate|StreamPerThread|CUDAGraph|(hip|cuda)Graph")
 _SOURCE_SUFFIXES = (".hip", ".cu", ".cuh", ".cpp", ".cc", ".h", ".hpp")
 
+# The first two hold the beginnings of operators' names, and the others whole names.
 _NO_KERNEL = ("empty", "new_empty", "resize_", "set_")
 _READS_NOTHING = ("new_", "zeros_like", "ones_like", "full_like", "rand")
-_READ_BY_HOST = ("_local_scalar_dense", "item", "is_nonzero", "equal", "allclose", "masked_select", "nonzero")
-_COPIES = ("clone", "copy_", "to", "_to_copy")
+_READ_BY_HOST = ("item", "is_nonzero", "equal", "allclose", "masked_select", "nonzero", torch_private.READ_SCALAR)
+_COPIES = ("clone", "copy_", "to", torch_private.CONVERTING_COPY)
 
 _installed = False
 _label: str | None = None
@@ -42,7 +42,7 @@ def watched(kernel: Callable[[Any], Any], source: bytes, path: Path) -> Callable
     """Return a variant's function, wrapped so that its calls are checked for races between streams on a CPU."""
     if not _installed:
         return kernel
-    expects_streams = any(map(_MAKES_STREAMS.search, _texts(source, path.parent)))
+    expects_streams = any(_MAKES_STREAMS.search(text) for text in _sources_of_variant(source, path.parent))
 
     @functools.wraps(kernel)
     def call(data: Any) -> Any:
@@ -60,12 +60,14 @@ def watched(kernel: Callable[[Any], Any], source: bytes, path: Path) -> Callable
 
 def around_a_call() -> AbstractContextManager[None]:
     """Check a variant's call together with what the caller does before and after it on the default stream."""
-    return watching() if _installed and device.has_streams else nullcontext()
+    if _installed and device.has_streams:
+        return watching()
+    return nullcontext()
 
 
 @contextmanager
 def watching() -> Iterator[None]:
-    """Check the work that is started inside. As under an evaluator, the device is idle before and after."""
+    """Check the work that this block starts. As under an evaluator, the device is idle before and after it."""
     if conflicts.is_checking:
         yield
         return
@@ -79,16 +81,17 @@ def watching() -> Iterator[None]:
 
 @contextmanager
 def paused() -> Iterator[None]:
-    """What runs inside is our own bookkeeping, and no work for a GPU."""
+    """Leave this block unchecked, as it is our own bookkeeping and no work for a GPU."""
     with _checking(False):
         yield
 
 
 @contextmanager
 def labelled(label: str) -> Iterator[None]:
-    """The operators inside stand for a function of HIP, and messages name that."""
+    """Give the operators of this block a name in messages, such as that of the HIP function which they stand for."""
     global _label
-    before, _label = _label, label
+    before = _label
+    _label = label
     try:
         yield
     finally:
@@ -98,32 +101,40 @@ def labelled(label: str) -> Iterator[None]:
 def read_by_host(tensor: torch.Tensor) -> None:
     """Note a copy to the host, which waits for the current stream."""
     if conflicts.is_checking and not isinstance(tensor, HostTensor):
-        with torch._C.DisableTorchFunction():
-            conflicts.note_work(
-                "a copy to the host", (Extent.of_tensor(each, Touch.LOADED) for each in _on_gpu(tensor))
-            )
+        with torch_private.no_torch_function():
+            conflicts.note_work("a copy to the host", _extents_of(_gpu_tensors(tensor), Touch.LOADED))
         device.synchronise(device.current)
 
 
 @contextmanager
 def _checking(on: bool) -> Iterator[None]:
-    before, conflicts.is_checking = conflicts.is_checking, on
+    before = conflicts.is_checking
+    conflicts.is_checking = on
     try:
         yield
     finally:
         conflicts.is_checking = before
 
 
-def _texts(source: bytes, folder: Path) -> list[bytes]:
-    """The variant's source, the modules that it has imported from beside it, and the C++ files that these name."""
-    files = (Path(file) for module in list(sys.modules.values()) if (file := vars(module).get("__file__")))
-    beside = (file for file in files if file.parent == folder and file.suffix == ".py" and file.is_file())
-    texts = [source, *(file.read_bytes() for file in beside)]
-    sources = (file for file in folder.glob("*.*") if file.suffix in _SOURCE_SUFFIXES and file.is_file())
-    return texts + [file.read_bytes() for file in sources if any(file.name.encode() in text for text in texts)]
+def _sources_of_variant(source: bytes, folder: Path) -> list[bytes]:
+    """Return the variant's source, the modules that it has imported from beside it, and the C++ files they name."""
+    python_texts = [source]
+    for module in list(sys.modules.values()):
+        file = Path(vars(module).get("__file__") or "")
+        if file.parent == folder and file.suffix == ".py" and file.is_file():
+            python_texts.append(file.read_bytes())
+    cpp_texts = []
+    for file in folder.glob("*.*"):
+        if file.suffix not in _SOURCE_SUFFIXES or not file.is_file():
+            continue
+        if any(file.name.encode() in text for text in python_texts):
+            cpp_texts.append(file.read_bytes())
+    return python_texts + cpp_texts
 
 
-class _Operators(DispatchHook):
+class _Operators(torch_private.DispatchHook):
+    """A dispatch mode that records each of torch's operators as work on the current stream."""
+
     supports_higher_order_operators = True
 
     @classmethod
@@ -132,48 +143,59 @@ class _Operators(DispatchHook):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        if isinstance(func, torch._ops.HigherOrderOperator):
+        if torch_private.is_higher_order(func):
             return func(*args, **kwargs)
         if func.namespace != "aten":  # watch what a custom operator launches, and not its Python
             with self:
-                return func.redispatch(torch._C.DispatchKeySet(torch._C.DispatchKey.CPU), *args, **kwargs)
+                return torch_private.redispatch(func, "CPU", args, kwargs)
         result = func(*args, **kwargs)
         name = func.overloadpacket.__name__
-        if conflicts.is_checking and not name.startswith(_NO_KERNEL) and torch.Tag.inplace_view not in func.tags:
-            given = dict(zip((parameter.name for parameter in func._schema.arguments), args, strict=False)) | kwargs
-            with torch._C.DisableTorchFunction():
-                if extents := _extents(func, given, result):
-                    conflicts.note_work(_label or f"torch.{name}", extents)
-                if _blocks_the_host(name, given):
-                    device.synchronise(device.current)
+        if not conflicts.is_checking or name.startswith(_NO_KERNEL) or torch.Tag.inplace_view in func.tags:
+            return result
+        given = torch_private.arguments_by_name(func, args, kwargs)
+        with torch_private.no_torch_function():
+            if extents := _touched_by(func, given, result):
+                conflicts.note_work(_label or f"torch.{name}", extents)
+            if _blocks_the_host(name, given):
+                device.synchronise(device.current)
         return result
 
 
 def _blocks_the_host(name: str, given: dict[str, Any]) -> bool:
+    """Return whether the host waits for the current stream in a call of the operator with this name."""
     if name in _COPIES:
-        return any(isinstance(value, HostTensor) for value in given.values()) and not given.get("non_blocking")
-    return name in _READ_BY_HOST and bool(_on_gpu(given))
+        involves_host = any(isinstance(value, HostTensor) for value in given.values())
+        return involves_host and not given.get("non_blocking")
+    return name in _READ_BY_HOST and bool(_gpu_tensors(given))
 
 
-def _extents(func: Any, given: dict[str, Any], result: Any) -> list[Extent]:
-    """What an operator reads and writes on the GPU. One that only makes a view gives nothing."""
-    parameters = func._schema.arguments
-    written = _on_gpu([given.get(parameter.name) for parameter in parameters if parameter.is_write])
-    read = _on_gpu([given.get(parameter.name) for parameter in parameters if not parameter.is_write])
-    known = {tensor.untyped_storage().data_ptr() for tensor in _on_gpu(given)}
-    outputs = _on_gpu(result)
-    written += [tensor for tensor in outputs if tensor.untyped_storage().data_ptr() not in known]
-    name = func.overloadpacket.__name__
-    if not written and (outputs or name not in (*_READ_BY_HOST, *_COPIES)):
+def _touched_by(operator: Any, given: dict[str, Any], result: Any) -> list[Extent]:
+    """Return what a call of an operator reads and writes on the GPU. That is nothing if it only makes a view."""
+    name = operator.overloadpacket.__name__
+    read = []
+    written = []
+    for parameter in torch_private.schema_of(operator).arguments:
+        if parameter.is_write:
+            written += _gpu_tensors(given.get(parameter.name))
+        else:
+            read += _gpu_tensors(given.get(parameter.name))
+    input_storages = {tensor.untyped_storage().data_ptr() for tensor in _gpu_tensors(given)}
+    outputs = _gpu_tensors(result)
+    written += [tensor for tensor in outputs if tensor.untyped_storage().data_ptr() not in input_storages]
+
+    only_reads_to_host = not outputs and name in (*_READ_BY_HOST, *_COPIES)
+    if not written and not only_reads_to_host:
         return []
     if name.startswith(_READS_NOTHING):
         read = []
-    return [
-        *(Extent.of_tensor(tensor, Touch.LOADED) for tensor in read),
-        *(Extent.of_tensor(tensor, Touch.STORED) for tensor in written),
-    ]
+    return _extents_of(read, Touch.LOADED) + _extents_of(written, Touch.STORED)
 
 
-def _on_gpu(values: Any) -> list[torch.Tensor]:
-    tensors = (value for value in tree_leaves(values) if type(value) in (torch.Tensor, torch.nn.Parameter))
+def _extents_of(tensors: list[torch.Tensor], how: Touch) -> list[Extent]:
+    return [Extent.of_tensor(tensor, how) for tensor in tensors]
+
+
+def _gpu_tensors(values: Any) -> list[torch.Tensor]:
+    """Return the dense, non-empty tensors in a nested container that would be on the GPU."""
+    tensors = [leaf for leaf in torch_private.tree_leaves(values) if type(leaf) in (torch.Tensor, torch.nn.Parameter)]
     return [tensor for tensor in tensors if tensor.is_cpu and tensor.layout == torch.strided and tensor.numel()]

@@ -14,9 +14,13 @@ from harness.portable.aiter.standin.kernels.quantise import round_to_mxfp4
 
 @triton.constexpr_function
 def _decoding_ptx(plane):
-    """Two words at once. One multiplication copies a nibble to bits 6-9 and 12-15 of its half, and the mask keeps the
-    first copy's exponent and mantissa and the second's sign. As a bfloat16, that is the FP4 value times 2^-126."""
-    shift, nibble = 8 * (plane // 2), 4 * (plane % 2)
+    """Return PTX that decodes one nibble of each of two words, and multiplies it by its scale.
+
+    One multiplication copies a nibble to bits 6-9 and 12-15 of its half, and the mask keeps the first copy's exponent
+    and mantissa and the second's sign. As a bfloat16, that is the FP4 value times 2^-126.
+    """
+    shift = 8 * (plane // 2)
+    nibble = 4 * (plane % 2)
     return f"""{{
         .reg .b32 bits, unit, zero;
         shr.b32 bits, $1, {shift};
@@ -32,7 +36,7 @@ def _decoding_ptx(plane):
 
 @triton.jit
 def _decode(words, scales, PLANE: tl.constexpr):
-    """Nibble PLANE of each word, times its scale."""
+    """Return nibble PLANE of each word as a bfloat16, times its scale."""
     return tl.inline_asm_elementwise(_decoding_ptx(PLANE), "=r,r,r", [words, scales], tl.bfloat16, True, 2)
 
 
@@ -42,7 +46,7 @@ def _load_runs(
     ROWS: tl.constexpr, BLOCK_K: tl.constexpr, WHOLE_STEPS: tl.constexpr,
     GROUP: tl.constexpr, UNIT: tl.constexpr, ELEMENTS: tl.constexpr,
 ):  # fmt: skip
-    """A step's contiguous run from each GROUP of rows, in which UNIT columns of K take ELEMENTS elements.
+    """Load one step along K: a contiguous run from each GROUP of rows, in which UNIT columns take ELEMENTS elements.
 
     Rows past the edge repeat the last ones, and elements past `end` are zero.
     """
@@ -62,7 +66,7 @@ def _load_planes(
     ROWS: tl.constexpr, BLOCK_K: tl.constexpr, WHOLE_STEPS: tl.constexpr,
     SHUFFLED: tl.constexpr, SCALES_SHUFFLED: tl.constexpr,
 ):  # fmt: skip
-    """The four planes of a packed tile, each bfloat16 [ROWS, BLOCK_K / 4]."""
+    """Load a packed tile, and return its four planes, each as bfloat16 [ROWS, BLOCK_K / 4]."""
     BLOCKS: tl.constexpr = BLOCK_K // 32
     step = (first_row, row_count, start, end)
     if SHUFFLED:
@@ -86,13 +90,19 @@ def _load_planes(
         scales = tl.where(tl.arange(0, BLOCKS)[None, :] < (end - start) // 32, scales, 0)
 
     # Byte 0 is the subnormal 2^-127. Byte 255, NaN, becomes infinity, which spoils a sum just as surely.
-    worth = tl.maximum(scales.to(tl.int32) << 7, 0x40).to(tl.int16).to(tl.bfloat16, bitcast=True)
-    worth = tl.broadcast_to(worth[:, :, None], (ROWS, BLOCKS, 8)).reshape(ROWS, BLOCKS * 8)
-    return _decode(words, worth, 0), _decode(words, worth, 1), _decode(words, worth, 2), _decode(words, worth, 3)
+    factor = tl.maximum(scales.to(tl.int32) << 7, 0x40).to(tl.int16).to(tl.bfloat16, bitcast=True)
+    factor = tl.broadcast_to(factor[:, :, None], (ROWS, BLOCKS, 8)).reshape(ROWS, BLOCKS * 8)
+    return (
+        _decode(words, factor, 0),
+        _decode(words, factor, 1),
+        _decode(words, factor, 2),
+        _decode(words, factor, 3),
+    )
 
 
 @triton.jit
 def _rounded_planes(x, ROWS: tl.constexpr, BLOCK_K: tl.constexpr):
+    """Round a tile of floats to MXFP4 values, and return its four planes."""
     even, odd = tl.split(round_to_mxfp4(x, ROWS, BLOCK_K).reshape(ROWS, BLOCK_K // 4, 2, 2))
     plane_0, plane_2 = tl.split(even)
     plane_1, plane_3 = tl.split(odd)
@@ -108,9 +118,11 @@ def gemm(
     A_SCALES_SHUFFLED: tl.constexpr, B_SHUFFLED: tl.constexpr, B_SCALES_SHUFFLED: tl.constexpr,
     WHOLE_STEPS: tl.constexpr, ATOMIC: tl.constexpr,
 ):  # fmt: skip
-    """One tile of C over one chunk of K. Without `a_scales_ptr`, A is floating point and is quantised here."""
+    """Compute one tile of C over one chunk of K. Without `a_scales_ptr`, A is floating point and is quantised here."""
     tile_m, tile_n = pid_grid(tl.program_id(0), tl.cdiv(m, BLOCK_M), tl.cdiv(n, BLOCK_N), GROUP_M)
-    first_m, first_n, split = tile_m * BLOCK_M, tile_n * BLOCK_N, tl.program_id(1)
+    first_m = tile_m * BLOCK_M
+    first_n = tile_n * BLOCK_N
+    split = tl.program_id(1)
     end = tl.minimum((split + 1) * chunk, k)
 
     total = tl.zeros((BLOCK_N, BLOCK_M), tl.float32)

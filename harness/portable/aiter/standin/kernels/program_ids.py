@@ -6,7 +6,7 @@ import triton.language as tl
 
 @triton.jit
 def pid_grid(pid, num_pid_m, num_pid_n, GROUP_SIZE_M: tl.constexpr = 1):
-    """(row, column) of the tile, going down GROUP_SIZE_M rows of tiles before moving right."""
+    """Return the row and column of a program's tile. Programs go down GROUP_SIZE_M rows before moving right."""
     group_programs = GROUP_SIZE_M * num_pid_n
     first_row = pid // group_programs * GROUP_SIZE_M
     height = 1 if GROUP_SIZE_M == 1 else tl.minimum(num_pid_m - first_row, GROUP_SIZE_M)

@@ -13,6 +13,7 @@ REFERENCE_CARRY = tl.constexpr(0x200000)
 
 @triton.jit
 def _scale_bytes(blocks, CARRY: tl.constexpr, LOWEST: tl.constexpr = 0):
+    """Return the scale byte of each block, from the exponent of its largest magnitude."""
     largest = tl.max(tl.abs(blocks), axis=2, keep_dims=True).to(tl.int32, bitcast=True)
     return tl.maximum((((largest + CARRY) >> 23) & 0xFF) - 2, LOWEST)
 
@@ -27,6 +28,7 @@ def _quantise(
     x, ROWS: tl.constexpr, WIDTH: tl.constexpr, BLOCK: tl.constexpr,
     CARRY: tl.constexpr, LOWEST: tl.constexpr, TIES_AWAY: tl.constexpr,
 ):  # fmt: skip
+    """Return a tile's packed codes and scale bytes. The last three parameters are the fields of `formats.Rounding`."""
     blocks = tl.reshape(x.to(tl.float32), (ROWS, WIDTH // BLOCK, BLOCK))
     scales = _scale_bytes(blocks, CARRY, LOWEST)
     magnitudes = tl.minimum(tl.abs(blocks) * _power_of_two(254 - scales), 6.0)
@@ -42,19 +44,19 @@ def _quantise(
 
 @triton.jit
 def round_to_mxfp4(x, ROWS: tl.constexpr, WIDTH: tl.constexpr):
-    """The values that quantising and dequantising would give, in bfloat16, without making the codes."""
+    """Return the values that quantising and dequantising would give, in bfloat16, without making the codes."""
     blocks = tl.reshape(x.to(tl.float32), (ROWS, WIDTH // 32, 32))
     scales = _scale_bytes(blocks, REFERENCE_CARRY)
     scaled = tl.minimum(tl.maximum(blocks * _power_of_two(254 - scales), -6.0), 6.0)
     binade_start = tl.maximum((scaled.to(tl.int32, bitcast=True) & 0x7F800000).to(tl.float32, bitcast=True), 1.0)
     rounder = binade_start * (1.5 * 2**22)  # the half keeps a negative sum in the rounder's own binade
-    worth = tl.maximum(scales << 23, 0x400000).to(tl.float32, bitcast=True)
-    return tl.reshape((((scaled + rounder) - rounder) * worth).to(tl.bfloat16), (ROWS, WIDTH))
+    factor = tl.maximum(scales << 23, 0x400000).to(tl.float32, bitcast=True)
+    return tl.reshape((((scaled + rounder) - rounder) * factor).to(tl.bfloat16), (ROWS, WIDTH))
 
 
 @triton.jit
 def _mxfp4_quant_op(x, BLOCK_SIZE_N, BLOCK_SIZE_M, MXFP4_QUANT_BLOCK_SIZE):
-    """A tile's packed codes and scale bytes. The width comes before the height."""
+    """Return a tile's packed codes and scale bytes. As in aiter, the width comes before the height."""
     return _quantise(x, BLOCK_SIZE_M, BLOCK_SIZE_N, MXFP4_QUANT_BLOCK_SIZE, REFERENCE_CARRY, 0, False)
 
 
@@ -95,7 +97,7 @@ def _dynamic_mxfp4_quant_kernel_asm_layout(
     M: tl.constexpr, N: tl.constexpr, scaleN: tl.constexpr, scaleM_pad: tl.constexpr, scaleN_pad: tl.constexpr,
     BLOCK_SIZE: tl.constexpr, MXFP4_QUANT_BLOCK_SIZE: tl.constexpr, SCALING_MODE: tl.constexpr, SHUFFLE: tl.constexpr,
 ):  # fmt: skip
-    """One block of BLOCK_SIZE rows per program. Like aiter's, it forgets the padding in the pitch of its scales."""
+    """Quantise one block of BLOCK_SIZE rows in each program. As in aiter, the scales' pitch leaves the padding out."""
     tl.static_assert(MXFP4_QUANT_BLOCK_SIZE == 32, "an MXFP4 block has 32 values")
     quantise_tile(
         x_ptr, x_fp4_ptr, bs_ptr,
@@ -112,7 +114,7 @@ def _dynamic_mxfp4_quant_kernel(
     BLOCK_SIZE_M: tl.constexpr, BLOCK_SIZE_N: tl.constexpr, NUM_ITER: tl.constexpr, NUM_STAGES: tl.constexpr,
     MXFP4_QUANT_BLOCK_SIZE: tl.constexpr, EVEN_M_N: tl.constexpr = False, SCALING_MODE: tl.constexpr = 0,
 ):  # fmt: skip
-    """NUM_ITER tiles along a row per program, with plain scales."""
+    """Quantise NUM_ITER tiles along a row in each program, and store plain scales."""
     tl.static_assert(MXFP4_QUANT_BLOCK_SIZE == 32, "an MXFP4 block has 32 values")
     for index in tl.range(NUM_ITER, num_stages=NUM_STAGES):
         quantise_tile(

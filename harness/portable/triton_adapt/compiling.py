@@ -1,4 +1,4 @@
-"""Put a Triton launch before gfx950's compiler."""
+"""Compile a Triton kernel for gfx950, and turn the compiler's errors into rejections that name the user's line."""
 
 import errno
 import os
@@ -11,10 +11,11 @@ import triton
 from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime.errors import OutOfResources
 
+from harness.portable import triton_private
 from harness.portable.cache_fault import CacheFault
-from harness.portable.emulation.driver import Driver
 from harness.portable.emulation.findings import Rejected, on_trial
-from harness.portable.emulation.triton_errors import explain
+from harness.portable.triton_adapt.driver import Driver
+from harness.portable.triton_adapt.errors import explain
 
 # Whatever replaces this method imports this module first.
 stock_run = triton.JITFunction.run
@@ -22,17 +23,19 @@ stock_run = triton.JITFunction.run
 # An autotuner passes over a configuration that fails in one of these ways, and over no other.
 DOES_NOT_FIT = (OutOfResources, CompileTimeAssertionFailure)
 
-_bystander = Driver("gfx950")
+_driver_beside_gpu = Driver("gfx950")
 
 
-def check(kernel: Any, args: Sequence[Any], options: dict[str, Any]) -> None:
-    """Compile and load with the active driver, which is one of ours. Raises Rejected."""
+def compile_and_load(kernel: Any, args: Sequence[Any], options: dict[str, Any]) -> Any:
+    """Return the kernel compiled for these arguments, or raise Rejected. The active driver must be one of ours."""
 
-    def build() -> None:
-        stock_run(kernel, *args, grid=None, warmup=True, **options)._init_handles()
+    def build() -> Any:
+        compiled = stock_run(kernel, *args, grid=None, warmup=True, **options)
+        triton_private.load(compiled)
+        return compiled
 
     try:
-        build()
+        return build()
     except TypeError:
         raise  # arguments that do not match the signature: the caller's traceback says it best
     except Exception as error:
@@ -40,12 +43,14 @@ def check(kernel: Any, args: Sequence[Any], options: dict[str, Any]) -> None:
             raise CacheFault(f"{error.strerror}, here or in {tempfile.gettempdir()}") from error
         if on_trial() and isinstance(error, DOES_NOT_FIT):
             raise
-        place, reason = explain(error, _printed_by(build) if isinstance(error, RuntimeError) else "")
-        raise _rejection(error)(f"{place}: gfx950 rejects Triton kernel {kernel.__name__}: {reason}") from None
+        diagnostics = _printed_by(build) if isinstance(error, RuntimeError) else ""
+        place, reason = explain(error, diagnostics)
+        rejection = _rejection_class(error)
+        raise rejection(f"{place}: gfx950 rejects Triton kernel {kernel.__name__}: {reason}") from None
 
 
-def _rejection(error: Exception) -> type[Rejected]:
-    """Also of the error's own class, so that a submission's `except OutOfResources` works as on an MI355X."""
+def _rejection_class(error: Exception) -> type[Rejected]:
+    """Return a kind of Rejected that is also of the error's class, so that `except OutOfResources` catches it."""
     if isinstance(error, RuntimeError):
         return Rejected
     return type("Rejected", (Rejected, type(error)), {**vars(error), "__str__": BaseException.__str__})
@@ -53,17 +58,20 @@ def _rejection(error: Exception) -> type[Rejected]:
 
 @contextmanager
 def as_gfx950() -> Iterator[None]:
-    """Beside a real GPU: inside, Triton compiles for gfx950."""
+    """Make Triton compile for gfx950 and launch in the emulator during this block, on a machine with a real GPU."""
     real = triton.runtime.driver.active
-    triton.runtime.driver.set_active(_bystander)
+    triton.runtime.driver.set_active(_driver_beside_gpu)
     try:
         yield
     finally:
         triton.runtime.driver.set_active(real)
 
 
-def _printed_by(build: Callable[[], None]) -> str:
-    """A failed compiler pass raises "PassManager::run failed", and gives the reason only on file descriptor 2."""
+def _printed_by(build: Callable[[], object]) -> str:
+    """Repeat a failed build, and return what it prints.
+
+    A failed compiler pass raises "PassManager::run failed", and gives the reason only on file descriptor 2.
+    """
     with tempfile.TemporaryFile("w+", errors="replace") as printed:
         saved = os.dup(2)
         try:

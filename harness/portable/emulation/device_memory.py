@@ -1,4 +1,4 @@
-"""Which tensor an address belongs to."""
+"""The emulator's device memory, which is the storages of torch's tensors: find the one that an address belongs to."""
 
 import ctypes
 import gc
@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import torch
 
-from harness.portable import cuda_on_cpu
+from harness.portable import cuda_on_cpu, torch_private
 from harness.portable.cuda_on_cpu import streams
 from harness.portable.observe import Backend
 
@@ -17,6 +17,8 @@ _LIBC = ctypes.CDLL(None)
 
 
 class DeviceMemory:
+    """The storages on the variant's device that have been seen so far, and those that `hipMalloc` has made."""
+
     def __init__(self) -> None:
         self.device = torch.device("cpu")
         self._known: weakref.WeakSet[Storage] = weakref.WeakSet()
@@ -24,15 +26,20 @@ class DeviceMemory:
         self._allocated: dict[int, Storage] = {}
 
     def pin(self, storage: Storage) -> None:
-        """Keep it until `unpin`. Sources keep pointers into temporaries, and on a GPU torch's allocator forgives it."""
+        """Keep a storage alive until `unpin`.
+
+        Sources keep pointers into temporary tensors, and on a GPU torch's allocator forgives that.
+        """
         if storage.device.type == self.device.type:
             self._known.add(storage)
             self._pinned.append(storage)
 
     def unpin(self) -> None:
+        """Let go of all pinned storages."""
         self._pinned.clear()
 
     def allocate(self, size: int) -> int:
+        """Allocate poisoned memory that lasts until `release`, and return its address."""
         with streams.paused():
             storage = Storage(max(size, 1), device=self.device).fill_(0xFF)  # type: ignore[attr-defined]
         self._known.add(storage)
@@ -40,26 +47,33 @@ class DeviceMemory:
         return storage.data_ptr()
 
     def release(self, address: int) -> None:
+        """Free the memory that `allocate` returned. Any other address is ignored."""
         self._allocated.pop(address, None)
 
     def owner(self, address: int) -> Storage | None:
-        """Among the storages that have been seen."""
-        return next((storage for storage in self._known if 0 <= address - storage.data_ptr() < storage.nbytes()), None)
+        """Return the storage that holds an address, or None if no such storage has been seen."""
+        for storage in self._known:
+            if holds(storage, address):
+                return storage
+        return None
 
     def may_hold(self, address: int) -> bool:
-        """False where nothing is mapped, as for most numbers that only look like pointers. That saves a `search`."""
+        """Return False if nothing is mapped at an address. That saves a `search` for most plain numbers."""
+        if self.device.type != "cpu":
+            return True
         page = ctypes.c_void_p(address - address % mmap.PAGESIZE)
-        return self.device.type != "cpu" or _LIBC.mincore(page, ctypes.c_size_t(1), ctypes.create_string_buffer(1)) == 0
+        return _LIBC.mincore(page, ctypes.c_size_t(1), ctypes.create_string_buffer(1)) == 0
 
     def search(self) -> None:
-        """See every live tensor: a pointer that Python passed as an integer may belong to any."""
+        """Look at every live tensor, since a pointer that Python passed as an integer may belong to any of them."""
         self._known.update(storage for storage in _live_storages() if storage.device.type == self.device.type)
 
     def view(self, address: int, size: int) -> torch.Tensor:
-        """These bytes, which are in a tensor or else on the host."""
+        """Return the bytes at an address as a tensor. An address that is in no tensor is taken to be on the host."""
         if self.owner(address) is None:
             self.search()
-        if (storage := self.owner(address)) is None:
+        storage = self.owner(address)
+        if storage is None:
             return torch.frombuffer((ctypes.c_char * size).from_address(address), dtype=torch.uint8)
         offset = address - storage.data_ptr()
         if offset + size > storage.nbytes():
@@ -71,14 +85,18 @@ memory = DeviceMemory()
 
 
 def install(backend: Backend) -> None:
+    """Say on which device the variant's tensors are."""
     memory.device = torch.device(backend)
 
 
+def holds(storage: Storage, address: int) -> bool:
+    """Return whether an address lies inside a storage."""
+    return 0 <= address - storage.data_ptr() < storage.nbytes()
+
+
 def _live_storages() -> Iterator[Storage]:
-    for tensor in gc.get_objects():
-        if (
-            type(tensor) in (torch.Tensor, torch.nn.Parameter, cuda_on_cpu.PinnedTensor)
-            and torch._C._has_storage(tensor)
-            and not cuda_on_cpu.is_host(tensor)
-        ):
-            yield tensor.untyped_storage()
+    """Yield the storage of every live tensor that a kernel could reach."""
+    reachable_types = (torch.Tensor, torch.nn.Parameter, cuda_on_cpu.PinnedTensor)
+    for candidate in gc.get_objects():
+        if type(candidate) in reachable_types and torch_private.has_storage(candidate):
+            yield candidate.untyped_storage()
