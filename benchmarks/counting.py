@@ -1,4 +1,4 @@
-"""What recording a call's counts and estimating from them adds to an emulated call, in CPU time. Needs no GPU.
+"""Measure the CPU time that recording counts and estimating from them adds to an emulated call. Needs no GPU.
 
 `harness bench` makes at least two emulated calls of each shape and records one, so it grows by at most half this share.
 The tallies that the emulator itself keeps are in both times.
@@ -32,15 +32,27 @@ VARIANTS = ["baseline", "asm", "ck", "triton_fused", "hip_mfma", "a16wfp4"]
 
 
 def cpu_seconds(call: Callable[[], Any]) -> float:
+    """Return the CPU time that one call takes."""
     began = time.process_time()
     call()
     return time.process_time() - began
 
 
-def counted(call: Callable[[], Any]) -> None:
+def call_and_estimate(call: Callable[[], Any]) -> None:
+    """Make a call with its launches counted, and estimate its time on an MI355X."""
     with emulation.counted(), TorchCalls():
         call()
     estimate(emulation.take().launches)
+
+
+def median_seconds(call: Callable[[], Any]) -> tuple[float, float]:
+    """Return the median CPU time of a plain call, and of a recorded one. The two take turns."""
+    plain = []
+    recorded = []
+    for _ in range(REPEATS):
+        plain.append(cpu_seconds(call))
+        recorded.append(cpu_seconds(partial(call_and_estimate, call)))
+    return statistics.median(plain), statistics.median(recorded)
 
 
 def main() -> None:
@@ -49,7 +61,8 @@ def main() -> None:
     parser.add_argument("--shape", default="32x2880x512")
     options = parser.parse_args()
     torch.set_num_threads(1)  # idle threads spin, which would count as CPU time
-    sums = [0.0, 0.0]
+    total_plain = 0.0
+    total_recorded = 0.0
     with tempfile.TemporaryDirectory() as folder:
         install.install("cpu", Path(folder), GFX950, None)
         emulation.watch()
@@ -58,11 +71,11 @@ def main() -> None:
         for name in options.variants:
             call = partial(load_kernel(built_in_variant(name)), data)
             call()  # compiles
-            turns = [(cpu_seconds(call), cpu_seconds(partial(counted, call))) for _ in range(REPEATS)]
-            plain, recorded = map(statistics.median, zip(*turns, strict=True))
+            plain, recorded = median_seconds(call)
             print(f"{name}: {1e3 * plain:.0f} ms a call, {1e3 * recorded:.0f} ms recorded: {recorded / plain - 1:+.0%}")
-            sums = [sums[0] + plain, sums[1] + recorded]
-    print(f"together: {sums[1] / sums[0] - 1:+.0%}")
+            total_plain += plain
+            total_recorded += recorded
+    print(f"together: {total_recorded / total_plain - 1:+.0%}")
 
 
 if __name__ == "__main__":

@@ -26,10 +26,14 @@ def decode_without_ptx(words, scales, PLANE: tl.constexpr):
 
 
 def install(source=None, binaries=False):
-    """Return `aiter`, by default all stand-in. With no GPU, the NVIDIA kernel runs with its PTX written in Triton."""
+    """Install and return `aiter`. It is all stand-in, unless it is given a checkout or the binaries.
+
+    With no GPU, the stand-in's NVIDIA kernel runs with its PTX written in Triton.
+    """
     driver = triton.runtime.driver.active
     _folders.append(tempfile.TemporaryDirectory())
-    aiter.install("cuda" if driver.get_current_target().backend == "cuda" else "cpu", Path(_folders[-1].name), source)
+    backend = "cuda" if driver.get_current_target().backend == "cuda" else "cpu"
+    aiter.install(backend, Path(_folders[-1].name), source)
     observe.take()  # this function asked which GPU there is
     if not binaries:
         setup.binaries = None
@@ -41,6 +45,7 @@ def install(source=None, binaries=False):
 
 
 def warned(text):
+    """Return whether a warning so far holds this text."""
     return any(text in warning for warning in observe.current().warnings)
 
 
@@ -59,7 +64,8 @@ class Problem:
     @property
     def a4w4(self):
         """The first four arguments of the ASM and CK GEMMs."""
-        a, a_scales = self.a_codes.view(torch.float4_e2m1fn_x2), self.a_scales_shuffled.view(torch.float8_e8m0fnu)
+        a = self.a_codes.view(torch.float4_e2m1fn_x2)
+        a_scales = self.a_scales_shuffled.view(torch.float8_e8m0fnu)
         return a, self.b_shuffled, a_scales, self.b_scales_shuffled
 
     @property
@@ -69,7 +75,8 @@ class Problem:
         return self.b_shuffled.view(torch.uint8).view(self.n // 16, -1), scales.view(len(scales) // 32, -1)
 
     def output(self, dtype=torch.bfloat16):
-        return torch.full((-(-self.m // 32) * 32, self.n), 7.0, dtype=dtype, device="cuda")
+        """Return an output that is full of sevens, with its rows padded to a multiple of 32."""
+        return torch.full((triton.cdiv(self.m, 32) * 32, self.n), 7.0, dtype=dtype, device="cuda")
 
     def is_answer(self, out):
         return torch.equal(out[: self.m], self.expected)

@@ -29,6 +29,7 @@ def load_inline(*args, **keywords):
 
 
 def line_of(file, text):
-    """`name:12`, for the first line of the file that holds the text."""
+    """Return the first line of a file that holds the text, as `name:12`."""
     lines = Path(file).read_text().splitlines()
-    return f"{Path(file).name}:{next(number for number, line in enumerate(lines, 1) if text in line)}"
+    number = next(number for number, line in enumerate(lines, 1) if text in line)
+    return f"{Path(file).name}:{number}"

@@ -25,17 +25,22 @@ HEADER = "cu_num,M,N,K,kernelId,splitK,us,kernelName,tflops,bw,errRatio"
 @in_worker("cpu", "sm_90", "gpu")
 @pytest.mark.parametrize("shape", [(33, 192, 512), (5, 64, 256)], ids=str)
 def test_asm_is_exact_and_stops_at_row_m(shape):
-    aiter, problem = install(), Problem(*shape)
+    aiter = install()
+    problem = Problem(*shape)
     out = problem.output()
     assert aiter.gemm_a4w4_asm(*problem.a4w4, out, SMALL) is out
-    assert problem.is_answer(out) and (out[problem.m :] == 7).all()
-    assert observe.current().stand_in_gemm and observe.current().fidelity != "native"
+    assert problem.is_answer(out)
+    assert (out[problem.m :] == 7).all()
+    assert observe.current().stand_in_gemm
+    assert observe.current().fidelity != "native"
     assert warned("harness setup binaries") == (not on_gpu())
 
 
 @in_worker("cpu", "gpu")
 def test_the_stand_in_is_no_kinder_than_the_binaries():
-    aiter, short, ragged = install(), Problem(5, 64, 320), Problem(5, 320, 256)
+    aiter = install()
+    short = Problem(5, 64, 320)
+    ragged = Problem(5, 320, 256)
     with pytest.raises(observe.KernelFault, match="writes into the next row"):
         aiter.gemm_a4w4_asm(*ragged.a4w4, ragged.output(), SPLITTING)
     with pytest.raises(observe.Unsupported, match="harness setup binaries"):
@@ -46,8 +51,9 @@ def test_the_stand_in_is_no_kinder_than_the_binaries():
 def test_ck_needs_three_whole_steps_in_each_split():
     aiter = install()
     for k, log2_splits in [(512, 0), (832, 0), (1024, 1), (1792, 1)]:
+        refused = Problem(5, 64, k)
         with pytest.raises(RuntimeError, match="This GEMM is not supported!"):
-            aiter.gemm_a4w4_blockscale(*(refused := Problem(5, 64, k)).a4w4, refused.output(), log2_splits)
+            aiter.gemm_a4w4_blockscale(*refused.a4w4, refused.output(), log2_splits)
     problem = Problem(5, 64, 1536)
     assert problem.is_answer(aiter.gemm_a4w4_blockscale(*problem.a4w4, problem.output()))
     with pytest.raises(observe.Unsupported, match="harness setup ck"):
@@ -61,17 +67,20 @@ def test_the_tasks_untuned_shapes_get_the_tile_that_the_leaderboards_logs_name(m
 
 @in_worker("cpu")
 def test_without_a_name_shuffled_weights_are_assumed_and_none_may_split():
-    aiter, problem = install(), Problem(32, 512, 4096)
+    aiter = install()
+    problem = Problem(32, 512, 4096)
     assert problem.is_answer(
         aiter.gemm_a4w4_asm(*problem.a4w4, problem.output(), "", bpreshuffle=False, log2_k_split=0)
     )
     assert warned("ignores bpreshuffle=False")
-    assert not problem.is_answer(aiter.gemm_a4w4_asm(*problem.a4w4, problem.output(), "")) and warned("partial sums")
+    assert not problem.is_answer(aiter.gemm_a4w4_asm(*problem.a4w4, problem.output(), ""))
+    assert warned("partial sums")
 
 
 @in_worker("gpu")
 def test_every_kernel_name_and_id_runs():
-    aiter, problem = install(), Problem(130, 512, 768)
+    aiter = install()
+    problem = Problem(130, 512, 768)
     for name in KERNELS.keys() - {UNSHUFFLED}:
         assert problem.is_answer(aiter.gemm_a4w4_asm(*problem.a4w4, problem.output(), name)), name
     for kernel_id in range(20):
@@ -80,11 +89,13 @@ def test_every_kernel_name_and_id_runs():
 
 @in_worker("cpu", "gpu")
 def test_split_k_adds_bfloat16_halves_and_only_on_tiles_that_have_it():
-    aiter, problem = install(), Problem(32, 256, 512)
+    aiter = install()
+    problem = Problem(32, 256, 512)
     assert problem.is_answer(aiter.gemm_a4w4_asm(*problem.a4w4, problem.output(), SMALL, log2_k_split=1))
     assert warned("ignores log2_k_split")
 
-    a, b = dequantise(problem.a_codes, problem.a_scales), dequantise(problem.b_codes, problem.b_scales)
+    a = dequantise(problem.a_codes, problem.a_scales)
+    b = dequantise(problem.b_codes, problem.b_scales)
     halves = [(a[:, half] @ b[:, half].T).bfloat16() for half in (slice(256), slice(256, None))]
     for out in (
         aiter.gemm_a4w4_asm(*problem.a4w4, problem.output(), SPLITTING, log2_k_split=1),
@@ -97,11 +108,13 @@ def test_split_k_adds_bfloat16_halves_and_only_on_tiles_that_have_it():
 
 @in_worker("cpu", "gpu")
 def test_alpha_and_bias_count_only_where_the_kernel_reads_them():
-    aiter, problem = install(), Problem(256, 256, 256)
+    aiter = install()
+    problem = Problem(256, 256, 256)
     a, _, a_scales, b_scales = problem.a4w4
     bias = torch.ones((256, 256), device="cuda")
     assert problem.is_answer(aiter.gemm_a4w4_asm(*problem.a4w4, problem.output(), SMALL, bias, 2.0, 1.0))
-    assert warned("ignores alpha") and warned("ignores bias")
+    assert warned("ignores alpha")
+    assert warned("ignores bias")
     out = aiter.gemm_a4w4_asm(a, problem.data[2], a_scales, b_scales, problem.output(), UNSHUFFLED, bias, 2.0, 64.0)
     exact = dequantise(problem.a_codes, problem.a_scales) @ dequantise(problem.b_codes, problem.b_scales).T
     assert torch.equal(out, (2 * exact + 64).bfloat16())
@@ -109,7 +122,8 @@ def test_alpha_and_bias_count_only_where_the_kernel_reads_them():
 
 @in_worker("cpu", "gpu")
 def test_wrong_layouts_give_wrong_answers_and_not_errors():
-    aiter, problem = install(), Problem(8, 192, 512)
+    aiter = install()
+    problem = Problem(8, 192, 512)
     a, b, a_scales, b_scales = problem.a4w4
     assert not problem.is_answer(aiter.gemm_a4w4(a, problem.data[2], a_scales, b_scales))
     assert not problem.is_answer(aiter.gemm_a4w4(a, b, problem.a_scales.view(a_scales.dtype), b_scales))
@@ -127,9 +141,12 @@ def test_the_torch_operators_are_the_same_calls():
 
 @in_worker("cpu")
 def test_refusals():
-    aiter, problem = install(), Problem(8, 64, 256)
-    (a, b, a_scales, b_scales), out = problem.a4w4, problem.output()
-    asm, ck = aiter.gemm_a4w4_asm, aiter.gemm_a4w4_blockscale
+    aiter = install()
+    problem = Problem(8, 64, 256)
+    (a, b, a_scales, b_scales) = problem.a4w4
+    out = problem.output()
+    asm = aiter.gemm_a4w4_asm
+    ck = aiter.gemm_a4w4_blockscale
     for cause, call in {
         "A as fp4x2": lambda: asm(problem.a_codes, b, a_scales, b_scales, out, SMALL),
         "writes bfloat16": lambda: asm(*problem.a4w4, out.float(), SMALL),
@@ -156,7 +173,8 @@ def test_the_csv_steers_gemm_a4w4(tmp_path):
     for m, route, exact in [(5, "blockscale", True), (20, "asm", True), (33, "asm", False)]:
         problem = Problem(m, 256, 1024)
         out = aiter.gemm_a4w4(*problem.a4w4)
-        assert out.shape == (m, 256) and problem.is_answer(out) == exact
+        assert out.shape == (m, 256)
+        assert problem.is_answer(out) == exact
         assert [launch.name for launch in emulation.take().launches] == [f"aiter.gemm_a4w4_{route}"]
 
 
@@ -169,7 +187,8 @@ def test_rows_may_be_added_to_the_shipped_file_or_to_the_loaded_table():
     assert [look_up(*shape)["kernelName"] for shape in [(3, 64, 512), (60, 7168, 2048)]] == [SPLITTING, SMALL]
     look_up.gemm_dict[256, 32, 256, 512] = {"kernelName": SPLITTING, "splitK": 1}
     problem = Problem(32, 256, 512)
-    assert not problem.is_answer(aiter.gemm_a4w4(*problem.a4w4)) and warned("16-bit partial sums")
+    assert not problem.is_answer(aiter.gemm_a4w4(*problem.a4w4))
+    assert warned("16-bit partial sums")
 
 
 def test_merging_csv_files(tmp_path):
@@ -177,7 +196,8 @@ def test_merging_csv_files(tmp_path):
         (tmp_path / name).write_text("\n".join([header, *(f"256,4,64,512,0,0,{row},0,0,0" for row in rows)]))
         return tmp_path / name
 
-    slow, fast = csv("slow", "9.5,slow"), csv("fast", "2,fast")
+    slow = csv("slow", "9.5,slow")
+    fast = csv("fast", "2,fast")
     for order in ([slow, fast], [fast, slow]):
         assert tuning_table.merge(order)[256, 4, 64, 512]["kernelName"] == "fast"
     assert "repeats a shape" in observe.take().warnings[-1]

@@ -44,20 +44,24 @@ def ck_set_up(aiter_checkout, tmp_path):
 @needs_binaries
 @in_worker("cpu")
 def test_every_binary_is_exact_and_is_named_among_the_calls():
-    aiter, problem = install(binaries=True), Problem(33, 512, 512)
+    aiter = install(binaries=True)
+    problem = Problem(33, 512, 512)
     a, shuffled, *scales = problem.a4w4
     for name, kernel in KERNELS.items():
         out = torch.zeros((64 if kernel.shuffled else 256, 512), dtype=torch.bfloat16, device="cuda")
         b = shuffled if kernel.shuffled else problem.data[2]
         assert problem.is_answer(aiter.gemm_a4w4_asm(a, b, *scales, out, name)), name
         seen = observe.take()
-        assert kernel.stem in seen.calls and seen.fidelity == "emulated" and not seen.stand_in_gemm
+        assert kernel.stem in seen.calls
+        assert seen.fidelity == "emulated"
+        assert not seen.stand_in_gemm
 
 
 @needs_binaries
 @in_worker("cpu")
 def test_the_stand_in_splits_and_scales_as_the_binary_does():
-    aiter, problem = install(binaries=True), Problem(33, 256, 1024)
+    aiter = install(binaries=True)
+    problem = Problem(33, 256, 1024)
     real = aiter.gemm_a4w4_asm(*problem.a4w4, problem.output(), SPLITTING, alpha=0.5, log2_k_split=1)
     setup.binaries = None
     assert torch.equal(real, aiter.gemm_a4w4_asm(*problem.a4w4, problem.output(), SPLITTING, alpha=0.5, log2_k_split=1))
@@ -66,7 +70,8 @@ def test_the_stand_in_splits_and_scales_as_the_binary_does():
 @needs_binaries
 @in_worker("cpu")
 def test_a_partial_step_of_k_is_wrong_and_says_why():
-    aiter, problem = install(binaries=True), Problem(5, 192, 320)
+    aiter = install(binaries=True)
+    problem = Problem(5, 192, 320)
     assert not problem.is_answer(aiter.gemm_a4w4_asm(*problem.a4w4, problem.output(), SMALL))
     assert warned("Pad K with zeros")
 
@@ -83,7 +88,9 @@ def test_a_wide_tile_fails_where_it_overruns_also_after_a_pass_on_the_stand_in(t
         assert "n = 320 is no multiple of 256" in ragged.message
 
         for result in run.results:  # as on NVIDIA
-            result.status, result.official_status, result.stand_in = "pass", "pass", True
+            result.status = "pass"
+            result.official_status = "pass"
+            result.stand_in = True
         session.runner.environment.backend = "cuda"
         verify(session, select_variants(session.workspace, [path]), run.results)
         assert (ragged.official_status, whole.official_status) == ("fail", "pass")
@@ -91,7 +98,7 @@ def test_a_wide_tile_fails_where_it_overruns_also_after_a_pass_on_the_stand_in(t
 
 
 def answers(aiter):
-    """Of the calls that both the stand-in and a checkout have."""
+    """Return the results of calls that both the stand-in and a checkout have."""
     x = golden.matrix(40, 512, 1).to("cuda")
     x[0, :32] = torch.arange(32, device="cuda") / 4 - 2
     found = {}
@@ -131,5 +138,6 @@ def test_aiters_own_ck_kernel_is_exact_and_refuses_what_the_stand_in_refuses(ait
         assert problem.is_answer(multiply(*problem.a4w4, problem.output()))
     assert not observe.current().stand_in_gemm
     for k in (512, 832):
+        problem = Problem(5, 64, k)
         with pytest.raises(RuntimeError, match="not supported"):
-            multiply(*(problem := Problem(5, 64, k)).a4w4, problem.output())
+            multiply(*problem.a4w4, problem.output())

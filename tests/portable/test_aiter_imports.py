@@ -62,7 +62,9 @@ def test_what_we_lack_is_unsupported_when_used_even_if_caught():
 @in_worker("cpu")
 def test_questions_get_an_answer_and_spoil_no_verdict():
     aiter = install()
-    assert inspect.unwrap(aiter) is aiter and inspect.getmembers(aiter.ops) and not hasattr(aiter, "__file__")
+    assert inspect.unwrap(aiter) is aiter
+    assert inspect.getmembers(aiter.ops)
+    assert not hasattr(aiter, "__file__")
     assert observe.take() == observe.Observed()
 
     try:
@@ -71,7 +73,8 @@ def test_questions_get_an_answer_and_spoil_no_verdict():
         from aiter.ops.triton.gemm_afp4wfp4 import gemm_afp4wfp4
     assert inspect.isfunction(gemm_afp4wfp4)
     assert hasattr(aiter, "get_torch_quant"), "a submission would fall back here, and not on an MI355X"
-    assert warned("looked for aiter.ops.triton.gemm.newer.gemm_afp4wfp4") and not observe.current().unsupported
+    assert warned("looked for aiter.ops.triton.gemm.newer.gemm_afp4wfp4")
+    assert not observe.current().unsupported
 
 
 @in_worker("cpu")
@@ -133,10 +136,14 @@ def test_a_checkout_supplies_the_triton_code_and_is_left_untouched(tmp_path):
 
     out = torch.zeros(1, dtype=torch.int32, device="cuda")
     fill(out)
-    assert out.item() == 5 and is_fp4_avail() and inspect.isfunction(aiter.gemm_a4w4_asm)
+    assert out.item() == 5
+    assert is_fp4_avail()
+    assert inspect.isfunction(aiter.gemm_a4w4_asm)
     torch.ops.aiter.fill(out.zero_())
-    assert out.item() == 5 and Path("/home/runner/aiter/hsa/gfx950/other.co").read_text() == "machine code"
-    assert not hasattr(aiter, "layer_nrom") and not observe.current().unsupported
+    assert out.item() == 5
+    assert Path("/home/runner/aiter/hsa/gfx950/other.co").read_text() == "machine code"
+    assert not hasattr(aiter, "layer_nrom")
+    assert not observe.current().unsupported
     for use in (lambda: aiter.layer_norm(out), lambda: Path(aiter.core.get_asm_dir(), "other.co").write_text("")):
         with pytest.raises(observe.Unsupported, match="build"):
             use()

@@ -31,8 +31,9 @@ real_aiter.isolate(Path("configs"))
 from file_baton import FileBaton
 baton = FileBaton("lock_module")
 print("asks", flush=True)
-print("builds" if (mine := baton.try_acquire()) else "waits", flush=True)
-if mine:
+acquired = baton.try_acquire()
+print("builds" if acquired else "waits", flush=True)
+if acquired:
     input()
     baton.release()
 """

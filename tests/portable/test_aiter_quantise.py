@@ -16,8 +16,11 @@ from tests.portable.triton_worker import in_worker
 
 
 def golden_blocks():
+    """Return the golden blocks' values as a tensor, and their packed codes and scale bytes as lists."""
     values = torch.tensor([block["values"] for block in golden.BLOCKS], dtype=torch.bfloat16, device="cuda")
-    return values, [list(bytes.fromhex(b["packed_hex"])) for b in golden.BLOCKS], [[b["scale"]] for b in golden.BLOCKS]
+    codes = [list(bytes.fromhex(block["packed_hex"])) for block in golden.BLOCKS]
+    scale_bytes = [[block["scale"]] for block in golden.BLOCKS]
+    return values, codes, scale_bytes
 
 
 def as_bytes(tensor):
@@ -35,7 +38,8 @@ def test_the_references_quantiser_gives_the_golden_blocks_with_column_major_scal
     strided = golden.matrix(100, 5, 1).to("cuda").T
     packed, scales = quantiser(strided)
     expected_packed, expected_scales = quantise(torch.nn.functional.pad(strided, (0, 28)))
-    assert torch.equal(packed, expected_packed[:, :50]) and torch.equal(scales, expected_scales)
+    assert torch.equal(packed, expected_packed[:, :50])
+    assert torch.equal(scales, expected_scales)
     assert (packed.stride(), scales.stride(), scales.dtype) == ((50, 1), (1, 5), torch.uint8)
 
 
@@ -46,11 +50,13 @@ def test_layouts_match_the_golden_case():
     packed, scales = aiter.ops.triton.quant.dynamic_mxfp4_quant(golden.matrices(case)[1].to("cuda"))
     shuffled = aiter.ops.shuffle.shuffle_weight(packed.view(aiter.dtypes.fp4x2))
     assert golden.digest(shuffled) == case["sha256"]["B_shuffle"]
-    assert shuffled.is_shuffled and shuffled.dtype == aiter.dtypes.fp4x2
+    assert shuffled.is_shuffled
+    assert shuffled.dtype == aiter.dtypes.fp4x2
 
     shuffle = aiter.utility.fp4_utils.e8m0_shuffle
     shuffled_scales = shuffle(scales.view(aiter.dtypes.fp8_e8m0))
-    assert shuffled_scales.dtype == aiter.dtypes.fp8_e8m0 and len(shuffled_scales) % 256 == 0
+    assert shuffled_scales.dtype == aiter.dtypes.fp8_e8m0
+    assert len(shuffled_scales) % 256 == 0
     assert torch.equal(unshuffle_scales(as_bytes(shuffled_scales), *scales.shape), scales)
     assert shuffle(None) is None
     for refused in (lambda: shuffle(scales[0]), lambda: aiter.ops.shuffle.shuffle_weight(packed[:, :16])):
@@ -60,9 +66,14 @@ def test_layouts_match_the_golden_case():
 
 @given(st.integers(0, 0x7F5F), st.lists(st.integers(0, 0xFFFF), min_size=31, max_size=31))
 def test_torch_rounding_is_the_references_at_every_scale(largest, others):
-    bits = [largest, *(max(largest - other % 1024, 0) | other & 0x8000 for other in others)]
+    bits = [largest]
+    for other in others:
+        magnitude = max(largest - other % 1024, 0)
+        sign = other & 0x8000
+        bits.append(magnitude | sign)
     block = torch.tensor([bits], dtype=torch.int32).to(torch.int16).view(torch.bfloat16)
-    ours, expected = formats.quantise(block), quantise(block)
+    ours = formats.quantise(block)
+    expected = quantise(block)
     assert all(map(torch.equal, ours, expected))
     assert torch.equal(formats.dequantise(*ours).double(), dequantise(*expected))
 
@@ -72,10 +83,12 @@ def test_conversions_between_fp4_and_float():
     utilities = install().utility.fp4_utils
     every_byte = torch.arange(256, device="cuda").to(torch.uint8).reshape(2, 8, 16)
     values = utilities.mxfp4_to_f32(every_byte)
-    assert values.shape == (2, 8, 32) and values[0, 1, 14:18].tolist() == [6, 0.5, -0.0, 0.5]
+    assert values.shape == (2, 8, 32)
+    assert values[0, 1, 14:18].tolist() == [6, 0.5, -0.0, 0.5]
     assert torch.equal(as_bytes(utilities.f32_to_mxfp4(values)), every_byte)
-    worth = utilities.e8m0_to_f32(every_byte.flatten())
-    assert worth[:255].tolist() == [2.0**exponent for exponent in range(-127, 128)] and worth[255].isnan()
+    scales = utilities.e8m0_to_f32(every_byte.flatten())
+    assert scales[:255].tolist() == [2.0**exponent for exponent in range(-127, 128)]
+    assert scales[255].isnan()
 
 
 @pytest.mark.triton
@@ -114,7 +127,8 @@ def test_the_hip_quantiser_raises_its_scale_from_one_and_a_half():
     wide = x.repeat(1, 8)
     packed, scales = (torch.zeros(size, dtype=torch.uint8, device="cuda") for size in ((4, 128), (32, 8)))
     aiter.ops.quant.dynamic_per_group_scaled_quant_fp4(packed, wide, scales, 32)
-    assert torch.equal(unshuffle_scales(scales, 4, 8), as_bytes(quantiser(wide)[1])) and scales.count_nonzero() == 32
+    assert torch.equal(unshuffle_scales(scales, 4, 8), as_bytes(quantiser(wide)[1]))
+    assert scales.count_nonzero() == 32
     assert torch.equal(packed, as_bytes(quantiser(wide)[0]))
     with pytest.raises(RuntimeError, match="outside its output"):
         aiter.dynamic_per_group_scaled_quant_fp4(packed, wide, scales[:4].clone())
@@ -146,11 +160,13 @@ def test_kernels_and_device_functions_give_the_golden_blocks():
     assert (packed.tolist(), scales.tolist()) == (codes, scale_bytes)
     assert not observe.current().warnings
 
-    packed, scales = packed.zero_(), torch.zeros((256, 8), dtype=torch.uint8, device="cuda")
+    packed = packed.zero_()
+    scales = torch.zeros((256, 8), dtype=torch.uint8, device="cuda")
     aiter.fp4_utils._dynamic_mxfp4_quant_kernel_asm_layout[1, 8](
         values, packed, scales, 32, 1, 16, 1, 8, 1, m, 32, 1, 32, 8, 32, 32, 0, SHUFFLE=True
     )
-    assert unshuffle_scales(scales, m, 1).tolist() == scale_bytes and packed.tolist() != codes
+    assert unshuffle_scales(scales, m, 1).tolist() == scale_bytes
+    assert packed.tolist() != codes
     assert torch.equal(packed, as_bytes(aiter.fp4_utils.dynamic_mxfp4_quant(values)[0]))
     assert warned("ties away from zero")
 

@@ -27,6 +27,7 @@ USES_CHECKOUT = """
 
 
 def repository(folder, sign=1):
+    """Make a git repository that is laid out like aiter, and return its commit."""
     write(folder, {"aiter/__init__.py": "", "aiter/ops/triton/__init__.py": ""})
     write(folder, {"aiter/ops/triton/marker.py": f"def sign(): return {sign}"})
     git(folder, "init")
@@ -47,12 +48,15 @@ def test_later_commands_use_the_checkout_afresh_and_record_it_and_the_setting_wi
         stored = run("test", variant, "--shape", SMALL, "--device", "cpu", "--json").json
         return stored["results"][0], stored["environment"]["aiter"]
 
-    variant, commit = write_variant(tmp_path, "mine", USES_CHECKOUT), repository(tmp_path / "clone")
+    variant = write_variant(tmp_path, "mine", USES_CHECKOUT)
+    commit = repository(tmp_path / "clone")
     result, version = check()
-    assert (result["status"], version) == ("unsupported", None) and "harness setup aiter" in result["message"]
+    assert (result["status"], version) == ("unsupported", None)
+    assert "harness setup aiter" in result["message"]
 
     done = run("setup", "aiter", "--from", (tmp_path / "clone").as_uri(), "--commit", commit.upper())
-    assert done.code == 0 and "set aiter_source" in done.said
+    assert done.code == 0
+    assert "set aiter_source" in done.said
     (tmp_path / "set up" / commit).rename(tmp_path / "set up" / aiter.LEADERBOARD_COMMIT)
     assert "already" in run("setup", "aiter", "--from", "nowhere").said
     for _ in range(2):  # what the variant wrote into aiter is undone
@@ -76,7 +80,8 @@ def test_a_source_without_the_commit_is_refused_and_leaves_nothing(run, tmp_path
         (["--from", "clone", "--commit", git(tmp_path / "clone", "rev-parse", "HEAD")], "it is not aiter"),
     ]:
         done = run("setup", "aiter", *arguments)
-        assert done.code == 2 and cause in done.said, done.said
+        assert done.code == 2, done.said
+        assert cause in done.said, done.said
     assert list((tmp_path / "set up").iterdir()) == []
 
 
@@ -92,7 +97,8 @@ def test_binaries_are_held_to_their_hashes(run, tmp_path):
     damaged.write_bytes(damaged.read_bytes()[:-1] + b"!")
     for source, cause in [("aiter_meta", "SHA-256 differs"), (damaged, "no wheel"), (".", "has no f4gemm_")]:
         done = run("setup", "binaries", "--from", source)
-        assert done.code == 2 and cause in done.said, done.said
+        assert done.code == 2, done.said
+        assert cause in done.said, done.said
     assert "SHA-256 differs" in run("setup", "ck", "--from", "aiter.whl").said
     assert aiter.holds_leaderboard_binaries(tmp_path / "set up" / "f4gemm")
     assert not aiter.holds_leaderboard_binaries(folder)
@@ -126,11 +132,14 @@ TIES = """
 
 @pytest.mark.slow
 def test_verdicts_on_what_the_leaderboard_has_and_on_what_it_gets_wrong(run, tmp_path):
-    sources = {**LACKING, "misspelt": "import flydls", "ties": TIES}
     right = "\nfrom reference import ref_kernel as custom_kernel"
-    paths = [write_variant(tmp_path, f"v_{name}", text + right * (name != "ties")) for name, text in sources.items()]
+    sources = {name: text + right for name, text in LACKING.items()}
+    sources["misspelt"] = "import flydls" + right
+    sources["ties"] = TIES
+    paths = [write_variant(tmp_path, f"v_{name}", text) for name, text in sources.items()]
     stored = run("test", *paths, "--shape", "16x64x512", "--device", "cpu", "--json").json
     results = {result["variant"][2:]: result for result in stored["results"]}
     expected = dict.fromkeys(LACKING, "unsupported") | {"misspelt": "error", "ties": "fail"}
     assert {name: result["status"] for name, result in results.items()} == expected
-    assert "ties away from zero" in results["ties"]["message"] and "aiter_source" in results["ties"]["message"]
+    assert "ties away from zero" in results["ties"]["message"]
+    assert "aiter_source" in results["ties"]["message"]

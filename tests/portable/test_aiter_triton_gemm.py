@@ -27,6 +27,7 @@ CONFIG = {
 
 
 def modules():
+    """Install aiter, and return its modules of afp4 and of a16 GEMMs."""
     basic = install().ops.triton.gemm.basic
     return basic.gemm_afp4wfp4, basic.gemm_a16wfp4
 
@@ -35,27 +36,32 @@ def modules():
 @pytest.mark.triton
 @in_worker("cpu", "sm_90", "gpu")
 def test_plain_forms_honour_strides_and_short_splits():
-    (afp4, a16), problem = modules(), Problem(35, 80, 384)
+    (afp4, a16) = modules()
+    problem = Problem(35, 80, 384)
     column_major = problem.a_scales.T.contiguous().T
     y = problem.output()[:35].T.contiguous().T
     config = CONFIG | {"BLOCK_SIZE_K": 128, "NUM_KSPLIT": 3, "GROUP_SIZE_M": 2}
     assert afp4.gemm_afp4wfp4(problem.a_codes, problem.b_codes, column_major, problem.b_scales, y=y, config=config) is y
-    assert problem.is_answer(y) and "SPLITK_BLOCK_SIZE" not in config
+    assert problem.is_answer(y)
+    assert "SPLITK_BLOCK_SIZE" not in config
     assert problem.is_answer(a16.gemm_a16wfp4(problem.a, problem.b_codes, problem.b_scales, config=config))
 
 
 @in_worker("cpu", "gpu")
 def test_a_partial_step_reads_past_the_scales():
-    (afp4, a16), problem = modules(), Problem(4, 64, 384)
+    (afp4, a16) = modules()
+    problem = Problem(4, 64, 384)
     b = (problem.b_codes, problem.b_scales.clone())
-    assert not a16.gemm_a16wfp4(problem.a, *b, config=CONFIG)[:, -1].isfinite().any() and warned("does not divide")
+    assert not a16.gemm_a16wfp4(problem.a, *b, config=CONFIG)[:, -1].isfinite().any()
+    assert warned("does not divide")
     roomy = [torch.nn.functional.pad(scales, (0, 4))[:, :12] for scales in (problem.a_scales, problem.b_scales)]
     assert problem.is_answer(afp4.gemm_afp4wfp4(problem.a_codes, problem.b_codes, *roomy, config=CONFIG))
 
 
 @in_worker("cpu", "gpu")
 def test_the_switch_to_16_bit_partial_sums_and_a_replaced_config_are_honoured():
-    (afp4, _), problem = modules(), Problem(32, 64, 1024)
+    (afp4, _) = modules()
+    problem = Problem(32, 64, 1024)
     arguments = (problem.a_codes, problem.b_codes, problem.a_scales, problem.b_scales)
     afp4._get_config = lambda m, n, k: (CONFIG | {"NUM_KSPLIT": 4}, True)
     assert problem.is_answer(afp4.gemm_afp4wfp4(*arguments, y=problem.output()))
@@ -75,11 +81,13 @@ def test_a_shipped_config_is_the_leaderboards_or_unsupported():
 @pytest.mark.triton
 @in_worker("cpu", "sm_90", "gpu")
 def test_preshuffled_a16_returns_partials_only_when_it_really_splits():
-    (_, a16), problem = modules(), Problem(5, 96, 768)
+    (_, a16) = modules()
+    problem = Problem(5, 96, 768)
     call = a16.gemm_a16wfp4_preshuffle
     partials = call(problem.a, *problem.preshuffled, config=CONFIG | {"NUM_KSPLIT": 4}, skip_reduce=True)
     assert (partials.shape, partials.dtype) == ((3, 5, 96), torch.float32)
-    assert problem.is_answer(partials.sum(0).bfloat16()) and warned("reads past the end of w")
+    assert problem.is_answer(partials.sum(0).bfloat16())
+    assert warned("reads past the end of w")
     config = a16.serialize_dict(CONFIG | {"NUM_KSPLIT": 2})
     assert problem.is_answer(
         a16.gemm_a16wfp4_preshuffle_(problem.a, *problem.preshuffled, config=config, skip_reduce=True)
@@ -89,11 +97,13 @@ def test_preshuffled_a16_returns_partials_only_when_it_really_splits():
 @in_worker("cpu", "gpu")
 def test_preshuffled_afp4_takes_plain_scales_below_32_rows():
     call = modules()[0].gemm_afp4wfp4_preshuffle
-    few, many = Problem(31, 64, 512), Problem(32, 64, 512)
+    few = Problem(31, 64, 512)
+    many = Problem(32, 64, 512)
     w, w_scales = few.preshuffled
     config = CONFIG | {"NUM_KSPLIT": 2}
     assert few.is_answer(call(few.a_codes, w, few.a_scales, w_scales, config=config))
-    assert config["SPLITK_BLOCK_SIZE"] == 256 and warned("NUM_KSPLIT=2")
+    assert config["SPLITK_BLOCK_SIZE"] == 256
+    assert warned("NUM_KSPLIT=2")
     assert many.is_answer(call(many.a_codes, w, many.a_scales_shuffled.view(8, -1), w_scales))
     with pytest.raises(AssertionError, match="BLOCK_SIZE_M"):
         call(many.a_codes, w, many.a_scales_shuffled.view(8, -1), w_scales, config=dict(CONFIG))
@@ -101,7 +111,8 @@ def test_preshuffled_afp4_takes_plain_scales_below_32_rows():
 
 @in_worker("cpu", "gpu")
 def test_atomic_add_keeps_what_y_holds():
-    (_, a16), problem = modules(), Problem(32, 64, 512)
+    (_, a16) = modules()
+    problem = Problem(32, 64, 512)
     arguments = (problem.a, problem.b_codes, problem.b_scales, True)
     assert problem.is_answer(a16.gemm_a16wfp4(*arguments, config=CONFIG | {"NUM_KSPLIT": 2}))
     assert warned("ignores NUM_KSPLIT")
@@ -111,7 +122,8 @@ def test_atomic_add_keeps_what_y_holds():
 @in_worker("gpu")
 @pytest.mark.parametrize("tile", [(4, 32, 1024), (32, 128, 512), (64, 32, 256), (256, 256, 256)], ids=str)
 def test_any_tile_fits_the_gpu(tile):
-    (_, a16), problem = modules(), Problem(70, 320, 2048)
+    (_, a16) = modules()
+    problem = Problem(70, 320, 2048)
     config = CONFIG | dict(zip(("BLOCK_SIZE_M", "BLOCK_SIZE_N", "BLOCK_SIZE_K"), tile, strict=True))
     assert problem.is_answer(a16.gemm_a16wfp4_preshuffle(problem.a, *problem.preshuffled, config=config))
 
@@ -132,7 +144,8 @@ def test_config_files_are_read_by_shape_and_then_by_m():
 
 @in_worker("cpu")
 def test_refusals():
-    call, problem = modules()[1].gemm_a16wfp4_preshuffle, Problem(4, 64, 768)
+    call = modules()[1].gemm_a16wfp4_preshuffle
+    problem = Problem(4, 64, 768)
     w, scales = problem.preshuffled
     for error, cause, config in [
         (KeyError, "lacks waves_per_eu", {key: CONFIG[key] for key in CONFIG.keys() - {"waves_per_eu"}}),
@@ -161,5 +174,6 @@ def test_aiters_own_splits(k, asked, got):
 def test_splits_are_whole_steps_that_cover_k_exactly(k_in_64s, step, asked):
     k = 64 * k_in_64s
     chunk, _, count = get_splitk(k // 2, step, asked)
-    assert chunk % step == 0 and 1 <= count <= asked
+    assert chunk % step == 0
+    assert 1 <= count <= asked
     assert chunk * count == k or (count == 1 and chunk >= k)

@@ -54,20 +54,26 @@ def test_every_way_to_ask_for_a_gpu_tensor_works_and_is_noted():
 def test_code_for_any_device_stays_native():
     a = inputs.generate(4, 64, 64, 1, torch.device("cpu"))[0]
     b = torch.zeros(a.shape, device=a.device).to(a.device).to(torch.float64).to(a)
-    assert b.dtype == a.dtype and b.device == a.device and isinstance(torch.default_generator, torch.Generator)
+    assert b.dtype == a.dtype
+    assert b.device == a.device
+    assert isinstance(torch.default_generator, torch.Generator)
     assert observe.take() == observe.Observed()
 
 
 @on_cpu
 def test_a_variant_sees_an_mi355x_and_torch_sees_the_truth():
     x = torch.ones(1, device="cuda")
-    assert torch.cuda.is_available() and torch.cuda.device_count() == 1 and torch.cuda.current_device() == 0
-    assert x.is_cuda and x.device == torch.device("cuda", x.get_device()) == torch.device("cuda", 0)
+    assert torch.cuda.is_available()
+    assert torch.cuda.device_count() == 1
+    assert torch.cuda.current_device() == 0
+    assert x.is_cuda
+    assert x.device == torch.device("cuda", x.get_device()) == torch.device("cuda", 0)
     properties = torch.cuda.get_device_properties(x.device)
     assert (properties.gcnArchName[:6], properties.multi_processor_count) == ("gfx950", 256)
     assert repr(x) == "tensor([1.])"
     assert not eval("torch.cuda.is_available() or x.is_cuda", {"__name__": "harness.worker", "torch": torch, "x": x})
-    assert torch.version.hip.startswith("7.") and torch.version.cuda is None
+    assert torch.version.hip.startswith("7.")
+    assert torch.version.cuda is None
     assert eval("torch.version.hip", {"__name__": "torch.utils", "torch": torch}) == vars(torch.version)["hip"]
     with torch.device("meta"):
         assert torch.ones(1).device.type == "meta"
@@ -75,8 +81,10 @@ def test_a_variant_sees_an_mi355x_and_torch_sees_the_truth():
 
 @on_cpu
 def test_streams_and_events_keep_the_order_of_calls():
-    side, x = torch.cuda.Stream(), torch.zeros(1, device="cuda")
-    start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+    side = torch.cuda.Stream()
+    x = torch.zeros(1, device="cuda")
+    start = torch.cuda.Event(enable_timing=True)
+    end = torch.cuda.Event(enable_timing=True)
     start.record()
     side.wait_stream(torch.cuda.current_stream())
     assert torch._C._cuda_getCurrentRawStream(0) == 0 != side.cuda_stream
@@ -86,7 +94,9 @@ def test_streams_and_events_keep_the_order_of_calls():
         assert torch._C._cuda_getCurrentRawStream(0) == side.cuda_stream
     torch.cuda.default_stream().wait_event(side.record_event(end))
     torch.cuda.synchronize()
-    assert x.item() == 1 and end.query() and start.elapsed_time(end) > 0
+    assert x.item() == 1
+    assert end.query()
+    assert start.elapsed_time(end) > 0
 
 
 @on_cpu
@@ -102,7 +112,8 @@ def test_torchs_scaled_gemm_is_unsupported_for_mx_formats_alone():
     packed, scales = inputs.generate(4, 64, 64, 1, torch.device("cpu"))[3:]
     with pytest.raises(observe.Unsupported, match="_scaled_mm"):
         torch._scaled_mm(packed, packed.T, scales, scales, out_dtype=torch.bfloat16)
-    ones, one = torch.ones(16, 16).to(torch.float8_e4m3fn), torch.tensor(1.0)
+    ones = torch.ones(16, 16).to(torch.float8_e4m3fn)
+    one = torch.tensor(1.0)
     assert torch._scaled_mm(ones, ones.T, one, one, out_dtype=torch.float32).unique().tolist() == [16]
 
 
@@ -161,7 +172,8 @@ def test_a_host_tensor_is_refused_by_a_launch_however_it_was_made():
 
 @on_cpu
 def test_a_host_tensor_reaches_the_gpu_as_a_copy():
-    host, gpu = torch.ones(2), torch.ones(2, device="cuda")
+    host = torch.ones(2)
+    gpu = torch.ones(2, device="cuda")
     ways = [
         host.cuda(),
         host.to(gpu.device),
@@ -184,10 +196,12 @@ def test_a_host_tensor_reaches_the_gpu_as_a_copy():
     pinned = host.pin_memory()
     fill[(1,)](pinned, 5.0)
     assert (pinned.is_cuda, pinned.tolist()) == (False, [5, 1])
-    assert is_host(host) and host.tolist() == [1, 1]
+    assert is_host(host)
+    assert host.tolist() == [1, 1]
 
 
 def traced(form):
+    """Call a compiled function that adds two, check its answer, and return the warnings that it leaves."""
     observe.take()
     assert form(torch.ones(2, device="cuda")).tolist() == [3, 3]
     seen = observe.take()

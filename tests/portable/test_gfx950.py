@@ -23,7 +23,7 @@ MODIFIER = tl.constexpr(".cs" if triton.__version__.startswith("3.6") else ".wt"
 
 
 def rejected(place, reason, launch):
-    """The error names the place and the reason, and stays on record though it was caught."""
+    """Check that a launch is rejected at this place for this reason, which stays on record though it is caught."""
     emulation.watch()
     with pytest.raises(emulation.Rejected, match=f"^{place}: gfx950 rejects Triton kernel .*{reason}") as caught:
         launch()
@@ -32,7 +32,9 @@ def rejected(place, reason, launch):
 
 @in_worker("cpu")
 def test_a_launch_is_recorded_beside_its_execution():
-    data, scales, out = zeros(32, 64, dtype=torch.uint8), zeros(32, 4, dtype=torch.uint8), zeros(32, 32)
+    data = zeros(32, 64, dtype=torch.uint8)
+    scales = zeros(32, 4, dtype=torch.uint8)
+    out = zeros(32, 32)
     emulation.watch()
     scaled_product[(3, 2)](data, scales, data, scales, out, "e2m1", "e2m1", num_warps=2, matrix_instr_nonkdim=16)
     same(out, torch.ones(32, 32))
@@ -40,7 +42,8 @@ def test_a_launch_is_recorded_beside_its_execution():
     assert (launch.kind, launch.name, launch.grid, launch.threads) == ("triton", "scaled_product", (3, 2, 1), 128)
     assert (launch.compiler, launch.isa) == (f"Triton {triton.__version__}", None)
     assert list(launch.resources.mfma) == ["v_mfma_scale_f32_16x16x128_f8f6f4"]
-    assert launch.resources.vgprs > 0 == launch.resources.vgpr_spills == launch.resources.scratch
+    assert launch.resources.vgprs > 0
+    assert (launch.resources.vgpr_spills, launch.resources.scratch) == (0, 0)
     assert emulation.take().launches == []
 
 
@@ -90,7 +93,9 @@ def test_spills_are_counted():
         too_many[(1,)](zeros(8192), num_warps=1, waves_per_eu=waves)
     roomy, tight = (launch.resources for launch in emulation.take().launches)
     assert roomy.vgpr_spills == roomy.scratch == 0
-    assert tight.vgpr_spills > 0 and tight.scratch > 0 and tight.vgprs + tight.agprs <= 64
+    assert tight.vgpr_spills > 0
+    assert tight.scratch > 0
+    assert tight.vgprs + tight.agprs <= 64
 
 
 @triton.heuristics({})
@@ -172,7 +177,8 @@ def tiny_product(x):
 def test_a_failure_deep_in_the_compiler_gives_a_line_and_a_reason():
     with pytest.raises(emulation.Rejected, match=r"^test_gfx950.py:\d+: ") as caught:
         tiny_product[(1,)](zeros(2048, dtype=torch.uint8), num_warps=1)
-    assert "PassManager" not in str(caught.value) and "Failures have been detected" not in str(caught.value)
+    assert "PassManager" not in str(caught.value)
+    assert "Failures have been detected" not in str(caught.value)
 
 
 def occupancy(by_registers, lds, threads):

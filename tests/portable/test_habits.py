@@ -82,7 +82,8 @@ def test_each_habit_gets_its_verdict(tmp_path):
     )
     for name, (_, status, cause) in expected.items():
         (row,) = rows[name]
-        assert row["status"] == status and cause in row["message"], (name, row["message"])
+        assert row["status"] == status, (name, row["message"])
+        assert cause in row["message"], (name, row["message"])
     for name in ("compiled_triton", "scripted", "gpu_operator"):
         assert rows[name][0]["fidelity"] == "emulated"
     assert "torch.jit.script only compiles" in " ".join(rows["scripted"][0]["warnings"])

@@ -67,10 +67,12 @@ GAPS = [
 @pytest.mark.parametrize(("source", "line", "reason"), MISTAKES)
 def test_a_sources_own_mistake_is_rejected_at_its_line_in_the_python_file(source, line, reason):
     observe.take()
-    with pytest.raises(emulation.Rejected, match=f"{line_of(__file__, line) if line else ''}.*{reason}"):
+    place = line_of(__file__, line) if line else ""
+    with pytest.raises(emulation.Rejected, match=f"{place}.*{reason}"):
         load_inline("mistake", "", source)
     seen = observe.take()
-    assert seen.warnings and not seen.unsupported
+    assert seen.warnings
+    assert not seen.unsupported
 
 
 @pytest.mark.parametrize(("source", "name"), GAPS)
@@ -108,11 +110,13 @@ def test_a_launch_is_reported_with_its_own_instances_resources_and_inspecting_ru
 
     monkeypatch.setattr(emulation.findings, "_state", emulation.findings._State())
     emulation.watch(execute=False, isa=True)
-    module.f(x := torch.zeros(1, dtype=torch.int32))
+    x = torch.zeros(1, dtype=torch.int32)
+    module.f(x)
     launches = emulation.take().launches
     figures = [(one.name, one.grid, one.threads, one.resources.lds, one.resources.occupancy) for one in launches]
     assert figures == [("k<100>", (2, 3, 1), 64, 440, 8), ("k<30000>", (1, 1, 1), 256, 120000, 1)]
-    assert x.item() == 0 and all(launch.isa.count("s_endpgm") == 1 for launch in launches)
+    assert x.item() == 0
+    assert all(launch.isa.count("s_endpgm") == 1 for launch in launches)
 
 
 @pytest.mark.parametrize(
@@ -155,7 +159,8 @@ def build_and_count(product):
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_killed_build_leaves_no_obstacle_and_concurrent_workers_build_once(tmp_path):
-    forks, product = multiprocessing.get_context("fork"), tmp_path / "a.so"
+    forks = multiprocessing.get_context("fork")
+    product = tmp_path / "a.so"
     for target, count, code in [(build_and_die, 1, -signal.SIGKILL), (build_and_count, 4, 0)]:
         workers = [forks.Process(target=target, args=(product,)) for _ in range(count)]
         for worker in workers:
@@ -163,7 +168,8 @@ def test_a_killed_build_leaves_no_obstacle_and_concurrent_workers_build_once(tmp
         for worker in workers:
             worker.join(60)
         assert [worker.exitcode for worker in workers] == [code] * count
-    assert (tmp_path / "builds").read_text() == "x" and not list(tmp_path.glob("*.partial"))
+    assert (tmp_path / "builds").read_text() == "x"
+    assert not list(tmp_path.glob("*.partial"))
 
 
 @pytest.mark.parametrize("damage", [lambda data: b"", lambda data: data[:-1], lambda data: data[::-1]])

@@ -12,7 +12,8 @@ LANES = torch.arange(64)
 @pytest.fixture(params=BACKENDS)
 def run(request):
     """Call a function of builtins.hip with the tensors on the device, and bring back what it wrote."""
-    module, device = load("builtins", request.param), request.param
+    module = load("builtins", request.param)
+    device = request.param
 
     def call(name, *arguments):
         moved = [value.to(device) if torch.is_tensor(value) else value for value in arguments]
@@ -31,12 +32,14 @@ def random_bytes(low, high, *shape):
 
 
 def by_lane(per_block):
-    """[rows, blocks, ...] as 64 lanes: lane l has row l % rows and block l // rows."""
+    """Return a tensor [rows, blocks, ...] as 64 lanes, of which lane l has row l % rows and block l // rows."""
     return per_block.transpose(0, 1).flatten(0, 1).contiguous()
 
 
 def result_places(side):
-    element, lane = torch.arange(side * side // 64), LANES[:, None]
+    """Return the row and the column of each element that each lane holds of an MFMA's square result."""
+    element = torch.arange(side * side // 64)
+    lane = LANES[:, None]
     return lane // side * 4 + element % 4 + element // 4 * 8, lane % side
 
 
@@ -47,7 +50,10 @@ def result_places(side):
 def test_scaled_mfma_multiplies_fp4_with_the_chosen_scale_bytes(run, kernel, side, bytes_used):
     codes = random_bytes(0, 256, 2, side, 64 // side, 32)  # the upper 16 bytes must be ignored
     scales = random_bytes(125, 130, 2, side, 64 // side, 4)
-    used = [scales[i, ..., bytes_used[i]] if bytes_used else torch.full_like(scales[i, ..., 0], 127) for i in (0, 1)]
+    if bytes_used:
+        used = [scales[operand, ..., byte] for operand, byte in enumerate(bytes_used)]
+    else:
+        used = torch.full_like(scales[..., 0], 127)
     a, b = (formats.dequantise(codes[i, ..., :16].flatten(1), used[i]) for i in (0, 1))
     sums = torch.ones(64, side * side // 64)
     run("mfma", kernel, *map(by_lane, [*codes, *scales]), sums)
@@ -57,7 +63,8 @@ def test_scaled_mfma_multiplies_fp4_with_the_chosen_scale_bytes(run, kernel, sid
 def test_scaled_mfma_takes_fp8_in_two_runs_and_a_nan_scale_spoils_its_row(run):
     a = (random_bytes(0, 17, 16, 128).float() - 8).to(torch.float8_e4m3fn)
     a_lanes = by_lane(a.view(torch.uint8).view(16, 2, 4, 16).transpose(1, 2).flatten(2))
-    b, scales = random_bytes(0, 256, 16, 4, 32), random_bytes(126, 129, 2, 16, 4, 4)
+    b = random_bytes(0, 256, 16, 4, 32)
+    scales = random_bytes(126, 129, 2, 16, 4, 4)
     scales[0, 5, 2, 0] = 255
     a_scales = torch.where(scales[0, ..., 0] == 255, torch.nan, 2.0 ** (scales[0, ..., 0].double() - 127))
     expected = (
@@ -69,12 +76,15 @@ def test_scaled_mfma_takes_fp8_in_two_runs_and_a_nan_scale_spoils_its_row(run):
 
 
 def test_scaled_mfma_takes_fp6_packed_without_gaps(run):
-    codes, b = random_bytes(0, 64, 16, 4, 32).long(), random_bytes(0, 256, 16, 4, 32)
+    codes = random_bytes(0, 64, 16, 4, 32).long()
+    b = random_bytes(0, 256, 16, 4, 32)
     bits = codes[..., None] >> torch.arange(6) & 1
     a = (bits.view(16, 4, 24, 8) << torch.arange(8)).sum(3).to(torch.uint8)
-    exponent, mantissa = codes >> 3 & 3, (codes & 7) / 8
+    exponent = codes >> 3 & 3
+    mantissa = (codes & 7) / 8
     values = torch.where(exponent > 0, (1 + mantissa) * 2.0 ** (exponent - 1), mantissa) * (1 - 2 * (codes >> 5))
-    ones, sums = torch.full((64, 4), 127, dtype=torch.uint8), torch.zeros(64, 4)
+    ones = torch.full((64, 4), 127, dtype=torch.uint8)
+    sums = torch.zeros(64, 4)
     run("mfma", "fp6", by_lane(torch.nn.functional.pad(a, (0, 8))), by_lane(b), ones, ones, sums)
     expected = values.flatten(1) @ formats.dequantise(b[..., :16].flatten(1), ones[:16]).float().T
     assert torch.equal(sums, expected[result_places(16)])
@@ -90,15 +100,17 @@ def test_mfma_without_scales(run, dtype, side, per_lane):
     assert torch.equal(sums, (a @ b.T)[result_places(side)])
 
 
-@pytest.mark.parametrize("scale", [1.0, 0.25, 7.9])
-def test_fp4_conversions_round_every_bfloat16_to_nearest_even_by_the_scales_exponent(run, scale):
+@pytest.mark.parametrize(("scale", "power"), [(1.0, 1.0), (0.25, 0.25), (7.9, 4.0)])
+def test_fp4_conversions_round_every_bfloat16_to_nearest_even_by_the_scales_exponent(run, scale, power):
     values = torch.arange(1 << 16).to(torch.int16).view(torch.bfloat16).nan_to_num(0.0)
-    power = {7.9: 4.0}.get(scale, scale)
     even_first = torch.tensor([0, 2, 4, 6, 1, 3, 5, 7])  # argmin takes the first of equals
     grid = torch.tensor(formats.MAGNITUDES, dtype=torch.float64)
-    codes = even_first[((values.double().abs() / power).clamp(max=6)[:, None] - grid[even_first]).abs().argmin(1)]
+    magnitudes = (values.double().abs() / power).clamp(max=6)
+    distances = (magnitudes[:, None] - grid[even_first]).abs()
+    codes = even_first[distances.argmin(1)]
     pairs = (codes + 8 * values.signbit()).view(-1, 2) @ torch.tensor([1, 16])
-    words, back = torch.zeros(1 << 15, dtype=torch.int32), torch.zeros(1 << 16)
+    words = torch.zeros(1 << 15, dtype=torch.int32)
+    back = torch.zeros(1 << 16)
     run("fp4", values, scale, words, back)
     assert torch.equal(words.view(torch.uint8).view(-1, 4).long(), pairs[:, None].expand(-1, 4))
     assert torch.equal(back, (grid[codes] * power).float().copysign(values.float()))
@@ -108,7 +120,8 @@ def test_fp4_conversions_round_every_bfloat16_to_nearest_even_by_the_scales_expo
 def test_16_bit_types_round_as_torch_does(run, dtype):
     ties_and_neighbours = (torch.arange(1 << 20) << 12)[::7, None] + torch.tensor([-1, 0, 1])
     values = ties_and_neighbours.flatten()[: 6400 * 64].to(torch.int32).view(torch.float32)
-    narrow, back = torch.zeros_like(values, dtype=dtype), torch.zeros_like(values)
+    narrow = torch.zeros_like(values, dtype=dtype)
+    back = torch.zeros_like(values)
     run("round_trip", values, narrow, back)
     for got in (narrow.float(), back):
         torch.testing.assert_close(got, values.to(dtype).float(), rtol=0, atol=0, equal_nan=True)
@@ -118,8 +131,8 @@ def test_values_move_between_the_64_lanes_of_each_wave(run):
     expected = {
         "shfl": lambda i: 100 + i // 16 * 16 + 3,
         "shfl_xor": lambda i: 100 + (i ^ 33),
-        "shfl_down": lambda i: 100 + i + 5 * (i % 32 < 27),
-        "shfl_up": lambda i: 100 + i - 2 * (i % 8 >= 2),
+        "shfl_down": lambda i: 105 + i if i % 32 < 27 else 100 + i,
+        "shfl_up": lambda i: 98 + i if i % 8 >= 2 else 100 + i,
         "votes": lambda i: 22 + 100,
         "bpermute": lambda i: 163 - i,
         "permute": lambda i: 100 + (i - 1) % 64,
@@ -129,7 +142,7 @@ def test_values_move_between_the_64_lanes_of_each_wave(run):
         "row_bcast15": lambda i: [-1, 115, -1, 147][i // 16],
         "permlane32_swap": lambda i: 100 + i if i < 32 else 200 + i - 32,
         "permlane16_swap": lambda i: 200 + i if i // 16 % 2 else 100 + i + 16,
-        "diverged": lambda i: 140 + 140 * (i >= 40),
+        "diverged": lambda i: 280 if i >= 40 else 140,
         "syncthreads_count": lambda i: 64,
     }
     out = torch.zeros(len(expected), 128, dtype=torch.int32)
@@ -145,13 +158,16 @@ def test_one_wave_shares_lds_without_a_barrier(run):
 
 
 def test_atomics_count_every_thread_and_bfloat16_ones_round_each_time(run):
-    counts, total, rounded = torch.zeros(4, dtype=torch.int32), torch.zeros(1), torch.zeros(1, dtype=torch.bfloat16)
+    counts = torch.zeros(4, dtype=torch.int32)
+    total = torch.zeros(1)
+    rounded = torch.zeros(1, dtype=torch.bfloat16)
     run("contend", counts, total, rounded)
     assert (counts.tolist(), total.item(), rounded.item()) == ([130, 384 % 100, 5, -1], 192, 256)
 
 
 def test_a_buffer_ends_word_by_word_and_loads_reach_lds_in_lane_order(run):
-    words, out = torch.arange(64, dtype=torch.int32), torch.zeros(257, dtype=torch.int32)
+    words = torch.arange(64, dtype=torch.int32)
+    out = torch.zeros(257, dtype=torch.int32)
     run("through_buffer", words, out)
     assert out[1:].tolist() == [*range(2, 40), *[0] * 218]  # the scalar offset counts towards the range
     assert words.tolist() == [*range(-63, -23), *range(40, 64)]

@@ -10,6 +10,7 @@ from tests.portable.hip_loading import BACKENDS, SOURCES, line_of, load
 
 @pytest.fixture(params=BACKENDS)
 def host(request):
+    """Return the module of host.hip, and a function that makes a tensor of integers on its device."""
     module = load("host", request.param)
     observe.take()
     return module, lambda *values: torch.tensor(values, dtype=torch.int32, device=request.param)
@@ -26,7 +27,8 @@ def warnings():
 @pytest.mark.parametrize("index", [2, -1, 1 << 29])
 def test_a_store_outside_a_tensor_fails_at_its_line_and_the_next_launch_works(host, index):
     module, ints = host
-    source, target = ints(7, 8), ints(0, 0)
+    source = ints(7, 8)
+    target = ints(0, 0)
     message = f"{at('to[write_at]')}: HIP kernel copy_one stores outside argument 2 .byte {4 * index} of 8"
     with pytest.raises(KernelFault, match=message):
         module.copy_one(source, target, 0, index)
@@ -56,7 +58,8 @@ def test_null_pointers_memcpy_and_dynamic_lds_are_checked_too(host):
 
 def test_lds_that_was_not_written_holds_no_earlier_value(host):
     module, ints = host
-    first, second = ints(0), ints(0)
+    first = ints(0)
+    second = ints(0)
     module.fill_lds(first, 16, 0)
     module.fill_lds(second, 16, 1)
     assert (first.item(), second.item()) == (1, -1)
@@ -84,10 +87,13 @@ def test_launch_bounds_hold():
 
 def test_any_instruction_waiting_workgroups_and_addresses_in_memory_work(host):
     module, ints = host
-    module.read_clock(target := ints(-1), True)
-    assert target.item() != -1
-    module.absolute_differences(target := ints(0x0305))
+    clock = ints(-1)
+    module.read_clock(clock, True)
+    assert clock.item() != -1
+    target = ints(0x0305)
+    module.absolute_differences(target)
     assert target.item() == 3 + 4 + 2
-    module.wait_for_next_block(flag := ints(0))
+    flag = ints(0)
+    module.wait_for_next_block(flag)
     module.follow(torch.tensor([target.data_ptr()], device=target.device))
     assert (flag.item(), target.item()) == (1, 1)

@@ -48,4 +48,5 @@ def rows(tmp_path_factory):
 def test_a_capture_runs_nothing_and_a_replay_uses_the_captured_addresses(rows, name):
     (row,) = rows[name]
     assert row["status"] == CASES[name][-1], row["message"]
-    assert row["status"] != "error" or "not permitted when stream is capturing" in row["message"]
+    if row["status"] == "error":
+        assert "not permitted when stream is capturing" in row["message"]

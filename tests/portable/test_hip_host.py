@@ -15,7 +15,8 @@ def host(request):
 
 def test_addresses_given_as_integers_and_inside_structs_reach_their_tensors(host):
     module, device = host
-    values, out = torch.arange(6.0, device=device), torch.ones(4, device=device)
+    values = torch.arange(6.0, device=device)
+    out = torch.ones(4, device=device)
     module.scale_by_address(values[2:].data_ptr(), out.data_ptr(), 4, 0.5)
     assert out.tolist() == [12, 12.5, 13, 0]
     seen = observe.take()
@@ -24,7 +25,8 @@ def test_addresses_given_as_integers_and_inside_structs_reach_their_tensors(host
 
 def test_staging_adds_no_torch_calls_that_a_guard_would_count(host):
     module, device = host
-    source, target = torch.ones(2, dtype=torch.int32, device=device), torch.zeros(2, dtype=torch.int32, device=device)
+    source = torch.ones(2, dtype=torch.int32, device=device)
+    target = torch.zeros(2, dtype=torch.int32, device=device)
     calls = []
 
     class Recorder(torch.overrides.TorchFunctionMode):
@@ -36,7 +38,8 @@ def test_staging_adds_no_torch_calls_that_a_guard_would_count(host):
         calls.append([])
         with Recorder():
             module.copy_one(source, target, 0, 0)
-    assert calls[0] == calls[1] and "data_ptr" in calls[0]
+    assert calls[0] == calls[1]
+    assert "data_ptr" in calls[0]
 
 
 def test_atens_operators_static_tensors_and_keywords_work(host):

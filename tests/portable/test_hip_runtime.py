@@ -9,6 +9,7 @@ from tests.portable.hip_loading import BACKENDS, load
 
 @pytest.fixture(params=BACKENDS)
 def hip(request):
+    """Return the module of runtime.hip, and a function that makes a tensor of integers on its device."""
     module = load("runtime", request.param)
     observe.take()
     return module, lambda *values: torch.tensor(values, dtype=torch.int32, device=request.param)
@@ -16,7 +17,8 @@ def hip(request):
 
 def test_a_capture_runs_nothing_and_a_replay_runs_all_of_it(hip):
     module, ints = hip
-    graph = module.capture(x := ints(7, 8), 5, False)
+    x = ints(7, 8)
+    graph = module.capture(x, 5, False)
     assert x.tolist() == [7, 8]
     module.replay(graph)
     assert x.tolist() == [6, 6]
@@ -24,7 +26,8 @@ def test_a_capture_runs_nothing_and_a_replay_runs_all_of_it(hip):
 
 def test_a_launch_on_the_default_stream_runs_at_once_and_is_missing_from_the_graph(hip):
     module, ints = hip
-    graph = module.capture(x := ints(7, 8), 5, True)
+    x = ints(7, 8)
+    graph = module.capture(x, 5, True)
     assert x.tolist() == [12, 13]
     module.replay(graph)
     assert x.tolist() == [1, 1]
@@ -33,21 +36,26 @@ def test_a_launch_on_the_default_stream_runs_at_once_and_is_missing_from_the_gra
 
 def test_a_node_keeps_its_arguments_until_they_are_set_again(hip):
     module, ints = hip
-    module.by_nodes(x := ints(0), y := ints(0))
+    x = ints(0)
+    y = ints(0)
+    module.by_nodes(x, y)
     assert (x.item(), y.item()) == (1, 2)
 
 
 def test_events_time_launches_and_a_device_variable_lasts_between_them(hip):
     module, ints = hip
-    milliseconds, count = module.timed(x := ints(0))
-    assert milliseconds > 0 and count == x.item() == 3
+    x = ints(0)
+    milliseconds, count = module.timed(x)
+    assert milliseconds > 0
+    assert count == x.item() == 3
 
 
 def test_hiprtc_gives_its_log_and_a_rejection_stays_as_a_warning(hip):
     module, _ = hip
     assert module.compile("__global__ void k() {}") == "HIPRTC_SUCCESS "
     log = module.compile("__global__ void k() { nonsense(); }")
-    assert log.startswith("HIPRTC_ERROR_COMPILATION") and "undeclared identifier 'nonsense'" in log
+    assert log.startswith("HIPRTC_ERROR_COMPILATION")
+    assert "undeclared identifier 'nonsense'" in log
     assert any("gfx950 rejects" in warning for warning in observe.take().warnings)
 
 

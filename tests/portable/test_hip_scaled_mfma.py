@@ -60,7 +60,8 @@ def compiled():
 @pytest.mark.parametrize("name", CASES)
 def test_correct_source_gives_the_right_product(compiled, name, way):
     ones = np.full((128, 32), 0x22, np.uint8)
-    scales, out = np.tile(np.uint8(SCALE_BYTES), 128), np.zeros((64, 4), np.float32)
+    scales = np.tile(np.uint8(SCALE_BYTES), 128)
+    out = np.zeros((64, 4), np.float32)
     assert run(compiled[f"{name}_{way}"], ones, scales, out).findings == []
     stored = 5 if name == "few_lanes_store" else 64
     assert (out[:stored] == 128 * 2.0 ** CASES[name][2]).all()

@@ -15,11 +15,13 @@ RAGGED = "70x128x320"  # rows past a tile, half a step of K, and padded scales
 
 
 def results(folder, *variants, shapes=(RAGGED,), **env):
-    options = [word for shape in shapes for word in ("--shape", shape)]
+    """Run `harness test`, and return each variant's results by its name."""
+    options = [f"--shape={shape}" for shape in shapes]
     return by_variant(harness("test", *variants, *options, "--json", cwd=folder, env=env).json)
 
 
 def edited(folder, name, original, old, new):
+    """Write a variant that is a file with one text replaced, and return its path."""
     assert old in original.read_text()
     return write_variant(folder, name, original.read_text().replace(old, new))
 
@@ -28,12 +30,13 @@ def edited(folder, name, original, old, new):
 def test_hip_mfma_is_exact_and_fails_without_its_barrier(tmp_path):
     racy = edited(tmp_path, "racy", HIP_MFMA, "__syncthreads();", "")
     rows = results(tmp_path, HIP_MFMA, racy, shapes=["1x64x64", RAGGED])
-    assert [(row["status"], row["max_error"], row["fidelity"]) for row in rows["hip_mfma"]] == [
-        ("pass", 0, "emulated")
-    ] * 2
-    assert not [warning for row in rows["hip_mfma"] for warning in row["warnings"]]
+    assert len(rows["hip_mfma"]) == 2
+    for row in rows["hip_mfma"]:
+        assert (row["status"], row["max_error"], row["fidelity"]) == ("pass", 0, "emulated")
+        assert not row["warnings"]
     for row in rows["racy"]:
-        assert row["status"] == "fail" and "is a barrier missing?" in row["message"]
+        assert row["status"] == "fail"
+        assert "is a barrier missing?" in row["message"]
 
 
 def test_the_rest_of_rocm_is_unsupported_even_if_caught(tmp_path):
@@ -46,7 +49,8 @@ def test_the_rest_of_rocm_is_unsupported_even_if_caught(tmp_path):
     files = [write_variant(tmp_path, f"way{i}", template.format(line)) for i, line in enumerate(attempts.values())]
     rows = results(tmp_path, *files)
     for file, name in zip(files, attempts, strict=True):
-        assert rows[file.stem][0]["status"] == "unsupported" and name in rows[file.stem][0]["message"]
+        assert rows[file.stem][0]["status"] == "unsupported"
+        assert name in rows[file.stem][0]["message"]
 
 
 @pytest.mark.slow
@@ -55,7 +59,8 @@ def test_submissions_in_other_styles_pass(tmp_path):
     assert {name: (row["status"], row["message"]) for name, (row,) in rows.items()} == {
         file.stem: ("pass", "") for file in STYLES
     }
-    assert all(any(call.startswith("HIP kernel") for call in row["calls"]) for (row,) in rows.values())
+    for (row,) in rows.values():
+        assert any(call.startswith("HIP kernel") for call in row["calls"])
 
 
 @pytest.mark.slow
@@ -74,7 +79,8 @@ def test_a_competitors_kernel_is_rejected_as_on_gfx950_and_runs_once_mended(tmp_
     original = samples / "submissions" / "hip_mfma_650752.py"
     text, count = re.subn(r"&([ab]_reg)\[(\d)\]", r"(char*)&\1 + \2", original.read_text())
     rows = results(tmp_path, original, write_variant(tmp_path, "mended", text), shapes=["70x128x512"])
-    (fallen_back,), (mended,) = rows[original.stem], rows["mended"]
+    (fallen_back,) = rows[original.stem]
+    (mended,) = rows["mended"]
     assert (count, fallen_back["status"], mended["status"]) == (4, "unverified", "pass")
     error = f"{original.name}:131: gfx950 rejects the HIP source: address of vector element requested"
     assert any(error in warning for warning in fallen_back["warnings"])
@@ -117,11 +123,11 @@ def test_printf_is_shown_a_missing_wait_fails_at_its_line_and_the_architecture_m
     waits = write_variant(tmp_path, "waits", COPYING.format(assignment="", wait=r"\ns_waitcnt vmcnt(0)"))
     hasty = write_variant(tmp_path, "hasty", COPYING.format(assignment=assignment, wait=""))
     done = harness("test", waits, hasty, "--shape", "4x64x64", "--json", cwd=tmp_path)
-    (passed,), (failed,) = by_variant(done.json)["waits"], by_variant(done.json)["hasty"]
+    (passed,) = by_variant(done.json)["waits"]
+    (failed,) = by_variant(done.json)["hasty"]
     assert (passed["status"], failed["status"]) == ("pass", "fail")
     assert "it has 128 words, 2.5" in " ".join(passed["warnings"])
-    assert line_of(hasty, "to[at] = word") in failed["message"] and "s_waitcnt" in failed["message"]
-    assert ["does not assign PYTORCH_ROCM_ARCH" in " ".join(row["warnings"]) for row in (passed, failed)] == [
-        True,
-        False,
-    ]
+    assert line_of(hasty, "to[at] = word") in failed["message"]
+    assert "s_waitcnt" in failed["message"]
+    assert "does not assign PYTORCH_ROCM_ARCH" in " ".join(passed["warnings"])
+    assert "does not assign PYTORCH_ROCM_ARCH" not in " ".join(failed["warnings"])

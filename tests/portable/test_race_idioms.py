@@ -13,11 +13,17 @@ from tests.portable import triton_worker
 from tests.portable.hip_loading import SOURCES, line_of, load, load_inline
 from tests.portable.triton_worker import in_worker
 
-GROUPS, THREADS = 5, 128
+GROUPS = 5
+THREADS = 128
 SUMS = [sum(thread + group for group in range(GROUPS)) for thread in range(THREADS)]
 
-BARRIER, WAIT, FLAG = "is a barrier missing", "s_waitcnt vmcnt is missing", "a flag or an atomic is missing"
-RELEASE, ACQUIRE, UNSET = "a release is missing", "an acquire is missing", "flag in LDS that has no first value"
+# What the emulator's messages say of each kind of fault.
+BARRIER = "is a barrier missing"
+WAIT = "s_waitcnt vmcnt is missing"
+FLAG = "a flag or an atomic is missing"
+RELEASE = "a release is missing"
+ACQUIRE = "an acquire is missing"
+UNSET = "flag in LDS that has no first value"
 
 # For each kernel of synchronising.hip, what the message says of its faults, from the first on.
 HIP_FAULTS = {

@@ -48,6 +48,7 @@ def package(tmp_path):
 
 
 def worker(package, name, script, **environment):
+    """Run a script in a process that is isolated as a worker of this name is, and return what it prints."""
     start = f"""
 from pathlib import Path
 from harness.portable import observe, real_aiter
@@ -78,7 +79,8 @@ assert Path(aiter.AITER_CONFIGS.AITER_CONFIG_GEMM_A4W4_FILE).read_text() == "min
 def test_a_merged_table_outlasts_the_next_workers_merge(package):
     merged = []
     for name in ("one", "two"):
-        (table := package.parent / f"{name}.csv").write_text(f"{name}\n")
+        table = package.parent / f"{name}.csv"
+        table.write_text(f"{name}\n")
         paths = f"{table}:{package}/configs/a4w4_blockscale_tuned_gemm.csv"
         script = "import aiter; print(aiter.AITER_CONFIGS.AITER_CONFIG_GEMM_A4W4_FILE)"
         merged.append(package / worker(package, name, script, AITER_CONFIG_GEMM_A4W4=paths))

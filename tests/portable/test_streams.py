@@ -14,7 +14,9 @@ from tests.portable.hip_loading import load
 
 @contextlib.contextmanager
 def racing(is_race, message):
-    with pytest.raises(KernelFault, match=message) if is_race else contextlib.nullcontext(), streams.watching():
+    """Watch the block for races. With `is_race` it must fail with this message, and otherwise it must not fail."""
+    expectation = pytest.raises(KernelFault, match=message) if is_race else contextlib.nullcontext()
+    with expectation, streams.watching():
         yield
 
 
@@ -33,7 +35,8 @@ def racing(is_race, message):
     ],
 )
 def test_a_memset_and_a_kernel_on_another_stream(order, is_race):
-    module, x = load("streams", "cpu"), torch.full((4,), 7, dtype=torch.int32)
+    module = load("streams", "cpu")
+    x = torch.full((4,), 7, dtype=torch.int32)
     with racing(is_race, r"test_streams.py:\d+: HIP kernel add_one on stream \d+ has a race with hipMemset on the def"):
         module.zero_then_add(x, order)
         assert x.tolist() == [1] * 4
@@ -41,7 +44,8 @@ def test_a_memset_and_a_kernel_on_another_stream(order, is_race):
 
 @pytest.mark.parametrize(("shift", "atomically", "is_race"), [(1, False, True), (2, False, False), (1, True, False)])
 def test_kernels_race_only_on_the_same_bytes_and_not_with_atomics(shift, atomically, is_race):
-    module, x = load("streams", "cpu"), torch.zeros(4, dtype=torch.int32)
+    module = load("streams", "cpu")
+    x = torch.zeros(4, dtype=torch.int32)
     with racing(is_race, "it writes bytes of argument 1 that the other reads"):
         module.side_by_side(x, shift, atomically)
     assert x.sum() == 4
@@ -49,7 +53,8 @@ def test_kernels_race_only_on_the_same_bytes_and_not_with_atomics(shift, atomica
 
 @pytest.mark.parametrize("in_order", [True, False])
 def test_the_nodes_of_a_graph_are_ordered_only_by_their_dependencies(in_order):
-    module, x = load("streams", "cpu"), torch.zeros(1, dtype=torch.int32)
+    module = load("streams", "cpu")
+    x = torch.zeros(1, dtype=torch.int32)
     with racing(not in_order, "on node 2 of a graph has a race with HIP kernel add_one on node 1"):
         module.two_nodes(x, in_order)
         assert x.item() == 4
@@ -72,7 +77,8 @@ def custom_kernel(data):
     return out
 """
 ON_SIDE = "with torch.cuda.stream(side):\n    copy[(2,)](c, out)\n"
-FORK, JOIN = "side.wait_stream(main)\n", "main.wait_stream(side)\n"
+FORK = "side.wait_stream(main)\n"
+JOIN = "main.wait_stream(side)\n"
 HALVES = FORK + "with torch.cuda.stream(side):\n    out[:, :{}] = c[:, :{}]\nout[:, 64:] = c[:, 64:]\n" + JOIN
 GRAPH = """
 graph = torch.cuda.CUDAGraph()
@@ -114,18 +120,23 @@ def variant(folder, name, body, stream="torch.cuda.Stream()"):
     return write_variant(folder, name, VARIANT.format(stream=stream, body=textwrap.indent(body, "    ")))
 
 
+EAGER = [name for name in BODIES if name != "compiles"]
+
+
 @pytest.mark.parametrize(
-    "names", [[*BODIES][:-1], pytest.param([*BODIES][-1:], marks=pytest.mark.slow)], ids=["eager", "compiled"]
+    "names", [EAGER, pytest.param(["compiles"], marks=pytest.mark.slow)], ids=["eager", "compiled"]
 )
 def test_torchs_streams_through_the_command(tmp_path, names):
     rows = check(tmp_path, [variant(tmp_path, name, BODIES[name][0]) for name in names])
     for name in names:
-        (row,), message = rows[name], BODIES[name][1]
+        (row,) = rows[name]
+        message = BODIES[name][1]
         assert row["status"] == ("fail" if message else "pass"), (name, row.get("message"))
-        assert not message or row["message"].startswith(message)
+        if message:
+            assert row["message"].startswith(message)
 
 
 def test_a_stream_that_the_source_does_not_show_leaves_its_first_call_unverified(tmp_path):
     hidden = variant(tmp_path, "hidden", FORK + ON_SIDE + JOIN, stream='getattr(torch.cuda, "Stream")()')
-    ((row,),) = check(tmp_path, [hidden]).values()
+    (row,) = check(tmp_path, [hidden])["hidden"]
     assert any("races between streams were not looked for" in warning for warning in row["warnings"])

@@ -14,18 +14,19 @@ NARROW = [f"--shape={shape}" for shape in ("8x128x7168", "16x128x1536", "64x128x
 WRONG = {"hip_quantiser", "asm_split_k"}
 
 
+def verdict_of(row):
+    """Return "wrong" for a wrong answer or a fault, and otherwise the result's message or status."""
+    if row["code"] in ("wrong-output", "kernel-fault"):
+        return "wrong"
+    return row["message"] or row["status"]
+
+
 @pytest.mark.slow
 @pytest.mark.triton
 def test_each_gets_its_verdict(tmp_path, device):
     rows = {}
     for arguments in ([file for file in FILES if file != SCALAR], [SCALAR, *NARROW]):
         rows |= by_variant(harness("test", *arguments, "--device", device, "--json", cwd=tmp_path).json)
-    verdicts = {
-        name: {
-            "wrong" if row["code"] in ("wrong-output", "kernel-fault") else row["message"] or row["status"]
-            for row in results
-        }
-        for name, results in rows.items()
-    }
+    verdicts = {name: {verdict_of(row) for row in results} for name, results in rows.items()}
     assert len(FILES) >= 12
     assert verdicts == {file.stem: {"wrong" if file.stem in WRONG else "pass"} for file in FILES}

@@ -13,6 +13,7 @@ def twice(x: torch.Tensor) -> torch.Tensor:
 
 
 def launched(call):
+    """Return the bytes that each launch of a call loads and stores."""
     x = torch.ones(4, 8)
     with emulation.counted(), TorchCalls():
         call(x)

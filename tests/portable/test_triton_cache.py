@@ -1,10 +1,13 @@
+"""The key by which Triton's cache tells one installed compiler from another."""
+
 import os
 
 from harness.portable.triton_adapt.cache import stamp
 
 
 def test_another_compiler_gets_another_key_and_bytecode_does_not(tmp_path):
-    (library := tmp_path / "libtriton.so").write_bytes(b"one")
+    library = tmp_path / "libtriton.so"
+    library.write_bytes(b"one")
     keys = [stamp(tmp_path)]
     (tmp_path / "compiler.pyc").touch()
     assert stamp(tmp_path) == keys[0]

@@ -15,6 +15,7 @@ has_block_pointers = pytest.mark.skipif(not triton.__version__.startswith("3.6")
 
 
 def same(got, expected):
+    """Check that a tensor has exactly these values. NaN equals NaN."""
     expected = torch.as_tensor(expected).to(got.device, got.dtype)
     assert got.shape == expected.shape
     assert ((got == expected) | (got.isnan() & expected.isnan())).all(), (got, expected)
@@ -30,6 +31,7 @@ def zeros(*shape, dtype=torch.float32):
 
 @triton.jit
 def rows(out, values):
+    """Store each of a tuple's values as one row of 16."""
     for row in tl.static_range(len(values)):
         tl.store(out + row * 16 + tl.arange(0, 16), values[row])
 
@@ -70,7 +72,8 @@ def test_narrow_floats_round_to_nearest_even():
     x = torch.cat([normal(14), torch.tensor([1 + 2**-8, 1 + 3 * 2**-8], device="cuda")])
     out = zeros(9, 16)
     halves[(1,)](x, out, 0.1)
-    b, cut = x.bfloat16(), (x.view(torch.int32) & -0x10000).view(torch.float32)
+    b = x.bfloat16()
+    cut = (x.view(torch.int32) & -0x10000).view(torch.float32)
     tenth = torch.tensor(0.1, dtype=torch.bfloat16)
     expected = b, cut, b * b, b + tenth, b < 0, b.view(torch.int16), b.half(), x.to(torch.float8_e4m3fn), x * 0.1
     same(out, torch.stack([row.float() for row in expected]))
@@ -87,7 +90,8 @@ def narrow(source, as_bytes, out):
 @everywhere
 def test_a_negative_float_wraps_as_uint8_and_saturates_as_a_wider_unsigned_type():
     x = torch.arange(16, device="cuda") * 40.0 - 200
-    as_bytes, out = zeros(3, 16, dtype=torch.uint8), zeros(2, 16, dtype=torch.int32)
+    as_bytes = zeros(3, 16, dtype=torch.uint8)
+    out = zeros(2, 16, dtype=torch.int32)
     narrow[(1,)](x, as_bytes, out)
     same(as_bytes, torch.stack([x % 256] * 3))
     same(out, torch.stack([x.clamp(min=0)] * 2))
@@ -104,7 +108,8 @@ def functions(source, out):
 
 @everywhere
 def test_functions():
-    x, out = normal(16), zeros(7, 16)
+    x = normal(16)
+    out = zeros(7, 16)
     functions[(1,)](x, out)
     exponents = torch.arange(16, device="cuda") * 16.0 - 120
     powers = torch.tensor([2.0**exponent for exponent in exponents.tolist()], device="cuda")
@@ -145,9 +150,12 @@ def diverge(out, count):
 @everywhere
 def test_each_program_takes_its_own_path():
     def expected(n):
-        total, steps, at = sum(i for i in range(n, 0, -3) if i % 2 == 0), 0, n
+        total = sum(i for i in range(n, 0, -3) if i % 2 == 0)
+        steps = 0
+        at = n
         while at > 1:
-            at, steps = 3 * at + 1 if at % 2 else at // 2, steps + 1
+            at = 3 * at + 1 if at % 2 else at // 2
+            steps += 1
         return [total, 2 * total, steps, 3 * n + 1 if n % 2 else n // 2]
 
     out = zeros(150, 4, dtype=torch.int32)
@@ -174,7 +182,8 @@ def rearrange(source, out):
 
 @everywhere
 def test_reductions_scans_and_rearrangements():
-    tiles, out = (normal(3, 4, 16) * 3).clamp(-8, 7).int(), zeros(3, 10, 16, dtype=torch.int32)
+    tiles = (normal(3, 4, 16) * 3).clamp(-8, 7).int()
+    out = zeros(3, 10, 16, dtype=torch.int32)
     rearrange[(3,)](tiles, out)
     for tile, got in zip(tiles.cpu(), out, strict=True):
         x = tile.sum(0)
@@ -209,7 +218,8 @@ def assorted(first, flags, out, negate):
 @in_worker("cpu")
 def test_assorted_operations():
     first, second = (normal(2, 16) * 3).round()
-    flags, out = zeros(16, dtype=torch.bool), zeros(7, 16)
+    flags = zeros(16, dtype=torch.bool)
+    out = zeros(7, 16)
     assorted[(1,)](first, flags, out, True)
     x = first.where(torch.arange(16, device="cuda") % 2 == 0, second)
     same(flags, x <= 0)
@@ -233,7 +243,8 @@ def copy_tiles(source, strided, unused=None):
 @everywhere
 @pytest.mark.parametrize("described", [True, pytest.param(False, marks=has_block_pointers)])
 def test_descriptors_block_pointers_and_tuples(described):
-    x, out = normal(20, 16), zeros(32, 16) + 1
+    x = normal(20, 16)
+    out = zeros(32, 16) + 1
     copy_tiles[(2,)](TensorDescriptor.from_tensor(x, [16, 16]) if described else x, (out, 16))
     same(out, torch.cat([x, zeros(12, 16)]))
 
@@ -248,7 +259,8 @@ def edges(out, exponent, count):
 def test_exp2_flushes_a_subnormal_and_a_shift_count_wraps_as_on_gfx950():
     out = zeros(2, dtype=torch.int32)
     isa = edges[(1,)](out, -127.0, 33).asm["amdgcn"]
-    assert "v_exp_f32" in isa and "v_ldexp" not in isa
+    assert "v_exp_f32" in isa
+    assert "v_ldexp" not in isa
     same(out, [0, 6])
 
 
@@ -260,7 +272,8 @@ def through_addresses(table, out):
 
 @everywhere
 def test_tensors_given_by_address():
-    x, out = normal(17), zeros(16)
+    x = normal(17)
+    out = zeros(16)
     table = torch.tensor([x.data_ptr()], device="cuda")
     through_addresses.warmup(table, out, grid=(1,))[(1, 1, 1)](table.data_ptr(), out)
     same(out, x[1:])
@@ -284,7 +297,9 @@ def count(total, tickets, peak, rounded, lock, guarded):
 @pytest.mark.parametrize("locked", [False, True])
 def test_atomics_take_turns_and_round_each_time(locked):
     total, lock, guarded = (zeros(1, dtype=torch.int32) for _ in range(3))
-    tickets, peak, rounded = zeros(300, dtype=torch.int32), zeros(2), zeros(2, dtype=torch.bfloat16)
+    tickets = zeros(300, dtype=torch.int32)
+    peak = zeros(2)
+    rounded = zeros(2, dtype=torch.bfloat16)
     count[(300,)](total, tickets, peak, rounded, lock if locked else None, guarded)
     same(tickets, [1] * 300)
     same(peak, [8, 7])

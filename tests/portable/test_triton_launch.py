@@ -47,7 +47,8 @@ def test_a_store_outside_a_tensor_fails_at_its_line_even_if_it_lands_in_another(
 
 @in_worker("cpu")
 def test_a_load_outside_a_tensor_warns_and_a_view_may_use_its_whole_allocation():
-    source, out = zeros(16) + 5, zeros(16)
+    source = zeros(16) + 5
+    out = zeros(16)
     shift[(1,)](source[:4], out[:4], 0, 0)
     assert observe.take().warnings == []
     shift[(1,)](source, out, 12, 0)
@@ -86,7 +87,8 @@ def doubled(source, target):
 
 @in_worker("cpu")
 def test_a_gluon_kernel_runs():
-    source, target = torch.arange(256.0, device="cuda"), zeros(256)
+    source = torch.arange(256.0, device="cuda")
+    target = zeros(256)
     doubled[(1,)](source, target)
     same(target, source * 2)
 
@@ -130,6 +132,7 @@ def test_every_launch_notes_its_fidelity():
 
 
 def tuned(last=(), **how):
+    """Return `accumulate` under an autotuner. `last` adds to its last configuration, and `how` holds its options."""
     amd = {"waves_per_eu": 2, "matrix_instr_nonkdim": 16, "kpack": 1}
     configs = [triton.Config({"block": block, **amd}) for block in (8, 16, 32)]
     configs[-1].kwargs.update(last)
@@ -222,7 +225,8 @@ def pipelined(a, b, out, steps):
 @in_worker("sm_90")
 def test_a_kernel_too_big_for_this_gpus_shared_memory_runs_with_one_stage():
     triton.runtime.driver.active.utils.get_device_properties = lambda device: {"max_shared_mem": 48 * 1024}
-    ones, out = zeros(2, 8192, dtype=torch.bfloat16) + 1, zeros(1)
+    ones = zeros(2, 8192, dtype=torch.bfloat16) + 1
+    out = zeros(1)
     pipelined[(1,)](ones, ones, out, 2, num_stages=3)
     same(out, [64 * 64 * 256])
     assert "ran with num_stages=1" in observe.take().warnings[0]

@@ -44,7 +44,7 @@ def scaled_product(a, a_scales, b, b_scales, out, a_format: tl.constexpr, b_form
 
 
 def operand(format_, x):
-    """The data, its scales and what they stand for."""
+    """Return a matrix in a format of `dot_scaled`: its data, its scales, and the values that they stand for."""
     packed, scales = quantise(x.bfloat16())
     if format_ == "e2m1":
         return packed.view(torch.uint8), scales.view(torch.uint8), dequantise(packed, scales).double()
@@ -59,7 +59,8 @@ def operand(format_, x):
 @pytest.mark.parametrize("formats", ["e2m1 e2m1", "e4m3 e2m1", "e2m1 e5m2", "bf16 e2m1", "fp16 e4m3"])
 def test_dot_scaled(formats):
     (a, a_scales, a_values), (b, b_scales, b_values) = map(operand, formats.split(), normal(2, 32, 128))
-    b_scales[3, 1], b_values[3] = 255, torch.nan
+    b_scales[3, 1] = 255
+    b_values[3] = torch.nan
     out = zeros(32, 32)
     scaled_product[(1,)](a, a_scales, b, b_scales, out, *formats.split())
     same(out, a_values @ b_values.T + 1)
@@ -67,8 +68,10 @@ def test_dot_scaled(formats):
 
 @triton.jit
 def packed_along_n(a, b, scales, out):
-    rows, half = tl.arange(0, 128)[:, None], tl.arange(0, 64)[None, :]
-    a, b = tl.load(a + rows * 64 + half), tl.load(b + rows * 64 + half)
+    rows = tl.arange(0, 128)[:, None]
+    half = tl.arange(0, 64)[None, :]
+    a = tl.load(a + rows * 64 + half)
+    b = tl.load(b + rows * 64 + half)
     scales = tl.load(scales + rows * 4 + tl.arange(0, 4)[None, :])
     sums = tl.dot_scaled(a, scales, "e2m1", b, scales, "e2m1", rhs_k_pack=False)
     tl.store(out + rows * 128 + tl.arange(0, 128)[None, :], sums)
@@ -86,9 +89,8 @@ def test_dot_scaled_with_pairs_along_n():
 @triton.jit
 def convert(source, scales, out, form: tl.constexpr):
     x = tl.load(tile(source, 32))
-    scale = (tl.load(tile(scales, 1)).to(tl.uint32) << 23 | 0x600000).to(
-        tl.float32, bitcast=True
-    )  # its mantissa is idle
+    scale_bits = tl.load(tile(scales, 1)).to(tl.uint32) << 23 | 0x600000  # the instruction must ignore the mantissa
+    scale = scale_bits.to(tl.float32, bitcast=True)
     even, odd = tl.split(x.reshape(32, 16, 2))
     if form == "f32":
         operands = [even.to(tl.float32), odd.to(tl.float32), scale]
@@ -108,8 +110,10 @@ def convert(source, scales, out, form: tl.constexpr):
 def test_fp4_conversion_follows_the_reference(form):
     x = (normal(32, 32) * torch.logspace(-2, 2, 32, device="cuda")[:, None]).bfloat16()
     x[0, :16] = torch.tensor([sign * tie for sign in (1, -1) for tie in (0.0, 0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 5)])
-    x[1, 0], x[2] = 6.9, 0
-    x = x.half() if form == "f16" else x
+    x[1, 0] = 6.9
+    x[2] = 0
+    if form == "f16":
+        x = x.half()
     packed, scales = (part.view(torch.uint8) for part in quantise(x.bfloat16()))
     out = zeros(32, 16, dtype=torch.uint8)
     convert[(1,)](x, scales, out, form)

@@ -17,6 +17,8 @@ BACKENDS = {
 
 
 def in_worker(*backends):
+    """Return a decorator that runs a test once for each of these back ends, each time in a new process."""
+
     def decorate(body):
         @functools.wraps(body)
         def test(backend, **arguments):
@@ -26,14 +28,16 @@ def in_worker(*backends):
                     pytest.fail(failure, pytrace=False)
 
         names = ["backend", *inspect.signature(body).parameters]
-        test.__signature__ = inspect.Signature([inspect.Parameter(n, inspect.Parameter.KEYWORD_ONLY) for n in names])
-        return pytest.mark.parametrize("backend", [pytest.param(b, marks=BACKENDS[b]) for b in backends])(test)
+        parameters = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in names]
+        test.__signature__ = inspect.Signature(parameters)
+        cases = [pytest.param(backend, marks=BACKENDS[backend]) for backend in backends]
+        return pytest.mark.parametrize("backend", cases)(test)
 
     return decorate
 
 
 def line_of(function, text):
-    """`file.py:12`, for the line of a function or kernel that holds the text."""
+    """Return the line of a function or kernel that holds the text, as `file.py:12`."""
     function = inspect.unwrap(getattr(function, "fn", function))
     lines, first = inspect.getsourcelines(function)
     index = next(index for index, line in enumerate(lines) if text in line and "line_of" not in line)
@@ -48,6 +52,7 @@ def _forks():
 
 
 def _run(backend, module, name, arguments):
+    """Run a test's body in this process. Return its traceback if it fails, and otherwise None."""
     try:
         importlib.import_module("tests.portable.triton_preloaded").install(backend)
         getattr(importlib.import_module(module), name).__wrapped__(**arguments)
