@@ -13,7 +13,7 @@ from harness.config.variants import select_variants
 from harness.portable import observe
 from harness.portable.aiter.asm_gemm import KERNELS
 from harness.portable.aiter.standin import shipped
-from harness.portable.aiter.state import host
+from harness.portable.aiter_files import setup
 from harness.workflows.verification import verify
 from tests import golden
 from tests.cli import harness, write_variant
@@ -44,29 +44,34 @@ def ck_set_up(aiter_checkout, tmp_path):
 @needs_binaries
 @in_worker("cpu")
 def test_every_binary_is_exact_and_is_named_among_the_calls():
-    aiter, problem = install(binaries=True), Problem(33, 512, 512)
+    aiter = install(binaries=True)
+    problem = Problem(33, 512, 512)
     a, shuffled, *scales = problem.a4w4
     for name, kernel in KERNELS.items():
         out = torch.zeros((64 if kernel.shuffled else 256, 512), dtype=torch.bfloat16, device="cuda")
         b = shuffled if kernel.shuffled else problem.data[2]
         assert problem.is_answer(aiter.gemm_a4w4_asm(a, b, *scales, out, name)), name
         seen = observe.take()
-        assert kernel.stem in seen.calls and seen.fidelity == "emulated" and not seen.stand_in_gemm
+        assert kernel.stem in seen.calls
+        assert seen.fidelity == "emulated"
+        assert not seen.stand_in_gemm
 
 
 @needs_binaries
 @in_worker("cpu")
 def test_the_stand_in_splits_and_scales_as_the_binary_does():
-    aiter, problem = install(binaries=True), Problem(33, 256, 1024)
+    aiter = install(binaries=True)
+    problem = Problem(33, 256, 1024)
     real = aiter.gemm_a4w4_asm(*problem.a4w4, problem.output(), SPLITTING, alpha=0.5, log2_k_split=1)
-    host.binaries = None
+    setup.binaries = None
     assert torch.equal(real, aiter.gemm_a4w4_asm(*problem.a4w4, problem.output(), SPLITTING, alpha=0.5, log2_k_split=1))
 
 
 @needs_binaries
 @in_worker("cpu")
 def test_a_partial_step_of_k_is_wrong_and_says_why():
-    aiter, problem = install(binaries=True), Problem(5, 192, 320)
+    aiter = install(binaries=True)
+    problem = Problem(5, 192, 320)
     assert not problem.is_answer(aiter.gemm_a4w4_asm(*problem.a4w4, problem.output(), SMALL))
     assert warned("Pad K with zeros")
 
@@ -83,7 +88,9 @@ def test_a_wide_tile_fails_where_it_overruns_also_after_a_pass_on_the_stand_in(t
         assert "n = 320 is no multiple of 256" in ragged.message
 
         for result in run.results:  # as on NVIDIA
-            result.status, result.official_status, result.stand_in = "pass", "pass", True
+            result.status = "pass"
+            result.official_status = "pass"
+            result.stand_in = True
         session.runner.environment.backend = "cuda"
         verify(session, select_variants(session.workspace, [path]), run.results)
         assert (ragged.official_status, whole.official_status) == ("fail", "pass")
@@ -91,7 +98,7 @@ def test_a_wide_tile_fails_where_it_overruns_also_after_a_pass_on_the_stand_in(t
 
 
 def answers(aiter):
-    """Of the calls that both the stand-in and a checkout have."""
+    """Return the results of calls that both the stand-in and a checkout have."""
     x = golden.matrix(40, 512, 1).to("cuda")
     x[0, :32] = torch.arange(32, device="cuda") / 4 - 2
     found = {}
@@ -110,13 +117,13 @@ def answers(aiter):
 @pytest.mark.slow
 @in_worker("cpu")
 def test_the_stand_in_answers_as_the_leaderboards_checkout_does(aiter_checkout):
-    from harness.portable.aiter import files
+    from harness.portable import aiter_files
 
     ours = answers(install())
-    files.root.cache_clear()
+    aiter_files.root.cache_clear()
     del sys.meta_path[0]
     assert ours == answers(install(aiter_checkout))
-    for file in (aiter_checkout / files.TRITON_CONFIGS / "gemm").glob("gfx950-GEMM-A[1F]*WFP4*-N=*.json"):
+    for file in (aiter_checkout / aiter_files.TRITON_CONFIGS / "gemm").glob("gfx950-GEMM-A[1F]*WFP4*-N=*.json"):
         n, k = (int(part[2:]) for part in file.stem.split("-")[-2:])
         assert file.stem.removeprefix("gfx950-") in shipped.STEPS_AND_SPLITS or shipped.may_have_other_file(n, k)
 
@@ -131,5 +138,6 @@ def test_aiters_own_ck_kernel_is_exact_and_refuses_what_the_stand_in_refuses(ait
         assert problem.is_answer(multiply(*problem.a4w4, problem.output()))
     assert not observe.current().stand_in_gemm
     for k in (512, 832):
+        problem = Problem(5, 64, k)
         with pytest.raises(RuntimeError, match="not supported"):
-            multiply(*(problem := Problem(5, 64, k)).a4w4, problem.output())
+            multiply(*problem.a4w4, problem.output())

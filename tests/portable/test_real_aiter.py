@@ -48,6 +48,7 @@ def package(tmp_path):
 
 
 def worker(package, name, script, **environment):
+    """Run a script in a process that is isolated as a worker of this name is, and return what it prints."""
     start = f"""
 from pathlib import Path
 from harness.portable import observe, real_aiter
@@ -78,12 +79,21 @@ assert Path(aiter.AITER_CONFIGS.AITER_CONFIG_GEMM_A4W4_FILE).read_text() == "min
 def test_a_merged_table_outlasts_the_next_workers_merge(package):
     merged = []
     for name in ("one", "two"):
-        (table := package.parent / f"{name}.csv").write_text(f"{name}\n")
+        table = package.parent / f"{name}.csv"
+        table.write_text(f"{name}\n")
         paths = f"{table}:{package}/configs/a4w4_blockscale_tuned_gemm.csv"
         script = "import aiter; print(aiter.AITER_CONFIGS.AITER_CONFIG_GEMM_A4W4_FILE)"
         merged.append(package / worker(package, name, script, AITER_CONFIG_GEMM_A4W4=paths))
     assert [path.read_text() for path in merged] == ["one\nshipped\n", "two\nshipped\n"]
     assert unchanged(package)
+
+
+def test_a_module_that_is_reloaded_keeps_the_workers_own_folder(package):
+    script = """
+import importlib, aiter
+print(importlib.reload(aiter.jit.core).AITER_CONFIG_GEMM_A4W4)
+"""
+    assert worker(package, "one", script).startswith(str(package.parent / "one"))
 
 
 def test_nothing_is_copied_for_a_variant_that_does_not_import_aiter(package):
