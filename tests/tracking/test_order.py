@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import sys
 from dataclasses import dataclass
 
 import pytest
@@ -21,12 +23,15 @@ class Stamp:
 
 
 def write_logs(folder, logs):
+    """Write each log's text, with a file time that is the given number of seconds after a fixed moment."""
     for name, (text, saved) in logs.items():
         (folder / name).write_text(text, encoding="utf-8")
-        os.utime(folder / name, (1.7e9 + saved,) * 2)
+        file_time = 1.7e9 + saved
+        os.utime(folder / name, (file_time, file_time))
 
 
 def without_job(factor):
+    """Return a log that has neither a date nor a workflow number."""
     return benchmark_log(factor, 1).replace("Workflow [1]", "Job")
 
 
@@ -70,17 +75,33 @@ orders = st.builds(
 stamps = st.builds(Stamp, st.sampled_from(["2026-01-01T00:00:00Z", "2026-01-02T00:00:00Z"]), orders)
 
 
+def sort_keys(runs):
+    return [(run.created, run.order.workflow, run.order.log) for run in runs]
+
+
 @given(st.lists(stamps, unique_by=lambda stamp: stamp.order, max_size=8), st.randoms())
 def test_the_order_does_not_depend_on_how_runs_are_listed(runs, random):
     ordered = in_order(runs)
-    keys = [
-        [(run.created, run.order.workflow, run.order.log) for run in each]
-        for each in (ordered, in_order(random.sample(runs, len(runs))))
-    ]
-    assert keys[0] == keys[1] and set(ordered) == set(runs)
+    shuffled = random.sample(runs, len(runs))
+    assert sort_keys(in_order(shuffled)) == sort_keys(ordered)
+    assert set(ordered) == set(runs)
     numbers = [run.order.workflow for run in ordered if run.order.workflow and run.order.saved is not None]
     assert numbers == sorted(numbers)
 
 
 def test_names_sort_as_people_number_them():
-    assert sorted(["v10", "V9b", "v9", "2", "v9a"], key=natural) == ["2", "v9", "v9a", "V9b", "v10"]
+    assert sorted(["v10", "V9b", "v9", "", "2", "v9a"], key=natural) == ["", "2", "v9", "v9a", "V9b", "v10"]
+
+
+@pytest.mark.parametrize(("log", "imports_natsort"), [("", False), ("v9", True)])
+def test_natsort_is_imported_only_for_the_name_of_a_log(log, imports_natsort):
+    script = f"""
+import sys
+from types import SimpleNamespace
+from harness.model.order import Order, in_order
+
+in_order([SimpleNamespace(created="2026-01-01T00:00:00Z", order=Order(log={log!r}))])
+print("natsort" in sys.modules)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert done.stdout.strip() == str(imports_natsort)
