@@ -1,1 +1,1 @@
-"""harness.yaml as typed settings, and finding variants."""
+"""Read harness.yaml into typed settings, and find the variants and cases that a command runs."""

@@ -1,4 +1,4 @@
-"""The parts of AMD's aiter that this machine has without ROCm: a checkout, the ASM GEMM's binaries, and CK."""
+"""Find the parts of AMD's aiter that this machine has without ROCm: a checkout, the ASM GEMM's binaries, and CK."""
 
 import hashlib
 import os
@@ -19,10 +19,13 @@ CK_IN_CHECKOUT = Path("3rdparty/composable_kernel")
 CK_GEMM_IN_CHECKOUT = Path("csrc/ck_gemm_a4w4_blockscale")
 GET_CHECKOUT = "run `harness setup aiter`"
 GET_BINARIES = "run `harness setup binaries`"
+_SHORT_COMMIT_LENGTH = 10
 
 
 @dataclass(frozen=True)
 class Checkout:
+    """A copy of aiter's sources, with its commit where that is known."""
+
     package: Path  # the folder `aiter`
     commit: str | None = None
     modified: bool = False
@@ -33,30 +36,35 @@ class Checkout:
 
     @property
     def version(self) -> str:
-        return (self.commit or "unknown")[:10] + "+modified" * self.modified
+        commit = (self.commit or "unknown")[:_SHORT_COMMIT_LENGTH]
+        return f"{commit}+modified" if self.modified else commit
 
 
 def home() -> Path:
-    """Where `harness setup` puts them."""
+    """Return the folder in which `harness setup` puts aiter's parts."""
     chosen = os.environ.get("HARNESS_AITER")
     return Path(chosen).resolve() if chosen else cache_root() / "aiter"
 
 
 def package_in(folder: Path) -> Path | None:
-    """The `aiter` package, given the repository's root or the package itself."""
-    return next((package for package in (folder / "aiter", folder) if (package / "ops/triton").is_dir()), None)
+    """Return the `aiter` package, given the repository's root or the package itself, or None if it is neither."""
+    for package in (folder / "aiter", folder):
+        if (package / "ops/triton").is_dir():
+            return package
+    return None
 
 
 def find_checkout(aiter_source: str | Path | None) -> Checkout | None:
-    """The setting's checkout, else the leaderboard's commit if it is set up."""
+    """Return the checkout that `aiter_source` names. Without that setting, return the leaderboard's if it is set up."""
     if aiter_source is None:
         package = package_in(home() / LEADERBOARD_COMMIT)
         return Checkout(package, LEADERBOARD_COMMIT) if package else None
-    if not (package := package_in(Path(aiter_source).resolve())):
+    package = package_in(Path(aiter_source).resolve())
+    if not package:
         raise HarnessError(
             f"aiter_source: {aiter_source} holds no aiter/ops/triton. Name a checkout of github.com/ROCm/aiter."
         )
-    if package.parent.parent == home():
+    if package.parent.parent == home():  # `harness setup` names each checkout's folder after its commit.
         return Checkout(package, package.parent.name)
     if not (package.parent / ".git").exists():
         return Checkout(package)
@@ -65,7 +73,7 @@ def find_checkout(aiter_source: str | Path | None) -> Checkout | None:
 
 
 def find_binaries(checkout: Checkout | None) -> Path | None:
-    """The checkout's folder of binaries, else one that holds all of the leaderboard's, undamaged."""
+    """Return the checkout's folder of ASM binaries, or else a folder with undamaged copies of all the leaderboard's."""
     if checkout and all((checkout.root / BINARIES_IN_CHECKOUT / name).is_file() for name in binary_hashes()):
         return checkout.root / BINARIES_IN_CHECKOUT
     from_make_setup = Path(sys.prefix) / "share" / "aiter"
@@ -74,7 +82,7 @@ def find_binaries(checkout: Checkout | None) -> Path | None:
 
 
 def find_ck(checkout: Checkout | None) -> Path | None:
-    """The Composable Kernel to build the checkout's GEMM with: its own submodule, else the one that is set up."""
+    """Return the Composable Kernel to build the checkout's GEMM with: its own submodule, or else the one set up."""
     if not (checkout and (checkout.root / CK_GEMM_IN_CHECKOUT).is_dir()):
         return None
     folders = (checkout.root / CK_IN_CHECKOUT, home() / "ck")
@@ -82,40 +90,52 @@ def find_ck(checkout: Checkout | None) -> Path | None:
 
 
 def holds_leaderboard_binaries(folder: Path) -> bool:
+    """Return whether the folder has an undamaged copy of every ASM binary that the leaderboard has."""
     files = [folder / name for name in binary_hashes()]
     return all(file.is_file() and is_leaderboard_binary(file.name, file.read_bytes()) for file in files)
 
 
 def is_leaderboard_binary(name: str, content: bytes) -> bool:
+    """Return whether `content` is exactly the leaderboard's ASM binary of this name."""
     return hashlib.sha256(content).hexdigest() == binary_hashes()[name]
 
 
 @cache
 def binary_hashes() -> dict[str, str]:
-    """By file name, as at the leaderboard's commit."""
-    lines = Path(__file__).with_name("aiter_binaries.sha256").read_text(encoding="utf-8").splitlines()
-    return {name: digest for digest, name in map(str.split, lines)}
+    """Return the SHA-256 of each ASM binary at the leaderboard's commit, by file name."""
+    listing = Path(__file__).with_name("aiter_binaries.sha256").read_text(encoding="utf-8")
+    hashes = {}
+    for line in listing.splitlines():
+        digest, name = line.split()
+        hashes[name] = digest
+    return hashes
 
 
 def record_versions(environment: Environment, aiter_source: str | None) -> None:
-    """Say in the environment which aiter runs there, unless it is ROCm's own."""
+    """Record in the environment which aiter sources and binaries run there. ROCm has its own aiter, and is skipped."""
     if environment.backend == "rocm":
         return
     checkout = find_checkout(aiter_source)
     binaries = find_binaries(checkout)
     environment.aiter = checkout.version if checkout else None
-    pinned = binaries and holds_leaderboard_binaries(binaries)
-    environment.aiter_binaries = LEADERBOARD_COMMIT[:10] if pinned else environment.aiter if binaries else None
+    if binaries is None:
+        environment.aiter_binaries = None
+    elif holds_leaderboard_binaries(binaries):
+        environment.aiter_binaries = LEADERBOARD_COMMIT[:_SHORT_COMMIT_LENGTH]
+    else:
+        environment.aiter_binaries = environment.aiter
 
 
 def differences(first_source: str | None, second_source: str | None, names: Iterable[str]) -> list[str]:
-    """Those of the files and folders, given from a checkout's root, that two checkouts do not have alike."""
-    first, second = find_checkout(first_source), find_checkout(second_source)
+    """Return the files and folders among `names` that differ between two checkouts. Names are relative to the root."""
+    first = find_checkout(first_source)
+    second = find_checkout(second_source)
     if not first or not second or first.root == second.root:
         return []
     return sorted(name for name in set(names) if _contents(first.root / name) != _contents(second.root / name))
 
 
 def _contents(path: Path) -> dict[Path, bytes]:
+    """Return the bytes of a file, or of every file in a folder, by relative path."""
     files = path.rglob("*") if path.is_dir() else [path]
     return {file.relative_to(path): file.read_bytes() for file in files if file.is_file()}

@@ -1,4 +1,4 @@
-"""Which cases a command runs."""
+"""Choose the cases that a command runs."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,59 +12,79 @@ from harness.problem.spec import with_secret
 def select_cases(
     workspace: Workspace, mode: Mode, shapes: Sequence[str] = (), secret_seed: int | None = None
 ) -> dict[CaseSet, list[Case]]:
-    """The mode's cases by set. Shapes from the command line replace them all, the test stage of a ranked run too."""
+    """Return the cases that a mode runs, by set.
+
+    `shapes` come from the command line. They replace all configured cases, including the test stage of a ranked run.
+    """
     configured = workspace.settings.cases
-    own: CaseSet = "test" if mode == "test" else "benchmark"
+    main_set: CaseSet = "test" if mode == "test" else "benchmark"
     cases: dict[CaseSet, list[Case]] = {}
     if shapes:
-        preferred = configured.test if own == "test" else configured.benchmark
-        seeded = {shape_of(case): case for case in (*configured.test, *configured.benchmark, *preferred)}
-        asked = {shape_of(case): case for case in (_parse(workspace, text) for text in shapes)}
-        cases[own] = [seeded.get(shape, workspace.spec.seeded(case)) for shape, case in asked.items()]
+        cases[main_set] = _cases_for_shapes(workspace, shapes, main_set)
     else:
         if mode in ("leaderboard", "inspect") and configured.test:
             cases["test"] = configured.test
-        cases[own] = getattr(configured, own)
-    if not cases[own]:
+        cases[main_set] = getattr(configured, main_set)
+    if not cases[main_set]:
         where = workspace.file or workspace.spec.folder
-        raise HarnessError(f"{where}: cases.{own} is empty. Add a case there, or pass --shape.")
-    secret = workspace.settings.protocol.secret_seed if secret_seed is None else secret_seed
-    return {name: [with_secret(case, secret) for case in chosen] for name, chosen in cases.items()}
+        raise HarnessError(f"{where}: cases.{main_set} is empty. Add a case there, or pass --shape.")
+    if secret_seed is None:
+        secret_seed = workspace.settings.protocol.secret_seed
+    return {name: [with_secret(case, secret_seed) for case in chosen] for name, chosen in cases.items()}
 
 
 def widened(workspace: Workspace, cases: list[Case], edges: bool, seeds: int) -> list[Case]:
-    """With the problem's edge cases, and then each case again on so many other seeds."""
+    """Return `cases`, then the problem's edge cases if `edges` is set, then all of them again on `seeds` new seeds."""
     if edges:
-        if not (extra := workspace.spec.edges()):
+        edge_cases = workspace.spec.edges()
+        if not edge_cases:
             raise UsageError(f"--edges knows no edge cases of {workspace.spec.name}. Give small ones with --shape.")
-        known = set(map(shape_of, cases))
-        cases = [*cases, *(case for case in extra if shape_of(case) not in known)]
+        known_shapes = {shape_of(case) for case in cases}
+        cases = cases + [case for case in edge_cases if shape_of(case) not in known_shapes]
     seeded = [case for case in cases if isinstance(case.get("seed"), int)]
     if seeds and not seeded:
         raise UsageError(f"--seeds: the cases of {workspace.spec.name} have no seed.")
-    last: Counter[Shape] = Counter()
+
+    # Runs tell cases of one shape apart by their repeat number, so each new case gets the next free number.
+    last_repeat: Counter[Shape] = Counter()
     for case in cases:
-        last[_unnumbered(case)] = max(last[_unnumbered(case)], int(str(case.get(REPEAT, 1))))
-    again = []
+        shape = _shape_without_repeat(case)
+        last_repeat[shape] = max(last_repeat[shape], int(str(case.get(REPEAT, 1))))
+    reseeded = []
     for secret in range(1, seeds + 1):
         for case in seeded:
-            last[_unnumbered(case)] += 1
-            again.append({**with_secret(case, secret), REPEAT: last[_unnumbered(case)]})
-    return [*cases, *again]
+            shape = _shape_without_repeat(case)
+            last_repeat[shape] += 1
+            reseeded.append({**with_secret(case, secret), REPEAT: last_repeat[shape]})
+    return cases + reseeded
 
 
 def refusable(workspace: Workspace, cases: list[Case]) -> list[Case]:
-    """The edge cases among these that the workspace does not ask for."""
+    """Return the cases that a variant may refuse: the edge cases whose shapes the settings do not ask for."""
     configured = workspace.settings.cases
-    shapes = set(map(shape_of, workspace.spec.edges())) - set(map(shape_of, (*configured.test, *configured.benchmark)))
-    return [case for case in cases if _unnumbered(case) in shapes]
+    required_shapes = {shape_of(case) for case in (*configured.test, *configured.benchmark)}
+    optional_shapes = {shape_of(case) for case in workspace.spec.edges()} - required_shapes
+    return [case for case in cases if _shape_without_repeat(case) in optional_shapes]
 
 
-def _unnumbered(case: Case) -> Shape:
-    return tuple(pair for pair in shape_of(case) if pair[0] != REPEAT)
+def _cases_for_shapes(workspace: Workspace, shapes: Sequence[str], case_set: CaseSet) -> list[Case]:
+    """Return one case for each distinct shape. A configured shape keeps its seed, preferably the one in `case_set`."""
+    configured = workspace.settings.cases
+    preferred = configured.test if case_set == "test" else configured.benchmark
+    known = {shape_of(case): case for case in (*configured.test, *configured.benchmark, *preferred)}
+    chosen = {}
+    for text in shapes:
+        case = _parse_shape(workspace, text)
+        shape = shape_of(case)
+        chosen[shape] = known.get(shape, workspace.spec.seeded(case))
+    return list(chosen.values())
 
 
-def _parse(workspace: Workspace, text: str) -> Case:
+def _shape_without_repeat(case: Case) -> Shape:
+    return tuple((key, value) for key, value in shape_of(case) if key != REPEAT)
+
+
+def _parse_shape(workspace: Workspace, text: str) -> Case:
     try:
         return workspace.spec.parse_shape(text)
     except ValueError as error:

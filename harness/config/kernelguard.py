@@ -1,4 +1,4 @@
-"""Ask KernelGuard, the server's detector of cheats, if it is installed. It needs no network."""
+"""Run KernelGuard, the leaderboard server's cheat detector, if it is installed. It needs no network."""
 
 import importlib.util
 import subprocess
@@ -9,7 +9,7 @@ import msgspec
 
 from harness.model.diagnostics import Warnings
 
-SECONDS = 60
+TIMEOUT_SECONDS = 60
 
 
 class _Match(msgspec.Struct):
@@ -24,7 +24,10 @@ class _Answer(msgspec.Struct):
 
 @lru_cache(maxsize=64)
 def kernelguard_findings(source: bytes) -> Warnings:
-    """What it would filter out is a refusal, and what it only logs a note."""
+    """Return KernelGuard's findings as warnings.
+
+    A source that KernelGuard would filter out gets a refusal. A pattern that it would only log gets a note.
+    """
     if not importlib.util.find_spec("kernelguard"):
         return {}
     try:
@@ -32,7 +35,7 @@ def kernelguard_findings(source: bytes) -> Warnings:
             [sys.executable, "-X", "utf8", "-m", "kernelguard", "--api-mode"],
             input=importlib.util.decode_source(source).encode(),
             capture_output=True,
-            timeout=SECONDS,
+            timeout=TIMEOUT_SECONDS,
             check=True,
         )
         answer = msgspec.json.decode(done.stdout, type=_Answer)
@@ -41,4 +44,4 @@ def kernelguard_findings(source: bytes) -> Warnings:
     found = [f"{match.pattern}: {match.evidence[:200]}" for match in answer.matched_patterns]
     if answer.should_filter:
         return {f"the server's KernelGuard refuses this source ({'; '.join(found)})": "server-refuses"}
-    return {f"the server's KernelGuard logs {each}": "server-rule" for each in found}
+    return {f"the server's KernelGuard logs {finding}": "server-rule" for finding in found}

@@ -1,4 +1,4 @@
-"""The keys of harness.yaml. Their values and meanings are in the built-in file."""
+"""The keys of harness.yaml, with their types and ranges. The built-in file gives their defaults and meanings."""
 
 from typing import Annotated, Literal
 
@@ -25,7 +25,7 @@ SamplesOrNone = Annotated[int, Meta(ge=0, le=100_000)]
 class VariantEntry(Struct):
     path: str
     description: str = ""
-    target: str = ""  # empty: the problem's
+    target: str = ""  # If this is empty, the problem's target applies.
 
 
 class Cases(Struct):
@@ -89,7 +89,7 @@ class ResourceLimits(Struct, frozen=True):
 
 
 class CountLimits(Struct, frozen=True):
-    """By how much each may grow, written as thresholds are."""
+    """How much each count may grow before the gate fails, written like a threshold. None switches a limit off."""
 
     estimate: str | None = "2%"
     instructions: str | None = "5%"

@@ -14,7 +14,9 @@ from msgspec import Struct
 from harness.errors import HarnessError, suggest
 
 MAX_BYTES = 256 * 1024
-MAX_MERGE_DEPTH, MAX_MERGES = 20, 5000
+# A few aliases can make merges loop or grow exponentially, so their depth and their number are limited.
+MAX_MERGE_DEPTH = 20
+MAX_MERGES = 5000
 _MERGE = "tag:yaml.org,2002:merge"
 _NULL = "tag:yaml.org,2002:null"
 
@@ -22,9 +24,11 @@ S = TypeVar("S", bound=Struct)
 
 
 class TypedYaml:
+    """One YAML file. Its methods take a place in the file as a `key` such as `cases.test[0]`."""
+
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._lines: dict[str, int] = {}
+        self._lines: dict[str, int] = {}  # the line of each key that has been read
         self._merges = 0
         try:
             with path.open("rb") as file:
@@ -42,44 +46,69 @@ class TypedYaml:
             raise HarnessError(f"{path}: not YAML text: {str(error).splitlines()[0]}. Save it as UTF-8.") from None
 
     def read(self, kind: type[S], default: S | None = None) -> S:
-        return self._value(self._root or yaml.ScalarNode(_NULL, ""), kind, default, "")
+        """Return the file as a `kind`, with the values of `default` for the keys that the file leaves out."""
+        root = self._root or yaml.ScalarNode(_NULL, "")
+        return self._value(root, kind, default, "")
 
     def peek(self, key: str) -> str | None:
-        """One top-level text, for a key on which the defaults of the others depend."""
-        node = self._entries(self._root, "", fold=True).get(key) if isinstance(self._root, yaml.MappingNode) else None
-        return self._value(node, str | None, None, key) if node else None
+        """Return one top-level string, or None. This is for a key on which the defaults of the others depend."""
+        if not isinstance(self._root, yaml.MappingNode):
+            return None
+        node = self._entries(self._root, "", fold_case=True).get(key)
+        if node is None:
+            return None
+        return self._value(node, str | None, None, key)
 
     def error(self, key: str, cause: str) -> HarnessError:
-        """An error at a key that was read, written as `cases.test[0]`."""
-        line = f":{self._lines[key]}" if key in self._lines else ""
-        return HarnessError(f"{self._path}{line}: {key + ': ' if key else ''}{cause.rstrip('.')}" + _stop(cause))
+        """Return an error that names the file, the line of a key that was read, the key and the cause."""
+        place = str(self._path)
+        if key in self._lines:
+            place += f":{self._lines[key]}"
+        if key:
+            place += f": {key}"
+        if not cause.endswith("?"):
+            cause = cause.rstrip(".") + "."
+        return HarnessError(f"{place}: {cause}")
 
     def _value(self, node: yaml.Node, kind: Any, default: Any, key: str) -> Any:
+        """Return a node as a value of the type `kind`."""
         if node.start_mark:
             self._lines.setdefault(key, node.start_mark.line + 1)
         if get_origin(kind) is dict:
-            entries = self._entries(node, key).items()
-            return {name: self._value(child, get_args(kind)[1], None, f"{key}.{name}") for name, child in entries}
+            return self._dict(node, get_args(kind)[1], key)
         if get_origin(kind) is list:
-            if not isinstance(node, yaml.SequenceNode) and node.tag != _NULL:
-                raise self.error(key, "expected a list")
-            items = enumerate(node.value if node.tag != _NULL else [])
-            return [self._value(child, get_args(kind)[0], None, f"{key}[{index}]") for index, child in items]
+            return self._list(node, get_args(kind)[0], key)
         if _is_struct(kind):
             return self._struct(node, kind, default, key)
         if isinstance(node, yaml.ScalarNode):
             return self._scalar(node, kind, key)
-        for option in filter(_is_struct, get_args(kind)):
-            return self._struct(node, option, None, key)
-        for option in get_args(kind):
-            if get_origin(option) is tuple and isinstance(node, yaml.SequenceNode):
-                return tuple(self._value(child, get_args(option)[0], None, key) for child in node.value)
+        return self._union_member(node, kind, key)
+
+    def _dict(self, node: yaml.Node, value_kind: Any, key: str) -> dict[str, Any]:
+        entries = self._entries(node, key)
+        return {name: self._value(child, value_kind, None, f"{key}.{name}") for name, child in entries.items()}
+
+    def _list(self, node: yaml.Node, item_kind: Any, key: str) -> list[Any]:
+        if node.tag == _NULL:
+            return []
+        if not isinstance(node, yaml.SequenceNode):
+            raise self.error(key, "expected a list")
+        return [self._value(child, item_kind, None, f"{key}[{index}]") for index, child in enumerate(node.value)]
+
+    def _union_member(self, node: yaml.Node, kind: Any, key: str) -> Any:
+        """Return a mapping or a sequence as the struct or the tuple that the union `kind` allows."""
+        for member in get_args(kind):
+            if _is_struct(member):
+                return self._struct(node, member, None, key)
+        for member in get_args(kind):
+            if get_origin(member) is tuple and isinstance(node, yaml.SequenceNode):
+                return tuple(self._value(child, get_args(member)[0], None, key) for child in node.value)
         raise self.error(key, "expected a single value, not a list or mapping")
 
     def _struct(self, node: yaml.Node, kind: type[S], default: S | None, key: str) -> S:
         fields = {field.name: field for field in msgspec.structs.fields(kind)}
         values = msgspec.structs.asdict(default) if default else {}
-        for name, child in self._entries(node, key, fold=True).items():
+        for name, child in self._entries(node, key, fold_case=True).items():
             if name not in fields:
                 raise self.error(_join(key, name), f"unknown key. {suggest(name, fields)}")
             values[name] = self._value(child, fields[name].type, values.get(name), _join(key, name))
@@ -88,34 +117,42 @@ class TypedYaml:
                 raise self.error(key, f"'{name}' is missing")
         return kind(**values)
 
-    def _entries(self, node: yaml.Node, key: str, fold: bool = False, depth: int = 0) -> dict[str, yaml.Node]:
+    def _entries(self, node: yaml.Node, key: str, fold_case: bool = False, depth: int = 0) -> dict[str, yaml.Node]:
+        """Return a mapping's values by name, with those that `<<` merges in.
+
+        With `fold_case`, `Max-Samples` is read as `max_samples`. PyYAML's `flatten_mapping` cannot do the merging: it
+        rewrites nodes in place, after which a repeated key looks like one that overrides a merged key.
+        """
         if node.tag == _NULL:
             return {}
         if not isinstance(node, yaml.MappingNode):
             raise self.error(key, "expected lines of the form `key: value`")
-        entries: dict[str, yaml.Node] = {}
         merged: dict[str, yaml.Node] = {}
-        for name_node, child in sorted(node.value, key=lambda entry: entry[0].tag != _MERGE):
+        for name_node, child in node.value:
             if name_node.tag == _MERGE:
-                merged |= self._merged(child, key, fold, depth + 1)
+                merged |= self._merged(child, key, fold_case, depth + 1)
+        own: dict[str, yaml.Node] = {}
+        for name_node, child in node.value:
+            if name_node.tag == _MERGE:
                 continue
             if not isinstance(name_node, yaml.ScalarNode):
                 raise self.error(key, "a key must be a plain name")
-            name = name_node.value.lower().replace("-", "_") if fold else name_node.value
+            name = name_node.value.lower().replace("-", "_") if fold_case else name_node.value
             self._lines[_join(key, name)] = name_node.start_mark.line + 1
-            if name in entries:
+            if name in own:
                 raise self.error(_join(key, name), "this key stands twice; keep one")
-            entries[name] = child
-        return merged | entries
+            own[name] = child
+        return merged | own
 
-    def _merged(self, node: yaml.Node, key: str, fold: bool, depth: int) -> dict[str, yaml.Node]:
-        """What `<<` brings in. Of several mappings, the first counts."""
+    def _merged(self, node: yaml.Node, key: str, fold_case: bool, depth: int) -> dict[str, yaml.Node]:
+        """Return the entries that one `<<` brings in. If several of its mappings have a key, the first one counts."""
+        sources = node.value if isinstance(node, yaml.SequenceNode) else [node]
         merged: dict[str, yaml.Node] = {}
-        for source in reversed(node.value) if isinstance(node, yaml.SequenceNode) else [node]:
+        for source in reversed(sources):
             self._merges += 1
             if depth > MAX_MERGE_DEPTH or self._merges > MAX_MERGES:
                 raise self.error(key, f"`<<` may nest {MAX_MERGE_DEPTH} deep, and merge {MAX_MERGES} mappings in all")
-            merged |= self._entries(source, key, fold, depth)
+            merged |= self._entries(source, key, fold_case, depth)
         return merged
 
     def _scalar(self, node: yaml.ScalarNode, kind: Any, key: str) -> Any:
@@ -127,7 +164,7 @@ class TypedYaml:
             return node.value.lower()
         try:
             value = node.value if kind is str else self._loader.construct_object(node)
-            # Not strict, since YAML 1.1 takes 1e-2 for a string.
+            # The conversion is not strict, because YAML 1.1 takes 1e-2 for a string.
             return msgspec.convert(value, kind, strict=False)
         except (ValueError, msgspec.ValidationError, yaml.YAMLError) as error:
             cause = str(error).splitlines()[0].replace("`", "")
@@ -140,7 +177,3 @@ def _is_struct(kind: object) -> bool:
 
 def _join(key: str, name: str) -> str:
     return f"{key}.{name}" if key else name
-
-
-def _stop(sentence: str) -> str:
-    return "" if sentence.endswith("?") else "."

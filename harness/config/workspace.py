@@ -24,17 +24,19 @@ NAME_RULE = "a name is printable text without a colon or a leading dash"
 
 @dataclass(frozen=True)
 class Workspace:
+    """The checked settings, with the problem that they are for and the folders that a command writes to."""
+
     root: Path
     file: Path | None  # None where the built-in settings apply
     settings: Settings
     variants: dict[str, VariantEntry]  # with absolute paths
     spec: Spec = BUILT_IN
-    problem: Path | None = None  # from the command line
-    notes: list[str] = field(default_factory=list)
+    problem: Path | None = None  # the folder given with --problem
+    notes: list[str] = field(default_factory=list)  # what to tell the user about how the settings were read
 
     @property
     def chosen_problem(self) -> str | None:
-        """The one problem whose runs a summary shows. None where no problem was named, so that all are shown."""
+        """The problem whose runs a summary shows. If no problem was named, this is None and all runs are shown."""
         return self.spec.name if self.spec.folder else None
 
     @property
@@ -46,15 +48,16 @@ class Workspace:
 
     @property
     def library_paths(self) -> list[str]:
-        """What a submission finds on the leaderboard too, wherever it lies here: the problem's files and aiter."""
+        """The local paths of what a submission also finds on the leaderboard: the problem's files and aiter."""
+        paths = [*self.problem_files, str(aiter_home())]
         checkout = find_checkout(self.settings.aiter_source)
-        if not checkout:
-            return [*self.problem_files, str(aiter_home())]
-        parts = [checkout.package, *(checkout.root / name for name in ("hsa", "csrc", "3rdparty"))]
-        return [*self.problem_files, str(aiter_home()), *map(str, parts)]
+        if checkout:
+            paths.append(str(checkout.package))
+            paths += [str(checkout.root / name) for name in ("hsa", "csrc", "3rdparty")]
+        return paths
 
     def under(self, rules: RulesName) -> "Workspace":
-        """The same settings, with samples taken by these rules."""
+        """Return a copy in which samples are taken by these rules."""
         settings = replace(self.settings, protocol=replace(self.settings.protocol, rules=rules))
         return dataclasses.replace(self, settings=settings)
 
@@ -71,73 +74,102 @@ class Workspace:
         return self.root / "reports"
 
     def with_rounds(self, rounds: int | None) -> "Workspace":
-        """As `--rounds` changes it."""
+        """Return a copy with the number of rounds from `--rounds`. None keeps the number in the settings."""
         protocol = replace(self.settings.protocol, rounds=rounds or self.settings.protocol.rounds)
         return dataclasses.replace(self, settings=replace(self.settings, protocol=protocol))
 
     def estimating(self, asked: bool) -> "Workspace":
-        """As `--estimate` changes it."""
-        return dataclasses.replace(self, settings=replace(self.settings, estimates="always")) if asked else self
+        """Return a copy that always estimates MI355X times if `--estimate` asked for that, or else this workspace."""
+        if not asked:
+            return self
+        return dataclasses.replace(self, settings=replace(self.settings, estimates="always"))
 
 
 def open_workspace(config: Path | None = None, problem: Path | None = None, origin: Path | None = None) -> Workspace:
-    """The settings in `config`, else in the nearest harness.yaml upward, else the built-in ones.
+    """Return the workspace of the file `config`, or else of the nearest harness.yaml upward, or else the built-in one.
 
-    `problem` takes the place of the file's. `origin` is the folder that `config` was copied from, if it is a copy.
+    `problem` overrides the problem that the file names. If `config` is a copy, `origin` is the folder it came from.
     """
     built_in = TypedYaml(builtin_root() / FILE_NAME).read(Settings)
-    file = config or _nearest(Path.cwd())
+    file = config or _nearest_settings_file(Path.cwd())
     if file is None:
         spec = FolderSpec(problem) if problem else BUILT_IN
-        settings = _bound(defaults_for(spec, built_in), spec)
-        return Workspace(Path.cwd(), None, settings, _entries(settings, builtin_root(), spec), spec, problem)
-    document, root = TypedYaml(file), file.absolute().parent.resolve()
-    written = document.peek("problem")
-    own = (origin or root) / Path(written.replace("\\", "/")).expanduser() if written else None
-    spec = FolderSpec(folder) if (folder := problem or own) else BUILT_IN
-    defaults = defaults_for(spec, built_in, document.read(Settings, built_in).protocol.rules)
+        settings = _with_problem_folder(defaults_for(spec, built_in), spec)
+        variants = _variant_entries(settings, builtin_root(), spec)
+        return Workspace(Path.cwd(), None, settings, variants, spec, problem)
+
+    document = TypedYaml(file)
+    root = file.absolute().parent.resolve()
+    written_problem = document.peek("problem")
+    problem_in_file = _written_path(written_problem, origin or root) if written_problem else None
+    folder = problem or problem_in_file
+    spec = FolderSpec(folder) if folder else BUILT_IN
+
+    # The defaults depend on the rules that the file chooses, so the file is read twice.
+    rules = document.read(Settings, built_in).protocol.rules
+    defaults = defaults_for(spec, built_in, rules)
     settings = document.read(Settings, defaults)
+
     notes = []
-    # Without `problem`, a file's cases are the built-in problem's, and a file that has none suits any.
-    if problem and (_another(own, spec) if own else settings.cases != defaults.cases):
-        alike = not own and spec.name == BUILT_IN.name
-        settings = for_another_problem(settings, defaults, built_in, keep_variants=alike)
-        notes.append(
-            f"{file.name} is for another problem, so its cases{'' if alike else ' and variants'} are left out."
-        )
+    if problem and _is_for_another_problem(problem_in_file, settings, defaults, spec):
+        keep_variants = not problem_in_file and spec.name == BUILT_IN.name
+        settings = for_another_problem(settings, defaults, built_in, keep_variants)
+        left_out = "cases" if keep_variants else "cases and variants"
+        notes.append(f"{file.name} is for another problem, so its {left_out} are left out.")
+
     _check_names(settings, document)
     check_against(spec, settings, defaults, document)
     _check_thresholds(settings.gate, spec, document)
     if settings.aiter_source:
-        checkout = root / Path(settings.aiter_source).expanduser()
-        if origin and not package_in(checkout):  # it was not copied with the settings
-            checkout = origin / Path(settings.aiter_source).expanduser()
-        if not package_in(checkout):
-            raise document.error("aiter_source", f"{checkout} has no aiter/ops/triton, so it is no checkout of aiter")
-        settings.aiter_source = str(checkout)
-    home = builtin_root() if settings.variants is defaults.variants else root
-    return Workspace(root, file, _bound(settings, spec), _entries(settings, home, spec), spec, problem, notes)
+        settings.aiter_source = str(_aiter_checkout(settings.aiter_source, root, origin, document))
+    variants_folder = builtin_root() if settings.variants is defaults.variants else root
+    variants = _variant_entries(settings, variants_folder, spec)
+    return Workspace(root, file, _with_problem_folder(settings, spec), variants, spec, problem, notes)
 
 
 def is_name(name: str) -> bool:
+    """Return whether the text may name a variant or a version, by NAME_RULE."""
     return bool(name.strip()) and name.isprintable() and not re.search(r"^-|:", name)
 
 
-def _another(folder: Path, spec: Spec) -> bool:
-    """A folder that is not on this machine is taken for the one that `--problem` offers under the same name."""
-    if folder.exists():
-        return FolderSpec(folder).name != spec.name
-    return not spec.folder or folder.name != spec.folder.name
+def _is_for_another_problem(problem_in_file: Path | None, settings: Settings, defaults: Settings, spec: Spec) -> bool:
+    """Return whether the settings file was written for a problem other than `spec`, which `--problem` chose."""
+    if problem_in_file is None:
+        # The cases in such a file are the built-in problem's. A file without cases suits any problem.
+        return settings.cases != defaults.cases
+    if problem_in_file.exists():
+        return FolderSpec(problem_in_file).name != spec.name
+    # A folder that is not on this machine counts as the chosen one if the two have the same name.
+    return not spec.folder or problem_in_file.name != spec.folder.name
 
 
-def _bound(settings: Settings, spec: Spec) -> Settings:
-    """With the absolute path of the problem's folder. Only the built-in problem has floors to measure."""
+def _aiter_checkout(aiter_source: str, root: Path, origin: Path | None, document: TypedYaml) -> Path:
+    """Return the folder that the setting `aiter_source` names, or raise HarnessError if it is no checkout of aiter."""
+    checkout = root / Path(aiter_source).expanduser()
+    if origin and not package_in(checkout):  # The checkout was not copied with the settings.
+        checkout = origin / Path(aiter_source).expanduser()
+    if not package_in(checkout):
+        raise document.error("aiter_source", f"{checkout} has no aiter/ops/triton, so it is no checkout of aiter")
+    return checkout
+
+
+def _written_path(text: str, folder: Path) -> Path:
+    """Return a path from the settings, which may have backslashes or a `~`, taken relative to `folder`."""
+    return folder / Path(text.replace("\\", "/")).expanduser()
+
+
+def _with_problem_folder(settings: Settings, spec: Spec) -> Settings:
+    """Return the settings with the absolute path of the problem's folder, if it has one.
+
+    A problem folder also gets no yardstick samples, because only the built-in problem has floors to measure.
+    """
     if not spec.folder:
         return settings
     return replace(settings, problem=str(spec.folder), protocol=replace(settings.protocol, yardstick_samples=0))
 
 
-def _nearest(start: Path) -> Path | None:
+def _nearest_settings_file(start: Path) -> Path | None:
+    """Return the harness.yaml in `start` or the nearest folder above it. Any letter case and `.yml` count too."""
     for folder in (start, *start.parents):
         if (folder / FILE_NAME).is_file():
             return folder / FILE_NAME
@@ -147,11 +179,12 @@ def _nearest(start: Path) -> Path | None:
     return None
 
 
-def _entries(settings: Settings, home: Path, spec: Spec) -> dict[str, VariantEntry]:
+def _variant_entries(settings: Settings, folder: Path, spec: Spec) -> dict[str, VariantEntry]:
+    """Return the registered variants, each with its target and with its path taken relative to `folder`."""
     entries = {}
     for name, given in settings.variants.items():
         entry = VariantEntry(given) if isinstance(given, str) else given
-        path = home / Path(entry.path.replace("\\", "/")).expanduser()
+        path = _written_path(entry.path, folder)
         entries[name] = VariantEntry(str(path), entry.description, entry.target.lower() or spec.target)
     return entries
 
@@ -163,6 +196,8 @@ def _check_names(settings: Settings, document: TypedYaml) -> None:
 
 
 def _check_thresholds(gate: GateSettings, spec: Spec, document: TypedYaml) -> None:
+    """Raise HarnessError, with its line, for the first threshold or shape under `gate` that cannot be parsed."""
+
     def check(key: str, parse: Callable[[str], object], text: str) -> None:
         try:
             parse(text)

@@ -1,4 +1,4 @@
-"""What git says about a workspace."""
+"""Ask git about the repository that a workspace lies in."""
 
 import subprocess
 from pathlib import Path
@@ -7,7 +7,7 @@ from harness.model.records import Git
 
 
 def ask(folder: Path, *arguments: str) -> str | None:
-    """Git's output, or None where there is no git, no repository or no answer."""
+    """Run git in a folder and return its output, or None if git is missing, finds no repository or fails."""
     try:
         command = ["git", "--no-optional-locks", "-C", str(folder), *arguments]
         done = subprocess.run(command, capture_output=True, check=True, encoding="utf-8", errors="replace")
@@ -17,14 +17,16 @@ def ask(folder: Path, *arguments: str) -> str | None:
 
 
 def resolve(revision: str, folder: Path) -> str | None:
+    """Return the full hash of the commit that a revision names, or None if it names none."""
     return ask(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
 
 
 def describe(folder: Path) -> Git:
-    """The commit that is checked out. Runs and reports do not make a tree dirty."""
+    """Return the commit that is checked out. Runs and reports do not make a tree dirty."""
+    # The full stop keeps the line of an empty subject from being stripped.
     head = ask(folder, "log", "-1", "--no-show-signature", "--format=%H%n%cI%n%s.")
     if not head:
         return Git()
     commit, committed, subject = head.split("\n", 2)
     changes = ask(folder, "status", "--porcelain", "--", ":/", ":!results", ":!reports", ":(top,exclude)*.pyc")
-    return Git(commit=commit, dirty=bool(changes), subject=subject[:-1], committed=committed)
+    return Git(commit=commit, dirty=bool(changes), subject=subject.removesuffix("."), committed=committed)

@@ -1,4 +1,4 @@
-"""harness.yaml as people write and save it, and bad input of every kind: exit 2 before anything runs."""
+"""harness.yaml is read however people write and save it, and bad input is exit 2 before anything runs."""
 
 import pytest
 from hypothesis import given, strategies as st
@@ -50,8 +50,11 @@ def test_what_is_written_counts_and_the_rest_is_built_in(tmp_path, saved):
     workspace = settings_from(tmp_path, saved)
     protocol = workspace.settings.protocol
     assert {name: entry.path for name, entry in workspace.variants.items()} == {"mine": f"{tmp_path}/kernels/mine.py"}
-    assert (workspace.settings.tolerance.rtol, workspace.settings.tolerance.atol) == (0.02, 0.01)
-    assert (protocol.mode, protocol.benchmark.max_samples, protocol.benchmark.time_cap) == ("benchmark", 7, 50)
+    assert workspace.settings.tolerance.rtol == 0.02
+    assert workspace.settings.tolerance.atol == 0.01
+    assert protocol.mode == "benchmark"
+    assert protocol.benchmark.max_samples == 7
+    assert protocol.benchmark.time_cap == 50
     assert workspace.settings.cases.benchmark == [{"m": 1, "n": 64, "k": 128, "seed": 3}]
     assert len(workspace.settings.cases.test) == 4
 
@@ -59,10 +62,19 @@ def test_what_is_written_counts_and_the_rest_is_built_in(tmp_path, saved):
 def test_the_built_in_settings_are_the_leaderboards(tmp_path):
     workspace = settings_from(tmp_path, "# nothing here\n")
     cases = select_cases(workspace, "leaderboard")
-    assert [(shape_label(case), case["seed"]) for case in (*cases["test"], *cases["benchmark"])] == [
-        *[("8x2112x7168", 124), ("16x3072x1536", 6635), ("64x3072x1536", 45), ("256x2880x512", 78)],
-        *[("4x2880x512", 4565), ("16x2112x7168", 15), ("32x4096x512", 457), ("32x2880x512", 54)],
-        *[("64x7168x2048", 687), ("256x3072x1536", 7856)],
+    assert [(shape_label(case), case["seed"]) for case in cases["test"]] == [
+        ("8x2112x7168", 124),
+        ("16x3072x1536", 6635),
+        ("64x3072x1536", 45),
+        ("256x2880x512", 78),
+    ]
+    assert [(shape_label(case), case["seed"]) for case in cases["benchmark"]] == [
+        ("4x2880x512", 4565),
+        ("16x2112x7168", 15),
+        ("32x4096x512", 457),
+        ("32x2880x512", 54),
+        ("64x7168x2048", 687),
+        ("256x3072x1536", 7856),
     ]
     assert list(select_cases(workspace, "benchmark")) == ["benchmark"]
     assert select_cases(workspace, "benchmark", ["16X2112X7168"], 7)["benchmark"][0]["seed"] == 268
@@ -78,6 +90,8 @@ def test_the_built_in_settings_are_the_leaderboards(tmp_path):
         ("tolerance: {atol: .nan}", "tolerance.atol"),
         ("timeouts: {test: soon}", "timeouts.test: 'soon' does not fit"),
         ("timeouts: {test: 1}\ntimeouts: {}", ":2: timeouts: this key stands twice"),
+        ("timeouts:\n  <<:\n    test: 1\n    Test: 2", ":4: timeouts.test: this key stands twice"),
+        ("timeouts:\n  <<:\n    tset: 1", ":3: timeouts.tset: unknown key"),
         ("variants:\n\tasm: a.py", ":2: not valid YAML"),
         ("variants: [a.py]", "variants: expected lines of the form"),
         ("variants: {a: {description: x}}", "variants.a: 'path' is missing"),
@@ -103,7 +117,7 @@ def test_a_broken_file_is_refused_with_its_place(tmp_path, content, words):
 
 @pytest.mark.slow
 @given(st.integers(0, len(WRITTEN)), st.integers(0, 12), st.text(":-[]{}&*!|>'\"#, \n0a~", max_size=4))
-def test_any_slip_of_the_hand_is_read_or_refused(tmp_path_factory, at, cut, typed):
+def test_a_file_with_any_typo_is_read_or_refused(tmp_path_factory, at, cut, typed):
     folder = tmp_path_factory.mktemp("slip")
     try:
         assert settings_from(folder, WRITTEN[:at] + typed + WRITTEN[at + cut :]).root == folder
@@ -158,13 +172,15 @@ def test_bad_usage(tmp_path, arguments, words):
     assert not list(tmp_path.glob("results/*.json"))
 
 
-@pytest.mark.parametrize(
-    "content",
-    [
-        "tolerance: &a {<<: *a}",
-        "tolerance: {<<: [&a0 {atol: 1}, " + ", ".join(f"&a{i + 1} {{<<: [*a{i}, *a{i}]}}" for i in range(18)) + "]}",
-    ],
-)
+def doubling_merges(levels):
+    """Return settings in which each mapping merges the one before it twice."""
+    mappings = ["&a0 {atol: 1}"]
+    for level in range(levels):
+        mappings.append(f"&a{level + 1} {{<<: [*a{level}, *a{level}]}}")
+    return f"tolerance: {{<<: [{', '.join(mappings)}]}}"
+
+
+@pytest.mark.parametrize("content", ["tolerance: &a {<<: *a}", doubling_merges(18)], ids=["loop", "doubling"])
 def test_merges_without_end_are_refused(tmp_path, content):
     with pytest.raises(HarnessError, match="`<<` may nest"):
         settings_from(tmp_path, content)
