@@ -1,1 +1,1 @@
-"""Where and how an output is wrong, for any problem. All of it works on CPU copies."""
+"""Find where and how an output is wrong, for any problem. Everything here works on copies on the CPU."""

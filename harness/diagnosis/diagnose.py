@@ -1,53 +1,65 @@
-"""From a wrong output to a diagnosis: first what the output itself shows, then further calls."""
+"""Diagnose a wrong output: first from the output itself, and then by calling the kernel again."""
 
 from collections.abc import Sequence
 from typing import Any, Protocol
 
 from harness.diagnosis import how, where
 from harness.diagnosis.mismatch import Mismatch
-from harness.diagnosis.placement import misplaced
-from harness.diagnosis.probing import CannotProbe, Probe, marker_for, steady, unwritten
+from harness.diagnosis.placement import find_misplacement
+from harness.diagnosis.probing import CannotProbe, Probe, find_stale_memory, is_repeatable, marker_for
 from harness.model.findings import Diagnosis, Finding, pattern
 
 UNEXPLAINED = "the output is wrong, and no known mistake explains it"
 UNSTEADY = "a second call on the same inputs gives another output"
-LIKE_STALE_MEMORY = ("factor", "offset", "rows-misplaced", "columns-misplaced")  # an earlier answer can look like these
+# An earlier answer that was left in memory can look like any of these causes, so a probe checks them.
+LIKE_STALE_MEMORY = ("factor", "offset", "rows-misplaced", "columns-misplaced")
 
 
 class Explainer(Protocol):
-    """What one problem knows of the mistakes that are made in it. It adds what it has tried to `ruled_out`."""
+    """Knows the mistakes that kernels make in one problem. Its methods append what they have tried to `ruled_out`."""
 
     def interpret(self, found: Finding) -> Finding:
-        """A cause that any problem can have, with what it means in this one."""
+        """Return a cause that any problem can have, extended by what it means in this problem."""
 
-    def from_output(self, data: Any, mismatch: Mismatch, ruled_out: list[str]) -> Finding | None: ...
+    def from_output(self, data: Any, mismatch: Mismatch, ruled_out: list[str]) -> Finding | None:
+        """Return a cause that the inputs and the output show without another call of the kernel, or None."""
 
-    def by_probing(self, data: Any, mismatch: Mismatch, probe: Probe, ruled_out: list[str]) -> Finding | None: ...
+    def by_probing(self, data: Any, mismatch: Mismatch, probe: Probe, ruled_out: list[str]) -> Finding | None:
+        """Return a cause that calls of the kernel on other inputs show, or None."""
 
 
 def diagnose(
     data: Any, mismatch: Mismatch, explainer: Explainer | None = None, probe: Probe | None = None
 ) -> Diagnosis:
-    """`mismatch` has at least one wrong element."""
-    patterns: list[Finding] = []
+    """Return where an output is wrong and, if it can be found, why. `mismatch` must have a wrong element."""
     ruled_out: list[str] = []
-    found = from_output(data, mismatch, explainer, ruled_out)
-    try:
-        if probe and (not found or found.code in LIKE_STALE_MEMORY):
-            again = probe(data, fill=(marker := marker_for(mismatch)))
-            if stale := unwritten(mismatch, again, marker):
-                found, mismatch = stale, again  # stale memory may have held some right values
-            elif not steady(mismatch, again):
-                patterns.append(pattern("unsteady", UNSTEADY))
-            elif not found:
+    repeatable = True
+    cause = from_output(data, mismatch, explainer, ruled_out)
+    if probe and (not cause or cause.code in LIKE_STALE_MEMORY):
+        try:
+            marker = marker_for(mismatch)
+            again = probe(data, fill=marker)
+            if stale := find_stale_memory(mismatch, again, marker):
+                cause = stale
+                mismatch = again  # In the first call, stale memory may have held some right values.
+            elif not is_repeatable(mismatch, again):
+                repeatable = False
+            elif not cause:
                 ruled_out.append("elements that are never written")
-                found = explainer.by_probing(data, mismatch, probe, ruled_out) if explainer else None
-    except CannotProbe as reason:
-        ruled_out.append(f"no more, since {reason}")
+                if explainer:
+                    cause = explainer.by_probing(data, mismatch, probe, ruled_out)
+        except CannotProbe as reason:
+            ruled_out.append(f"no more, since {reason}")
+
+    patterns = where.locate(mismatch.wrong)
+    if not cause:
+        patterns += how.characterise(mismatch)
+    if not repeatable:
+        patterns.append(pattern("unsteady", UNSTEADY))
     return Diagnosis(
-        cause=found,
-        patterns=[*where.locate(mismatch.wrong), *([] if found else how.characterise(mismatch)), *patterns],
-        ruled_out=[] if found else ruled_out,
+        cause=cause,
+        patterns=patterns,
+        ruled_out=[] if cause else ruled_out,
         rows=mismatch.got.shape[0],
         columns=mismatch.got.shape[1],
         wrong=mismatch.count,
@@ -56,24 +68,30 @@ def diagnose(
 
 
 def from_output(data: Any, mismatch: Mismatch, explainer: Explainer | None, ruled_out: list[str]) -> Finding | None:
-    if found := how.rescaled(mismatch) or how.retyped(mismatch) or misplaced(mismatch):
-        return explainer.interpret(found) if explainer else found
+    """Return a cause that needs no further call of the kernel, or None. Causes of any problem are tried first."""
+    cause = how.find_factor_or_offset(mismatch) or how.find_wrong_type(mismatch) or find_misplacement(mismatch)
+    if cause:
+        return explainer.interpret(cause) if explainer else cause
     if mismatch.informative:
         ruled_out += ["a constant factor", "right values in the wrong places"]
     return explainer.from_output(data, mismatch, ruled_out) if explainer else None
 
 
 def in_words(diagnosis: Diagnosis, checked: str, seen: Sequence[str] = (), check_leads: bool = False) -> str:
-    """A failure's message, led by the cause.
+    """Return the message of a failure, beginning with its cause.
 
-    `seen` is what else was noticed that may be the cause. It goes first, unless a known mistake explains the output.
-    With no cause at all, `check_leads` puts what the check said first.
+    `checked` is what the problem's check said. `seen` holds other observations that may be the cause; they go first
+    unless a known mistake explains the output. If there is no cause of either kind, `check_leads` puts `checked` first.
     """
-    lines = [f"where: {'; '.join(each.text for each in diagnosis.patterns)}"]
+    details = [f"where: {'; '.join(finding.text for finding in diagnosis.patterns)}"]
     if diagnosis.ruled_out:
-        lines.append(f"ruled out: {'; '.join(diagnosis.ruled_out)}")
+        details.append(f"ruled out: {'; '.join(diagnosis.ruled_out)}")
     if diagnosis.cause:
-        return "\n".join([diagnosis.cause.text, *lines, checked])
-    if seen:
-        return "\n".join([*seen, *lines, checked])
-    return "\n".join([checked, *lines] if check_leads else [UNEXPLAINED, *lines, checked])
+        lines = [diagnosis.cause.text, *details, checked]
+    elif seen:
+        lines = [*seen, *details, checked]
+    elif check_leads:
+        lines = [checked, *details]
+    else:
+        lines = [UNEXPLAINED, *details, checked]
+    return "\n".join(lines)

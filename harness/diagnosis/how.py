@@ -1,4 +1,4 @@
-"""How the wrong values relate to the right ones."""
+"""Find how the wrong values relate to the right ones."""
 
 import math
 
@@ -7,80 +7,106 @@ import torch
 from harness.diagnosis.mismatch import MIN_EVIDENCE, Mismatch, rms
 from harness.model.findings import Finding, cause, pattern
 
-SLIGHT = 0.01  # of a typical element
+SLIGHT_ERROR = 0.01  # as a share of a typical element
+_MIN_ZERO_SHARE = 0.25  # Zeros are worth mentioning once they are more than this share of the wrong elements.
+# The wrong values count as unrelated to the right ones if there are this many, and they correlate less than this.
+_MIN_CORRELATED_ELEMENTS = 64
+_UNRELATED_BELOW = 0.2
+_MAX_UNEXPLAINED_BY_FACTOR = 0.3  # as a share of the error
+# A fitted factor is reported as -1, or as a power of two, if it is this close to one.
+_NEGATION_TOLERANCE = 0.005
+_POWER_TOLERANCE = 0.002
+_MAX_PLAIN_POWER = 3  # A factor up to 2^3 is written as a plain number.
 
 
 def characterise(mismatch: Mismatch) -> list[Finding]:
-    """What the wrong values look like. None of this names a cause."""
-    got, expected = mismatch.got[mismatch.wrong], mismatch.expected[mismatch.wrong]
-    nan, infinite, zero = (int(kind.sum()) for kind in (got.isnan(), got.isinf(), got == 0))
+    """Return patterns that say what the wrong values look like. None of them names a cause."""
+    wrong = mismatch.only_wrong()
+    total = len(wrong.got)
+    nans = int(wrong.got.isnan().sum())
+    infinities = int(wrong.got.isinf().sum())
+    zeros = int((wrong.got == 0).sum())
     found = []
-    if nan + infinite:
-        kinds = " or ".join(name for name, count in (("NaN", nan), ("infinite", infinite)) if count)
-        found.append(pattern("not-finite", f"{_share(nan + infinite, len(got))} {kinds}"))
-    if zero > len(got) / 4:
-        found.append(pattern("zeros", f"{_share(zero, len(got))} zero"))
+    if nans or infinities:
+        kinds = " or ".join(name for name, count in (("NaN", nans), ("infinite", infinities)) if count)
+        found.append(pattern("not-finite", f"{_how_many_are(nans + infinities, total)} {kinds}"))
+    if zeros > total * _MIN_ZERO_SHARE:
+        found.append(pattern("zeros", f"{_how_many_are(zeros, total)} zero"))
     if found:
         return found
-    if (error := mismatch.relative_error) < SLIGHT:
-        return [pattern("slight", f"only slightly out, by {error:.2%} of a typical element")]
-    if len(got) >= 64 and abs(float(torch.corrcoef(torch.stack([got, expected]).double())[0, 1])) < 0.2:
-        return [pattern("unrelated", "the wrong values do not correlate with the right ones")]
+    if mismatch.relative_error < SLIGHT_ERROR:
+        return [pattern("slight", f"only slightly out, by {mismatch.relative_error:.2%} of a typical element")]
+    if total >= _MIN_CORRELATED_ELEMENTS:
+        correlation = float(torch.corrcoef(torch.stack([wrong.got, wrong.expected]).double())[0, 1])
+        if abs(correlation) < _UNRELATED_BELOW:
+            return [pattern("unrelated", "the wrong values do not correlate with the right ones")]
     return []
 
 
-def rescaled(mismatch: Mismatch) -> Finding | None:
-    """One factor or offset for all wrong elements, or a factor for each row or column."""
-    got, expected = mismatch.got[mismatch.wrong], mismatch.expected[mismatch.wrong]
-    wrong = Mismatch(got, expected, mismatch.rtol, mismatch.atol)
-    factor = float((got.double() * expected).sum() / expected.double().square().sum())
-    if (
-        factor
-        and math.isfinite(factor)
-        and _scaled(got, expected * factor)
-        and wrong.unexplained(expected * factor) < 0.3
-    ):
-        return factor_of(factor)
-    offset = float((got - expected).median())
-    if wrong.explained_by(expected + offset):
+def find_factor_or_offset(mismatch: Mismatch) -> Finding | None:
+    """Return a cause if one factor or offset explains all wrong elements, or one factor for each row or column does."""
+    wrong = mismatch.only_wrong()
+    factor = float((wrong.got.double() * wrong.expected).sum() / wrong.expected.double().square().sum())
+    if factor != 0 and math.isfinite(factor):
+        predicted = wrong.expected * factor
+        if _is_near(wrong.got, predicted) and wrong.unexplained(predicted) < _MAX_UNEXPLAINED_BY_FACTOR:
+            return factor_cause(factor)
+    offset = float((wrong.got - wrong.expected).median())
+    if wrong.explained_by(wrong.expected + offset):
         return cause("offset", f"the values are the right ones plus {offset:.3g}")
-    for noun, lines in (("row", mismatch), ("column", mismatch.transposed())):
-        chosen = lines.wrong.any(1)
-        got, expected = lines.got[chosen].double(), lines.expected[chosen].double()
-        factors = (got * expected).sum(1, keepdim=True) / expected.square().sum(1, keepdim=True)
-        fitted = Mismatch(got, expected, mismatch.rtol, mismatch.atol)
-        enough = got.shape[1] >= MIN_EVIDENCE and bool(factors.all())
-        if enough and _scaled(got / factors, expected) and fitted.explained_by(expected * factors):
-            span = f"{float(factors.min()):.3g} to {float(factors.max()):.3g}"
-            return cause("factor", f"each wrong {noun} is the right one times a factor of its own, from {span}")
-    return None
+    return _find_row_factors(mismatch, "row") or _find_row_factors(mismatch.transposed(), "column")
 
 
-def retyped(mismatch: Mismatch) -> Finding | None:
-    got, expected = mismatch.got[mismatch.wrong], mismatch.expected[mismatch.wrong]
+def find_wrong_type(mismatch: Mismatch) -> Finding | None:
+    """Return a cause if the values are right, but were stored as float16 or passed through an integer type."""
     if not mismatch.informative:
         return None
-    if mismatch.close(got.bfloat16().view(torch.float16).float(), expected).all():
+    wrong = mismatch.only_wrong()
+    read_as_float16 = wrong.got.bfloat16().view(torch.float16).float()
+    if mismatch.close(read_as_float16, wrong.expected).all():
         return cause("wrong-type", "the right values are stored as float16, in an output that is read as bfloat16")
-    whole = mismatch.got.round()
-    if torch.equal(mismatch.got, whole) and ((got - expected).abs() <= 1).all() and (expected % 1 != 0).any():
+    all_whole = torch.equal(mismatch.got, mismatch.got.round())
+    if all_whole and ((wrong.got - wrong.expected).abs() <= 1).all() and (wrong.expected % 1 != 0).any():
         return cause("wrong-type", "the right values are cut to whole numbers: they pass through an integer type")
     return None
 
 
-def factor_of(factor: float) -> Finding:
-    if abs(factor + 1) < 0.005:
+def factor_cause(factor: float) -> Finding:
+    """Return the cause which says that the values are `factor` times the right ones."""
+    if abs(factor + 1) < _NEGATION_TOLERANCE:
         return cause("factor", "the sign is wrong: the values are the right ones, negated")
     power = round(math.log2(abs(factor)))
-    exact = abs(abs(factor) / 2.0**power - 1) < 0.002
-    shown = f"{'-' * (factor < 0)}2^{power}" if exact and abs(power) > 3 else f"{factor:.3g}"
+    is_power_of_two = abs(abs(factor) / 2.0**power - 1) < _POWER_TOLERANCE
+    if is_power_of_two and abs(power) > _MAX_PLAIN_POWER:
+        sign = "-" if factor < 0 else ""
+        shown = f"{sign}2^{power}"
+    else:
+        shown = f"{factor:.3g}"
     return cause("factor", f"the values are {shown} times the right ones")
 
 
-def _scaled(got: torch.Tensor, predicted: torch.Tensor) -> bool:
-    """Against the prediction's own size, since any tiny output is near a tiny multiple of the right one."""
-    return rms(got - predicted) <= SLIGHT * rms(predicted)
+def _find_row_factors(mismatch: Mismatch, noun: str) -> Finding | None:
+    """Return a cause if each wrong row is the right one times a factor. `noun` is what the message calls a row."""
+    wrong_rows = mismatch.wrong.any(1)
+    got = mismatch.got[wrong_rows].double()
+    expected = mismatch.expected[wrong_rows].double()
+    factors = (got * expected).sum(1, keepdim=True) / expected.square().sum(1, keepdim=True)
+    if got.shape[1] < MIN_EVIDENCE or not factors.all():
+        return None
+    rows = Mismatch(got, expected, mismatch.rtol, mismatch.atol)
+    if _is_near(got / factors, expected) and rows.explained_by(expected * factors):
+        span = f"{float(factors.min()):.3g} to {float(factors.max()):.3g}"
+        return cause("factor", f"each wrong {noun} is the right one times a factor of its own, from {span}")
+    return None
 
 
-def _share(count: int, total: int) -> str:
+def _is_near(got: torch.Tensor, predicted: torch.Tensor) -> bool:
+    """Return whether `got` is near the prediction, relative to the prediction's own size.
+
+    The size of the right output would not do, since any tiny output is near a tiny multiple of the right one.
+    """
+    return rms(got - predicted) <= SLIGHT_ERROR * rms(predicted)
+
+
+def _how_many_are(count: int, total: int) -> str:
     return "the wrong elements are all" if count == total else f"{count} of the {total} wrong elements are"

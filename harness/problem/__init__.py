@@ -1,1 +1,1 @@
-"""What a problem is, and the built-in MXFP4 GEMM."""
+"""What the harness needs of a problem, with the built-in MXFP4 GEMM and GPU MODE's problem folders."""

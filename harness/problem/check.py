@@ -1,15 +1,17 @@
-"""The leaderboard's comparison of an output with the reference."""
+"""Compare an output with the reference's, as the leaderboard does."""
 
 import math
 from dataclasses import dataclass
 
 import torch
 
-SHOWN = 5
+MAX_LISTED_ELEMENTS = 5
 
 
 @dataclass(frozen=True)
 class Verdict:
+    """The result of checking one output."""
+
     ok: bool
     message: str = ""
     max_error: float | None = None  # infinite where a wrong element is NaN or infinite
@@ -17,29 +19,38 @@ class Verdict:
 
 
 def compare(got: object, expected: torch.Tensor, rtol: float, atol: float) -> Verdict:
-    """One element outside the tolerance fails. The error is taken in float32, the tolerance in `expected`'s dtype."""
+    """Return the verdict on an output. A single element outside the tolerance fails it.
+
+    The error is computed in float32, and the tolerance in the dtype of `expected`.
+    """
     if not isinstance(got, torch.Tensor):
         return Verdict(False, f"custom_kernel returned {type(got).__name__}, not a tensor")
     if got.shape != expected.shape:
         return Verdict(False, f"the output's shape is {list(got.shape)}, expected {list(expected.shape)}")
-    if (device := got.untyped_storage().device) != expected.device:
+    device = got.untyped_storage().device
+    if device != expected.device:
         return Verdict(False, f"the output is on {device}, expected {expected.device}")
     if got.dtype == expected.dtype and torch.equal(got, expected):
         return Verdict(True, max_error=0.0, tolerance_used=0.0)
 
-    received, wanted = got.detach().float(), expected.float()
+    received = got.detach().float()
+    wanted = expected.float()
     error = (received - wanted).abs()
     allowed = atol + rtol * expected.abs()
     wrong = error > allowed
-    largest, used = torch.stack([error.max(), (error / allowed).nan_to_num(0.0, 0.0).max()]).tolist()
-    if not math.isfinite(largest):
-        for special in (torch.isnan, torch.isposinf, torch.isneginf):
-            wrong |= special(received) != special(wanted)
-        largest = error.where(wrong | error.isfinite(), 0.0).nan_to_num(math.inf, math.inf).max().item()
+    share_of_allowed = (error / allowed).nan_to_num(nan=0.0, posinf=0.0)
+    # The two maxima are fetched together, so that there is only one wait for the device.
+    max_error, tolerance_used = torch.stack([error.max(), share_of_allowed.max()]).tolist()
+    if not math.isfinite(max_error):
+        # No comparison with NaN is true, so NaN and the infinities must be in the same places on both sides.
+        for is_special in (torch.isnan, torch.isposinf, torch.isneginf):
+            wrong |= is_special(received) != is_special(wanted)
+        error = error.where(wrong | error.isfinite(), 0.0)
+        max_error = error.nan_to_num(nan=math.inf, posinf=math.inf).max().item()
     count = int(wrong.sum())
     if count == 0:
-        return Verdict(True, max_error=largest, tolerance_used=used)
+        return Verdict(True, max_error=max_error, tolerance_used=tolerance_used)
     lines = [f"{count} of {wrong.numel()} elements mismatch"]
-    for index in wrong.nonzero()[:SHOWN].tolist():
+    for index in wrong.nonzero()[:MAX_LISTED_ELEMENTS].tolist():
         lines.append(f"{index}: got {received[tuple(index)].item():g}, expected {wanted[tuple(index)].item():g}")
-    return Verdict(False, "\n".join(lines), largest, used if used > 1 else None)
+    return Verdict(False, "\n".join(lines), max_error, tolerance_used if tolerance_used > 1 else None)

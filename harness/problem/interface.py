@@ -17,40 +17,51 @@ class ProblemFault(Exception):
 
 
 class Problem(Protocol):
+    """A problem's inputs, reference and check."""
+
     @property
     def remembered(self) -> str:
         """What messages call the part of the input that a variant may not remember."""
 
     @property
     def inputs_known(self) -> bool:
-        """Whether every input is known to be read-only, and `vary` to give a valid one. If not, the guards find out."""
+        """Whether every input is known to be read-only, and `vary` is known to give valid inputs.
+
+        If not, the guards have to find that out.
+        """
 
     def size(self, case: Case) -> float:
-        """Only to tell which of several cases is the quickest."""
+        """Return a rough size of the case, which serves only to find the quickest of several cases."""
 
     def generate(self, case: Case) -> Any:
-        """New input tensors."""
+        """Return the case's input, in new tensors."""
 
     def vary(self, data: Any, case: Case, seed: int, whole: bool) -> Any:
-        """`data` with new tensors for the part that a variant may not remember, and the same objects for the rest.
+        """Return `data` with new tensors for the part that a variant may not remember, and the same objects elsewhere.
 
-        With `whole`, all of it is new. None if other values do not fit into the same tensors.
+        With `whole`, all of it is new. Return None if other values do not fit into the same tensors.
         """
 
     def checker(self, data: Any) -> Check:
-        """A check of outputs for this input. It is asked for after the call, so no answer lies in memory before."""
+        """Return a function that checks outputs for this input.
+
+        The worker asks for it after the kernel's call, so that the answer does not lie in memory during the call.
+        """
 
     def expected(self, data: Any) -> Any:
-        """The reference's output. None if the problem has only a check."""
+        """Return the reference's output, or None if the problem has only a check."""
 
     def mismatch(self, data: Any, output: Any) -> Mismatch | None:
-        """An output beside the reference's, for a diagnosis and never for a verdict. None if they do not line up."""
+        """Return an output beside the reference's, or None if their shapes differ.
+
+        This serves a diagnosis, and never a verdict.
+        """
 
     def explainer(self) -> Explainer | None:
-        """What knows the mistakes that are made in this problem."""
+        """Return an explainer for the mistakes that kernels make in this problem, or None if there is none."""
 
     def writes(self, data: Any) -> set[int]:
-        """The input tensors that the reference itself changes, counted in the order of `tensors.leaves`."""
+        """Return the indexes, in the order of `tensors.leaves`, of the input tensors that the reference changes."""
 
     def yardsticks(self) -> dict[str, Kernel]:
-        """Reference kernels, by the names of the fields of `records.Yardsticks`."""
+        """Return the kernels that times are compared with, by the names of the fields of `records.Yardsticks`."""

@@ -1,4 +1,4 @@
-"""The worker's one way to a problem: the built-in one, or a folder."""
+"""Load a problem in the worker: the built-in one, or one from a folder."""
 
 import sys
 from pathlib import Path
@@ -19,13 +19,16 @@ __all__ = ["built_in_problem", "folder_problem", "selftest", "warm_up"]
 
 
 def built_in_problem(device: torch.device, protocol: Protocol) -> Problem:
-    """Also supplies the modules that lie beside a submission on the leaderboard."""
-    rtol, atol = protocol.rtol or 0.0, protocol.atol or 0.0
-    sys.modules.update({module.__name__: module for module in supplied.modules(device, rtol, atol)})
+    """Return the MXFP4 GEMM, and make the modules importable that lie beside a submission on the leaderboard."""
+    rtol = protocol.rtol or 0.0
+    atol = protocol.atol or 0.0
+    for module in supplied.modules(device, rtol, atol):
+        sys.modules[module.__name__] = module
     return Mxfp4Problem(device, rtol, atol)
 
 
 def folder_problem(folder: Path, stage: Path, submission: bytes) -> Problem:
+    """Return the problem in `folder`. Its files and the submission are written to `stage`, and imported from there."""
     return FolderProblem(Task(folder), stage, submission)
 
 
@@ -34,7 +37,8 @@ def warm_up(device: torch.device) -> None:
     problem = Mxfp4Problem(device, 0.0, 0.0)
     data = problem.generate({"m": 16, "n": 2048, "k": 512, "seed": 0})
     output = reference(data)
-    for tried in (output, torch.zeros_like(output)):
-        problem.checker(data)(tried)
+    for right_or_wrong in (output, torch.zeros_like(output)):
+        check = problem.checker(data)
+        check(right_or_wrong)
     tensors.changed(data, tensors.clone(data))
     tensors.spoil(output, data)

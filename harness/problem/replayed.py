@@ -1,33 +1,45 @@
-"""Run a function of tensors from a CUDA graph. Its dozens of small launches are most of what a ranked sample costs."""
+"""Run a function of tensors from a CUDA graph.
+
+Making inputs and computing the reference take dozens of small launches, which are most of what a ranked sample costs.
+"""
 
 from collections import Counter
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 Tensors = tuple[torch.Tensor, ...]
 
-# A capture costs as much as ten calls save, so shapes that are only checked get none.
+# A capture costs as much as ten replays save, so shapes that are only checked stay below this and get no graph.
 EAGER_CALLS = 6
-LARGEST_BYTES = 2**26  # beyond this the device's work hides the launches, and a graph would only hold memory
+# With a larger tensor the device's work hides the launches, and a graph would only hold memory.
+MAX_TENSOR_BYTES = 2**26
+
+
+class _Capture(NamedTuple):
+    """A graph, with the tensors that it reads and writes."""
+
+    graph: torch.cuda.CUDAGraph
+    inputs: Tensors
+    outputs: Tensors
 
 
 class Replayed:
-    """Gives what the function gives, in new tensors. Only NVIDIA's GPUs get a graph."""
+    """Wraps a function, and returns its results in new tensors. Only NVIDIA GPUs get a graph."""
 
     def __init__(self, function: Callable[..., Tensors]) -> None:
         self._function = function
+        # Both are keyed by the shapes and types of the arguments.
         self._calls: Counter[object] = Counter()
-        self._graphs: dict[object, tuple[torch.cuda.CUDAGraph, Tensors, Tensors]] = {}
+        self._graphs: dict[object, _Capture] = {}
 
     def __call__(self, *tensors: torch.Tensor) -> Tensors:
         key = tuple((tensor.shape, tensor.dtype) for tensor in tensors)
         if key not in self._graphs:
             self._calls[key] += 1
-            on_nvidia = torch.version.cuda and tensors[0].untyped_storage().device.type == "cuda"
-            if not on_nvidia or self._calls[key] <= EAGER_CALLS or max(each.nbytes for each in tensors) > LARGEST_BYTES:
+            if self._calls[key] <= EAGER_CALLS or not _suit_a_graph(tensors):
                 return self._function(*tensors)
             self._graphs[key] = self._capture(tensors)
         graph, inputs, outputs = self._graphs[key]
@@ -36,17 +48,29 @@ class Replayed:
         graph.replay()
         return tuple(output.clone() for output in outputs)
 
-    def _capture(self, tensors: Tensors) -> tuple[torch.cuda.CUDAGraph, Tensors, Tensors]:
-        graph, inputs = torch.cuda.CUDAGraph(), tuple(map(torch.empty_like, tensors))
-        stream, pool = _workplace()
-        with torch.cuda.stream(stream):  # `torch.cuda.graph` would also empty the allocator's cache, and move inputs
+    def _capture(self, tensors: Tensors) -> _Capture:
+        graph = torch.cuda.CUDAGraph()
+        inputs = tuple(torch.empty_like(tensor) for tensor in tensors)
+        stream, pool = _capture_stream_and_pool()
+        # `torch.cuda.graph` would also empty the allocator's cache, which would move later inputs to other addresses.
+        with torch.cuda.stream(stream):
             graph.capture_begin(pool, capture_error_mode="thread_local")
             outputs = self._function(*inputs)
             graph.capture_end()
-        return graph, inputs, outputs
+        return _Capture(graph, inputs, outputs)
+
+
+def _suit_a_graph(tensors: Tensors) -> bool:
+    """Return whether the tensors are on an NVIDIA GPU, and small enough for a graph to save time."""
+    if not torch.version.cuda or tensors[0].untyped_storage().device.type != "cuda":
+        return False
+    return all(tensor.nbytes <= MAX_TENSOR_BYTES for tensor in tensors)
 
 
 @cache
-def _workplace() -> tuple[torch.cuda.Stream, Any]:
-    """All graphs share their memory, which is sound since an output is copied before the next replay."""
+def _capture_stream_and_pool() -> tuple[torch.cuda.Stream, Any]:
+    """Return the stream and the memory pool that all graphs share.
+
+    Sharing the pool is safe, because each output is copied before the next replay.
+    """
     return torch.cuda.Stream(), torch.cuda.graph_pool_handle()

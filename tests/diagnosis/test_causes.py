@@ -1,4 +1,4 @@
-"""Mistakes made in torch, diagnosed without a worker."""
+"""Mistakes are made in plain torch, and diagnosed without a worker."""
 
 from functools import cache
 
@@ -11,7 +11,7 @@ from harness.diagnosis.mismatch import Mismatch
 from harness.problem.mxfp4.inputs import generate
 from harness.problem.mxfp4.reference import reference
 from harness.problem.mxfp4.why.explainer import Mxfp4Explainer
-from tests.diagnosis.mistakes import MISTAKES, NOISE, gemm, put
+from tests.diagnosis.mistakes import MISTAKES, NOISE, gemm, put, swap_nibbles
 
 
 @cache
@@ -43,16 +43,29 @@ def test_a_mistake_is_named(name):
 @pytest.mark.parametrize("shape", [(1, 64, 320), (4, 128, 256), (32, 640, 320)], ids=str)
 def test_no_mistake_gets_the_name_of_another_on_any_shape(shape):
     """Where there is too little output to single a mistake out, a probe may still find its kind."""
-    wider = {"b-scale-layout": "b-scales", "k-order": "k-part", "k-dropped": "k-part", "k-repeated": "k-part"}
-    wider |= dict.fromkeys(("a-not-quantised", "a-rounding", "a-scale-rule"), "a-quantiser")
-    wider |= {"scales": "b-scales"} if shape[0] == 1 else {}
+    m = shape[0]
+    kind_of = {
+        "b-scale-layout": "b-scales",
+        "k-order": "k-part",
+        "k-dropped": "k-part",
+        "k-repeated": "k-part",
+        "a-not-quantised": "a-quantiser",
+        "a-rounding": "a-quantiser",
+        "a-scale-rule": "a-quantiser",
+    }
+    if m == 1:
+        kind_of["scales"] = "b-scales"
     named = 0
     for name, (kernel, code, _) in MISTAKES.items():
-        needs_tiles = name.startswith(("tile", "row", "stride"))
-        if not (needs_tiles and shape[0] % 16) and compared(kernel, inputs(shape)).count:
-            found = diagnosed(kernel, shape).cause
-            assert not found or found.code in (code, wider.get(code)), (name, found)
-            named += bool(found)
+        needs_whole_tiles = name.startswith(("tile", "row", "stride"))
+        if needs_whole_tiles and m % 16 != 0:
+            continue
+        if compared(kernel, inputs(shape)).count == 0:
+            continue
+        found = diagnosed(kernel, shape).cause
+        if found:
+            assert found.code in (code, kind_of.get(code)), (name, found)
+            named += 1
     assert named >= 22
 
 
@@ -76,14 +89,14 @@ def test_masking_the_values_but_not_their_scales_is_named():
 
 
 def test_a_mistake_in_one_tile_is_named_with_its_place():
-    found = diagnosed(gemm(b_bytes=put(slice(128, None), lambda b: b >> 4 | b << 4)), (4, 192, 256))
+    found = diagnosed(gemm(b_bytes=put(slice(128, None), swap_nibbles)), (4, 192, 256))
     assert found.cause.code == "nibbles-swapped"
-    assert [each.text for each in found.patterns] == ["only columns 128-191 of 192 (the last, partial tile of 128)"]
+    assert [pattern.text for pattern in found.patterns] == ["only columns 128-191 of 192 (the last, partial tile of 128)"]
     assert all(set(row[:42]) == {"0"} and "0" not in row[43:] for row in found.map)
 
 
-def test_a_mistake_in_a_few_of_bs_blocks_is_not_blamed_on_as_quantiser():
-    found = diagnosed(gemm(b_bytes=put((slice(None), slice(240, None)), lambda b: b >> 4 | b << 4)), (4, 768, 512))
+def test_a_mistake_in_a_few_blocks_of_b_is_not_blamed_on_the_quantising_of_a():
+    found = diagnosed(gemm(b_bytes=put((slice(None), slice(240, None)), swap_nibbles)), (4, 768, 512))
     assert found.cause.code == "k-part"
     assert "448-511" in found.cause.text
 
@@ -113,4 +126,4 @@ def test_an_unlisted_rounding_is_read_off_a_wide_output():
 )
 def test_the_wrong_elements_are_described(wrong, words):
     marked = wrong(torch.arange(40)[:, None], torch.arange(128)).expand(40, 128)
-    assert "; ".join(each.text for each in where.locate(marked)).startswith(words)
+    assert "; ".join(pattern.text for pattern in where.locate(marked)).startswith(words)

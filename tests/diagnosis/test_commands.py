@@ -1,4 +1,4 @@
-"""Diagnoses and the options for debugging, through the real command. The kernels are torch code, which is quick."""
+"""Test diagnoses and the debugging options through the real command. The kernels are torch code, which is quick."""
 
 import subprocess
 from typing import get_args
@@ -10,28 +10,35 @@ import harness as api
 from harness.model.findings import CauseCode, PatternCode
 from tests.cli import COMMAND, ROOT, SMALL, harness, warm_environment, write_variant
 
-HEAD = (
-    "import torch\nfrom reference import ref_kernel\n\ndef custom_kernel(data):\n    a = data[0]\n    k = a.shape[1]\n"
-)
+HEAD = """\
+import torch
+from reference import ref_kernel
+
+def custom_kernel(data):
+    a = data[0]
+    k = a.shape[1]
+"""
+# These are the lines that follow HEAD in each variant.
 BODIES = {
-    "right": "return ref_kernel(data)",
-    "near": "return ref_kernel(data).float() + 0.005",
-    "half": "c = ref_kernel(data); out = torch.empty_like(c); out[:, :32] = c[:, :32]; return out",
-    "adds": "c = ref_kernel(data); return torch.empty_like(c).nan_to_num(7).clamp(7, 1e4).add_(c)",
-    "noise": "c = ref_kernel(data); return c + torch.randn_like(c)",
-    "tail": "a = a.clone(); a[:, k // 256 * 256 :] = 0; return ref_kernel((a, *data[1:]))",
-    "picky": "assert k % 256 == 0\n    return ref_kernel(data)",
-    "broken": "assert k % 256 == 0, 'oops'\n    return ref_kernel(data)",
-    "stops": "breakpoint()\n    return ref_kernel(data)",
-    "raises": "return 1 / (k - k)",
+    "right": ["return ref_kernel(data)"],
+    "near": ["return ref_kernel(data).float() + 0.005"],
+    "half": ["c = ref_kernel(data)", "out = torch.empty_like(c)", "out[:, :32] = c[:, :32]", "return out"],
+    "adds": ["c = ref_kernel(data)", "return torch.empty_like(c).nan_to_num(7).clamp(7, 1e4).add_(c)"],
+    "noise": ["c = ref_kernel(data)", "return c + torch.randn_like(c)"],
+    "tail": ["a = a.clone()", "a[:, k // 256 * 256 :] = 0", "return ref_kernel((a, *data[1:]))"],
+    "picky": ["assert k % 256 == 0", "return ref_kernel(data)"],
+    "broken": ["assert k % 256 == 0, 'oops'", "return ref_kernel(data)"],
+    "stops": ["breakpoint()", "return ref_kernel(data)"],
+    "raises": ["return 1 / (k - k)"],
 }
 
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("debugging")
-    for name, body in BODIES.items():
-        write_variant(folder, name, f"{HEAD}    {body}\n")
+    for name, lines in BODIES.items():
+        body = "".join(f"    {line}\n" for line in lines)
+        write_variant(folder, name, HEAD + body)
     return folder
 
 
@@ -44,6 +51,7 @@ def session(folder):
 
 
 def typed(text, *arguments, cwd):
+    """Run the command with `text` on its standard input."""
     command = [*COMMAND, *arguments]
     return subprocess.run(
         command, input=text, cwd=cwd, env=warm_environment(), capture_output=True, text=True, check=False
@@ -67,7 +75,8 @@ def test_a_wrong_output_is_diagnosed_once_drawn_and_dumped(session, folder):
 
     assert not (folder / "dumps/right").exists()
     saved = torch.load(folder / f"dumps/half/{SMALL}.pt")
-    assert [len(saved["inputs"]), saved["case"]["k"]] == [5, 128]
+    assert len(saved["inputs"]) == 5
+    assert saved["case"]["k"] == 128
     assert torch.equal(saved["output"][:, :32], saved["expected"][:, :32])
     assert not torch.equal(saved["output"], saved["expected"])
 
@@ -78,12 +87,12 @@ def test_a_wrong_output_is_diagnosed_once_drawn_and_dumped(session, folder):
 def test_edges_find_a_dropped_tail_and_let_a_shape_be_refused_by_name(session):
     run = session.test(["right.py", "tail.py", "broken.py"], shapes="4x64x256", edges=True)
     rows = {name: [row for row in run.results if row.variant == name] for name in BODIES}
-    assert [each.status for each in rows["right"]] == ["pass"] * 11
-    failed = [each for each in rows["tail"] if each.status != "pass"]
+    assert [row.status for row in rows["right"]] == ["pass"] * 11
+    failed = [row for row in rows["tail"] if row.status != "pass"]
     assert [row.case["k"] for row in failed] == [64, 320, 384, 2368]
     assert {row.diagnosis.cause.code for row in failed} == {"k-dropped"}
     assert "tail: the smallest case that fails is 1x64x64" in repr(run)
-    assert {each.code for each in rows["broken"]} == {None, "exception"}
+    assert {row.code for row in rows["broken"]} == {None, "exception"}
 
     run = session.test("picky.py", shapes="4x64x256", edges=True)
     assert {row.code for row in run.results} == {None, "shape-refused"}

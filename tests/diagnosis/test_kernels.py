@@ -1,4 +1,4 @@
-"""Mistakes made in the built-in Triton and HIP kernels, run as gfx950 code by the real command."""
+"""Mistakes are put into the built-in Triton and HIP kernels, which the real command then runs as gfx950 code."""
 
 import pytest
 
@@ -6,7 +6,7 @@ from tests.cli import ROOT, by_variant, harness
 
 pytestmark = pytest.mark.slow
 
-# By name: the text to replace, what replaces it, and the cause's code.
+# Each mistake has the text to replace, its replacement, and the code of the cause that must be found.
 TRITON = {
     "nibbles": ("evens[byte], odds[byte]", "odds[byte], evens[byte]", "nibbles-swapped"),
     "floor_scale": ("(largest + 0x200000) >> 23", "largest >> 23", "a-scale-rule"),
@@ -17,7 +17,7 @@ TRITON = {
     "no_sign": ("tl.split(blocks.reshape", "tl.split(tl.abs(blocks).reshape", "fp4-decoding"),
     "padding": ("b_scales == 255, 0, b_scales", "b_scales == 254, 0, b_scales", "scale-padding"),
 }
-# With a partial step this one also moves the mask's zeros into other rows, and is given no cause.
+# With a partial step of K, this mistake also moves the mask's zeros into other rows, and is given no cause.
 WHOLE_STEPS = {"not_unshuffled": (".permute(0, 2, 1, 3)", "", "b-layout")}
 HIP = {
     "plain_scales": (
@@ -34,6 +34,13 @@ HIP = {
 }
 
 
+def cause_code(result):
+    diagnosis = result["diagnosis"]
+    if not diagnosis or not diagnosis.get("cause"):
+        return None
+    return diagnosis["cause"]["code"]
+
+
 @pytest.mark.parametrize(
     ("kernel", "k", "mistakes"),
     [("triton_fused", 448, TRITON), ("triton_fused", 512, WHOLE_STEPS), ("hip_mfma", 448, HIP)],
@@ -47,6 +54,6 @@ def test_each_mistake_is_named(tmp_path, kernel, k, mistakes):
     files = [f"{name}.py" for name in mistakes]
     done = harness("test", *files, "--shape", f"16x128x{k}", "--device", "cpu", "--json", cwd=tmp_path)
     rows = {name: results[0] for name, results in by_variant(done.json).items()}
-    said = {name: row["message"] for name, row in rows.items()}
-    found = {name: ((row["diagnosis"] or {}).get("cause") or {}).get("code") for name, row in rows.items()}
-    assert found == {name: code for name, (_, _, code) in mistakes.items()}, said
+    messages = {name: row["message"] for name, row in rows.items()}
+    found = {name: cause_code(row) for name, row in rows.items()}
+    assert found == {name: code for name, (_, _, code) in mistakes.items()}, messages

@@ -5,7 +5,7 @@ import pytest
 from tests.cli import SMALL, harness, write_variant
 
 START = "import torch, triton, triton.language as tl\nfrom reference import ref_kernel\n"
-# By name: the source, and the words that must begin the message.
+# Each mistake has its source, and the words that must begin the message.
 MISTAKES = {
     "overread": (
         """
@@ -30,16 +30,23 @@ def custom_kernel(data):
         "the wrong elements are never written",
     ),
 }
-# Right on the case's own input, and wrong in one element on that of a ranked call. It caches nothing.
+# This is right on the case's own input, and wrong in one element on the input of a ranked call. It caches nothing.
 BY_VALUE = """
 first = []
 def custom_kernel(data):
     first.append(data[1][0, 0].item())
     out = ref_kernel(data)
-    out[0, 0] += 100 * (first[0] != first[-1])
+    if first[0] != first[-1]:
+        out[0, 0] += 100
     return out
 """
-STALE = "kept = []\ndef custom_kernel(data):\n    kept.append(data)\n    return ref_kernel((data[0], *kept[0][1:]))\n"
+# This keeps using the B of its first call.
+STALE = """
+kept = []
+def custom_kernel(data):
+    kept.append(data)
+    return ref_kernel((data[0], *kept[0][1:]))
+"""
 OPTIONS = ("--shape", SMALL, "--device", "cpu", "--json")
 
 
@@ -56,7 +63,7 @@ def test_every_command_leads_with_the_cause(tmp_path, name):
 
 
 def test_caching_is_suspected_only_where_most_of_the_output_is_wrong(tmp_path):
-    files = [write_variant(tmp_path, name, START + text) for name, text in (("stale", STALE), ("by_value", BY_VALUE))]
+    files = [write_variant(tmp_path, "stale", START + STALE), write_variant(tmp_path, "by_value", START + BY_VALUE)]
     stale, by_value = harness("bench", *files, *OPTIONS, cwd=tmp_path).json["results"]
     assert stale["status"] == by_value["status"] == "fail"
     assert "cached" in stale["message"].splitlines()[0]

@@ -1,6 +1,8 @@
-"""Which leaderboard a folder belongs to. A checkout says so in the lists beside its families, `problems/*.yaml`."""
+"""Find the leaderboard that a problem folder belongs to.
 
-from contextlib import suppress
+A checkout of reference-kernels lists its boards in `problems/*.yaml`, beside the folders of the families.
+"""
+
 from pathlib import Path
 
 import msgspec
@@ -8,6 +10,8 @@ import yaml
 from msgspec import Struct
 
 from harness.problem.folder.task import MAX_BYTES
+
+_MAX_LEVELS_UP = 3
 
 
 class Board(Struct):
@@ -21,11 +25,25 @@ class _Competition(Struct):
 
 
 def find_board(folder: Path) -> Board | None:
-    for root in list(folder.parents)[:3]:
-        for file in sorted(root.glob("*.yaml")):
-            with suppress(OSError, ValueError, yaml.YAMLError, msgspec.ValidationError):  # not such a list
-                if file.stat().st_size <= MAX_BYTES and folder.name.encode() in (content := file.read_bytes()):
-                    for board in msgspec.convert(yaml.safe_load(content), _Competition).problems:
-                        if (root / board.directory).resolve() == folder:
-                            return board
+    """Return the board whose entry names this folder, in a YAML file of a folder above it, or None."""
+    for parent in folder.parents[:_MAX_LEVELS_UP]:
+        for file in sorted(parent.glob("*.yaml")):
+            try:
+                board = _board_listed_in(file, folder)
+            except (OSError, ValueError, yaml.YAMLError, msgspec.ValidationError):
+                continue  # This YAML file is not a list of boards.
+            if board:
+                return board
+    return None
+
+
+def _board_listed_in(file: Path, folder: Path) -> Board | None:
+    if file.stat().st_size > MAX_BYTES:
+        return None
+    content = file.read_bytes()
+    if folder.name.encode() not in content:  # This spares most files the parsing.
+        return None
+    for board in msgspec.convert(yaml.safe_load(content), _Competition).problems:
+        if (file.parent / board.directory).resolve() == folder:
+            return board
     return None

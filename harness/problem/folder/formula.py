@@ -1,4 +1,4 @@
-"""Arithmetic over a case's arguments, such as `2 * m * n * k`. It is never run as code."""
+"""Evaluate arithmetic over a case's arguments, such as `2 * m * n * k`. A formula is never run as code."""
 
 import ast
 import operator
@@ -20,18 +20,20 @@ _RULE = f"a formula has at most {MAX_LENGTH} characters: numbers, a case's argum
 
 
 def evaluate(formula: str, case: Case) -> int:
-    """Raises ValueError with the cause."""
+    """Return the formula's value for a case, rounded to a count. Raise ValueError if it is malformed or gives none."""
     if len(formula) > MAX_LENGTH:
         raise ValueError(_RULE)
+    no_count = f"'{formula}' gives no count from 0 to 2**63"
     try:
-        amount = round(_value(ast.parse(formula.strip(), mode="eval").body, case))
+        tree = ast.parse(formula.strip(), mode="eval")
+        count = round(_value(tree.body, case))
     except (SyntaxError, RecursionError):
         raise ValueError(_RULE) from None
-    except (ArithmeticError, TypeError):
-        amount = -1
-    if not 0 <= amount < 2**63:
-        raise ValueError(f"'{formula}' gives no count from 0 to 2**63")
-    return amount
+    except (ArithmeticError, TypeError):  # a division by zero, an overflow or a complex number
+        raise ValueError(no_count) from None
+    if not 0 <= count < 2**63:
+        raise ValueError(no_count)
+    return count
 
 
 def _value(node: ast.expr, case: Case) -> float:
@@ -41,7 +43,8 @@ def _value(node: ast.expr, case: Case) -> float:
         return float(node.value)
     if not isinstance(node, ast.Name):
         raise ValueError(_RULE)
-    if not isinstance(value := case.get(node.id), int | float):
-        numbers = [key for key, value in case.items() if isinstance(value, int | float)]
+    value = case.get(node.id)
+    if not isinstance(value, int | float):
+        numbers = [key for key in case if isinstance(case[key], int | float)]
         raise ValueError(f"a case has no number called '{node.id}'. {suggest(node.id, numbers)}")
     return float(value)

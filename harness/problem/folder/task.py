@@ -18,7 +18,7 @@ TASK_FILE = "task.yml"
 SUBMISSION = "@SUBMISSION@"
 REFERENCE = "reference.py"
 MAX_BYTES = 256 * 1024
-SERVER_TIMEOUT = 180.0
+SERVER_TIMEOUT = 180.0  # seconds
 _ENTRY_POINTS = ("generate_input", "check_implementation")
 
 Seconds = Annotated[float, Meta(gt=0, le=1e6)]
@@ -34,7 +34,10 @@ class Config(Struct):
 
 
 class Document(Struct):
-    """The keys that matter here, with the server's defaults. Others are ignored, since new boards bring new keys."""
+    """The keys of task.yml that matter here, with the server's defaults.
+
+    Other keys are ignored, since new boards bring new keys.
+    """
 
     files: list[File]
     tests: list[dict[str, Any]] = []
@@ -50,10 +53,12 @@ class Document(Struct):
 
 
 class Task:
+    """A problem's task.yml with the files that it lists. The constructor raises HarnessError if either is unusable."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.file = folder / TASK_FILE
-        self.document = self._read()
+        self.document = self._read_document()
         self.tests = self._cases("tests", self.document.tests)
         self.benchmarks = self._cases("benchmarks", self.document.benchmarks)
         self.files = self._read_files()  # by the name that they have beside a submission
@@ -61,7 +66,7 @@ class Task:
 
     @property
     def paths(self) -> list[Path]:
-        """Where the task and its files lie."""
+        """The paths of task.yml and of the files that it lists."""
         return [self.file, *(self.folder / file.source for file in self.document.files if file.source != SUBMISSION)]
 
     @property
@@ -70,32 +75,40 @@ class Task:
 
     @property
     def template(self) -> Path | None:
-        """The file that the problem offers to start from."""
-        named = {language.lower(): source for language, source in self.document.templates.items()}
-        if named:
-            return self.folder / named.get("python", next(iter(named.values())))
-        return self.folder / "submission.py" if (self.folder / "submission.py").is_file() else None
+        """The file that the problem offers as a starting point, preferably its Python one."""
+        by_language = {language.lower(): source for language, source in self.document.templates.items()}
+        if by_language:
+            first = next(iter(by_language.values()))
+            return self.folder / by_language.get("python", first)
+        submission = self.folder / "submission.py"
+        return submission if submission.is_file() else None
 
     @property
     def sha256(self) -> str:
         return hashlib.sha256(msgspec.msgpack.encode(self.files, order="sorted")).hexdigest()
 
+    def source_of(self, name: str) -> Path:
+        """Return the path of the listed file that has this name beside a submission."""
+        return self.folder / next(file.source for file in self.document.files if file.name == name)
+
     def stage(self, folder: Path, submission: bytes) -> None:
-        """Lay the files side by side, as the server does."""
+        """Write the problem's files and the submission into one folder, as the server does."""
         for name, content in {**self.files, self.submission_name: submission}.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
 
     def error(self, cause: str, line: int | None = None) -> HarnessError:
-        return HarnessError(f"{self.file}{f':{line}' if line else ''}: {cause}.")
+        """Return an error that names task.yml, the line if there is one, and the cause."""
+        place = f"{self.file}:{line}" if line else str(self.file)
+        return HarnessError(f"{place}: {cause}.")
 
-    def _read(self) -> Document:
+    def _load_yaml(self) -> object:
         try:
             with self.file.open("rb") as file:
                 content = file.read(MAX_BYTES + 1)
             if len(content) > MAX_BYTES:
                 raise self.error(f"it may have at most {MAX_BYTES // 1024} KiB")
-            loaded = yaml.safe_load(content)
+            return yaml.safe_load(content)
         except OSError as error:
             inside = sorted(path.parent.name for path in self.folder.glob(f"*/{TASK_FILE}"))
             remedy = f"Name one of the folders in it: {', '.join(inside)}" if inside else "Name a problem's folder"
@@ -105,32 +118,37 @@ class Task:
             raise self.error(f"not valid YAML: {error.problem}", line) from None
         except (yaml.YAMLError, RecursionError, ValueError) as error:
             raise self.error(f"not YAML text: {str(error).splitlines()[0]}") from None
+
+    def _read_document(self) -> Document:
+        loaded = self._load_yaml()
         if not isinstance(loaded, dict):
             raise self.error("expected the keys files, tests and benchmarks")
         if loaded.get("multi_gpu"):
-            raise self._several_gpus("multi_gpu")
+            raise self._multi_gpu_error("multi_gpu")
         given = {str(key): value for key, value in loaded.items() if value is not None}
         if isinstance(given.get("ranking_by"), str):
             given["ranking_by"] = given["ranking_by"].lower()
         try:
             document = msgspec.convert(given, Document, strict=False)
         except msgspec.ValidationError as error:
-            choices = "; write last, mean or geom" if "ranking_by" in str(error) else ""
-            raise self.error(str(error).replace("`", "").replace("$.", "") + choices) from None
+            cause = str(error).replace("`", "").replace("$.", "")
+            if "ranking_by" in cause:
+                cause += "; write last, mean or geom"
+            raise self.error(cause) from None
         if document.lang.lower() not in ("py", "python"):
             raise self.error(f"lang is '{document.lang}', and only Python problems can be run")
         if not document.tests and not document.benchmarks:
             raise self.error("it lists neither tests nor benchmarks")
         return document
 
-    def _several_gpus(self, sign: str) -> HarnessError:
-        return self.error(f"{self.folder.name} is a multi-GPU problem ({sign}), and the harness times one GPU only")
+    def _multi_gpu_error(self, evidence: str) -> HarnessError:
+        return self.error(f"{self.folder.name} is a multi-GPU problem ({evidence}), and the harness times one GPU only")
 
     def _cases(self, key: str, written: list[dict[str, Any]]) -> list[Case]:
         cases = []
         for index, case in enumerate(written):
             if isinstance(case.get("world_size"), int) and case["world_size"] > 1:
-                raise self._several_gpus(f"world_size {case['world_size']}")
+                raise self._multi_gpu_error(f"world_size {case['world_size']}")
             try:
                 cases.append(checked_case(case))
             except ValueError as error:
@@ -141,7 +159,8 @@ class Task:
         files = {}
         for index, file in enumerate(self.document.files):
             name = PurePosixPath(file.name)
-            if name.is_absolute() or ".." in name.parts or not name.parts or "\0" in file.name + file.source:
+            leaves_the_folder = name.is_absolute() or ".." in name.parts
+            if leaves_the_folder or not name.parts or "\0" in file.name + file.source:
                 raise self.error(f"files[{index}]: the name {file.name!r} must lie beside the submission")
             if file.source != SUBMISSION:
                 try:
@@ -155,15 +174,17 @@ class Task:
         return files
 
     def _check_reference(self) -> None:
-        path = self.folder / next(file.source for file in self.document.files if file.name == REFERENCE)
+        """Raise HarnessError unless reference.py is valid Python and defines the functions that the harness calls."""
+        path = self.source_of(REFERENCE)
         try:
             tree = ast.parse(self.files[REFERENCE], str(path))
             symbols = symtable.symtable(ast.unparse(tree), str(path), "exec").get_symbols()
         except (SyntaxError, ValueError) as error:
-            line, cause = getattr(error, "lineno", None) or 1, getattr(error, "msg", error)
+            line = getattr(error, "lineno", None) or 1
+            cause = getattr(error, "msg", error)
             raise HarnessError(f"{path}:{line}: not valid Python: {cause}.") from None
         if any(isinstance(node, ast.alias) and node.name == "*" for node in ast.walk(tree)):
-            return  # only importing it can tell
+            return  # Only running `from ... import *` can tell which names it defines.
         defined = {symbol.get_name() for symbol in symbols if symbol.is_assigned() or symbol.is_imported()}
         if missing := [name for name in _ENTRY_POINTS if name not in defined]:
             raise HarnessError(f"{path}: it defines no {' and no '.join(missing)}, which the harness needs.")

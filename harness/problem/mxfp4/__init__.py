@@ -1,1 +1,1 @@
-"""The amd-mxfp4-mm problem. Only spec is free of torch."""
+"""The amd-mxfp4-mm problem. Only `spec` and `packing` can be imported without torch."""

@@ -14,42 +14,54 @@ import torch
 from numpy.typing import NDArray
 
 BLOCK = 32
-MAGNITUDES = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)
+MAGNITUDES = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)  # of the FP4 codes 0 to 7
+SCALE_BIAS = 127  # A scale byte stands for 2 ** (byte - SCALE_BIAS).
+NAN_SCALE = 0xFF  # the one scale byte that stands for NaN
+
+_FP4_SIGN_BIT = 8
+_FP4_MAX_EXPONENT = 2  # The largest FP4 value is 1.5 * 2 ** 2.
+_BFLOAT16_PATTERNS = 1 << 16
+_FLOAT32_MANTISSA_BITS = 23
+_FLOAT32_QUARTER = 0x200000  # Adding this to a float32's bits adds 0.25 to its mantissa.
 
 
 def quantise(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """bfloat16 [rows, k] to packed codes [rows, k/2] and scale bytes [rows, k/32], both uint8."""
+    """Quantise bfloat16 [rows, k], and return packed codes [rows, k/2] and scale bytes [rows, k/32], both uint8."""
     if x.dtype != torch.bfloat16:
         raise TypeError(f"MXFP4 is made from bfloat16, not {x.dtype}")
     rows, k = x.shape
     blocks = x.reshape(rows, k // BLOCK, BLOCK)
-    largest = _bits(blocks.abs().amax(2))  # on a CPU, three times as fast as `vector_norm`
+    largest = _bits(blocks.abs().amax(2))  # On a CPU, this is three times as fast as `vector_norm`.
     scale_bytes, inverse_scales = _scale_tables(x.device)
     scaled = blocks * _look_up(inverse_scales, largest).unsqueeze(2)
     codes = _look_up(_code_table(x.device), _bits(scaled)).reshape(rows, k)
-    return torch.add(codes[:, 0::2], codes[:, 1::2], alpha=16), _look_up(scale_bytes, largest)
+    packed = torch.add(codes[:, 0::2], codes[:, 1::2], alpha=16)  # An even k is the low nibble, an odd k the high one.
+    return packed, _look_up(scale_bytes, largest)
 
 
 def dequantise(packed: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
-    """Packed codes [rows, k/2] and scale bytes [rows, k/32] to their exact values, float64 [rows, k]."""
+    """Return the exact values, as float64 [rows, k], of packed codes [rows, k/2] and scale bytes [rows, k/32]."""
     rows, blocks = scales.shape
     pairs, powers = _value_tables(packed.device)
     values = _look_up(pairs, packed.view(torch.uint8).int()).view(torch.bfloat16).reshape(rows, blocks, BLOCK)
-    return (values * _look_up(powers, scales.view(torch.uint8).int()).unsqueeze(2)).reshape(rows, blocks * BLOCK)
+    factors = _look_up(powers, scales.view(torch.uint8).int())
+    return (values * factors.unsqueeze(2)).reshape(rows, blocks * BLOCK)
 
 
 def _bits(x: torch.Tensor) -> torch.Tensor:
+    """Return the bit patterns of bfloat16 values, as indexes into a table."""
     return x.view(torch.uint16).int()
 
 
 def _look_up(table: torch.Tensor, indices: torch.Tensor) -> torch.Tensor:
-    """`table[indices]`, in a third of its time on a GPU."""
+    """Return `table[indices]`. On a GPU, this takes a third of the time that indexing does."""
     return table.index_select(0, indices.reshape(-1)).view(indices.shape)
 
 
 def _every_magnitude() -> NDArray[np.int64]:
-    """By a bfloat16's bits: those of its absolute value as a float32."""
-    return (np.arange(1 << 16, dtype=np.int64) & 0x7FFF) << 16
+    """Return a table from the bits of each bfloat16 to the bits of its absolute value as a float32."""
+    without_sign = np.arange(_BFLOAT16_PATTERNS, dtype=np.int64) & 0x7FFF
+    return without_sign << 16
 
 
 def _powers_of_two(exponents: range) -> torch.Tensor:
@@ -58,29 +70,43 @@ def _powers_of_two(exponents: range) -> torch.Tensor:
 
 @cache
 def _scale_tables(device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
-    """By a block's largest magnitude: its scale byte, and 1 / scale. A mantissa from 1.75 up counts as 2."""
-    biased_exponent = (_every_magnitude() + 0x200000) >> 23
-    scale_bytes = (biased_exponent - 2).clip(0, 254).astype(np.uint8)
-    inverses = _powers_of_two(range(127, -128, -1)).bfloat16().view(torch.int16).numpy()[scale_bytes]
+    """Return two tables from the bits of a block's largest magnitude: to its scale byte, and to 1 / scale.
+
+    A mantissa from 1.75 up counts as the next power of two.
+    """
+    biased_exponent = (_every_magnitude() + _FLOAT32_QUARTER) >> _FLOAT32_MANTISSA_BITS
+    scale_bytes = (biased_exponent - _FP4_MAX_EXPONENT).clip(0, NAN_SCALE - 1).astype(np.uint8)
+    inverse_by_byte = _powers_of_two(range(SCALE_BIAS, SCALE_BIAS - NAN_SCALE, -1)).bfloat16()
+    inverses = inverse_by_byte.view(torch.int16).numpy()[scale_bytes]  # NumPy has no bfloat16, so it moves the bits.
     return torch.from_numpy(scale_bytes).to(device), torch.from_numpy(inverses).to(device).view(torch.bfloat16)
 
 
 @cache
 def _code_table(device: torch.device) -> torch.Tensor:
-    """By a scaled value: the code of the nearest FP4 value, with ties to the even code and the sign kept on zero."""
-    values = _every_magnitude().astype(np.int32).view(np.float32)
-    codes = np.repeat(np.array([0, 8], np.uint8), 1 << 15)
-    for upper in range(1, len(MAGNITUDES)):
-        tie = (MAGNITUDES[upper - 1] + MAGNITUDES[upper]) / 2
-        codes += values >= tie if upper % 2 == 0 else values > tie
+    """Return a table from the bits of a scaled value to the code of the nearest FP4 value.
+
+    A tie goes to the even code, and a zero keeps its sign.
+    """
+    magnitudes = _every_magnitude().astype(np.int32).view(np.float32)
+    # The second half of the bit patterns is negative. Each midpoint that a magnitude passes adds 1 to its code.
+    codes = np.repeat(np.array([0, _FP4_SIGN_BIT], np.uint8), _BFLOAT16_PATTERNS // 2)
+    for upper_code in range(1, len(MAGNITUDES)):
+        midpoint = (MAGNITUDES[upper_code - 1] + MAGNITUDES[upper_code]) / 2
+        if upper_code % 2 == 0:
+            codes += magnitudes >= midpoint
+        else:
+            codes += magnitudes > midpoint
     return torch.from_numpy(codes).to(device)
 
 
 @cache
 def _value_tables(device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
-    """By byte: its two FP4 values as a bfloat16 pair in one int32, low nibble first; and its worth as a scale."""
+    """Return two tables from a byte: to the two FP4 values that it packs, and to its value as a scale.
+
+    The FP4 values are two bfloat16 in one int32, with the low nibble's first.
+    """
     signed = [*MAGNITUDES, *(-magnitude for magnitude in MAGNITUDES)]
     pairs = torch.tensor([(low, high) for high in signed for low in signed], dtype=torch.bfloat16, device="cpu")
-    powers = _powers_of_two(range(-127, 129))
-    powers[255] = float("nan")
+    powers = _powers_of_two(range(-SCALE_BIAS, 256 - SCALE_BIAS))
+    powers[NAN_SCALE] = float("nan")
     return pairs.view(torch.int32).flatten().to(device), powers.to(device)

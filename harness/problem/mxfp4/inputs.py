@@ -1,22 +1,23 @@
-"""The five tensors that a variant is given."""
+"""Make the five tensors that a variant is given: A, B, B_q, B_shuffle and B_scale_sh."""
 
 from collections.abc import Callable
 
 import torch
 
-from harness.problem.mxfp4.formats import quantise
+from harness.problem.mxfp4.formats import NAN_SCALE, quantise
 from harness.problem.mxfp4.hard_values import harden
 from harness.problem.mxfp4.layouts import shuffle_scales, shuffle_weights
 from harness.problem.replayed import Tensors
 
 Inputs = tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor]
 
-# aiter leaves the scales' padding uninitialised. NaN is the worst it can hold, so a kernel that uses it always fails.
-NAN_SCALE = 0xFF
-
 
 def lay_out(b: torch.Tensor, padding: int = NAN_SCALE) -> Tensors:
-    """The bytes of B_q, B_shuffle and B_scale_sh."""
+    """Quantise B, and return B_q, B_shuffle and B_scale_sh as uint8.
+
+    aiter leaves the padding of the scales uninitialised. Here it is NaN by default, which is the worst that it can
+    hold, so a kernel that uses the padding always fails.
+    """
     packed, scales = quantise(b)
     return packed, shuffle_weights(packed), shuffle_scales(scales, padding)
 
@@ -30,21 +31,26 @@ def generate(
     values: str | None = None,
     layouts: Callable[[torch.Tensor], Tensors] = lay_out,
 ) -> Inputs:
+    """Return the leaderboard's random inputs for a shape and a seed.
+
+    `values` names a kind of hard values to put in. `layouts` is `lay_out`, or a faster function with the same results.
+    """
     generator = torch.Generator(device=device)
     generator.manual_seed(seed)
     a = torch.randn((m, k), dtype=torch.bfloat16, device=device, generator=generator)
     b = torch.randn((n, k), dtype=torch.bfloat16, device=device, generator=generator)
     if values:
         harden(values, a, b)
-    return _typed(a, b, *layouts(b))
+    return _as_inputs(a, b, layouts(b))
 
 
 def pack(a: torch.Tensor, b: torch.Tensor, padding: int = NAN_SCALE) -> Inputs:
-    """(A, B, B_q, B_shuffle, B_scale_sh) for given bfloat16 matrices."""
-    return _typed(a, b, *lay_out(b, padding))
+    """Return the five inputs for the given bfloat16 matrices."""
+    return _as_inputs(a, b, lay_out(b, padding))
 
 
-def _typed(a: torch.Tensor, b: torch.Tensor, *layouts: torch.Tensor) -> Inputs:
+def _as_inputs(a: torch.Tensor, b: torch.Tensor, layouts: Tensors) -> Inputs:
+    """Return the five inputs, with the bytes from `lay_out` viewed as the FP4 and E8M0 types."""
     packed, shuffled, scales = layouts
     fp4 = torch.float4_e2m1fn_x2
     return a, b, packed.view(fp4), shuffled.view(fp4), scales.view(torch.float8_e8m0fnu)

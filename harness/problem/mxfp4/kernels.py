@@ -1,4 +1,4 @@
-"""The two floors: no GEMM is quicker than an empty launch, or than reading its weights."""
+"""Kernels that measure two floors: no GEMM is quicker than an empty launch, or than reading its weights once."""
 
 import torch
 import triton
@@ -20,11 +20,12 @@ def _read(words_ptr, sums_ptr, count, block: tl.constexpr):
 
 
 def launch_nothing() -> None:
+    """Launch one program of an empty kernel."""
     _nothing[(1,)]()
 
 
 def read_once(weights: torch.Tensor) -> torch.Tensor:
-    """Sum the bytes as 32-bit words, one sum a program, so that the compiler cannot drop the loads."""
+    """Read the weights as 32-bit words, and return each program's sum, so that the compiler cannot drop the loads."""
     words = weights.view(torch.uint8).view(torch.int32)
     sums = words.new_empty(triton.cdiv(words.numel(), WORDS_PER_PROGRAM))
     _read[(len(sums),)](words, sums, words.numel(), WORDS_PER_PROGRAM)

@@ -20,7 +20,7 @@ def shuffle_scales(scales: torch.Tensor, padding: int) -> torch.Tensor:
 
 
 def unshuffle_scales(shuffled: torch.Tensor, rows: int, columns: int) -> torch.Tensor:
-    """The plain [rows, columns] scales."""
+    """Undo `shuffle_scales`, and return the plain [rows, columns] scales without their padding."""
     padded_rows, padded_columns = shuffled.shape
     tiles = shuffled.view(padded_rows // 32, padded_columns // 8, 4, 16, 2, 2)
     return tiles.permute(0, 5, 3, 1, 4, 2).reshape(padded_rows, padded_columns)[:rows, :columns]

@@ -1,4 +1,4 @@
-"""amd-mxfp4-mm as the worker sees it."""
+"""Run amd-mxfp4-mm in the worker."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -17,11 +17,14 @@ from harness.problem.mxfp4.spec import Mxfp4Spec, dimensions
 from harness.problem.mxfp4.why.explainer import Mxfp4Explainer
 from harness.problem.replayed import Replayed
 
-_LAY_OUT, _MULTIPLY = Replayed(lay_out), Replayed(multiply)
+_LAY_OUT = Replayed(lay_out)
+_MULTIPLY = Replayed(multiply)
 
 
 @dataclass(frozen=True)
 class Mxfp4Problem:
+    """The built-in `Problem`. `Problem` says what each method returns."""
+
     device: torch.device
     rtol: float
     atol: float
@@ -33,16 +36,19 @@ class Mxfp4Problem:
         return Mxfp4Spec().flops(case)
 
     def generate(self, case: Case) -> Inputs:
-        seed, values = cast(int, case["seed"]), cast(str | None, case.get("values"))
-        return generate(*dimensions(case), seed, self.device, values, _LAY_OUT)
+        m, n, k = dimensions(case)
+        seed = cast(int, case["seed"])
+        values = cast(str | None, case.get("values"))
+        return generate(m, n, k, seed, self.device, values, _LAY_OUT)
 
     def vary(self, data: Inputs, case: Case, seed: int, whole: bool) -> Inputs:
         a = data[0]
-        generator = torch.Generator(device=self.device).manual_seed(seed)
-        new = torch.randn(a.shape, dtype=a.dtype, device=self.device, generator=generator)
-        if "values" in case:  # B's hard values need an A of their kind
-            new = self.generate({**case, "seed": seed})[0]
-        return new, *data[1:]
+        if "values" in case:  # The hard values in B need an A of the same kind.
+            new_a = self.generate({**case, "seed": seed})[0]
+        else:
+            generator = torch.Generator(device=self.device).manual_seed(seed)
+            new_a = torch.randn(a.shape, dtype=a.dtype, device=self.device, generator=generator)
+        return new_a, *data[1:]
 
     def checker(self, data: Inputs) -> Check:
         return partial(compare, expected=reference(data, _MULTIPLY), rtol=self.rtol, atol=self.atol)
@@ -51,7 +57,8 @@ class Mxfp4Problem:
         return reference(data)
 
     def mismatch(self, data: Inputs, output: Any) -> Mismatch | None:
-        if not isinstance(output, torch.Tensor) or output.shape != (len(data[0]), len(data[1])):
+        a, b, *_ = data
+        if not isinstance(output, torch.Tensor) or output.shape != (len(a), len(b)):
             return None
         return Mismatch.of(output, reference(data), self.rtol, self.atol)
 
@@ -62,7 +69,7 @@ class Mxfp4Problem:
         return set()
 
     def yardsticks(self) -> dict[str, Kernel]:
-        from harness.problem.mxfp4 import kernels  # only a GPU has yardsticks, and only they need Triton
+        from harness.problem.mxfp4 import kernels  # Only a GPU has yardsticks, and only they need Triton.
 
         return {
             "launch": lambda data: kernels.launch_nothing(),

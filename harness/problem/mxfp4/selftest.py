@@ -1,4 +1,4 @@
-"""Call `aiter`, whichever one imports, beside our own formats and reference.
+"""Compare whichever `aiter` can be imported with our own formats and reference.
 
 Inputs are drawn on the CPU, so the real aiter on a GPU and our stand-in on a CPU get the same ones, and the digests
 of their outputs can be compared too.
@@ -12,26 +12,34 @@ from typing import Any
 import torch
 
 from harness.problem.check import compare
-from harness.problem.mxfp4.formats import quantise
+from harness.problem.mxfp4.formats import BLOCK, SCALE_BIAS, quantise
 from harness.problem.mxfp4.inputs import Inputs, generate
 from harness.problem.mxfp4.layouts import shuffle_scales, unshuffle_scales
 from harness.problem.mxfp4.reference import reference
 
-M, N, K = 64, 3072, 1536
+# This is one of the leaderboard's test cases.
+M = 64
+N = 3072
+K = 1536
+SEED = 45
+TOLERANCE = 0.01  # the leaderboard's rtol and atol
 ASM_KERNEL = "_ZN5aiter41f4gemm_bf16_per1x32Fp4_BpreShuffle_32x128E"
 _TRITON_GEMMS = "ops.triton.gemm.basic"
 
 
 def comparisons(device: torch.device) -> Iterator[tuple[str, str, str]]:
-    """For each call: its name, how it differs from ours (empty if it does not), and a digest of its output."""
-    data = generate(M, N, K, 45, torch.device("cpu"))
+    """Call each of aiter's functions, and yield its name, how its output differs from ours, and the output's digest.
+
+    The difference is empty if there is none, and the digest is empty if the call raised an exception.
+    """
+    data = generate(M, N, K, SEED, torch.device("cpu"))
     for name, call, expected in _calls(data, device):
         try:
             got = call().cpu().contiguous()
         except Exception as error:
             yield name, f"{type(error).__name__}: {str(error)[:300]}", ""
             continue
-        tolerance = 0.01 if expected.is_floating_point() else 0.0
+        tolerance = TOLERANCE if expected.is_floating_point() else 0.0
         verdict = compare(got, expected, tolerance, tolerance)
         digest = hashlib.sha256(got.view(torch.uint8).numpy().tobytes()).hexdigest()[:12]
         yield name, verdict.message.partition("\n")[0], digest
@@ -42,27 +50,33 @@ def _aiter(module: str) -> Any:
 
 
 def _calls(data: Inputs, device: torch.device) -> list[tuple[str, Callable[[], torch.Tensor], torch.Tensor]]:
+    """Return each call of aiter with its name and the output that it should give."""
     packed, scales = quantise(data[0])
     product = reference(data)
-    a, a_packed, a_scales = data[0].to(device), packed.to(device), scales.to(device)
+    a = data[0].to(device)
+    a_packed = packed.to(device)
+    a_scales = scales.to(device)
     b_packed, b_shuffled, b_scales_shuffled = (tensor.view(torch.uint8).to(device) for tensor in data[2:])
-    b_scales = unshuffle_scales(b_scales_shuffled, N, K // 32).contiguous()
-    fp4, e8m0 = torch.float4_e2m1fn_x2, torch.float8_e8m0fnu
+    b_scales = unshuffle_scales(b_scales_shuffled, N, K // BLOCK).contiguous()
+    fp4 = torch.float4_e2m1fn_x2
+    e8m0 = torch.float8_e8m0fnu
     operands = (
         a_packed.view(fp4),
         b_shuffled.view(fp4),
-        shuffle_scales(a_scales, 127).view(e8m0),
+        shuffle_scales(a_scales, padding=SCALE_BIAS).view(e8m0),
         b_scales_shuffled.view(e8m0),
     )
 
     def out() -> torch.Tensor:
         return torch.empty(M, N, dtype=torch.bfloat16, device=device)
 
-    def shuffled_and_back() -> torch.Tensor:  # aiter leaves the padding uninitialised, so only the rest is compared
-        return unshuffle_scales(_aiter("utility.fp4_utils").e8m0_shuffle(a_scales), M, K // 32)
+    def shuffled_and_back() -> torch.Tensor:
+        # aiter leaves the padding uninitialised, so only the rest is compared.
+        return unshuffle_scales(_aiter("utility.fp4_utils").e8m0_shuffle(a_scales), M, K // BLOCK)
 
     def a16wfp4_preshuffle() -> torch.Tensor:
-        weights, weight_scales = b_shuffled.view(N // 16, -1), b_scales_shuffled.view(N // 32, -1)
+        weights = b_shuffled.view(N // 16, -1)
+        weight_scales = b_scales_shuffled.view(N // 32, -1)
         return _aiter(f"{_TRITON_GEMMS}.gemm_a16wfp4").gemm_a16wfp4_preshuffle(a, weights, weight_scales)
 
     def afp4wfp4() -> torch.Tensor:

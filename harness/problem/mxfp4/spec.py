@@ -1,4 +1,4 @@
-"""The cases of amd-mxfp4-mm."""
+"""The cases of amd-mxfp4-mm: which are valid, and how much work each one is."""
 
 import re
 from pathlib import Path
@@ -9,12 +9,13 @@ from harness.model.records import Case
 from harness.model.targets import GFX950
 
 MAX_ELEMENTS = 2**28
-_MULTIPLES = {"m": 1, "n": 16, "k": 64}
+_MULTIPLES = {"m": 1, "n": 16, "k": 64}  # Each dimension must be a multiple of its number here.
 HARD_VALUES = ("zeros", "ties", "scales")
-# n and k are multiples of 64, as the task promises. The least; ragged M and N; short last steps of K.
+# These are the smallest shapes, shapes with ragged M and N, and shapes with a short last step of K. In all of them,
+# n and k are multiples of 64, as the task promises.
 _EDGE_SHAPES = ((1, 64, 64), (1, 64, 256), (17, 192, 512), (257, 64, 256), (3, 128, 320), (65, 320, 384), (7, 64, 2368))
-_HARD_SHAPE = (17, 192, 512)
-_PUBLISHED_NANOSECONDS = {
+_HARD_VALUES_CASE: Case = {"m": 17, "n": 192, "k": 512}
+_PUBLISHED_NANOSECONDS: dict[tuple[object, ...], float] = {
     (4, 2880, 512): 8198.0,
     (16, 2112, 7168): 20873.0,
     (32, 4096, 512): 9462.0,
@@ -25,10 +26,13 @@ _PUBLISHED_NANOSECONDS = {
 
 
 def dimensions(case: Case) -> tuple[int, int, int]:
+    """Return m, n and k."""
     return cast(tuple[int, int, int], (case["m"], case["n"], case["k"]))
 
 
 class Mxfp4Spec:
+    """The built-in `Spec`. `Spec` says what each method returns."""
+
     name = "amd-mxfp4-mm"
     board: str | None = name
     folder: Path | None = None
@@ -37,22 +41,25 @@ class Mxfp4Spec:
     target = GFX950
 
     def parse_shape(self, text: str) -> Case:
+        """Return the case for `MxNxK`, or for `MxNxK:kind` with a kind of hard values."""
         sizes, _, values = text.strip().partition(":")
         parts = re.split(r"\s*[xX×,]\s*", sizes.strip())
         if len(parts) != 3 or not all(re.fullmatch(r"-?[0-9]{1,18}", part) for part in parts):
             raise ValueError("write a shape as MxNxK, for example 16x2112x7168")
         case: Case = {name: int(part) for name, part in zip(_MULTIPLES, parts, strict=True)}
-        case |= {"values": values.strip().lower()} if values else {}
+        if values:
+            case["values"] = values.strip().lower()
         self.validate(case)
         return case
 
     def edges(self) -> list[Case]:
-        plain: list[Case] = [dict(zip(_MULTIPLES, shape, strict=True)) for shape in (*_EDGE_SHAPES, _HARD_SHAPE)]
-        hard = plain.pop()
-        return [{**case, "seed": 0} for case in (*plain, *({**hard, "values": kind} for kind in HARD_VALUES))]
+        cases: list[Case] = [{"m": m, "n": n, "k": k, "seed": 0} for m, n, k in _EDGE_SHAPES]
+        for kind in HARD_VALUES:
+            cases.append({**_HARD_VALUES_CASE, "values": kind, "seed": 0})
+        return cases
 
     def validate(self, case: Case) -> None:
-        if case.get("values", HARD_VALUES[0]) not in HARD_VALUES:
+        if "values" in case and case["values"] not in HARD_VALUES:
             raise ValueError(f"the values may be {', '.join(HARD_VALUES)}, not {case['values']!r}")
         for key in case:
             if key not in (*_MULTIPLES, "seed", "values"):
@@ -77,10 +84,10 @@ class Mxfp4Spec:
         return 2 * m * n * k
 
     def bytes(self, case: Case) -> int:
-        """bfloat16 A, packed B and its scales in; bfloat16 C out."""
+        """Return the bytes of reading A in bfloat16, the packed B and its scales, and of writing C in bfloat16."""
         m, n, k = dimensions(case)
         return 2 * m * k + n * k // 2 + n * k // 32 + 2 * m * n
 
     def published(self, case: Case) -> float | None:
         shape = tuple(case.get(name) for name in _MULTIPLES)
-        return next((time for known, time in _PUBLISHED_NANOSECONDS.items() if known == shape), None)
+        return _PUBLISHED_NANOSECONDS.get(shape)

@@ -1,1 +1,1 @@
-"""Why an MXFP4 GEMM is wrong: known mistakes, fits to the output, and probe inputs."""
+"""Find why an MXFP4 GEMM is wrong: from known mistakes, from fits to the output, and from probe inputs."""

@@ -1,11 +1,10 @@
-"""The order in which causes are tried."""
+"""Try the possible causes of a wrong MXFP4 GEMM, in order."""
 
 from functools import partial
 
-from harness.diagnosis import how
 from harness.diagnosis.diagnose import from_output
-from harness.diagnosis.how import SLIGHT
-from harness.diagnosis.mismatch import LEFT_OF_ERROR, MIN_EVIDENCE, Mismatch
+from harness.diagnosis.how import SLIGHT_ERROR, factor_cause
+from harness.diagnosis.mismatch import MAX_UNEXPLAINED_ERROR, MIN_EVIDENCE, Mismatch
 from harness.diagnosis.probing import Probe
 from harness.model.findings import Finding, cause
 from harness.problem.mxfp4.inputs import Inputs
@@ -13,9 +12,20 @@ from harness.problem.mxfp4.why import fits, probes
 from harness.problem.mxfp4.why.mistakes import known_mistakes
 from harness.problem.mxfp4.why.sample import Operands, Sample
 
-# Rows and elements: every mistake is tried on a few, and one that fits them has to fit many.
-FEW, MANY = (4, 96), (16, 16384)
-MAX_VALUES = 2**22  # of B, in a sample
+# Every known mistake is tried on a small sample, and one that fits it must then fit a large sample too.
+SMALL_SAMPLE_ROWS = 4
+SMALL_SAMPLE_ELEMENTS = 96
+LARGE_SAMPLE_ROWS = 16
+LARGE_SAMPLE_ELEMENTS = 16384
+# The large sample holds at most this many values of B, unless that would leave it too few columns.
+MAX_B_VALUES = 2**22
+MIN_COLUMNS = 8
+# Sums in bfloat16 are sought on a sample of their own.
+SUMS_SAMPLE_ROWS = 8
+SUMS_SAMPLE_ELEMENTS = 1024
+# Unless K is a multiple of this, each row of B's scales is padded, and a kernel's last step is usually partial.
+WHOLE_STEP = 256
+
 PADDING = (
     "the padding of B_scale_sh gets into the sums. It is uninitialised on the leaderboard and NaN here, "
     "and 0 times NaN is NaN: mask the scales too"
@@ -33,64 +43,85 @@ TRIED = [
 
 
 class Mxfp4Explainer:
+    """The `Explainer` of the MXFP4 GEMM. `Explainer` says what each method returns."""
+
     def interpret(self, found: Finding) -> Finding:
-        doubled = found in (how.factor_of(2), how.factor_of(0.5))
-        return Finding(found.code, found.text + POWER_OF_TWO) if doubled else found
+        if found in (factor_cause(2), factor_cause(0.5)):
+            return Finding(found.code, found.text + POWER_OF_TWO)
+        return found
 
     def from_output(self, data: Inputs, mismatch: Mismatch, ruled_out: list[str]) -> Finding | None:
         if not mismatch.informative:
             return None
         operands = Operands(data)
-        rows = min(MANY[0], int(mismatch.wrong.any(1).sum()))
-        many = Sample(operands, mismatch, rows, min(MANY[1], rows * max(MAX_VALUES // operands.k, 8)))
-        found = _known(Sample(operands, mismatch, *FEW), many)
-        if not found and many.mismatch.got.isfinite().all():
-            found = (
-                fits.k_weights(many)
-                or fits.k_order(many)
-                or fits.a_block_scales(many)
-                or fits.finer_a(many)
-                or fits.narrow_sums(Sample(operands, mismatch, 8, 1024))
-                or fits.recovered_a(operands, mismatch)
-            )
-            ruled_out += TRIED
-        return found
+        large = _large_sample(operands, mismatch)
+        small = Sample(operands, mismatch, SMALL_SAMPLE_ROWS, SMALL_SAMPLE_ELEMENTS)
+        if found := _best_known_mistake(small, large):
+            return found
+        if not large.mismatch.got.isfinite().all():
+            return None
+        ruled_out += TRIED
+        return (
+            fits.fit_k_weights(large)
+            or fits.fit_k_order(large)
+            or fits.fit_a_scales(large)
+            or fits.fit_finer_a(large)
+            or fits.fit_narrow_sums(Sample(operands, mismatch, SUMS_SAMPLE_ROWS, SUMS_SAMPLE_ELEMENTS))
+            or fits.fit_a_values(operands, mismatch)
+        )
 
     def by_probing(self, data: Inputs, mismatch: Mismatch, probe: Probe, ruled_out: list[str]) -> Finding | None:
-        may_read_padding = data[0].shape[1] % 256 or not mismatch.got.isfinite().all()
+        # What is ruled out for a probe's inputs is not reported, so it goes to a list that is dropped.
+        explain_output = partial(from_output, explainer=self, ruled_out=[])
+        has_partial_step = data[0].shape[1] % WHOLE_STEP != 0
+        may_read_padding = has_partial_step or not mismatch.got.isfinite().all()
         if may_read_padding and (padded := probes.with_finite_padding(data)):
-            data, mismatch = padded, probe(padded)
-            if not mismatch.count:
+            # NaN would hide any other mistake, so all further probes keep the finite padding.
+            data = padded
+            mismatch = probe(data)
+            if mismatch.count == 0:
                 return cause("scale-padding", PADDING)
             ruled_out.append("the NaN padding of B's scales alone")
-            if found := from_output(data, mismatch, self, []):
+            if found := explain_output(data, mismatch):
                 return found
-        if data[0].shape[1] % 256 and not mismatch.informative and (found := probes.last_step(data, mismatch, probe)):
-            return found
-        # A few small errors may vanish on any other input.
-        if mismatch.count < MIN_EVIDENCE or mismatch.relative_error < SLIGHT:
+        if has_partial_step and not mismatch.informative:
+            found = probes.probe_last_step(data, mismatch, probe)
+            if found:
+                return found
+        # A few small errors may vanish on any other input, so a probe that passes would prove nothing.
+        if mismatch.count < MIN_EVIDENCE or mismatch.relative_error < SLIGHT_ERROR:
             return None
         return (
-            probes.scales_or_rounding(
-                data, mismatch, probe, ruled_out, partial(from_output, explainer=self, ruled_out=[])
-            )
-            or probes.part_of_k(data, probe, ruled_out)
-            or probes.places(data, probe, ruled_out)
+            probes.probe_scales_and_rounding(data, mismatch, probe, ruled_out, explain_output)
+            or probes.probe_parts_of_k(data, probe, ruled_out)
+            or probes.probe_layouts(data, probe, ruled_out)
         )
 
 
-def _known(few: Sample, many: Sample) -> Finding | None:
-    """The mistake that fits best. Others that give the very same output here are named with it."""
-    screens = few.mismatch.informative
-    fitting = [
-        (left, found)
-        for found, predict in known_mistakes()
-        if (not screens or few.explained_by(predict(few)))
-        and (left := many.unexplained(predict(many))) <= LEFT_OF_ERROR
-    ]
+def _large_sample(operands: Operands, mismatch: Mismatch) -> Sample:
+    wrong_rows = int(mismatch.wrong.any(1).sum())
+    rows = min(LARGE_SAMPLE_ROWS, wrong_rows)
+    max_columns = max(MAX_B_VALUES // operands.k, MIN_COLUMNS)
+    return Sample(operands, mismatch, rows, min(LARGE_SAMPLE_ELEMENTS, rows * max_columns))
+
+
+def _best_known_mistake(small: Sample, large: Sample) -> Finding | None:
+    """Return the known mistake that fits best, or None if none fits.
+
+    If a mistake of another kind gives the very same output on this shape, the finding names that one too.
+    """
+    fitting = []
+    for finding, predict in known_mistakes():
+        if small.mismatch.informative and not small.explained_by(predict(small)):
+            continue
+        unexplained = large.unexplained(predict(large))
+        if unexplained <= MAX_UNEXPLAINED_ERROR:
+            fitting.append((unexplained, finding))
     if not fitting:
         return None
-    least = min(left for left, _ in fitting)
-    best, *alike = dict.fromkeys(found for left, found in fitting if left == least)
-    others = [found.text for found in alike if found.code != best.code]
-    return Finding(best.code, f"{best.text}. On this shape it would look the same if {others[0]}") if others else best
+    least = min(unexplained for unexplained, _ in fitting)
+    best, *equally_good = [finding for unexplained, finding in fitting if unexplained == least]
+    for other in equally_good:
+        if other.code != best.code:
+            return Finding(best.code, f"{best.text}. On this shape it would look the same if {other.text}")
+    return best
