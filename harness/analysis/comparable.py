@@ -1,4 +1,4 @@
-"""Whether two runs may be compared, whether two results are of the same code, and what else differs."""
+"""Decide whether two runs may be compared and whether two results come from the same code, and list what differs."""
 
 import typing
 from collections.abc import Iterable
@@ -37,6 +37,7 @@ class CodeIdentity(NamedTuple):
 
 
 def conditions(run: _Measured) -> Conditions:
+    """Return the conditions under which a run was measured."""
     protocol = run.protocol
     # A board's reports were all timed by that board, and the earlier imports do not name its rules.
     rules = DEFAULT_RULES if getattr(run, "origin", None) == "imported" else protocol.rules
@@ -44,34 +45,40 @@ def conditions(run: _Measured) -> Conditions:
 
 
 def code_identity(results: Iterable[Result]) -> CodeIdentity:
-    """Of one variant's results. Two identities tell of the same code only if they are of the same shapes."""
+    """Return the code that one variant's results came from.
+
+    Two identities may be compared only if they were taken over the same shapes.
+    """
     rows = list(results)
-    tuned = {
-        f"{shape_label(row.case)}: {', '.join(f'{name}={value!r}' for name, value in sorted(row.params.items()))}"
-        for row in rows
-        if row.params
-    }
-    return CodeIdentity(rows[0].source_sha256 if rows else None, tuple(sorted(tuned)))
+    tuned = set()
+    for row in rows:
+        if row.params:
+            params = ", ".join(f"{name}={value!r}" for name, value in sorted(row.params.items()))
+            tuned.add(f"{shape_label(row.case)}: {params}")
+    source_sha256 = rows[0].source_sha256 if rows else None
+    return CodeIdentity(source_sha256, tuple(sorted(tuned)))
 
 
 def obstacles(base: _Measured, new: _Measured, names: tuple[str, str] = ("BASE", "NEW")) -> list[str]:
-    """The differences that rule a comparison out."""
-    return [
-        f"the {fact.replace('_', ' ')} differ{'s' * (fact != 'rules')}: {old} in {names[0]}, {now} in {names[1]}"
-        for fact, old, now in zip(Conditions._fields, conditions(base), conditions(new), strict=True)
-        if old != now
-    ]
+    """Return a sentence for each difference that rules out a comparison of two runs."""
+    base_name, new_name = names
+    found = []
+    for field, old, now in zip(Conditions._fields, conditions(base), conditions(new), strict=True):
+        if old != now:
+            verb = "differ" if field == "rules" else "differs"
+            found.append(f"the {field.replace('_', ' ')} {verb}: {old} in {base_name}, {now} in {new_name}")
+    return found
 
 
 def differences(base: Run, new: Run) -> list[str]:
-    """What may explain a change without ruling the comparison out."""
-    facts = {name: (getattr(base.environment, name), getattr(new.environment, name)) for name in VERSIONS}
-    facts["the harness"] = (base.harness, new.harness)
-    for name in ("rtol", "atol"):
-        facts[name] = (getattr(base.protocol, name), getattr(new.protocol, name))
+    """Return a sentence for each difference that may explain a change, but does not rule out a comparison."""
+    values = {name: (getattr(base.environment, name), getattr(new.environment, name)) for name in VERSIONS}
+    values["the harness"] = (base.harness, new.harness)
+    values["rtol"] = (base.protocol.rtol, new.protocol.rtol)
+    values["atol"] = (base.protocol.atol, new.protocol.atol)
     found = [
-        f"{name} differs: {'none' if old is None else old} in BASE, {'none' if now is None else now} in NEW"
-        for name, (old, now) in facts.items()
+        f"{name} differs: {_shown(old)} in BASE, {_shown(now)} in NEW"
+        for name, (old, now) in values.items()
         if old != now
     ]
     if base.protocol.limits != new.protocol.limits:
@@ -80,12 +87,29 @@ def differences(base: Run, new: Run) -> list[str]:
         found.append("the problem's files differ")
     if base.protocol.guards_off != new.protocol.guards_off:
         found.append("different guards were switched off")
-    layers = [{row.portable_sha256 for row in run.results if row.fidelity == "ported"} for run in (base, new)]
-    if all(layers) and layers[0] != layers[1]:
+    base_stand_ins = _stand_in_digests(base)
+    new_stand_ins = _stand_in_digests(new)
+    if base_stand_ins and new_stand_ins and base_stand_ins != new_stand_ins:
         found.append("the harness's stand-ins differ, which can move a ported time under an unchanged source")
-    before = {(row.variant, shape_of(row.case)): row.params for row in base.results}
-    retuned = [
-        row.variant for row in new.results if before.get((row.variant, shape_of(row.case)), row.params) != row.params
-    ]
-    found += [f"{variant} ran with other tuned parameters in BASE than in NEW" for variant in dict.fromkeys(retuned)]
+    for variant in _retuned_variants(base, new):
+        found.append(f"{variant} ran with other tuned parameters in BASE than in NEW")
     return found
+
+
+def _shown(value: object) -> str:
+    return "none" if value is None else str(value)
+
+
+def _stand_in_digests(run: Run) -> set[str | None]:
+    return {row.portable_sha256 for row in run.results if row.fidelity == "ported"}
+
+
+def _retuned_variants(base: Run, new: Run) -> list[str]:
+    """Return the variants that ran a shape in both runs, but with different parameters."""
+    base_params = {(row.variant, shape_of(row.case)): row.params for row in base.results}
+    retuned = []
+    for row in new.results:
+        key = (row.variant, shape_of(row.case))
+        if key in base_params and base_params[key] != row.params and row.variant not in retuned:
+            retuned.append(row.variant)
+    return retuned

@@ -1,7 +1,9 @@
-"""A run's MI355X estimates by variant, with their ties, and with real times of the same code where there are any."""
+"""Tabulate a run's MI355X estimates by variant, with their ties and any measured times of the same code."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from harness.analysis.comparable import code_identity
 from harness.analysis.stats.score import Standing, cases_of, ranked_time, score_of, standings
@@ -12,9 +14,11 @@ from harness.model.targets import MI355X, gpu_model
 
 @dataclass
 class EstimatedVariant:
+    """One row of the table of estimates."""
+
     variant: str
-    results: list[Result | None]  # for each benchmark case, the one that holds its estimate
-    measured: list[float | None]  # for each, the time of the same code on an MI355X
+    results: list[Result | None]  # for each benchmark case, the result that holds its estimate
+    measured: list[float | None]  # for each benchmark case, the time of the same code on an MI355X
     score: Estimate | None  # only if the variant passed, and every case has an estimate
     measured_score: float | None
     ties: list[str] = field(default_factory=list)  # the variants whose score's range overlaps with its own
@@ -24,64 +28,108 @@ class EstimatedVariant:
         return [result.estimate if result else None for result in self.results]
 
 
+class _VariantInRun(NamedTuple):
+    run: Run
+    standing: Standing
+
+    @property
+    def source_sha256(self) -> str | None:
+        """The hash of the variant's file, from its results or else from a score that was imported without any."""
+        if from_results := code_identity(self.standing.results).source_sha256:
+            return from_results
+        for score in self.run.scores:
+            if score.variant == self.standing.variant:
+                return score.source_sha256
+        return None
+
+
 def on_mi355x(run: Run) -> bool:
+    """Return whether the run was measured on an MI355X."""
     return gpu_model(run.environment.device) is MI355X
 
 
 def estimated_variants(run: Run, others: Sequence[Run] = ()) -> list[EstimatedVariant]:
-    """The lowest score first. Of `others`, the newest first, an MI355X's run takes estimates, and any other times."""
-    lenders = [
-        (other, standing)
-        for other in others
-        if on_mi355x(other) != on_mi355x(run)
-        and (other.problem, other.protocol.mode) == (run.problem, run.protocol.mode)
-        for standing in standings(other)
-    ]
+    """Return a row for each of the run's variants that has an estimate, with the lowest score first.
+
+    `others` are further runs, the newest first. A run on an MI355X takes its estimates from those that ran elsewhere,
+    and a run elsewhere takes measured times from those that ran on an MI355X.
+    """
+    counterparts = []
+    for other in others:
+        same_task = other.problem == run.problem and other.protocol.mode == run.protocol.mode
+        if same_task and on_mi355x(other) != on_mi355x(run):
+            counterparts += [_VariantInRun(other, standing) for standing in standings(other)]
     cases = cases_of(run, "benchmark")
-    rows = [_row(run, standing, cases, lenders) for standing in standings(run)]
-    rows = sorted(
-        (row for row in rows if any(row.results)), key=lambda row: row.score.ns if row.score else float("inf")
-    )
+    rows = [_row(_VariantInRun(run, standing), cases, counterparts) for standing in standings(run)]
+    rows = [row for row in rows if any(row.results)]
+    rows.sort(key=lambda row: row.score.ns if row.score else math.inf)
     for row in rows:
         row.ties = [other.variant for other in rows if other is not row and overlap(row.score, other.score)]
     return rows
 
 
 def estimated_score(estimates: Sequence[Estimate], ranking: Ranking) -> Estimate:
-    ns, low, high = (score_of([getattr(each, end) for each in estimates], ranking) for end in ("ns", "low", "high"))
-    return Estimate(ns=ns, low=low, high=high, model=estimates[0].model)
+    """Return the score of the cases' estimates. Its range runs from the score of their lows to that of their highs."""
+    return Estimate(
+        ns=score_of([estimate.ns for estimate in estimates], ranking),
+        low=score_of([estimate.low for estimate in estimates], ranking),
+        high=score_of([estimate.high for estimate in estimates], ranking),
+        model=estimates[0].model,
+    )
 
 
 def overlap(one: Estimate | None, other: Estimate | None) -> bool:
-    return bool(one and other and one.low <= other.high and other.low <= one.high)
+    """Return whether both estimates exist and their ranges overlap."""
+    if one is None or other is None:
+        return False
+    return one.low <= other.high and other.low <= one.high
 
 
-def _row(run: Run, standing: Standing, cases: list[Case], lenders: list[tuple[Run, Standing]]) -> EstimatedVariant:
-    source = _source(run, standing)
-    alike = [(run, standing), *(each for each in lenders if source and _source(*each) == source)]
+def _row(own: _VariantInRun, cases: list[Case], counterparts: list[_VariantInRun]) -> EstimatedVariant:
+    same_source = [own]
+    if source := own.source_sha256:
+        same_source += [other for other in counterparts if other.source_sha256 == source]
+    on_chip = [entry for entry in same_source if on_mi355x(entry.run)]
+    elsewhere = [entry for entry in same_source if not on_mi355x(entry.run)]
 
-    def same_code(case: Case, real: bool) -> list[Result]:
-        own = standing.result("benchmark", case)
-        found = (its.result("benchmark", case) for other, its in alike if on_mi355x(other) == real)
-        return [row for row in found if row and row.status == "pass" and row.params == (own.params if own else {})]
+    results = []
+    measured = []
+    for case in cases:
+        estimated = [result for result in _passes_of_same_code(own, elsewhere, case) if result.estimate]
+        times = [time for result in _passes_of_same_code(own, on_chip, case) if (time := ranked_time(result))]
+        results.append(estimated[0] if estimated else None)
+        measured.append(times[0] if times else None)
 
-    results = [next((row for row in same_code(case, False) if row.estimate), None) for case in cases]
-    measured = [next(filter(None, map(ranked_time, same_code(case, True))), None) for case in cases]
-    estimates = [row.estimate for row in results if row and row.estimate]
-    score, ranking = None, run.protocol.ranking_by
-    if standing.status == "pass" and cases and len(estimates) == len(cases):
+    ranking = own.run.protocol.ranking_by
+    estimates = [result.estimate for result in results if result and result.estimate]
+    score = None
+    if own.standing.status == "pass" and cases and len(estimates) == len(cases):
         score = estimated_score(estimates, ranking)
+    measured_score: float | None
     if cases and all(measured):
-        return EstimatedVariant(standing.variant, results, measured, score, score_of(filter(None, measured), ranking))
-    only_scores = (
-        its.score
-        for other, its in alike
-        if on_mi355x(other) and not its.results and not code_identity(standing.results).params
-        if {*map(shape_of, cases_of(other, "benchmark"))} == {*map(shape_of, cases)}
-    )
-    return EstimatedVariant(standing.variant, results, measured, score, next(only_scores, None))
+        measured_score = score_of(filter(None, measured), ranking)
+    else:
+        measured_score = _imported_score(own, on_chip, cases)
+    return EstimatedVariant(own.standing.variant, results, measured, score, measured_score)
 
 
-def _source(run: Run, standing: Standing) -> str | None:
-    only = (each.source_sha256 for each in run.scores if each.variant == standing.variant)
-    return code_identity(standing.results).source_sha256 or next(only, None)
+def _passes_of_same_code(own: _VariantInRun, same_source: list[_VariantInRun], case: Case) -> list[Result]:
+    """Return the results in `same_source` that passed this case with the same tuned parameters as `own` had."""
+    own_result = own.standing.result("benchmark", case)
+    params = own_result.params if own_result else {}
+    results = [entry.standing.result("benchmark", case) for entry in same_source]
+    return [result for result in results if result and result.status == "pass" and result.params == params]
+
+
+def _imported_score(own: _VariantInRun, same_source: list[_VariantInRun], cases: list[Case]) -> float | None:
+    """Return the first score in `same_source` that comes without results and is over exactly these cases.
+
+    Such a score is that of the file as it stands, so it does not apply if `own` ran with tuned parameters.
+    """
+    if code_identity(own.standing.results).params:
+        return None
+    shapes = {shape_of(case) for case in cases}
+    for run, standing in same_source:
+        if not standing.results and {shape_of(case) for case in cases_of(run, "benchmark")} == shapes:
+            return standing.score
+    return None

@@ -1,1 +1,1 @@
-"""The gate's rules."""
+"""The rules by which the gate judges a new run, NEW, against an earlier one, BASE."""

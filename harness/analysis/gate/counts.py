@@ -1,6 +1,6 @@
 """Compare what a call does on gfx950, counted and estimated, with what it did before. This needs no GPU or rounds."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import geometric_mean
 from typing import NamedTuple
@@ -11,14 +11,18 @@ from harness.config.thresholds import parse_threshold
 from harness.model.launches import Counts, Launch, counted
 from harness.model.records import Result, shape_label
 
+_FEWER_LIBRARY_CALLS = "NEW makes fewer library calls, whose instructions are unknown, so only bytes moved compare"
+
 
 class Measure(NamedTuple):
-    words: str
+    """One count that the gate limits."""
+
+    words: str  # what messages call it
     of: Callable[[Counts], int]
-    out_of: Callable[[Counts], int] | None = None  # what its growth is a share of, if not of itself
+    out_of: Callable[[Counts], int] | None = None  # the count that its growth is a share of, if that is another one
 
 
-# By their keys under `gate.counts`.
+# The keys are those under `gate.counts` in the settings.
 MEASURES = {
     "instructions": Measure("instructions", lambda counts: sum(counts.instructions.values())),
     "mfma": Measure("MFMA instructions", lambda counts: counts.instructions.get("mfma", 0)),
@@ -35,73 +39,107 @@ MEASURES = {
 
 @dataclass(frozen=True)
 class CountChange:
-    losses: list[str]
+    """How one variant's counts and estimates changed."""
+
+    losses: list[str]  # what grew past its limit
     remarks: list[str]
     estimated_faster: bool  # in the geometric mean of the shapes
 
 
+class _Change(NamedTuple):
+    """A count or an estimated time on one shape, in BASE and in NEW."""
+
+    shape: str
+    old: float
+    new: float
+
+
 def judge_counts(pairs: list[tuple[Result, Result]], limits: CountLimits) -> CountChange:
-    """For one variant's cases, each as (BASE, NEW). A count that grew on several shapes is told for the worst."""
-    grown: dict[tuple[str, str], list[tuple[str, float, float]]] = {}
-    remarks: dict[str, None] = {}
-    times = []
-    for before, after in pairs:
-        if not counted(before.launches) or not counted(after.launches):
-            continue
-        shape, unseen = shape_label(after.case), _libraries(after.launches) < _libraries(before.launches)
-        if unseen:
-            remarks["NEW makes fewer library calls, whose instructions are unknown, so only bytes moved compare"] = None
-        for key, measure in MEASURES.items():
-            if (limit := getattr(limits, key)) is not None and (key == "memory_bytes" or not unseen):
-                for where, old, new in _growth(before.launches, after.launches, measure, parse_threshold(limit)):
-                    grown.setdefault((where, key), []).append((shape, old, new))
-        if before.estimate and after.estimate:  # anew, as stored runs may be from different versions of the model
-            times.append((shape, estimate(before.launches).ns, estimate(after.launches).ns))
-    losses = [_count_loss(where, key, getattr(limits, key), found) for (where, key), found in grown.items()]
-    if not times:
-        return CountChange(losses, list(remarks), False)
-    losses += [
-        f"estimated for an MI355X on {shape}: {_change(old, new)}, over the limit of {limits.estimate}"
-        for shape, old, new in times
-        if limits.estimate is not None and new > old * (1 + parse_threshold(limits.estimate))
+    """Compare one variant's cases, each given as (BASE, NEW). Cases without counts on both sides are skipped."""
+    pairs = [(before, after) for before, after in pairs if counted(before.launches) and counted(after.launches)]
+    losses = _count_losses(pairs, limits)
+    remarks = []
+    if any(_makes_fewer_library_calls(before, after) for before, after in pairs):
+        remarks.append(_FEWER_LIBRARY_CALLS)
+
+    # Both sides are estimated anew, because stored estimates may come from different versions of the model.
+    times = [
+        _Change(shape_label(after.case), estimate(before.launches).ns, estimate(after.launches).ns)
+        for before, after in pairs
+        if before.estimate and after.estimate
     ]
-    earlier, now = geometric_mean(old for _, old, _ in times), geometric_mean(new for _, _, new in times)
-    if now != earlier:
-        remarks[f"estimated for an MI355X, in the geometric mean: {_change(earlier, now)}"] = None
-    return CountChange(losses, list(remarks), now < earlier)
+    if not times:
+        return CountChange(losses, remarks, estimated_faster=False)
+    for shape, old, new in times:
+        if limits.estimate is not None and new > old * (1 + parse_threshold(limits.estimate)):
+            change = _describe_times(old, new)
+            losses.append(f"estimated for an MI355X on {shape}: {change}, over the limit of {limits.estimate}")
+    old_mean = geometric_mean(time.old for time in times)
+    new_mean = geometric_mean(time.new for time in times)
+    if new_mean != old_mean:
+        remarks.append(f"estimated for an MI355X, in the geometric mean: {_describe_times(old_mean, new_mean)}")
+    return CountChange(losses, remarks, estimated_faster=new_mean < old_mean)
 
 
-def _libraries(launches: list[Launch]) -> int:
-    return sum(launch.kind == "library" for launch in launches)
+def _count_losses(pairs: list[tuple[Result, Result]], limits: CountLimits) -> list[str]:
+    """Return a sentence for each count that grew past its limit, in a kernel or in the whole call."""
+    grown: dict[tuple[str, str], list[_Change]] = {}
+    for before, after in pairs:
+        keys = ["memory_bytes"] if _makes_fewer_library_calls(before, after) else list(MEASURES)
+        for key in keys:
+            limit = getattr(limits, key)
+            if limit is None:
+                continue
+            measure = MEASURES[key]
+            for kernel in _kernels_over_limit(before.launches, after.launches, measure, parse_threshold(limit)):
+                old = _total(before.launches, measure.of, kernel)
+                new = _total(after.launches, measure.of, kernel)
+                grown.setdefault((kernel or "the call", key), []).append(_Change(shape_label(after.case), old, new))
+    return [_describe_loss(where, key, getattr(limits, key), changes) for (where, key), changes in grown.items()]
 
 
-def _growth(
-    before: list[Launch], after: list[Launch], measure: Measure, limit: float
-) -> Iterator[tuple[str, float, float]]:
-    """Each kernel that grew past the limit, or else the call. A large kernel must not hide what a small one lost, but
-    work may move between kernels: while the call's sum does not grow, nothing has."""
+def _kernels_over_limit(before: list[Launch], after: list[Launch], measure: Measure, limit: float) -> list[str | None]:
+    """Return the kernels whose count grew past the limit. If only the whole call's count did, return [None].
 
-    def total(launches: list[Launch], name: str | None, of: Callable[[Counts], int] = measure.of) -> int:
-        return sum(of(launch.counts) for launch in launches if launch.counts and name in (None, launch.name))
+    Kernels are judged one by one, so that a large kernel cannot hide what a small one lost. But work may move between
+    kernels, so nothing counts as grown unless the call's sum has grown.
+    """
 
-    def grew(name: str | None) -> bool:
-        return total(after, name) - total(before, name) > limit * total(before, name, measure.out_of or measure.of)
+    def is_over_limit(kernel: str | None) -> bool:
+        growth = _total(after, measure.of, kernel) - _total(before, measure.of, kernel)
+        return growth > limit * _total(before, measure.out_of or measure.of, kernel)
 
-    if total(after, None) > total(before, None):
-        kept = {launch.name for launch in before}
-        names: list[str | None] = [name for name in dict.fromkeys(each.name for each in after) if name in kept]
-        for name in list(filter(grew, names)) or filter(grew, [None]):
-            yield name or "the call", total(before, name), total(after, name)
-
-
-def _count_loss(where: str, key: str, limit: str, found: list[tuple[str, float, float]]) -> str:
-    shape, old, new = max(found, key=lambda row: row[2] / max(row[1], 1))
-    others = [label for label, *_ in found if label != shape]
-    return (
-        f"{where}: {new:,} {MEASURES[key].words}, up from {old:,}, on {shape} (gate.counts.{key}: {limit})"
-        + f"; also on {', '.join(others)}" * bool(others)
-    )
+    if _total(after, measure.of) <= _total(before, measure.of):
+        return []
+    old_names = {launch.name for launch in before}
+    new_names = dict.fromkeys(launch.name for launch in after)
+    kernels: list[str | None] = [name for name in new_names if name in old_names and is_over_limit(name)]
+    if not kernels and is_over_limit(None):
+        return [None]
+    return kernels
 
 
-def _change(old: float, new: float) -> str:
+def _total(launches: list[Launch], count: Callable[[Counts], int], kernel: str | None = None) -> int:
+    """Return the sum of a count over the launches of one kernel, or over all launches."""
+    return sum(count(launch.counts) for launch in launches if launch.counts and kernel in (None, launch.name))
+
+
+def _makes_fewer_library_calls(before: Result, after: Result) -> bool:
+    """Return whether work that a library did in BASE, where it was not counted, may be counted in NEW."""
+    old = sum(launch.kind == "library" for launch in before.launches)
+    new = sum(launch.kind == "library" for launch in after.launches)
+    return new < old
+
+
+def _describe_loss(where: str, key: str, limit: str, changes: list[_Change]) -> str:
+    """Describe a count's growth on the shape where it is worst, and name the other shapes."""
+    shape, old, new = max(changes, key=lambda change: change.new / max(change.old, 1))
+    text = f"{where}: {new:,} {MEASURES[key].words}, up from {old:,}, on {shape} (gate.counts.{key}: {limit})"
+    other_shapes = [change.shape for change in changes if change.shape != shape]
+    if other_shapes:
+        text += f"; also on {', '.join(other_shapes)}"
+    return text
+
+
+def _describe_times(old: float, new: float) -> str:
     return f"{new / 1e3:.2f} µs, from {old / 1e3:.2f} ({new / old - 1:+.1%})"

@@ -1,11 +1,14 @@
-"""Whether two sides that shared their workers changed each other's times, which would cancel out of their ratio.
+"""Test whether two sides that shared their workers changed each other's times, which would cancel out of their ratio.
 
-Each worker times its first side alone before it loads the second. So there are two more ways to the ratio of the sides
-on their own, and both have to agree with the shared one:
+Each worker times its first side alone before it loads the second. That gives two more ways to estimate the ratio of
+the sides on their own, and both have to agree with the shared ratio:
 
-- within the workers: the shared ratio, plus what NEW's presence cost BASE, less what BASE's cost NEW;
-- between the workers: NEW alone over BASE alone. That has all the noise of two processes, but it also shows a library
+- Within the workers: the shared ratio, plus what NEW's presence cost BASE, less what BASE's presence cost NEW.
+- Between the workers: NEW alone over BASE alone. This has all the noise of two processes, but it also shows a library
   that keeps what the first side gave it.
+
+Times here are logarithms, so a ratio is a difference. A "gap" is by how much one of these estimates exceeds the shared
+ratio, which is the slowdown that sharing hides.
 """
 
 import math
@@ -18,80 +21,148 @@ from harness.analysis.stats.score import ranked_time, score_of
 from harness.model.records import Case, Ranking, Result, Shape, shape_of
 from harness.model.sharing import SharedRound
 
-RISK = 0.002  # of each way's false alarm at a look, which costs only the slower and noisier rounds apart
-DOUBT = 0.05
-LATER_SCORE, LATER_SHAPE = 0.04, 0.08
-QUIETEST_WITHIN, QUIETEST_BETWEEN = 0.002, 0.005  # standard deviations: a few rounds that agree better do so by chance
-ROUGH_SCORE, ROUGH_SHAPE = 0.015, 0.05  # on an H100, one worker's memory layout alone moves times by nearly this much
+# This is each estimate's chance of a false "sure" at one look, which costs only slower and noisier separate workers.
+SURE_RISK = 0.002
+SUSPECT_RISK = 0.05
+# The standard deviations are never taken to be lower than these, since a few rounds that agree better do so by chance.
+MIN_DEVIATION_WITHIN = 0.002
+MIN_DEVIATION_BETWEEN = 0.005
+MIN_ROUNDS_PER_ORDER = 2  # Fewer rounds do not show their own noise.
+# With too few rounds, a gap must exceed these. On an H100, a worker's memory layout alone moves times nearly as much.
+ROUGH_SCORE_GAP = 0.015
+ROUGH_SHAPE_GAP = 0.05
+# The same code differs by less than these from one process to a later one.
+LATER_SCORE_GAP = 0.04
+LATER_SHAPE_GAP = 0.08
 
 
 class _Times(NamedTuple):
+    """The times of one round: the first side alone, and then both sides in turns."""
+
     alone: float
     base: float
     new: float
 
 
+class _Outcome(NamedTuple):
+    sure: bool  # The sides surely changed each other's times.
+    suspect: bool  # A slowdown may be hidden.
+
+
 def interference(
     rounds: Sequence[SharedRound], threshold: Callable[[Case | None], float], by: Ranking
 ) -> tuple[bool, set[Shape]]:
-    """Whether they surely did, and the shapes on which a slowdown may be hidden in that way."""
+    """Return whether the sides surely interfered, and the shapes on which interference may hide a slowdown.
+
+    Each shape is tested, and then the score. `threshold` gives the threshold of a case, or for None of the score.
+    """
     cases = {shape_of(row.case): row.case for taken in rounds for row in taken.results[0]}
-    table = [(taken.first, _by_shape(taken)) for taken in rounds]
-    groups = [([shape], case) for shape, case in cases.items()]
-    sure, unsure = False, set[Shape]()
-    for shapes, case in [*groups, (list(cases), None)]:
-        orders: tuple[list[_Times], list[_Times]] = ([], [])
-        for first, times in table:
+    times_by_round = [(taken.first, _times_by_shape(taken)) for taken in rounds]
+    groups: list[tuple[list[Shape], Case | None]] = [([shape], case) for shape, case in cases.items()]
+    groups.append((list(cases), None))
+
+    sure = False
+    suspect_shapes: set[Shape] = set()
+    for shapes, case in groups:
+        base_first: list[_Times] = []
+        new_first: list[_Times] = []
+        for first_side, times in times_by_round:
             if times.keys() >= set(shapes):
-                columns = zip(*(times[shape] for shape in shapes), strict=True)
-                orders[first].append(_Times(*(math.log(score_of(column, by)) for column in columns)))
-        if not any(orders):
+                same_order = base_first if first_side == 0 else new_first
+                same_order.append(_log_scores([times[shape] for shape in shapes], by))
+        if not base_first and not new_first:
             continue
-        shared, limit = fmean(each.new - each.base for order in orders for each in order), math.log1p(threshold(case))
-        if min(map(len, orders)) < 2:  # too few to show their own noise
-            hidden = [each.base - each.alone for each in orders[0]], [each.alone - each.new for each in orders[1]]
-            gap = sum(fmean(values) for values in hidden if values)
-            unsure.update(shapes if shared + gap > limit and gap > (ROUGH_SHAPE if case else ROUGH_SCORE) else [])
-            continue
-        costs = [each.base - each.alone for each in orders[0]], [each.new - each.alone for each in orders[1]]
-        levels = [each.alone - shared for each in orders[1]], [each.alone for each in orders[0]]
-        within, between = _difference(*costs, QUIETEST_WITHIN), _difference(*levels, QUIETEST_BETWEEN)
-        tests = len(groups) if case else 1
-        sure |= any(abs(gap.value) > limit and _apart(gap, RISK / tests) for gap in (within, between))
-        if any(
-            gap.value > 0 and shared + gap.value > limit and _apart(gap, DOUBT / tests) for gap in (within, between)
-        ):
-            unsure.update(shapes)
-    return sure, unsure
+        limit = math.log1p(threshold(case))
+        if min(len(base_first), len(new_first)) < MIN_ROUNDS_PER_ORDER:
+            outcome = _rough_test(base_first, new_first, limit, ROUGH_SHAPE_GAP if case else ROUGH_SCORE_GAP)
+        else:
+            outcome = _statistical_test(base_first, new_first, limit, tests=len(cases) if case else 1)
+        if outcome.sure:
+            sure = True
+        if outcome.suspect:
+            suspect_shapes.update(shapes)
+    return sure, suspect_shapes
 
 
 def slowed_since(earlier: Sequence[Result], now: Mapping[Shape, Result]) -> set[Shape]:
-    """The shapes on which the same code takes longer than in an earlier process, by more than processes differ.
+    """Return the shapes on which the same code takes longer than in an earlier process, by more than processes differ.
 
-    Only its first round counts, in which the other side was loaded before it. The second would halve the gap.
+    Only the first round of `now` counts, in which the other side was loaded first. The second would halve the gap.
     """
-    first = {shape: fmean(row.rounds[0].samples) for shape, row in now.items() if row.rounds and ranked_time(row)}
-    before = {shape_of(row.case): ranked_time(row) for row in earlier if row.set == "benchmark"}
-    gaps = {shape: math.log(new / old) for shape, new in first.items() if (old := before.get(shape))}
-    everywhere = bool(gaps) and fmean(gaps.values()) > LATER_SCORE
-    return {shape for shape, gap in gaps.items() if everywhere or gap > LATER_SHAPE}
+    earlier_times = {shape_of(row.case): ranked_time(row) for row in earlier if row.set == "benchmark"}
+    gaps = {}
+    for shape, row in now.items():
+        earlier_time = earlier_times.get(shape)
+        if earlier_time and row.rounds and ranked_time(row):
+            gaps[shape] = math.log(fmean(row.rounds[0].samples) / earlier_time)
+    if gaps and fmean(gaps.values()) > LATER_SCORE_GAP:
+        return set(gaps)
+    return {shape for shape, gap in gaps.items() if gap > LATER_SHAPE_GAP}
 
 
-def _by_shape(taken: SharedRound) -> dict[Shape, _Times]:
+def _rough_test(base_first: list[_Times], new_first: list[_Times], limit: float, min_gap: float) -> _Outcome:
+    """Judge the gap within the workers by its size alone. This can raise a suspicion, but is never sure."""
+    gap = 0.0
+    if base_first:
+        gap += fmean(times.base - times.alone for times in base_first)
+    if new_first:
+        gap += fmean(times.alone - times.new for times in new_first)
+    shared_ratio = _shared_ratio(base_first + new_first)
+    return _Outcome(sure=False, suspect=shared_ratio + gap > limit and gap > min_gap)
+
+
+def _statistical_test(base_first: list[_Times], new_first: list[_Times], limit: float, tests: int) -> _Outcome:
+    """Judge both gaps against the spread of their rounds. The risks are divided among `tests` such tests."""
+    shared_ratio = _shared_ratio(base_first + new_first)
+    cost_to_base = [times.base - times.alone for times in base_first]
+    cost_to_new = [times.new - times.alone for times in new_first]
+    within = _difference(cost_to_base, cost_to_new, MIN_DEVIATION_WITHIN)
+    new_alone_less_ratio = [times.alone - shared_ratio for times in new_first]
+    base_alone = [times.alone for times in base_first]
+    between = _difference(new_alone_less_ratio, base_alone, MIN_DEVIATION_BETWEEN)
+
+    sure = False
+    suspect = False
+    for gap in (within, between):
+        if abs(gap.value) > limit and _is_significant(gap, SURE_RISK / tests):
+            sure = True
+        if gap.value > 0 and shared_ratio + gap.value > limit and _is_significant(gap, SUSPECT_RISK / tests):
+            suspect = True
+    return _Outcome(sure, suspect)
+
+
+def _shared_ratio(rounds: list[_Times]) -> float:
+    return fmean(times.new - times.base for times in rounds)
+
+
+def _times_by_shape(taken: SharedRound) -> dict[Shape, _Times]:
+    """Return the mean times of one round in nanoseconds, by shape."""
     return {
-        shape_of(base.case): _Times(*(fmean(each.samples) for each in (alone, base.rounds[0], new.rounds[0])))
+        shape_of(base.case): _Times(fmean(alone.samples), fmean(base.rounds[0].samples), fmean(new.rounds[0].samples))
         for alone, base, new in zip(taken.alone, *taken.results, strict=True)
     }
 
 
-def _difference(first: list[float], second: list[float], quietest: float) -> Uncertain:
-    """Student's, with one variance for both: with two rounds each, Welch's would have next to no degrees of freedom."""
+def _log_scores(shapes: list[_Times], by: Ranking) -> _Times:
+    """Return the logarithms of the scores over several shapes' times."""
+    return _Times(
+        alone=math.log(score_of([times.alone for times in shapes], by)),
+        base=math.log(score_of([times.base for times in shapes], by)),
+        new=math.log(score_of([times.new for times in shapes], by)),
+    )
+
+
+def _difference(first: list[float], second: list[float], min_deviation: float) -> Uncertain:
+    """Return the difference of two means, with Student's standard error from their pooled variance.
+
+    With two rounds on each side, Welch's separate variances would leave next to no degrees of freedom.
+    """
     freedom = len(first) + len(second) - 2
     pooled = sum((len(values) - 1) * variance(values) for values in (first, second)) / freedom
-    error = math.sqrt(max(pooled, quietest**2) * (1 / len(first) + 1 / len(second)))
+    error = math.sqrt(max(pooled, min_deviation**2) * (1 / len(first) + 1 / len(second)))
     return Uncertain(fmean(first) - fmean(second), error, freedom)
 
 
-def _apart(gap: Uncertain, risk: float) -> bool:
+def _is_significant(gap: Uncertain, risk: float) -> bool:
     low, high = gap.bounds(risk)
     return not low <= 1 <= high

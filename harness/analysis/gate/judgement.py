@@ -1,11 +1,11 @@
-"""Judge two runs: a verdict for each variant, and one exit code."""
+"""Judge two runs, and give a verdict for each variant and one exit code."""
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.analysis.comparable import differences, obstacles
 from harness.analysis.gate.evidence import duplicates, loosened, strays
-from harness.analysis.gate.verdicts import Policy, Rows, VariantVerdict, rule
+from harness.analysis.gate.verdicts import Policy, Rows, VariantVerdict, judge_variant
 from harness.analysis.stats.compare import compare_runs, with_scores_as_results
 from harness.analysis.stats.noise import Noise
 from harness.config.thresholds import Thresholds
@@ -37,78 +37,112 @@ class Judgement(Struct, kw_only=True):
 def judge(
     base: Run, new: Run, thresholds: Thresholds, noise: Noise, policy: Policy, labels: tuple[str, str] = ("", "")
 ) -> Judgement:
+    """Return the gate's judgement of NEW against BASE. `labels` name the two sides, in place of their run ids."""
     sides = {"BASE": base, "NEW": new}
-    blocking = [*obstacles(base, new), *strays(base, new), *(loosened(base, new) if policy.gating else [])]
     notes = differences(base, new)
+    blocking = obstacles(base, new) + strays(base, new)
+    if policy.gating:
+        blocking += loosened(base, new)
     for name, run in sides.items():
         blocking += duplicates(name, run)
         if not run.complete:
-            (blocking if policy.gating else notes).append(f"{name}, run {run.id}, is incomplete")
-    verdicts = [] if blocking else _verdicts(base, new, thresholds, noise, policy)
-    if not blocking and (gap := _nothing_in_common(base, new, verdicts, policy)):
-        blocking.append(gap)
-        verdicts = [replace(verdict, exit_code=Exit.NO_VERDICT, accepted=None) for verdict in verdicts]
-    timed = any(verdict.comparison for verdict in verdicts)
+            incomplete = f"{name}, run {run.id}, is incomplete"
+            if policy.gating:
+                blocking.append(incomplete)
+            else:
+                notes.append(incomplete)
+
+    verdicts = []
+    if not blocking:
+        verdicts = _verdicts(base, new, thresholds, noise, policy)
+        if reason := _nothing_in_common(base, new, verdicts, policy):
+            blocking.append(reason)
+            verdicts = [replace(verdict, exit_code=Exit.NO_VERDICT, accepted=None) for verdict in verdicts]
+
     if verdicts:
         notes += _time_notes(new, verdicts, noise, policy)
-    notes += dict.fromkeys(warning for run in sides.values() for warning in run.warnings)
+    notes += dict.fromkeys([*base.warnings, *new.warnings])
     notes += _result_warnings(sides)
-    used = {verdict.variant for verdict in verdicts if verdict.accepted}
-    notes += [f"--accept {name} changed nothing: {why}" for name, why in policy.accepted.items() if name not in used]
-    summaries = [
-        SideSummary(label=label or run.id, run=run.id, git=run.git, environment=run.environment, protocol=run.protocol)
-        for label, run in zip(labels, sides.values(), strict=True)
-    ]
+    accepted = {verdict.variant for verdict in verdicts if verdict.accepted}
+    for name, why in policy.accepted.items():
+        if name not in accepted:
+            notes.append(f"--accept {name} changed nothing: {why}")
+
+    timed = any(verdict.comparison for verdict in verdicts)
+    base_label, new_label = labels
     return Judgement(
         exit_code=_exit_code(blocking, verdicts, policy, timed),
         gating=policy.gating,
         timed=timed,
-        base=summaries[0],
-        new=summaries[1],
+        base=_summary(base, base_label),
+        new=_summary(new, new_label),
         obstacles=blocking,
         variants=verdicts,
         notes=notes,
     )
 
 
+def _summary(run: Run, label: str) -> SideSummary:
+    return SideSummary(
+        label=label or run.id, run=run.id, git=run.git, environment=run.environment, protocol=run.protocol
+    )
+
+
 def _verdicts(base: Run, new: Run, thresholds: Thresholds, noise: Noise, policy: Policy) -> list[VariantVerdict]:
-    untimed = not new.environment.platform.is_gpu and not policy.cpu_times
-    compared = [] if untimed else compare_runs(base, new, thresholds, noise, alike=not policy.across_variants)
-    comparisons = {comparison.variant: comparison for comparison in compared}
-    before, after = _rows(base), _rows(new)
-    if new.origin == "imported":  # a report lists the test cases only in some modes
+    """Return a verdict for each variant that is in either run."""
+    times_count = new.environment.platform.is_gpu or policy.cpu_times
+    comparisons = {}
+    if times_count:
+        for comparison in compare_runs(base, new, thresholds, noise, alike=not policy.across_variants):
+            comparisons[comparison.variant] = comparison
+    before = _rows_by_variant(base)
+    after = _rows_by_variant(new)
+    if new.origin == "imported":
+        # A report lists the test cases only in some modes, so those that it leaves out are not missing.
         for name in before.keys() & after.keys():
-            before[name] = {key: row for key, row in before[name].items() if key[0] != "test" or key in after[name]}
+            before[name] = {key: row for key, row in before[name].items() if row.set != "test" or key in after[name]}
     named = {variant.name for variant in new.plan.variants if variant.named} if new.plan else set()
-    timing = not untimed and new.protocol.mode in ("leaderboard", "benchmark")
-    verdicts = [
-        rule(name, before.get(name, {}), after.get(name, {}), comparisons.get(name), policy, name in named, timing)
-        for name in {**before, **after}
-    ]
-    if new.protocol.mode == "inspect":  # no kernel ran, so no answer was checked
-        return [replace(each, outcome="compiles") if each.outcome == "correct" else each for each in verdicts]
+    expects_times = times_count and new.protocol.mode in ("leaderboard", "benchmark")
+
+    verdicts = []
+    for name in before | after:
+        verdict = judge_variant(
+            name,
+            before.get(name, {}),
+            after.get(name, {}),
+            comparisons.get(name),
+            policy,
+            named=name in named,
+            expects_times=expects_times,
+        )
+        if new.protocol.mode == "inspect" and verdict.outcome == "correct":
+            verdict = replace(verdict, outcome="compiles")  # No kernel ran, so no answer was checked.
+        verdicts.append(verdict)
     return verdicts
 
 
-def _rows(run: Run) -> dict[str, Rows]:
+def _rows_by_variant(run: Run) -> dict[str, Rows]:
+    """Return each variant's results by case. A failure in the official evaluator replaces our result for that case."""
     rows: dict[str, Rows] = {}
-    rejected = [result for result in run.official if result.status in FAILURES]  # these fail `bench --official` too
+    rejected = [result for result in run.official if result.status in FAILURES]  # These fail `bench --official` too.
     for result in (*with_scores_as_results(run), *rejected):
         rows.setdefault(result.variant, {})[result.set, shape_of(result.case)] = result
     return rows
 
 
 def _nothing_in_common(base: Run, new: Run, verdicts: list[VariantVerdict], policy: Policy) -> str | None:
-    before, after = _rows(base), _rows(new)
-    shared = [row for name, rows in before.items() for key, row in rows.items() if key in after.get(name, {})]
-    if any(row.status in ANSWERED for row in shared):
+    """Return why BASE offers nothing to hold NEW against, or None if the verdicts can stand."""
+    before = _rows_by_variant(base)
+    after = _rows_by_variant(new)
+    common = [row for name, rows in before.items() for key, row in rows.items() if key in after.get(name, {})]
+    if any(row.status in ANSWERED for row in common):
         return None
     if any(verdict.outcome == "failing" for verdict in verdicts):
         return None
-    if shared:
+    if common:
         return "nothing in common passes in BASE, so there is nothing to hold NEW against"
-    passes = any(row.status == "pass" for rows in after.values() for row in rows.values())
-    if before and passes and before.keys() <= policy.accepted.keys():  # a rename
+    new_has_a_pass = any(row.status == "pass" for rows in after.values() for row in rows.values())
+    if before and new_has_a_pass and before.keys() <= policy.accepted.keys():  # This is an accepted rename.
         return None
     if before.keys() & after.keys():
         return "nothing in common: the two sides share no case"
@@ -116,6 +150,7 @@ def _nothing_in_common(base: Run, new: Run, verdicts: list[VariantVerdict], poli
 
 
 def _time_notes(new: Run, verdicts: list[VariantVerdict], noise: Noise, policy: Policy) -> list[str]:
+    """Return notes on which times were not judged, and on how far those that were can be trusted."""
     changes = [change for verdict in verdicts if verdict.comparison for change in verdict.comparison.changes]
     on_cpu = not new.environment.platform.is_gpu
     notes = []
@@ -138,12 +173,15 @@ def _time_notes(new: Run, verdicts: list[VariantVerdict], noise: Noise, policy: 
 
 
 def _result_warnings(sides: dict[str, Run]) -> list[str]:
-    seen: dict[tuple[str, str], dict[str, None]] = {}
-    for name, run in sides.items():
+    """Return each distinct warning of each variant once, with the sides on which it occurs."""
+    occurrences: dict[tuple[str, str], list[str]] = {}
+    for side, run in sides.items():
         for result in run.results:
             for warning in result.concerns:
-                seen.setdefault((result.variant, warning), {})[name] = None
-    return [f"{variant} in {' and '.join(names)}: {warning}" for (variant, warning), names in seen.items()]
+                found_in = occurrences.setdefault((result.variant, warning), [])
+                if side not in found_in:
+                    found_in.append(side)
+    return [f"{variant} in {' and '.join(names)}: {warning}" for (variant, warning), names in occurrences.items()]
 
 
 def _exit_code(blocking: list[str], verdicts: list[VariantVerdict], policy: Policy, timed: bool) -> Exit:
@@ -154,4 +192,6 @@ def _exit_code(blocking: list[str], verdicts: list[VariantVerdict], policy: Poli
     codes = {verdict.exit_code for verdict in verdicts}
     if Exit.FAILED in codes:
         return Exit.FAILED
-    return Exit.NO_VERDICT if Exit.NO_VERDICT in codes or (policy.require_timing and not timed) else Exit.OK
+    if Exit.NO_VERDICT in codes or (policy.require_timing and not timed):
+        return Exit.NO_VERDICT
+    return Exit.OK

@@ -1,4 +1,4 @@
-"""Hold what a variant takes from gfx950 against what it took before. This needs no GPU."""
+"""Compare a variant's launches, spills, occupancy and use of MFMA on gfx950 with BASE's. This needs no GPU."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,77 +10,93 @@ from harness.model.records import Result, shape_label
 
 @dataclass(frozen=True)
 class ResourceChange:
-    losses: list[str]
+    """How one variant's use of gfx950 changed."""
+
+    losses: list[str]  # what got worse by more than its limit
     doubts: list[str]  # why the figures cannot be compared
 
 
 def judge_resources(pairs: list[tuple[Result, Result]], limits: ResourceLimits) -> ResourceChange:
-    """For one variant's cases, each as (BASE, NEW). Findings that several shapes share are told once."""
-    losses: dict[str, list[str]] = {}
-    doubts: dict[str, None] = {}
+    """Compare one variant's cases, each given as (BASE, NEW). A finding that several shapes share is reported once."""
+    shapes_by_loss: dict[str, list[str]] = {}
+    doubts = []
     for before, after in pairs:
-        if _falls_back(after) and not _falls_back(before):
-            losses.setdefault("a build now fails, and a fallback runs in its place,", []).append(
-                shape_label(after.case)
-            )
+        shape = shape_label(after.case)
+        if after.warnings_with("fallback") and not before.warnings_with("fallback"):
+            shapes_by_loss.setdefault("a build now fails, and a fallback runs in its place,", []).append(shape)
         if not before.launches or (not after.launches and after.fidelity != "native"):
-            continue  # a side's launches were not recorded
-        if after.launches and counted(before.launches) != counted(after.launches):
-            doubts["one side has no counts, as an earlier release stored it: measure that side again"] = None
-            continue
-        old, new = _compilers(before.launches), _compilers(after.launches)
-        if changed := [
-            f"{old[kind]} in BASE, {new[kind]} in NEW" for kind in old if new.get(kind, old[kind]) != old[kind]
-        ]:
-            doubts[f"gfx950 figures compare only under one compiler: {'; '.join(changed)}"] = None
+            continue  # One side's launches were not recorded.
+        if doubt := _why_incomparable(before.launches, after.launches):
+            doubts.append(doubt)
             continue
         for loss in _losses(before.launches, after.launches, limits):
-            losses.setdefault(loss, []).append(shape_label(after.case))
-    told = [f"{loss} on {', '.join(dict.fromkeys(shapes))}" for loss, shapes in losses.items()]
-    return ResourceChange(told, list(doubts))
+            shapes_by_loss.setdefault(loss, []).append(shape)
+    losses = [f"{loss} on {', '.join(dict.fromkeys(shapes))}" for loss, shapes in shapes_by_loss.items()]
+    return ResourceChange(losses, list(dict.fromkeys(doubts)))
 
 
-def _falls_back(result: Result) -> bool:
-    return bool(result.warnings_with("fallback"))
+def _why_incomparable(before: list[Launch], after: list[Launch]) -> str | None:
+    if after and counted(before) != counted(after):
+        return "one side has no counts, as an earlier release stored it: measure that side again"
+    old = _compilers_by_kind(before)
+    new = _compilers_by_kind(after)
+    changed = [f"{old[kind]} in BASE, {new[kind]} in NEW" for kind in old if kind in new and new[kind] != old[kind]]
+    if changed:
+        return f"gfx950 figures compare only under one compiler: {'; '.join(changed)}"
+    return None
 
 
-def _compilers(launches: list[Launch]) -> dict[str, str]:
+def _compilers_by_kind(launches: list[Launch]) -> dict[str, str]:
     return {launch.kind: launch.compiler for launch in launches if launch.compiler}
 
 
 def _losses(before: list[Launch], after: list[Launch], limits: ResourceLimits) -> Iterator[str]:
+    """Yield what got worse on one case, each as the start of a sentence that its shapes will end."""
     if limits.more_launches is not None and len(after) > len(before) + limits.more_launches:
         yield f"{len(after)} launches, up from {len(before)},"
-    old, new = _by_name(before), _by_name(after)
-    # A kernel that went and one that came are taken for one that was renamed.
-    renamed = dict(
-        zip((name for name in new if name not in old), (name for name in old if name not in new), strict=False)
-    )
-    for name, used in new.items():
-        earlier = old.get(renamed.get(name, name))
-        spilled = earlier.spills if earlier else 0
-        if limits.more_spills is not None and used.spills > spilled + limits.more_spills:
-            yield f"{name} spills {used.spills} registers, up from {spilled},"
-        if earlier and limits.lost_occupancy is not None and used.occupancy < earlier.occupancy - limits.lost_occupancy:
-            yield f"{name} has an occupancy of {used.occupancy} waves per SIMD, down from {earlier.occupancy},"
-    handed_over = _library_gemms(after) > _library_gemms(before)  # whose MFMA cannot be seen
-    if limits.keep_mfma and not handed_over:
-        for what, prefix in (("MFMA", "v_mfma"), ("scaled MFMA", "v_mfma_scale")):
-            if _uses(old, prefix) and not _uses(new, prefix):
-                yield f"no kernel uses {what} any more"
-                break
+
+    old = _resources_by_kernel(before)
+    new = _resources_by_kernel(after)
+    # A kernel that was removed and one that was added are taken for one kernel that was renamed.
+    added = [name for name in new if name not in old]
+    removed = [name for name in old if name not in new]
+    former_names = dict(zip(added, removed, strict=False))
+    for name, now in new.items():
+        earlier = old.get(former_names.get(name, name))
+        earlier_spills = earlier.spills if earlier else 0
+        if limits.more_spills is not None and now.spills > earlier_spills + limits.more_spills:
+            yield f"{name} spills {now.spills} registers, up from {earlier_spills},"
+        if earlier and limits.lost_occupancy is not None and now.occupancy < earlier.occupancy - limits.lost_occupancy:
+            yield f"{name} has an occupancy of {now.occupancy} waves per SIMD, down from {earlier.occupancy},"
+
+    # The instructions of a library's GEMM cannot be seen, so work that moved there may still use MFMA.
+    moved_to_a_library = _library_gemms(after) > _library_gemms(before)
+    if limits.keep_mfma and not moved_to_a_library:
+        if _uses(old, "v_mfma") and not _uses(new, "v_mfma"):
+            yield "no kernel uses MFMA any more"
+        elif _uses(old, "v_mfma_scale") and not _uses(new, "v_mfma_scale"):
+            yield "no kernel uses scaled MFMA any more"
 
 
 def _library_gemms(launches: list[Launch]) -> int:
     return sum(launch.kind == "library" and "gemm" in launch.name for launch in launches)
 
 
-def _by_name(launches: list[Launch]) -> dict[str, Resources]:
-    """Of several launches of one kernel, the worst counts."""
-    compiled = [(launch.name, launch.resources) for launch in launches if launch.resources]
-    worst = dict(sorted(compiled, key=lambda item: (item[1].spills, -item[1].occupancy)))
-    return {name: worst[name] for name, _ in compiled}
+def _resources_by_kernel(launches: list[Launch]) -> dict[str, Resources]:
+    """Return each compiled kernel's resources. Of several launches, the worst counts, and of equals the last."""
+
+    def badness(resources: Resources) -> tuple[int, int]:
+        return resources.spills, -resources.occupancy
+
+    worst: dict[str, Resources] = {}
+    for launch in launches:
+        if not launch.resources:
+            continue
+        if launch.name not in worst or badness(launch.resources) >= badness(worst[launch.name]):
+            worst[launch.name] = launch.resources
+    return worst
 
 
 def _uses(kernels: dict[str, Resources], prefix: str) -> bool:
-    return any(instruction.startswith(prefix) for used in kernels.values() for instruction in used.mfma)
+    """Return whether any kernel has an MFMA instruction whose name starts with `prefix`."""
+    return any(instruction.startswith(prefix) for resources in kernels.values() for instruction in resources.mfma)

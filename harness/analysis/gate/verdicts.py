@@ -1,4 +1,4 @@
-"""What became of one variant between two runs. What `bench` fails, and what was not judged, does not pass."""
+"""Judge one variant between two runs. It does not pass if `bench` would fail it, or if a part of it was not judged."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -38,12 +38,14 @@ _IMPORT_ERRORS = ("ModuleNotFoundError", "ImportError")
 
 @dataclass(frozen=True)
 class Policy:
-    gating: bool = True  # without it, only runs that cannot be compared end in an error
-    cpu_times: bool = False
-    require_timing: bool = False
-    warn_on_undecided: bool = False
-    across_variants: bool = False  # a variant is held against another one, so their fidelities may differ
-    accepted: dict[str, str] = field(default_factory=dict)  # reasons by variant
+    """The options and limits under which two runs are judged."""
+
+    gating: bool = True  # Without this, only runs that cannot be compared end in an error.
+    cpu_times: bool = False  # Times that were taken on a CPU are judged too.
+    require_timing: bool = False  # There is no verdict unless times were judged.
+    warn_on_undecided: bool = False  # Times that are too noisy to decide do not change the exit code.
+    across_variants: bool = False  # A variant is held against another one, so their fidelities may differ.
+    accepted: dict[str, str] = field(default_factory=dict)  # the reasons given with --accept, by variant
     resources: ResourceLimits = field(default_factory=ResourceLimits)
     counts: CountLimits = field(default_factory=CountLimits)
 
@@ -58,78 +60,153 @@ class VariantVerdict(Struct, kw_only=True):
     comparison: Comparison | None = None
 
 
-def rule(
-    name: str, base: Rows, new: Rows, comparison: Comparison | None, policy: Policy, named: bool, timing: bool
+@dataclass(frozen=True)
+class _Findings:
+    """What a comparison of one variant's cases found. The lists of results are from NEW unless they say otherwise."""
+
+    broken: list[Result]  # They fail in NEW, and did not in BASE.
+    missing: list[Result]  # These are BASE's results for the cases that NEW lacks.
+    fixed: list[Result]  # These are BASE's results for the cases that pass only in NEW.
+    unverified: list[Result]
+    stuck: list[Result]  # They gave no right answer in NEW, and are not newly broken.
+    untimed: list[Result]  # Their times should have been compared, and were not.
+    overreads: list[str]
+    losses: list[str]  # Resources or counts got worse by more than their limits.
+    remarks: list[str]
+    doubts: list[str]  # These say why the two sides cannot be compared.
+    still_failing: bool  # A case that had to give a right answer gives none, as in BASE.
+    answered_in_both: bool  # Some case gave a right answer on both sides.
+    passes_in_new: bool  # Some case passes in NEW.
+    lost_a_pass: bool  # Some case passed in BASE, and is unverified in NEW.
+
+
+def judge_variant(
+    name: str, base: Rows, new: Rows, comparison: Comparison | None, policy: Policy, named: bool, expects_times: bool
 ) -> VariantVerdict:
-    """`named`: the variant was asked for by name. `timing`: the runs are of a kind whose times are judged."""
-    common = [(before, new[key]) for key, before in base.items() if key in new]
-    passing = [(before, after) for before, after in common if before.status in ANSWERED and after.status in ANSWERED]
-    broken = [after for key, after in new.items() if _newly_fails(base.get(key), after)]
-    missing = [before for key, before in base.items() if key not in new]
-    fixed = [before for before, after in common if before.status != "pass" and after.status == "pass"]
-    unverified = [after for after in new.values() if after.status == "unverified"]
-    stuck = [after for after in new.values() if after.status not in ANSWERED and after not in broken]
-    doubts = [] if policy.across_variants else _changed_fidelity(passing)
-    alike = [] if policy.across_variants else passing
-    counts = judge_counts([] if comparison else alike, policy.counts)  # where there is a time, it knows better
-    limits = replace(policy.resources, lost_occupancy=None) if counts.estimated_faster else policy.resources
-    resources = judge_resources(alike, limits)
-    losses = [*resources.losses, *([] if resources.doubts else counts.losses)]
-    doubts += resources.doubts
-    if any(before.status == "error" and any(map(before.message.count, _IMPORT_ERRORS)) for before in fixed):
-        doubts.append("BASE lacks a module that NEW has. If it is built or ignored by git, set gate.build")
+    """Return the verdict on one variant, given its results in both runs and the comparison of its times, if any.
 
-    unmended = any(before.status in FAILURES and after.status not in ANSWERED for before, after in common)
-    unchecked = [after for after in stuck if named or not after.skipped]
-    overreads = _new_overreads(base, new)
-    untimed = _untimed(common, comparison, timing, policy)
-    runs = any(after.status == "pass" for after in new.values())
-
-    outcome: Outcome
-    if broken:
-        outcome, code = "failing", Exit.FAILED
-    elif missing:
-        outcome, code = "missing", Exit.FAILED
-    elif comparison and comparison.verdict == "slower":
-        outcome, code = "slower", Exit.FAILED
-    elif overreads:
-        outcome, code = "overreads", Exit.FAILED
-    elif losses and not comparison:
-        outcome, code = "heavier", Exit.FAILED
-    elif doubts:
-        outcome, code = "incomparable", Exit.NO_VERDICT
-    elif unmended or unchecked:
-        outcome, code = "still failing" if runs else "never passed", Exit.NO_VERDICT
-    elif unverified:
-        outcome, code = "unverified", Exit.NO_VERDICT
-    elif untimed:
-        outcome, code = "untimed", Exit.NO_VERDICT
-    elif comparison:
-        outcome = comparison.verdict
-        code = Exit.NO_VERDICT if outcome == "undecided" and not policy.warn_on_undecided else Exit.OK
-    else:
-        outcome = "never passed" if not runs else "fixed" if fixed else "correct" if passing else "added"
-        code = Exit.NO_VERDICT if policy.require_timing and base else Exit.OK
-
-    details = _failures("in NEW", [*broken, *unverified])
-    details += [*overreads, *losses, *counts.remarks, *doubts, *_tails(comparison)]
-    if untimed and not broken:
-        details.append(f"no time was judged on {cases_label(untimed)}: a side has none that counts")
-    if missing:
-        details.append(f"NEW lacks {cases_label(missing)}" if new else "NEW has no such variant")
-    details += [*_failures("in BASE, and passes in NEW", fixed), *_failures("in NEW, and did not pass in BASE", stuck)]
-    # A new failure is never let through, and neither is a case that passed and can no longer be checked.
-    lost_its_pass = any(before.status == "pass" and after.status == "unverified" for before, after in common)
-    reason = policy.accepted.get(name) if code != Exit.OK and not broken and not lost_its_pass else None
+    `named` says that the variant was asked for by name. `expects_times` says that the runs are of a kind whose times
+    are judged.
+    """
+    findings = _examine(base, new, comparison, policy, named, expects_times)
+    outcome, exit_code = _outcome(findings, comparison, policy, in_base=bool(base))
+    # --accept never lets a new failure through, nor a case that passed and can no longer be checked.
+    may_be_accepted = exit_code != Exit.OK and not findings.broken and not findings.lost_a_pass
+    reason = policy.accepted.get(name) if may_be_accepted else None
+    fidelities = [_fidelity(rows) for rows in (new, base) if rows]
     return VariantVerdict(
         variant=name,
         outcome=outcome,
-        exit_code=Exit.OK if reason else code,
-        fidelity=" against ".join(dict.fromkeys(_fidelity(rows) for rows in (new, base) if rows)),
-        details=details,
+        exit_code=Exit.OK if reason else exit_code,
+        fidelity=" against ".join(dict.fromkeys(fidelities)),
+        details=_details(findings, comparison, in_new=bool(new)),
         accepted=reason,
         comparison=comparison,
     )
+
+
+def _examine(
+    base: Rows, new: Rows, comparison: Comparison | None, policy: Policy, named: bool, expects_times: bool
+) -> _Findings:
+    common = [(before, new[key]) for key, before in base.items() if key in new]
+    answered = [(before, after) for before, after in common if before.status in ANSWERED and after.status in ANSWERED]
+    broken = [after for key, after in new.items() if _newly_fails(base.get(key), after)]
+    fixed = [before for before, after in common if before.status != "pass" and after.status == "pass"]
+    stuck = [after for after in new.values() if after.status not in ANSWERED and after not in broken]
+    fails_in_both = any(before.status in FAILURES and after.status not in ANSWERED for before, after in common)
+    # A case that is skipped on this chip is excused, unless the variant was asked for by name.
+    unexcused = any(named or not after.skipped for after in stuck)
+
+    # Fidelities, counts and resources are compared only between two versions of one variant.
+    versions = [] if policy.across_variants else answered
+    counts = judge_counts([] if comparison else versions, policy.counts)  # A measured time knows better than counts.
+    resource_limits = policy.resources
+    if counts.estimated_faster:
+        resource_limits = replace(resource_limits, lost_occupancy=None)
+    resources = judge_resources(versions, resource_limits)
+    losses = list(resources.losses)
+    if not resources.doubts:
+        losses += counts.losses
+    doubts = _changed_fidelity(versions) + resources.doubts
+    if any(_failed_to_import(before) for before in fixed):
+        doubts.append("BASE lacks a module that NEW has. If it is built or ignored by git, set gate.build")
+
+    return _Findings(
+        broken=broken,
+        missing=[before for key, before in base.items() if key not in new],
+        fixed=fixed,
+        unverified=[after for after in new.values() if after.status == "unverified"],
+        stuck=stuck,
+        untimed=_untimed(common, comparison, expects_times, policy),
+        overreads=_new_overreads(base, new),
+        losses=losses,
+        remarks=counts.remarks,
+        doubts=doubts,
+        still_failing=fails_in_both or unexcused,
+        answered_in_both=bool(answered),
+        passes_in_new=any(after.status == "pass" for after in new.values()),
+        lost_a_pass=any(before.status == "pass" and after.status == "unverified" for before, after in common),
+    )
+
+
+def _outcome(findings: _Findings, comparison: Comparison | None, policy: Policy, in_base: bool) -> tuple[Outcome, Exit]:
+    """Return the gravest outcome that applies, and its exit code."""
+    if findings.broken:
+        return "failing", Exit.FAILED
+    if findings.missing:
+        return "missing", Exit.FAILED
+    if comparison and comparison.verdict == "slower":
+        return "slower", Exit.FAILED
+    if findings.overreads:
+        return "overreads", Exit.FAILED
+    if findings.losses and not comparison:
+        return "heavier", Exit.FAILED
+
+    if findings.doubts:
+        return "incomparable", Exit.NO_VERDICT
+    if findings.still_failing and findings.passes_in_new:
+        return "still failing", Exit.NO_VERDICT
+    if findings.still_failing:
+        return "never passed", Exit.NO_VERDICT
+    if findings.unverified:
+        return "unverified", Exit.NO_VERDICT
+    if findings.untimed:
+        return "untimed", Exit.NO_VERDICT
+
+    if comparison:
+        if comparison.verdict == "undecided" and not policy.warn_on_undecided:
+            return "undecided", Exit.NO_VERDICT
+        return comparison.verdict, Exit.OK
+
+    exit_code = Exit.NO_VERDICT if policy.require_timing and in_base else Exit.OK
+    if not findings.passes_in_new:
+        return "never passed", exit_code
+    if findings.fixed:
+        return "fixed", exit_code
+    if findings.answered_in_both:
+        return "correct", exit_code
+    return "added", exit_code
+
+
+def _details(findings: _Findings, comparison: Comparison | None, in_new: bool) -> list[str]:
+    """Return the sentences that explain a verdict."""
+    details = _describe_failures("in NEW", findings.broken + findings.unverified)
+    details += findings.overreads + findings.losses + findings.remarks + findings.doubts
+    if comparison:
+        with_slow_rounds = [change.label for change in comparison.changes if change.tail]
+        if with_slow_rounds:
+            details.append(f"a few slow rounds put NEW's mean over the threshold, on {', '.join(with_slow_rounds)}")
+    if findings.untimed and not findings.broken:
+        details.append(f"no time was judged on {cases_label(findings.untimed)}: a side has none that counts")
+    if findings.missing:
+        details.append(f"NEW lacks {cases_label(findings.missing)}" if in_new else "NEW has no such variant")
+    details += _describe_failures("in BASE, and passes in NEW", findings.fixed)
+    details += _describe_failures("in NEW, and did not pass in BASE", findings.stuck)
+    return details
+
+
+def _failed_to_import(result: Result) -> bool:
+    return result.status == "error" and any(name in result.message for name in _IMPORT_ERRORS)
 
 
 def _newly_fails(before: Result | None, after: Result) -> bool:
@@ -139,37 +216,33 @@ def _newly_fails(before: Result | None, after: Result) -> bool:
 
 
 def _new_overreads(base: Rows, new: Rows) -> list[str]:
-    """By case, and not by place: an edit moves the lines."""
+    """Return NEW's warnings of loads out of bounds, on the cases on which BASE had none.
+
+    The two sides are matched by case and not by source line, because an edit moves the lines.
+    """
     known = {key for key, before in base.items() if before.warnings_with("load-outside")}
     found = [text for key, after in new.items() if key not in known for text in after.warnings_with("load-outside")]
     return [f"new in NEW: {text}" for text in dict.fromkeys(found)]
 
 
 def _untimed(
-    common: list[tuple[Result, Result]], comparison: Comparison | None, timing: bool, policy: Policy
+    common: list[tuple[Result, Result]], comparison: Comparison | None, expects_times: bool, policy: Policy
 ) -> list[Result]:
-    """The shapes whose times should have been compared, and were not."""
-
-    def due(before: Result, after: Result) -> bool:
-        if policy.require_timing and comparison:
-            return True
-        return timing and all(row.status == "pass" and row.fidelity != "emulated" for row in (before, after))
-
-    return [
-        after
-        for before, after in common
-        if after.set == "benchmark"
-        and due(before, after)
-        and not (comparison and ranked_time(before) and ranked_time(after))
-    ]
-
-
-def _tails(comparison: Comparison | None) -> list[str]:
-    labels = [change.label for change in comparison.changes if change.tail] if comparison else []
-    return [f"a few slow rounds put NEW's mean over the threshold, on {', '.join(labels)}"] if labels else []
+    """Return NEW's results for the shapes whose times should have been compared, and were not."""
+    untimed = []
+    for before, after in common:
+        if after.set != "benchmark":
+            continue
+        both_can_be_timed = all(row.status == "pass" and row.fidelity != "emulated" for row in (before, after))
+        required = policy.require_timing and comparison is not None
+        was_compared = comparison and ranked_time(before) and ranked_time(after)
+        if (required or (expects_times and both_can_be_timed)) and not was_compared:
+            untimed.append(after)
+    return untimed
 
 
 def _changed_fidelity(pairs: list[tuple[Result, Result]]) -> list[str]:
+    """Return a sentence for each way in which the fidelity of a case differs between BASE and NEW."""
     groups: dict[tuple[str, str], list[Result]] = {}
     for before, after in pairs:
         if before.fidelity != after.fidelity:
@@ -180,8 +253,8 @@ def _changed_fidelity(pairs: list[tuple[Result, Result]]) -> list[str]:
     ]
 
 
-def _failures(where: str, results: list[Result]) -> list[str]:
-    """Cases that failed with the same words are told once."""
+def _describe_failures(where: str, results: list[Result]) -> list[str]:
+    """Return a sentence for each distinct status and message, with the cases that have it."""
     groups: dict[tuple[str, str], list[Result]] = {}
     for result in results:
         groups.setdefault((result.status, result.message), []).append(result)
@@ -191,5 +264,6 @@ def _failures(where: str, results: list[Result]) -> list[str]:
 
 
 def _fidelity(rows: Rows) -> str:
-    passed = [result for result in rows.values() if result.status == "pass"] or list(rows.values())
-    return fidelity_words(lowest_fidelity(passed), any(result.stand_in for result in passed))
+    """Return, in words, the lowest fidelity among the results that passed, or among all if none did."""
+    results = [result for result in rows.values() if result.status == "pass"] or list(rows.values())
+    return fidelity_words(lowest_fidelity(results), any(result.stand_in for result in results))

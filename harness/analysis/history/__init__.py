@@ -1,1 +1,1 @@
-"""Times over many runs, and their change points."""
+"""Follow times over many runs, and find where they changed."""

@@ -1,20 +1,21 @@
-"""Each variant's times over many runs, kept apart by problem, device model, protocol and fidelity."""
+"""Collect each variant's times over many runs, kept apart by problem, device model, protocol and fidelity."""
 
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from statistics import median
 from typing import Literal, NamedTuple
 
-from harness.analysis.comparable import code_identity, conditions
+from harness.analysis.comparable import Conditions, code_identity, conditions
 from harness.analysis.history.change_points import THRESHOLD, Kind, Shift, find_outliers, find_shifts
 from harness.analysis.stats.score import Standing, cases_of, ranked_time, standings
 from harness.model.moments import in_utc
 from harness.model.order import Order, in_order, ordered_by
-from harness.model.records import TIMED_MODES, Case, Environment, Fidelity, Git, Protocol, Run, shape_label
+from harness.model.records import TIMED_MODES, Case, Environment, Fidelity, Git, Limits, Protocol, Run, shape_label
 
 Sorting = Literal["time", "commit"]
-NEARBY = 5  # runs on either side of a change that say which shape moved most
+NEARBY_RUNS = 5  # This many runs on either side of a change say which shape moved most.
+_SHORT_COMMIT_LENGTH = 10
 _SOFTWARE = ("torch", "triton", "aiter", "runtime", "driver")
 
 
@@ -30,13 +31,15 @@ class RunTime:
     software: dict[str, str | None]
     score: float
     times: list[float]  # in the order of the series' shapes; empty where only the score is known
-    side: str | None  # of a gate, whose base is old code measured anew
+    side: str | None  # its side in a gate, whose base is old code that was measured anew
     params: tuple[str, ...] = ()  # each tuned shape, with its parameters
     label: str | None = None
 
 
 @dataclass(frozen=True)
 class TimeShift:
+    """A change or an outlier in a series, with what may explain it."""
+
     kind: Kind
     before: int  # indexes into the series' points: the last run at the old level, and the first at the new
     after: int
@@ -50,6 +53,8 @@ class TimeShift:
 
 @dataclass
 class Series:
+    """One variant's times in one history."""
+
     variant: str
     stand_in: bool
     points: list[RunTime] = field(default_factory=list)  # oldest first
@@ -57,12 +62,15 @@ class Series:
     changes: list[TimeShift] = field(default_factory=list)
     outliers: list[TimeShift] = field(default_factory=list)  # single runs, each against the level around it
     failed: list[str] = field(default_factory=list)  # runs on this device and protocol in which it did not pass
-    failing: bool = False  # one of those is newer than the last point
+    failing: bool = False  # whether one of those runs is newer than the last point
 
 
 @dataclass
 class VariantHistory:
-    """The series whose times may be held against each other. A score means something only for one set of shapes."""
+    """The series whose times may be compared with each other.
+
+    They all have the same shapes, because a score means something only for one set of shapes.
+    """
 
     problem: str
     environment: Environment
@@ -75,9 +83,24 @@ class VariantHistory:
 
 
 class _Stamp(NamedTuple):
+    """What is kept of a run to put it in order."""
+
     id: str
     created: str
     order: Order | None
+
+
+class _Setting(NamedTuple):
+    """How a run was measured. The limits are part of it, so that a gate's fixed rounds form a series of their own."""
+
+    conditions: Conditions
+    limits: Limits | None
+
+
+class _TrackKey(NamedTuple):
+    setting: _Setting
+    fidelity: Fidelity
+    shapes: frozenset[str]
 
 
 def tracks(
@@ -87,154 +110,204 @@ def tracks(
     order: Sorting = "time",
     threshold: float = THRESHOLD,
 ) -> list[VariantHistory]:
-    """The most recently used track comes last. With `shape`, its time takes the place of the score.
+    """Return a history for each setting in the runs, with the most recently used one last.
 
-    No run is held on to, so `runs` may be a generator over more than fits in memory. Emulated times are left out.
+    With `shape`, its time takes the place of the score. Emulated times are left out. No run is held on to, so `runs`
+    may be a generator over more than fits in memory.
     """
-    book = _Book()
+    collector = _Collector(variants, shape)
     for run in runs:
-        book.add(run, variants, shape)
-    places = {stamp.id: place for place, stamp in enumerate(in_order(book.stamps.values()))}
-    for (setting, *_), track in book.tracks.items():
-        track.runs = sorted({point.run for series in track.series for point in series.points}, key=places.__getitem__)
-        track.ordered_by = ordered_by([book.stamps[run] for run in track.runs])
+        collector.add(run)
+    position = {stamp.id: index for index, stamp in enumerate(in_order(collector.stamps.values()))}
+    for key, track in collector.tracks.items():
+        run_ids = {point.run for series in track.series for point in series.points}
+        track.runs = sorted(run_ids, key=lambda run_id: position[run_id])
+        track.ordered_by = ordered_by([collector.stamps[run_id] for run_id in track.runs])
         for series in track.series:
-            series.points.sort(key=lambda point: places[point.run])
-            series.failed = sorted(book.failures.get((setting, series.variant), []), key=places.__getitem__)
-            series.failing = bool(series.failed) and places[series.failed[-1]] > places[series.points[-1].run]
+            series.points.sort(key=lambda point: position[point.run])
+            failed = collector.failures.get((key.setting, series.variant), [])
+            series.failed = sorted(failed, key=lambda run_id: position[run_id])
+            series.failing = bool(failed) and position[series.failed[-1]] > position[series.points[-1].run]
+            # A gate measures old code anew, so a series with a gate's runs goes by commit in any case.
             if any(point.side or (order == "commit" and point.git) for point in series.points):
-                series.points.sort(key=lambda point: (_committed(point), point.side == "new"))
+                series.points.sort(key=lambda point: (_commit_time(point), point.side == "new"))
                 track.ordered_by = ["commit"]
             _find_changes(series, track.shapes, threshold)
         track.series.sort(key=lambda series: series.points[-1].score)
-    return sorted(book.tracks.values(), key=lambda track: places[track.runs[-1]])
+    return sorted(collector.tracks.values(), key=lambda track: position[track.runs[-1]])
 
 
-class _Book:
-    def __init__(self) -> None:
-        self.tracks: dict[tuple[Hashable, ...], VariantHistory] = {}
-        self.failures: dict[tuple[Hashable, str], list[str]] = {}
-        self._series: dict[Hashable, Series] = {}
+class _Collector:
+    """Sorts the times of runs into histories and series, one run at a time."""
+
+    def __init__(self, variants: Collection[str], shape: Case | None) -> None:
+        self._variants = {name.lower() for name in variants}
+        self._shape = shape
+        self._series: dict[tuple[_TrackKey, str, bool], Series] = {}
+        self.tracks: dict[_TrackKey, VariantHistory] = {}
+        self.failures: dict[tuple[_Setting, str], list[str]] = {}  # the ids of runs, by setting and variant
         self.stamps: dict[str, _Stamp] = {}
 
-    def add(self, run: Run, variants: Collection[str], shape: Case | None) -> None:
+    def add(self, run: Run) -> None:
         if run.id in self.stamps or run.protocol.mode not in TIMED_MODES:
             return
         self.stamps[run.id] = _Stamp(run.id, run.created, run.order)
-        protocol = run.protocol
-        setting = (conditions(run), protocol.limits)  # a gate's fixed rounds are a series of their own
-        shapes = [shape_label(case) for case in ([shape] if shape else cases_of(run, "benchmark"))]
+        setting = _Setting(conditions(run), run.protocol.limits)
+        cases = [self._shape] if self._shape else cases_of(run, "benchmark")
+        shapes = [shape_label(case) for case in cases]
         software = {name: getattr(run.environment, name) for name in _SOFTWARE}
-        side = run.pairing.side if run.pairing else None
-        bare = {only.variant: only.source_sha256 for only in run.scores}
         for standing in standings(run):
-            if variants and standing.variant.lower() not in map(str.lower, variants):
+            if self._variants and standing.variant.lower() not in self._variants:
                 continue
             if standing.status in ("fail", "error", "timeout"):
                 self.failures.setdefault((setting, standing.variant), []).append(run.id)
-                continue
-            timed = {shape_label(row.case): (time, row) for row in standing.results if (time := ranked_time(row))}
-            time, row = timed.get(shapes[0], (None, None)) if shapes else (None, None)
-            if score := time if shape else standing.score:
-                fidelity = row.fidelity if shape and row else standing.fidelity
-                key = (setting, fidelity, frozenset(shapes))
-                track = self.tracks.setdefault(
-                    key, VariantHistory(run.problem, run.environment, protocol, fidelity, shapes)
-                )
-                times = [timed[label][0] for label in track.shapes if label in timed]
-                code = code_identity(timed[label][1] for label in track.shapes if label in timed)
-                portable = row.portable_sha256 if row else None
-                point = RunTime(
-                    run.id,
-                    run.created,
-                    run.git,
-                    code.source_sha256 or bare.get(standing.variant),
-                    portable,
-                    software,
-                    score,
-                    times,
-                    side,
-                    code.params,
-                    run.label,
-                )
-                self._series_of(key, standing).points.append(point)
+            else:
+                self._add_point(run, standing, setting, shapes, software)
 
-    def _series_of(self, key: tuple[Hashable, ...], standing: Standing) -> Series:
-        """A stand-in's time and a variant's own are two series."""
-        name = (key, standing.variant, standing.stand_in)
-        if name not in self._series:
-            self._series[name] = Series(standing.variant, standing.stand_in)
-            self.tracks[key].series.append(self._series[name])
-        return self._series[name]
+    def _add_point(
+        self, run: Run, standing: Standing, setting: _Setting, shapes: list[str], software: dict[str, str | None]
+    ) -> None:
+        """Add a variant's score in this run to its series, if it has a score."""
+        timed = {shape_label(result.case): result for result in standing.results if ranked_time(result)}
+        first_result = timed.get(shapes[0]) if shapes else None
+        score = ranked_time(first_result) if self._shape else standing.score
+        if not score:
+            return
+        fidelity = first_result.fidelity if self._shape and first_result else standing.fidelity
+        key = _TrackKey(setting, fidelity, frozenset(shapes))
+        if key not in self.tracks:
+            self.tracks[key] = VariantHistory(run.problem, run.environment, run.protocol, fidelity, shapes)
+
+        results = [timed[shape] for shape in self.tracks[key].shapes if shape in timed]
+        code = code_identity(results)
+        imported_sources = {imported.variant: imported.source_sha256 for imported in run.scores}
+        point = RunTime(
+            run=run.id,
+            created=run.created,
+            git=run.git,
+            source_sha256=code.source_sha256 or imported_sources.get(standing.variant),
+            portable_sha256=first_result.portable_sha256 if first_result else None,
+            software=software,
+            score=score,
+            times=[time for result in results if (time := ranked_time(result))],
+            side=run.pairing.side if run.pairing else None,
+            params=code.params,
+            label=run.label,
+        )
+        self._series_of(key, standing).points.append(point)
+
+    def _series_of(self, key: _TrackKey, standing: Standing) -> Series:
+        """Return the variant's series in a history, made if need be. A stand-in's times form a series of their own."""
+        series_key = (key, standing.variant, standing.stand_in)
+        if series_key not in self._series:
+            series = Series(standing.variant, standing.stand_in)
+            self._series[series_key] = series
+            self.tracks[key].series.append(series)
+        return self._series[series_key]
 
 
-def _committed(point: RunTime) -> str:
-    """A run without a commit's date stands at its own."""
-    with suppress(ValueError):
-        return in_utc(point.git.committed or "" if point.git else "")
+def _commit_time(point: RunTime) -> str:
+    """Return the date of a run's commit in UTC, or the run's own date if it has no commit with a readable date."""
+    if point.git and point.git.committed:
+        with suppress(ValueError):
+            return in_utc(point.git.committed)
     return point.created
 
 
 def _find_changes(series: Series, shapes: list[str], threshold: float) -> None:
-    points, scores = series.points, [point.score for point in series.points]
+    """Fill in the series' `best`, `changes` and `outliers`."""
+    points = series.points
+    scores = [point.score for point in points]
     series.best = scores.index(min(scores))
-    shifts, outliers = find_shifts(scores, threshold), find_outliers(scores, threshold)
-    odd = {each.after for each in outliers}
+    shifts = find_shifts(scores, threshold)
+    outliers = find_outliers(scores, threshold)
+    outlier_indexes = {outlier.after for outlier in outliers}
 
-    def level(edge: int, start: int, stop: int) -> list[RunTime]:
-        """The runs of a stretch that repeat the code of the one at its edge."""
-        alike = [index for index in range(start, stop + 1) if _code(points[index]) == _code(points[edge])]
-        return [points[index] for index in alike if index == edge or index not in odd]
-
-    def change(shift: Shift, old: list[RunTime], new: list[RunTime]) -> TimeShift:
-        before, after = points[shift.before], points[shift.after]
-        first, last = (point.git.commit if point.git else None for point in (before, after))
-        commits = f"{first[:10]}..{last[:10]}" if first and last and first != last else None
-        facts = (shift.new / shift.old, commits, _differences(before, after), _most_moved(old, new, shapes))
-        return TimeShift(shift.kind, shift.before, shift.after, shift.old, shift.new, *facts)
-
-    for shift in (*shifts, *outliers):
-        # The runs that stand for a level end at the next change, or the shapes of two changes would mix.
-        start = max([shift.before - NEARBY + 1, 0, *(each.after for each in shifts if each.after <= shift.before)])
-        ends = [
-            shift.after + NEARBY - 1,
-            len(points) - 1,
-            *(each.before for each in shifts if each.before >= shift.after),
+    def runs_like(edge: int, first: int, last: int) -> list[RunTime]:
+        """Return the run at `edge`, and the runs from `first` to `last` that have its code and are not outliers."""
+        return [
+            points[index]
+            for index in range(first, last + 1)
+            if index == edge or (index not in outlier_indexes and _code(points[index]) == _code(points[edge]))
         ]
-        lone = shift.kind == "outlier"
-        sides = (
-            level(shift.before, start, shift.before),
-            level(shift.after, shift.after, shift.after if lone else min(ends)),
-        )
-        (series.outliers if lone else series.changes).append(change(shift, *sides))
+
+    # The runs that stand for a level end at the next change, or else the shapes of two changes would mix.
+    def old_level(shift: Shift) -> list[RunTime]:
+        earlier_changes = [other.after for other in shifts if other.after <= shift.before]
+        first = max(shift.before - NEARBY_RUNS + 1, 0, *earlier_changes)
+        return runs_like(shift.before, first, shift.before)
+
+    def new_level(shift: Shift) -> list[RunTime]:
+        later_changes = [other.before for other in shifts if other.before >= shift.after]
+        last = min(shift.after + NEARBY_RUNS - 1, len(points) - 1, *later_changes)
+        return runs_like(shift.after, shift.after, last)
+
+    for shift in shifts:
+        most_moved = _most_moved(old_level(shift), new_level(shift), shapes)
+        series.changes.append(_explained(shift, points, most_moved))
+    for outlier in outliers:
+        most_moved = _most_moved(old_level(outlier), [points[outlier.after]], shapes)
+        series.outliers.append(_explained(outlier, points, most_moved))
+
+
+def _explained(shift: Shift, points: list[RunTime], most_moved: tuple[str, float] | None) -> TimeShift:
+    before = points[shift.before]
+    after = points[shift.after]
+    return TimeShift(
+        kind=shift.kind,
+        before=shift.before,
+        after=shift.after,
+        old=shift.old,
+        new=shift.new,
+        ratio=shift.new / shift.old,
+        commits=_commit_range(before, after),
+        differences=_differences(before, after),
+        most_moved=most_moved,
+    )
+
+
+def _commit_range(before: RunTime, after: RunTime) -> str | None:
+    first = before.git.commit if before.git else None
+    last = after.git.commit if after.git else None
+    if not first or not last or first == last:
+        return None
+    return f"{first[:_SHORT_COMMIT_LENGTH]}..{last[:_SHORT_COMMIT_LENGTH]}"
 
 
 def _code(point: RunTime) -> tuple[object, ...]:
+    """Return what identifies the code of a run. A label stands in for a source that is unknown."""
     return point.source_sha256 or point.label, point.params
 
 
 def _differences(before: RunTime, after: RunTime) -> list[str]:
+    """Return a sentence for each thing other than the time that differs between two runs."""
     found = []
-    if before.source_sha256 and after.source_sha256 and before.source_sha256 != after.source_sha256:
+    sources_known = before.source_sha256 and after.source_sha256
+    if sources_known and before.source_sha256 != after.source_sha256:
         found.append("the source changed")
     if before.params != after.params:
         found.append("the tuned parameters changed")
-    if before.source_sha256 and after.source_sha256 and not found:
+    if sources_known and not found:
         found.append("the source is the same")
     if any(point.git and point.git.dirty for point in (before, after)):
         found.append("there were uncommitted changes")
     if before.portable_sha256 != after.portable_sha256:
         found.append("the harness's portable layer changed")
     for name, old in before.software.items():
-        if old and (new := after.software[name]) and old != new:
+        new = after.software[name]
+        if old and new and old != new:
             found.append(f"{name} went from {old} to {new}")
     return found
 
 
 def _most_moved(old: list[RunTime], new: list[RunTime], shapes: list[str]) -> tuple[str, float] | None:
-    sides = [[point.times for point in side if len(point.times) == len(shapes)] for side in (old, new)]
-    if len(shapes) < 2 or not all(sides):
+    """Return the shape whose median time changed by the largest factor, up or down, with its ratio of new to old."""
+    old_times = [point.times for point in old if len(point.times) == len(shapes)]
+    new_times = [point.times for point in new if len(point.times) == len(shapes)]
+    if len(shapes) < 2 or not old_times or not new_times:
         return None
-    was, now = ([median(column) for column in zip(*side, strict=True)] for side in sides)
-    ratios = [(shape, after / before) for shape, before, after in zip(shapes, was, now, strict=True)]
-    return max(ratios, key=lambda item: max(item[1], 1 / item[1]))
+    ratios = {}
+    for index, shape in enumerate(shapes):
+        ratios[shape] = median(times[index] for times in new_times) / median(times[index] for times in old_times)
+    most_moved = max(ratios, key=lambda shape: max(ratios[shape], 1 / ratios[shape]))
+    return most_moved, ratios[most_moved]

@@ -1,9 +1,13 @@
-"""Which version is best on each shape? A version is a source with its parameters, and its runs are repeats."""
+"""Find which version of a variant is best on each shape.
+
+A version is a source with its tuned parameters. Several runs of one version are repeats.
+"""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from itertools import islice
 from statistics import median
+from typing import NamedTuple
 
 from harness.analysis.comparable import Conditions, code_identity, conditions
 from harness.analysis.labels import VERDICTS, fidelity_of, verdict_of
@@ -11,19 +15,21 @@ from harness.analysis.stats.score import cases_of, ranked_time, standings
 from harness.model.order import Order, in_order, ordered_by
 from harness.model.records import TIMED_MODES, Environment, Note, Protocol, Run, shape_label
 
-SHORT_HASH = 7
+SHORT_HASH_LENGTH = 7
 
 
 @dataclass(eq=False)
 class Version:
+    """One source of a variant, with one choice of tuned parameters."""
+
     variant: str
-    name: str  # its first label, else the start of its source's hash, else its first run: each works as a RUN
+    name: str  # its first label, or else the start of its source's hash, or else its first run; each works as a RUN
     source_sha256: str | None
     created: str
     imported: bool
     labels: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    params: dict[str, tuple[str, ...]] = field(default_factory=dict)  # of each shape that it ran on
+    params: dict[str, tuple[str, ...]] = field(default_factory=dict)  # for each shape that it ran on
     previous: str | None = None  # the name of the version before it
     previous_sha256: str | None = None
 
@@ -45,6 +51,8 @@ class VersionRow:
 
 @dataclass
 class VersionTable:
+    """The versions that ran under one set of conditions. Its columns are "score" and the shapes."""
+
     problem: str
     environment: Environment
     protocol: Protocol
@@ -53,7 +61,10 @@ class VersionTable:
     ordered_by: list[str]
 
     def best(self, column: str) -> list[VersionRow]:
-        """Several, the fastest first, where their times agree in the three digits that are shown."""
+        """Return the rows that are best in a column, the fastest first.
+
+        There are several if their times agree in the three digits that are shown.
+        """
         return sorted((row for row in self.rows if column in row.best), key=lambda row: self.time(row, column) or 0)
 
     def time(self, row: VersionRow, column: str) -> float | None:
@@ -90,141 +101,267 @@ class RunSummary:
     outcomes: list[_VariantRun]
 
 
-_Repeats = list[tuple[RunSummary, _VariantRun]]
+class _Repeat(NamedTuple):
+    """One run of a version, and how the version did in it."""
+
+    run: RunSummary
+    outcome: _VariantRun
+
+
+_History = dict[Version, list[_Repeat]]  # Both the versions and their repeats are oldest first.
 
 
 def summarise_run(run: Run) -> RunSummary:
-    outcomes, bare = [], {only.variant: only.source_sha256 for only in run.scores}
+    """Return what `version_tables` needs of a run, so that the run's samples need not stay in memory."""
+    imported_sources = {score.variant: score.source_sha256 for score in run.scores}
+    outcomes = []
     for standing in standings(run):
-        sha256 = code_identity(standing.results).source_sha256 or bare.get(standing.variant)
-        params = {shape_label(row.case): code_identity([row]).params if row.params else () for row in standing.results}
-        times = {shape_label(row.case): time for row in standing.results if (time := ranked_time(row))}
-        words = verdict_of(run, standing), fidelity_of(run, standing)
-        outcomes.append(_VariantRun(standing.variant, sha256, params, *words, standing.score, times))
-    shapes = [shape_label(case) for case in cases_of(run, "benchmark")]
-    setting = (run.origin == "imported", run.problem, run.environment, run.protocol)
-    return RunSummary(run.id, run.created, run.order, run.label, run.notes, *setting, shapes, outcomes)
+        params = {}
+        times = {}
+        for result in standing.results:
+            shape = shape_label(result.case)
+            params[shape] = code_identity([result]).params if result.params else ()
+            if time := ranked_time(result):
+                times[shape] = time
+        outcome = _VariantRun(
+            variant=standing.variant,
+            source_sha256=code_identity(standing.results).source_sha256 or imported_sources.get(standing.variant),
+            params=params,
+            verdict=verdict_of(run, standing),
+            fidelity=fidelity_of(run, standing),
+            score=standing.score,
+            times=times,
+        )
+        outcomes.append(outcome)
+    return RunSummary(
+        id=run.id,
+        created=run.created,
+        order=run.order,
+        label=run.label,
+        notes=run.notes,
+        imported=run.origin == "imported",
+        problem=run.problem,
+        environment=run.environment,
+        protocol=run.protocol,
+        shapes=[shape_label(case) for case in cases_of(run, "benchmark")],
+        outcomes=outcomes,
+    )
 
 
 def version_tables(summaries: Iterable[RunSummary], variants: Collection[str] = ()) -> list[VersionTable]:
-    """One for each device and mode, the most recently used last.
+    """Return a table for each device and mode, with the most recently used one last.
 
-    A version that was only tested on a device stands in that device's longest table, so that dead ends show too.
+    With `variants`, the tables hold only the versions of those variants.
     """
-    runs = in_order({run.id: run for run in summaries if run.protocol.mode in (*TIMED_MODES, "test")}.values())
-    wanted = {name.lower() for name in variants}
-    history = {key: found for key, found in _versions(runs).items() if not wanted or key.variant.lower() in wanted}
-    held = {run.id for repeats in history.values() for run, _ in repeats}
-    runs = [run for run in runs if run.id in held]
-    newest = {conditions(run): run for run in runs}
-    members: dict[Conditions, set[Version]] = {key: set() for key in newest}
+    runs_by_id = {run.id: run for run in summaries if run.protocol.mode in (*TIMED_MODES, "test")}
+    runs = in_order(runs_by_id.values())
+    history = _find_versions(runs)
+    if variants:
+        wanted = {name.lower() for name in variants}
+        history = {version: repeats for version, repeats in history.items() if version.variant.lower() in wanted}
+    shown_ids = {repeat.run.id for repeats in history.values() for repeat in repeats}
+    runs = [run for run in runs if run.id in shown_ids]
+
+    last_used = {conditions(run): position for position, run in enumerate(runs)}
+    members: dict[Conditions, set[Version]] = {key: set() for key in last_used}
     for version, repeats in history.items():
-        for run, _ in repeats:
-            members[conditions(run)].add(version)
-    for key in [key for key in members if key.mode == "test"]:
-        if timed := [each for each in members if each.mode != "test" and _same_device(each, key)]:
-            untimed = members.pop(key).difference(*(members[each] for each in timed))
-            members[max(timed, key=lambda each: len(members[each]))] |= untimed
-    places = {run.id: place for place, run in enumerate(runs)}
+        for repeat in repeats:
+            members[conditions(repeat.run)].add(version)
+    _merge_test_tables(members)
+
     tables = []
-    for key in sorted(members, key=lambda key: places[newest[key].id]):
-        own = [run for run in runs if conditions(run) == key]
-        tables.append(_table(own, {version: found for version, found in history.items() if version in members[key]}))
+    for key in sorted(members, key=lambda key: last_used[key]):
+        table_runs = [run for run in runs if conditions(run) == key]
+        table_history = {version: repeats for version, repeats in history.items() if version in members[key]}
+        tables.append(_table(table_runs, table_history))
     return tables
+
+
+def _merge_test_tables(members: dict[Conditions, set[Version]]) -> None:
+    """Remove the table of tests of each device that also has a table of times.
+
+    The versions that were only tested move to that device's longest table, so that dead ends show too.
+    """
+    for test_key in [key for key in members if key.mode == "test"]:
+        timed_keys = [key for key in members if key.mode != "test" and _same_device(key, test_key)]
+        if not timed_keys:
+            continue
+        only_tested = members.pop(test_key)
+        for key in timed_keys:
+            only_tested -= members[key]
+        longest = max(timed_keys, key=lambda key: len(members[key]))
+        members[longest] |= only_tested
 
 
 def _same_device(first: Conditions, second: Conditions) -> bool:
     return (first.problem, first.device_model) == (second.problem, second.device_model)
 
 
-def _versions(runs: list[RunSummary]) -> dict[Version, _Repeats]:
-    """Oldest first. A run without a source belongs to the version that has its label."""
-    labelled = {
-        (run.problem, each.variant, run.label): each.source_sha256
+def _find_versions(runs: list[RunSummary]) -> _History:
+    """Return the versions in runs that are oldest first, each with its repeats."""
+    # A run without a source belongs to the version that has its label.
+    source_by_label = {
+        (run.problem, outcome.variant, run.label): outcome.source_sha256
         for run in runs
-        for each in run.outcomes
-        if run.label and each.source_sha256
+        for outcome in run.outcomes
+        if run.label and outcome.source_sha256
     }
-    history: dict[Version, _Repeats] = {}
+    history: _History = {}
     by_source: dict[tuple[str, str, str], list[Version]] = {}
-    last: dict[tuple[str, str | None], Version] = {}  # of each variant, and under None of all that were imported
+    latest: dict[tuple[str, str | None], Version] = {}
     for run in runs:
-        found = []
+        versions = []
         for outcome in run.outcomes:
-            sha256 = outcome.source_sha256 or labelled.get((run.problem, outcome.variant, run.label or ""))
-            alike = by_source.setdefault((run.problem, outcome.variant, sha256 or run.label or run.id), [])
-            version = next((each for each in reversed(alike) if _agree(each.params, outcome.params)), None)
-            if version is None:
-                name = sha256[:SHORT_HASH] if sha256 and not alike else run.id
-                alike.append(version := Version(outcome.variant, name, sha256, run.created, run.imported))
+            sha256 = outcome.source_sha256 or source_by_label.get((run.problem, outcome.variant, run.label or ""))
+            same_source = by_source.setdefault((run.problem, outcome.variant, sha256 or run.label or run.id), [])
+            version = _find_or_add_version(same_source, run, outcome, sha256)
             version.params |= outcome.params
-            found.append(version)
-        _annotate(run, found, [each for each in found if each not in history or run.label in each.labels] or found)
-        for version, outcome in zip(found, run.outcomes, strict=True):
+            versions.append(version)
+        _add_label_and_notes(run, versions, history)
+        for version, outcome in zip(versions, run.outcomes, strict=True):
             if version not in history:
-                lines = [(run.problem, version.variant), *[(run.problem, None)] * run.imported]
-                if before := next((last[line] for line in lines if line in last), None):
-                    version.previous, version.previous_sha256 = before.name, before.source_sha256
-                last |= dict.fromkeys(lines if version.source_sha256 else (), version)
-            history.setdefault(version, []).append((run, outcome))
+                _link_to_previous(version, run, latest)
+                history[version] = []
+            history[version].append(_Repeat(run, outcome))
     return history
 
 
-def _agree(first: dict[str, tuple[str, ...]], second: dict[str, tuple[str, ...]]) -> bool:
-    return all(first.get(shape, params) == params for shape, params in second.items())
+def _find_or_add_version(
+    same_source: list[Version], run: RunSummary, outcome: _VariantRun, sha256: str | None
+) -> Version:
+    """Return the newest version in `same_source` whose parameters agree with the outcome's, or append a new one."""
+    for version in reversed(same_source):
+        if _params_agree(version.params, outcome.params):
+            return version
+    name = sha256[:SHORT_HASH_LENGTH] if sha256 and not same_source else run.id
+    version = Version(outcome.variant, name, sha256, run.created, run.imported)
+    same_source.append(version)
+    return version
 
 
-def _annotate(run: RunSummary, versions: list[Version], meant: list[Version]) -> None:
-    """In a run of several variants, the label and the notes are those of the code that is new."""
+def _link_to_previous(version: Version, run: RunSummary, latest: dict[tuple[str, str | None], Version]) -> None:
+    """Set a new version's predecessor, and record the version in `latest` if its source is known.
+
+    `latest` holds the last version of each problem and variant, and under the variant None the last imported one. An
+    imported version whose variant is new follows that one.
+    """
+    keys: list[tuple[str, str | None]] = [(run.problem, version.variant)]
+    if run.imported:
+        keys.append((run.problem, None))
+    for key in keys:
+        if key in latest:
+            version.previous = latest[key].name
+            version.previous_sha256 = latest[key].source_sha256
+            break
+    if version.source_sha256:
+        for key in keys:
+            latest[key] = version
+
+
+def _params_agree(first: dict[str, tuple[str, ...]], second: dict[str, tuple[str, ...]]) -> bool:
+    """Return whether the parameters are equal on every shape that both have."""
+    return all(first[shape] == params for shape, params in second.items() if shape in first)
+
+
+def _add_label_and_notes(run: RunSummary, versions: list[Version], history: _History) -> None:
+    """Give the run's label and notes to the versions that they are meant for.
+
+    Those are the versions that are new or already have the label, or else all of them. A note that names a variant
+    goes to that variant's version.
+    """
+    meant = [version for version in versions if version not in history or run.label in version.labels] or versions
     for version in meant:
         if run.label and run.label not in version.labels:
             version.labels.append(run.label)
             version.name = version.labels[0]
     for note in run.notes:
-        for version in [each for each in versions if each.variant == note.variant] if note.variant else meant:
-            version.notes += [note.text] * (note.text not in version.notes)
+        recipients = meant
+        if note.variant:
+            recipients = [version for version in versions if version.variant == note.variant]
+        for version in recipients:
+            if note.text not in version.notes:
+                version.notes.append(note.text)
 
 
-def _table(runs: list[RunSummary], versions: dict[Version, _Repeats]) -> VersionTable:
-    """Scores are those of the runs with the most shapes: a score means something only for one set of them."""
-    newest, timed = runs[-1], [run for run in runs if any(each.times or each.score for each in run.outcomes)]
-    scored = max((run.shapes for run in reversed(timed)), key=len, default=[])
-    shapes = list(dict.fromkeys([*scored, *(shape for run in timed for each in run.outcomes for shape in each.times)]))
-    rows = [_row(version, repeats, conditions(newest), shapes, set(scored)) for version, repeats in versions.items()]
+def _table(runs: list[RunSummary], history: _History) -> VersionTable:
+    """Return the table of these versions, over runs that all have the same conditions."""
+    newest = runs[-1]
+    timed_runs = [run for run in runs if any(outcome.times or outcome.score for outcome in run.outcomes)]
+    # A score means something only for one set of shapes. The table takes the largest set, and of equals the newest.
+    scored_shapes = max((run.shapes for run in reversed(timed_runs)), key=len, default=[])
+    timed_shapes = [shape for run in timed_runs for outcome in run.outcomes for shape in outcome.times]
+    shapes = list(dict.fromkeys(scored_shapes + timed_shapes))
+    rows = [
+        _row(version, repeats, conditions(newest), shapes, set(scored_shapes)) for version, repeats in history.items()
+    ]
     table = VersionTable(newest.problem, newest.environment, newest.protocol, shapes, rows, ordered_by(runs))
     for column in ("score", *shapes):
-        sound = [
-            (time, row) for row in rows if row.verdict in ("pass", "fallback") and (time := table.time(row, column))
-        ]
-        lowest = min((time for time, _ in sound), default=0)
-        for time, row in sound:
-            row.best += [column] * (f"{time:.3g}" == f"{lowest:.3g}")
+        _mark_best(table, column)
     return table
 
 
-def _row(version: Version, repeats: _Repeats, key: Conditions, shapes: list[str], scored: set[str]) -> VersionRow:
-    here = [(run, each) for run, each in repeats if _same_device(conditions(run), key)]
-    own = [(run, each) for run, each in here if conditions(run) == key]
-    standing = [pair for index, pair in enumerate(here) if not _settled(*pair, islice(here, index + 1, None))]
-    judged, worst = min(reversed(standing), key=lambda pair: VERDICTS.index(pair[1].verdict))
-    scores = [each.score for run, each in own if each.score and set(run.shapes) == scored]
-    by_shape = ([each.times[shape] for _, each in own if shape in each.times] for shape in shapes)
+def _mark_best(table: VersionTable, column: str) -> None:
+    """Mark the passing rows whose time in this column is the lowest, to the three digits that are shown."""
+    candidates = []
+    for row in table.rows:
+        if row.verdict in ("pass", "fallback") and (time := table.time(row, column)):
+            candidates.append((time, row))
+    lowest = min((time for time, _ in candidates), default=0)
+    for time, row in candidates:
+        if f"{time:.3g}" == f"{lowest:.3g}":
+            row.best.append(column)
+
+
+def _row(
+    version: Version, repeats: list[_Repeat], key: Conditions, shapes: list[str], scored_shapes: set[str]
+) -> VersionRow:
+    """Return a version's row. Its times come from the table's conditions, and its verdict from any mode."""
+    on_device = [repeat for repeat in repeats if _same_device(conditions(repeat.run), key)]
+    in_table = [repeat for repeat in on_device if conditions(repeat.run) == key]
+
+    worst = _worst_repeat(on_device)
+    failed_in_another_mode = worst.run.protocol.mode != key.mode and worst.outcome.verdict != "pass"
+    verdict_mode = worst.run.protocol.mode if failed_in_another_mode or not in_table else None
+
+    labels = [run.label for run, _ in in_table if run.label and run.label in version.labels]
+    scores = [outcome.score for run, outcome in in_table if outcome.score and set(run.shapes) == scored_shapes]
+    times = []
+    for shape in shapes:
+        repeated = [outcome.times[shape] for _, outcome in in_table if shape in outcome.times]
+        times.append(median(repeated) if repeated else None)
+    newest = (in_table or on_device)[-1]
     return VersionRow(
-        name=next((run.label for run, _ in own if run.label and run.label in version.labels), version.name),
+        name=labels[0] if labels else version.name,
         version=version,
-        verdict=worst.verdict,
-        verdict_mode=judged.protocol.mode
-        if not own or (judged.protocol.mode != key.mode and worst.verdict != "pass")
-        else None,
-        fidelity=(own or here)[-1][1].fidelity,
-        runs=[run.id for run, _ in own],
+        verdict=worst.outcome.verdict,
+        verdict_mode=verdict_mode,
+        fidelity=newest.outcome.fidelity,
+        runs=[run.id for run, _ in in_table],
         score=median(scores) if scores else None,
-        times=[median(times) if times else None for times in by_shape],
+        times=times,
     )
 
 
-def _settled(run: RunSummary, outcome: _VariantRun, later: Iterable[tuple[RunSummary, _VariantRun]]) -> bool:
-    """A wrong answer stays wrong. A crash may be the machine's, and a later pass on those cases settles it."""
-    passes = (each for other, each in later if each.verdict == "pass" and other.protocol.mode == run.protocol.mode)
-    covers = (not each.params or each.params.keys() >= outcome.params.keys() for each in passes)
-    return outcome.verdict not in ("fail", "pass") and any(covers)
+def _worst_repeat(repeats: list[_Repeat]) -> _Repeat:
+    """Return the repeat with the worst verdict that still counts, and of equals the newest."""
+    counting = [
+        repeat
+        for index, repeat in enumerate(repeats)
+        if not _is_superseded(repeat, later=islice(repeats, index + 1, None))
+    ]
+    return min(reversed(counting), key=lambda repeat: VERDICTS.index(repeat.outcome.verdict))
+
+
+def _is_superseded(repeat: _Repeat, later: Iterable[_Repeat]) -> bool:
+    """Return whether a later pass, in the same mode and on the same cases, cancels this repeat's verdict.
+
+    A crash may be the machine's fault, so it can be cancelled. A wrong answer stays wrong.
+    """
+    if repeat.outcome.verdict in ("fail", "pass"):
+        return False
+    for run, outcome in later:
+        # `params` has a key for each shape that ran. It is empty for an imported score, which covers every shape.
+        covers_cases = not outcome.params or outcome.params.keys() >= repeat.outcome.params.keys()
+        if outcome.verdict == "pass" and run.protocol.mode == repeat.run.protocol.mode and covers_cases:
+            return True
+    return False

@@ -1,1 +1,1 @@
-"""Scores, estimates and comparisons."""
+"""Scores, confidence intervals and comparisons of times."""

@@ -1,4 +1,4 @@
-"""Ratios of times, with their intervals and verdicts."""
+"""Compare times as ratios, with confidence intervals and verdicts."""
 
 import math
 from collections.abc import Sequence
@@ -17,9 +17,10 @@ from harness.model.records import Case, Ranking, Result, Run, Shape, Stats, shap
 Verdict = Literal["slower", "faster", "same", "undecided"]
 
 FALSE_ALARMS = 0.01  # the chance of any wrong "slower" in a whole comparison
-SAME_RISK = 0.05
-FEWEST_ROUNDS = 3  # fewer say too little about their own spread
-SHARED_NOISE = 0.002  # of a ratio in one process, beyond what its samples show
+SAME_RISK = 0.05  # the chance of a "same" for a change that is right at the threshold
+TAIL_OF_95 = 0.025  # the chance that the truth lies beyond one end of a 95% interval
+FEWEST_ROUNDS = 3  # Fewer rounds say too little about their own spread.
+SHARED_NOISE = 0.002  # the noise of a ratio within one process, beyond what its samples show
 
 
 class Change(Struct, kw_only=True):
@@ -53,7 +54,7 @@ class Comparison(Struct, kw_only=True):
 
     @property
     def verdict(self) -> Verdict:
-        """A slower shape is not made good by a faster one."""
+        """The worst verdict of any shape or of the score. A faster shape does not make up for a slower one."""
         verdicts = {change.verdict for change in self.changes}
         if "slower" in verdicts:
             return "slower"
@@ -63,115 +64,150 @@ class Comparison(Struct, kw_only=True):
 
 
 def compare_runs(base: Run, new: Run, thresholds: Thresholds, noise: Noise, alike: bool = True) -> list[Comparison]:
-    """Each variant that has times in both runs. `comparable.obstacles` says whether the runs may be compared at all.
-    With `alike`, a shape counts only where its fidelity is the same."""
-    before, after = _timed(base), _timed(new)
-    bare = {score.variant for score in (*base.scores, *new.scores)}
-    matched = {
-        name: pairs
-        for name, times in before.items()
-        if (pairs := _match(times, after.get(name, {}), alike))
-        and (name not in bare or len(pairs) == len(times) == len(after[name]))
-    }
+    """Return a comparison for each variant that has times in both runs.
+
+    With `alike`, a shape counts only if its fidelity is the same in both. `comparable.obstacles` says whether the runs
+    may be compared at all.
+    """
+    base_results = _timed_results(base)
+    new_results = _timed_results(new)
+    score_only = {score.variant for score in (*base.scores, *new.scores)}
+    matched = {}
+    for variant, before in base_results.items():
+        after = new_results.get(variant, {})
+        pairs = _pair_by_shape(before, after, alike)
+        # A score without times can be compared only with a score over exactly the same shapes.
+        same_shapes = len(pairs) == len(before) == len(after)
+        if pairs and (same_shapes or variant not in score_only):
+            matched[variant] = pairs
+
     pairing = base.pairing if base.pairing and base.pairing.partner == new.id else None
-    risk = FALSE_ALARMS / max(1, len(matched)) / (max(1, pairing.looks) if pairing else 1)
-    imported = "imported" in (base.origin, new.origin)
-    test = _Test(thresholds, noise, risk, paired=bool(pairing), imported=imported, by=new.protocol.ranking_by)
-    return [test.compare(name, pairs, by_shape=name not in bare) for name, pairs in matched.items()]
+    looks = max(1, pairing.looks) if pairing else 1
+    test = _RatioTest(
+        thresholds,
+        noise,
+        risk=FALSE_ALARMS / max(1, len(matched)) / looks,
+        paired=pairing is not None,
+        imported="imported" in (base.origin, new.origin),
+        by=new.protocol.ranking_by,
+    )
+    return [test.compare(variant, pairs, by_shape=variant not in score_only) for variant, pairs in matched.items()]
 
 
 def score_interval(results: Sequence[Result], noise: Noise, by: Ranking = "geom") -> tuple[float, float] | None:
-    """The 95% interval around the score of these results' times: a standing's results, or a single one."""
-    timed = [result for result in results if ranked_time(result)]
+    """Return the 95% interval around the score of one variant's results, or None if none of them has a time."""
+    timed = _with_times(results)
     if not timed:
         return None
-    level = _level(timed, noise, by)
-    error = max(level.error, _sampling_error(timed[-1:] if by == "last" else timed))
-    return Uncertain(math.log(_time(timed, by)), error, level.freedom).bounds(0.025)
+    from_rounds = _estimate_log_score(timed, noise, by)
+    scored = timed[-1:] if by == "last" else timed
+    error = max(from_rounds.error, _sampling_error(scored))
+    return Uncertain(math.log(_score(timed, by)), error, from_rounds.freedom).bounds(TAIL_OF_95)
 
 
 def rounds_show_noise(results: Sequence[Result]) -> bool:
-    """Whether each of these results' times has enough rounds to show its own noise. A bare score has none."""
-    return min((len(result.rounds) for result in results if ranked_time(result)), default=0) >= FEWEST_ROUNDS
+    """Return whether there are times, and each has enough rounds to show its own noise. An imported score has none."""
+    return min((len(result.rounds) for result in _with_times(results)), default=0) >= FEWEST_ROUNDS
 
 
 def tie(first: Sequence[Result], second: Sequence[Result], noise: Noise, by: Ranking = "geom") -> bool:
-    """Whether the 95% interval of the ratio of two scores holds 1. Each side needs a result with a time."""
-    levels = [_level([result for result in side if ranked_time(result)], noise, by) for side in (first, second)]
-    low, high = (levels[0] - levels[1]).bounds(0.025)
+    """Return whether the 95% interval of the ratio of two scores includes 1. Each side needs a result with a time."""
+    first_score = _estimate_log_score(_with_times(first), noise, by)
+    second_score = _estimate_log_score(_with_times(second), noise, by)
+    low, high = (first_score - second_score).bounds(TAIL_OF_95)
     return low <= 1 <= high
 
 
 def with_scores_as_results(run: Run) -> list[Result]:
-    """The run's results. A bare score stands as one for each shape, so that only their score is real."""
-    return run.results + [
-        Result(
-            variant=bare.variant,
-            set="benchmark",
-            case=case,
-            fidelity="native",
-            status=bare.status,
-            message=bare.message,
-            stats=Stats(mean=bare.score) if bare.score else None,
-        )
-        for bare in run.scores
-        for case in cases_of(run, "benchmark")
-    ]
+    """Return the run's results, followed by made-up results for each variant of which only a score was imported.
+
+    Such a variant gets its score as its time on every shape. So the score of those results is real, but no time is.
+    """
+    results = list(run.results)
+    for score in run.scores:
+        for case in cases_of(run, "benchmark"):
+            result = Result(
+                variant=score.variant,
+                set="benchmark",
+                case=case,
+                fidelity="native",
+                status=score.status,
+                message=score.message,
+                stats=Stats(mean=score.score) if score.score else None,
+            )
+            results.append(result)
+    return results
 
 
 @dataclass(frozen=True)
-class _Test:
+class _RatioTest:
+    """The statistical test of one comparison of two runs."""
+
     thresholds: Thresholds
     noise: Noise
-    risk: float  # of a false alarm for one variant at one look
-    paired: bool
+    risk: float  # the chance of a false alarm for one variant at one look
+    paired: bool  # whether a gate took the rounds of the two runs in pairs
     imported: bool
     by: Ranking
 
     def compare(self, variant: str, pairs: list[tuple[Result, Result]], by_shape: bool) -> Comparison:
-        """Half of the risk goes to the score, which is the first to show a slowdown of every shape."""
-        shapes = [self._change(variant, [base], [new], new.case, self.risk / 2 / len(pairs)) for base, new in pairs]
-        score = self._change(variant, [pair[0] for pair in pairs], [pair[1] for pair in pairs], None, self.risk / 2)
-        return Comparison(variant=variant, shapes=shapes if by_shape else [], score=score)
+        """Test one variant's score and, with `by_shape`, each of its shapes.
+
+        Half of the risk goes to the score, which is the first to show a slowdown of every shape.
+        """
+        shapes = []
+        if by_shape:
+            shape_risk = self.risk / 2 / len(pairs)
+            shapes = [self._change(variant, [base], [new], new.case, shape_risk) for base, new in pairs]
+        all_base = [base for base, _ in pairs]
+        all_new = [new for _, new in pairs]
+        score = self._change(variant, all_base, all_new, None, self.risk / 2)
+        return Comparison(variant=variant, shapes=shapes, score=score)
 
     def _change(self, variant: str, base: list[Result], new: list[Result], case: Case | None, risk: float) -> Change:
-        before, after = _rounds(base, self.by), _rounds(new, self.by)
-        fewest = min(len(before), len(after))
-        shared = self.paired and all(
-            row.rounds and row.rounds[0].shared and len(row.rounds[0].samples) > 1 for row in (*base, *new)
-        )
-        if self.paired and len(before) == len(after) >= FEWEST_ROUNDS:
-            estimate = centre([late - early for early, late in zip(before, after, strict=True)])
-        elif shared:
+        """Test one shape, or the score if `case` is None."""
+        base_rounds = _log_scores_by_round(base, self.by)
+        new_rounds = _log_scores_by_round(new, self.by)
+        enough_rounds = min(len(base_rounds), len(new_rounds)) >= FEWEST_ROUNDS
+        shared_worker = self.paired and all(_sampled_in_shared_worker(result) for result in (*base, *new))
+        if self.paired and enough_rounds and len(base_rounds) == len(new_rounds):
+            log_ratio = centre([after - before for before, after in zip(base_rounds, new_rounds, strict=True)])
+        elif shared_worker:
+            # Both sides ran in one process, so the noise between processes cancels, and the samples give the error.
             error = math.hypot(_sampling_error(base), _sampling_error(new), SHARED_NOISE)
-            estimate = Uncertain(
-                fmean(after) - fmean(before), error, min(len(row.rounds[0].samples) for row in new) - 1
-            )
+            freedom = min(len(result.rounds[0].samples) for result in new) - 1
+            log_ratio = Uncertain(fmean(new_rounds) - fmean(base_rounds), error, freedom)
         else:
-            estimate = _level(new, self.noise, self.by) - _level(base, self.noise, self.by)
-        ratio, (low, high), (_, bound) = math.exp(estimate.value), estimate.bounds(risk), estimate.bounds(SAME_RISK)
+            log_ratio = _estimate_log_score(new, self.noise, self.by) - _estimate_log_score(base, self.noise, self.by)
+
+        ratio = math.exp(log_ratio.value)
+        low, high = log_ratio.bounds(risk)
+        _, bound = log_ratio.bounds(SAME_RISK)
         threshold = self.thresholds.of(variant, case, self.imported)
-        times = _time(base, self.by), _time(new, self.by)
-        verdict = _verdict(ratio, low, high, bound, 1 + threshold)
-        tail = verdict in ("same", "faster") and times[1] / times[0] > 1 + threshold
+        verdict = _verdict(ratio, low, high, bound, limit=1 + threshold)
+        # The ratio leaves out trimmed rounds. If they put the plain means over the threshold, the change cannot pass.
+        base_time = _score(base, self.by)
+        new_time = _score(new, self.by)
+        tail = verdict in ("same", "faster") and new_time / base_time > 1 + threshold
         return Change(
             label=shape_label(case) if case else "score",
             case=case,
-            base=times[0],
-            new=times[1],
+            base=base_time,
+            new=new_time,
             ratio=ratio,
             low=low,
             high=high,
             bound=bound,
             threshold=threshold,
             verdict="undecided" if tail else verdict,
-            rounds=(len(before), len(after)),
-            assumed_noise=fewest < FEWEST_ROUNDS and not shared,
+            rounds=(len(base_rounds), len(new_rounds)),
+            assumed_noise=not enough_rounds and not shared_worker,
             tail=tail,
         )
 
 
 def _verdict(ratio: float, low: float, high: float, bound: float, limit: float) -> Verdict:
+    """Return the verdict on a ratio, given its interval, its one-sided upper bound, and the ratio at the threshold."""
     if low > 1 and ratio > limit:
         return "slower"
     if high < 1 and ratio < 1 / limit:
@@ -179,7 +215,19 @@ def _verdict(ratio: float, low: float, high: float, bound: float, limit: float) 
     return "same" if bound < limit else "undecided"
 
 
-def _timed(run: Run) -> dict[str, dict[Shape, Result]]:
+def _sampled_in_shared_worker(result: Result) -> bool:
+    """Return whether the result's first round shared its worker with the other side, and has several samples."""
+    if not result.rounds:
+        return False
+    return bool(result.rounds[0].shared) and len(result.rounds[0].samples) > 1
+
+
+def _with_times(results: Sequence[Result]) -> list[Result]:
+    return [result for result in results if ranked_time(result)]
+
+
+def _timed_results(run: Run) -> dict[str, dict[Shape, Result]]:
+    """Return the benchmark results that have a time, by variant and shape."""
     timed: dict[str, dict[Shape, Result]] = {}
     for result in with_scores_as_results(run):
         if result.set == "benchmark" and ranked_time(result):
@@ -187,38 +235,48 @@ def _timed(run: Run) -> dict[str, dict[Shape, Result]]:
     return timed
 
 
-def _match(base: dict[Shape, Result], new: dict[Shape, Result], alike: bool) -> list[tuple[Result, Result]]:
+def _pair_by_shape(base: dict[Shape, Result], new: dict[Shape, Result], alike: bool) -> list[tuple[Result, Result]]:
     pairs = [(result, new[shape]) for shape, result in base.items() if shape in new]
     return [(before, after) for before, after in pairs if not alike or before.fidelity == after.fidelity]
 
 
-def _time(results: Sequence[Result], by: Ranking) -> float:
+def _score(results: Sequence[Result], by: Ranking) -> float:
     return score_of(filter(None, map(ranked_time, results)), by)
 
 
-def _rounds(results: Sequence[Result], by: Ranking) -> list[float]:
-    """Round by round, the logarithm of the score over the results."""
-    means = [[fmean(taken.samples or [0]) for taken in result.rounds] for result in results]
-    if any(len(row) < 2 or min(row) <= 0 for row in means):
-        return [math.log(_time(results, by))]
-    return [math.log(score_of(column, by)) for column in zip(*means, strict=False)]
+def _log_scores_by_round(results: Sequence[Result], by: Ranking) -> list[float]:
+    """Return the logarithm of the results' score in each round.
+
+    If a result has fewer than two rounds, or a round without a positive mean, the overall score is the only round.
+    """
+    means_by_result = [[fmean(taken.samples or [0]) for taken in result.rounds] for result in results]
+    if any(len(means) < 2 or min(means) <= 0 for means in means_by_result):
+        return [math.log(_score(results, by))]
+    return [math.log(score_of(means, by)) for means in zip(*means_by_result, strict=False)]
 
 
-def _level(results: Sequence[Result], noise: Noise, by: Ranking) -> Uncertain:
-    results = results[-1:] if by == "last" else results
-    rounds = _rounds(results, by)
+def _estimate_log_score(results: Sequence[Result], noise: Noise, by: Ranking) -> Uncertain:
+    """Return the logarithm of the results' score. Its error comes from the rounds or, with too few, from `noise`."""
+    if by == "last":
+        results = results[-1:]
+    rounds = _log_scores_by_round(results, by)
     if len(rounds) >= FEWEST_ROUNDS:
         return centre(rounds)
-    if by == "mean":  # the longest shapes decide a mean, so the others average none of its noise away
+    if by == "mean":  # The longest shapes decide a mean, so the others average none of its noise away.
         longest = max(filter(None, map(ranked_time, results)))
         results = [result for result in results if (ranked_time(result) or 0) > longest / 2]
     deviation, freedom = noise.of([shape_of(result.case) for result in results])
     # A mean is never surer than its own samples make it.
-    own = math.hypot(*((row.stats.err or 0) / row.stats.mean for row in results if row.stats)) / len(results)
-    return Uncertain(fmean(rounds), max(deviation / math.sqrt(len(rounds)), own), freedom)
+    relative_errors = [(result.stats.err or 0) / result.stats.mean for result in results if result.stats]
+    own_error = math.hypot(*relative_errors) / len(results)
+    return Uncertain(fmean(rounds), max(deviation / math.sqrt(len(rounds)), own_error), freedom)
 
 
 def _sampling_error(results: Sequence[Result]) -> float:
-    """Of the score, from the samples alone. It still holds where a few rounds happen to agree."""
-    known = [row.stats for row in results if row.stats]
-    return math.hypot(*((each.std or 0) / math.sqrt(each.runs or 1) / each.mean for each in known)) / len(results)
+    """Return the relative standard error of the score, from the samples alone.
+
+    This still holds where a few rounds happen to agree.
+    """
+    all_stats = [result.stats for result in results if result.stats]
+    relative_errors = [(stats.std or 0) / math.sqrt(stats.runs or 1) / stats.mean for stats in all_stats]
+    return math.hypot(*relative_errors) / len(results)

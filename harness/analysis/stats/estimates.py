@@ -1,46 +1,63 @@
-"""Estimates of a logarithm of time, from rounds. Samples of one process are not independent, so they never count."""
+"""Estimate the logarithm of a time or a ratio from rounds, with its standard error.
+
+The samples of one process are not independent, so only whole rounds count as observations.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist, fmean
 
-# From this many rounds on, the highest and the lowest are set aside, and so on: one disturbed process must not widen
-# an interval for good.
+# For every this many rounds, the highest and the lowest one are set aside. One disturbed process must not widen an
+# interval for good.
 ROUNDS_PER_TRIM = 8
-_LARGEST_LOG = 50.0
+_MAX_LOG = 50.0  # Bounds are clamped to this, so that a very wide interval cannot overflow.
 
 
 @dataclass(frozen=True)
 class Uncertain:
+    """An estimate of a logarithm."""
+
     value: float
     error: float  # its standard error
-    freedom: float  # degrees of freedom of the error; infinite where the error is assumed
+    freedom: float  # the degrees of freedom of the error; infinite where the error is assumed
 
     def __sub__(self, other: "Uncertain") -> "Uncertain":
-        """Welch's difference of two independent estimates."""
+        """Return the difference of two independent estimates, with the Welch-Satterthwaite degrees of freedom."""
         error = math.hypot(self.error, other.error)
-        doubt = sum((side.error / error) ** 4 / side.freedom for side in (self, other)) if error else 0
-        return Uncertain(self.value - other.value, error, 1 / doubt if doubt else math.inf)
+        inverse_freedom = 0.0
+        if error:
+            inverse_freedom = sum((side.error / error) ** 4 / side.freedom for side in (self, other))
+        freedom = 1 / inverse_freedom if inverse_freedom else math.inf
+        return Uncertain(self.value - other.value, error, freedom)
 
     def bounds(self, risk: float) -> tuple[float, float]:
-        """Of the time or ratio itself. The truth lies beyond each bound with the chance `risk`."""
-        reach = -_quantile(self.freedom, risk) * self.error
-        return math.exp(max(self.value - reach, -_LARGEST_LOG)), math.exp(min(self.value + reach, _LARGEST_LOG))
+        """Return a confidence interval of the time or ratio itself, and not of its logarithm.
+
+        The truth lies beyond each bound with the chance `risk`.
+        """
+        margin = -_t_quantile(self.freedom, risk) * self.error
+        low = max(self.value - margin, -_MAX_LOG)
+        high = min(self.value + margin, _MAX_LOG)
+        return math.exp(low), math.exp(high)
 
 
 def centre(values: Sequence[float]) -> Uncertain:
-    """The trimmed mean of two or more values, with Yuen's standard error. Without trimming, that is Student's."""
-    ordered, cut = sorted(values), len(values) // ROUNDS_PER_TRIM
-    kept = ordered[cut : len(ordered) - cut]
-    winsorised = [kept[0]] * cut + kept + [kept[-1]] * cut
-    spread = math.dist(winsorised, [fmean(winsorised)] * len(winsorised))
-    return Uncertain(fmean(kept), spread / math.sqrt(len(kept) * (len(kept) - 1)), len(kept) - 1)
+    """Return the trimmed mean of two or more values, with Yuen's standard error. Untrimmed, that is Student's."""
+    trimmed = len(values) // ROUNDS_PER_TRIM
+    kept = sorted(values)[trimmed : len(values) - trimmed]
+    # Yuen's error takes each trimmed value to be the nearest value that was kept.
+    winsorised = [kept[0]] * trimmed + kept + [kept[-1]] * trimmed
+    mean = fmean(winsorised)
+    spread = math.hypot(*(value - mean for value in winsorised))
+    freedom = len(kept) - 1
+    return Uncertain(fmean(kept), spread / math.sqrt(len(kept) * freedom), freedom)
 
 
-def _quantile(freedom: float, chance: float) -> float:
+def _t_quantile(freedom: float, chance: float) -> float:
+    """Return the value below which Student's t lies with this chance."""
     if math.isinf(freedom):
         return NormalDist().inv_cdf(chance)
-    from scipy.special import stdtrit  # here, since importing it takes longer than all the rest of `compare`
+    from scipy.special import stdtrit  # Importing this takes longer than all the rest of `harness compare`.
 
     return float(stdtrit(freedom, chance))

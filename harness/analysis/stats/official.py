@@ -1,4 +1,4 @@
-"""Our results beside those of the problem's own evaluator."""
+"""Compare our results with those of the problem's own evaluator."""
 
 from dataclasses import dataclass
 
@@ -9,18 +9,21 @@ from harness.model.records import ANSWERED, Result, Run, shape_of
 
 @dataclass(frozen=True)
 class Pair:
+    """Our result and the evaluator's, for one variant and case."""
+
     ours: Result
     theirs: Result
 
     @property
     def agree(self) -> bool | None:
-        """None where the evaluator did not reach the case."""
+        """Whether both found the answer right, or neither did. This is None if the evaluator did not reach the case."""
         if self.theirs.status == "unsupported":
             return None
         return (self.ours.status in ANSWERED) == (self.theirs.status == "pass")
 
 
 def pairs_by_variant(run: Run) -> dict[str, list[Pair]]:
+    """Return each variant's pairs, for the cases that the evaluator has a result for."""
     theirs = {(row.variant, row.set, shape_of(row.case)): row for row in run.official}
     pairs: dict[str, list[Pair]] = {}
     for row in run.results:
@@ -30,19 +33,27 @@ def pairs_by_variant(run: Run) -> dict[str, list[Pair]]:
 
 
 def scores(run: Run, variant: str) -> tuple[float | None, float | None]:
-    """Ours, and the same score of the evaluator's times."""
-    ours = next(standing.score for standing in standings(run) if standing.variant == variant)
-    rows = [pair.theirs for pair in pairs_by_variant(run)[variant]]
-    times = [ranked_time(row) for row in rows if row.set == "benchmark"]
-    needed = times[-1:] if run.protocol.ranking_by == "last" else times
-    if not needed or not all(needed) or any(row.status not in ("pass", "unsupported") for row in rows):
-        return ours, None
-    return ours, score_of(filter(None, needed), run.protocol.ranking_by)
+    """Return a variant's score from our times, and its score from the evaluator's. A side without one gives None."""
+    our_score = next(standing.score for standing in standings(run) if standing.variant == variant)
+    theirs = [pair.theirs for pair in pairs_by_variant(run)[variant]]
+    if any(result.status not in ("pass", "unsupported") for result in theirs):
+        return our_score, None
+    times = [ranked_time(result) for result in theirs if result.set == "benchmark"]
+    if run.protocol.ranking_by == "last":
+        times = times[-1:]
+    if not times or not all(times):
+        return our_score, None
+    return our_score, score_of(filter(None, times), run.protocol.ranking_by)
 
 
 def official_exit_code(run: Run) -> Exit:
-    """An evaluator that fails a case fails the run. One that breaks down where we pass leaves no verdict."""
+    """Return the exit code that the evaluator's results call for.
+
+    If the evaluator fails a case, the run fails. If it breaks down or passes nothing, there is no verdict.
+    """
     statuses = {row.status for row in run.official}
     if "fail" in statuses:
         return Exit.FAILED
-    return Exit.NO_VERDICT if statuses & {"error", "timeout"} or "pass" not in statuses else Exit.OK
+    if "error" in statuses or "timeout" in statuses or "pass" not in statuses:
+        return Exit.NO_VERDICT
+    return Exit.OK

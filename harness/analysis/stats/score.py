@@ -1,4 +1,4 @@
-"""Scores and ranks within one run."""
+"""Score and rank the variants of one run."""
 
 import math
 from collections.abc import Iterable
@@ -21,54 +21,57 @@ class Standing:
     results: list[Result]  # empty where an imported run holds only a score
     status: Status  # the worst of its results
     fidelity: Fidelity  # the lowest among the results that passed, or among all if none did
-    stand_in: bool
+    stand_in: bool  # whether a stand-in ran in place of a library
     score: float | None  # only where every case of the run passed, and none was emulated
 
     def result(self, case_set: CaseSet, case: Case) -> Result | None:
+        """Return the variant's result for a case, or None if it has none."""
         wanted = shape_of(case)
         return next((row for row in self.results if row.set == case_set and shape_of(row.case) == wanted), None)
 
 
 def ranked_time(result: Result | None) -> float | None:
-    """The mean, if it may be ranked, scored or gated."""
+    """Return the result's mean time if it may be ranked, scored or gated, and otherwise None."""
     if result is None or result.status != "pass" or result.fidelity == "emulated" or result.stats is None:
         return None
     return result.stats.mean if result.stats.mean > 0 else None
 
 
 def lowest_fidelity(results: Iterable[Result]) -> Fidelity:
+    """Return the lowest fidelity among the results: emulated is below ported, and ported is below native."""
     return min((result.fidelity for result in results), key=_LOWEST_FIDELITY_FIRST.index)
 
 
 def score_of(times: Iterable[float], ranking: Ranking) -> float:
-    """From the times of the benchmark cases, in their order."""
+    """Return the score, given the times of the benchmark cases in their order."""
     if ranking == "last":
         return list(times)[-1]
     return fmean(times) if ranking == "mean" else geometric_mean(times)
 
 
 def cases_of(run: Run, case_set: CaseSet) -> list[Case]:
-    """The cases of a set in running order, with those that an incomplete run did not reach."""
+    """Return the cases of a set in running order, including those that an incomplete run did not reach."""
     planned = run.plan.cases.get(case_set, []) if run.plan else []
     found = [result.case for result in run.results if result.set == case_set]
     return list({shape_of(case): case for case in (*planned, *found)}.values())
 
 
 def standings(run: Run) -> list[Standing]:
-    """Scored variants, the fastest first, then the others in the order they ran."""
+    """Return the variants that have a score, the fastest first, and then the others in the order in which they ran."""
     by_variant: dict[str, list[Result]] = {}
     for result in run.results:
         by_variant.setdefault(result.variant, []).append(result)
     expected = len(cases_of(run, "test")) + len(cases_of(run, "benchmark"))
     unsorted = [_standing(name, results, expected, run.protocol.ranking_by) for name, results in by_variant.items()]
-    for only in run.scores:
-        score = only.score if only.status == "pass" and (only.score or 0) > 0 else None
-        unsorted.append(Standing(only.variant, [], only.status, "native", False, score))
-    return sorted(unsorted, key=lambda standing: standing.score or float("inf"))
+    for imported in run.scores:
+        has_score = imported.status == "pass" and (imported.score or 0) > 0
+        score = imported.score if has_score else None
+        unsorted.append(Standing(imported.variant, [], imported.status, "native", stand_in=False, score=score))
+    return sorted(unsorted, key=lambda standing: standing.score or math.inf)
 
 
 def best_times(run: Run) -> dict[Shape, float]:
-    """The lowest ranked time of each benchmark shape."""
+    """Return the lowest ranked time of each benchmark shape."""
     best: dict[Shape, float] = {}
     for result in run.results:
         if time := ranked_time(result):
@@ -78,8 +81,11 @@ def best_times(run: Run) -> dict[Shape, float]:
 
 
 def exit_code(run: Run) -> Exit:
-    """Only a pass is OK. A variant for another chip is skipped, unless it was named or nothing else could run."""
-    statuses = {result.status for result in run.results} | {only.status for only in run.scores}
+    """Return the run's exit code. Only a complete run in which every case passed is OK.
+
+    A variant for another chip is skipped without harm, unless it was asked for by name or nothing else could run.
+    """
+    statuses = {result.status for result in run.results} | {score.status for score in run.scores}
     if statuses.intersection(FAILURES):
         return Exit.FAILED
     if "pass" not in statuses or not run.complete:
@@ -87,13 +93,14 @@ def exit_code(run: Run) -> Exit:
     if any(result.status != "pass" and not result.skipped for result in run.results):
         return Exit.NO_VERDICT
     named = {variant.name for variant in run.plan.variants if variant.named} if run.plan else set()
-    if any(each.status == "unsupported" and each.variant in named for each in standings(run) if each.results):
-        return Exit.NO_VERDICT
+    for standing in standings(run):
+        if standing.results and standing.status == "unsupported" and standing.variant in named:
+            return Exit.NO_VERDICT
     return Exit.OK
 
 
 def largest_error(results: Iterable[Result]) -> float | None:
-    """NaN where a wrong element was not finite, and None where no output was compared."""
+    """Return the largest error of any output: NaN if a wrong element was not finite, or None if none was compared."""
     rows = list(results)
     if any(row.not_finite for row in rows):
         return math.nan
@@ -101,12 +108,20 @@ def largest_error(results: Iterable[Result]) -> float | None:
 
 
 def _standing(name: str, results: list[Result], expected: int, ranking: Ranking) -> Standing:
-    asked = [result for result in results if result.code != "shape-refused"] or results
-    status = min((result.status for result in asked), key=_WORST_STATUS_FIRST.index)
+    """Return one variant's standing in a run that has `expected` cases."""
+    # A variant may refuse an edge case's shape. That does not count against it, unless it refuses every shape.
+    not_refused = [result for result in results if result.code != "shape-refused"] or results
+    status = min((result.status for result in not_refused), key=_WORST_STATUS_FIRST.index)
     passed = [result for result in results if result.status == "pass"]
-    timed = [result for result in passed if result.set == "benchmark"]
-    fidelity = lowest_fidelity(timed or passed or results)
-    times = [time for result in timed if (time := ranked_time(result))]
-    whole = len(passed) == len(results) == expected and len(times) == len(timed) > 0
-    stand_in = any(result.stand_in for result in timed or results)
-    return Standing(name, results, status, fidelity, stand_in, score_of(times, ranking) if whole else None)
+    benchmarks = [result for result in passed if result.set == "benchmark"]
+    times = [time for result in benchmarks if (time := ranked_time(result))]
+    passed_every_case = len(passed) == len(results) == expected
+    timed_every_benchmark = len(benchmarks) > 0 and len(times) == len(benchmarks)
+    return Standing(
+        variant=name,
+        results=results,
+        status=status,
+        fidelity=lowest_fidelity(benchmarks or passed or results),
+        stand_in=any(result.stand_in for result in benchmarks or results),
+        score=score_of(times, ranking) if passed_every_case and timed_every_benchmark else None,
+    )

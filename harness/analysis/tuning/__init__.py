@@ -1,1 +1,1 @@
-"""Which candidates to try, and which one wins."""
+"""Choose which candidates tuning tries, and which of them wins."""

@@ -1,4 +1,7 @@
-"""Which candidates to try next: those that a Gaussian process over the times so far finds promising or unknown."""
+"""Propose the candidates to try next: those that a Gaussian process over the times so far finds promising or unknown.
+
+The process models a cost, which is lower for a faster candidate and is measured in standard deviations.
+"""
 
 import itertools
 import math
@@ -11,92 +14,134 @@ from numpy.typing import NDArray
 from harness.config.tunable import Space
 from harness.store.tuning import Params, Trial
 
-POOL = 2000  # a larger space is sampled
-REMEMBERED = 300  # the model takes the fastest half of these from all trials, and the rest from the latest
-NOISE = 0.02  # as a share of the variance between candidates
-OPTIMISM = 0.7  # standard deviations taken off a prediction
-EDGE_DOUBT = 0.5  # and those added, before any time is known, for each parameter at an end of its range
+MAX_POOL = 2000  # A larger space is sampled, and the neighbours of its fastest points are added to the sample.
+POINTS_WITH_NEIGHBOURS = 4
+NEIGHBOUR_STEPS = (-2, -1, 1, 2)
+MAX_MODELLED_TRIALS = 300  # Half of these are the fastest trials, and the other half are the latest.
+NOISE = 0.02  # the variance of a measurement, as a share of the variance between candidates
+OPTIMISM = 0.7  # This many standard deviations are taken off each prediction.
+EDGE_PENALTY = 0.5  # Before any time is known, this is added to the cost for each parameter at an end of its range.
+# These say how fast the covariance falls with distance: for one parameter alone, and for all of them together.
+SINGLE_DECAY = 3
+JOINT_DECAY = 2
+_TIE_DIGITS = 9  # Predictions that agree to this many decimals are equal, whatever the machine's rounding.
 
 Point = tuple[int, ...]  # for each parameter, the index of its value
 Array = NDArray[np.float64]
 
 
 def propose(space: Space, trials: Sequence[Trial], count: int, seed: int = 0) -> list[Params]:
-    """Up to `count` that were not tried, the best bet first. Without times they spread out from the middle.
+    """Return up to `count` candidates that have not been tried, the most promising first.
 
-    The seed decides between equal bets, and which part of a large space is looked at.
+    Without any times, they spread out from the middle of the space. The seed decides between equally promising
+    candidates, and which part of a large space is looked at.
     """
     tried = {_point(space, trial.params): trial for trial in trials if trial.params}
-    timed = sorted((point for point in tried if tried[point].mean), key=lambda point: tried[point].mean or 0)
-    pool = [point for point in _pool(space, timed[:4], random.Random(f"{seed} {len(tried)}")) if point not in tried]
+    fastest_first = sorted((point for point in tried if tried[point].mean), key=lambda point: tried[point].mean or 0)
+    generator = random.Random(f"{seed} {len(tried)}")
+    pool = [point for point in _pool(space, fastest_first[:POINTS_WITH_NEIGHBOURS], generator) if point not in tried]
     if not pool:
         return []
-    known = list(dict.fromkeys([*timed[: REMEMBERED // 2], *list(tried)[-REMEMBERED // 2 :]]))
-    points = np.array([*known, *pool])
-    mean, variance = EDGE_DOUBT * _edginess(space, points), np.ones(len(points))
-    factors = np.zeros((0, len(points)))
+    half = MAX_MODELLED_TRIALS // 2
+    modelled = list(dict.fromkeys(fastest_first[:half] + list(tried)[-half:]))
 
-    def observe(index: int, value: float) -> None:
-        """Condition on one more point: a step of Cholesky's method."""
-        nonlocal factors
-        spread = math.sqrt(variance[index] + NOISE)
-        factor = (_likeness(space, points, points[index]) - factors[:, index] @ factors) / spread
-        mean[:] += factor * (value - mean[index]) / spread
-        variance[:] = np.maximum(variance - factor**2, 0)
-        factors = np.vstack([factors, factor])
+    points = [*modelled, *pool]
+    model = _GaussianProcess(space, np.array(points))
+    for index, cost in enumerate(_costs([tried[point] for point in modelled])):
+        model.observe(index, cost)
 
-    for index, value in enumerate(_standardised([tried[point] for point in known])):
-        observe(index, value)
     chosen: list[int] = []
     for _ in range(min(count, len(pool))):
-        hope = mean - OPTIMISM * np.sqrt(variance)
-        hope[[*range(len(known)), *chosen]] = math.inf
-        chosen.append(index := int(np.argmin(hope.round(9))))
-        observe(index, mean[index])  # as if the prediction had come true, so that a batch is not all alike
-    return [{name: space[name][place] for name, place in zip(space, points[index], strict=True)} for index in chosen]
+        optimistic_cost = model.mean - OPTIMISM * np.sqrt(model.variance)
+        optimistic_cost[: len(modelled)] = math.inf
+        optimistic_cost[chosen] = math.inf
+        index = int(np.argmin(optimistic_cost.round(_TIE_DIGITS)))
+        chosen.append(index)
+        # The model goes on as if the prediction had come true, so that the candidates of a batch are not all alike.
+        model.observe(index, model.mean[index])
+    return [_params(space, points[index]) for index in chosen]
+
+
+class _GaussianProcess:
+    """The predicted cost and its variance at each of a fixed set of points."""
+
+    def __init__(self, space: Space, points: NDArray[np.int_]) -> None:
+        self._space = space
+        self._points = points
+        self._factors = np.zeros((0, len(points)))  # one row of the Cholesky factor for each observation
+        self.mean = EDGE_PENALTY * _distance_from_middle(space, points)
+        self.variance: Array = np.ones(len(points))
+
+    def observe(self, index: int, cost: float) -> None:
+        """Update all predictions with the cost at one point, by one step of Cholesky's method."""
+        deviation = math.sqrt(self.variance[index] + NOISE)
+        prior = _covariance(self._space, self._points, self._points[index])
+        factor = (prior - self._factors[:, index] @ self._factors) / deviation
+        self.mean = self.mean + factor * (cost - self.mean[index]) / deviation
+        self.variance = np.maximum(self.variance - factor**2, 0)
+        self._factors = np.vstack([self._factors, factor])
 
 
 def _point(space: Space, params: Params) -> Point:
     return tuple(values.index(params[name]) for name, values in space.items())
 
 
-def _pool(space: Space, best: list[Point], chance: random.Random) -> list[Point]:
+def _params(space: Space, point: Point) -> Params:
+    return {name: space[name][index] for name, index in zip(space, point, strict=True)}
+
+
+def _pool(space: Space, best: list[Point], generator: random.Random) -> list[Point]:
+    """Return the points to choose among, in random order: the whole space, or a sample and the neighbours of `best`."""
     sizes = [len(values) for values in space.values()]
-    if math.prod(sizes) <= POOL:
-        pool = list(itertools.product(*map(range, sizes)))
+    if math.prod(sizes) <= MAX_POOL:
+        pool = list(itertools.product(*(range(size) for size in sizes)))
     else:
-        pool = [tuple(map(chance.randrange, sizes)) for _ in range(POOL)]
-        for point, axis, step in itertools.product(best, range(len(sizes)), (-2, -1, 1, 2)):
+        pool = [tuple(generator.randrange(size) for size in sizes) for _ in range(MAX_POOL)]
+        for point, axis, step in itertools.product(best, range(len(sizes)), NEIGHBOUR_STEPS):
             if 0 <= point[axis] + step < sizes[axis]:
                 pool.append((*point[:axis], point[axis] + step, *point[axis + 1 :]))
-    chance.shuffle(pool)
+    generator.shuffle(pool)
     return list(dict.fromkeys(pool))
 
 
-def _edginess(space: Space, points: NDArray[np.int_]) -> Array:
-    """A range is written around what its author expects to be best. Two values, or names, have no middle."""
+def _distance_from_middle(space: Space, points: NDArray[np.int_]) -> Array:
+    """Return each point's squared distance from the middle of the ranges, less the mean over all points.
+
+    An author writes a range around the value that they expect to be best. Two values, or names, have no middle.
+    """
     sizes = np.array([len(values) for values in space.values()])
-    ranges = (sizes > 2) & ~_named(space)
-    edginess: Array = (ranges * (2 * points / np.maximum(sizes - 1, 1) - 1) ** 2).sum(axis=1)
-    return edginess - edginess.mean()
+    has_middle = (sizes > 2) & ~_is_categorical(space)
+    positions = 2 * points / np.maximum(sizes - 1, 1) - 1  # from -1 to 1
+    distances: Array = np.where(has_middle, positions**2, 0).sum(axis=1)
+    return distances - distances.mean()
 
 
-def _named(space: Space) -> NDArray[np.bool_]:
+def _is_categorical(space: Space) -> NDArray[np.bool_]:
+    """Return, for each parameter, whether it has names among its values, which are in no order."""
     return np.array([any(isinstance(value, str) for value in values) for values in space.values()])
 
 
-def _likeness(space: Space, points: NDArray[np.int_], point: NDArray[np.int_]) -> Array:
-    """Half of it lets each parameter act alone, which few trials can learn. The other half lets them interact."""
+def _covariance(space: Space, points: NDArray[np.int_], point: NDArray[np.int_]) -> Array:
+    """Return the prior covariance of each of `points` with one point.
+
+    Half of it lets each parameter act alone, which a few trials can learn. The other half lets them interact.
+    """
     steps = np.abs(points - point)
-    distance = np.where(_named(space), steps > 0, steps / [max(len(values) - 1, 1) for values in space.values()])
-    alone: Array = np.exp(-3 * distance**2).mean(axis=1)
-    return (alone + np.exp(-2 * (distance**2).sum(axis=1) / math.sqrt(len(space)))) / 2
+    longest_steps = [max(len(values) - 1, 1) for values in space.values()]
+    distance = np.where(_is_categorical(space), steps > 0, steps / longest_steps)
+    alone: Array = np.exp(-SINGLE_DECAY * distance**2).mean(axis=1)
+    together: Array = np.exp(-JOINT_DECAY * (distance**2).sum(axis=1) / math.sqrt(len(space)))
+    return (alone + together) / 2
 
 
-def _standardised(trials: list[Trial]) -> Array:
-    """Speeds, not times, so that the slowest candidates do not rule the model. A failure counts as the slowest."""
+def _costs(trials: list[Trial]) -> Array:
+    """Return each trial's cost: its speed, standardised and negated. A failure counts as the slowest speed.
+
+    Speeds are used in place of times, so that the slowest candidates do not dominate the model.
+    """
     speeds = np.array([1 / trial.mean if trial.mean else math.nan for trial in trials])
     if np.isnan(speeds).all():
         return np.zeros(len(trials))
-    speeds = np.nan_to_num(speeds / np.nanmax(speeds), nan=np.nanmin(speeds) / np.nanmax(speeds))
+    speeds = speeds / np.nanmax(speeds)
+    speeds = np.nan_to_num(speeds, nan=np.nanmin(speeds))
     return (speeds.mean() - speeds) / (speeds.std() or 1)
