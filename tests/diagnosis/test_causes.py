@@ -91,7 +91,9 @@ def test_masking_the_values_but_not_their_scales_is_named():
 def test_a_mistake_in_one_tile_is_named_with_its_place():
     found = diagnosed(gemm(b_bytes=put(slice(128, None), swap_nibbles)), (4, 192, 256))
     assert found.cause.code == "nibbles-swapped"
-    assert [pattern.text for pattern in found.patterns] == ["only columns 128-191 of 192 (the last, partial tile of 128)"]
+    assert [pattern.text for pattern in found.patterns] == [
+        "only columns 128-191 of 192 (the last, partial tile of 128)"
+    ]
     assert all(set(row[:42]) == {"0"} and "0" not in row[43:] for row in found.map)
 
 
