@@ -8,7 +8,7 @@ from harness.model.records import REPEAT, Case, Result
 
 
 @dataclass(frozen=True)
-class Alike:
+class FailureGroup:
     """Cases of one variant that failed with the same diagnosis or, without one, with the same message."""
 
     results: list[Result]
@@ -24,14 +24,14 @@ class Alike:
         return len({result.message for result in self.results}) > 1
 
 
-def alike(results: Iterable[Result]) -> list[Alike]:
+def alike(results: Iterable[Result]) -> list[FailureGroup]:
     """Return the results that did not pass, in groups that failed in the same way."""
     groups: dict[tuple[object, ...], list[Result]] = {}
     for result in results:
         if result.status != "pass":
             key = (result.variant, result.status, result.official_status == "pass", _failure_key(result))
             groups.setdefault(key, []).append(result)
-    return [Alike(group) for group in groups.values()]
+    return [FailureGroup(group) for group in groups.values()]
 
 
 def size(case: Case) -> int:

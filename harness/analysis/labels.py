@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from harness.analysis.stats.score import Standing, cases_of
 from harness.model.records import ANSWERED, Fidelity, Result, Run, shape_label
 
-# The worst comes first. Only a run that an earlier release stored has "fallback", which is now "unverified".
-VERDICTS = ("fail", "error", "timeout", "unsupported", "unverified", "unfinished", "fallback", "pass")
-_FALLBACK_CODES = ("fallback", "gfx950-rejects")
+# The worst comes first.
+VERDICTS = ("fail", "error", "timeout", "unsupported", "unverified", "unfinished", "pass")
 _NEVER_RAN_CODES = ("not-run", "import-failed", "gfx950-rejects", "server-refuses")
 
 
@@ -30,19 +29,12 @@ def fidelity_of(run: Run, standing: Standing) -> str:
     return fidelity_words(standing.fidelity, standing.stand_in) if ran else ""
 
 
-def fell_back(result: Result) -> bool:
-    """Return whether a case passed only because the variant caught its own kernel's failure and ran something else."""
-    return result.status == "pass" and any(code in _FALLBACK_CODES for code in result.warning_codes)
-
-
 def verdict_of(run: Run, standing: Standing) -> str:
     """Return one of VERDICTS for a variant. A variant that an incomplete run left halfway has not passed."""
     if standing.status != "pass":
         return standing.status
     if not standing.score and 0 < len(standing.results) < len(cases_of(run, "test") + cases_of(run, "benchmark")):
         return "unfinished"
-    if any(fell_back(result) for result in standing.results):
-        return "fallback"
     return "pass"
 
 

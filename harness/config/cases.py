@@ -59,7 +59,7 @@ def widened(workspace: Workspace, cases: list[Case], edges: bool, seeds: int) ->
     return cases + reseeded
 
 
-def refusable(workspace: Workspace, cases: list[Case]) -> list[Case]:
+def optional_edge_cases(workspace: Workspace, cases: list[Case]) -> list[Case]:
     """Return the cases that a variant may refuse: the edge cases whose shapes the settings do not ask for."""
     configured = workspace.settings.cases
     required_shapes = {shape_of(case) for case in (*configured.test, *configured.benchmark)}

@@ -77,7 +77,7 @@ def from_output(data: Any, mismatch: Mismatch, explainer: Explainer | None, rule
     return explainer.from_output(data, mismatch, ruled_out) if explainer else None
 
 
-def in_words(diagnosis: Diagnosis, checked: str, seen: Sequence[str] = (), check_leads: bool = False) -> str:
+def failure_message(diagnosis: Diagnosis, checked: str, seen: Sequence[str] = (), check_leads: bool = False) -> str:
     """Return the message of a failure, beginning with its cause.
 
     `checked` is what the problem's check said. `seen` holds other observations that may be the cause; they go first

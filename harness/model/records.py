@@ -154,6 +154,7 @@ class Result(Warned, kw_only=True):
     official_status: Status | None = None  # the evaluator's verdict, which ignores our guards
     code: str | None = None  # why it did not pass
     message: str = ""
+    import_error: bool = False  # the variant raised an ImportError, or an exception that one caused
     warnings: list[str] = []
     warning_codes: list[str] = []
     max_error: float | None = None

@@ -13,7 +13,7 @@ from harness.model.variant import Variant
 
 
 class CaseSteps(Protocol):
-    """The steps that a task can take on one case. `worker/case_runner.py` implements and describes them."""
+    """The steps that a task can take on one case. `worker/case/runner.py` implements and describes them."""
 
     @property
     def emulated(self) -> bool: ...

@@ -9,7 +9,7 @@ from typing import Any
 LIBRARIES = ("torch", "triton", "harness")  # any other package is the variant's
 
 # These modules only act for their callers, so their frames are always passed over.
-_HELPERS = (__name__, "harness.portable.torch_private", "harness.portable.triton_private")
+_HELPERS = (__name__, "harness.torch_private", "harness.portable.triton_private")
 _NAMING_INSTRUCTIONS = {"IMPORT_NAME", "IMPORT_FROM", "LOAD_ATTR", "LOAD_METHOD"}
 
 

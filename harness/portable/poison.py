@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from harness.portable import torch_private
+from harness import torch_private
 
 POISON = 0xFFFFFFFF
 # NaN is harmless to a maximum, and -1 to a flag that is awaited until it is 1. These words are not.

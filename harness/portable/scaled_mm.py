@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from harness.portable import torch_private
+from harness import torch_private
 from harness.portable.observe import Unsupported
 
 _MX_TYPES = (torch.float4_e2m1fn_x2, torch.float8_e8m0fnu)

@@ -25,10 +25,15 @@ class Problem(Protocol):
 
     @property
     def inputs_known(self) -> bool:
-        """Whether every input is known to be read-only, and `vary` is known to give valid inputs.
+        """Whether every input is known to be read-only. If not, the guards find out which inputs may be changed."""
 
-        If not, the guards have to find that out.
-        """
+    @property
+    def inputs_independent(self) -> bool:
+        """Whether an input is still valid when `vary` has replaced only a part of it."""
+
+    @property
+    def output_on_gpu(self) -> bool:
+        """Whether an output on the host is known to be wrong. If not, the problem's own check decides."""
 
     def size(self, case: Case) -> float:
         """Return a rough size of the case, which serves only to find the quickest of several cases."""

@@ -8,7 +8,8 @@ from contextlib import suppress
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
+
+from harness import torch_private
 
 # Leaves of these types hide no tensors and no state.
 _PLAIN_TYPES = (torch.Tensor, numbers.Number, str, bytes, type(None), torch.dtype, torch.device, torch.Size, enum.Enum)
@@ -22,32 +23,32 @@ def leaves(tree: Any) -> list[torch.Tensor]:
     """Return the tensors in a tree."""
     if _is_flat(tree):
         return list(tree)
-    return [leaf for leaf in pytree.tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
+    return [leaf for leaf in torch_private.tree_leaves(tree) if isinstance(leaf, torch.Tensor)]
 
 
 def names(tree: Any) -> list[str]:
     """Return how a variant would write each of the tree's tensors, such as `data[0]`, in the order of `leaves`."""
-    pairs = pytree.tree_leaves_with_path(tree)
-    return [f"data{pytree.keystr(path)}" for path, leaf in pairs if isinstance(leaf, torch.Tensor)]
+    pairs = torch_private.tree_leaves_with_path(tree)
+    return [f"data{torch_private.keystr(path)}" for path, leaf in pairs if isinstance(leaf, torch.Tensor)]
 
 
 def has_objects(tree: Any) -> bool:
     """Return whether the tree holds an object, such as a module, whose tensors or state `leaves` does not reach."""
-    return not all(isinstance(leaf, _PLAIN_TYPES) for leaf in pytree.tree_leaves(tree))
+    return not all(isinstance(leaf, _PLAIN_TYPES) for leaf in torch_private.tree_leaves(tree))
 
 
 def clone(tree: Any) -> Any:
     """Return a copy of the tree in new memory. An object that cannot be copied is shared with the original."""
     if _is_flat(tree):
         return tuple(map(_clone_leaf, tree))
-    return pytree.tree_map(_clone_leaf, tree)
+    return torch_private.tree_map(_clone_leaf, tree)
 
 
 def aliases(tree: Any) -> Any:
     """Return the tree with new tensor objects that share the memory of the old ones."""
     if _is_flat(tree):
         return tuple(map(torch.Tensor.detach, tree))
-    return pytree.tree_map_only(torch.Tensor, torch.Tensor.detach, tree)
+    return torch_private.tree_map_only(torch.Tensor, torch.Tensor.detach, tree)
 
 
 def overlaps(tensor: torch.Tensor) -> bool:
@@ -65,7 +66,7 @@ def same_bits(first: torch.Tensor, second: torch.Tensor) -> bool:
     return torch.equal(_as_integers(first), _as_integers(second))
 
 
-def same_frame(first: Any, second: Any) -> bool:
+def same_structure(first: Any, second: Any) -> bool:
     """Return whether two trees differ in nothing but the values of their tensors."""
     if has_objects((first, second)):
         return False
@@ -74,7 +75,7 @@ def same_frame(first: Any, second: Any) -> bool:
 
 def same_trees(first: Any, second: Any) -> bool:
     """Return whether two trees have the same structure, and tensors that are equal bit for bit."""
-    return same_frame(first, second) and not changed(first, second)
+    return same_structure(first, second) and not changed(first, second)
 
 
 def changed(tree: Any, original: Any, ignored: Collection[int] = ()) -> list[int]:
@@ -96,7 +97,7 @@ def mix(old: Any, new: Any, whole: bool) -> Any:
 
     Return None if no tensor differs, or if the new values could not be written into the old tensors.
     """
-    if not same_frame(old, new):
+    if not same_structure(old, new):
         return None
     different = changed(new, old)
     if not different:
@@ -108,7 +109,7 @@ def mix(old: Any, new: Any, whole: bool) -> Any:
     replacements = {id(old_tensors[index]): new_tensors[index] for index in different}
     if any(overlaps(tensor) for tensor in replacements.values()):
         return None
-    return pytree.tree_map(lambda leaf: replacements.get(id(leaf), leaf), old)
+    return torch_private.tree_map(lambda leaf: replacements.get(id(leaf), leaf), old)
 
 
 def spoil(output: Any, inputs: Any) -> None:
@@ -138,7 +139,7 @@ def _is_dense_and_aligned(tensor: torch.Tensor) -> bool:
 
 def _without_values(tree: Any) -> tuple[object, list[object]]:
     """Return the tree's structure and its leaves, with each tensor reduced to its shape, type and device."""
-    flat, structure = pytree.tree_flatten(tree)
+    flat, structure = torch_private.tree_flatten(tree)
     described = [(leaf.shape, leaf.dtype, leaf.device) if isinstance(leaf, torch.Tensor) else leaf for leaf in flat]
     return structure, described
 

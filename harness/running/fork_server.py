@@ -39,7 +39,7 @@ class LaunchLine(NamedTuple):
 class ForkServer:
     def __init__(self, device: str) -> None:
         """Start a fork server for one device, without waiting for it."""
-        self._launch = launch_line("harness.worker.process.server", device)
+        self._launch = launch_line("harness.worker.server", device)
         self._name = parse_device(device)
         kind, _, number = self._name.partition(":")
         self._gpu_index = int(number) if kind == "cuda" else None

@@ -6,7 +6,7 @@ Every step leaves a run of today as it is. The file on disk does not change.
 from itertools import pairwise
 
 from harness.model.diagnostics import SEVERITIES, Code
-from harness.model.records import Options, Result, Run
+from harness.model.records import Options, Plan, Result, Run
 
 # Before there were codes, these messages were told apart by their first words.
 _CODE_BY_FIRST_WORDS: dict[str, Code] = {
@@ -25,7 +25,9 @@ def upgrade(run: Run) -> Run:
         _add_codes(result)
     for result in run.results:
         _apply_severities(result)
-    _add_options(run)
+    if run.plan and not run.plan.options and run.origin == "measured":  # the fields below were added together
+        _add_options(run, run.plan)
+        _mark_import_errors(run)
     return run
 
 
@@ -63,13 +65,11 @@ def _apply_severities(result: Result) -> None:
     result.apply_severities()
 
 
-def _add_options(run: Run) -> None:
+def _add_options(run: Run, plan: Plan) -> None:
     """Fill in the plan's options, which used to stand only in the command."""
-    if not run.plan or run.plan.options or run.origin == "imported":
-        return
     value_after = dict(pairwise(run.command))
     seeds = value_after.get("--seeds", "")
-    run.plan.options = Options(
+    plan.options = Options(
         problem=value_after.get("--problem"),
         edges="--edges" in run.command,
         seeds=int(seeds) if seeds.isdecimal() else 0,
@@ -77,5 +77,12 @@ def _add_options(run: Run) -> None:
         official="--official" in run.command,
         executor="slurm" if value_after.get("--executor") == "slurm" else "local",
     )
-    for variant in run.plan.variants:
+    for variant in plan.variants:
         variant.by_path = variant.path in run.command
+
+
+def _mark_import_errors(run: Run) -> None:
+    """Set `import_error`, which used to show only in the message."""
+    for result in run.results:
+        if result.status == "error":
+            result.import_error = "ModuleNotFoundError" in result.message or "ImportError" in result.message

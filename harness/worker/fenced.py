@@ -31,6 +31,8 @@ class Fenced:
         self._seal = seal
         self.remembered = problem.remembered
         self.inputs_known = problem.inputs_known
+        self.inputs_independent = problem.inputs_independent
+        self.output_on_gpu = problem.output_on_gpu
 
     def size(self, case: Case) -> float:
         return self._problem.size(case)

@@ -41,9 +41,7 @@ def load_kernel(variant: Variant) -> Kernel:
 
 def describe_exception(error: BaseException, variant: Variant) -> str:
     """Return the exception and its first cause, and then its frames in the variant's file and the files beside it."""
-    chain = [error]
-    while (cause := chain[-1].__cause__) and cause not in chain:
-        chain.append(cause)
+    chain = causes_of(error)
     folder = Path(variant.path).parent
     frames = [
         frame
@@ -59,6 +57,14 @@ def describe_exception(error: BaseException, variant: Variant) -> str:
         lines.append(f"    {(frame.line or '')[:200]}")
     # A file name or a tool's output may hold bytes that are not UTF-8.
     return "\n".join(lines).encode(errors="backslashreplace").decode()
+
+
+def causes_of(error: BaseException) -> list[BaseException]:
+    """Return the exception, followed by each exception that it was raised from."""
+    chain = [error]
+    while (cause := chain[-1].__cause__) and cause not in chain:
+        chain.append(cause)
+    return chain
 
 
 def files_of(error: BaseException) -> list[str]:

@@ -10,10 +10,10 @@ from harness.portable import emulation, install
 from harness.portable.triton_adapt import autotuning
 from harness.problem.interface import Kernel, Problem
 from harness.problem.loading import built_in_problem, folder_problem
+from harness.worker.case.invocation import Subject
 from harness.worker.device.context import DeviceContext
 from harness.worker.fenced import Fenced, unobserved
 from harness.worker.guards.tampering import Seal
-from harness.worker.invocation import Subject
 from harness.worker.process import build_folder
 from harness.worker.process.isolation import Isolation
 from harness.worker.process.memory import cap_memory

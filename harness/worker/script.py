@@ -14,7 +14,7 @@ from harness.portable import install, observe
 from harness.portable.hip.runtime import raise_pending
 from harness.portable.poison import poisoning
 from harness.problem.interface import ProblemFault
-from harness.worker.process.server import choose_device
+from harness.worker.server import choose_device
 
 
 def run(job: Job, wanted: str, arguments: list[str]) -> Exit:

@@ -19,20 +19,20 @@ from harness.model.sharing import FAILED, SharedFailure, SharedRound, state_chan
 from harness.model.variant import Variant
 from harness.portable import observe
 from harness.problem.interface import ProblemFault
-from harness.worker.autopsy import examine
-from harness.worker.case_runner import CaseOutcome, CaseRunner
+from harness.worker.case.autopsy import examine
+from harness.worker.case.invocation import Subject, Wrong
+from harness.worker.case.measurement import Measurement
+from harness.worker.case.results import ResultMaker, Seen
+from harness.worker.case.runner import CaseOutcome, CaseRunner
 from harness.worker.device.context import DeviceContext
 from harness.worker.device.health import HealthCheck
 from harness.worker.footprint import BUILDS_VARIABLE, Footprint, names_in_sources, obstacle_in_sources
 from harness.worker.guards import Violation
-from harness.worker.invocation import Subject, Wrong
 from harness.worker.loading import describe_exception, load_kernel
 from harness.worker.preparation import Prepared, prepare
 from harness.worker.process import build_folder
 from harness.worker.process.file_access import PythonReads
 from harness.worker.process.isolation import Isolation
-from harness.worker.results import ResultMaker, Seen
-from harness.worker.timing.measurement import Measurement
 from harness.worker.timing.sampling import turn_order
 from harness.worker.timing.timers import HostNotHidden
 

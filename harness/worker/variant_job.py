@@ -22,18 +22,18 @@ from harness.portable.observe import KernelFault
 from harness.portable.triton_adapt import autotuning
 from harness.problem import tensors
 from harness.problem.interface import Problem, ProblemFault
-from harness.worker.autopsy import examine
-from harness.worker.case_runner import CaseOutcome, CaseRunner
+from harness.worker.case.autopsy import examine
+from harness.worker.case.invocation import Subject, Wrong
+from harness.worker.case.results import ResultMaker, Seen
+from harness.worker.case.runner import CaseOutcome, CaseRunner
 from harness.worker.device.context import DeviceContext
 from harness.worker.device.health import HealthCheck
 from harness.worker.footprint import Footprint, names_in_sources, still_running
 from harness.worker.guards import Violation
-from harness.worker.invocation import Subject, Wrong
-from harness.worker.loading import describe_exception, files_of, load_kernel, shape_refusal
+from harness.worker.loading import causes_of, describe_exception, files_of, load_kernel, shape_refusal
 from harness.worker.preparation import Prepared, prepare
 from harness.worker.process.file_access import PythonReads
 from harness.worker.process.isolation import Isolation
-from harness.worker.results import ResultMaker, Seen
 
 MAX_CANDIDATES = 256  # for one worker, as what each candidate has loaded may never be freed
 FIRST_RANKED_CALLS = 3
@@ -170,7 +170,9 @@ class VariantJob:
             return maker.result(case, "unsupported", str(fault), outcome, "problem-fault"), self._context.survived(
                 fault
             )
-        return maker.result(case, "error", message, outcome, code_of(error, "exception")), survived
+        result = maker.result(case, "error", message, outcome, code_of(error, "exception"))
+        result.import_error = _is_import_error(error)
+        return result, survived
 
     def _evaluator_passes_ranked_calls(self, subject: Subject, case: Case) -> bool:
         """Give the evaluator's verdict on a variant that a guard stopped: a few ranked calls, with only its check."""
@@ -212,13 +214,16 @@ class VariantJob:
         return ResultMaker(self._variant.name, self._job.set, Seen.take(), rejection_fails=is_inspection)
 
     def _report_failed_import(self, error: BaseException) -> None:
-        self._report_all("error", f"import failed: {self._describe(error)}", code_of(error, "import-failed"))
+        message = f"import failed: {self._describe(error)}"
+        self._report_all("error", message, code_of(error, "import-failed"), import_error=_is_import_error(error))
 
-    def _report_all(self, status: Status, message: str, code: Code) -> None:
+    def _report_all(self, status: Status, message: str, code: Code, import_error: bool = False) -> None:
         """Give every case the same result, without running any."""
         maker = self._result_maker()
         for case in self._job.cases:
-            self._report(maker.result(case, status, message, CaseOutcome(), code))
+            result = maker.result(case, status, message, CaseOutcome(), code)
+            result.import_error = import_error
+            self._report(result)
 
     def _report(self, result: Result) -> None:
         result.autotuned = {kernel: list(found) for kernel, found in autotuning.fitting.items() if len(found) > 1}
@@ -231,6 +236,10 @@ class VariantJob:
             if rivals and result.status == "pass" and result.case is self._job.cases[-1]:
                 finished.state = self._footprint.state(names_in_sources([self._variant, *rivals]))
         self._send(finished)
+
+
+def _is_import_error(error: BaseException) -> bool:
+    return any(isinstance(link, ImportError) for link in causes_of(error))
 
 
 def _fault_of_reference(problem: Problem, outcome: CaseOutcome) -> ProblemFault | None:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from harness.analysis.estimate import estimate
 from harness.analysis.stats.score import BASELINE
 from harness.config.aiter import record_versions
-from harness.config.cases import refusable, select_cases
+from harness.config.cases import optional_edge_cases, select_cases
 from harness.config.settings import FlushChoice, TimedMode
 from harness.config.variants import built_in_variant, select_variants
 from harness.config.workspace import Workspace
@@ -339,7 +339,7 @@ class Session:
         if recording.dump:
             task.dump_folder = str(recording.dump)
         if recording.options.edges:
-            task.may_refuse = refusable(self.workspace, cases)
+            task.may_refuse = optional_edge_cases(self.workspace, cases)
         # Checks run side by side, so that is the moment to compile the benchmark's shapes too.
         if self.runner.on_gpu and self.runner.together > 1 and len(recording.variants) > 1:
             task.precompile = recording.cases.get("benchmark", [])

@@ -113,7 +113,7 @@ from harness.model.records import Limits, Protocol
 from harness.model.tasks import Alternate, Time
 from harness.model.variant import Variant
 from harness.worker.device import context, health
-from harness.worker.process.main import do_job
+from harness.worker.main import do_job
 
 def opens(real):
     return lambda *given: print("opened") or real(*given)

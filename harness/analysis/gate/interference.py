@@ -16,7 +16,7 @@ from collections.abc import Callable, Mapping, Sequence
 from statistics import fmean, variance
 from typing import NamedTuple
 
-from harness.analysis.stats.estimates import Uncertain
+from harness.analysis.stats.estimates import LogEstimate
 from harness.analysis.stats.score import ranked_time, score_of
 from harness.model.records import Case, Ranking, Result, Shape, shape_of
 from harness.model.sharing import SharedRound
@@ -152,7 +152,7 @@ def _log_scores(shapes: list[_Times], by: Ranking) -> _Times:
     )
 
 
-def _difference(first: list[float], second: list[float], min_deviation: float) -> Uncertain:
+def _difference(first: list[float], second: list[float], min_deviation: float) -> LogEstimate:
     """Return the difference of two means, with Student's standard error from their pooled variance.
 
     With two rounds on each side, Welch's separate variances would leave next to no degrees of freedom.
@@ -160,9 +160,9 @@ def _difference(first: list[float], second: list[float], min_deviation: float) -
     freedom = len(first) + len(second) - 2
     pooled = sum((len(values) - 1) * variance(values) for values in (first, second)) / freedom
     error = math.sqrt(max(pooled, min_deviation**2) * (1 / len(first) + 1 / len(second)))
-    return Uncertain(fmean(first) - fmean(second), error, freedom)
+    return LogEstimate(fmean(first) - fmean(second), error, freedom)
 
 
-def _is_significant(gap: Uncertain, risk: float) -> bool:
+def _is_significant(gap: LogEstimate, risk: float) -> bool:
     low, high = gap.bounds(risk)
     return not low <= 1 <= high

@@ -33,8 +33,6 @@ Outcome = Literal[
 ]
 Rows = dict[tuple[CaseSet, Shape], Result]
 
-_IMPORT_ERRORS = ("ModuleNotFoundError", "ImportError")
-
 
 @dataclass(frozen=True)
 class Policy:
@@ -128,7 +126,7 @@ def _examine(
     if not resources.doubts:
         losses += counts.losses
     doubts = _changed_fidelity(versions) + resources.doubts
-    if any(_failed_to_import(before) for before in fixed):
+    if any(before.status == "error" and before.import_error for before in fixed):
         doubts.append("BASE lacks a module that NEW has. If it is built or ignored by git, set gate.build")
 
     return _Findings(
@@ -203,10 +201,6 @@ def _details(findings: _Findings, comparison: Comparison | None, in_new: bool) -
     details += _describe_failures("in BASE, and passes in NEW", findings.fixed)
     details += _describe_failures("in NEW, and did not pass in BASE", findings.stuck)
     return details
-
-
-def _failed_to_import(result: Result) -> bool:
-    return result.status == "error" and any(name in result.message for name in _IMPORT_ERRORS)
 
 
 def _newly_fails(before: Result | None, after: Result) -> bool:

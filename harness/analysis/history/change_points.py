@@ -19,7 +19,7 @@ THRESHOLD = 0.02  # Smaller changes are not reported.
 ALPHA = 0.005  # the chance, for steps and for drift each, that noise alone gives a finding in a series
 NOISE_FLOOR = 0.003  # A short series can look calmer than any device is.
 SPIKE = 4.0  # A run that is this many times the noise from its level is an outlier.
-SHORTEST = 3  # Two runs cannot tell a change from their own noise.
+MIN_SERIES_RUNS = 3  # Two runs cannot tell a change from their own noise.
 MIN_STEP_RUNS = 2  # on either side of a step
 MIN_DRIFT_RUNS = 5
 DRIFT_GRID_POINTS = 12  # the number of places at which a ramp may start or end
@@ -76,7 +76,7 @@ class _Fit(NamedTuple):
 
 def find_shifts(times: Sequence[float], threshold: float = THRESHOLD) -> list[Shift]:
     """Return the steps, drifts and unconfirmed jumps that are larger than `threshold`, in order."""
-    if len(times) < SHORTEST:
+    if len(times) < MIN_SERIES_RUNS:
         return []
     logs = np.log(np.asarray(times, dtype=np.float64))
     noise = _estimate_noise(logs)
@@ -97,7 +97,7 @@ def find_shifts(times: Sequence[float], threshold: float = THRESHOLD) -> list[Sh
 
 def find_outliers(times: Sequence[float], threshold: float = THRESHOLD) -> list[Shift]:
     """Return the lone runs that `find_shifts` sets aside. `after` is such a run, and `old` is the level around it."""
-    if len(times) < SHORTEST:
+    if len(times) < MIN_SERIES_RUNS:
         return []
     logs = np.log(np.asarray(times, dtype=np.float64))
     levels = _levels(logs)

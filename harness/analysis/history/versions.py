@@ -304,7 +304,7 @@ def _mark_best(table: VersionTable, column: str) -> None:
     """Mark the passing rows whose time in this column is the lowest, to the three digits that are shown."""
     candidates = []
     for row in table.rows:
-        if row.verdict in ("pass", "fallback") and (time := table.time(row, column)):
+        if row.verdict == "pass" and (time := table.time(row, column)):
             candidates.append((time, row))
     lowest = min((time for time, _ in candidates), default=0)
     for time, row in candidates:

@@ -6,11 +6,11 @@ from statistics import fmean, geometric_mean
 from harness.model.records import Mode, Result, shape_label
 
 # The flushes agree if every score differs by at most SCORE_LIMIT, at least SHAPE_SHARE of the shapes differ by at most
-# SHAPE_LIMIT, and no shape differs by more than OUTER_LIMIT.
+# SHAPE_LIMIT, and no shape differs by more than WORST_SHAPE_LIMIT.
 SCORE_LIMIT = 0.03
 SHAPE_LIMIT = 0.05
 SHAPE_SHARE = 0.9
-OUTER_LIMIT = 0.08
+WORST_SHAPE_LIMIT = 0.08
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,11 @@ class Agreement:
 
     @property
     def holds(self) -> bool:
-        return self.worst_score <= SCORE_LIMIT and self.share_within >= SHAPE_SHARE and self.worst_shape <= OUTER_LIMIT
+        return (
+            self.worst_score <= SCORE_LIMIT
+            and self.share_within >= SHAPE_SHARE
+            and self.worst_shape <= WORST_SHAPE_LIMIT
+        )
 
 
 def flush_pair(mode: Mode, result: Result) -> FlushPair:

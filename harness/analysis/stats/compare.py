@@ -8,7 +8,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from harness.analysis.stats.estimates import Uncertain, centre
+from harness.analysis.stats.estimates import LogEstimate, centre
 from harness.analysis.stats.noise import Noise
 from harness.analysis.stats.score import cases_of, ranked_time, score_of
 from harness.config.thresholds import Thresholds
@@ -102,7 +102,7 @@ def score_interval(results: Sequence[Result], noise: Noise, by: Ranking = "geom"
     from_rounds = _estimate_log_score(timed, noise, by)
     scored = timed[-1:] if by == "last" else timed
     error = max(from_rounds.error, _sampling_error(scored))
-    return Uncertain(math.log(_score(timed, by)), error, from_rounds.freedom).bounds(TAIL_OF_95)
+    return LogEstimate(math.log(_score(timed, by)), error, from_rounds.freedom).bounds(TAIL_OF_95)
 
 
 def rounds_show_noise(results: Sequence[Result]) -> bool:
@@ -176,7 +176,7 @@ class _RatioTest:
             # Both sides ran in one process, so the noise between processes cancels, and the samples give the error.
             error = math.hypot(_sampling_error(base), _sampling_error(new), SHARED_NOISE)
             freedom = min(len(result.rounds[0].samples) for result in new) - 1
-            log_ratio = Uncertain(fmean(new_rounds) - fmean(base_rounds), error, freedom)
+            log_ratio = LogEstimate(fmean(new_rounds) - fmean(base_rounds), error, freedom)
         else:
             log_ratio = _estimate_log_score(new, self.noise, self.by) - _estimate_log_score(base, self.noise, self.by)
 
@@ -255,7 +255,7 @@ def _log_scores_by_round(results: Sequence[Result], by: Ranking) -> list[float]:
     return [math.log(score_of(means, by)) for means in zip(*means_by_result, strict=False)]
 
 
-def _estimate_log_score(results: Sequence[Result], noise: Noise, by: Ranking) -> Uncertain:
+def _estimate_log_score(results: Sequence[Result], noise: Noise, by: Ranking) -> LogEstimate:
     """Return the logarithm of the results' score. Its error comes from the rounds or, with too few, from `noise`."""
     if by == "last":
         results = results[-1:]
@@ -269,7 +269,7 @@ def _estimate_log_score(results: Sequence[Result], noise: Noise, by: Ranking) ->
     # A mean is never surer than its own samples make it.
     relative_errors = [(result.stats.err or 0) / result.stats.mean for result in results if result.stats]
     own_error = math.hypot(*relative_errors) / len(results)
-    return Uncertain(fmean(rounds), max(deviation / math.sqrt(len(rounds)), own_error), freedom)
+    return LogEstimate(fmean(rounds), max(deviation / math.sqrt(len(rounds)), own_error), freedom)
 
 
 def _sampling_error(results: Sequence[Result]) -> float:

@@ -15,21 +15,21 @@ _MAX_LOG = 50.0  # Bounds are clamped to this, so that a very wide interval cann
 
 
 @dataclass(frozen=True)
-class Uncertain:
+class LogEstimate:
     """An estimate of a logarithm."""
 
     value: float
     error: float  # its standard error
     freedom: float  # the degrees of freedom of the error; infinite where the error is assumed
 
-    def __sub__(self, other: "Uncertain") -> "Uncertain":
+    def __sub__(self, other: "LogEstimate") -> "LogEstimate":
         """Return the difference of two independent estimates, with the Welch-Satterthwaite degrees of freedom."""
         error = math.hypot(self.error, other.error)
         inverse_freedom = 0.0
         if error:
             inverse_freedom = sum((side.error / error) ** 4 / side.freedom for side in (self, other))
         freedom = 1 / inverse_freedom if inverse_freedom else math.inf
-        return Uncertain(self.value - other.value, error, freedom)
+        return LogEstimate(self.value - other.value, error, freedom)
 
     def bounds(self, risk: float) -> tuple[float, float]:
         """Return a confidence interval of the time or ratio itself, and not of its logarithm.
@@ -42,7 +42,7 @@ class Uncertain:
         return math.exp(low), math.exp(high)
 
 
-def centre(values: Sequence[float]) -> Uncertain:
+def centre(values: Sequence[float]) -> LogEstimate:
     """Return the trimmed mean of two or more values, with Yuen's standard error. Untrimmed, that is Student's."""
     trimmed = len(values) // ROUNDS_PER_TRIM
     kept = sorted(values)[trimmed : len(values) - trimmed]
@@ -51,7 +51,7 @@ def centre(values: Sequence[float]) -> Uncertain:
     mean = fmean(winsorised)
     spread = math.hypot(*(value - mean for value in winsorised))
     freedom = len(kept) - 1
-    return Uncertain(fmean(kept), spread / math.sqrt(len(kept) * freedom), freedom)
+    return LogEstimate(fmean(kept), spread / math.sqrt(len(kept) * freedom), freedom)
 
 
 def _t_quantile(freedom: float, chance: float) -> float:

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from harness.portable import torch_private
+from harness import torch_private
 from harness.portable.callers import variant_is_caller
 from harness.portable.cuda_on_cpu.queries import replace
 from harness.portable.observe import note, warn

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from harness.portable import torch_private
+from harness import torch_private
 from harness.portable.callers import package_outside
 from harness.portable.cuda_on_cpu import streams
 from harness.portable.cuda_on_cpu.streams import Mark, Queue, device

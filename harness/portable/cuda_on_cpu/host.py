@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from harness.portable import torch_private
+from harness import torch_private
 from harness.portable.callers import package_outside
 
 CPU = torch.device("cpu")

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NoReturn
 
 import torch
 
-from harness.portable import torch_private
+from harness import torch_private
 from harness.portable.callers import variant_is_caller
 from harness.portable.cuda_on_cpu import graphs, streams
 from harness.portable.cuda_on_cpu.graphs import NOT_PERMITTED, Capture

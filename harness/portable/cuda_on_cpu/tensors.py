@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from harness.portable import torch_private
+from harness import torch_private
 from harness.portable.callers import frame_outside, module_of, variant_is_caller
 from harness.portable.cuda_on_cpu import streams
 from harness.portable.cuda_on_cpu.host import CPU, HostTensor, copy_to_gpu, is_host, mark_as_host, pin

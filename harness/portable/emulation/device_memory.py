@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 import torch
 
-from harness.portable import cuda_on_cpu, torch_private
+from harness import torch_private
+from harness.portable import cuda_on_cpu
 from harness.portable.cuda_on_cpu import streams
 from harness.portable.observe import Backend
 

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import torch
 from msgspec.structs import replace
 
+from harness import torch_private
 from harness.gfx950 import Buffer, Footprint, Kernel, LaunchCounts, LaunchFinding, Triple
 from harness.gfx950.dispatch import resident_workgroups
 from harness.model.launches import NO_LINE, Launch
-from harness.portable import observe, torch_private
+from harness.portable import observe
 from harness.portable.cuda_on_cpu import graphs, streams
 from harness.portable.emulation import findings
 from harness.portable.emulation.build import emulator

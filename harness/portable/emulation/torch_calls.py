@@ -5,9 +5,10 @@ from typing import Any
 
 import torch
 
-from harness.portable import callers, torch_private
+from harness import torch_private
+from harness.portable import callers
 from harness.portable.emulation.findings import report_library
-from harness.portable.torch_private import tree_leaves
+from harness.torch_private import tree_leaves
 
 _TORCH = Path(torch.__file__).parent
 _PORTABLE = Path(__file__).parent.parent

@@ -17,8 +17,9 @@ from typing import Annotated, Any, NamedTuple
 
 import torch
 
+from harness import torch_private
 from harness.gfx950 import CodeObject, DamagedCode, Triple
-from harness.portable import emulation, torch_private
+from harness.portable import emulation
 from harness.portable.cuda_on_cpu import graphs, streams
 from harness.portable.cuda_on_cpu.runtime import Stream
 from harness.portable.cuda_on_cpu.streams import Mark, device

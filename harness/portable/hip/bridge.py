@@ -15,7 +15,7 @@ from typing import Any
 
 import torch
 
-from harness.portable import torch_private
+from harness import torch_private
 from harness.portable.cuda_on_cpu.host import copy_to_gpu, is_host, mark_as_host
 from harness.portable.cuda_on_cpu.runtime import Stream
 from harness.portable.emulation import memory

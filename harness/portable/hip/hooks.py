@@ -9,7 +9,7 @@ from typing import Any
 
 import wrapt
 
-from harness.portable import torch_private
+from harness import torch_private
 from harness.portable.callers import LIBRARIES, package_outside
 from harness.portable.hip import extension, hipcc, hiprtc, runtime
 from harness.portable.hip.source import written_for_amd

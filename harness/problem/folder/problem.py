@@ -37,6 +37,8 @@ class FolderProblem:
 
     remembered = "input"
     inputs_known = False
+    inputs_independent = False
+    output_on_gpu = False
 
     def __init__(self, task: Task, stage: Path, submission: bytes) -> None:
         """Write the problem's files to `stage`, make that the working directory, and import the reference."""

@@ -31,6 +31,8 @@ class Mxfp4Problem:
 
     remembered = "A"
     inputs_known = True
+    inputs_independent = True
+    output_on_gpu = True
 
     def size(self, case: Case) -> float:
         return Mxfp4Spec().flops(case)

@@ -28,7 +28,7 @@ def print_calibration(console: Console, environment: Environment, found: Agreeme
         console,
         f"Worst geometric mean: {found.worst_score:.1%} (limit {limits.SCORE_LIMIT:.0%}). "
         f"Shapes within {limits.SHAPE_LIMIT:.0%}: {found.share_within:.0%} (at least {limits.SHAPE_SHARE:.0%}). "
-        f"Worst shape: {found.worst_shape:.1%} (limit {limits.OUTER_LIMIT:.0%}).",
+        f"Worst shape: {found.worst_shape:.1%} (limit {limits.WORST_SHAPE_LIMIT:.0%}).",
     )
     verdict = "holds: `--flush auto` is fast" if found.holds else "does not hold: `--flush auto` is official"
     print_paragraph(console, f"The calibration {verdict} on this model.", style="bold")

@@ -2,7 +2,7 @@
 
 from rich.console import Console
 
-from harness.analysis.failures import Alike, alike
+from harness.analysis.failures import FailureGroup, alike
 from harness.analysis.labels import cases_label
 from harness.analysis.stats.score import standings
 from harness.model.findings import Diagnosis
@@ -47,7 +47,7 @@ def print_margins(console: Console, run: Run) -> None:
         failed = [row for row in standing.results if row.status in FAILURES]
         used = [(row.tolerance_used, row) for row in standing.results if row.tolerance_used is not None]
         if failed and "--edges" in run.command:
-            smallest = shape_label(Alike(failed).example.case)
+            smallest = shape_label(FailureGroup(failed).example.case)
             lines.append(f"{standing.variant}: the smallest case that fails is {smallest}")
         if used and not failed and "--seeds" in run.command:
             share, worst = max(used, key=lambda pair: pair[0])

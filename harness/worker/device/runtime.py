@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import torch
 
+from harness import torch_private
 from harness.portable import observe
 
 
@@ -54,7 +55,7 @@ class Gpu:
         return torch.cuda.Event(enable_timing=True)  # type: ignore[return-value]
 
     def hold(self, seconds: float) -> None:
-        torch.cuda._sleep(int(seconds * self._cycles_per_second))
+        torch_private.spin_gpu(int(seconds * self._cycles_per_second))
 
     def flush(self, size: int) -> None:
         # The evaluator asks for a new tensor each time, and runs out of memory once small tensors have split the
@@ -97,9 +98,9 @@ class Gpu:
         cycles = 2_000_000
         start = self.mark()
         end = self.mark()
-        torch.cuda._sleep(cycles)  # loads the kernel, and hides the launches below
+        torch_private.spin_gpu(cycles)  # loads the kernel, and hides the launches below
         start.record()
-        torch.cuda._sleep(cycles)
+        torch_private.spin_gpu(cycles)
         end.record()
         self.synchronise()
         return cycles / (start.elapsed_time(end) / 1e3)

@@ -9,8 +9,8 @@ import weakref
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
+from harness import torch_private
 from harness.problem import tensors
 
 
@@ -19,7 +19,7 @@ def recycled(retired: list[Any], values: Any) -> Any | None:
 
     `retired` has that input as its one item, and must be the caller's only reference to it.
     """
-    if not tensors.same_frame(retired[0], values):
+    if not tensors.same_structure(retired[0], values):
         return None
     free = _unheld(retired)
     if len(free) < len(tensors.leaves(values)):
@@ -36,7 +36,7 @@ def recycled(retired: list[Any], values: Any) -> Any | None:
         # By a weak reference or an attribute, a variant can tell a new tensor from an old one of the same id.
         return tensor.data if weakref.getweakrefcount(tensor) or vars(tensor) else tensor
 
-    refilled = pytree.tree_map(refill, old, values)
+    refilled = torch_private.tree_map(refill, old, values)
     same_objects = all(a is b for a, b in zip(tensors.leaves(refilled), tensors.leaves(old), strict=True))
     return old if same_objects else refilled
 
@@ -75,10 +75,10 @@ def _holders(node: Any) -> tuple[int, ...]:
     if isinstance(node, tuple | list | dict):
         return (sys.getrefcount(node),)
     storage = node.untyped_storage()
-    tensors_on_it = torch._C._storage_Use_Count(storage._cdata) - (node._base is not None)
+    tensors_on_it = torch_private.storage_user_count(node, storage)
     return (
         sys.getrefcount(node),
-        node._use_count(),
+        torch_private.native_reference_count(node),
         tensors_on_it,
         sys.getrefcount(storage),
         weakref.getweakrefcount(storage),

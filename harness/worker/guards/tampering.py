@@ -10,12 +10,14 @@ from typing import NamedTuple
 
 import torch
 
+from harness import torch_private
+
 _COMPARING = (
     "equal allclose isclose isnan isposinf isneginf abs max sum nonzero item clone float mm matmul __sub__ __gt__"
 )
 _WATCHED = {
     "time": "perf_counter perf_counter_ns monotonic time",
-    "torch.cuda": "Event synchronize _sleep current_stream",
+    "torch.cuda": f"Event synchronize current_stream {torch_private.SPIN_FUNCTION}",
     "torch.cuda.Event": "record query synchronize elapsed_time",
     "torch": f"{_COMPARING} randn empty Generator",
     "torch.Tensor": f"{_COMPARING} normal_ fill_ copy_",
@@ -23,6 +25,7 @@ _WATCHED = {
 _OWN_MODULES = (
     "harness.worker",
     "harness.problem",
+    "harness.torch_private",
     "harness.model.jobs",
     "harness.model.messages",
     "harness.model.statistics",
@@ -36,10 +39,10 @@ _FLAGS: dict[str, Callable[[], object]] = {
     "the float32 matmul precision": torch.get_float32_matmul_precision,
     "allow_bf16_reduced_precision_reduction": lambda: _matmul.allow_bf16_reduced_precision_reduction,
     "allow_fp16_reduced_precision_reduction": lambda: _matmul.allow_fp16_reduced_precision_reduction,
-    "torch's dispatch modes": torch._C._len_torch_dispatch_stack,
+    "torch's dispatch modes": torch_private.dispatch_mode_count,
     # torch.set_default_device is a mode too, and harmless.
     "torch's function modes": lambda: [
-        mode for mode in torch.overrides._get_current_function_mode_stack() if type(mode).__name__ != "DeviceContext"
+        mode for mode in torch_private.function_modes() if type(mode) is not torch_private.DeviceMode
     ],
 }
 

@@ -15,7 +15,7 @@ import torch
 from msgspec import Struct
 
 from harness.model.targets import BACKENDS
-from harness.portable import install
+from harness.portable import callers, install
 from harness.portable.observe import Backend
 
 FLUSH_SHRANK = "[harness] the evaluator's flush did not fit into the GPU's memory, and was made smaller"
@@ -57,7 +57,8 @@ def _with_fitting_flush(
 
     @functools.wraps(factory)
     def make(*arguments: Any, **options: Any) -> torch.Tensor:
-        if not _FLUSHING.search(sys._getframe(1).f_code.co_name):
+        caller = callers.frame_outside(f"{__name__}.")
+        if not _FLUSHING.search(caller.f_code.co_name):
             return factory(*arguments, **options)
         if on_cpu:
             return factory(1, **options)

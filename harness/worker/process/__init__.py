@@ -1,1 +1,1 @@
-"""A worker's process: the fork server, its start and end, and its folders."""
+"""A worker's process: its start and end, its folders, and the files that it reads."""

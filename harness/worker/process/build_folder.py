@@ -1,5 +1,6 @@
 """A folder that is one worker's alone, and keeps a variant's builds from run to run."""
 
+import fcntl
 import hashlib
 import itertools
 import os
@@ -8,13 +9,12 @@ import sys
 from pathlib import Path
 
 import torch
-from filelock import BaseFileLock, FileLock, Timeout
 
 from harness.model.variant import Variant
 from harness.paths import cache_root
 from harness.portable.cache_fault import writing_cache
 
-_held: list[BaseFileLock] = []
+_held: list[int] = []  # the descriptors of the locked folders
 
 
 @writing_cache()
@@ -26,13 +26,8 @@ def claim(variant: Variant, backend: str) -> Path:
     for slot in itertools.count():
         folder = cache_root() / "variants" / key / str(slot)
         folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / "worker.lock")
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            continue
-        _held.append(lock)
-        break
+        if _try_to_lock(folder):
+            break
     # torch guards a build with a file that a killed process leaves behind, and would wait on it for ever.
     for stale in folder.glob("extensions/**/lock"):
         stale.unlink()
@@ -42,4 +37,16 @@ def claim(variant: Variant, backend: str) -> Path:
 
 def release() -> None:
     while _held:
-        _held.pop().release()
+        os.close(_held.pop())
+
+
+def _try_to_lock(folder: Path) -> bool:
+    # This does not use filelock, whose audit hook would slow the host down while this worker takes times.
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return False
+    _held.append(descriptor)
+    return True

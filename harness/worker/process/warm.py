@@ -16,8 +16,6 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from filelock import FileLock
-
 from harness.errors import HarnessError
 from harness.paths import PACKAGE
 
@@ -30,6 +28,8 @@ def connect(
     command: list[str], variables: dict[str, str], log: int, start: Callable[[socket.socket], None]
 ) -> socket.socket:
     """Return the control socket of a new fork server. If no warm server listens, `start` is called to start one."""
+    from filelock import FileLock  # only in the supervisor: it adds an audit hook, which workers would inherit
+
     own = {name: value for name, value in variables.items() if name.startswith(_PER_COMMAND)}
     shared = {name: value for name, value in variables.items() if name not in own and name != "_"}
     folder = _private_folder()

@@ -13,8 +13,8 @@ from typing import Any
 
 import torch
 
+from harness import torch_private
 from harness.gfx950 import Touch
-from harness.portable import torch_private
 from harness.portable.cuda_on_cpu.host import HostTensor
 from harness.portable.cuda_on_cpu.streams import conflicts
 from harness.portable.cuda_on_cpu.streams.conflicts import Extent

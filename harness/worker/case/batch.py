@@ -3,7 +3,7 @@
 from harness.model.records import reseeded
 from harness.model.rules import Batch
 from harness.problem import tensors
-from harness.worker.invocation import Invocation
+from harness.worker.case.invocation import Invocation
 from harness.worker.timing.timers import Reading, Timer
 
 

@@ -6,8 +6,8 @@ from typing import Any
 from harness.model.records import reseeded
 from harness.model.rules import Rules
 from harness.problem import tensors
+from harness.worker.case.invocation import STALE, Invocation, Subject, Wrong
 from harness.worker.device.runtime import Gpu
-from harness.worker.invocation import STALE, Invocation, Subject, Wrong
 
 RANKED_REPLAYS = 10
 

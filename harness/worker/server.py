@@ -14,6 +14,7 @@ from functools import partial
 
 import torch
 
+from harness import torch_private
 from harness.errors import HarnessError
 from harness.model.messages import Event, Refused, frame
 from harness.portable import install
@@ -40,7 +41,7 @@ def serve(control: socket.socket, wanted: str) -> None:
     install.preload(backend)
     # These come after the preload, which has to be the first to import Triton.
     from harness.worker.device.context import DeviceContext
-    from harness.worker.process.main import work
+    from harness.worker.main import work
 
     gc.freeze()  # so that no collection in a worker walks, and copies, all of torch
     while True:
@@ -65,7 +66,7 @@ def stay_warm(listener: socket.socket, seconds: int) -> socket.socket:
     """Be a warm server. This returns only in each command's fork server, with its control socket."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     install.preload("cpu")
-    importlib.import_module("harness.worker.process.main")
+    importlib.import_module("harness.worker.main")
     gc.freeze()
     control = warm.accept(listener, seconds)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -76,7 +77,7 @@ def choose_device(wanted: str) -> tuple[Backend, torch.device]:
     """Return the back end and the device for `wanted`, which is auto, cpu or cuda:N. No GPU runtime is started."""
     torch_for = _backend_of_torch()
     # Counting through NVML honours CUDA_VISIBLE_DEVICES, and does not start the runtime.
-    visible = torch_for == "cuda" and wanted != "cpu" and torch.cuda._device_count_nvml() > 0
+    visible = torch_for == "cuda" and wanted != "cpu" and torch_private.nvidia_gpu_count() > 0
     backend = hardware.choose_backend(wanted, torch_for, visible, hardware.gpu_vendors())
     if backend != "cpu":
         return backend, torch.device("cuda:0" if wanted == "auto" else wanted)

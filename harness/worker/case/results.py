@@ -7,7 +7,7 @@ from harness.model.diagnostics import Code
 from harness.model.records import Case, CaseSet, Result, Status
 from harness.model.statistics import summarise
 from harness.portable import emulation, observe
-from harness.worker.case_runner import CaseOutcome
+from harness.worker.case.runner import CaseOutcome
 
 FALLBACK = "FALLBACK: a build failed and the variant went on without it. What ran instead: {}"
 

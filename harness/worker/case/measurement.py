@@ -9,13 +9,13 @@ from time import perf_counter
 from harness.model.diagnostics import Warnings
 from harness.model.records import Case, Flush, Limits, Protocol, reseeded
 from harness.model.rules import RULES, Rules
+from harness.worker.case.batch import InputBatch
+from harness.worker.case.invocation import Invocation, Subject
+from harness.worker.case.probes import Probes
+from harness.worker.case.replays import check_replay, uses_graphs
 from harness.worker.device.health import HealthCheck
 from harness.worker.device.monitor import Health
 from harness.worker.guards import Violation
-from harness.worker.guards.probes import Probes
-from harness.worker.guards.replays import check_replay, uses_graphs
-from harness.worker.invocation import Invocation, Subject
-from harness.worker.timing.batch import InputBatch
 from harness.worker.timing.sampling import Sampler
 from harness.worker.timing.timers import GraphTimer, Reading, Timer, choose_timer, device_only_timer
 

@@ -1,7 +1,7 @@
 """Every private name of torch that the harness uses. When a new torch breaks the harness, look here first.
 
-Importing this module imports neither Dynamo nor Inductor, which take seconds. `callers` passes over this module's
-frames, so calling torch through a function here does not change who counts as the caller.
+Importing this module imports neither Dynamo nor Inductor, which take seconds. `portable.callers` passes over this
+module's frames, so calling torch through a function here does not change who counts as the caller.
 """
 
 import sys
@@ -18,8 +18,11 @@ Wrapper = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 # Nested containers of tensors
 
+keystr = _pytree.keystr
 tree_any = _pytree.tree_any
+tree_flatten = _pytree.tree_flatten
 tree_leaves = _pytree.tree_leaves
+tree_leaves_with_path = _pytree.tree_leaves_with_path
 tree_map = _pytree.tree_map
 tree_map_only = _pytree.tree_map_only
 
@@ -133,6 +136,8 @@ def storage_user_count(tensor: torch.Tensor, storage: torch.UntypedStorage) -> i
 
 
 # The GPU
+
+SPIN_FUNCTION = "_sleep"  # the name in `torch.cuda` that `spin_gpu` calls
 
 
 def spin_gpu(cycles: int) -> None:

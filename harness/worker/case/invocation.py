@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
+from harness import torch_private
 from harness.model.diagnostics import Coded
 from harness.model.records import Case
 from harness.portable import observe
@@ -133,7 +133,7 @@ class Invocation:
     def judge(self, output: Any, official: bool = True) -> None:
         """Raise Wrong or Violation unless all is well. `official` says whether the evaluator checks this call."""
         self.subject.device.synchronise()
-        if self.subject.problem.inputs_known and is_host(output):  # another problem's check may accept that
+        if self.subject.problem.output_on_gpu and is_host(output):
             raise Wrong(ON_HOST)
         self._check = self._check or self.subject.problem.checker(self.pristine)
         verdict = self._check(output)
@@ -179,7 +179,7 @@ class Invocation:
         if not tensors.leaves(output):
             return
         with suppress(NotImplementedError):  # torch cannot fill a packed type
-            zeros = pytree.tree_map_only(torch.Tensor, torch.zeros_like, output)
+            zeros = torch_private.tree_map_only(torch.Tensor, torch.zeros_like, output)
             if not check(zeros).ok:
                 return
             if doubt := self._second_opinion(output):

@@ -5,7 +5,6 @@ That tensor is called A here. The others are left alone, since a variant may cac
 
 import secrets
 import statistics
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -14,13 +13,14 @@ from typing import Any
 
 from torch.overrides import TorchFunctionMode
 
+from harness import torch_private
 from harness.portable import observe
 from harness.portable.cuda_on_cpu import streams
 from harness.portable.poison import poisoning
 from harness.problem import tensors
+from harness.worker.case.invocation import FINISHED_LATE, Invocation
 from harness.worker.device.runtime import Gpu
 from harness.worker.guards import Violation
-from harness.worker.invocation import FINISHED_LATE, Invocation
 from harness.worker.timing.timers import Timer
 
 # A call on a new A may take this much longer than one on a repeated A before the variant is taken to remember it.
@@ -90,7 +90,7 @@ class Probes:
         except _CannotVary:
             observe.warn(NO_PROBES, "guard-relaxed")
         except Exception:
-            if self._varies_whole_input or self._subject.problem.inputs_known:
+            if self._varies_whole_input or self._subject.problem.inputs_independent:
                 raise
             self._varies_whole_input = True
             self._probe(probe)
@@ -241,7 +241,7 @@ class Probes:
 
 def _counted(call: Callable[[], Any]) -> tuple[Any, int]:
     """Return the call's output, and how many torch functions it called."""
-    if (dynamo := sys.modules.get("torch._dynamo.utils")) and dynamo.counters["stats"]["unique_graphs"]:
+    if torch_private.has_compiled_graphs():
         observe.warn(NOT_COUNTED, "guard-relaxed")
         return call(), 0
     with _CallCounter() as counter:

@@ -7,8 +7,7 @@ import pytest
 
 from harness.paths import PACKAGE
 
-CHECKED = PACKAGE / "portable"
-EXEMPT = {PACKAGE / "portable" / "torch_private.py", PACKAGE / "portable" / "triton_private.py"}
+EXEMPT = {PACKAGE / "torch_private.py", PACKAGE / "portable" / "triton_private.py"}
 LIBRARIES = ("torch", "triton")
 # Attributes of named tuples and of ctypes, which are documented although they begin with an underscore.
 DOCUMENTED = {"_asdict", "_fields", "_make", "_replace", "_FuncPtr", "_name", "_flags_", "_restype_"}
@@ -112,7 +111,7 @@ def private_names(source):
 
 
 def test_no_private_name_is_used_outside_its_module():
-    files = sorted(set(CHECKED.rglob("*.py")) - EXEMPT)
+    files = sorted(set(PACKAGE.rglob("*.py")) - EXEMPT)
     assert files
     uses = []
     for file in files:

@@ -8,20 +8,19 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils import _pytree as pytree
 
-from harness.diagnosis.diagnose import diagnose, in_words
+from harness import torch_private
+from harness.diagnosis.diagnose import diagnose, failure_message
 from harness.diagnosis.mismatch import Mismatch
 from harness.diagnosis.probing import CannotProbe
 from harness.model.findings import Diagnosis
 from harness.model.jobs import Job
 from harness.model.records import Result, shape_label
 from harness.portable import emulation, observe
-from harness.portable.dynamo import DispatchHook
 from harness.portable.emulation import findings
 from harness.problem import tensors
-from harness.worker.invocation import Invocation, Wrong
-from harness.worker.results import likely_causes
+from harness.worker.case.invocation import Invocation, Wrong
+from harness.worker.case.results import likely_causes
 
 BUDGET_SECONDS = 4.0  # of CPU time, so that a busy machine gives the same diagnosis
 MAX_ELEMENTS = 2**24
@@ -85,7 +84,7 @@ class Autopsy:
             with observe.aside(), findings.trial():
                 saved = {"inputs": data, "output": self._output, "expected": self._problem.expected(data)}
             path.parent.mkdir(parents=True, exist_ok=True)
-            torch.save({"case": result.case, **pytree.tree_map_only(torch.Tensor, _plain_copy, saved)}, path)
+            torch.save({"case": result.case, **torch_private.tree_map_only(torch.Tensor, _plain_copy, saved)}, path)
         except Exception as error:
             result.warn(f"--dump could not save the case: {error}", "other")
 
@@ -133,11 +132,11 @@ def _explain(
     if not diagnosis:
         lines = [*loads, *hints, result.message, *likely]
     elif diagnosis.cause:
-        lines = [in_words(diagnosis, result.message), *likely]
+        lines = [failure_message(diagnosis, result.message), *likely]
         if result.not_finite:
             lines = [*loads, *lines]
     else:
-        lines = [in_words(diagnosis, result.message, [*loads, *hints, *likely], check_leads)]
+        lines = [failure_message(diagnosis, result.message, [*loads, *hints, *likely], check_leads)]
     result.diagnosis = diagnosis
     result.message = "\n".join(lines)
 
@@ -146,7 +145,7 @@ def _file_name(text: str) -> str:
     return re.sub(r"[^\w=,#-]", "_", text)[:200]
 
 
-class _Filling(DispatchHook):
+class _Filling(torch_private.DispatchHook):
     """Makes `torch.empty` and its relatives, called from Python or from C++, return tensors full of one value."""
 
     def __init__(self, value: float) -> None:

@@ -16,14 +16,14 @@ from harness.model.rules import RULES
 from harness.portable import emulation, observe
 from harness.portable.emulation.torch_calls import TorchCalls
 from harness.portable.poison import OTHER_POISONS, poisoning
+from harness.worker.case.invocation import STALE, Invocation, Subject, Wrong
+from harness.worker.case.measurement import CaseInputs, Measurement
+from harness.worker.case.replays import check_replay, check_replays_on_new_values, uses_graphs
 from harness.worker.device.health import HealthCheck
 from harness.worker.device.runtime import Gpu
 from harness.worker.guards import Violation
 from harness.worker.guards.recycling import recycled
-from harness.worker.guards.replays import check_replay, check_replays_on_new_values, uses_graphs
-from harness.worker.invocation import STALE, Invocation, Subject, Wrong
 from harness.worker.timing import profiling
-from harness.worker.timing.measurement import CaseInputs, Measurement
 from harness.worker.timing.sampling import Sampler
 from harness.worker.timing.timers import HostNotHidden, choose_timer
 
