@@ -22,7 +22,15 @@ MAX_BYTES = 1 << 30  # of the loaded image
 _BUNDLE = b"__CLANG_OFFLOAD_BUNDLE__"
 _MACHINES = (0x4F, 0x5F)  # gfx950, and the generic target that includes it
 _METADATA_NOTE = 32
-_ABSOLUTE, _RELATIVE = 3, 13  # the two relocations that a linked code object keeps
+_MACHINE_MASK = 0xFF  # of the ELF header's flags
+_EXECUTABLE = 1  # among a segment's flags
+# The two types of relocation that a linked code object keeps.
+_ABSOLUTE = 3
+_RELATIVE = 13
+_MOST_ARGUMENT_OR_SCRATCH_BYTES = 1 << 20
+_DESCRIPTOR = struct.Struct("<III4xq20xIIIHH")  # the fields of `Descriptor`
+_BUNDLE_COUNT = struct.Struct("<Q")
+_BUNDLE_ENTRY = struct.Struct("<QQQ")  # a member's offset and size, and the length of its target's name, which follows
 # A symbol by which a build says that each of the compiler's own `buffer_wbl2` has its wait.
 WAITS_AFTER_WRITE_BACKS = "harness_waits_after_write_backs"
 
@@ -36,8 +44,14 @@ class Argument(msgspec.Struct, frozen=True, rename={"offset": ".offset", "size":
     size: int
     kind: str
 
+    @property
+    def end(self) -> int:
+        return self.offset + self.size
+
 
 class Descriptor(NamedTuple):
+    """A kernel descriptor. dispatch.py reads the bits of its last five fields."""
+
     lds: int
     scratch: int
     argument_bytes: int
@@ -51,6 +65,8 @@ class Descriptor(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
+    """One kernel of a loaded code object."""
+
     code: "CodeObject"
     name: str
     entry: int  # in the image
@@ -61,7 +77,7 @@ class Kernel:
 
     @property
     def arguments(self) -> list[Argument]:
-        """Those that the caller gives. The launch fills the hidden ones."""
+        """The arguments that the caller gives. The launch fills the hidden ones."""
         return [argument for argument in self.all_arguments if not argument.kind.startswith("hidden_")]
 
     @property
@@ -73,17 +89,15 @@ class Kernel:
         return self.descriptor.scratch
 
     def pack(self, values: Sequence[bytes]) -> bytes:
-        """The argument buffer, from the bytes of each argument."""
-        buffer = bytearray(max((argument.offset + argument.size for argument in self.arguments), default=0))
+        """Return the argument buffer, from the bytes of each argument. Each is cut or padded to its size."""
+        buffer = bytearray(max((argument.end for argument in self.arguments), default=0))
         for argument, value in zip(self.arguments, values, strict=True):
-            buffer[argument.offset : argument.offset + argument.size] = value[: argument.size].ljust(
-                argument.size, b"\0"
-            )
+            buffer[argument.offset : argument.end] = value[: argument.size].ljust(argument.size, b"\0")
         return bytes(buffer)
 
     @cached_property
     def instructions(self) -> list[tuple[int, Instruction]]:
-        """Its own, without the functions that it calls."""
+        """The kernel's instructions with their addresses, without the functions that it calls."""
         return self.code.instructions_from(self.entry)
 
     @cached_property
@@ -92,11 +106,13 @@ class Kernel:
         return any(each.is_coherent for _, each in self.instructions)
 
     def mfma(self) -> dict[str, int]:
-        """How often each matrix instruction stands in the code."""
+        """Return how often each matrix instruction stands in the code."""
         return dict(Counter(each.name for _, each in self.instructions if "mfma" in each.name))
 
     def disassemble(self) -> str:
-        return "".join([f"{self.name}:\n", *(f"\t{instruction}\n" for _, instruction in self.instructions)])
+        """Return the kernel's assembly, in LLVM's syntax."""
+        body = "".join(f"\t{instruction}\n" for _, instruction in self.instructions)
+        return f"{self.name}:\n{body}"
 
 
 class CodeObject:
@@ -106,28 +122,35 @@ class CodeObject:
         try:
             self._elf: Any = ELFFile(io.BytesIO(_unbundle(data) if data.startswith(_BUNDLE) else data))
             self._check_target()
-            self._load()
-            self.kernels = {kernel.name: kernel for kernel in map(self._kernel, self._metadata()["amdhsa.kernels"])}
+            self._load_segments()
+            self._read_symbols()
+            self._relocate()
+            kernels = [self._kernel(metadata) for metadata in self._kernel_metadata()]
+            self.kernels = {kernel.name: kernel for kernel in kernels}
         except DamagedCode:
             raise
-        except Exception as error:  # the parsers trust what they read, and fail in any way at all
+        except Exception as error:  # The parsers trust what they read, and fail in any way at all.
             raise DamagedCode(f"the code object is damaged: {type(error).__name__}: {error}") from error
 
     def instructions_from(self, start: int) -> list[tuple[int, Instruction]]:
-        """Up to the function's end. Hand-written assembly gives no size, and then ends where the next one starts."""
+        """Return the instructions of the function that starts at this address, each with its own address."""
         end = next((span.stop for span in self._executable if start in span), start)
-        later = (address for address in self._functions if address > start)
-        size = self._functions.get(start)
-        return list(decode(self.image[start : min(end, start + size if size else min(later, default=end))], start))
+        if size := self._functions.get(start):
+            end = min(end, start + size)
+        else:  # Hand-written assembly gives no size, and then a function ends where the next one starts.
+            later_starts = [address for address in self._functions if address > start]
+            end = min([end, *later_starts])
+        return list(decode(self.image[start:end], start))
 
     def callable_functions(self) -> list[int]:
+        """Return the addresses of the functions that are not kernels."""
         return sorted(self._functions.keys() - {kernel.entry for kernel in self.kernels.values()})
 
     def has_symbol(self, name: str) -> bool:
         return name in self._symbols
 
     def places(self, address: int) -> list[tuple[str, int]]:
-        """The source file and line of an instruction, and then of each call that was inlined around it."""
+        """Return the source file and line of an instruction, and then of each call that was inlined around it."""
         return self._lines.places(address)
 
     @cached_property
@@ -136,12 +159,12 @@ class CodeObject:
 
     def _check_target(self) -> None:
         header = self._elf.header
-        if header["e_machine"] != "EM_AMDGPU" or header["e_flags"] & 0xFF not in _MACHINES:
+        if header["e_machine"] != "EM_AMDGPU" or (header["e_flags"] & _MACHINE_MASK) not in _MACHINES:
             raise DamagedCode("the code object is not for gfx950")
         if header["e_type"] != "ET_DYN":
             raise DamagedCode("the code object is not linked")
 
-    def _load(self) -> None:
+    def _load_segments(self) -> None:
         segments = list(self._elf.iter_segments("PT_LOAD"))
         size = max(segment["p_vaddr"] + segment["p_memsz"] for segment in segments)
         if size > MAX_BYTES:
@@ -152,20 +175,29 @@ class CodeObject:
         for segment in segments:
             span = range(segment["p_vaddr"], segment["p_vaddr"] + segment["p_filesz"])
             self.image[span.start : span.stop] = segment.data()
-            if segment["p_flags"] & 1:
+            if segment["p_flags"] & _EXECUTABLE:
                 self._executable.append(span)
-        tables = (table for kind in ("SHT_DYNSYM", "SHT_SYMTAB") for table in self._elf.iter_sections(kind))
-        symbols = [symbol for table in tables for symbol in table.iter_symbols() if symbol["st_shndx"] != "SHN_UNDEF"]
-        self._symbols = {symbol.name: symbol["st_value"] for symbol in symbols}
-        self._functions = {s["st_value"]: s["st_size"] for s in symbols if s["st_info"]["type"] == "STT_FUNC"}
-        self.variables = {
-            symbol.name: (self.address + symbol["st_value"], symbol["st_size"])
-            for symbol in symbols
-            if symbol["st_info"]["type"] == "STT_OBJECT" and symbol["st_value"] + symbol["st_size"] <= size
-        }
-        self._relocate()
+
+    def _read_symbols(self) -> None:
+        self._symbols: dict[str, int] = {}  # addresses in the image, by name
+        self._functions: dict[int, int] = {}  # sizes, by address in the image
+        self.variables: dict[str, tuple[int, int]] = {}  # addresses in this process and sizes, by name
+        tables = [*self._elf.iter_sections("SHT_DYNSYM"), *self._elf.iter_sections("SHT_SYMTAB")]
+        for table in tables:
+            for symbol in table.iter_symbols():
+                if symbol["st_shndx"] == "SHN_UNDEF":
+                    continue
+                address = symbol["st_value"]
+                size = symbol["st_size"]
+                kind = symbol["st_info"]["type"]
+                self._symbols[symbol.name] = address
+                if kind == "STT_FUNC":
+                    self._functions[address] = size
+                elif kind == "STT_OBJECT" and address + size <= len(self.image):
+                    self.variables[symbol.name] = (self.address + address, size)
 
     def _relocate(self) -> None:
+        """Fill in the pointers in the image, now that its address is known."""
         for section in self._elf.iter_sections("SHT_RELA"):
             for relocation in section.iter_relocations():
                 value = self.address + relocation["r_addend"]
@@ -178,33 +210,41 @@ class CodeObject:
                     raise DamagedCode(f"the code object has a relocation of type {relocation['r_info_type']}")
                 struct.pack_into("<Q", self.image, relocation["r_offset"], value)
 
-    def _metadata(self) -> dict[str, Any]:
-        notes = (note for segment in self._elf.iter_segments("PT_NOTE") for note in segment.iter_notes())
-        found = [
-            note["n_descdata"] for note in notes if note["n_name"] == "AMDGPU" and note["n_type"] == _METADATA_NOTE
-        ]
-        if not found:
+    def _kernel_metadata(self) -> list[dict[str, Any]]:
+        """Return the metadata of each kernel."""
+        notes = []
+        for segment in self._elf.iter_segments("PT_NOTE"):
+            for note in segment.iter_notes():
+                if note["n_name"] == "AMDGPU" and note["n_type"] == _METADATA_NOTE:
+                    notes.append(msgspec.msgpack.decode(note["n_descdata"]))
+        if not notes:
             raise DamagedCode("the code object has no metadata, which lists its kernels")
-        return {"amdhsa.kernels": [each for note in found for each in msgspec.msgpack.decode(note)["amdhsa.kernels"]]}
+        return [metadata for note in notes for metadata in note["amdhsa.kernels"]]
 
     def _kernel(self, metadata: dict[str, Any]) -> Kernel:
-        name, at = metadata[".symbol"].removesuffix(".kd"), self._symbols[metadata[".symbol"]]
-        descriptor = Descriptor(*struct.unpack_from("<III4xq20xIIIHH", self.image, at))
+        name = metadata[".symbol"].removesuffix(".kd")
+        descriptor_address = self._symbols[metadata[".symbol"]]
+        descriptor = Descriptor(*_DESCRIPTOR.unpack_from(self.image, descriptor_address))
         arguments = msgspec.convert(metadata.get(".args", []), list[Argument])
-        entry = at + descriptor.entry_offset
+        entry = descriptor_address + descriptor.entry_offset
         if not any(entry in span for span in self._executable):
             raise DamagedCode(f"the code object is damaged: {name} starts outside its code")
-        ends = [descriptor.argument_bytes, descriptor.scratch, *(each.offset + each.size for each in arguments)]
-        if max(ends) > 1 << 20 or any(min(each.offset, each.size) < 0 for each in arguments):
+        largest = max(descriptor.argument_bytes, descriptor.scratch, *(argument.end for argument in arguments))
+        has_negative = any(argument.offset < 0 or argument.size < 0 for argument in arguments)
+        if largest > _MOST_ARGUMENT_OR_SCRATCH_BYTES or has_negative:
             raise DamagedCode(f"the code object is damaged: {name}'s arguments or scratch have an impossible size")
         return Kernel(self, name, entry, descriptor, metadata, arguments, int(metadata[".max_flat_workgroup_size"]))
 
 
 def _unbundle(data: bytes) -> bytes:
-    (count,), at = struct.unpack_from("<Q", data, len(_BUNDLE)), len(_BUNDLE) + 8
+    """Return the gfx950 member of a clang offload bundle."""
+    (count,) = _BUNDLE_COUNT.unpack_from(data, len(_BUNDLE))
+    at = len(_BUNDLE) + _BUNDLE_COUNT.size
     for _ in range(count):
-        offset, size, length = struct.unpack_from("<QQQ", data, at)
-        at += 24 + length
-        if b"gfx950" in data[at - length : at]:
+        offset, size, target_length = _BUNDLE_ENTRY.unpack_from(data, at)
+        at += _BUNDLE_ENTRY.size
+        target = data[at : at + target_length]
+        at += target_length
+        if b"gfx950" in target:
             return data[offset : offset + size]
     raise DamagedCode("the bundle has no code for gfx950")

@@ -4,17 +4,14 @@ import re
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from harness.gfx950.instruction import Instruction
-
-CHIPLETS = 8  # XCDs. Each has an L2 of its own, and workgroups go round them in turn.
+from harness.gfx950.instruction import VECTOR_MEMORY, Instruction
 
 InstructionClass = Literal["scalar", "vector", "mfma", "memory", "scalar_memory", "lds", "branch", "wait", "barrier"]
 
-_BY_ENCODING: dict[str, InstructionClass] = {
-    **dict.fromkeys(("GLOBAL", "FLAT", "SCRATCH", "MUBUF"), "memory"),
-    "SMEM": "scalar_memory",
-    "DS": "lds",
-}
+_ISSUE_CYCLES = 4  # A wave issues one instruction in this many cycles at best.
+_BRANCH = re.compile("s_c?branch|s_call|s_(set|swap)pc")
+_MFMA_SIDE = re.compile(r"v_(?:mfma|smfmac)\w*?_(\d+)x")
+_EIGHT_BIT_FORMATS = (0, 1)  # the values of CBSZ and BLGP for FP8 and BF8
 _HALF_RATE = re.compile(r"v_(exp|log|rcp|rsq|sqrt|sin|cos)_|v_.*_f64|v_ma[dc]_[iu]64")
 
 
@@ -50,6 +47,8 @@ class Tally(NamedTuple):
 
 @dataclass(frozen=True)
 class LaunchCounts:
+    """What all workgroups of a launch did together."""
+
     tallies: list[Tally]  # of the instructions that ran
     loaded_bytes: int  # distinct bytes of buffers, atomics included
     stored_bytes: int
@@ -60,22 +59,41 @@ class LaunchCounts:
 
 
 def class_of(instruction: Instruction) -> InstructionClass:
+    """Return the class under which the instruction is counted."""
     name = instruction.name
-    if name in ("s_waitcnt", "s_barrier"):
-        return "wait" if name == "s_waitcnt" else "barrier"
-    if re.match("s_c?branch|s_call|s_(set|swap)pc", name):
+    if name == "s_waitcnt":
+        return "wait"
+    if name == "s_barrier":
+        return "barrier"
+    if _BRANCH.match(name):
         return "branch"
-    return _BY_ENCODING.get(instruction.encoding) or (
-        "mfma" if "mfma" in name else "vector" if name[0] == "v" else "scalar"
-    )
+    if instruction.encoding in VECTOR_MEMORY:
+        return "memory"
+    if instruction.encoding == "SMEM":
+        return "scalar_memory"
+    if instruction.encoding == "DS":
+        return "lds"
+    if "mfma" in name:
+        return "mfma"
+    return "vector" if name.startswith("v") else "scalar"
 
 
 def issue_cycles(instruction: Instruction) -> int:
-    """For how long it occupies its wave. A wave issues once in four cycles at best; MFMA's are from the ISA guide."""
-    name = instruction.name
-    if shape := re.match(r"v_(?:mfma|smfmac)\w*?_(\d+)x", name):
-        formats = dict(instruction.modifiers)
-        eight_bits = name.endswith("f8f6f4") and min(formats.get("cbsz", 0), formats.get("blgp", 0)) < 2
-        slow = eight_bits or name.endswith(("f32", "f64")) or bool(re.search(r"_[24]b_", name))
-        return 8 if shape[1] == "4" else int(shape[1]) * (1 + slow)
-    return 8 if _HALF_RATE.match(name) else 4
+    """Return the number of cycles for which the instruction occupies its wave."""
+    if shape := _MFMA_SIDE.match(instruction.name):
+        return _mfma_cycles(instruction, side=int(shape[1]))
+    if _HALF_RATE.match(instruction.name):
+        return 2 * _ISSUE_CYCLES
+    return _ISSUE_CYCLES
+
+
+def _mfma_cycles(mfma: Instruction, side: int) -> int:
+    """Return the ISA guide's figure. It is one cycle for each row of the result, or two for the slower kinds."""
+    modifiers = dict(mfma.modifiers)
+    formats = (modifiers.get("cbsz", 0), modifiers.get("blgp", 0))
+    has_eight_bit_factor = mfma.name.endswith("f8f6f4") and any(each in _EIGHT_BIT_FORMATS for each in formats)
+    has_wide_factors = mfma.name.endswith(("f32", "f64"))
+    has_blocks = side == 4 or "_2b_" in mfma.name or "_4b_" in mfma.name
+    if has_eight_bit_factor or has_wide_factors or has_blocks:
+        return 2 * side
+    return side

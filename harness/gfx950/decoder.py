@@ -1,276 +1,456 @@
-"""Turn gfx950 machine code into instructions. Field positions are those of the CDNA4 ISA guide's microcode formats."""
+"""Turn gfx950 machine code into instructions.
+
+An instruction's bytes are read as one little-endian number, `word`. The positions and the names of its fields are those
+of the microcode formats in the CDNA4 ISA guide.
+"""
 
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from harness.gfx950.instruction import LITERAL, UNKNOWN, VCC, Instruction, Operand, signed
+from harness.gfx950.instruction import LITERAL, UNKNOWN, Instruction, Operand, bit, bits, signed
+from harness.gfx950.interface import SCALAR_REGISTERS, VCC
 
-Field = tuple[str, str, int]  # its name, its register file and how many registers it spans
-Bits = Callable[[int, int], int]  # (lowest bit, width) to value
 
-_SDWA, _DPP = 249, 250
-_SCALE_PREFIX = 0xD3AC
-_REGISTERS_BY_FORMAT = (8, 8, 6, 6, 4, 8, 8, 8)  # FP8, BF8, FP6, BF6, FP4
+class Field(NamedTuple):
+    """An operand as opcodes.txt lists it."""
 
-# The first match wins: the encoding, the first word's leading bits, and the opcode's place and width.
+    name: str
+    file: str
+    registers: int
+
+
+class _Encoding(NamedTuple):
+    name: str
+    prefix: str  # the leading bits of the first 32
+    opcode_high: int
+    opcode_low: int
+
+
+Fields = tuple[Field, ...]
+Modifiers = dict[str, int]
+Parts = tuple[str, list[Operand], Modifiers]  # an instruction's name, operands and modifiers
+
+# The first match wins.
 _ENCODINGS = (
-    ("VOPC", "0111110", 17, 8),
-    ("VOP1", "0111111", 9, 8),
-    ("VOP2", "0", 25, 6),
-    ("SOP1", "101111101", 8, 8),
-    ("SOPC", "101111110", 16, 7),
-    ("SOPP", "101111111", 16, 7),
-    ("SOPK", "1011", 23, 5),
-    ("SOP2", "10", 23, 7),
-    ("SMEM", "110000", 18, 8),
-    ("VOP3P", "110100111", 16, 7),
-    ("VOP3", "110100", 16, 10),
-    ("DS", "110110", 17, 8),
-    ("FLAT", "110111", 18, 7),
-    ("MUBUF", "111000", 18, 7),
-    ("other", "", 0, 0),
+    _Encoding("VOPC", "0111110", 24, 17),
+    _Encoding("VOP1", "0111111", 16, 9),
+    _Encoding("VOP2", "0", 30, 25),
+    _Encoding("SOP1", "101111101", 15, 8),
+    _Encoding("SOPC", "101111110", 22, 16),
+    _Encoding("SOPP", "101111111", 22, 16),
+    _Encoding("SOPK", "1011", 27, 23),
+    _Encoding("SOP2", "10", 29, 23),
+    _Encoding("SMEM", "110000", 25, 18),
+    _Encoding("VOP3P", "110100111", 22, 16),
+    _Encoding("VOP3", "110100", 25, 16),
+    _Encoding("DS", "110110", 24, 17),
+    _Encoding("FLAT", "110111", 24, 18),
+    _Encoding("MUBUF", "111000", 24, 18),
+    _Encoding("other", "", 0, 0),
 )
+_FLAT_SEGMENTS = ("FLAT", "SCRATCH", "GLOBAL", "other")
+
+# Operand codes.
+_SDWA = 249
+_DPP = 250
+_FIRST_VGPR = 256
+_NO_SADDR = 0x7F
+
+_SCALE_PREFIX = 0xD3AC  # the top 16 bits with which a scaled MFMA starts
+_SCALED_MFMA_BYTES = 16
+_REGISTERS_BY_FORMAT = (8, 8, 6, 6, 4, 8, 8, 8)  # FP8, BF8, FP6, BF6, FP4, and three that are reserved
 
 
 def decode(code: bytes, start: int = 0) -> Iterator[tuple[int, Instruction]]:
-    """Each instruction with its address. A word that is none comes out as UNKNOWN, so data among code does no harm."""
+    """Yield each instruction with its address, counted from `start`.
+
+    A word that is no instruction comes out with the name UNKNOWN, so data among the code does no harm.
+    """
     at = 0
     while at + 4 <= len(code):
-        size = _size(int.from_bytes(code[at : at + 4], "little"))
-        found = _decode(int.from_bytes(code[at : at + size], "little"), size) if at + size <= len(code) else None
-        instruction = found or Instruction(UNKNOWN, "other", 4, (Operand("literal", "literal", _word(code, at)),), ())
+        first_word = int.from_bytes(code[at : at + 4], "little")
+        size = _size(first_word)
+        instruction = None
+        if at + size <= len(code):
+            instruction = _decode(int.from_bytes(code[at : at + size], "little"), size)
+        if instruction is None:
+            instruction = Instruction(UNKNOWN, "other", 4, (Operand("literal", "literal", first_word),), ())
         yield start + at, instruction
         at += instruction.size
 
 
-def _word(code: bytes, at: int) -> int:
-    return int.from_bytes(code[at : at + 4], "little")
-
-
 @cache
-def opcodes() -> dict[tuple[str, int], tuple[str, tuple[Field, ...]]]:
+def opcodes() -> dict[tuple[str, int], tuple[str, Fields]]:
+    """Return the name and the operands of each instruction, by its encoding and opcode."""
     table = {}
-    for line in Path(__file__).with_name("opcodes.txt").read_text().splitlines()[1:]:
+    _heading, *lines = Path(__file__).with_name("opcodes.txt").read_text().splitlines()
+    for line in lines:
         encoding, opcode, name, *operands = line.split()
-        fields = (operand.split(":") for operand in operands)
-        table[encoding, int(opcode)] = name, tuple((field, kind[0], int(kind[1:])) for field, kind in fields)
+        table[encoding, int(opcode)] = name, tuple(map(_parse_field, operands))
     return table
 
 
-def _look_up(word: int) -> tuple[str, str, tuple[Field, ...]]:
-    leading = f"{word & 0xFFFFFFFF:032b}"
-    encoding, _, place, width = next(row for row in _ENCODINGS if leading.startswith(row[1]))
-    if encoding == "FLAT":
-        encoding = ("FLAT", "SCRATCH", "GLOBAL", "other")[word >> 14 & 3]
-    return encoding, *opcodes().get((encoding, word >> place & (1 << width) - 1), ("", ()))
+@cache
+def _parse_field(text: str) -> Field:
+    """Read an operand such as `src0:v2`."""
+    name, kind = text.split(":")
+    return Field(name, file=kind[0], registers=int(kind[1:]))
+
+
+def _look_up(word: int) -> tuple[str, str, Fields]:
+    """Return an instruction's encoding, name and operands. The name is empty if there is no such opcode."""
+    digits = f"{bits(word, 31, 0):032b}"
+    encoding = next(each for each in _ENCODINGS if digits.startswith(each.prefix))
+    opcode = bits(word, encoding.opcode_high, encoding.opcode_low)
+    encoding_name = _FLAT_SEGMENTS[bits(word, 15, 14)] if encoding.name == "FLAT" else encoding.name
+    name, fields = opcodes().get((encoding_name, opcode), ("", ()))
+    return encoding_name, name, fields
 
 
 @lru_cache(maxsize=1 << 16)
 def _size(word: int) -> int:
-    if word >> 30 == 3:
-        return 16 if word >> 16 == _SCALE_PREFIX else 8
+    """Return the number of bytes in the instruction that starts with these 32 bits."""
+    if bits(word, 31, 16) == _SCALE_PREFIX:
+        return _SCALED_MFMA_BYTES
+    if bits(word, 31, 30) == 0b11:  # All the encodings of 64 bits start so.
+        return 8
     encoding, _, fields = _look_up(word)
-    names = {field for field, _, _ in fields}
-    if encoding[0] == "V":
-        return 8 if "literal" in names or ("src0" in names and word & 0x1FF in (_SDWA, _DPP, LITERAL)) else 4
-    sources = [word >> place & 0xFF for field, place in (("src0", 0), ("src1", 8)) if field in names]
-    return 8 if "literal" in names or LITERAL in sources else 4
+    names = {field.name for field in fields}
+    if "literal" in names:
+        return 8
+    if encoding.startswith("V"):
+        has_second_word = "src0" in names and bits(word, 8, 0) in (_SDWA, _DPP, LITERAL)
+    else:
+        codes = {"src0": bits(word, 7, 0), "src1": bits(word, 15, 8)}
+        has_second_word = any(codes.get(name) == LITERAL for name in names)
+    return 8 if has_second_word else 4
 
 
 @lru_cache(maxsize=1 << 16)
 def _decode(word: int, size: int) -> Instruction | None:
-    def bits(place: int, width: int) -> int:
-        return word >> place & (1 << width) - 1
-
-    if size == 16:
-        return _scaled_mfma(bits)
+    """Return the instruction, or None if these bits are none."""
+    if size == _SCALED_MFMA_BYTES:
+        return _scaled_mfma(word)
     encoding, name, fields = _look_up(word)
-    if not name or (encoding == "MUBUF" and bits(16, 1) and "_load" not in name):
+    if not name:
         return None
-    name, operands, modifiers = _READERS[encoding](name, fields, bits)
+    if encoding == "MUBUF" and bit(word, 16) and "_load" not in name:  # Only a load can have the LDS bit.
+        return None
+    name, operands, modifiers = _READERS[encoding](name, fields, word)
     return Instruction(name, encoding, size, tuple(operands), tuple(modifiers.items()))
 
 
-Parts = tuple[str, list[Operand], dict[str, int]]
-
-
-def _source(field: str, code: int, count: int, bits: Bits, file: str = "v") -> Operand:
-    """An operand by the 9-bit code that all ALUs share."""
-    if code >= 256:
-        return Operand(field, "a" if file == "a" else "v", code - 256, count)
+def _source(field: Field, code: int, literal: int = 0) -> Operand:
+    """Return the operand for one of the 9-bit codes that all ALUs share."""
+    if code >= _FIRST_VGPR:
+        return Operand(field.name, _vector_file(field.file == "a"), code - _FIRST_VGPR, field.registers)
     if code == LITERAL:
-        return Operand(field, "literal", bits(32, 32), count)
-    return Operand(field, "s" if code < 128 else "inline", code, count)
+        return Operand(field.name, "literal", literal, field.registers)
+    return Operand(field.name, "s" if code < SCALAR_REGISTERS else "inline", code, field.registers)
 
 
-def _flags(bits: Bits, **places: int) -> dict[str, int]:
-    return {name: 1 for name, place in places.items() if bits(place, 1)}
+def _vector_file(acc: int) -> str:
+    """Return the register file that an ACC bit chooses."""
+    return "a" if acc else "v"
 
 
-def _present(**values: int) -> dict[str, int]:
+def _flags(word: int, **positions: int) -> Modifiers:
+    """Return those of the one-bit modifiers at these positions that are set."""
+    return {name: 1 for name, position in positions.items() if bit(word, position)}
+
+
+def _nonzero(**values: int) -> Modifiers:
     return {name: value for name, value in values.items() if value}
 
 
-def _scalar(name: str, fields: tuple[Field, ...], bits: Bits) -> Parts:
-    codes = {"sdst": bits(16, 7), "src0": bits(0, 8), "src1": bits(8, 8), "literal": LITERAL}
-    immediate = Operand("imm", "imm", bits(8, 8) if name == "s_set_gpr_idx_on" else bits(0, 16))
-    return name, [immediate if f == "imm" else _source(f, codes[f], count, bits) for f, _, count in fields], {}
+# Scalar instructions
 
 
-def _scalar_memory(name: str, fields: tuple[Field, ...], bits: Bits) -> Parts:
-    offset, has_offset, has_register = signed(bits(32, 21), 21), bits(17, 1), bits(14, 1)
-    last = Operand("soffset", "s", bits(57, 7) if has_register else bits(32, 7))
-    if has_offset and not has_register:
-        last = Operand("offset", "imm", offset)
-    operands = [
-        last if field == "offset" else Operand(field, "s", bits(0, 6) * 2 if field == "base" else bits(6, 7), count)
-        for field, _, count in fields
-    ]
-    return name, operands, ({"offset": offset} if has_offset and has_register else {}) | _flags(bits, glc=16)
-
-
-def _short_vector(name: str, fields: tuple[Field, ...], bits: Bits) -> Parts:
-    """VOP1, VOP2 and VOPC. Their second word is a literal, or the controls of SDWA or DPP."""
-    codes = {"src0": bits(0, 9), "vsrc1": 256 + bits(9, 8), "vcc": VCC, "literal": LITERAL}
-    extension = codes["src0"] if fields else 0
-    is_compare, modifiers = name.startswith("v_cmp"), {}
-    signs: dict[str, dict[str, Any]] = {}
-    if extension == _SDWA:
-        codes |= {"src0": bits(32, 8) + 256 * (1 - bits(55, 1)), "vsrc1": bits(9, 8) + 256 * (1 - bits(63, 1))}
-        signs = {"src0": _flags(bits, sext=51, neg=52, abs=53), "vsrc1": _flags(bits, sext=59, neg=60, abs=61)}
-        if is_compare:
-            codes["vcc"] = bits(40, 7) if bits(47, 1) else VCC
+def _scalar(name: str, fields: Fields, word: int) -> Parts:
+    """Read SOP1, SOP2, SOPC, SOPK or SOPP."""
+    codes = {"sdst": bits(word, 22, 16), "src0": bits(word, 7, 0), "src1": bits(word, 15, 8), "literal": LITERAL}
+    immediate = bits(word, 15, 8) if name == "s_set_gpr_idx_on" else bits(word, 15, 0)
+    operands = []
+    for field in fields:
+        if field.name == "imm":
+            operands.append(Operand("imm", "imm", immediate))
         else:
-            modifiers = _present(clamp=bits(45, 1), omod=bits(46, 2))
-            if not name.endswith("8_e32"):  # conversions from FP8 have no dst_sel
-                modifiers |= {"dst_sel": bits(40, 3), "dst_unused": bits(43, 2)}
-        modifiers |= {"src0_sel": bits(48, 3)} | ({"src1_sel": bits(56, 3)} if len(fields) > 2 else {})
-    elif extension == _DPP:
-        codes["src0"] = 256 + bits(32, 8)
-        signs = {"src0": _flags(bits, neg=52, abs=53), "vsrc1": _flags(bits, neg=54, abs=55)}
-        modifiers = {"dpp": bits(40, 9), "row_mask": bits(60, 4), "bank_mask": bits(56, 4)}
-        modifiers |= _flags(bits, bound_ctrl=51)
-    if signs:
-        name = name.removesuffix("_e32") + ("_sdwa" if extension == _SDWA else "_dpp")
-    operands = [
-        Operand(field, file, bits(17, 8), count)
-        if field == "vdst"
-        else _source(field, codes[field], count, bits, file)._replace(**signs.get(field, {}))
-        for field, file, count in fields
-    ]
+            operands.append(_source(field, codes[field.name], literal=bits(word, 63, 32)))
+    return name, operands, {}
+
+
+def _scalar_memory(name: str, fields: Fields, word: int) -> Parts:
+    """Read SMEM. Its offset is a constant, a register, or both."""
+    constant = signed(bits(word, 52, 32), 21)
+    has_constant = bit(word, 17)  # IMM
+    has_soffset = bit(word, 14)  # SOE
+    modifiers = {}
+    if has_soffset:
+        offset = Operand("soffset", "s", bits(word, 63, 57))
+        if has_constant:
+            modifiers["offset"] = constant
+    elif has_constant:
+        offset = Operand("offset", "imm", constant)
+    else:
+        offset = Operand("soffset", "s", bits(word, 38, 32))
+
+    operands = []
+    for field in fields:
+        if field.name == "offset":
+            operands.append(offset)
+        elif field.name == "base":
+            operands.append(Operand("base", "s", 2 * bits(word, 5, 0), field.registers))
+        else:
+            operands.append(Operand(field.name, "s", bits(word, 12, 6), field.registers))
+    return name, operands, modifiers | _flags(word, glc=16)
+
+
+# Vector instructions
+
+
+def _short_vector(name: str, fields: Fields, word: int) -> Parts:
+    """Read VOP1, VOP2 or VOPC. A second word is a literal, or has the controls of SDWA or DPP."""
+    codes = {"src0": bits(word, 8, 0), "vsrc1": _FIRST_VGPR + bits(word, 16, 9), "vcc": VCC, "literal": LITERAL}
+    signs: dict[str, dict[str, Any]] = {}
+    modifiers = {}
+    if fields and codes["src0"] == _SDWA:
+        codes |= _sdwa_codes(name, word)
+        signs = {"src0": _flags(word, sext=51, neg=52, abs=53), "vsrc1": _flags(word, sext=59, neg=60, abs=61)}
+        modifiers = _sdwa_modifiers(name, fields, word)
+        name = name.removesuffix("_e32") + "_sdwa"
+    elif fields and codes["src0"] == _DPP:
+        codes["src0"] = _FIRST_VGPR + bits(word, 39, 32)
+        signs = {"src0": _flags(word, neg=52, abs=53), "vsrc1": _flags(word, neg=54, abs=55)}
+        modifiers = {"dpp": bits(word, 48, 40), "row_mask": bits(word, 63, 60), "bank_mask": bits(word, 59, 56)}
+        modifiers |= _flags(word, bound_ctrl=51)
+        name = name.removesuffix("_e32") + "_dpp"
+
+    operands = []
+    for field in fields:
+        if field.name == "vdst":
+            operands.append(Operand("vdst", field.file, bits(word, 24, 17), field.registers))
+        else:
+            source = _source(field, codes[field.name], literal=bits(word, 63, 32))
+            operands.append(source._replace(**signs.get(field.name, {})))
     return name, operands, modifiers
 
 
-def _long_operands(fields: tuple[Field, ...], bits: Bits, neg: int = 0, absolute: int = 0) -> list[Operand]:
+def _sdwa_codes(name: str, word: int) -> dict[str, int]:
+    """Return the operand codes that SDWA changes. Either source may be a scalar, and so may a comparison's result."""
+    codes = {"src0": bits(word, 39, 32), "vsrc1": bits(word, 16, 9)}
+    if not bit(word, 55):  # S0
+        codes["src0"] += _FIRST_VGPR
+    if not bit(word, 63):  # S1
+        codes["vsrc1"] += _FIRST_VGPR
+    if name.startswith("v_cmp") and bit(word, 47):  # SD
+        codes["vcc"] = bits(word, 46, 40)
+    return codes
+
+
+def _sdwa_modifiers(name: str, fields: Fields, word: int) -> Modifiers:
+    modifiers = {}
+    if not name.startswith("v_cmp"):
+        modifiers = _nonzero(clamp=bit(word, 45), omod=bits(word, 47, 46))
+        if not name.endswith("8_e32"):  # Conversions from FP8 and BF8 have no dst_sel.
+            modifiers["dst_sel"] = bits(word, 42, 40)
+            modifiers["dst_unused"] = bits(word, 44, 43)
+    modifiers["src0_sel"] = bits(word, 50, 48)
+    if len(fields) > 2:
+        modifiers["src1_sel"] = bits(word, 58, 56)
+    return modifiers
+
+
+def _long_source_code(word: int, index: int) -> int:
+    """Return SRC0, SRC1 or SRC2 of VOP3 or VOP3P."""
+    low = 32 + 9 * index
+    return bits(word, low + 8, low)
+
+
+def _long_operands(fields: Fields, word: int, neg: int = 0, absolute: int = 0) -> list[Operand]:
+    """Return the operands of VOP3 or VOP3P. `neg` and `absolute` have one bit for each source."""
     operands = []
-    for field, file, count in fields:
-        if field.startswith("src"):
-            index = int(field[3])
-            source = _source(field, bits(32 + 9 * index, 9), count, lambda *_: 0, file)
-            operands.append(source._replace(neg=neg >> index & 1, abs=absolute >> index & 1))
+    for field in fields:
+        if field.name.startswith("src"):
+            index = int(field.name[-1])
+            source = _source(field, _long_source_code(word, index))
+            operands.append(source._replace(neg=bit(neg, index), abs=bit(absolute, index)))
         else:
-            operands.append(Operand(field, file, bits(0, 8) if field == "vdst" else bits(8, 7), count))
+            number = bits(word, 7, 0) if field.name == "vdst" else bits(word, 14, 8)
+            operands.append(Operand(field.name, field.file, number, field.registers))
     return operands
 
 
-def _long_vector(name: str, fields: tuple[Field, ...], bits: Bits) -> Parts:
-    if "bitop3" in name:  # its truth table takes the place of the modifiers
-        table = bits(61, 3) | bits(8, 3) << 3 | bits(59, 2) << 6
-        return name, _long_operands(fields, bits), _present(bitop3=table, op_sel=bits(11, 4))
-    plain = all(field != "sdst" for field, _, _ in fields)
-    operands = _long_operands(fields, bits, neg=bits(61, 3), absolute=bits(8, 3) * plain)
+def _long_vector(name: str, fields: Fields, word: int) -> Parts:
+    """Read VOP3."""
+    absolute = bits(word, 10, 8)
+    op_sel = bits(word, 14, 11)
+    omod = bits(word, 60, 59)
+    neg = bits(word, 63, 61)
+    if "bitop3" in name:  # Its truth table takes the place of three modifiers.
+        table = (omod << 6) | (absolute << 3) | neg
+        return name, _long_operands(fields, word), _nonzero(bitop3=table, op_sel=op_sel)
+    if any(field.name == "sdst" for field in fields):  # A scalar result takes the place of two modifiers.
+        absolute = 0
+        op_sel = 0
+    operands = _long_operands(fields, word, neg, absolute)
     if "permlane" in name:
-        return name, operands, _flags(bits, bound_ctrl=12, fi=11)
-    return name, operands, _present(op_sel=bits(11, 4) * plain, clamp=bits(15, 1), omod=bits(59, 2))
+        return name, operands, _flags(word, bound_ctrl=12, fi=11)
+    return name, operands, _nonzero(op_sel=op_sel, clamp=bit(word, 15), omod=omod)
 
 
-def _packed(name: str, fields: tuple[Field, ...], bits: Bits) -> Parts:
+def _packed(name: str, fields: Fields, word: int) -> Parts:
+    """Read VOP3P."""
     if "mfma" in name and len(fields) == 4:
-        return _matrix(name, fields, bits)
+        return _matrix(name, fields, word)
     if "accvgpr" in name:
-        return name, _long_operands(fields, bits), {}
-    every = (1 << sum(field.startswith("src") for field, _, _ in fields)) - 1
-    high, mixed = (bits(59, 2) | bits(14, 1) << 2) & every, "_mix" in name
-    modifiers = _present(op_sel=bits(11, 3)) | ({} if high == (0 if mixed else every) else {"op_sel_hi": high})
-    if mixed:
-        return name, _long_operands(fields, bits, bits(61, 3), bits(8, 3)), modifiers | _flags(bits, clamp=15)
-    modifiers |= _present(neg_lo=bits(61, 3), neg_hi=bits(8, 3), clamp=bits(15, 1))
-    return name, _long_operands(fields, bits), modifiers
+        return name, _long_operands(fields, word), {}
+    is_mixed = "_mix" in name
+    source_count = sum(field.name.startswith("src") for field in fields)
+    all_sources = (1 << source_count) - 1
+    op_sel_hi = ((bit(word, 14) << 2) | bits(word, 60, 59)) & all_sources
+    default_op_sel_hi = 0 if is_mixed else all_sources
+    neg_hi = bits(word, 10, 8)
+    neg_lo = bits(word, 63, 61)
+
+    modifiers = _nonzero(op_sel=bits(word, 13, 11))
+    if op_sel_hi != default_op_sel_hi:
+        modifiers["op_sel_hi"] = op_sel_hi
+    if is_mixed:
+        operands = _long_operands(fields, word, neg=neg_lo, absolute=neg_hi)
+    else:
+        operands = _long_operands(fields, word)
+        modifiers |= _nonzero(neg_lo=neg_lo, neg_hi=neg_hi)
+    return name, operands, modifiers | _flags(word, clamp=15)
 
 
-def _matrix(name: str, fields: tuple[Field, ...], bits: Bits) -> Parts:
-    sums = "va"[bits(15, 1)]
-    files = (sums, "va"[bits(59, 1)], "va"[bits(60, 1)], "v" if "smfmac" in name else sums)
-    counts = [count for _, _, count in fields]
+def _matrix(name: str, fields: Fields, word: int) -> Parts:
+    """Read an MFMA without scales."""
+    cbsz = bits(word, 10, 8)
+    blgp = bits(word, 63, 61)
+    d, a, b, c = fields
+    d = d._replace(file=_vector_file(bit(word, 15)))
+    a = a._replace(file=_vector_file(bit(word, 59)))
+    b = b._replace(file=_vector_file(bit(word, 60)))
+    c = c._replace(file="v" if "smfmac" in name else d.file)  # A sparse MFMA has its indices in C's place.
     if name.endswith("f8f6f4"):
-        counts[1:3] = _REGISTERS_BY_FORMAT[bits(8, 3)], _REGISTERS_BY_FORMAT[bits(61, 3)]
-    operands = _long_operands(tuple(zip((field for field, _, _ in fields), files, counts, strict=True)), bits)
-    last = {"neg" if name.endswith("f64") else "blgp": bits(61, 3)}
-    return name, operands, _present(cbsz=bits(8, 3), abid=bits(11, 4), **last)
+        a = a._replace(registers=_REGISTERS_BY_FORMAT[cbsz])
+        b = b._replace(registers=_REGISTERS_BY_FORMAT[blgp])
+    modifiers = _nonzero(cbsz=cbsz, abid=bits(word, 14, 11))
+    modifiers |= _nonzero(neg=blgp) if name.endswith("f64") else _nonzero(blgp=blgp)
+    return name, _long_operands((d, a, b, c), word), modifiers
 
 
-def _scaled_mfma(bits: Bits) -> Instruction | None:
-    """Two instructions' worth of words: the scales, and then the plain MFMA."""
-    plain = _decode(bits(64, 64), 8)
+def _scaled_mfma(word: int) -> Instruction | None:
+    """Read a scaled MFMA. Its first 64 bits name the scales, and the other 64 are the plain MFMA."""
+    plain = _decode(bits(word, 127, 64), 8)
     if not plain or not plain.name.endswith("f8f6f4"):
         return None
-    scales = [_source(f"src{3 + index}", bits(32 + 9 * index, 9), 1, lambda *_: 0) for index in (0, 1)]
-    modifiers = _present(op_sel=bits(11, 2)) | {"op_sel_hi": bits(59, 2)} | dict(plain.modifiers)
-    modifiers.pop("abid", None)  # some assemblers set it to say that there are scales
+    scale_a = _source(Field("src3", "v", 1), _long_source_code(word, 0))
+    scale_b = _source(Field("src4", "v", 1), _long_source_code(word, 1))
+    modifiers = _nonzero(op_sel=bits(word, 12, 11))
+    modifiers["op_sel_hi"] = bits(word, 60, 59)
+    modifiers.update(plain.modifiers)
+    modifiers.pop("abid", None)  # Some assemblers set it to say that there are scales.
     name = plain.name.replace("v_mfma", "v_mfma_scale")
-    return Instruction(name, plain.encoding, 16, (*plain.operands, *scales), tuple(modifiers.items()))
+    operands = (*plain.operands, scale_a, scale_b)
+    return Instruction(name, plain.encoding, _SCALED_MFMA_BYTES, operands, tuple(modifiers.items()))
 
 
-def _lds(name: str, fields: tuple[Field, ...], bits: Bits) -> Parts:
-    places = {"addr": 32, "data": 40, "data1": 48, "vdst": 56}
-    operands = [Operand(f, "va"[f != "addr" and bits(25, 1)], bits(places[f], 8), count) for f, _, count in fields]
+# Vector memory and LDS
+
+
+def _lds(name: str, fields: Fields, word: int) -> Parts:
+    """Read DS."""
+    numbers = {
+        "addr": bits(word, 39, 32),
+        "data": bits(word, 47, 40),
+        "data1": bits(word, 55, 48),
+        "vdst": bits(word, 63, 56),
+    }
+    operands = []
+    for field in fields:
+        file = "v" if field.name == "addr" else _vector_file(bit(word, 25))
+        operands.append(Operand(field.name, file, numbers[field.name], field.registers))
     if name.startswith(("ds_read2", "ds_write2", "ds_wrxchg2")):
-        return name, operands, _present(offset0=bits(0, 8), offset1=bits(8, 8))
-    return name, operands, _present(offset=bits(0, 16))
+        return name, operands, _nonzero(offset0=bits(word, 7, 0), offset1=bits(word, 15, 8))
+    return name, operands, _nonzero(offset=bits(word, 15, 0))
 
 
-def _flat(name: str, fields: tuple[Field, ...], bits: Bits) -> Parts:
-    space, file, has_base = name.partition("_")[0], "va"[bits(55, 1)], bits(48, 7) != 0x7F
-    address = Operand("addr", "v", bits(32, 8), 2 if space == "flat" or (space == "global" and not has_base) else 1)
-    if space == "scratch" and not bits(13, 1):
-        address = Operand("addr", "off", 0, 0)
-    operands = [
-        address if field == "addr" else Operand(field, file, bits(56 if field == "vdst" else 40, 8), count)
-        for field, _, count in fields
-    ]
-    if "atomic" in name and bits(16, 1):
-        operands.insert(0, Operand("vdst", file, bits(56, 8), operands[1].count // (1 + ("cmpswap" in name))))
-    if space != "flat":
-        base = Operand("base", "s", bits(48, 7), 2 if space == "global" else 1)
-        operands.append(base if has_base else Operand("base", "off", 0, 0))
-    offset = bits(0, 12) if space == "flat" else signed(bits(0, 13), 13)
-    return name, operands, _present(offset=offset) | _flags(bits, sc0=16, nt=17, sc1=25)
+def _flat(name: str, fields: Fields, word: int) -> Parts:
+    """Read FLAT, GLOBAL or SCRATCH."""
+    space = name.partition("_")[0]
+    file = _vector_file(bit(word, 55))
+    vdst = bits(word, 63, 56)
+    address, base = _flat_address_and_base(space, word)
+    operands = []
+    for field in fields:
+        if field.name == "addr":
+            operands.append(address)
+        else:
+            number = vdst if field.name == "vdst" else bits(word, 47, 40)
+            operands.append(Operand(field.name, file, number, field.registers))
+    if "atomic" in name and bit(word, 16):  # With sc0, an atomic returns the value that it found.
+        _, data = operands
+        registers = data.count // 2 if "cmpswap" in name else data.count
+        operands.insert(0, Operand("vdst", file, vdst, registers))
+    if space == "flat":
+        offset = bits(word, 11, 0)
+    else:
+        offset = signed(bits(word, 12, 0), 13)
+        operands.append(base)
+    return name, operands, _nonzero(offset=offset) | _flags(word, sc0=16, nt=17, sc1=25)
 
 
-def _buffer(name: str, fields: tuple[Field, ...], bits: Bits) -> Parts:
-    cache_policy = _flags(bits, sc0=14, nt=17, sc1=15)
+def _flat_address_and_base(space: str, word: int) -> tuple[Operand, Operand]:
+    """Return the vector part and the scalar part of the address. Either may be `off`."""
+    addr = bits(word, 39, 32)
+    saddr = bits(word, 54, 48)
+    has_base = space != "flat" and saddr != _NO_SADDR
+    base = Operand("base", "off", 0, 0)
+    if space == "scratch":
+        if has_base:
+            base = Operand("base", "s", saddr, 1)
+        has_address = bit(word, 13)  # SVE
+        return (Operand("addr", "v", addr, 1) if has_address else Operand("addr", "off", 0, 0)), base
+    if has_base:
+        return Operand("addr", "v", addr, 1), Operand("base", "s", saddr, 2)
+    return Operand("addr", "v", addr, 2), base
+
+
+def _buffer(name: str, fields: Fields, word: int) -> Parts:
+    """Read MUBUF."""
+    cache_policy = _flags(word, sc0=14, nt=17, sc1=15)
     if not fields:
         return name, [], cache_policy
-    addresses = bits(12, 1) + bits(13, 1)
-    operands = [
-        Operand("vdst" if "_load" in name else "data", "va"[bits(55, 1)], bits(40, 8), fields[0][2]),
-        Operand("addr", "v" if addresses else "off", bits(32, 8), addresses),
-        Operand("base", "s", bits(48, 5) * 4, 4),
-        _source("soffset", bits(56, 8), 1, lambda *_: 0),
-    ]
-    modifiers = _flags(bits, idxen=13, offen=12) | _present(offset=bits(0, 12)) | cache_policy | _flags(bits, lds=16)
-    return name, operands[bits(16, 1) :], modifiers
+    addressing = _flags(word, idxen=13, offen=12)  # Each of these takes one register of the address.
+    to_lds = _flags(word, lds=16)
+    operands = []
+    if not to_lds:
+        data_field = "vdst" if "_load" in name else "data"
+        operands.append(Operand(data_field, _vector_file(bit(word, 55)), bits(word, 47, 40), fields[0].registers))
+    operands.append(Operand("addr", "v" if addressing else "off", bits(word, 39, 32), len(addressing)))
+    operands.append(Operand("base", "s", 4 * bits(word, 52, 48), 4))
+    operands.append(_source(Field("soffset", "s", 1), bits(word, 63, 56)))
+    return name, operands, addressing | _nonzero(offset=bits(word, 11, 0)) | cache_policy | to_lds
 
 
-_READERS: dict[str, Callable[[str, tuple[Field, ...], Bits], Parts]] = {
-    **dict.fromkeys(("SOP1", "SOP2", "SOPC", "SOPK", "SOPP"), _scalar),
-    **dict.fromkeys(("VOP1", "VOP2", "VOPC"), _short_vector),
-    **dict.fromkeys(("FLAT", "SCRATCH", "GLOBAL"), _flat),
+_READERS: dict[str, Callable[[str, Fields, int], Parts]] = {
+    "SOP1": _scalar,
+    "SOP2": _scalar,
+    "SOPC": _scalar,
+    "SOPK": _scalar,
+    "SOPP": _scalar,
     "SMEM": _scalar_memory,
+    "VOP1": _short_vector,
+    "VOP2": _short_vector,
+    "VOPC": _short_vector,
     "VOP3": _long_vector,
     "VOP3P": _packed,
     "DS": _lds,
+    "FLAT": _flat,
+    "SCRATCH": _flat,
+    "GLOBAL": _flat,
     "MUBUF": _buffer,
 }

@@ -19,6 +19,8 @@ from harness.gfx950.program import Program
 
 @dataclass(frozen=True)
 class Report:
+    """The outcome of a launch, beside what it left in memory."""
+
     findings: list[LaunchFinding]  # warnings, and last what stopped the launch, if anything did
     output: str  # of printf
     footprints: list[Footprint]
@@ -26,13 +28,13 @@ class Report:
 
     @cached_property
     def counts(self) -> LaunchCounts:
-        """Summed when first read, which takes a pass over every buffer."""
+        """The launch's counts. They are summed when first read, as that takes a pass over every buffer."""
         return self.count()
 
 
 class Emulator:
     def __init__(self, path: Path) -> None:
-        """`path` is native/*.cpp, compiled with `library.compiler_flags()` and linked as a shared library."""
+        """Load the shared library at `path`, which is native/*.cpp compiled with `library.compiler_flags()`."""
         self._library, self.handlers = library.load(path)
         self._program = lru_cache(maxsize=256)(lambda kernel: Program(kernel, self.handlers))
 
@@ -49,21 +51,30 @@ class Emulator:
         line_of: LineOf = lambda address: None,
         limits: Limits | None = None,
     ) -> Report:
-        """The grid counts workgroups. The kernel can reach the buffers that `find` gives, and nothing else.
+        """Run the kernel on `grid` workgroups of `block` threads, check it, and return what was found.
 
-        `line_of` gives the source line of an instruction, for a finding that names two.
+        The kernel can reach the buffers that `find` gives, and nothing else. `line_of` gives the source line of an
+        instruction, for a finding that names two. Raises ValueError for a launch that the chip would refuse.
         """
-        threads, lds = math.prod(block), kernel.lds + dynamic_lds
+        threads = math.prod(block)
+        lds = kernel.lds + dynamic_lds
         if min(*grid, *block, dynamic_lds) < 0 or not 0 < threads <= MAX_THREADS or lds > LDS_BYTES:
             raise ValueError(f"gfx950 cannot launch {grid} workgroups of {block} threads with {lds} bytes of LDS")
         program = self._program(kernel)
         launch = Launch(self._library, kernel, program, grid, block, arguments, dynamic_lds, find, limits or Limits())
-        checked = races.run_and_check(launch, cores or len(os.sched_getaffinity(0)), line_of)
-        execution, found = checked.execution, checked.found
-
-        warnings = {(each.address, each.problem): each for each in reversed(found) if each.severity == "warning"}
-        stops = [each for each in found if each.severity != "warning"]
-        stops += wait_states.check(program, execution.tallies[:, :, 0], line_of)
+        execution, found = races.run_and_check(launch, cores or len(os.sched_getaffinity(0)), line_of)
+        found += wait_states.check(program, execution.tallies["executed"], line_of)
         output = "".join(execution.host_calls.output) if execution.host_calls else ""
-        told = [*(warnings[key] for key in sorted(warnings)), *stops[:1]]
-        return Report(told, output, execution.memory.footprints(), execution.count)
+        return Report(_worth_reporting(found), output, execution.memory.footprints(), execution.count)
+
+
+def _worth_reporting(found: list[LaunchFinding]) -> list[LaunchFinding]:
+    """Return the first warning of each kind at each instruction, in the order of the code, and then the first stop."""
+    warnings: dict[tuple[int, str], LaunchFinding] = {}
+    stops = []
+    for finding in found:
+        if finding.severity == "warning":
+            warnings.setdefault((finding.address, finding.problem), finding)
+        else:
+            stops.append(finding)
+    return [warnings[key] for key in sorted(warnings)] + stops[:1]

@@ -1,25 +1,30 @@
-"""One run of a launch through the compiled part of the emulator. A run can be undone, so that another may follow."""
+"""One run of a launch through the C++ part of the emulator. A run can be undone, so that another may follow."""
 
 import ctypes
 import math
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from harness.gfx950 import accepted, dispatch, library
+from harness.gfx950 import accepted, dispatch, interface
 from harness.gfx950.code_object import WAITS_AFTER_WRITE_BACKS, Kernel
 from harness.gfx950.counts import Latencies, LaunchCounts, Tally, TimedChain
 from harness.gfx950.dispatch import Triple
 from harness.gfx950.host_calls import HostCalls
-from harness.gfx950.library import NONE, RACY_BYTES, LaunchState, Race, RawFinding, Runner, Touch
+from harness.gfx950.interface import MOST_USER_REGISTERS, NO_WORKGROUP, POISON, Finding, HostThread, Race, Touch
 from harness.gfx950.memory import FindBuffer, Memory
 from harness.gfx950.program import Program
 
-POISON = 0xFF
-_TIMES_TO_GIVE_WAY = 64  # each makes all later workgroups wait, which is slow in a large grid
+_YIELDS = 64  # Each makes all later workgroups wait, which is slow in a large grid.
+_UNLIMITED = 2**64 - 1
+_SPARE_TALLIES = 4  # One is for the end of the code, and the rest keep host threads off each other's cache lines.
+_RACY_BYTES = np.dtype(interface.RacyBytes)
+_TALLY = np.dtype(interface.Tally)
+_FindRegion = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_uint64)
+_ServeHostCalls = ctypes.CFUNCTYPE(None)
 
 
 class Order(NamedTuple):
@@ -29,7 +34,8 @@ class Order(NamedTuple):
     eager: bool = False  # a workgroup that waits looks at its flag again before all others have started
 
 
-FORWARDS, BACKWARDS = Order(), Order(backwards=True)
+FORWARDS = Order()
+BACKWARDS = Order(backwards=True)
 
 
 class Limits(NamedTuple):
@@ -55,86 +61,108 @@ class Launch:
     tracked: set[int] = field(default_factory=set)  # the addresses of the regions that were loaded and then written
 
 
-class Spoiling(NamedTuple):
-    """Loads that get other values than memory holds."""
+class Replacement(NamedTuple):
+    """The other values that a run's loads get, to show whether the results depend on what they read."""
 
-    racy: np.ndarray  # of RACY_BYTES, sorted
-    byte: int
+    racy: np.ndarray  # of RacyBytes, in the order of `Execution.racy_loads`
+    byte: int  # that the racy bytes read as
     most_loop_watches: int  # after which the run counts as endless; a wave is watched once in 1024 turns of a loop
     garbage: int  # the byte that LDS starts with, and that a load outside a tensor gets
 
 
 def execute(
-    launch: Launch, cores: int = 1, *, order: Order = FORWARDS, spoiling: Spoiling | None = None
+    launch: Launch, cores: int = 1, *, order: Order = FORWARDS, replacement: Replacement | None = None
 ) -> "Execution":
-    """Run the launch. Where it writes a region whose loads were not tracked, start it again with that one tracked."""
+    """Run the launch. If it writes a region whose loads were not tracked, start it again with that region tracked."""
     while True:
-        execution = Execution(launch, cores, order, spoiling)
-        if not (too_late := execution.memory.stored_too_late()):
+        execution = Execution(launch, cores, order, replacement)
+        too_late = execution.memory.stored_too_late()
+        if not too_late:
             return execution
         execution.memory.undo()
         launch.tracked.update(too_late)
 
 
 class Execution:
-    def __init__(self, launch: Launch, cores: int, order: Order, spoiling: Spoiling | None) -> None:
-        kernel, program, code = launch.kernel, launch.program, launch.kernel.code
+    """One run of a launch, and all that it recorded. Creating it makes the run."""
+
+    def __init__(self, launch: Launch, cores: int, order: Order, replacement: Replacement | None) -> None:
+        kernel = launch.kernel
+        instruction_count = len(launch.program.instructions)
         prints = any(argument.kind == "hidden_hostcall_buffer" for argument in kernel.all_arguments)
-        count = 1 if prints or order != FORWARDS else max(1, min(cores, math.prod(launch.grid)))
+        thread_count = 1
+        if order == FORWARDS and not prints:
+            thread_count = max(1, min(cores, math.prod(launch.grid)))
+
         self.launch = launch
         self.order = order
-        self.memory = Memory(launch.find, count, launch.tracked)
-        self.memory.add_code(code.address, len(code.image))
+        self.memory = Memory(launch.find, thread_count, launch.tracked)
+        self.memory.add_code(kernel.code.address, len(kernel.code.image))
         self.host_calls = HostCalls(self.memory) if prints else None
-        # The spare rows part the runners' cache lines.
-        self.tallies = np.zeros((count, len(program.instructions) + 4, 5), np.uint64)
-        self.runners = (Runner * count)(*(Runner(tallies=rows.ctypes.data) for rows in self.tallies))
-        self.races = (Race * len(program.instructions))()
-        self._racy = np.empty(0 if spoiling else launch.limits.racy_spans, RACY_BYTES)
-        self.reads_fresh_lds = np.zeros(len(program.instructions), np.bool_)
+
+        # The C++ part fills these in. `state` has only their addresses, so they must live as long as the run.
+        self.tallies = np.zeros((thread_count, instruction_count + _SPARE_TALLIES), _TALLY)
+        self.host_threads = (HostThread * thread_count)()
+        for host_thread, tallies in zip(self.host_threads, self.tallies, strict=True):
+            host_thread.tallies = tallies.ctypes.data
+        self.races = (Race * instruction_count)()
+        self._racy = np.empty(0 if replacement else launch.limits.racy_spans, _RACY_BYTES)
+        self.reads_fresh_lds = np.zeros(instruction_count, np.bool_)
+
         self.state = self._first_state()
-        self.state.backwards = order.backwards
-        self.state.eager = order.eager
-        # Without that, no lock is ever found taken, no first look at a grid barrier ever finds it open, and the first
-        # wave takes all the work from a queue.
-        self.state.gives_way = _TIMES_TO_GIVE_WAY if order == BACKWARDS and program.competes else 0
-        if spoiling:
-            self.state.spoiled, self.state.spoiled_count = spoiling.racy.ctypes.data, len(spoiling.racy)
-            self.state.spoil_with = spoiling.byte
-            self.state.garbage = spoiling.garbage
-            self.state.most_loop_watches = spoiling.most_loop_watches
+        if replacement:
+            self.state.replaced = replacement.racy.ctypes.data
+            self.state.replaced_count = len(replacement.racy)
+            self.state.replacement_byte = replacement.byte
+            self.state.garbage = replacement.garbage
+            self.state.most_loop_watches = replacement.most_loop_watches
         self._run()
 
-    def findings(self) -> list[RawFinding]:
-        """Those of the lowest workgroups first."""
-        found = (each for runner in self.runners for each in runner.findings[: runner.finding_count])
-        return sorted(found, key=lambda each: each.workgroup)
+    def findings(self) -> list[Finding]:
+        """Return the findings of all host threads, with those of the lowest workgroups first."""
+        found = []
+        for host_thread in self.host_threads:
+            found += host_thread.findings[: host_thread.finding_count]
+        return sorted(found, key=lambda finding: finding.workgroup)
 
     def racy_loads(self) -> np.ndarray:
-        """The bytes that loads read in races, in the order in which `Spoiling` needs them."""
+        """Return the bytes that loads read in races, sorted by workgroup, wave, instruction and execution."""
         racy = self._racy[: self.state.racy_count]
-        return racy[np.lexsort([racy[name] for name in ("execution", "instruction", "wave", "workgroup")])]
+        return racy[np.lexsort([racy["execution"], racy["instruction"], racy["wave"], racy["workgroup"]])]
 
     def count(self) -> LaunchCounts:
-        rows = zip(self.launch.program.instructions, self.tallies.sum(axis=0).tolist(), strict=False)
+        """Sum the counts of all host threads."""
+        totals = [_timed_chain(host_thread.total) for host_thread in self.host_threads]
         return LaunchCounts(
-            tallies=[Tally(*instruction, *row) for instruction, row in rows if row[0]],
+            tallies=self._summed_tallies(),
             loaded_bytes=self.memory.count(Touch.LOADED | Touch.UPDATED),
             stored_bytes=self.memory.count(Touch.STORED),
-            workgroup_lines=sum(runner.workgroup_lines for runner in self.runners),
+            workgroup_lines=sum(host_thread.workgroup_lines for host_thread in self.host_threads),
             chiplet_lines=sum(int(np.count_nonzero(records.cached)) for records in self.memory.records),
-            longest=max(TimedChain(*runner.longest) for runner in self.runners),
-            total=TimedChain(*map(sum, zip(*(runner.total for runner in self.runners), strict=True))),
+            longest=max(_timed_chain(host_thread.longest) for host_thread in self.host_threads),
+            total=TimedChain._make(sum(values) for values in zip(*totals, strict=True)),
         )
 
-    def _first_state(self) -> LaunchState:
-        launch, memory, host_calls = self.launch, self.memory, self.host_calls
-        kernel, program = launch.kernel, launch.program
-        host_buffer = host_calls.address if host_calls else 0
-        registers = dispatch.user_registers(
-            kernel, launch.grid, launch.block, launch.arguments, launch.dynamic_lds, host_buffer, memory
-        )
-        return LaunchState(
+    def _summed_tallies(self) -> list[Tally]:
+        """Return a tally for each instruction that ran."""
+        sums = {name: self.tallies[name].sum(axis=0).tolist() for name, _ in interface.Tally._fields_}
+        tallies = []
+        for position, (address, instruction) in enumerate(self.launch.program.instructions):
+            if sums["executed"][position]:
+                counts = {name: values[position] for name, values in sums.items()}
+                tallies.append(Tally(address, instruction, **counts))
+        return tallies
+
+    def _first_state(self) -> interface.Launch:
+        launch = self.launch
+        kernel = launch.kernel
+        program = launch.program
+        latencies = Latencies()
+        user_registers = self._user_registers()  # This adds the arguments' regions, so it comes before their count.
+        # Without yields, no lock is ever found taken, no first look at a grid barrier ever finds it open, and the first
+        # wave takes all the work from a queue.
+        yields = _YIELDS if self.order == BACKWARDS and program.competes else 0
+        return interface.Launch(
             program=ctypes.addressof(program.table),
             program_size=len(program.instructions),
             entry=program.entry,
@@ -146,44 +174,71 @@ class Execution:
             rsrc2=kernel.descriptor.rsrc2,
             mode=dispatch.first_mode(kernel),
             most_resident=dispatch.resident_workgroups(kernel, math.prod(launch.block), launch.dynamic_lds),
-            latencies=Latencies(),
-            user_registers=tuple(np.frombuffer(registers[:128], np.uint32).tolist()),
-            regions=memory.regions,
-            region_count=len(memory.names),
-            serve_host_calls=library.ServeHostCalls(host_calls.serve if host_calls else 0),
-            runners=self.runners,
-            runner_count=len(self.runners),
-            failed=NONE,
-            most_loop_watches=NONE,
+            user_registers=user_registers,
+            cold_latency=latencies.cold,
+            warm_latency=latencies.warm,
+            lds_latency=latencies.lds,
+            regions=ctypes.addressof(self.memory.regions),
+            region_count=len(self.memory.names),
+            host_threads=ctypes.addressof(self.host_threads),
+            host_thread_count=len(self.host_threads),
+            failed=NO_WORKGROUP,
+            yields_left=yields,
+            backwards=self.order.backwards,
+            eager=self.order.eager,
             has_global_flags=program.has_global_flags,
             has_lds_flags=program.has_lds_flags,
             may_refill_early=accepted.may_refill_early(kernel),
             may_skip_write_back_wait=not kernel.code.has_symbol(WAITS_AFTER_WRITE_BACKS),
             record_budget=launch.limits.record_bytes,
-            races=self.races,
+            races=ctypes.addressof(self.races),
             racy=self._racy.ctypes.data,
             racy_room=len(self._racy),
+            most_loop_watches=_UNLIMITED,
             garbage=POISON,
             reads_fresh_lds=self.reads_fresh_lds.ctypes.data,
         )
 
+    def _user_registers(self) -> tuple[int, ...]:
+        launch = self.launch
+        host_buffer = self.host_calls.address if self.host_calls else 0
+        data = dispatch.user_registers(
+            launch.kernel, launch.grid, launch.block, launch.arguments, launch.dynamic_lds, host_buffer, self.memory
+        )
+        return tuple(np.frombuffer(data[: 4 * MOST_USER_REGISTERS], np.uint32).tolist())
+
     def _run(self) -> None:
-        """The threads are new for each launch, as a worker is a fork and threads do not survive that."""
-        native, state = self.launch.native, ctypes.byref(self.state)
+        """Run all workgroups. Each run starts new threads, as a worker is a fork and threads do not survive that."""
+        native = self.launch.native
+        state = ctypes.byref(self.state)
         adding_a_region = threading.Lock()
 
+        @_FindRegion
         def find_region(address: int) -> bool:
             with adding_a_region:
                 found = self.memory.discover(address)
                 self.state.region_count = len(self.memory.names)
             return found
 
-        self.state.find_region = library.FindRegion(find_region)
+        # The callbacks live until this method returns.
+        serve_host_calls = _ServeHostCalls(self.host_calls.serve) if self.host_calls else _ServeHostCalls()
+        self.state.find_region = _address_of(find_region)
+        self.state.serve_host_calls = _address_of(serve_host_calls)
+
         if not native.begin_launch(state):
             raise MemoryError
-        with ThreadPoolExecutor(len(self.runners)) as pool:
-            for runner in self.runners[1:]:
-                pool.submit(native.run_workgroups, state, ctypes.byref(runner))
-            native.run_workgroups(state, self.runners)
+        first, *others = self.host_threads
+        with ThreadPoolExecutor(len(self.host_threads)) as pool:
+            for host_thread in others:
+                pool.submit(native.run_workgroups, state, ctypes.byref(host_thread))
+            native.run_workgroups(state, ctypes.byref(first))
         native.finish_launch(state)
-        self.state.find_region = library.FindRegion(0)  # or the cycle would keep the records until a collection
+
+
+def _address_of(callback: Any) -> int | None:
+    """Return a callback's address. ctypes.cast would make a reference cycle, which keeps a run's records alive."""
+    return ctypes.c_void_p.from_buffer_copy(callback).value
+
+
+def _timed_chain(chain: interface.Chain) -> TimedChain:
+    return TimedChain._make(getattr(chain, name) for name in TimedChain._fields)

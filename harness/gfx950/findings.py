@@ -5,48 +5,61 @@ from typing import Literal, NamedTuple
 
 from harness.gfx950.dispatch import WAVE
 from harness.gfx950.execution import Execution
-from harness.gfx950.instruction import UNKNOWN
-from harness.gfx950.library import Race, RawFinding, Step
+from harness.gfx950.instruction import UNKNOWN, Instruction
+from harness.gfx950.interface import Action, Effect, Finding, Missing, Path, Problem, Race, Step
 
 LineOf = Callable[[int], str | None]  # from an instruction's address to a place such as "mine.py:41"
 Severity = Literal["warning", "failure", "unsupported"]
 
 _POISON = "It reads poison (bytes of 0xFF) here"
-# In the order of `Problem` in native/machine.h.
-_PROBLEMS: dict[str, tuple[Severity, str]] = {
-    "load_outside": ("warning", f"loads outside {{tensor}}. {_POISON}, and anything or a fault on a GPU"),
-    "lds_load_outside": ("warning", f"loads outside its LDS. {_POISON}"),
-    "scratch_load_outside": ("warning", f"loads outside its local arrays. {_POISON}"),
-    "partial_mfma": ("warning", "runs an MFMA without all 64 lanes, and the chip uses the idle lanes' registers too"),
-    "unsupported": ("unsupported", "{instruction}"),
-    "store_outside": ("failure", "stores outside {tensor}"),
-    "lds_store_outside": ("failure", "stores outside its LDS"),
-    "scratch_store_outside": ("failure", "stores outside its local arrays"),
-    "wild_address": ("failure", "uses address {address:#x}, which is in no tensor"),
-    "wild_jump": ("failure", "jumps or runs out of its code"),
-    "missing_wait": ("failure", "uses a register before its load has finished: no s_waitcnt covers `{load}`"),
-    "race": ("failure", ""),  # worded by `race`
-    "lds_unset_flag": ("failure", "waits for a flag in LDS that has no first value; store one before a barrier"),
-    "lost_scalar_store": ("failure", "ends with a scalar store in its cache; it needs glc, or an s_dcache_wb after it"),
-    "rounding_mode": ("unsupported", "a kernel whose descriptor asks for rounding other than to nearest"),
-    "trap": ("failure", "traps, as a failed assertion does"),
-    "deadlock": ("failure", "waits for ever: all its workgroups that fit on the chip are in loops that change nothing"),
-    "out_of_memory": ("unsupported", "a launch that needs more of this machine's memory than there is"),
+_PROBLEMS: dict[Problem, tuple[Severity, str]] = {
+    Problem.LOAD_OUTSIDE: ("warning", f"loads outside {{tensor}}. {_POISON}, and anything or a fault on a GPU"),
+    Problem.LDS_LOAD_OUTSIDE: ("warning", f"loads outside its LDS. {_POISON}"),
+    Problem.SCRATCH_LOAD_OUTSIDE: ("warning", f"loads outside its local arrays. {_POISON}"),
+    Problem.PARTIAL_MFMA: (
+        "warning",
+        "runs an MFMA without all 64 lanes, and the chip uses the idle lanes' registers too",
+    ),
+    Problem.UNSUPPORTED: ("unsupported", "{instruction}"),
+    Problem.STORE_OUTSIDE: ("failure", "stores outside {tensor}"),
+    Problem.LDS_STORE_OUTSIDE: ("failure", "stores outside its LDS"),
+    Problem.SCRATCH_STORE_OUTSIDE: ("failure", "stores outside its local arrays"),
+    Problem.WILD_ADDRESS: ("failure", "uses address {address:#x}, which is in no tensor"),
+    Problem.WILD_JUMP: ("failure", "jumps or runs out of its code"),
+    Problem.MISSING_WAIT: ("failure", "uses a register before its load has finished: no s_waitcnt covers `{load}`"),
+    Problem.RACE: ("failure", ""),  # `describe_race` has the words.
+    Problem.LDS_UNSET_FLAG: ("failure", "waits for a flag in LDS that has no first value; store one before a barrier"),
+    Problem.LOST_SCALAR_STORE: (
+        "failure",
+        "ends with a scalar store in its cache; it needs glc, or an s_dcache_wb after it",
+    ),
+    Problem.ROUNDING_MODE: ("unsupported", "a kernel whose descriptor asks for rounding other than to nearest"),
+    Problem.TRAP: ("failure", "traps, as a failed assertion does"),
+    Problem.DEADLOCK: (
+        "failure",
+        "waits for ever: all its workgroups that fit on the chip are in loops that change nothing",
+    ),
+    Problem.OUT_OF_MEMORY: ("unsupported", "a launch that needs more of this machine's memory than there is"),
 }
-# In the order of `Missing` there, after `nothing`.
 _MISSING = {
-    "barrier": "Nothing orders the two; is a barrier missing?",
-    "wait": "That {action} may not have finished: an s_waitcnt {counter} is missing or too weak{before}",
-    "flag": "Nothing orders the two; a flag or an atomic is missing, which one writes and the other then reads",
-    "barrier_before_flag": "No flag that was read here follows that {action}; is a barrier missing before the flag?",
-    "barrier_after_flag": "Only another wave has read the flag that follows that {action}; is a barrier missing here?",
-    "wait_before_flag": "That {action} may not have finished when the flag is set: an s_waitcnt {counter} is missing",
-    "release": (
+    Missing.BARRIER: "Nothing orders the two; is a barrier missing?",
+    Missing.WAIT: "That {action} may not have finished: an s_waitcnt {counter} is missing or too weak{before}",
+    Missing.FLAG: "Nothing orders the two; a flag or an atomic is missing, which one writes and the other then reads",
+    Missing.BARRIER_BEFORE_FLAG: (
+        "No flag that was read here follows that {action}; is a barrier missing before the flag?"
+    ),
+    Missing.BARRIER_AFTER_FLAG: (
+        "Only another wave has read the flag that follows that {action}; is a barrier missing here?"
+    ),
+    Missing.WAIT_BEFORE_FLAG: (
+        "That {action} may not have finished when the flag is set: an s_waitcnt {counter} is missing"
+    ),
+    Missing.RELEASE: (
         "That store may still be in its chiplet's L2 cache: a release is missing before the flag is set "
         "(__threadfence() or Triton's sem='acq_rel', which give buffer_wbl2 sc1 and s_waitcnt vmcnt; "
         "or else sc1 on the store and the wait)"
     ),
-    "acquire": (
+    Missing.ACQUIRE: (
         "This load may get a stale value from a cache: an acquire is missing after the flag is read "
         "(__threadfence() or Triton's sem='acq_rel', which give buffer_inv sc1; "
         "or else sc1 on the load, which is cache_modifier='.cv' in Triton)"
@@ -55,9 +68,8 @@ _MISSING = {
 _CACHED_FLAG = (
     "A flag between workgroups must go past the caches: write and read it with atomics of agent scope, or sc1"
 )
-_ACTIONS = ("load", "store", "atomic")
-_EFFECTS = ("other", "combines", "exchanges")
-_COUNTERS = ("vmcnt", "lgkmcnt", "lgkmcnt")  # for each `Path`
+_ACTIONS = {Action.LOAD: "load", Action.STORE: "store", Action.UPDATE: "atomic"}
+_COUNTERS = {Path.MEMORY: "vmcnt", Path.LDS: "lgkmcnt", Path.SCALAR: "lgkmcnt"}
 
 
 class LaunchFinding(NamedTuple):
@@ -68,14 +80,15 @@ class LaunchFinding(NamedTuple):
     address: int  # of the instruction, in the code object
 
 
-def stops_the_launch(raw: RawFinding) -> bool:
-    return list(_PROBLEMS.values())[raw.problem][0] != "warning"
+def stops_the_launch(finding: Finding) -> bool:
+    severity, _ = _PROBLEMS[finding.problem]
+    return severity != "warning"
 
 
 def of_execution(execution: Execution, line_of: LineOf) -> list[LaunchFinding]:
-    """Return what one run found, but for its racy loads."""
+    """Return what one run found, except for its racy loads, which only further runs can judge."""
     entry = execution.launch.kernel.entry
-    found = [_describe(raw, execution, line_of) for raw in execution.findings()]
+    found = [_describe(finding, execution, line_of) for finding in execution.findings()]
     if execution.host_calls and execution.host_calls.unserved:
         text = "a call from a kernel to the host other than printf, such as malloc"
         found.insert(0, LaunchFinding("unsupported", "unsupported", text, "", entry))
@@ -85,89 +98,104 @@ def of_execution(execution: Execution, line_of: LineOf) -> list[LaunchFinding]:
 
 
 def too_many_racy_loads(execution: Execution) -> LaunchFinding:
+    """Return the warning for a run whose list of racy loads was cut short."""
     reason = "more of its loads race than can be listed, though the values of those that were listed are not used"
     return _unchecked(reason, execution.launch.kernel.entry)
 
 
 def dropped_poison(execution: Execution, line_of: LineOf) -> LaunchFinding | None:
     """Return the failure for a run whose results depend on the garbage that it read, or None if it read none."""
-    launch = execution.launch
-    reads = {
-        launch.program.instructions[position][0]: "reads LDS that nothing has stored to"
-        for position in execution.reads_fresh_lds.nonzero()[0]
-    }
-    for raw in execution.findings():
-        if list(_PROBLEMS)[raw.problem] == "load_outside":
-            tensor, _ = _tensor_and_byte(raw.address, execution)
-            reads.setdefault(raw.instruction - launch.kernel.code.address, f"loads outside {tensor}")
+    program = execution.launch.program
+    reads = {}  # what each instruction that read garbage did, by its address
+    for position in execution.reads_fresh_lds.nonzero()[0]:
+        address, _ = program.instructions[position]
+        reads[address] = "reads LDS that nothing has stored to"
+    for finding in execution.findings():
+        if finding.problem == Problem.LOAD_OUTSIDE:
+            tensor, _ = _tensor_and_byte(finding.address, execution)
+            reads.setdefault(_address_in_code(finding, execution), f"loads outside {tensor}")
     if not reads:
         return None
+
     first, *others = sorted(reads)
     text = f"{reads[first]}, and takes that into a maximum. Poison drops out there, but what a GPU holds may not"
-    detail = f"in `{launch.program.instructions[launch.program.positions[first]][1]}`"
-    if places := sorted({place for address in others if (place := line_of(address))} - {line_of(first)}):
-        detail += f"; the cause may also be at {', '.join(places)}"
+    detail = f"in `{_instruction_at(program.positions[first], execution)}`"
+    other_places = {place for place in map(line_of, others) if place and place != line_of(first)}
+    if other_places:
+        detail += f"; the cause may also be at {', '.join(sorted(other_places))}"
     return LaunchFinding("dropped_poison", "failure", text, detail, first)
 
 
-def race(raw: Race, execution: Execution, line_of: LineOf) -> LaunchFinding:
-    """Name both accesses, and what is missing between them. The finding's address is that of the later one."""
-    earlier, later, launch = raw.earlier, raw.later, execution.launch
-    missing, reason = list(_MISSING.items())[raw.missing - 1]
-    if earlier.workgroup != later.workgroup:
-        whose = "another workgroup's"
-        if missing == "flag" and any(step.polls and _ACTIONS[step.action] == "load" for step in (earlier, later)):
-            reason = _CACHED_FLAG
+def describe_race(race: Race, execution: Execution, line_of: LineOf) -> LaunchFinding:
+    """Return a failure that names both accesses and what is missing between them. Its address is the later one's."""
+    launch = execution.launch
+    earlier_address, _ = launch.program.instructions[race.earlier.instruction]
+    later_address, _ = launch.program.instructions[race.later.instruction]
+    place = line_of(earlier_address) or f"offset {earlier_address - launch.kernel.entry:#x} of the kernel"
+    if race.in_lds:
+        memory = "LDS"
+        byte = _lds_byte(race.address, execution)
     else:
-        whose = "another wave's" if earlier.wave != later.wave else "the same wave's"
-    reason = reason.format(
-        action=_action(earlier, raw, execution),
+        memory, byte = _tensor_and_byte(race.address, execution)
+
+    text = (
+        f"has a race in {memory} between this {_action(race.later, race, execution)} "
+        f"and {_owner_of_earlier(race)} {_action(race.earlier, race, execution)} at {place}. {_cause(race, execution)}"
+    )
+    detail = f"{byte}, {_step(race.later, execution)}, after {_step(race.earlier, execution)}{_order(execution)}"
+    problem = f"race_without_{Missing(race.missing).name.lower()}"
+    return LaunchFinding(problem, "failure", text, detail, later_address)
+
+
+def _owner_of_earlier(race: Race) -> str:
+    if race.earlier.workgroup != race.later.workgroup:
+        return "another workgroup's"
+    if race.earlier.wave != race.later.wave:
+        return "another wave's"
+    return "the same wave's"
+
+
+def _cause(race: Race, execution: Execution) -> str:
+    """Return the sentence that says what is missing between the two accesses."""
+    earlier = race.earlier
+    later = race.later
+    has_polling_load = any(step.polls and step.action == Action.LOAD for step in (earlier, later))
+    if earlier.workgroup != later.workgroup and race.missing == Missing.FLAG and has_polling_load:
+        return _CACHED_FLAG
+    return _MISSING[race.missing].format(
+        action=_action(earlier, race, execution),
         counter=_COUNTERS[earlier.path],
         before="" if earlier.wave == later.wave else " before the barrier or the flag",
     )
-    memory, byte = (
-        ("LDS", _lds_byte(raw.address, execution)) if raw.in_lds else _tensor_and_byte(raw.address, execution)
-    )
-    address = launch.program.instructions[earlier.instruction][0]
-    place = line_of(address) or f"offset {address - launch.kernel.entry:#x} of the kernel"
-    text = (
-        f"has a race in {memory} between this {_action(later, raw, execution)} "
-        f"and {whose} {_action(earlier, raw, execution)} at {place}. {reason}"
-    )
-    detail = f"{byte}, {_step(later, execution)}, after {_step(earlier, execution)}{_order(execution)}"
-    return LaunchFinding(
-        f"race_without_{missing}", "failure", text, detail, launch.program.instructions[later.instruction][0]
-    )
 
 
-def _describe(raw: RawFinding, execution: Execution, line_of: LineOf) -> LaunchFinding:
-    problem, (severity, template) = list(_PROBLEMS.items())[raw.problem]
-    if problem == "race":
-        return race(raw.race, execution, line_of)
-    program, address = execution.launch.program, raw.instruction - execution.launch.kernel.code.address
-    position = program.positions.get(address)
-    instruction = None if position is None else program.instructions[position][1]
-    details, tensor = [], "a tensor"
+def _describe(finding: Finding, execution: Execution, line_of: LineOf) -> LaunchFinding:
+    if finding.problem == Problem.RACE:
+        return describe_race(finding.race, execution, line_of)
+    problem = Problem(finding.problem).name.lower()
+    severity, template = _PROBLEMS[finding.problem]
+    address = _address_in_code(finding, execution)
+    position = execution.launch.program.positions.get(address)
+    instruction = None if position is None else _instruction_at(position, execution)
+
+    details = []
+    tensor = "a tensor"
     if problem.startswith("lds_"):
-        details.append(_lds_byte(raw.address, execution))
+        details.append(_lds_byte(finding.address, execution))
     elif problem.startswith("scratch_"):
-        details.append(f"byte {raw.address} of {execution.state.scratch_bytes}")
+        details.append(f"byte {finding.address} of {execution.state.scratch_bytes}")
     elif "{tensor}" in template:
-        tensor, byte = _tensor_and_byte(raw.address, execution)
+        tensor, byte = _tensor_and_byte(finding.address, execution)
         details.append(byte)
-    elif problem == "deadlock" and raw.other:
-        details.append(f"{execution.state.most_resident} workgroups fit at once, and {raw.other} never started")
-    details.append(f"thread {raw.wave * WAVE + raw.lane} of workgroup {_coordinates(raw.workgroup, execution)}")
+    elif finding.problem == Problem.DEADLOCK and finding.other:
+        details.append(f"{execution.state.most_resident} workgroups fit at once, and {finding.other} never started")
+    thread = finding.wave * WAVE + finding.lane
+    details.append(f"thread {thread} of workgroup {_coordinates(finding.workgroup, execution)}")
     if instruction:
         details.append(f"in `{instruction}`")
-    text = template.format(
-        tensor=tensor,
-        address=raw.address,
-        instruction=f"the machine word {instruction.operands[0]}"
-        if instruction and instruction.name == UNKNOWN
-        else f"the instruction `{instruction}`",
-        load=program.instructions[raw.other][1] if problem == "missing_wait" else "",
-    )
+
+    load = _instruction_at(finding.other, execution) if finding.problem == Problem.MISSING_WAIT else ""
+    text = template.format(tensor=tensor, address=finding.address, instruction=_named(instruction), load=load)
     return LaunchFinding(problem, severity, text, ", ".join(details) + _order(execution), address)
 
 
@@ -175,19 +203,39 @@ def _unchecked(reason: str, entry: int) -> LaunchFinding:
     return LaunchFinding("unchecked", "warning", f"could not be fully checked for races: {reason}", "", entry)
 
 
+def _address_in_code(finding: Finding, execution: Execution) -> int:
+    """Return the address of the finding's instruction, counted from the start of the code object."""
+    return finding.instruction - execution.launch.kernel.code.address
+
+
+def _instruction_at(position: int, execution: Execution) -> Instruction:
+    _, instruction = execution.launch.program.instructions[position]
+    return instruction
+
+
+def _named(instruction: Instruction | None) -> str:
+    if instruction and instruction.name == UNKNOWN:
+        return f"the machine word {instruction.operands[0]}"
+    return f"the instruction `{instruction}`"
+
+
 def _action(step: Step, race: Race, execution: Execution) -> str:
-    instruction = execution.launch.program.instructions[step.instruction][1]
-    if _EFFECTS[step.effect] == "exchanges":
+    """Return the noun for one of a race's two accesses."""
+    if step.effect == Effect.EXCHANGES:
         return "atomic exchange"
-    return "load into LDS" if race.in_lds and "load" in instruction.name and step.action else _ACTIONS[step.action]
+    writes_lds = race.in_lds and step.action != Action.LOAD
+    if writes_lds and "load" in _instruction_at(step.instruction, execution).name:
+        return "load into LDS"
+    return _ACTIONS[step.action]
 
 
 def _step(step: Step, execution: Execution) -> str:
-    instruction = execution.launch.program.instructions[step.instruction][1]
+    instruction = _instruction_at(step.instruction, execution)
     return f"`{instruction}` in wave {step.wave} of workgroup {_coordinates(step.workgroup, execution)}"
 
 
 def _order(execution: Execution) -> str:
+    """Return the clauses that say how the run was scheduled, or nothing for the usual order."""
     backwards = ", when the highest waves and workgroups start first" if execution.order.backwards else ""
     eager = ", if a waiting loop ends as early as it can" if execution.order.eager else ""
     return backwards + eager
@@ -198,7 +246,9 @@ def _lds_byte(address: int, execution: Execution) -> str:
 
 
 def _tensor_and_byte(address: int, execution: Execution) -> tuple[str, str]:
-    if not (near := execution.memory.region_near(address)):
+    """Return the name of the tensor that an address is in or near, and the words for its place there."""
+    near = execution.memory.region_near(address)
+    if not near:
         return "a tensor", f"address {address:#x}"
     region, name = near
     return name, f"byte {address - region.address} of {region.size}"

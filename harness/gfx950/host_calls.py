@@ -1,100 +1,150 @@
-"""The host's side of printf: ROCm's device library passes it in packets, through two stacks in shared memory."""
+"""The host's side of printf. ROCm's device library passes its messages in packets, through two stacks in memory.
+
+The buffer starts with a few control words. Then come the doorbell, a header for each packet, and each packet's payload.
+"""
 
 import ctypes
 import re
 import struct
-from collections.abc import Iterator
 
 from harness.gfx950.dispatch import WAVE
+from harness.gfx950.instruction import bit, bits
 from harness.gfx950.memory import Memory
 
 MAX_OUTPUT = 1 << 20  # characters for each launch
 
-_PACKETS, _PRINTF = 64, 2
-_BEGIN, _END = 1, 2
-_HEADER, _PAYLOAD = struct.Struct("<QQII"), 64 * WAVE  # next, active lanes, service, busy; eight words for each lane
-_READY, _DOORBELL, _HEADERS = 32, 64, 128
+_WORD = struct.Struct("<Q")
+# The addresses of the headers, the payloads and the doorbell, the tops of the free stack and of the ready stack, and
+# the mask that gives the packet's number from a link.
+_CONTROL = struct.Struct("<6Q")
+_HEADER = struct.Struct("<QQII")  # the link to the next packet, the active lanes, the service, and whether it is busy
+_PACKETS = 64
+_LANE_BYTES = 8 * _WORD.size  # of a payload
+_PAYLOAD_BYTES = WAVE * _LANE_BYTES
+
+# Offsets in the buffer.
+_READY_STACK = 4 * _WORD.size
+_DOORBELL = 64
+_HEADERS = 128
 _PAYLOADS = _HEADERS + _PACKETS * _HEADER.size
+
+_PRINTF_SERVICE = 2
+# A lane's first word is a descriptor: these two flags, its number of words in bits 7:5, and then its message's number.
+_BEGINS_MESSAGE = 1
+_ENDS_MESSAGE = 2
+_MESSAGE_SHIFT = 8
+
 _CONVERSION = re.compile(r"%([-+ #0]*)(\*|\d*)(\.\*|\.\d*)?(hh|h|ll|l|z|j|t|L)?([diouxXeEfFgGaAcsp%])")
+_INTEGER_BYTES = {"hh": 1, "h": 2, "": 4}  # by the length modifier; all others mean 8
+_MOST_DIGITS = 4  # of a width, or of a precision with its point, so that no conversion can be huge
 
 
 class HostCalls:
+    """The buffer of one launch, and what the kernel has printed through it."""
+
     def __init__(self, memory: Memory) -> None:
         self.output: list[str] = []
-        self.unserved = False
-        self._messages: dict[int, bytes] = {}
-        self._started = self._printed = 0
-        size = _PAYLOADS + _PACKETS * _PAYLOAD
-        at = self.address = memory.own(bytes(size), "printf's buffer", shared_with_host=True)
-        self._buffer = memoryview((ctypes.c_char * size).from_address(at)).cast("B")
-        struct.pack_into(
-            "<6Q", self._buffer, 0, at + _HEADERS, at + _PAYLOADS, at + _DOORBELL, _PACKETS - 1, 0, _PACKETS - 1
-        )
+        self.unserved = False  # whether the kernel asked for a service other than printf
+        self._unfinished: dict[int, bytes] = {}  # messages, by their numbers
+        self._message_count = 0
+        self._printed = 0  # characters
+
+        size = _PAYLOADS + _PACKETS * _PAYLOAD_BYTES
+        self.address = memory.add_copy(bytes(size), "printf's buffer", shared_with_host=True)
+        self._buffer = memoryview((ctypes.c_char * size).from_address(self.address)).cast("B")
+        parts = [self.address + offset for offset in (_HEADERS, _PAYLOADS, _DOORBELL)]
+        # All packets start on the free stack, with the last on top. A link of 0 ends a stack.
+        last_packet = _PACKETS - 1
+        _CONTROL.pack_into(self._buffer, 0, *parts, last_packet, 0, last_packet)
         for packet in range(1, _PACKETS):
             _HEADER.pack_into(self._buffer, _HEADERS + packet * _HEADER.size, packet - 1, 0, 0, 0)
 
     def serve(self) -> None:
-        (link,) = struct.unpack_from("<Q", self._buffer, _READY)
-        struct.pack_into("<Q", self._buffer, _READY, 0)
-        for _ in range(_PACKETS):
+        """Take every packet off the ready stack, and tell its wave that it has been served."""
+        (link,) = _WORD.unpack_from(self._buffer, _READY_STACK)
+        _WORD.pack_into(self._buffer, _READY_STACK, 0)
+        for _ in range(_PACKETS):  # A kernel may have damaged the links, so that they never end.
             if not link:
                 return
-            header, payload = _HEADERS + link % _PACKETS * _HEADER.size, _PAYLOADS + link % _PACKETS * _PAYLOAD
+            packet = link % _PACKETS
+            header = _HEADERS + packet * _HEADER.size
             link, lanes, service, _ = _HEADER.unpack_from(self._buffer, header)
-            self.unserved |= service != _PRINTF
-            for lane in range(WAVE):
-                if lanes >> lane & 1 and service == _PRINTF:
-                    self._take(payload + 64 * lane)
+            if service == _PRINTF_SERVICE:
+                for lane in range(WAVE):
+                    if bit(lanes, lane):
+                        self._receive(_PAYLOADS + packet * _PAYLOAD_BYTES + lane * _LANE_BYTES)
+            else:
+                self.unserved = True
             _HEADER.pack_into(self._buffer, header, link, lanes, service, 0)
 
-    def _take(self, at: int) -> None:
-        """A packet has up to seven words of one lane's message, after one of flags, length and the message's number."""
-        (descriptor,) = struct.unpack_from("<Q", self._buffer, at)
-        if descriptor & _BEGIN:
-            self._started += 1
-            descriptor = descriptor & 0xFE | self._started << 8
-        message = self._messages.pop(descriptor >> 8, b"") + self._buffer[at + 8 : at + 8 + 8 * (descriptor >> 5 & 7)]
-        if not descriptor & _END:
-            self._messages[descriptor >> 8] = message
+    def _receive(self, offset: int) -> None:
+        """Read one lane's part of a packet, which has a descriptor and up to seven words of that lane's message."""
+        (descriptor,) = _WORD.unpack_from(self._buffer, offset)
+        if descriptor & _BEGINS_MESSAGE:
+            self._message_count += 1
+            flags_and_length = bits(descriptor, 7, 0) & ~_BEGINS_MESSAGE
+            descriptor = (self._message_count << _MESSAGE_SHIFT) | flags_and_length
+        number = descriptor >> _MESSAGE_SHIFT
+        start = offset + _WORD.size
+        end = start + bits(descriptor, 7, 5) * _WORD.size
+        message = self._unfinished.pop(number, b"") + self._buffer[start:end]
+        if not descriptor & _ENDS_MESSAGE:
+            self._unfinished[number] = message
         elif self._printed < MAX_OUTPUT:
-            self.output.append(format_message(message[8:]))  # its first word chooses stdout or stderr
-            self._printed += len(self.output[-1])
-        struct.pack_into("<Q", self._buffer, at, descriptor)
+            text = format_message(message[_WORD.size :])  # The first word chooses stdout or stderr.
+            self.output.append(text)
+            self._printed += len(text)
+        _WORD.pack_into(self._buffer, offset, descriptor)
+
+
+class _Values:
+    """Reads the values of a message in turn. Each is padded to whole words, and a missing one reads as zero."""
+
+    def __init__(self, message: bytes) -> None:
+        self._words = (message[at : at + _WORD.size] for at in range(0, len(message), _WORD.size))
+
+    def integer(self, size: int = 4, *, signed: bool = True) -> int:
+        return int.from_bytes(next(self._words, b"")[:size], "little", signed=signed)
+
+    def double(self) -> float:
+        (value,) = struct.unpack("<d", next(self._words, bytes(_WORD.size)))
+        return value
+
+    def string(self) -> str:
+        text = b""
+        for word in self._words:
+            text += word
+            if b"\0" in word:
+                break
+        return text.partition(b"\0")[0].decode(errors="replace")
 
 
 def format_message(message: bytes) -> str:
-    """A format string and its arguments, each padded to whole words. Floats come as doubles."""
-    words = iter(message[at : at + 8] for at in range(0, len(message), 8))
-
-    def number(bits: int = 32, *, signed: bool = True) -> int:
-        return int.from_bytes(next(words, b"")[: bits // 8], "little", signed=signed)
-
-    def convert(found: re.Match[str]) -> str:
-        flags, width, precision, length, kind = found.groups("")
-        if kind == "%":
-            return kind
-        width = str(number()) if width == "*" else width
-        start = f"%{flags}{width[:4]}{f'.{max(number(), 0)}'[:4] if precision == '.*' else precision[:4]}"
-        if kind in "eEfFgGaA":
-            (value,) = struct.unpack("<d", next(words, bytes(8)))
-            return value.hex() if kind in "aA" else f"{start}{kind}" % value
-        if kind in "scp":
-            return f"{start}s" % (
-                _string(words)
-                if kind == "s"
-                else chr(number(8, signed=False))
-                if kind == "c"
-                else hex(number(64, signed=False))
-            )
-        return f"{start}{kind}" % number({"hh": 8, "h": 16, "": 32}.get(length, 64), signed=kind in "di")
-
-    return _CONVERSION.sub(convert, _string(words))
+    """Return the text of a message, which has a format string and then its arguments."""
+    values = _Values(message)
+    template = values.string()
+    return _CONVERSION.sub(lambda conversion: _convert(conversion, values), template)
 
 
-def _string(words: Iterator[bytes]) -> str:
-    text = b""
-    for word in words:
-        text += word
-        if b"\0" in word:
-            break
-    return text.partition(b"\0")[0].decode(errors="replace")
+def _convert(conversion: re.Match[str], values: _Values) -> str:
+    """Return the text for one conversion of the format string, such as `%08x`."""
+    flags, width, precision, length, kind = conversion.groups("")
+    if kind == "%":
+        return "%"
+    if width == "*":
+        width = str(values.integer())
+    if precision == ".*":
+        precision = f".{max(values.integer(), 0)}"
+    start = f"%{flags}{width[:_MOST_DIGITS]}{precision[:_MOST_DIGITS]}"
+
+    if kind in "aA":
+        return values.double().hex()
+    if kind in "eEfFgG":
+        return f"{start}{kind}" % values.double()
+    if kind == "s":
+        return f"{start}s" % values.string()
+    if kind == "c":
+        return f"{start}s" % chr(values.integer(1, signed=False))
+    if kind == "p":
+        return f"{start}s" % hex(values.integer(8, signed=False))
+    return f"{start}{kind}" % values.integer(_INTEGER_BYTES.get(length, 8), signed=kind in "di")

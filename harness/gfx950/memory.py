@@ -13,18 +13,23 @@ from typing import NamedTuple
 import numpy as np
 
 from harness.gfx950.code_object import Kernel
-from harness.gfx950.counts import CHIPLETS
-from harness.gfx950.library import Region, Touch, Use
-from harness.model.targets import LINE_BYTES
+from harness.gfx950.interface import CHIPLETS, LINE_BYTES, Region, Touch, Use
 
-_FIRST, _SPACING, _PLACES = 0x1000_1000_0000, 1 << 35, 1024
-_MARGIN = 1 << 33
+# The addresses that buffers get, which are called places.
+_FIRST_PLACE = 0x1000_1000_0000
+_SPACING = 1 << 35
+_PLACE_COUNT = 1024
+_MARGIN = 1 << 33  # An access this near to a buffer is reported as an overrun of it.
+
 _MOST_REGIONS = 4096
-_POINTERS = range(1 << 22, 1 << 48)
-_OWN = 0  # among the addresses of tracked regions, stands for all that belong to one run
+_POINTER = struct.Struct("<Q")
+_LIKELY_POINTERS = range(1 << 22, 1 << 48)
+_ALL_COPIES = 0  # Among the addresses of tracked regions, this stands for those of `add_copy`, which change each run.
 
 
 class Buffer(NamedTuple):
+    """A piece of the caller's memory, such as a tensor's storage."""
+
     address: int  # by which arguments name it
     size: int
     host: int  # where its bytes are in this process
@@ -32,7 +37,7 @@ class Buffer(NamedTuple):
 
 
 class Records(NamedTuple):
-    """What a launch notes about a region, as `Region` in native/machine.h says. Untouched pages cost nothing."""
+    """What a launch notes about a region, as `Region` in native/interface.h says. Untouched pages cost nothing."""
 
     histories: np.ndarray
     touched: np.ndarray
@@ -62,47 +67,62 @@ class Written(NamedTuple):
 FindBuffer = Callable[[int], Buffer | None]
 
 # A kernel may store a pointer for a later launch, so a buffer keeps its place for as long as possible.
+# The keys are the buffers' own addresses, with the least recently used first.
 _place_of: dict[int, int] = {}
 
 
 class Memory:
-    def __init__(self, find: FindBuffer, runners: int, tracked: Collection[int]) -> None:
-        """`find` is asked for the buffer that holds the byte at an address.
+    """The regions of one run, and the records that let the run be counted and undone."""
+
+    def __init__(self, find: FindBuffer, host_threads: int, tracked: Collection[int]) -> None:
+        """Start without regions. `find` is asked for the buffer that holds the byte at an address.
 
         The regions at the addresses in `tracked` keep the histories of their loads even before their first write.
         """
         self.regions = (Region * _MOST_REGIONS)()
         self.names: list[str] = []
         self.records: list[Records] = []
-        self._find, self._runners, self._tracked = find, runners, tracked
-        self._buffers: dict[int, Buffer] = {}  # by the index of their region; those that outlast the launch
+        self._find = find
+        self._host_threads = host_threads
+        self._tracked = tracked
+        self._buffers: dict[int, Buffer] = {}  # the memory that outlasts the launch, by the index of its region
         self._copies: list[ctypes.Array[ctypes.c_char]] = []
 
     def add_code(self, address: int, size: int) -> None:
+        """Add a loaded code object, which holds the kernel's variables."""
         self._add_buffer(address, Buffer(address, size, address), "its own variables")
 
-    def own(self, data: bytes, name: str, *, shared_with_host: bool = False) -> int:
-        """A copy of the data, for this launch. Returns its address. What the host shares is not checked for races."""
-        self._copies.append(ctypes.create_string_buffer(data, len(data)))
-        address = ctypes.addressof(self._copies[-1])
-        use = Use.SHARED_WITH_HOST if shared_with_host else Use.TRACKED if _OWN in self._tracked else Use.UNTOUCHED
-        self._add(Region(address, len(data), 0, address, use=use), name)
+    def add_copy(self, data: bytes, name: str, *, shared_with_host: bool = False) -> int:
+        """Add a copy of the data for this run, and return its address.
+
+        Memory that is shared with the host is not checked for races.
+        """
+        copy = ctypes.create_string_buffer(data, len(data))
+        self._copies.append(copy)
+        address = ctypes.addressof(copy)
+        use = Use.SHARED_WITH_HOST if shared_with_host else self._first_use(_ALL_COPIES)
+        self._add(Region(address=address, size=len(data), host=address, use=use), name)
         return address
 
     def stored_too_late(self) -> list[int]:
         """Return the regions that were written after loads that left no history, as `tracked` names them."""
-        late = (index for index in range(len(self.names)) if self.regions[index].use == Use.STORED_TOO_LATE)
-        return [self.regions[index].address if index in self._buffers else _OWN for index in late]
+        late = []
+        for index, region in enumerate(self._known_regions()):
+            if region.use == Use.STORED_TOO_LATE:
+                late.append(region.address if index in self._buffers else _ALL_COPIES)
+        return late
 
     def footprints(self) -> list[Footprint]:
-        used = (index for index in self._buffers if self.regions[index].use != Use.UNTOUCHED)
+        """Return what the run did to each buffer that it touched."""
+        used = [index for index in self._buffers if self.regions[index].use != Use.UNTOUCHED]
         return [Footprint(self._buffers[index], self.records[index].touched) for index in used]
 
     def count(self, how: Touch) -> int:
         """Return the number of the buffers' bytes that were touched in any of these ways."""
         total = 0
         for index in self._buffers:
-            use, touched = self.regions[index].use, self.records[index].touched
+            use = self.regions[index].use
+            touched = self.records[index].touched
             if use == Use.TRACKED:
                 total += int(np.count_nonzero(touched & int(how)))
             elif use == Use.ONLY_LOADED and Touch.LOADED in how:
@@ -110,6 +130,7 @@ class Memory:
         return total
 
     def results(self) -> list[Written]:
+        """Return the values that the run has written, so that they can be put back after other runs."""
         return [Written(values, written, values[written]) for _, values, written in self._written()]
 
     def digest(self) -> bytes:
@@ -121,6 +142,7 @@ class Memory:
         return digest.digest()
 
     def undo(self) -> None:
+        """Give every byte that the run has written its first value again."""
         for index, values, written in self._written():
             np.copyto(values, self.records[index].original, where=written)
 
@@ -131,11 +153,22 @@ class Memory:
                 values = np.ctypeslib.as_array((ctypes.c_uint8 * buffer.size).from_address(buffer.host))
                 yield index, values, self.records[index].touched > int(Touch.LOADED)
 
-    def _add_buffer(self, address: int, buffer: Buffer, name: str, margin: int = 0) -> None:
-        if all(region.address != address for region in self.regions[: len(self.names)]):
-            self._buffers[len(self.names)] = buffer._replace(name=buffer.name or name)
-            use = Use.TRACKED if address in self._tracked else Use.UNTOUCHED
-            self._add(Region(address, buffer.size, margin, buffer.host, use=use), buffer.name or name)
+    def _known_regions(self) -> list[Region]:
+        return self.regions[: len(self.names)]
+
+    def _first_use(self, address: int) -> Use:
+        return Use.TRACKED if address in self._tracked else Use.UNTOUCHED
+
+    def _add_buffer(self, address: int, buffer: Buffer, default_name: str, margin: int = 0) -> None:
+        """Make the buffer a region at `address`, unless there is one already."""
+        if any(region.address == address for region in self._known_regions()):
+            return
+        name = buffer.name or default_name
+        self._buffers[len(self.names)] = buffer._replace(name=name)
+        region = Region(
+            address=address, size=buffer.size, margin=margin, host=buffer.host, use=self._first_use(address)
+        )
+        self._add(region, name)
 
     def _add(self, region: Region, name: str) -> None:
         lines = region.size // LINE_BYTES + 1
@@ -144,7 +177,7 @@ class Memory:
             touched=np.zeros(region.size, np.uint8),
             original=np.empty(region.size, np.uint8),
             cached=np.zeros(lines * CHIPLETS, np.uint8),
-            stamps=np.zeros(lines * self._runners, np.uint32),
+            stamps=np.zeros(lines * self._host_threads, np.uint32),
         )
         for field, array in records._asdict().items():
             setattr(region, field, array.ctypes.data)
@@ -153,40 +186,70 @@ class Memory:
         self.names.append(name)
 
     def relocate(self, kernel: Kernel, arguments: bytes) -> bytearray:
+        """Add the buffers that the arguments point to, and return the arguments with the buffers' new addresses.
+
+        A pointer may be part of a struct, so every aligned word is tried that does not start in a smaller argument.
+        """
         moved = bytearray(arguments)
-        for offset in range(0, len(arguments) - 7, 8):
-            (word,) = struct.unpack_from("<Q", arguments, offset)
-            owners = [each for each in kernel.arguments if each.offset <= offset < each.offset + each.size]
-            if word in _POINTERS and all(each.size >= 8 for each in owners) and (buffer := self._buffer_at(word)):
-                number = kernel.arguments.index(owners[0]) + 1 if owners else offset // 8 + 1
-                struct.pack_into("<Q", moved, offset, self._place(buffer, f"argument {number}") + word - buffer.address)
+        for offset in range(0, len(arguments) - _POINTER.size + 1, _POINTER.size):
+            (word,) = _POINTER.unpack_from(arguments, offset)
+            owners = [argument for argument in kernel.arguments if argument.offset <= offset < argument.end]
+            if word not in _LIKELY_POINTERS or any(owner.size < _POINTER.size for owner in owners):
+                continue
+            if buffer := self._buffer_at(word):
+                index = kernel.arguments.index(owners[0]) if owners else offset // _POINTER.size
+                place = self._add_at_its_place(buffer, f"argument {index + 1}")
+                _POINTER.pack_into(moved, offset, place + word - buffer.address)
         return moved
 
     def discover(self, address: int) -> bool:
-        """Add the buffer behind an address that the kernel read from memory."""
-        known = len(self.names)
-        earlier = [start for start, place in _place_of.items() if 0 <= address - place + _MARGIN < _SPACING]
-        if known < _MOST_REGIONS and (buffer := self._buffer_at(earlier[0] if earlier else address)):
-            if earlier:
-                self._place(buffer, "a tensor")
-            else:
-                self._add_buffer(buffer.address, buffer, "a tensor")
+        """Add the buffer behind an address that the kernel read from memory. Return whether the address has a region.
+
+        The address is the buffer's own if the host wrote it there, and the buffer's place if an earlier launch did.
+        """
+        if len(self.names) < _MOST_REGIONS:
+            placed = _placed_near(address)
+            if placed is None:
+                if buffer := self._buffer_at(address):
+                    self._add_buffer(buffer.address, buffer, "a tensor")
+            elif buffer := self._buffer_at(placed):
+                self._add_at_its_place(buffer, "a tensor")
         return self.region_near(address) is not None
 
     def region_near(self, address: int) -> tuple[Region, str] | None:
-        named = zip(self.regions, self.names, strict=False)
-        return next(((r, name) for r, name in named if -r.margin <= address - r.address < r.size + r.margin), None)
+        """Return the region that has this address within its margins, with its name."""
+        for region, name in zip(self.regions, self.names, strict=False):
+            if -region.margin <= address - region.address < region.size + region.margin:
+                return region, name
+        return None
 
     def _buffer_at(self, address: int) -> Buffer | None:
-        """A pointer to the end of a buffer is that buffer's, unless it is another's."""
+        """Return the buffer behind a pointer. A pointer may also be to a buffer's end, unless another starts there."""
         return self._find(address) or self._find(address - 1)
 
-    def _place(self, buffer: Buffer, name: str) -> int:
-        place = _place_of.pop(buffer.address, None)
-        if place is None:
-            place = (
-                _FIRST + len(_place_of) * _SPACING if len(_place_of) < _PLACES else _place_of.pop(next(iter(_place_of)))
-            )
-        _place_of[buffer.address] = place
-        self._add_buffer(place, buffer, name, _MARGIN)
+    def _add_at_its_place(self, buffer: Buffer, default_name: str) -> int:
+        """Add a buffer at an address far from all others, and return that address."""
+        place = _assign_place(buffer.address)
+        self._add_buffer(place, buffer, default_name, _MARGIN)
         return place
+
+
+def _assign_place(address: int) -> int:
+    """Return the place of the buffer at this address. When all are taken, the least recently used one is given away."""
+    if address in _place_of:
+        place = _place_of.pop(address)
+    elif len(_place_of) < _PLACE_COUNT:
+        place = _FIRST_PLACE + len(_place_of) * _SPACING
+    else:
+        least_recent = next(iter(_place_of))
+        place = _place_of.pop(least_recent)
+    _place_of[address] = place
+    return place
+
+
+def _placed_near(address: int) -> int | None:
+    """Return the own address of the buffer whose place this address lies at or near, if there is one."""
+    for own_address, place in _place_of.items():
+        if 0 <= address - (place - _MARGIN) < _SPACING:
+            return own_address
+    return None

@@ -7,13 +7,13 @@ the value. Unless the load has `sc1`, the loop must also store nothing.
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
 
-from harness.gfx950.instruction import EXEC, VCC, Instruction, Operand
+from harness.gfx950.instruction import REGISTER_FILES, Instruction, Operand
+from harness.gfx950.interface import EXEC, VCC, Purpose
 
-Register = tuple[str, int]
+Register = tuple[str, int]  # its file and its number
 
 _SCC: Register = ("scc", 0)
 _LDS: Register = ("lds", 0)  # all of it, as Triton passes a flag's value to the other waves there
@@ -30,15 +30,6 @@ _SETS_CONDITION = re.compile(r"s_mov_b32|s_\w+_b64")
 _ADDRESS_FIELDS = ("addr", "base", "soffset")
 
 
-class Purpose(IntEnum):
-    """What a load's value is for, as in native/machine.h."""
-
-    DATA = 0
-    POLLS_GLOBAL = 1  # its loop shares LDS or does work, so it is a poll only if it reads global memory
-    POLLS_ANYWHERE = 2
-    GUESS = 3  # it only gives a compare-and-swap loop its next guess, and the loop tries again if that was wrong
-
-
 class _Loop(NamedTuple):
     head: int
     body: frozenset[int]
@@ -47,7 +38,11 @@ class _Loop(NamedTuple):
 def purposes(
     code: Sequence[Instruction], successors: Sequence[Sequence[int]], same_line: Callable[[int, int], bool]
 ) -> dict[int, Purpose]:
-    """Return the purpose of each load that is not for data. Instructions are named by their positions in `code`."""
+    """Return the purpose of each load that is not for data.
+
+    Instructions are named by their positions in `code`. `successors` lists those that may follow each one, and
+    `same_line` says whether two come from the same place in the source.
+    """
     flow = _Flow(code, successors)
     found: dict[int, Purpose] = {}
     guesses: dict[int, Purpose] = {}
@@ -60,7 +55,8 @@ def purposes(
         purpose, candidates = _candidates(code, loop)
         if candidates:
             candidates &= flow.ending(loop)
-        if not (polls := [position for position in candidates if flow.keeps_address(position, loop)]):
+        polls = [position for position in candidates if flow.keeps_address(position, loop)]
+        if not polls:
             continue
         lead_in = flow.lead_in(loop, purpose)
         region = loop.body | lead_in
@@ -76,7 +72,7 @@ def purposes(
 def _candidates(code: Sequence[Instruction], loop: _Loop) -> tuple[Purpose, set[int]]:
     """Return the instructions of a loop that poll if the loop ends by them, and the purpose that they then have."""
     body = {position: code[position] for position in loop.body}
-    if any(map(_does_work, body.values())):  # It may only be reporting that it has waited for too long.
+    if any(map(_does_work, body.values())):  # The work may only be to report that it has waited for too long.
         loads = {position for position, each in body.items() if _LOADS.match(each.name) and each.is_coherent}
         return Purpose.POLLS_GLOBAL, loads
     shares_lds = any(_SHARES_LDS.match(each.name) for each in body.values())
@@ -88,7 +84,8 @@ class _Flow:
     """The paths through the code, and which instructions a value comes from."""
 
     def __init__(self, code: Sequence[Instruction], successors: Sequence[Sequence[int]]) -> None:
-        self._code, self._successors = code, successors
+        self._code = code
+        self._successors = successors
         self._predecessors: list[list[int]] = [[] for _ in code]
         for position, following in enumerate(successors):
             for successor in following:
@@ -96,16 +93,24 @@ class _Flow:
 
     def loops_without_mfma(self) -> Iterator[_Loop]:
         for tail, head in self._back_edges():
-            body, stack = {head}, [tail]
-            while stack and not _MULTIPLIES.match(self._code[stack[-1]].name):
-                if (position := stack.pop()) not in body:
-                    body.add(position)
-                    stack += self._predecessors[position]
-            if not stack:
-                yield _Loop(head, frozenset(body))
+            if body := self._body_without_mfma(head, tail):
+                yield _Loop(head, body)
+
+    def _body_without_mfma(self, head: int, tail: int) -> frozenset[int] | None:
+        """Return the instructions of the loop that goes back from `tail` to `head`, or None if it has an MFMA."""
+        body = {head}
+        stack = [tail]
+        while stack:
+            position = stack.pop()
+            if _MULTIPLIES.match(self._code[position].name):
+                return None
+            if position not in body:
+                body.add(position)
+                stack += self._predecessors[position]
+        return frozenset(body)
 
     def lead_in(self, loop: _Loop, purpose: Purpose) -> set[int]:
-        """Return the instructions before the loop that are as idle as it is."""
+        """Return the nearest instructions before the loop that do no more than a polling loop of this purpose may."""
         found: set[int] = set()
         queue = [loop.head]
         for position in queue:
@@ -120,12 +125,13 @@ class _Flow:
         return found
 
     def branches(self, region: frozenset[int]) -> set[int]:
+        """Return the conditional branches of the region."""
         return {position for position in region if self._code[position].name.startswith("s_cbranch")}
 
     def deciding(self, branches: Iterable[int], region: frozenset[int]) -> set[int]:
         """Return the instructions of the region that these branches take their conditions from."""
         wanted = [(position, register) for position in branches for register in _reads(self._code[position])]
-        return self._producers(wanted, region, lambda _: True)
+        return self._producers(wanted, region)
 
     def ending(self, loop: _Loop) -> set[int]:
         """Return the instructions that decide when the loop ends, also by a branch around one that does."""
@@ -142,22 +148,28 @@ class _Flow:
 
     def _may_skip(self, branch: int, position: int, loop: _Loop) -> bool:
         """Whether the rest of the turn can run both with that instruction and without it."""
-        reached, stack = set(), list(self._successors[branch])
+        if position == loop.head:
+            return False
+        reached = set()
+        stack = list(self._successors[branch])
         while stack:
-            if (current := stack.pop()) in loop.body and current not in reached:
-                reached.add(current)
-                stack += () if current in (position, loop.head) else self._successors[current]
-        return position != loop.head and {position, loop.head} <= reached
+            current = stack.pop()
+            if current not in loop.body or current in reached:
+                continue
+            reached.add(current)
+            if current not in (position, loop.head):
+                stack += self._successors[current]
+        return position in reached and loop.head in reached
 
     def keeps_address(self, load: int, loop: _Loop) -> bool:
         """Whether nothing that the load's address comes from depends on itself from one turn to the next."""
         operands = (operand for operand in self._code[load].operands if operand.field in _ADDRESS_FIELDS)
-        sources = self._producers([(load, register) for register in _registers(operands)], loop.body, lambda _: True)
+        sources = self._producers([(load, register) for register in _registers(operands)], loop.body)
         for source in sources:
             wanted = [(source, register) for register in _reads(self._code[source])]
-            in_a_cycle = source in self._producers(wanted, loop.body, lambda _: True)
+            in_a_cycle = source in self._producers(wanted, loop.body)
             # A loop over several flags restarts its index on each turn, so that cycle does not pass the head.
-            if in_a_cycle and source not in self._producers(wanted, loop.body - {loop.head}, lambda _: True):
+            if in_a_cycle and source not in self._producers(wanted, loop.body - {loop.head}):
                 return False
         return True
 
@@ -167,6 +179,7 @@ class _Flow:
         if not re.search("cmpswap|cmpst", instruction.name):
             return []
         data = _registers(operand for operand in instruction.operands if operand.field == "data")
+        # LDS has the expected value in its first data operand, and global memory in the second half of its only one.
         expected = data if "cmpst" in instruction.name else data[len(data) // 2 :]
         wanted = [(atomic, register) for register in expected]
         sources = self._producers(wanted, region, lambda each: each.name.startswith("v_mov_b"))
@@ -174,24 +187,33 @@ class _Flow:
         return [atomic, *loads] if atomic in sources else []
 
     def _producers(
-        self, wanted: list[tuple[int, Register]], region: frozenset[int], passes_on: Callable[[Instruction], bool]
+        self,
+        wanted: list[tuple[int, Register]],
+        region: frozenset[int],
+        passes_on: Callable[[Instruction], bool] = lambda instruction: True,
     ) -> set[int]:
         """Return the instructions of the region that write these registers before these positions.
 
         Where `passes_on` accepts such an instruction, the search goes on for the registers that it reads.
         """
         found: set[int] = set()
-        seen, stack = set(wanted), list(wanted)
+        seen = set(wanted)
+        stack = list(wanted)
         while stack:
             position, register = stack.pop()
             for earlier in self._predecessors[position]:
                 if earlier not in region:
                     continue
-                instruction, onward = self._code[earlier], [register]
+                instruction = self._code[earlier]
+                onward = []  # the registers to look for before that instruction
                 if register in _writes(instruction):
                     found.add(earlier)
-                    onward = [_LDS] if register == _LDS else []
-                    onward += _reads(instruction) if passes_on(instruction) else ()
+                    if register == _LDS:  # A write covers only a part of LDS.
+                        onward.append(_LDS)
+                    if passes_on(instruction):
+                        onward += _reads(instruction)
+                else:
+                    onward.append(register)
                 fresh = {(earlier, each) for each in onward} - seen
                 seen |= fresh
                 stack += fresh
@@ -218,11 +240,15 @@ class _Flow:
 
 
 def _does_work(instruction: Instruction) -> bool:
+    """Whether it multiplies matrices, calls a function, or writes global memory without looking at the old value."""
     return bool(_DOES_WORK.match(instruction.name)) or ("_atomic_" in instruction.name and not instruction.returns)
 
 
 def _can_poll(instruction: Instruction, purpose: Purpose) -> bool:
-    """A load of global memory that is atomic or volatile has a scope, and one without may be answered by a cache."""
+    """Whether the instruction can see a flag change.
+
+    A load of global memory that is atomic or volatile has a scope, and one without may be answered by a cache.
+    """
     if instruction.encoding == "DS":
         reads = _LOADS.match(instruction.name) or instruction.returns
         return bool(reads) and purpose == Purpose.POLLS_ANYWHERE
@@ -231,7 +257,7 @@ def _can_poll(instruction: Instruction, purpose: Purpose) -> bool:
 
 
 def _registers(operands: Iterable[Operand]) -> list[Register]:
-    named = (operand for operand in operands if operand.file in ("s", "v", "a"))
+    named = (operand for operand in operands if operand.file in REGISTER_FILES)
     return [(operand.file, operand.number + step) for operand in named for step in range(operand.count)]
 
 
@@ -239,18 +265,19 @@ def _pair(number: int) -> list[Register]:
     return [("s", number), ("s", number + 1)]
 
 
-def _result_count(instruction: Instruction) -> int:
-    """The number of operands, from the first, that the instruction writes."""
-    if instruction.name.startswith("buffer_atomic"):
-        return int(instruction.returns)
-    fields = [operand.field for operand in instruction.operands]
-    return next((at for at, field in enumerate(fields) if field not in ("vdst", "sdst", "vcc")), len(fields))
+def _results(instruction: Instruction) -> tuple[Operand, ...]:
+    if instruction.name.startswith("s_cmpk"):  # It only reads the register in its destination's field.
+        return ()
+    if instruction.name.startswith("buffer_atomic") and instruction.returns:  # It returns into its data.
+        return instruction.operands[:1]
+    return instruction.operands[: instruction.result_count]
 
 
 @lru_cache(maxsize=1 << 12)
 def _writes(instruction: Instruction) -> frozenset[Register]:
+    """Return the registers that the instruction writes, with those that it does not name."""
     name = instruction.name
-    written = [] if name.startswith("s_cmpk") else _registers(instruction.operands[: _result_count(instruction)])
+    written = _registers(_results(instruction))
     if name.startswith("s_") and not _KEEPS_SCC.match(name):
         written.append(_SCC)
     if name.startswith("v_cmpx") or "exec_b64" in name:
@@ -262,10 +289,11 @@ def _writes(instruction: Instruction) -> frozenset[Register]:
 
 @lru_cache(maxsize=1 << 12)
 def _reads(instruction: Instruction) -> frozenset[Register]:
+    """Return the registers that the instruction reads, with those that it does not name."""
     name = instruction.name
     if str(instruction).startswith("s_or_b64 exec, exec"):  # the end of an `if`, after which its condition is over
         return frozenset()
-    first = 0 if _READS_DESTINATION.match(name) or name.startswith("buffer_atomic") else _result_count(instruction)
+    first = 0 if _READS_DESTINATION.match(name) else instruction.result_count
     read = _registers(instruction.operands[first:])
     if _READS_SCC.match(name):
         read.append(_SCC)

@@ -1,95 +1,131 @@
-"""A kernel and the functions that it may call, as the table of instructions that native/machine.h describes."""
+"""A kernel and the functions that it may call, as the table of instructions that the C++ part runs."""
 
-import ctypes
 import re
-import struct
 from collections.abc import Mapping
 
-from harness.gfx950 import polling
+from harness.gfx950 import dispatch, interface, polling
 from harness.gfx950.code_object import Kernel
-from harness.gfx950.dispatch import first_mode
-from harness.gfx950.instruction import Instruction
-from harness.gfx950.lowering import UNSUPPORTED, lower
-from harness.gfx950.polling import Purpose
+from harness.gfx950.instruction import Instruction, bit
+from harness.gfx950.interface import MODE_KEEPS_INPUT_DENORMALS, MODE_KEEPS_OUTPUT_DENORMALS, Purpose
+from harness.gfx950.lowering import lower
 
-_FLOAT32_DENORMALS = 0x30  # their bits in MODE
-_GLOBAL = ("GLOBAL", "FLAT", "MUBUF", "SMEM")
-_LDS = ("DS", "FLAT")
+_KEEPS_DENORMALS = MODE_KEEPS_INPUT_DENORMALS | MODE_KEEPS_OUTPUT_DENORMALS
+_GLOBAL_ENCODINGS = ("GLOBAL", "FLAT", "MUBUF", "SMEM")
+_LDS_ENCODINGS = ("DS", "FLAT")
+_CALLS = ("s_swappc_b64", "s_setpc_b64", "s_call_b64")
+_NEVER_FALL_THROUGH = ("s_branch", "s_endpgm", "s_setpc_b64")
 _MAXIMUM = re.compile(r"(v|ds|\w+_atomic)_(pk_)?([su]?max|med3)")
 
 
 class Program:
-    def __init__(self, kernel: Kernel, handlers: Mapping[str, int]) -> None:
-        code, descriptor = kernel.code, kernel.descriptor
-        called = any(each.name in ("s_swappc_b64", "s_setpc_b64", "s_call_b64") for _, each in kernel.instructions)
-        functions = [code.instructions_from(start) for start in code.callable_functions()] if called else []
-        self.instructions = sorted(
-            {address: each for part in (kernel.instructions, *functions) for address, each in part}.items()
-        )
-        self.positions = {address: position for position, (address, _) in enumerate(self.instructions)}
-        # Code for chips that cannot preload arguments comes first, and takes 256 bytes.
-        self.entry = self.positions.get(kernel.entry + 256 * bool(descriptor.preload & 127), len(self.instructions))
-        purposes = self._purposes(kernel)
-        self.competes = any(purpose != Purpose.GUESS for purpose in purposes.values()) or self._takes_tickets(purposes)
-        self.has_global_flags, self.has_lds_flags = self._has_flags(purposes)
-        self.takes_maxima = any(_MAXIMUM.match(each.name) for _, each in self.instructions)
-        first_agpr = 4 * ((descriptor.rsrc3 & 63) + 1)
-        keeps_denormals = first_mode(kernel) & _FLOAT32_DENORMALS == _FLOAT32_DENORMALS
-        flushes = not keeps_denormals or any(_sets_denormal_mode(each) for _, each in self.instructions)
-        self.rows = 8 * ((descriptor.rsrc1 & 63) + 1)
-        table = []
-        for position, (address, instruction) in enumerate(self.instructions):
-            name, offsets, rest, rows = lower(instruction, first_agpr, flushes, purposes.get(position, Purpose.DATA))
-            if instruction.is_branch:
-                target = self._target(position)
-                offsets = (0, False) if target is None else (target - position - 1, True)
-            self.rows = max(self.rows, rows)
-            table += [
-                struct.pack("<QQii", handlers.get(name, handlers["unsupported"]), code.address + address, *offsets),
-                rest,
-            ]
-        end = self.instructions[-1][0] + self.instructions[-1][1].size if self.instructions else kernel.entry
-        table += [struct.pack("<QQii", handlers["end_of_code"], code.address + end, 0, 0), UNSUPPORTED.rest]
-        self.table = ctypes.create_string_buffer(b"".join(table))
+    """A kernel that is ready to run. An instruction's *position* is its index in `instructions` and in `table`."""
 
-    def _target(self, position: int) -> int | None:
-        address, branch = self.instructions[position]
-        return self.positions.get(branch.target(address))
+    def __init__(self, kernel: Kernel, handlers: Mapping[str, int]) -> None:
+        self._kernel = kernel
+        self.instructions = _with_callable_functions(kernel)
+        self._code = [instruction for _, instruction in self.instructions]
+        self.positions = {address: position for position, (address, _) in enumerate(self.instructions)}
+        self.entry = self.positions.get(dispatch.first_address(kernel), len(self.instructions))
+
+        successors = [self._successors(position) for position in range(len(self._code))]
+        self._purposes = polling.purposes(self._code, successors, self._on_same_line)
+        waits_for_flags = any(purpose != Purpose.GUESS for purpose in self._purposes.values())
+        # Whether waves may compete for a lock or for work, so that it matters which comes first.
+        self.competes = waits_for_flags or self._takes_tickets()
+        # Whether a wave can read from another, and so be ordered after it.
+        self.has_global_flags = self._may_read_flags(_GLOBAL_ENCODINGS) or self._loads_and_writes_past_caches()
+        self.has_lds_flags = self._may_read_flags(_LDS_ENCODINGS)
+        self.takes_maxima = any(_MAXIMUM.match(instruction.name) for instruction in self._code)
+
+        self.rows = dispatch.vector_registers(kernel)  # Damaged code may name more, and then gets more.
+        self.table = (interface.Instruction * (len(self.instructions) + 1))()
+        self._fill_table(handlers)
+
+    def _fill_table(self, handlers: Mapping[str, int]) -> None:
+        """Lower each instruction. The table's last entry catches a wave that runs out of the code."""
+        kernel = self._kernel
+        first_agpr = dispatch.first_agpr(kernel)
+        may_flush = self._may_flush_denormals()
+        end = kernel.entry
+        for position, (address, instruction) in enumerate(self.instructions):
+            lowered = lower(instruction, first_agpr, may_flush, self._purposes.get(position, Purpose.DATA))
+            self.rows = max(self.rows, lowered.rows)
+            self.table[position] = lowered.native
+            entry = self.table[position]
+            entry.run = handlers.get(lowered.handler, handlers["unsupported"])
+            entry.address = kernel.code.address + address
+            target = self._branch_target(position)
+            if target is not None:
+                entry.offset = target - (position + 1)
+                entry.offset1 = True
+            end = address + instruction.size
+        self.table[-1] = interface.Instruction(run=handlers["end_of_code"], address=kernel.code.address + end)
+
+    def _branch_target(self, position: int) -> int | None:
+        """Return the position that a branch goes to. Return None if this is no branch, or it leaves the code."""
+        address, instruction = self.instructions[position]
+        if not instruction.is_branch:
+            return None
+        return self.positions.get(instruction.target(address))
 
     def _successors(self, position: int) -> list[int]:
-        instruction = self.instructions[position][1]
-        goes_on = instruction.name not in ("s_branch", "s_endpgm", "s_setpc_b64")
-        following = [position + 1] if goes_on and position + 1 < len(self.instructions) else []
-        target = self._target(position) if instruction.is_branch else None
-        return following if target is None else [*following, target]
+        """Return the positions that may run next. A call counts as going on to the instruction after it."""
+        successors = []
+        if self._code[position].name not in _NEVER_FALL_THROUGH and position + 1 < len(self._code):
+            successors.append(position + 1)
+        target = self._branch_target(position)
+        if target is not None:
+            successors.append(target)
+        return successors
 
-    def _purposes(self, kernel: Kernel) -> dict[int, Purpose]:
-        def same_line(*positions: int) -> bool:
-            first, second = (kernel.code.places(self.instructions[position][0]) for position in positions)
-            return bool(first) and first == second
+    def _on_same_line(self, first: int, second: int) -> bool:
+        """Whether the instructions at two positions are known to come from the same place in the source."""
+        first_places = self._kernel.code.places(self.instructions[first][0])
+        second_places = self._kernel.code.places(self.instructions[second][0])
+        return bool(first_places) and first_places == second_places
 
-        code = [instruction for _, instruction in self.instructions]
-        return polling.purposes(code, [self._successors(position) for position in range(len(code))], same_line)
+    def _takes_tickets(self) -> bool:
+        """Whether a loop has an atomic that returns a value, as a loop does that takes its next piece of work."""
+        tickets = [at for at, each in enumerate(self._code) if each.returns and at not in self._purposes]
+        if not tickets:
+            return False
+        for position in range(len(self._code)):
+            target = self._branch_target(position)
+            if target is not None and any(target <= ticket < position for ticket in tickets):
+                return True
+        return False
 
-    def _takes_tickets(self, purposes: dict[int, Purpose]) -> bool:
-        """Whether a loop has an atomic that returns a value, as one does that takes its next piece of work."""
-        code = [instruction for _, instruction in self.instructions]
-        tickets = [position for position, each in enumerate(code) if each.returns and position not in purposes]
-        jumps = ((position, self._target(position)) for position, each in enumerate(code) if each.is_branch)
-        return any(target is not None and target <= ticket < end for end, target in jumps for ticket in tickets)
+    def _may_read_flags(self, encodings: tuple[str, ...]) -> bool:
+        """Whether an instruction of these encodings polls, or is an atomic that returns a value."""
+        for position, instruction in enumerate(self._code):
+            if instruction.encoding in encodings and (position in self._purposes or instruction.returns):
+                return True
+        return False
 
-    def _has_flags(self, purposes: dict[int, Purpose]) -> tuple[bool, bool]:
-        """Whether a wave can read from another, and so be ordered after it, in global memory and in LDS."""
-        code = [instruction for _, instruction in self.instructions]
-        readers = {each.encoding for position, each in enumerate(code) if position in purposes or each.returns}
-        past_the_caches = [each.name for each in code if each.encoding in _GLOBAL and each.is_coherent]
-        loads = any("_load" in name for name in past_the_caches)
-        writes = any("_store" in name or "_atomic" in name for name in past_the_caches)
-        return not readers.isdisjoint(_GLOBAL) or (loads and writes), not readers.isdisjoint(_LDS)
+    def _loads_and_writes_past_caches(self) -> bool:
+        names = [each.name for each in self._code if each.encoding in _GLOBAL_ENCODINGS and each.is_coherent]
+        loads = any("_load" in name for name in names)
+        writes = any("_store" in name or "_atomic" in name for name in names)
+        return loads and writes
+
+    def _may_flush_denormals(self) -> bool:
+        """Whether MODE flushes float32 denormals from the start, or the code may make it do so."""
+        if dispatch.first_mode(self._kernel) & _KEEPS_DENORMALS != _KEEPS_DENORMALS:
+            return True
+        return any(map(_sets_denormal_mode, self._code))
+
+
+def _with_callable_functions(kernel: Kernel) -> list[tuple[int, Instruction]]:
+    """Return the kernel's instructions by address, and if it makes any call, those of every other function too."""
+    by_address = dict(kernel.instructions)
+    if any(instruction.name in _CALLS for instruction in by_address.values()):
+        for start in kernel.code.callable_functions():
+            by_address.update(kernel.code.instructions_from(start))
+    return sorted(by_address.items())
 
 
 def _sets_denormal_mode(instruction: Instruction) -> bool:
     if not instruction.name.startswith("s_setreg"):
         return False
-    _, bits = instruction.hardware_field()
-    return any(_FLOAT32_DENORMALS >> bit & 1 for bit in bits)
+    _, positions = instruction.hardware_field()
+    return any(bit(_KEEPS_DENORMALS, position) for position in positions)

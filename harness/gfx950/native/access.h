@@ -3,24 +3,36 @@
 
 #include "lanes.h"
 
+// The data of one lane. No access is wider.
 using Bytes = Vector<u8, 16>;
+
+// Returns a mask with one bit for each byte in which the two differ.
+inline u32 differing_bytes(Bytes a, Bytes b) {
+  return bit_cast<u16>(__builtin_convertvector(a != b, Vector<bool, 16>));
+}
 
 struct Access {
   alignas(64) Bytes data[lane_count];
   u64 address[lane_count];
-  u64 lanes;
-  u32 size;  // bytes for each lane
+  u64 lanes;  // a mask of those that take part
+  u32 size;   // bytes for each lane
 };
 
 // Whether all lanes name the same few bytes, as they do for a flag.
 inline bool is_one_word(const Access& access) {
-  if (!access.lanes || access.size > 8) return false;
-  EACH_LANE_OF (access.lanes)
-    if (access.address[lane] != access.address[__builtin_ctzll(access.lanes)]) return false;
+  if (!access.lanes || access.size > 8) {
+    return false;
+  }
+  u64 first = access.address[__builtin_ctzll(access.lanes)];
+  EACH_LANE_OF (access.lanes) {
+    if (access.address[lane] != first) {
+      return false;
+    }
+  }
   return true;
 }
 
-// Changes the value at `at`, which has the access's size, for a lane.
+// Applies one lane's atomic operation to the value at `at`, which has the access's size.
 using Update = void (*)(Wave&, const Instruction&, u8* at, int lane);
 
 // global.cpp
@@ -34,18 +46,24 @@ void write_lds(Wave&, const Instruction&, const Access&);
 void update_lds(Wave&, const Instruction&, Access&, Update);
 
 // counts.cpp
-void count_lds(Wave&, const Access&, bool reads, bool is_atomic = false);
+void count_lds(Wave&, const Access&, Action);
 void count_trip(Wave&, const Instruction&, bool cold);
 
 // Calls f with the size as a constant, which makes each lane's copy one instruction.
 template <class F>
 void with_size(u32 size, F f) {
   switch (size) {
-    case 1: return f.template operator()<1>();
-    case 2: return f.template operator()<2>();
-    case 4: return f.template operator()<4>();
-    case 8: return f.template operator()<8>();
-    case 12: return f.template operator()<12>();
-    default: return f.template operator()<16>();
+    case 1:
+      return f.template operator()<1>();
+    case 2:
+      return f.template operator()<2>();
+    case 4:
+      return f.template operator()<4>();
+    case 8:
+      return f.template operator()<8>();
+    case 12:
+      return f.template operator()<12>();
+    default:
+      return f.template operator()<16>();
   }
 }

@@ -9,14 +9,20 @@ bool holds(const Region& region, u64 address, u64 size) {
   return offset <= region.size && size <= region.size - offset;
 }
 
-// The region that has this address, or that it lies near. A wild address has none, and stops the launch.
+// Returns the region that has this address, or that the address lies near. A wild address has none, and stops the
+// launch.
 Region* region_of(Wave& wave, const Instruction& instruction, u64 address, int lane) {
   Launch& launch = *wave.group->launch;
   for (u64 index = 0; !wave.group->failed; ++index) {
-    if (index == __atomic_load_n(&launch.region_count, __ATOMIC_ACQUIRE) && !launch.find_region(address)) break;
+    bool is_past_the_known = index == __atomic_load_n(&launch.region_count, __ATOMIC_ACQUIRE);
+    if (is_past_the_known && !launch.find_region(address)) {
+      break;
+    }
     Region& region = launch.regions[index];
-    if (address - region.address + region.margin < region.size + 2 * region.margin)
-      return wave.group->last_region = &region;
+    if (address - region.address + region.margin < region.size + 2 * region.margin) {
+      wave.group->last_region = &region;
+      return &region;
+    }
   }
   report(wave, instruction, Problem::wild_address, lane, address);
   return nullptr;
@@ -29,8 +35,9 @@ Use settle_use(Workgroup& group, Region& region, bool writes, bool polls) {
   __atomic_load(&region.use, &use, __ATOMIC_ACQUIRE);
   Use first = writes || polls ? Use::tracked : Use::only_loaded;
   if (use == Use::untouched &&
-      __atomic_compare_exchange(&region.use, &use, &first, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE))
+      __atomic_compare_exchange(&region.use, &use, &first, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)) {
     use = first;
+  }
   if (use == Use::stored_too_late || (use == Use::only_loaded && writes)) {
     use = Use::stored_too_late;
     __atomic_store(&region.use, &use, __ATOMIC_RELEASE);
@@ -43,16 +50,19 @@ Use settle_use(Workgroup& group, Region& region, bool writes, bool polls) {
 // Counts the cache lines that one instruction touches.
 struct LineCounter {
   Workgroup& group;
-  u32 stamp = ++group.runner->accesses;
-  u32 lines = 0, new_lines = 0;
+  u32 stamp = ++group.host_thread->accesses;
+  u32 lines = 0;
+  u32 new_lines = 0;  // that the workgroup had not touched before
 
   u32* stamps_of(const Region& region) const {
-    return region.stamps + (group.runner - group.launch->runners) * (region.size / line_bytes + 1);
+    return region.stamps + (group.host_thread - group.launch->host_threads) * (region.size / line_bytes + 1);
   }
 
   void count(const Region& region, u32* stamps, u64 offset, u32 size) {
     for (u64 line = offset / line_bytes; line <= (offset + size - 1) / line_bytes; ++line) {
-      if (stamps[line] == stamp) continue;
+      if (stamps[line] == stamp) {
+        continue;
+      }
       ++lines;
       new_lines += stamps[line] < group.first_access;
       stamps[line] = stamp;
@@ -68,35 +78,52 @@ void each_lane(Wave& wave, const Instruction& instruction, const Access& access,
                Outside outside) {
   Workgroup& group = *wave.group;
   Lock& lock = group.launch->shared->global_lock;
-  if (check.needs_turn()) wait_for_turn(group);
+  if (check.needs_turn()) {
+    wait_for_turn(group);
+  }
   LineCounter counter{group};
-  for (u64 left = access.lanes; left;) {
+  u64 left = access.lanes;
+  while (left) {
     int lane = __builtin_ctzll(left);
     Region* found = group.last_region;
-    if (!holds(*found, access.address[lane], access.size))
+    if (!holds(*found, access.address[lane], access.size)) {
       found = region_of(wave, instruction, access.address[lane], lane);
-    if (!found) return;
+    }
+    if (!found) {
+      return;
+    }
     Use use = settle_use(group, *found, action != Action::load, check.polls());
-    if (use == Use::stored_too_late) return;
+    if (use == Use::stored_too_late) {
+      return;
+    }
     Region region = *found;
     region.use = use;
-    if (use == Use::tracked) lock.take();
+    if (use == Use::tracked) {
+      lock.lock();
+    }
     if (!holds(region, access.address[lane], access.size)) {
       outside(region, lane);
       left &= left - 1;
     }
     u32* stamps = counter.stamps_of(region);
-    for (; left && holds(region, access.address[lane = __builtin_ctzll(left)], access.size); left &= left - 1) {
+    for (; left; left &= left - 1) {
+      lane = __builtin_ctzll(left);
+      if (!holds(region, access.address[lane], access.size)) {
+        break;
+      }
       u64 offset = access.address[lane] - region.address;
       inside(region, offset, lane);
       counter.count(region, stamps, offset, access.size);
     }
-    if (use == Use::tracked) lock.give_back();
+    if (use == Use::tracked) {
+      lock.unlock();
+    }
   }
   wave.tally->bytes += access.size * __builtin_popcountll(access.lanes);
   wave.tally->lines += counter.lines;
-  group.runner->workgroup_lines += counter.new_lines;
-  count_trip(wave, instruction, counter.new_lines && (action == Action::load || instruction.dst.count));
+  group.host_thread->workgroup_lines += counter.new_lines;
+  bool returns_data = action == Action::load || instruction.dst.count;
+  count_trip(wave, instruction, counter.new_lines && returns_data);
 }
 
 // Marks bytes that are about to be written, and keeps their first values so that the launch can be undone.
@@ -105,7 +132,8 @@ void touch(const Region& region, u64 offset, u32 size, Touch how) {
   u8* __restrict original = region.original + offset;
   u8* __restrict touched = region.touched + offset;
   for (u32 byte = 0; byte < size; ++byte) {
-    original[byte] = touched[byte] & (touch_stored | touch_updated) ? original[byte] : values[byte];
+    bool was_written = touched[byte] & (touch_stored | touch_updated);
+    original[byte] = was_written ? original[byte] : values[byte];
     touched[byte] |= how;
   }
 }
@@ -115,7 +143,7 @@ void touch(const Region& region, u64 offset, u32 size, Touch how) {
 // What is outside a tensor reads as poison.
 void read_global(Wave& wave, const Instruction& instruction, Access& access) {
   RaceCheck check(wave, instruction, access, Action::load, false);
-  Spoiler spoiler(wave, instruction, false);
+  RacyByteReplacer replacer(wave, instruction, false);
   with_size(access.size, [&]<int size>() {
     auto inside = [&](const Region& region, u64 offset, int lane) {
       __builtin_memcpy(access.data + lane, region.host + offset, size);
@@ -123,22 +151,27 @@ void read_global(Wave& wave, const Instruction& instruction, Access& access) {
         __builtin_memset(region.touched + offset, touch_loaded, size);
         return;
       }
-      for (int byte = 0; byte < size; ++byte) region.touched[offset + byte] |= touch_loaded;
+      for (int byte = 0; byte < size; ++byte) {
+        region.touched[offset + byte] |= touch_loaded;
+      }
       check.load<size>(region.histories + offset, access.address[lane]);
-      spoiler.spoil(access.data[lane], access.address[lane], size, &region);
+      replacer.apply(access.data[lane], access.address[lane], size, &region);
     };
     auto outside = [&](const Region& region, int lane) {
       u64 address = access.address[lane];
       for (int byte = 0; byte < size; ++byte) {
         u64 offset = address + byte - region.address;
         access.data[lane][byte] = offset < region.size ? region.host[offset] : u8(wave.group->launch->garbage);
-        if (offset < region.size && region.use == Use::tracked)
+        if (offset < region.size && region.use == Use::tracked) {
           check.load<1>(region.histories + offset, address + byte);
+        }
       }
-      spoiler.spoil(access.data[lane], address, size, &region);
+      replacer.apply(access.data[lane], address, size, &region);
       // The compiler widens scalar and atomic loads to whole words.
-      if (size != 4 || address % 4 || !holds(region, address, 1))
+      bool is_last_word = size == 4 && address % 4 == 0 && holds(region, address, 1);
+      if (!is_last_word) {
         report(wave, instruction, Problem::load_outside, lane, address);
+      }
     };
     each_lane<Action::load>(wave, instruction, access, check, inside, outside);
   });
@@ -173,9 +206,11 @@ void update_global(Wave& wave, const Instruction& instruction, Access& access, U
     __builtin_memcpy(&word, region.host + offset, size);
     access.data[lane] = word;
     update(wave, instruction, (u8*)&word, lane);
-    u32 differing = as<u16>(__builtin_convertvector(word != access.data[lane], Vector<bool, 16>));
-    if (!size || differing >> size)
-      return report(wave, instruction, Problem::store_outside, lane, access.address[lane]);
+    u32 differing = differing_bytes(word, access.data[lane]);
+    if (!size || differing >> size) {
+      report(wave, instruction, Problem::store_outside, lane, access.address[lane]);
+      return;
+    }
     if (region.use == Use::tracked) {
       touch(region, offset, size, touch_updated);
       check.update(region.histories + offset, access.address[lane], size, differing);
@@ -189,8 +224,12 @@ void update_global(Wave& wave, const Instruction& instruction, Access& access, U
     apply(region, offset, lane, offset < region.size ? region.size - offset : 0);
   };
   each_lane<Action::update>(wave, instruction, access, check, inside, outside);
-  if (!changed) return;
+  if (!changed) {
+    return;
+  }
   Launch& launch = *wave.group->launch;
   __atomic_add_fetch(&launch.shared->progress, 1, __ATOMIC_RELAXED);
-  if (launch.gives_way && is_one_word(access)) give_way(wave, true);
+  if (launch.yields_left && is_one_word(access)) {
+    yield_after_atomic(wave, true);
+  }
 }

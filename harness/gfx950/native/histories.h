@@ -31,34 +31,38 @@ struct Entry {
   u32 latest_exchange;        // likewise, among the updates
   const Race* clash;          // between two stores in the list, of different values
   const Knowledge* released;  // what a wave learns by reading the value as a flag
-  Memo appended, replaced;
+  Memo appended;              // the list that the last step made by adding itself to this one
+  Memo replaced;              // the history that the last store of a new value made of this list
 };
 
-// A store that follows all of the present list follows the older ones too. The others are for the two that need not.
+// The lists of entries that a byte's next access is checked against. A store that follows all of the present list
+// follows the older lists too. Two kinds of store need not follow it, and `past` and `last_read` are kept for those.
 struct History {
-  u32 present;
+  u32 present;    // the list of the value that is there now
   u32 past;       // the list of the value before, for a store that repeats the present value
   u32 last_read;  // the latest older list in which the value was read, for a store that clashes with another
   Memo checked;   // of a step that has nothing to report for more bytes with this history
 };
 
-// All zeros is the state before `reset`.
+// The histories of one memory. It starts zeroed, and is ready after `reset`.
 struct Histories {
   List<Entry> entries;
   List<History> histories;  // number 0 is that of an untouched byte
   Arena arena;              // for what entries and waves point to
-  u64 steps;                // counts them, to give each its own keys
-  u32 compact_at;           // a number of entries
+  u64 steps;                // counts the steps, to give each its own keys
+  u32 compact_at;           // the number of entries at which those of LDS are compacted
 
   u64 new_key() { return ++steps * keys_for_each_step; }
   u32 latest(u32 list, Role role) { return entries[list].latest[int(role)]; }
-  // The entry before this one that has the same role.
+  // Returns the entry before this one that has the same role.
   u32 before(u32 entry) { return latest(entries[entry].previous, entries[entry].role); }
 
   // Returns whether there is room for one more entry and one more history.
   bool reserve(Launch& launch) { return entries.reserve(launch, 1) && histories.reserve(launch, 1); }
   // Returns the list with this step added. There must be room.
   u32 append(u32 list, const Step&, Role);
+  // Returns the number of a new history. There must be room.
+  u32 add_history(u32 present, u32 past, u32 last_read) { return histories.add({present, past, last_read, {}}); }
 
   void reset(Launch&);
   void release(Launch&);
@@ -66,5 +70,6 @@ struct Histories {
   void compact(Launch&, u32* numbers, u32 count);
 };
 
+// A loop over the entries of a list that have a role, latest first.
 #define EACH_ENTRY(entry, histories, list, role) \
   for (u32 entry = (histories).latest(list, role); entry; entry = (histories).before(entry))

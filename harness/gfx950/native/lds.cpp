@@ -3,7 +3,7 @@
 
 namespace {
 
-// The lanes that lie within the workgroup's LDS. The others are reported.
+// Returns the lanes that lie within the workgroup's LDS, and reports the others.
 u64 lanes_inside(Wave& wave, const Instruction& instruction, const Access& access, Problem problem) {
   u64 size = wave.group->launch->lds_bytes;
   u64 inside = 0;
@@ -11,13 +11,15 @@ u64 lanes_inside(Wave& wave, const Instruction& instruction, const Access& acces
   EACH_LANE {
     u64 reach = u64(u32(access.address[lane])) + access.size;
     inside |= u64(reach <= size) << lane;
-    end = greatest(end, reach <= size ? reach : 0);
+    end = max(end, reach <= size ? reach : 0);
   }
-  wave.group->lds_used = greatest<u32>(wave.group->lds_used, end);
+  wave.group->lds_used = max<u32>(wave.group->lds_used, end);
   EACH_LANE_OF (access.lanes & ~inside) {
     u32 address = access.address[lane];
     // Compilers mask a load into LDS by aiming it past the end of the chip's LDS.
-    if (!instruction.to_lds || address < lds_limit) report(wave, instruction, problem, lane, address);
+    if (!instruction.to_lds || address < lds_limit) {
+      report(wave, instruction, problem, lane, address);
+    }
   }
   return access.lanes & inside;
 }
@@ -27,17 +29,19 @@ u64 lanes_inside(Wave& wave, const Instruction& instruction, const Access& acces
 void read_lds(Wave& wave, const Instruction& instruction, Access& access) {
   const Workgroup& group = *wave.group;
   u64 inside = lanes_inside(wave, instruction, access, Problem::lds_load_outside);
-  count_lds(wave, access, true);
-  EACH_LANE_OF (access.lanes & ~inside) access.data[lane] = poison;
+  count_lds(wave, access, Action::load);
+  EACH_LANE_OF (access.lanes & ~inside) {
+    access.data[lane] = poison;
+  }
   RaceCheck check(wave, instruction, access, Action::load, true);
-  Spoiler spoiler(wave, instruction, true);
+  RacyByteReplacer replacer(wave, instruction, true);
   with_size(access.size, [&]<int size>() {
     EACH_LANE_OF (inside) {
       u32 address = access.address[lane];
       check.load<size>(group.lds_histories + address, address);
       access.data[lane] = 0;
       __builtin_memcpy(access.data + lane, group.lds + address, size);
-      spoiler.spoil(access.data[lane], address, size, nullptr);
+      replacer.apply(access.data[lane], address, size, nullptr);
     }
   });
 }
@@ -45,7 +49,7 @@ void read_lds(Wave& wave, const Instruction& instruction, Access& access) {
 void write_lds(Wave& wave, const Instruction& instruction, const Access& access) {
   const Workgroup& group = *wave.group;
   u64 inside = lanes_inside(wave, instruction, access, Problem::lds_store_outside);
-  count_lds(wave, access, false);
+  count_lds(wave, access, Action::store);
   RaceCheck check(wave, instruction, access, Action::store, true);
   with_size(access.size, [&]<int size>() {
     EACH_LANE_OF (inside) {
@@ -59,7 +63,7 @@ void write_lds(Wave& wave, const Instruction& instruction, const Access& access)
 void update_lds(Wave& wave, const Instruction& instruction, Access& access, Update update) {
   const Workgroup& group = *wave.group;
   u64 inside = lanes_inside(wave, instruction, access, Problem::lds_store_outside);
-  count_lds(wave, access, false, true);
+  count_lds(wave, access, Action::update);
   RaceCheck check(wave, instruction, access, Action::update, true);
   bool any_changed = false;
   EACH_LANE_OF (inside) {
@@ -71,5 +75,7 @@ void update_lds(Wave& wave, const Instruction& instruction, Access& access, Upda
     check.update(group.lds_histories + address, address, access.size, changed);
     any_changed |= changed;
   }
-  if (group.launch->gives_way && any_changed && instruction.dst.count && is_one_word(access)) give_way(wave, false);
+  if (group.launch->yields_left && any_changed && instruction.dst.count && is_one_word(access)) {
+    yield_after_atomic(wave, false);
+  }
 }

@@ -5,7 +5,13 @@
 
 namespace {
 
-constexpr int scale_block = 32, max_values = 32;
+constexpr int scale_block = 32;  // the values along K that share a scale
+constexpr int max_values = 32;   // that one lane holds of an operand
+
+// The formats that CBSZ and BLGP name in an f8f6f4 instruction.
+enum Format { format_fp8, format_bf8, format_fp6, format_bf6, format_fp4 };
+
+// The number of sums that the inner loop works on at once.
 #ifdef __AVX512F__
 constexpr int accumulator_floats = 128;  // eight of the host's registers, which keeps its multipliers busy
 #else
@@ -18,18 +24,27 @@ struct Fragment {
   alignas(64) Real values[max_values][lane_count];
   alignas(64) double scales[lane_count];
 
+  // Reads `count` values of type T for each lane. A value of 6 or 64 bits may lie in two registers.
   template <class T, int bits = 8 * sizeof(T)>
   void decode(const Row* rows, int count) {
     for (int n = 0; n < count; ++n) {
-      const Row &low = rows[n * bits / 32], &high = rows[(n * bits + bits - 1) / 32];
+      const Row& low = rows[n * bits / 32];
+      const Row& high = rows[(n * bits + bits - 1) / 32];
       u32 shift = n * bits % 32;
       EACH_LANE_AT_ONCE {
         u32 word = low[lane] >> shift;
-        if constexpr (bits == 6) word |= high[lane] << 1 << (31 - shift);
-        if constexpr (bits == 64) values[n][lane] = as<double>(word | u64(high[lane]) << 32);
-        else if constexpr (bits == 32) values[n][lane] = as<float>(word);
-        else if constexpr (__is_same(T, i8)) values[n][lane] = i8(word);
-        else values[n][lane] = T::decode(word & ((1 << bits) - 1));
+        if constexpr (bits == 6) {
+          word |= (high[lane] << 1) << (31 - shift);  // One shift by 32 would be undefined.
+        }
+        if constexpr (bits == 64) {
+          values[n][lane] = bit_cast<double>(word | (u64(high[lane]) << 32));
+        } else if constexpr (bits == 32) {
+          values[n][lane] = bit_cast<float>(word);
+        } else if constexpr (__is_same(T, i8)) {
+          values[n][lane] = i8(word);
+        } else {
+          values[n][lane] = T::decode(word & ((1 << bits) - 1));
+        }
       }
     }
   }
@@ -39,23 +54,40 @@ struct Fragment {
   void join_runs(int side) {
     constexpr int run = count / 2;
     Fragment given = *this;
-    for (int n = 0; n < count; ++n) EACH_LANE {
-        int k = lane / side * count + n, half_depth = run * lane_count / side;
-        values[n][lane] = given.values[k / half_depth * run + k % run][k % half_depth / run * side + lane % side];
+    int half_depth = run * lane_count / side;
+    for (int n = 0; n < count; ++n) {
+      EACH_LANE {
+        int k = lane / side * count + n;
+        int given_n = k / half_depth * run + k % run;
+        int given_lane = k % half_depth / run * side + lane % side;
+        values[n][lane] = given.values[given_n][given_lane];
       }
+    }
   }
 
   void decode_format(int format, const Row* rows, int side) {
     switch (format) {
-      case 0: return decode<FP8>(rows, 32), join_runs(side);
-      case 1: return decode<BF8>(rows, 32), join_runs(side);
-      case 2: return decode<FP6, 6>(rows, 32);
-      case 3: return decode<BF6, 6>(rows, 32);
-      default: return decode<FP4, 4>(rows, 32);
+      case format_fp8:
+        decode<FP8>(rows, max_values);
+        join_runs(side);
+        break;
+      case format_bf8:
+        decode<BF8>(rows, max_values);
+        join_runs(side);
+        break;
+      case format_fp6:
+        decode<FP6, 6>(rows, max_values);
+        break;
+      case format_bf6:
+        decode<BF6, 6>(rows, max_values);
+        break;
+      case format_fp4:
+      default:
+        decode<FP4, 4>(rows, max_values);
     }
   }
 
-  // The values at depth k, for all rows of all blocks, which are `width` lanes.
+  // Returns the values at depth k, for all rows of all blocks, which are `width` lanes.
   template <int depth, int width>
   const Real* at(int k) const {
     constexpr int count = depth * width / lane_count;
@@ -63,113 +95,175 @@ struct Fragment {
   }
 };
 
-// In a VGPR, op_sel and op_sel_hi name the scale's byte. An SGPR or a constant gives bits 30:23, a float's exponent.
+// Reads the scales of A, for `which` = 0, or those of B. In a VGPR, op_sel and op_sel_hi name the scale's byte. An SGPR
+// or a constant gives bits 30:23, which are a float's exponent. An instruction without scales multiplies by 1.
 void read_scales(Wave& wave, const Instruction& instruction, int which, double* scales) {
-  const Operand& operand = instruction.src[3 + which];
-  u32 shift = 8 * ((instruction.op_sel >> which & 1) + 2 * (instruction.op_sel_hi >> which & 1));
-  if (operand.file != File::vector) shift = 23;
-  Source<u32> words(wave, instruction, 3 + which);
+  int source = 3 + which;  // The scales follow A, B and C.
+  const Operand& operand = instruction.src[source];
+  u32 position = has_bit(instruction.op_sel, which) + 2 * has_bit(instruction.op_sel_hi, which);
+  u32 shift = operand.file == File::vector ? 8 * position : f32::mantissa;
+  Source<u32> words(wave, instruction, source);
   EACH_LANE {
-    u64 byte = operand.file == File::none ? 127 : words[lane] >> shift & 255;
-    scales[lane] = byte == 255 ? __builtin_nan("") : as<double>((byte + 1023 - 127) << 52);
+    i64 byte = operand.file == File::none ? e8m0_one : (words[lane] >> shift) & 0xFF;
+    scales[lane] = byte == e8m0_nan ? __builtin_nan("") : f64::power_of_two(byte - e8m0_one);
   }
 }
 
-// BLGP has B's lanes read other lanes.
+// Returns the lane of B that `lane` reads under a BLGP pattern other than 0.
 int broadcast_lane(int pattern, int lane) {
-  return pattern < 3    ? lane % 32 + 32 * (pattern - 1)
-         : pattern == 3 ? (lane + 16) % 64
-                        : lane % 16 + 16 * (pattern - 4);
-}
-
-void check_lanes(Wave& wave, const Instruction& instruction) {
-  if (wave.active() != all_lanes && wave.active()) report(wave, instruction, Problem::partial_mfma);
-}
-
-template <class Sum, int side, int depth, int blocks, bool scaled, class Real>
-void multiply(Wave& wave, const Instruction& instruction, const Fragment<Real>& a, const Fragment<Real>& b) {
-  constexpr int width = side * blocks, words = sizeof(Sum) / 4, registers = side * width / lane_count * words;
-  constexpr int run = least(depth, scale_block), at_once = least(side, accumulator_floats / side);
-  using Columns = Vector<Real, side>;
-  using Totals = Vector<double, side>;
-  check_lanes(wave, instruction);
-
-  Row sums[registers];
-  const Operand& addend = instruction.src[2];
-  for (int row = 0; row < registers; ++row) {
-    if (addend.file == File::vector) sums[row] = wave.v[addend.index + row];
-    else EACH_LANE sums[row][lane] = wave.read(addend) >> 32 * (row % words);
+  if (pattern < 3) {
+    return lane % 32 + 32 * (pattern - 1);  // All read one half of the wave.
   }
-  // For float64, BLGP's bits negate A, B and C.
-  double product_sign = words == 2 && (instruction.blgp ^ instruction.blgp >> 1) & 1 ? -1 : 1;
-  double addend_sign = words == 2 && instruction.blgp & 4 ? -1 : 1;
+  if (pattern == 3) {
+    return (lane + 16) % lane_count;  // The lanes rotate.
+  }
+  return lane % 16 + 16 * (pattern - 4);  // All read one quarter of the wave.
+}
 
-  for (int block = 0; block < blocks; ++block) {
-    int group = scaled || words == 2 ? 0 : (1 << instruction.cbsz) - 1;  // CBSZ and ABID: blocks that share one A
-    int a_first = (block & ~group | instruction.abid & group) % blocks * side, b_first = block * side;
-    for (int top = 0; top < side; top += at_once) {
-      Totals totals[at_once] = {};
-      for (int start = 0; start < depth; start += run) {
-        Columns partial[at_once] = {};
-#pragma unroll
-        for (int k = 0; k < run; ++k) {
-          Columns columns;
-          __builtin_memcpy(&columns, b.template at<depth, width>(start + k) + b_first, sizeof(columns));
-          const Real* rows = a.template at<depth, width>(start + k) + a_first + top;
-#pragma unroll
-          for (int r = 0; r < at_once; ++r)
-            partial[r] = __builtin_elementwise_fma(Columns(rows[r]), columns, partial[r]);
-        }
-#pragma unroll
-        for (int r = 0; r < at_once; ++r) {
-          Totals sum = __builtin_convertvector(partial[r], Totals), scales;
-          if constexpr (scaled) {
-            __builtin_memcpy(&scales, b.scales + start / run * side, sizeof(scales));
-            sum *= scales * a.scales[start / run * side + top + r];
-          }
-          totals[r] += sum;
+void warn_of_idle_lanes(Wave& wave, const Instruction& instruction) {
+  if (wave.active() != all_lanes && wave.active()) {
+    report(wave, instruction, Problem::partial_mfma);
+  }
+}
+
+// One dense MFMA, on operands that are decoded already. Sum is the type of the elements of C and D.
+template <class Sum, int side, int depth, int blocks, bool scaled, class Real>
+class Product {
+ public:
+  static void run(Wave& wave, const Instruction& instruction, const Fragment<Real>& a, const Fragment<Real>& b) {
+    warn_of_idle_lanes(wave, instruction);
+    Row sums[registers];
+    read_addend(wave, instruction.src[2], sums);
+    for (int block = 0; block < blocks; ++block) {
+      int a_first = block_of_a(instruction, block) * side;
+      for (int top = 0; top < side; top += rows_at_once) {
+        Totals totals[rows_at_once] = {};
+        multiply_rows(a, b, a_first, block * side, top, totals);
+        for (int r = 0; r < rows_at_once; ++r) {
+          add_row(instruction, block, top + r, totals[r], sums);
         }
       }
-      for (int r = 0; r < at_once; ++r) {
-        // Rows go round the groups of `side` lanes, four at a time; with float64, one at a time.
-        constexpr int height = words == 2 ? 1 : 4, groups = lane_count / side;
-        int row = top + r, turn = words == 2 && blocks > 1 ? row * blocks + block : (block * side + row) / height;
-        Row* to = sums + (turn / groups * height + row % height) * words;
-        for (long column = 0; column < side; ++column) {
-          long lane = turn % groups * side + column;
-          if constexpr (words == 2)
-            put(to, lane, product_sign * totals[r][column] + addend_sign * View<double>{to}[lane]);
-          else if constexpr (__is_integral(Sum)) to[0][lane] += i32(totals[r][column]);
-          else put(to, lane, float(totals[r][column] + as<float>(to[0][lane])));
+    }
+    // The result is written whatever EXEC says.
+    for (int row = 0; row < registers; ++row) {
+      wave.v[instruction.dst.index + row] = sums[row];
+    }
+  }
+
+ private:
+  static constexpr bool is_float64 = sizeof(Sum) == 8;
+  static constexpr int words = sizeof(Sum) / 4;
+  static constexpr int width = side * blocks;
+  static constexpr int registers = side * width / lane_count * words;
+  static constexpr int run_length = min(depth, scale_block);
+  static constexpr int rows_at_once = min(side, accumulator_floats / side);
+  using Columns = Vector<Real, side>;
+  using Totals = Vector<double, side>;
+
+  static void read_addend(Wave& wave, const Operand& addend, Row* sums) {
+    for (int row = 0; row < registers; ++row) {
+      if (addend.file == File::vector) {
+        sums[row] = wave.v[addend.index + row];
+      } else {
+        EACH_LANE {
+          sums[row][lane] = wave.read(addend) >> (32 * (row % words));
         }
       }
     }
   }
-  for (int row = 0; row < registers; ++row) wave.v[instruction.dst.index + row] = sums[row];  // whatever EXEC says
-}
 
+  // Returns the block whose A a block uses. Each group of 2^CBSZ blocks shares the one that ABID names.
+  static int block_of_a(const Instruction& instruction, int block) {
+    int group_mask = scaled || is_float64 ? 0 : (1 << instruction.cbsz) - 1;
+    return ((block & ~group_mask) | (instruction.abid & group_mask)) % blocks;
+  }
+
+  // Adds `rows_at_once` rows of A * B to `totals`, from row `top` on. The two blocks start at these lanes.
+  [[gnu::always_inline]] static void multiply_rows(const Fragment<Real>& a, const Fragment<Real>& b, int a_first,
+                                                   int b_first, int top, Totals* totals) {
+    for (int start = 0; start < depth; start += run_length) {
+      Columns partial[rows_at_once] = {};
+#pragma unroll
+      for (int k = 0; k < run_length; ++k) {
+        Columns columns;
+        __builtin_memcpy(&columns, b.template at<depth, width>(start + k) + b_first, sizeof(columns));
+        const Real* rows = a.template at<depth, width>(start + k) + a_first + top;
+#pragma unroll
+        for (int r = 0; r < rows_at_once; ++r) {
+          partial[r] = __builtin_elementwise_fma(Columns(rows[r]), columns, partial[r]);
+        }
+      }
+#pragma unroll
+      for (int r = 0; r < rows_at_once; ++r) {
+        Totals sum = __builtin_convertvector(partial[r], Totals);
+        if constexpr (scaled) {
+          int first_scale = start / run_length * side;
+          Totals column_scales;
+          __builtin_memcpy(&column_scales, b.scales + first_scale, sizeof(column_scales));
+          sum *= column_scales * a.scales[first_scale + top + r];
+        }
+        totals[r] += sum;
+      }
+    }
+  }
+
+  // Adds one row of a block's product to the registers. Rows go round the groups of `side` lanes, four at a time, or
+  // with float64 one at a time.
+  [[gnu::always_inline]] static void add_row(const Instruction& instruction, int block, int row, const Totals& totals,
+                                             Row* sums) {
+    constexpr int height = is_float64 ? 1 : 4;
+    constexpr int groups = lane_count / side;
+    int turn = is_float64 && blocks > 1 ? row * blocks + block : (block * side + row) / height;
+    Row* to = sums + (turn / groups * height + row % height) * words;
+    for (long column = 0; column < side; ++column) {
+      long lane = turn % groups * side + column;
+      if constexpr (is_float64) {
+        // Here BLGP's three bits negate A, B and C.
+        double product_sign = has_bit(instruction.blgp, 0) != has_bit(instruction.blgp, 1) ? -1 : 1;
+        double addend_sign = has_bit(instruction.blgp, 2) ? -1 : 1;
+        put(to, lane, product_sign * totals[column] + addend_sign * View<double>{to}[lane]);
+      } else if constexpr (__is_integral(Sum)) {
+        to[0][lane] += i32(totals[column]);
+      } else {
+        put(to, lane, float(totals[column] + bit_cast<float>(to[0][lane])));
+      }
+    }
+  }
+};
+
+// The handler of a dense MFMA whose factors have the types A and B.
 template <class Sum, int side, int depth, int blocks, class A, class B = A>
 void mfma(Wave& wave, const Instruction& instruction) {
+  using Real = decltype(Sum() + 0.0f);  // double for float64, and otherwise float
   constexpr int count = depth * side * blocks / lane_count;
-  Fragment<decltype(Sum() + 0.0f)> a, b;
+  Fragment<Real> a;
+  Fragment<Real> b;
   a.template decode<A>(wave.v + instruction.src[0].index, count);
   b.template decode<B>(wave.v + instruction.src[1].index, count);
-  for (int n = 0; sizeof(Sum) == 4 && instruction.blgp && n < count; ++n) {
-    float moved[lane_count];
-    EACH_LANE moved[lane] = b.values[n][broadcast_lane(instruction.blgp, lane)];
-    EACH_LANE b.values[n][lane] = moved[lane];
+  if (sizeof(Sum) == 4 && instruction.blgp) {
+    for (int n = 0; n < count; ++n) {
+      float moved[lane_count];
+      EACH_LANE {
+        moved[lane] = b.values[n][broadcast_lane(instruction.blgp, lane)];
+      }
+      EACH_LANE {
+        b.values[n][lane] = moved[lane];
+      }
+    }
   }
-  multiply<Sum, side, depth, blocks, false>(wave, instruction, a, b);
+  Product<Sum, side, depth, blocks, false, Real>::run(wave, instruction, a, b);
 }
 
-// Here CBSZ and BLGP are the formats of A and B.
+// The handler of an f8f6f4 MFMA. Here CBSZ and BLGP are the formats of A and B.
 template <int side, int depth>
 void scaled_mfma(Wave& wave, const Instruction& instruction) {
-  Fragment<float> a, b;
+  Fragment<float> a;
+  Fragment<float> b;
   a.decode_format(instruction.cbsz, wave.v + instruction.src[0].index, side);
   b.decode_format(instruction.blgp, wave.v + instruction.src[1].index, side);
-  read_scales(wave, instruction, 0, a.scales), read_scales(wave, instruction, 1, b.scales);
-  multiply<float, side, depth, 1, true>(wave, instruction, a, b);
+  read_scales(wave, instruction, 0, a.scales);
+  read_scales(wave, instruction, 1, b.scales);
+  Product<float, side, depth, 1, true, float>::run(wave, instruction, a, b);
 }
 
 // D += A * B, where A keeps two of every four values along K. `indices` has two bits for each value that a lane keeps,
@@ -180,44 +274,62 @@ void multiply_sparse(Row* sums, int side, int depth, const Fragment<float>& a, c
   int groups = lane_count / side;
   int kept_by_lane = depth / groups / 2;
   for (int row = 0; row < side; ++row) {
-    double totals[32] = {};
+    constexpr int longest_side = 32;
+    double totals[longest_side] = {};
     for (int group = 0; group < groups; ++group) {
       int first_lane = group * side;
       for (int n = 0; n < kept_by_lane; ++n) {
-        int place = indices[first_lane + row] >> 2 * n & 3;
+        int place = (indices[first_lane + row] >> (2 * n)) & 3;
         double factor = a.values[n][first_lane + row];
         const float* columns = b.values[n / 2 * 4 + place] + first_lane;
-        for (int column = 0; column < side; ++column) totals[column] += factor * columns[column];
+        for (int column = 0; column < side; ++column) {
+          totals[column] += factor * columns[column];
+        }
       }
     }
     // Rows go round the groups of lanes, four at a time.
     Row& to = sums[row / 4 / groups * 4 + row % 4];
     for (int column = 0; column < side; ++column) {
       u32& sum = to[row / 4 % groups * side + column];
-      if constexpr (__is_integral(Sum)) sum += i32(totals[column]);
-      else sum = as<u32>(float(totals[column] + as<float>(sum)));
+      if constexpr (__is_integral(Sum)) {
+        sum += i32(totals[column]);
+      } else {
+        sum = bit_cast<u32>(float(totals[column] + bit_cast<float>(sum)));
+      }
     }
   }
 }
 
+// The handler of a sparse MFMA.
 template <class Sum, int side, int depth, class A, class B>
 void sparse_mfma(Wave& wave, const Instruction& instruction) {
   constexpr int count = depth * side / lane_count;  // a lane's values of B, and its bits of indices
-  for (int source = 0; source < 3; ++source)
-    if (instruction.src[source].file != File::vector) return report(wave, instruction, Problem::unsupported);
-  check_lanes(wave, instruction);
+  for (int source = 0; source < 3; ++source) {
+    if (instruction.src[source].file != File::vector) {
+      report(wave, instruction, Problem::unsupported);
+      return;
+    }
+  }
+  warn_of_idle_lanes(wave, instruction);
 
-  Fragment<float> a, b;
+  Fragment<float> a;
+  Fragment<float> b;
   a.decode<A>(wave.v + instruction.src[0].index, count / 2);
   b.decode<B>(wave.v + instruction.src[1].index, count);
-  if constexpr (count * sizeof(B) == 32) b.join_runs<count>(side);
+  if constexpr (count * sizeof(B) == 32) {
+    b.join_runs<count>(side);
+  }
 
   // Where the register holds several sets of indices, ABID chooses one, unless CBSZ is set.
-  int set = instruction.cbsz & 3 ? 0 : instruction.abid % (32 / count);
+  int set = (instruction.cbsz & 3) ? 0 : instruction.abid % (32 / count);
   Row indices = wave.v[instruction.src[2].index];
-  EACH_LANE indices[lane] >>= set * count;
+  EACH_LANE {
+    indices[lane] >>= set * count;
+  }
   multiply_sparse<Sum>(wave.v + instruction.dst.index, side, depth, a, b, indices);
 }
+
+// --- Names ---
 
 template <class Sum, class T>
 void define_by_blocks(const char* type) {
@@ -234,7 +346,8 @@ void define_deep(const char* types) {
 
 template <class T>
 void define_halves(const char* type) {
-  define_by_blocks<float, T>(type), define_deep<float, T>(type);
+  define_by_blocks<float, T>(type);
+  define_deep<float, T>(type);
   define("v_mfma_f32_32x32x8_*", mfma<float, 32, 8, 1, T>, type);
   define("v_mfma_f32_16x16x16_*", mfma<float, 16, 16, 1, T>, type);
 }
@@ -271,10 +384,14 @@ void define_matrix() {
   define_sparse();
   define("v_mfma{,_scale}_f32_16x16x128_f8f6f4", scaled_mfma<16, 128>);
   define("v_mfma{,_scale}_f32_32x32x64_f8f6f4", scaled_mfma<32, 64>);
-  define_halves<F16>("f16"), define_halves<BF16>("bf16");
-  define_deep<float, FP8, FP8>("fp8_fp8"), define_deep<float, FP8, BF8>("fp8_bf8");
-  define_deep<float, BF8, FP8>("bf8_fp8"), define_deep<float, BF8, BF8>("bf8_bf8");
-  define_by_blocks<i32, i8>("i8"), define_deep<i32, i8>("i8");
+  define_halves<F16>("f16");
+  define_halves<BF16>("bf16");
+  define_deep<float, FP8, FP8>("fp8_fp8");
+  define_deep<float, FP8, BF8>("fp8_bf8");
+  define_deep<float, BF8, FP8>("bf8_fp8");
+  define_deep<float, BF8, BF8>("bf8_bf8");
+  define_by_blocks<i32, i8>("i8");
+  define_deep<i32, i8>("i8");
   define("v_mfma_i32_32x32x32_i8", mfma<i32, 32, 32, 1, i8>);
   define("v_mfma_i32_16x16x64_i8", mfma<i32, 16, 64, 1, i8>);
   define("v_mfma_f32_32x32x1_2b_f32", mfma<float, 32, 1, 2, float>);

@@ -2,78 +2,201 @@
 #include "lanes.h"
 
 int dpp_source(u32 control, int lane) {
-  int row = lane & ~15, column = lane & 15, step = control & 15;
-  if (control < 0x100) return lane & ~3 | control >> 2 * (lane & 3) & 3;  // quad_perm
-  switch (control >> 4) {
-    case 0x10: return column + step < 16 ? lane + step : -1;  // row_shl
-    case 0x11: return column >= step ? lane - step : -1;      // row_shr
-    case 0x12: return row | (column - step) & 15;             // row_ror
-    case 0x15: return row | step;                             // row_newbcast
+  constexpr int no_lane = -1;
+  constexpr u32 first_row_control = 0x100;
+  if (control < first_row_control) {  // quad_perm has two bits for each lane of a quad.
+    int chosen = (control >> (2 * (lane & 3))) & 3;
+    return (lane & ~3) | chosen;
+  }
+  int row = lane & ~15;  // the first of its 16 lanes
+  int column = lane & 15;
+  int step = control & 15;
+  switch (control - step) {
+    case 0x100:  // row_shl
+      return column + step < 16 ? lane + step : no_lane;
+    case 0x110:  // row_shr
+      return column >= step ? lane - step : no_lane;
+    case 0x120:  // row_ror
+      return row | ((column - step) & 15);
+    case 0x150:  // row_newbcast
+      return row | step;
   }
   switch (control) {
-    case 0x130: return lane < 63 ? lane + 1 : -1;  // wave_shl
-    case 0x134: return (lane + 1) & 63;            // wave_rol
-    case 0x138: return lane - 1;                   // wave_shr
-    case 0x13C: return (lane - 1) & 63;            // wave_ror
-    case 0x140: return lane ^ 15;                  // row_mirror
-    case 0x141: return lane ^ 7;                   // row_half_mirror
-    case 0x142: return row - 1;                    // row_bcast:15
-    case 0x143: return lane < 32 ? -1 : 31;        // row_bcast:31
+    case 0x130:  // wave_shl
+      return lane < 63 ? lane + 1 : no_lane;
+    case 0x134:  // wave_rol
+      return (lane + 1) & 63;
+    case 0x138:  // wave_shr
+      return lane - 1;
+    case 0x13C:  // wave_ror
+      return (lane - 1) & 63;
+    case 0x140:  // row_mirror
+      return lane ^ 15;
+    case 0x141:  // row_half_mirror
+      return lane ^ 7;
+    case 0x142:  // row_bcast:15
+      return row - 1;
+    case 0x143:  // row_bcast:31
+      return lane < 32 ? no_lane : 31;
   }
-  return -1;
+  return no_lane;
 }
 
 namespace {
 
-// A lane whose source is missing or inactive reads 0 under bound_ctrl, and otherwise is not written.
+// Returns the lowest bit, and the number of bits, that an SDWA select names.
+u32 select_shift(u8 select) { return select < first_half ? 8 * select : 16 * (select - first_half); }
+u32 select_width(u8 select) { return select < first_half ? 8 : 16; }
+
+// Flushes float32 denormals to zero, in an instruction that MODE can ask that of.
+void flush_rows(const Instruction& instruction, Shape shape, Row* rows) {
+  if (!instruction.flushes || shape.kind != Kind::real || shape.element_bytes != 4) {
+    return;
+  }
+  for (int row = 0; row < shape.rows(); ++row) {
+    EACH_LANE {
+      put(rows + row, lane, flush_denormal(bit_cast<float>(rows[row][lane])));
+    }
+  }
+}
+
+// --- Sources ---
+
+// Gives each lane its bit of a mask.
+void spread_mask(u64 mask, Row& to) {
+  EACH_LANE {
+    u32 half = lane < 32 ? mask : mask >> 32;
+    to[lane] = (half >> (lane % 32)) & 1;
+  }
+}
+
+// Gives all lanes a scalar or a constant. An inline float takes the format that the instruction reads.
+void broadcast(Wave& wave, const Operand& operand, Shape shape, bool is_half_of_mixed, Row* buffer) {
+  u64 value = wave.read(operand);
+  if (operand.file == File::inline_float) {
+    float number = bit_cast<float>(u32(value));
+    if (shape.kind == Kind::f16 || is_half_of_mixed) {
+      value = F16(number).bits;
+    } else if (shape.kind == Kind::bf16) {
+      value = BF16(number).bits;
+    }
+  }
+  for (int row = 0; row < shape.rows(); ++row) {
+    u32 word = shape.rows() == 2 ? value >> (32 * row) : value;
+    EACH_LANE {
+      buffer[row][lane] = word;
+    }
+  }
+}
+
+// Applies DPP. A lane whose source is missing or inactive reads 0 under bound_ctrl, and otherwise is not written.
 void move_across_lanes(Wave& wave, const Instruction& instruction, int rows, Row* buffer) {
   const Row* from = wave.v + instruction.src[0].index;
-  u64 active = wave.active(), written = 0;
+  u64 active = wave.active();
+  u64 written = 0;
   EACH_LANE {
     int source = dpp_source(instruction.dpp - 1, lane);
-    bool valid = source >= 0 && active >> source & 1;
-    for (int row = 0; row < rows; ++row) buffer[row][lane] = valid ? from[row][source] : 0;
-    u64 unmasked = instruction.row_mask >> lane / 16 & instruction.bank_mask >> lane / 4 % 4 & 1;
-    written |= (unmasked & (valid || instruction.bound_ctrl)) << lane;
+    bool valid = source >= 0 && has_bit(active, source);
+    for (int row = 0; row < rows; ++row) {
+      buffer[row][lane] = valid ? from[row][source] : 0;
+    }
+    bool unmasked = has_bit(instruction.row_mask, lane / 16) && has_bit(instruction.bank_mask, lane / 4 % 4);
+    written |= u64(unmasked && (valid || instruction.bound_ctrl)) << lane;
   }
   wave.enabled &= written;
 }
 
-u32 select_shift(u8 select) { return select < 4 ? 8 * select : 16 * (select - 4); }
-u32 select_width(u8 select) { return select < 4 ? 8 : 16; }
-
+// Applies op_sel, op_sel_hi, neg_lo and neg_hi to a packed source.
 void arrange_halves(const Instruction& instruction, int index, Shape shape, Row* buffer) {
-  u32 low = instruction.op_sel >> index & 1, high = instruction.op_sel_hi >> index & 1;
-  u32 low_sign = u32(instruction.src[index].negate) << 31, high_sign = u32(instruction.neg_hi >> index) << 31;
+  u32 low_from = has_bit(instruction.op_sel, index);
+  u32 high_from = has_bit(instruction.op_sel_hi, index);
+  u32 low_sign = instruction.src[index].negate ? f32::sign : 0;
+  u32 high_sign = has_bit(instruction.neg_hi, index) ? f32::sign : 0;
   if (shape.bytes == 8) {
-    Row first = buffer[low], second = buffer[high];
-    EACH_LANE buffer[0][lane] = first[lane] ^ low_sign, buffer[1][lane] = second[lane] ^ high_sign;
+    Row low = buffer[low_from];
+    Row high = buffer[high_from];
+    EACH_LANE {
+      buffer[0][lane] = low[lane] ^ low_sign;
+      buffer[1][lane] = high[lane] ^ high_sign;
+    }
   } else {
-    u32 signs = low_sign >> 16 | high_sign;
-    EACH_LANE buffer[0][lane] = (buffer[0][lane] >> 16 * low & 0xFFFF | buffer[0][lane] >> 16 * high << 16) ^ signs;
+    u32 signs = (low_sign >> 16) | high_sign;
+    EACH_LANE {
+      u32 low = (buffer[0][lane] >> (16 * low_from)) & 0xFFFF;
+      u32 high = buffer[0][lane] >> (16 * high_from);
+      buffer[0][lane] = (low | (high << 16)) ^ signs;
+    }
   }
 }
 
+// Moves the byte or half that SDWA selects to the bottom, and extends it.
+void extract_selected(const Operand& operand, Row& row) {
+  u32 down = 32 - select_width(operand.select);
+  u32 up = down - select_shift(operand.select);
+  if (operand.sign_extend) {
+    EACH_LANE {
+      row[lane] = i32(row[lane] << up) >> down;
+    }
+  } else {
+    EACH_LANE {
+      row[lane] = (row[lane] << up) >> down;
+    }
+  }
+}
+
+// Applies abs and neg to the register that has the sign.
+void apply_signs(const Operand& operand, Shape shape, Row& row) {
+  u32 sign = f32::sign;
+  if (shape.element_bytes == 2) {
+    sign = shape.bytes == 2 ? 0x8000 : 0x80008000;
+  }
+  u32 cleared = operand.absolute ? sign : 0;
+  u32 flipped = operand.negate ? sign : 0;
+  EACH_LANE {
+    row[lane] = (row[lane] & ~cleared) ^ flipped;
+  }
+}
+
+// --- Results ---
+
+// Applies omod and clamp to a result whose elements are of type T.
 template <class T>
 void scale_and_clamp(const Wave& wave, const Instruction& instruction, Row* result, int rows) {
-  double factor = instruction.omod == 3 ? 0.5 : 1 << instruction.omod;
+  constexpr double omod_factors[] = {1, 2, 4, 0.5};
+  double factor = omod_factors[instruction.omod];
   auto finish = [&](T value) -> T {
     double x = value * factor;
-    if (!instruction.clamp || (x != x && !(wave.mode & mode_clamps_nan))) return x;
-    return x > 0 ? least(x, 1.0) : 0;
+    bool stays_nan = __builtin_isnan(x) && !(wave.mode & mode_clamps_nan);
+    if (!instruction.clamp || stays_nan) {
+      return x;
+    }
+    return x > 0 ? min(x, 1.0) : 0;
   };
   EACH_LANE {
-    if constexpr (sizeof(T) == 8) put(result, lane, finish(View<T>{result}[lane]));
-    else if constexpr (sizeof(T) == 4)
-      for (int row = 0; row < rows; ++row) put(result + row, lane, finish(as<T>(result[row][lane])));
-    else
-      put(result, lane, Pair<T>{finish(as<Pair<T>>(result[0][lane]).low), finish(as<Pair<T>>(result[0][lane]).high)});
+    if constexpr (sizeof(T) == 8) {
+      put(result, lane, finish(View<T>{result}[lane]));
+    } else if constexpr (sizeof(T) == 4) {
+      for (int row = 0; row < rows; ++row) {
+        put(result + row, lane, finish(bit_cast<T>(result[row][lane])));
+      }
+    } else {
+      Pair<T> pair = bit_cast<Pair<T>>(result[0][lane]);
+      put(result, lane, Pair<T>{finish(pair.low), finish(pair.high)});
+    }
   }
 }
 
-void flush_rows(const Instruction& instruction, Shape shape, Row* rows) {
-  if (!instruction.flushes || shape.kind != Kind::real || shape.element_bytes != 4) return;
-  for (int row = 0; row < shape.rows(); ++row) EACH_LANE put(rows + row, lane, flush_denormal(as<float>(rows[row][lane])));
+// Moves a result to the byte or half that `select` names. `unused` says what the rest of the register gets.
+void insert_selected(u8 select, u8 unused, const Row& destination, Row& result) {
+  u32 shift = select_shift(select);
+  u32 spare = 32 - select_width(select);
+  u32 part = (~0u >> spare) << shift;
+  u32 kept = unused == unused_preserve ? ~part : 0;
+  u32 taken = unused == unused_sign_extend ? ~0u : part;
+  EACH_LANE {
+    u32 extended = i32(result[lane] << spare) >> spare;
+    result[lane] = ((extended << shift) & taken) | (destination[lane] & kept);
+  }
 }
 
 }  // namespace
@@ -81,84 +204,94 @@ void flush_rows(const Instruction& instruction, Shape shape, Row* rows) {
 void fetch(Wave& wave, const Instruction& instruction, int index, Shape shape, Row* buffer) {
   const Operand& operand = instruction.src[index];
   int rows = shape.rows();
-  bool half_of_mixed = shape.kind == Kind::mixed && instruction.op_sel_hi >> index & 1;
+  bool is_half_of_mixed = shape.kind == Kind::mixed && has_bit(instruction.op_sel_hi, index);
   if (shape.kind == Kind::mask) {
-    u64 bits = wave.read(operand);
-    EACH_LANE buffer[0][lane] = u32(lane < 32 ? bits : bits >> 32) >> lane % 32 & 1;
+    spread_mask(wave.read(operand), buffer[0]);
     return;
   }
   if (operand.file != File::vector) {
-    u64 value = wave.read(operand);
-    if (operand.file == File::inline_float) {
-      if (shape.kind == Kind::f16 || half_of_mixed) value = F16(as<float>(u32(value))).bits;
-      if (shape.kind == Kind::bf16) value = BF16(as<float>(u32(value))).bits;
-    }
-    for (int row = 0; row < rows; ++row) {
-      u32 word = rows == 2 ? value >> 32 * row : value;
-      EACH_LANE buffer[row][lane] = word;
-    }
+    broadcast(wave, operand, shape, is_half_of_mixed, buffer);
   } else if (instruction.dpp && index == 0) {
     move_across_lanes(wave, instruction, rows, buffer);
   } else {
-    for (int row = 0; row < rows; ++row) buffer[row] = wave.v[operand.index + row];
+    for (int row = 0; row < rows; ++row) {
+      buffer[row] = wave.v[operand.index + row];
+    }
   }
-  if (!instruction.modified) return;
+  if (!instruction.modified) {
+    return;
+  }
 
-  if (!(wave.mode & mode_keeps_input_denormals)) flush_rows(instruction, shape, buffer);
+  if (!(wave.mode & mode_keeps_input_denormals)) {
+    flush_rows(instruction, shape, buffer);
+  }
   if (instruction.packed && shape.bytes == 2 * shape.element_bytes) {
-    return arrange_halves(instruction, index, shape, buffer);
+    arrange_halves(instruction, index, shape, buffer);
+    return;
   }
-  u32 half = instruction.op_sel >> index & 1;
+  u32 half_shift = has_bit(instruction.op_sel, index) ? 16 : 0;
   if (operand.select < whole_dword) {
-    u32 up = 32 - select_shift(operand.select) - select_width(operand.select), down = 32 - select_width(operand.select);
-    if (operand.sign_extend) EACH_LANE buffer[0][lane] = i32(buffer[0][lane] << up) >> down;
-    else EACH_LANE buffer[0][lane] = buffer[0][lane] << up >> down;
+    extract_selected(operand, buffer[0]);
   } else if (shape.bytes < 4) {
-    u32 shift = shape.bytes == 1 ? 8 * (instruction.op_sel & 3) : 16 * half;
-    EACH_LANE buffer[0][lane] >>= shift;
-  } else if (half_of_mixed) {
-    EACH_LANE put(buffer, lane, F16::decode(buffer[0][lane] >> 16 * half & 0xFFFF));
+    u32 shift = shape.bytes == 1 ? 8 * bits_at(instruction.op_sel, 1, 0) : half_shift;
+    EACH_LANE {
+      buffer[0][lane] >>= shift;
+    }
+  } else if (is_half_of_mixed) {
+    EACH_LANE {
+      put(buffer, lane, F16::decode((buffer[0][lane] >> half_shift) & 0xFFFF));
+    }
   }
-  if (operand.absolute | operand.negate) {
-    u32 sign = shape.element_bytes != 2 ? 0x80000000 : shape.bytes == 2 ? 0x8000 : 0x80008000;
-    u32 keep = ~(sign * operand.absolute), flip = sign * operand.negate;
-    EACH_LANE buffer[rows - 1][lane] = buffer[rows - 1][lane] & keep ^ flip;
+  if (operand.absolute || operand.negate) {
+    apply_signs(operand, shape, buffer[rows - 1]);
   }
 }
 
 void write_row(Row& to, const Row& from, u64 lanes) {
   using Lanes = Vector<u32, lane_count>;
-  Lanes chosen = -__builtin_convertvector(as<Vector<bool, lane_count>>(lanes), Lanes);
-  to = as<Row>(as<Lanes>(from) & chosen | as<Lanes>(to) & ~chosen);
+  Lanes chosen = -__builtin_convertvector(bit_cast<Vector<bool, lane_count>>(lanes), Lanes);  // all ones, or 0
+  to = bit_cast<Row>((bit_cast<Lanes>(from) & chosen) | (bit_cast<Lanes>(to) & ~chosen));
 }
 
 void commit(Wave& wave, const Instruction& instruction, Shape shape, Row* result) {
   Row* to = wave.v + instruction.dst.index;
-  if (instruction.clamp | instruction.omod) {
-    if (shape.kind == Kind::f16) scale_and_clamp<F16>(wave, instruction, result, 1);
-    else if (shape.kind != Kind::real) return report(wave, instruction, Problem::unsupported);
-    else if (shape.element_bytes == 8) scale_and_clamp<double>(wave, instruction, result, 2);
-    else scale_and_clamp<float>(wave, instruction, result, shape.rows());
+  if (instruction.clamp || instruction.omod) {
+    if (shape.kind == Kind::f16) {
+      scale_and_clamp<F16>(wave, instruction, result, 1);
+    } else if (shape.kind != Kind::real) {
+      report(wave, instruction, Problem::unsupported);
+      return;
+    } else if (shape.element_bytes == 8) {
+      scale_and_clamp<double>(wave, instruction, result, 2);
+    } else {
+      scale_and_clamp<float>(wave, instruction, result, shape.rows());
+    }
   }
-  if (!(wave.mode & mode_keeps_output_denormals)) flush_rows(instruction, shape, result);
-  u8 select = instruction.dst.select, unused = instruction.dst_unused;
-  constexpr u8 extend = 1, preserve = 2;
-  if (shape.bytes < 4 && instruction.keeps_rest)
-    select = shape.bytes == 1 ? instruction.op_sel >> 2 : 4 + (instruction.op_sel >> 3), unused = preserve;
-  if (select < whole_dword) {
-    u32 shift = select_shift(select), spare = 32 - select_width(select), part = ~0u >> spare << shift;
-    u32 kept = unused == preserve ? ~part : 0, taken = unused == extend ? ~0u : part;
-    EACH_LANE result[0][lane] = (i32(result[0][lane] << spare) >> spare << shift) & taken | to[0][lane] & kept;
+  if (!(wave.mode & mode_keeps_output_denormals)) {
+    flush_rows(instruction, shape, result);
+  }
+
+  if (shape.bytes < 4 && instruction.keeps_rest) {
+    // The top two bits of op_sel name the destination's byte, or the top bit its half.
+    u8 select = shape.bytes == 1 ? bits_at(instruction.op_sel, 3, 2) : first_half + has_bit(instruction.op_sel, 3);
+    insert_selected(select, unused_preserve, to[0], result[0]);
+  } else if (instruction.dst.select < whole_dword) {
+    insert_selected(instruction.dst.select, instruction.dst_unused, to[0], result[0]);
   }
   for (int row = 0; row < shape.rows(); ++row) {
-    if (wave.enabled == all_lanes) to[row] = result[row];
-    else write_row(to[row], result[row], wave.enabled);
+    if (wave.enabled == all_lanes) {
+      to[row] = result[row];
+    } else {
+      write_row(to[row], result[row], wave.enabled);
+    }
   }
 }
 
 void commit_flags(Wave& wave, const Instruction& instruction, const Row& flags, bool is_compare) {
-  auto set = __builtin_convertvector(as<Vector<u32, lane_count>>(flags), Vector<bool, lane_count>);
-  u64 mask = as<u64>(set) & wave.enabled;
-  if (is_compare) wave.write(instruction.dst, mask);
-  wave.write(instruction.carry, mask);  // for v_cmpx, EXEC
+  auto set = __builtin_convertvector(bit_cast<Vector<u32, lane_count>>(flags), Vector<bool, lane_count>);
+  u64 mask = bit_cast<u64>(set) & wave.enabled;
+  if (is_compare) {
+    wave.write(instruction.dst, mask);
+  }
+  wave.write(instruction.carry, mask);  // For v_cmpx, this is EXEC.
 }

@@ -7,14 +7,17 @@
 // and a counter that thousands of workgroups add to costs a few nodes for each. Only the workgroup that has the turn
 // makes new nodes, as no other has read a flag yet.
 struct Tree {
-  static constexpr u32 digit_bits = 3, width = 1 << digit_bits;
+  static constexpr u32 digit_bits = 3;
+  static constexpr u32 width = 1 << digit_bits;
   const void* branches[width];  // trees, or Knowledge at the lowest level
 };
 
 namespace {
 
 u32 wave_count(const Launch& launch) { return launch.shared->wave_count; }
-u32 digit(u64 workgroup, u32 level) { return workgroup >> Tree::digit_bits * (level - 1) & Tree::width - 1; }
+
+// Returns the branch that leads to a workgroup from a node at this level. The leaves are at level 0.
+u32 digit(u64 workgroup, u32 level) { return (workgroup >> (Tree::digit_bits * (level - 1))) % Tree::width; }
 
 u32 tree_height(const Launch& launch) {
   u32 bits = 64 - __builtin_clzll(launch.shared->workgroup_count | 1);
@@ -26,9 +29,10 @@ bool catch_up(const Launch& launch, Knowledge& into, const Knowledge& from) {
   bool changed = false;
   u32* ours = (u32*)into.waves;
   const u32* theirs = (const u32*)from.waves;
-  for (u32 index = 0, end = wave_count(launch) * sizeof(Progress) / sizeof(u32); index < end; ++index) {
+  u32 times = wave_count(launch) * sizeof(Progress) / sizeof(u32);
+  for (u32 index = 0; index < times; ++index) {
     changed |= theirs[index] > ours[index];
-    ours[index] = greatest(ours[index], theirs[index]);
+    ours[index] = max(ours[index], theirs[index]);
   }
   return changed;
 }
@@ -37,33 +41,50 @@ u32 size_of_knowledge(const Launch& launch) {
   return sizeof(Knowledge) - (most_waves - wave_count(launch)) * sizeof(Progress);
 }
 
+// Returns what the tree knows of a workgroup, or null.
 const Knowledge* find(const Launch& launch, const Tree* tree, u64 workgroup) {
   const void* node = tree;
-  for (u32 level = tree_height(launch); level && node; --level)
+  for (u32 level = tree_height(launch); level && node; --level) {
     node = ((const Tree*)node)->branches[digit(workgroup, level)];
+  }
   return (const Knowledge*)node;
 }
 
 const Knowledge* join_leaves(Launch& launch, const Knowledge* first, const Knowledge* second) {
   Knowledge both;
   __builtin_memcpy(&both, first, size_of_knowledge(launch));
-  if (!catch_up(launch, both, *second)) return first;
-  if (!__builtin_memcmp(both.waves, second->waves, wave_count(launch) * sizeof(Progress))) return second;
+  if (!catch_up(launch, both, *second)) {
+    return first;
+  }
+  if (!__builtin_memcmp(both.waves, second->waves, wave_count(launch) * sizeof(Progress))) {
+    return second;
+  }
   return remember(launch, launch.shared->trees, both);
 }
 
+// Returns a node that knows all that the two know. Where one of them already does, that one is returned.
 const void* join_nodes(Launch& launch, const void* first, const void* second, u32 level) {
-  if (!first || first == second) return second;
-  if (!second) return first;
-  if (!level) return join_leaves(launch, (const Knowledge*)first, (const Knowledge*)second);
+  if (!first || first == second) {
+    return second;
+  }
+  if (!second) {
+    return first;
+  }
+  if (!level) {
+    return join_leaves(launch, (const Knowledge*)first, (const Knowledge*)second);
+  }
   Tree both;
   for (u32 index = 0; index < Tree::width; ++index) {
     const void* ours = ((const Tree*)first)->branches[index];
     const void* theirs = ((const Tree*)second)->branches[index];
     both.branches[index] = join_nodes(launch, ours, theirs, level - 1);
   }
-  if (!__builtin_memcmp(&both, second, sizeof(Tree))) return second;
-  if (!__builtin_memcmp(&both, first, sizeof(Tree))) return first;
+  if (!__builtin_memcmp(&both, second, sizeof(Tree))) {
+    return second;
+  }
+  if (!__builtin_memcmp(&both, first, sizeof(Tree))) {
+    return first;
+  }
   return launch.shared->trees.copy(launch, both);
 }
 
@@ -71,9 +92,11 @@ const Tree* join(Launch& launch, const Tree* first, const Tree* second) {
   return (const Tree*)join_nodes(launch, first, second, tree_height(launch));
 }
 
-// The leaf must last as long as the launch.
+// Returns a node that also knows what the leaf knows. The leaf must last as long as the launch.
 const void* with_leaf(Launch& launch, const void* node, const Knowledge* leaf, u32 level) {
-  if (!level) return join_nodes(launch, node, leaf, 0);
+  if (!level) {
+    return join_nodes(launch, node, leaf, 0);
+  }
   Tree changed = node ? *(const Tree*)node : Tree{};
   const void*& branch = changed.branches[digit(leaf->workgroup, level)];
   const void* before = branch;
@@ -90,8 +113,12 @@ bool has_finished(const Step& step, const Progress& progress) { return step.time
 // Within a workgroup, accesses to global memory go through one L1 cache in the order of their issue. Those to LDS stay
 // in order only within a wave and a path, so a load into LDS can overtake a ds_read.
 Missing missing_within_workgroup(const Step& earlier, const Step& later, const Progress& progress, bool in_lds) {
-  if (earlier.time > progress.issued) return Missing::barrier;
-  if (has_finished(earlier, progress)) return Missing::nothing;
+  if (earlier.time > progress.issued) {
+    return Missing::barrier;
+  }
+  if (has_finished(earlier, progress)) {
+    return Missing::nothing;
+  }
   bool same_wave = earlier.wave == later.wave;
   if (earlier.path == Path::scalar) {
     // Compilers store to what a scalar load has yet to read, so the chip must keep these two in order.
@@ -100,43 +127,61 @@ Missing missing_within_workgroup(const Step& earlier, const Step& later, const P
   return earlier.path == later.path && (same_wave || !in_lds) ? Missing::nothing : Missing::wait;
 }
 
-// What another workgroup's step lacks to have reached the memory that all chiplets share.
+// Returns what another workgroup's step lacks to have reached the memory that all chiplets share.
 Missing missing_to_be_visible(const Step& step, const Knowledge* theirs) {
-  if (!theirs) return Missing::flag;
+  if (!theirs) {
+    return Missing::flag;
+  }
   const Progress& progress = theirs->waves[step.wave];
-  if (step.time > progress.issued) return Missing::barrier_before_flag;
-  if (step.action == Action::store && !step.coherent && step.time > progress.written_back) return Missing::release;
+  if (step.time > progress.issued) {
+    return Missing::barrier_before_flag;
+  }
+  if (step.action == Action::store && !step.coherent && step.time > progress.written_back) {
+    return Missing::release;
+  }
   return has_finished(step, progress) ? Missing::nothing : Missing::wait_before_flag;
 }
 
 // Whether the wave's queue holds anything but fences, which are the only instructions there that have no operands.
 bool waits_for_an_access(Wave& wave) {
-  for (u32 position = 0; position < wave.memory_queue.count; ++position)
-    for (const Operand& source : wave.memory_queue[position].instruction->src)
-      if (source.count) return true;
+  for (u32 position = 0; position < wave.memory_queue.count; ++position) {
+    for (const Operand& source : wave.memory_queue[position].instruction->src) {
+      if (source.count) {
+        return true;
+      }
+    }
+  }
   return false;
 }
 
 // buffer_wbl2 sc1 finishes after everything that the workgroup is known to have issued, and writes it back.
 void write_back(Wave& wave, const Instruction& instruction) {
   Launch& launch = *wave.group->launch;
-  if (!instruction.coherent || !launch.has_global_flags) return;
+  if (!instruction.coherent || !launch.has_global_flags) {
+    return;
+  }
   Knowledge after = wave.knows;
   for (Progress& progress : after.waves) {
     progress.finished[int(Path::memory)] = progress.issued;
     progress.written_back = progress.issued;
   }
   // LLVM leaves out the wait that follows where the wave has no access outstanding. The source is right all the same.
-  if (!launch.may_skip_write_back_wait || waits_for_an_access(wave)) learn_when_finished(wave, Path::memory, after);
-  else learn(launch, wave.knows, after);
+  if (!launch.may_skip_write_back_wait || waits_for_an_access(wave)) {
+    learn_when_finished(wave, Path::memory, after);
+  } else {
+    learn(launch, wave.knows, after);
+  }
 }
 
 // buffer_inv sc1 drops what the caches hold, so plain loads now see all that the wave knows to be written back.
 void invalidate(Wave& wave, const Instruction& instruction) {
   Launch& launch = *wave.group->launch;
-  if (!instruction.coherent || !wave.group->has_turn || !launch.has_global_flags) return;
-  if (const Knowledge* own = remember(launch, launch.shared->trees, wave.knows))
+  if (!instruction.coherent || !wave.group->has_turn || !launch.has_global_flags) {
+    return;
+  }
+  if (const Knowledge* own = remember(launch, launch.shared->trees, wave.knows)) {
     wave.knows.acquired = with_workgroup(launch, wave.knows.others, own);
+  }
 }
 
 }  // namespace
@@ -149,7 +194,9 @@ void learn(Launch& launch, Knowledge& into, const Knowledge& from) {
     return;
   }
   into.others = with_workgroup(launch, into.others, &from);
-  if (const Knowledge* own = find(launch, from.others, into.workgroup)) catch_up(launch, into, *own);
+  if (const Knowledge* own = find(launch, from.others, into.workgroup)) {
+    catch_up(launch, into, *own);
+  }
 }
 
 Knowledge* remember(Launch& launch, Arena& arena, const Knowledge& knowledge) {
@@ -160,23 +207,34 @@ void learn_when_finished(Wave& wave, Path path, const Knowledge& knowledge) {
   Launch& launch = *wave.group->launch;
   Queue& queue = path == Path::lds ? wave.lds_queue : wave.memory_queue;
   Knowledge*& news = path == Path::scalar ? wave.scalar_news : queue[queue.count - 1].news;
-  if (!news) news = remember(launch, wave.group->histories->arena, wave.knows);
-  if (news) learn(launch, *news, knowledge);
+  if (!news) {
+    news = remember(launch, wave.group->histories->arena, wave.knows);
+  }
+  if (news) {
+    learn(launch, *news, knowledge);
+  }
 }
 
 void share_knowledge(Workgroup& group) {
   Knowledge& all = group.waves[0].knows;
-  for (u32 id = 1; id < group.wave_count; ++id) learn(*group.launch, all, group.waves[id].knows);
-  for (u32 id = 1; id < group.wave_count; ++id) group.waves[id].knows = all;
+  for (u32 id = 1; id < group.wave_count; ++id) {
+    learn(*group.launch, all, group.waves[id].knows);
+  }
+  for (u32 id = 1; id < group.wave_count; ++id) {
+    group.waves[id].knows = all;
+  }
 }
 
 Missing missing_between(const Launch& launch, const Step& earlier, const Step& later, const Knowledge& knows,
                         bool in_lds) {
-  if (earlier.workgroup == later.workgroup)
+  if (earlier.workgroup == later.workgroup) {
     return missing_within_workgroup(earlier, later, knows.waves[earlier.wave], in_lds);
+  }
   Missing missing = missing_to_be_visible(earlier, find(launch, knows.others, earlier.workgroup));
   bool may_be_stale = later.action == Action::load && !later.coherent;
-  if (missing == Missing::nothing && may_be_stale && !was_acquired(launch, earlier, knows)) return Missing::acquire;
+  if (missing == Missing::nothing && may_be_stale && !was_acquired(launch, earlier, knows)) {
+    return Missing::acquire;
+  }
   return missing;
 }
 

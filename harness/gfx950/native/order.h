@@ -15,7 +15,7 @@ void learn_when_finished(Wave&, Path, const Knowledge&);
 // At a barrier, every wave learns what the others know.
 void share_knowledge(Workgroup&);
 
-// What is missing for `earlier` to happen before `later`, whose wave has this knowledge.
+// Returns what is missing for `earlier` to happen before `later`, whose wave has this knowledge.
 Missing missing_between(const Launch&, const Step& earlier, const Step& later, const Knowledge&, bool in_lds);
 
 // Whether the step had finished, as far as the wave knew, when the wave's caches were last invalidated.

@@ -15,14 +15,16 @@ class RaceCheck {
   // Each of these takes one lane's bytes: the numbers of their histories, and the address of the first.
   template <int size>
   void load(u32* numbers, u64 address) {
-    if (instruction.purpose != Purpose::guess) note<size>(numbers, address, load_role, 0);
+    if (instruction.purpose != Purpose::guess) {
+      note<size>(numbers, address, load_role, 0);
+    }
   }
 
   template <int size>
   void store(u32* numbers, u64 address, const u8* before, Bytes after) {
     Bytes old = after;
     __builtin_memcpy(&old, before, size);
-    u32 differing = as<u16>(__builtin_convertvector(old != after, Vector<bool, 16>));
+    u32 differing = differing_bytes(old, after);
     note<size>(numbers, address, differing ? Role::replace : Role::store, differing);
   }
 
@@ -41,15 +43,25 @@ class RaceCheck {
 
   u64 key(Role role) const { return first_key + u64(role); }
 
+  // Takes the short way where all the bytes have one history, which this step has already been checked against.
   template <int size>
   void note(u32* numbers, u64 address, Role role, u32 differing) {
-    if (launch.out_of_records) return;
+    if (launch.out_of_records) {
+      return;
+    }
     u32 first = numbers[0];
     u32 unlike = 0;
-    for (int byte = 0; byte < size; ++byte) unlike |= numbers[byte] ^ first;
+    for (int byte = 0; byte < size; ++byte) {
+      unlike |= numbers[byte] ^ first;
+    }
     Memo checked = records.histories[first].checked;
-    if (unlike || checked.key != key(role)) return note_bytes(numbers, address, size, role, differing);
-    for (int byte = 0; byte < size; ++byte) numbers[byte] = checked.result;
+    if (unlike || checked.key != key(role)) {
+      note_bytes(numbers, address, size, role, differing);
+      return;
+    }
+    for (int byte = 0; byte < size; ++byte) {
+      numbers[byte] = checked.result;
+    }
   }
 
   void note_bytes(u32* numbers, u64 address, u32 size, Role, u32 differing);
@@ -91,10 +103,11 @@ class RaceCheck {
   Role load_role;
   u64 first_key;
   struct {
-    u32 list, entry;
+    u32 list;
+    u32 entry;
   } flag_read = {};                        // the last answer of latest_flag_read
-  const Race* new_clash = nullptr;         // that check_store has just found
-  const Knowledge* own_release = nullptr;  // made when first needed
+  const Race* new_clash = nullptr;         // a clash that check_store has just found
+  const Knowledge* own_release = nullptr;  // made when it is first needed
 };
 
 // racy_loads.cpp
@@ -104,15 +117,20 @@ class RaceCheck {
 bool note_racy_load(Launch&, const Step& load, const Race&, u32 size, bool is_flag);
 
 // In such a second run, replaces the listed bytes among those that an instruction loads.
-class Spoiler {
+class RacyByteReplacer {
  public:
-  Spoiler(Wave& wave, const Instruction& instruction, bool in_lds) : launch(*wave.group->launch), in_lds(in_lds) {
-    if (launch.spoiled_count) find(wave, instruction);
+  RacyByteReplacer(Wave& wave, const Instruction& instruction, bool in_lds)
+      : launch(*wave.group->launch), in_lds(in_lds) {
+    if (launch.replaced_count) {
+      find(wave, instruction);
+    }
   }
 
-  // `region` is null for LDS.
-  void spoil(Bytes& data, u64 address, u32 size, const Region* region) const {
-    if (first != last) replace(data, address, size, region);
+  // Replaces the listed bytes among one lane's data. `region` is null for LDS.
+  void apply(Bytes& data, u64 address, u32 size, const Region* region) const {
+    if (first != last) {
+      replace(data, address, size, region);
+    }
   }
 
  private:
@@ -121,5 +139,7 @@ class Spoiler {
 
   const Launch& launch;
   bool in_lds;
-  const RacyBytes *first = nullptr, *last = nullptr;
+  // The part of Launch::replaced that is for this execution of the instruction.
+  const RacyBytes* first = nullptr;
+  const RacyBytes* last = nullptr;
 };

@@ -8,12 +8,12 @@ struct Shared {
   u32 wave_count;  // in each workgroup
   u64 next_workgroup;
 
-  Workgroup* parked;  // those that wait for another, the latest first
+  Workgroup* parked;  // a list of the workgroups that wait for another, the latest first
   u64 parked_count;
   u64 progress;  // counts the changes to global memory
 
   Lock global_lock;  // for the regions that are tracked, and for `global`
   Histories global;
-  Arena trees;  // of order.cpp
-  Lock racy_lock;
+  Arena trees;     // for the trees of knowledge in order.cpp
+  Lock racy_lock;  // for Launch::racy and Launch::races
 };

@@ -5,26 +5,34 @@
 
 // Takes bytes from the launch's budget. Once that has failed, the rest of the launch goes unchecked and says so.
 inline bool charge(Launch& launch, u64 bytes) {
-  if (i64(__atomic_sub_fetch(&launch.record_budget, bytes, __ATOMIC_RELAXED)) >= 0) return true;
+  if (i64(__atomic_sub_fetch(&launch.record_budget, bytes, __ATOMIC_RELAXED)) >= 0) {
+    return true;
+  }
   launch.out_of_records = true;
   return false;
 }
 
 inline void refund(Launch& launch, u64 bytes) { __atomic_add_fetch(&launch.record_budget, bytes, __ATOMIC_RELAXED); }
 
-// An array that grows. All zeros is an empty one.
+// An array that grows. A zeroed List is empty.
 template <class T>
 struct List {
   T* items;
-  u32 count, capacity;
+  u32 count;
+  u32 capacity;
 
   T& operator[](u32 index) { return items[index]; }
 
   // Returns whether `more` items now fit. References to items do not survive it.
   bool reserve(Launch& launch, u32 more) {
-    if (count + more <= capacity) return true;
-    u32 wanted = greatest(count + more, capacity + capacity / 2 + 64);
-    if (!charge(launch, u64(wanted - capacity) * sizeof(T))) return false;
+    if (count + more <= capacity) {
+      return true;
+    }
+    constexpr u32 smallest_growth = 64;
+    u32 wanted = max(count + more, capacity + capacity / 2 + smallest_growth);
+    if (!charge(launch, u64(wanted - capacity) * sizeof(T))) {
+      return false;
+    }
     T* moved = (T*)realloc(items, u64(wanted) * sizeof(T));
     if (!moved) {
       launch.out_of_records = true;
@@ -35,7 +43,7 @@ struct List {
     return true;
   }
 
-  // There must be room. Returns the item's index.
+  // Appends an item and returns its index. There must be room.
   u32 add(const T& item) {
     items[count] = item;
     return count++;
@@ -48,7 +56,7 @@ struct List {
   }
 };
 
-// Small objects that never move and are freed together. All zeros is an empty one.
+// Small objects that never move and are freed together. A zeroed Arena is empty.
 struct Arena {
   struct Block {
     Block* previous;
@@ -60,9 +68,12 @@ struct Arena {
   // Copies the first `size` bytes of an object. Returns null if the budget is spent.
   template <class T>
   T* copy(Launch& launch, const T& object, u32 size = sizeof(T)) {
-    if ((!block || used + size > sizeof(block->bytes)) && !add_block(launch)) return nullptr;
+    bool fits = block && used + size <= sizeof(block->bytes);
+    if (!fits && !add_block(launch)) {
+      return nullptr;
+    }
     T* place = (T*)(block->bytes + used);
-    used += (size + 7) / 8 * 8;
+    used += round_up(size, alignof(u64));
     __builtin_memcpy(place, &object, size);
     return place;
   }
@@ -88,11 +99,14 @@ struct Arena {
   }
 };
 
+// A spin lock.
 struct Lock {
   bool taken;
 
-  void take() {
-    while (__atomic_exchange_n(&taken, true, __ATOMIC_ACQUIRE)) sched_yield();
+  void lock() {
+    while (__atomic_exchange_n(&taken, true, __ATOMIC_ACQUIRE)) {
+      sched_yield();
+    }
   }
-  void give_back() { __atomic_store_n(&taken, false, __ATOMIC_RELEASE); }
+  void unlock() { __atomic_store_n(&taken, false, __ATOMIC_RELEASE); }
 };

@@ -5,15 +5,21 @@
 
 namespace {
 
-constexpr u32 most_in_memory = 63, most_in_lds = 15;  // what the counters can hold; beyond that a wave stalls
+// The most operations that vmcnt and lgkmcnt can count. A wave that issues another stalls until the oldest is done.
+constexpr u32 most_in_memory = 63;
+constexpr u32 most_in_lds = 15;
 
-int first_bit(const Operand& operand) { return operand.index + (operand.file == File::scalar ? 512 : 0); }
+constexpr int first_scalar_word = vector_registers / 64;  // of Registers
+static_assert(64 * register_set_words == vector_registers + scalar_registers);
 
+// Adds an operand's registers to a set.
 void mark(Registers& registers, const Operand& operand) {
-  int first = first_bit(operand);
-  u128 bits = ((u128(1) << operand.count) - 1) << first % 64;
+  int first = operand.index + (operand.file == File::scalar ? vector_registers : 0);
+  u128 bits = ((u128(1) << operand.count) - 1) << (first % 64);
   registers.words[first / 64] |= bits;
-  if (bits >> 64) registers.words[first / 64 + 1] |= bits >> 64;
+  if (bits >> 64) {
+    registers.words[first / 64 + 1] |= bits >> 64;
+  }
 }
 
 bool overlap(const Operand& a, const Operand& b) {
@@ -23,30 +29,66 @@ bool overlap(const Operand& a, const Operand& b) {
 void retire_oldest(Wave& wave, Queue& queue) {
   const InFlight& entry = queue[0];
   Path path = &queue == &wave.lds_queue ? Path::lds : Path::memory;
-  wave.progress().finished[int(path)] = greatest(wave.progress().finished[int(path)], entry.time);
-  if (entry.news) learn(*wave.group->launch, wave.knows, *entry.news);
-  extend(wave.chain, entry.done);
+  wave.progress().finished[int(path)] = max(wave.progress().finished[int(path)], entry.time);
+  if (entry.news) {
+    learn(*wave.group->launch, wave.knows, *entry.news);
+  }
+  keep_longer(wave.chain, entry.done);
   ++queue.first;
   --queue.count;
 }
 
 void retire_scalars(Wave& wave) {
-  wave.pending.words[8] = 0;
-  wave.pending.words[9] = 0;
-  extend(wave.chain, wave.scalar_loads_done);
-  if (!wave.cached_scalar_store) wave.progress().finished[int(Path::scalar)] = wave.progress().issued;
-  if (wave.scalar_news) learn(*wave.group->launch, wave.knows, *wave.scalar_news);
+  for (int word = first_scalar_word; word < register_set_words; ++word) {
+    wave.pending.words[word] = 0;
+  }
+  keep_longer(wave.chain, wave.scalar_loads_done);
+  if (!wave.cached_scalar_store) {
+    wave.progress().finished[int(Path::scalar)] = wave.progress().issued;
+  }
+  if (wave.scalar_news) {
+    learn(*wave.group->launch, wave.knows, *wave.scalar_news);
+  }
   wave.scalar_news = nullptr;
 }
 
-void recount(Wave& wave) {
-  for (int word = 0; word < 8; ++word) wave.pending.words[word] = 0;
-  for (Queue* queue : (Queue*[]){&wave.memory_queue, &wave.lds_queue})
-    for (u32 position = 0; position < queue->count; ++position) mark(wave.pending, (*queue)[position].instruction->dst);
+void mark_destinations(Registers& registers, Queue& queue) {
+  for (u32 position = 0; position < queue.count; ++position) {
+    mark(registers, queue[position].instruction->dst);
+  }
 }
 
-void enter(Wave& wave, const Instruction& instruction, Queue& queue, u32 most) {
-  if (queue.count == most) retire_oldest(wave, queue);
+// Works out anew which vector registers are pending.
+void update_pending(Wave& wave) {
+  for (int word = 0; word < first_scalar_word; ++word) {
+    wave.pending.words[word] = 0;
+  }
+  mark_destinations(wave.pending, wave.memory_queue);
+  mark_destinations(wave.pending, wave.lds_queue);
+}
+
+// Reports the first load in the queue whose result the instruction uses. Returns whether there was one. A load for
+// other lanes is harmless, and so is a later load into the same register that finishes in order.
+bool report_early_use(Wave& wave, const Instruction& instruction, Queue& queue) {
+  for (u32 position = 0; position < queue.count; ++position) {
+    const Instruction& load = *queue[position].instruction;
+    u64 lanes = queue[position].lanes & (instruction.crosses_lanes ? all_lanes : wave.active());
+    bool early = overlap(load.dst, instruction.dst) && !(load.counters & instruction.counters);
+    for (const Operand& source : instruction.src) {
+      early |= overlap(load.dst, source);
+    }
+    if (early && lanes && load.dst.count) {
+      report(wave, instruction, Problem::missing_wait, __builtin_ctzll(lanes), 0, &load - wave.group->launch->program);
+      return true;
+    }
+  }
+  return false;
+}
+
+void enqueue(Wave& wave, const Instruction& instruction, Queue& queue, u32 most) {
+  if (queue.count == most) {
+    retire_oldest(wave, queue);
+  }
   InFlight& entry = queue[queue.count++];
   entry = {.instruction = &instruction, .lanes = wave.active(), .time = wave.progress().issued};
   wave.issued = &entry;
@@ -54,41 +96,49 @@ void enter(Wave& wave, const Instruction& instruction, Queue& queue, u32 most) {
 
 }  // namespace
 
+// Notes that a memory instruction is in flight.
 void issue(Wave& wave, const Instruction& instruction) {
   ++wave.progress().issued;
   ++wave.executions[&instruction - wave.group->launch->program];
-  if (instruction.counters & counts_memory) enter(wave, instruction, wave.memory_queue, most_in_memory);
-  if (instruction.counters & counts_lds) enter(wave, instruction, wave.lds_queue, most_in_lds);
+  if (instruction.counters & counts_memory) {
+    enqueue(wave, instruction, wave.memory_queue, most_in_memory);
+  }
+  if (instruction.counters & counts_lds) {
+    enqueue(wave, instruction, wave.lds_queue, most_in_lds);
+  }
   mark(wave.pending, instruction.dst);
   count_trip(wave, instruction, false);
-  if (instruction.counters & counts_scalar)
-    for (int word = 0; word < instruction.dst.count; ++word)
+  if (instruction.counters & counts_scalar) {
+    for (int word = 0; word < instruction.dst.count; ++word) {
       wave.scalar_loads[instruction.dst.index + word] = &instruction;
-}
-
-void wait_for(Wave& wave, u32 memory_left, u32 lds_left) {
-  while (wave.memory_queue.count > memory_left) retire_oldest(wave, wave.memory_queue);
-  while (wave.lds_queue.count > lds_left) retire_oldest(wave, wave.lds_queue);
-  if (!lds_left) retire_scalars(wave);
-  recount(wave);
-}
-
-// The instruction names a register that may be pending. That is harmless if the load was for other lanes, or if this
-// is a later load into it that finishes in order.
-void check_pending(Wave& wave, const Instruction& instruction) {
-  const Instruction* program = wave.group->launch->program;
-  for (int word : (int[]){8, 9})
-    if (u64 both = wave.pending.words[word] & instruction.touched.words[word])
-      return report(wave, instruction, Problem::missing_wait, 0, 0,
-                    wave.scalar_loads[64 * (word - 8) + __builtin_ctzll(both)] - program);
-  for (Queue* queue : (Queue*[]){&wave.memory_queue, &wave.lds_queue}) {
-    for (u32 position = 0; position < queue->count; ++position) {
-      const Instruction& load = *(*queue)[position].instruction;
-      u64 lanes = (*queue)[position].lanes & (instruction.crosses_lanes ? all_lanes : wave.active());
-      bool early = overlap(load.dst, instruction.dst) && !(load.counters & instruction.counters);
-      for (const Operand& source : instruction.src) early |= overlap(load.dst, source);
-      if (early && lanes && load.dst.count)
-        return report(wave, instruction, Problem::missing_wait, __builtin_ctzll(lanes), 0, &load - program);
     }
+  }
+}
+
+// Finishes all but this many of the operations in each queue. Scalar loads are sure to be done only at lgkmcnt(0).
+void wait_for(Wave& wave, u32 memory_left, u32 lds_left) {
+  while (wave.memory_queue.count > memory_left) {
+    retire_oldest(wave, wave.memory_queue);
+  }
+  while (wave.lds_queue.count > lds_left) {
+    retire_oldest(wave, wave.lds_queue);
+  }
+  if (!lds_left) {
+    retire_scalars(wave);
+  }
+  update_pending(wave);
+}
+
+// Checks an instruction that names a pending register.
+void check_pending(Wave& wave, const Instruction& instruction) {
+  for (int word = first_scalar_word; word < register_set_words; ++word) {
+    if (u64 both = wave.pending.words[word] & instruction.touched.words[word]) {
+      const Instruction* load = wave.scalar_loads[64 * (word - first_scalar_word) + __builtin_ctzll(both)];
+      report(wave, instruction, Problem::missing_wait, 0, 0, load - wave.group->launch->program);
+      return;
+    }
+  }
+  if (!report_early_use(wave, instruction, wave.memory_queue)) {
+    report_early_use(wave, instruction, wave.lds_queue);
   }
 }

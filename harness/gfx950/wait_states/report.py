@@ -10,7 +10,7 @@ from harness.gfx950.wait_states.search import LONGEST_NOP, Hazard, WaitStates
 
 
 def check(program: Program, executed: np.ndarray, line_of: LineOf) -> list[LaunchFinding]:
-    """The first hazard that the launch ran into, if any.
+    """Return a failure for the first hazard that the launch ran into, or nothing if it ran into none.
 
     `executed` counts each instruction for each host thread, and `line_of` gives the source line of an address.
     """
@@ -31,12 +31,15 @@ def _describe(hazards: list[Hazard], line_of: LineOf) -> LaunchFinding:
     if line := line_of(hazard.first_address):
         text += f" at {line}"
     detail = f"gfx950 needs {hazard.needed} between {hazard.cause} and {hazard.use}, and the code has {hazard.present}"
-    if others := len({each.second_address for each in hazards}) - 1:
-        detail += f"; {others} more {'instruction comes' if others == 1 else 'instructions come'} too early"
+    others = len({each.second_address for each in hazards}) - 1
+    if others == 1:
+        detail += "; 1 more instruction comes too early"
+    elif others > 1:
+        detail += f"; {others} more instructions come too early"
     return LaunchFinding("wait_states", "failure", text, detail, hazard.second_address)
 
 
 def nops(wait_states: int) -> list[str]:
-    """The shortest code that waits this long. `s_nop N` is N + 1 wait states."""
+    """Return the shortest code that waits this long. `s_nop N` is N + 1 wait states."""
     lengths = (min(left, LONGEST_NOP) for left in range(wait_states, 0, -LONGEST_NOP))
     return [f"s_nop {length - 1}" for length in lengths]

@@ -1,17 +1,30 @@
 """The ways in which an instruction uses registers, as far as the rules for wait states tell them apart."""
 
 import re
-from enum import StrEnum
+from enum import Enum
 from functools import cache
 
 from harness.gfx950.counts import issue_cycles
-from harness.gfx950.instruction import EXEC, M0, VCC, Instruction, Operand
+from harness.gfx950.instruction import EXECZ, VCCZ, VECTOR_MEMORY, Instruction, Operand, bit
+from harness.gfx950.interface import (
+    EXEC,
+    HARDWARE_MODE,
+    HARDWARE_TRAP_STATUS,
+    M0,
+    MODE_SKIPS_VECTORS,
+    UNUSED_PRESERVE,
+    VCC,
+    WHOLE_DWORD,
+)
 
 Registers = int  # a set, with one bit for each register
 
 
-class Role(StrEnum):
-    """Each value is the role's wording in a message."""
+class Role(str, Enum):
+    """A way to use a register. Each value is the role's wording in a message."""
+
+    def __str__(self) -> str:
+        return self.value
 
     VALU_RESULT = "a VALU write to a VGPR"
     TRANSCENDENTAL_RESULT = "a transcendental instruction's result"
@@ -59,23 +72,22 @@ class Role(StrEnum):
 
 Roles = dict[Role, Registers]
 
-_FIRST_BIT = {"v": 0, "a": 256, "s": 512, "hardware": 640}
+_FIRST_BIT = {"v": 0, "a": 256, "s": 512, "hardware": 640}  # of each file's registers in a set
 _VECTORS = (1 << _FIRST_BIT["s"]) - 1
-_MODE, _TRAPSTS = 1, 3  # the numbers of two hardware registers
-_VSKIP_BIT = 28  # of MODE
-_WHOLE_DWORD, _PRESERVE = 6, 2  # values of SDWA's dst_sel and dst_unused
-_VECTOR_MEMORY = ("GLOBAL", "FLAT", "SCRATCH", "MUBUF")
+_HARDWARE_REGISTERS = 64
 
 
 def _span(file: str, first: int, count: int = 1) -> Registers:
+    """Return the set of `count` neighbouring registers."""
     return ((1 << count) - 1) << (_FIRST_BIT[file] + first)
 
 
 _VCC = _span("s", VCC, 2)
 _EXEC = _span("s", EXEC, 2)
 _M0 = _span("s", M0)
-_ZERO_FLAGS = {251: _VCC, 252: _EXEC}  # the operand codes of VCCZ and EXECZ
-_ANY = _span("hardware", 64)  # stands in for a register in the rules that hold whatever the operands are
+_ZERO_FLAGS = {VCCZ: _VCC, EXECZ: _EXEC}
+# This stands in for a register in the rules that hold whatever the operands are.
+_ANY = _span("hardware", _HARDWARE_REGISTERS)
 
 # Families of instructions, by the start of their names.
 _FAMILIES = {
@@ -104,7 +116,7 @@ def _families(name: str) -> frozenset[str]:
 
 
 def registers(*operands: Operand) -> Registers:
-    """The registers that these operands name. Constants name none."""
+    """Return the registers that these operands name. Constants name none."""
     named = 0
     for operand in operands:
         if operand.file in _FIRST_BIT:
@@ -113,12 +125,12 @@ def registers(*operands: Operand) -> Registers:
 
 
 def roles(instruction: Instruction) -> Roles:
-    """The registers that the instruction uses in each role. A role that it does not have is left out."""
+    """Return the registers that the instruction uses in each role. A role that it does not have is left out."""
     if is_mfma(instruction):
         found = _mfma_roles(instruction)
     elif instruction.encoding.startswith("V"):
         found = _valu_roles(instruction)
-    elif instruction.encoding in _VECTOR_MEMORY or instruction.encoding == "DS":
+    elif instruction.encoding in VECTOR_MEMORY or instruction.encoding == "DS":
         found = _memory_roles(instruction)
     else:
         found = _scalar_roles(instruction)
@@ -130,14 +142,14 @@ def is_mfma(instruction: Instruction) -> bool:
 
 
 def passes(mfma: Instruction) -> int:
-    """How long an MFMA occupies its matrix unit, in passes of four cycles."""
+    """Return how long an MFMA occupies its matrix unit, in passes of four cycles."""
     if mfma.name.endswith("f64"):
         return 4 if "_4x4x" in mfma.name else 16
     return issue_cycles(mfma) // 4
 
 
 def addend(mfma: Instruction) -> Operand:
-    """Matrix C. A sparse MFMA adds to its destination, and has its indices in C's place."""
+    """Return matrix C. A sparse MFMA adds to its destination, and has its indices in C's place."""
     return mfma.operands[0 if "smfmac" in mfma.name else 3]
 
 
@@ -162,21 +174,27 @@ def _mfma_roles(mfma: Instruction) -> Roles:
 
 
 def _valu_roles(instruction: Instruction) -> Roles:
-    families, modifiers = _families(instruction.name), dict(instruction.modifiers)
-    results, sources = _results_and_sources(instruction)
+    families = _families(instruction.name)
+    modifiers = dict(instruction.modifiers)
+    results = instruction.operands[: instruction.result_count]
+    sources = list(instruction.operands[len(results) :])
     if "takes_carry" in families:
         sources.pop()  # A carry or a lane mask is forwarded, and needs no wait states.
-    written, read = registers(*results), registers(*sources)
+    written = registers(*results)
+    read = registers(*sources)
     if "swaps" in families:
-        written = read = written | read
+        written |= read
+        read = written
     if "compares_into_exec" in families:
         written |= _EXEC
     if _reads_destination(families, modifiers):
         read |= written & _VECTORS
-    vectors_written, vectors_read = written & _VECTORS, read & _VECTORS
+    vectors_written = written & _VECTORS
+    vectors_read = read & _VECTORS
 
+    result_role = Role.DOT_RESULT if "dot" in families else Role.VALU_RESULT
     found = {
-        Role.DOT_RESULT if "dot" in families else Role.VALU_RESULT: vectors_written,
+        result_role: vectors_written,
         Role.VALU_WRITE: vectors_written,
         Role.VALU_READ: vectors_read,
         Role.VALU_SCALAR_RESULT: written & ~_VECTORS,
@@ -193,7 +211,9 @@ def _valu_roles(instruction: Instruction) -> Roles:
         found[Role.DOT_FACTOR] = registers(*sources[:2]) & _VECTORS
     if "dpp" in modifiers:
         # Of the sources, only the first crosses lanes.
-        found[Role.DPP_READ] = registers(*sources[:1]) | (vectors_written if _masks_lanes(modifiers) else 0)
+        found[Role.DPP_READ] = registers(*sources[:1])
+        if _masks_lanes(modifiers):
+            found[Role.DPP_READ] |= vectors_written
         found[Role.DPP_EXEC] = _EXEC
     if "permlane" in families:
         found[Role.PERMLANE_READ] = vectors_read
@@ -213,28 +233,16 @@ def _valu_roles(instruction: Instruction) -> Roles:
     return found
 
 
-def _results_and_sources(instruction: Instruction) -> tuple[list[Operand], list[Operand]]:
-    """The results come first. VCC is a result there, and a source anywhere else."""
-    results: list[Operand] = []
-    sources: list[Operand] = []
-    for operand in instruction.operands:
-        if not sources and operand.field in ("vdst", "sdst", "vcc"):
-            results.append(operand)
-        else:
-            sources.append(operand)
-    return results, sources
-
-
 def _masks_lanes(modifiers: dict[str, int]) -> bool:
     """Whether DPP leaves some rows or banks of the destination as they were."""
-    return "dpp" in modifiers and modifiers["row_mask"] & modifiers["bank_mask"] != 0xF
+    return "dpp" in modifiers and (modifiers["row_mask"] != 0xF or modifiers["bank_mask"] != 0xF)
 
 
 def _reads_destination(families: frozenset[str], modifiers: dict[str, int]) -> bool:
     """Whether the instruction adds to its destination, or keeps some of its bits or lanes."""
     if not families.isdisjoint(("accumulates", "converts_to_byte", "keeps_other_half")):
         return True
-    keeps_bytes = modifiers.get("dst_unused") == _PRESERVE and modifiers["dst_sel"] != _WHOLE_DWORD
+    keeps_bytes = modifiers.get("dst_unused") == UNUSED_PRESERVE and modifiers["dst_sel"] != WHOLE_DWORD
     return keeps_bytes or _masks_lanes(modifiers)
 
 
@@ -243,13 +251,14 @@ def _moves_result(instruction: Instruction, families: frozenset[str], modifiers:
     if "always_moves_result" in families:
         return True
     if instruction.encoding == "VOP3":
+        # The top bit of op_sel names the destination's half, or the top two its byte.
         destination_bits = 0b1100 if "converts_to_byte" in families else 0b1000
         return bool(modifiers.get("op_sel", 0) & destination_bits)
-    return modifiers.get("dst_sel", _WHOLE_DWORD) != _WHOLE_DWORD
+    return modifiers.get("dst_sel", WHOLE_DWORD) != WHOLE_DWORD
 
 
 def _memory_roles(instruction: Instruction) -> Roles:
-    operands, modifiers = {operand.field: operand for operand in instruction.operands}, dict(instruction.modifiers)
+    operands = {operand.field: operand for operand in instruction.operands}
     written = registers(operands.pop("vdst")) if "vdst" in operands else 0
     read = registers(*operands.values())
     data = operands.get("data")
@@ -262,8 +271,10 @@ def _memory_roles(instruction: Instruction) -> Roles:
         Role.M0_READ: _M0 if uses_m0 else 0,  # A buffer load into LDS waits for a scalar write by itself.
         Role.VECTOR_INSTRUCTION: _ANY,
     }
-    if instruction.encoding in _VECTOR_MEMORY:
-        found[Role.MEMORY_SCALAR] = read & ~_VECTORS | (_M0 if uses_m0 or "lds" in modifiers else 0)
+    if instruction.encoding in VECTOR_MEMORY:
+        found[Role.MEMORY_SCALAR] = read & ~_VECTORS
+        if uses_m0 or "lds" in dict(instruction.modifiers):
+            found[Role.MEMORY_SCALAR] |= _M0
         if data and data.count > 2:
             if "soffset" in operands and operands["soffset"].file == "s":
                 # Such a store issues a step later, and has read its first dword by then.
@@ -274,13 +285,14 @@ def _memory_roles(instruction: Instruction) -> Roles:
 
 
 def _scalar_roles(instruction: Instruction) -> Roles:
-    name, families = instruction.name, _families(instruction.name)
+    name = instruction.name
+    families = _families(name)
     if name.startswith(("s_setreg", "s_getreg")):
         return _hardware_register_roles(instruction)
     if name == "s_setvskip":
-        return {Role.SETVSKIP: _span("hardware", _MODE)}
+        return {Role.SETVSKIP: _span("hardware", HARDWARE_MODE)}
     if name.startswith("s_rfe"):
-        return {Role.RFE: _span("hardware", _TRAPSTS)}
+        return {Role.RFE: _span("hardware", HARDWARE_TRAP_STATUS)}
     written = _M0 if "sets_m0" in families else 0
     if instruction.encoding != "SMEM" and not name.startswith("s_cmpk"):
         written |= registers(*(operand for operand in instruction.operands if operand.field == "sdst"))
@@ -288,8 +300,8 @@ def _scalar_roles(instruction: Instruction) -> Roles:
 
 
 def _hardware_register_roles(instruction: Instruction) -> Roles:
-    number, bits = instruction.hardware_field()
+    number, positions = instruction.hardware_field()
     if instruction.name.startswith("s_getreg"):
         return {Role.GETREG: _span("hardware", number), Role.SALU_RESULT: registers(instruction.operands[0])}
-    sets_vskip = number == _MODE and _VSKIP_BIT in bits
+    sets_vskip = number == HARDWARE_MODE and any(bit(MODE_SKIPS_VECTORS, position) for position in positions)
     return {Role.SETREG: _span("hardware", number), Role.SETREG_VSKIP: _ANY if sets_vskip else 0}

@@ -20,6 +20,7 @@ class Rule(NamedTuple):
     applies: Callable[[Instruction, Instruction], bool] = lambda first, second: True
 
     def wait_states_after(self, first: Instruction) -> int:
+        """Return the number of wait states that the rule asks for after this instruction."""
         if isinstance(self.wait_states, int):
             return self.wait_states
         return self.wait_states.get(passes(first), 0)

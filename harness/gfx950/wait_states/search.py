@@ -1,7 +1,7 @@
 """Follow each path from each instruction for as long as its rules ask, and find what comes too early on it."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -45,6 +45,8 @@ class _Demand(NamedTuple):
 
 
 class _Summary(NamedTuple):
+    """All that the search needs to know of one instruction."""
+
     roles: Roles
     used: Registers  # in any role
     demands: tuple[_Demand, ...]
@@ -58,7 +60,9 @@ class _Summary(NamedTuple):
 def _summarise(instruction: Instruction) -> _Summary:
     own_roles = roles(instruction)
     demands = []
-    used = guarded = reach = 0
+    used = 0
+    guarded = 0
+    reach = 0
     for role, registers in own_roles.items():
         used |= registers
         for rule in _RULES_AFTER[role]:
@@ -66,7 +70,9 @@ def _summarise(instruction: Instruction) -> _Summary:
             demands.append(_Demand(rule, registers, wait_states))
             guarded |= registers
             reach = max(reach, wait_states)
-    length = instruction.operands[0].number % LONGEST_NOP + 1 if instruction.name == "s_nop" else 1
+    length = 1
+    if instruction.name == "s_nop":
+        length += instruction.operands[0].number % LONGEST_NOP
     # A scalar write waits for an earlier write to its register. An MFMA's result replaces what was there, and has
     # rules of its own.
     settled = own_roles.get(Role.SALU_RESULT, 0) | own_roles.get(Role.MFMA_WRITE, 0)
@@ -77,7 +83,7 @@ class WaitStates:
     """The hazards of one program. The search is made once, and a launch only looks again where it found something."""
 
     def __init__(self, instructions: Sequence[tuple[int, Instruction]]) -> None:
-        """`instructions` come with their addresses, in rising order."""
+        """Search these instructions, which come with their addresses, in rising order."""
         self._instructions = instructions
         self._summaries = [_summarise(instruction) for _, instruction in instructions]
         self._positions = {address: position for position, (address, _) in enumerate(instructions)}
@@ -89,16 +95,19 @@ class WaitStates:
         ]
 
     def breaches(self) -> list[Hazard]:
-        """Every pair that breaks a rule on any path, in the order of the code and with the worst first."""
-        return _in_order(hazard for start in self._suspects for hazard in self._hazards_after(start, self._successors))
+        """Return every pair that breaks a rule on any path, in the order of the code and with the worst first."""
+        return _in_order(self._breaches_along(self._successors))
 
     def hazards(self, executed: Sequence[int] | None = None) -> list[Hazard]:
-        """The breaches that count. Given how often each instruction ran, only paths that waves took are followed."""
+        """Return the breaches that count. Given how often each instruction ran, follow only paths that waves took."""
         if not self._suspects:
             return []
         ways = self._successors if executed is None else self._ways_taken(executed)
-        found = (hazard for start in self._suspects for hazard in self._hazards_after(start, ways))
-        return _in_order(hazard for hazard in found if not self._covered_by_branch(hazard, ways))
+        return _in_order(hazard for hazard in self._breaches_along(ways) if not self._covered_by_branch(hazard, ways))
+
+    def _breaches_along(self, ways: Ways) -> Iterator[Hazard]:
+        for start in self._suspects:
+            yield from self._hazards_after(start, ways)
 
     def _find_successors(self, position: int) -> list[int]:
         address, instruction = self._instructions[position]
@@ -108,7 +117,7 @@ class WaitStates:
         return [self._positions[each] for each in dict.fromkeys(addresses) if each in self._positions]
 
     def _ways_taken(self, executed: Sequence[int]) -> Ways:
-        """The successors, less those to which the counts show that no wave went."""
+        """Return the successors, less those to which the counts show that no wave went."""
         ways = [
             [target for target in targets if executed[source] and executed[target]]
             for source, targets in enumerate(self._successors)
@@ -121,9 +130,10 @@ class WaitStates:
         return ways
 
     def _distances(self, start: int, ways: Ways, limit: int, jump: int = 1) -> dict[tuple[int, Registers], int]:
-        """The fewest wait states from `start` to each position within `limit`, with the registers still at risk there.
+        """Return the fewest wait states from `start` to each position within `limit`.
 
-        A taken branch counts as `jump` wait states.
+        The keys are the position and the registers that are still at risk there. A taken branch counts as `jump`
+        wait states.
         """
         nearest: dict[tuple[int, Registers], int] = {}
         steps = [(start, 0, self._summaries[start].guarded)]
@@ -138,48 +148,60 @@ class WaitStates:
         return nearest
 
     def _hazards_after(self, start: int, ways: Ways, jump: int = 1) -> list[Hazard]:
+        """Return the hazards whose first instruction is at `start`."""
         hazards = []
-        for (end, at_risk), distance in self._distances(start, ways, self._summaries[start].reach, jump).items():
-            if at_risk & self._summaries[end].used and (hazard := self._worst(start, end, distance, at_risk)):
+        distances = self._distances(start, ways, self._summaries[start].reach, jump)
+        for (end, at_risk), distance in distances.items():
+            if not at_risk & self._summaries[end].used:
+                continue
+            if hazard := self._worst(start, end, distance, at_risk):
                 hazards.append(hazard)
         return hazards
 
     def _worst(self, start: int, end: int, distance: int, at_risk: Registers) -> Hazard | None:
-        """Of the rules that two instructions break at this distance, the one that asks for the most."""
+        """Return the hazard for the most demanding rule that two instructions break at this distance, if any."""
+        first_address, first = self._instructions[start]
+        second_address, second = self._instructions[end]
         later_roles = self._summaries[end].roles
-        worst, most = None, distance
+        worst = None
+        most = distance
         for rule, registers, needed in self._summaries[start].demands:
             for use in rule.then:
-                if needed > most and use in later_roles and later_roles[use] & registers & at_risk:
-                    first, second = self._instructions[start], self._instructions[end]
-                    if rule.applies(first[1], second[1]):
-                        worst = Hazard(*first, *second, rule.first, use, needed, distance)
-                        most = needed
+                if needed <= most or use not in later_roles:
+                    continue
+                if later_roles[use] & registers & at_risk and rule.applies(first, second):
+                    worst = Hazard(first_address, first, second_address, second, rule.first, use, needed, distance)
+                    most = needed
         return worst
 
     def _covered_by_branch(self, hazard: Hazard, ways: Ways) -> bool:
         """Whether LLVM may have miscounted this path, and the time that its taken branches need makes up for that."""
-        start, end = self._positions[hazard.first_address], self._positions[hazard.second_address]
+        start = self._positions[hazard.first_address]
+        end = self._positions[hazard.second_address]
         in_real_time = self._hazards_after(start, ways, _TAKEN_BRANCH)
         if any(each.second_address == hazard.second_address for each in in_real_time):
             return False
         return any(self._misleads_llvm(fork, end) for fork, _ in self._distances(start, ways, hazard.needed))
 
     def _misleads_llvm(self, fork: int, end: int) -> bool:
-        """LLVM makes two mistakes at a conditional branch, so a compiler's own code can break the rules there.
+        """Whether `fork` is a conditional branch at which LLVM may miscount the wait states before `end`.
 
-        It counts an s_branch that follows the branch, even on the way that does not run it. And where both ways lead
-        to the same instruction, it pads only for the one that it happens to look at first.
+        LLVM makes two mistakes there, so a compiler's own code can break the rules. It counts an s_branch that follows
+        the branch, even on the way that does not run it. And where both ways lead to the same instruction, it pads only
+        for the one that it happens to look at first.
         """
         if len(self._successors[fork]) < 2:
             return False
-        if self._instructions[fork + 1][1].name == "s_branch":
+        _, following = self._instructions[fork + 1]
+        if following.name == "s_branch":
             return True
-        without_fork = [*self._successors[:fork], [], *self._successors[fork + 1 :]]
-        return all(
-            way == end or any(position == end for position, _ in self._distances(way, without_fork, _LLVM_WINDOW))
-            for way in self._successors[fork]
-        )
+        without_fork = list(self._successors)
+        without_fork[fork] = []
+        for way in self._successors[fork]:
+            reached = {position for position, _ in self._distances(way, without_fork, _LLVM_WINDOW)}
+            if way != end and end not in reached:
+                return False
+        return True
 
 
 def _in_order(hazards: Iterable[Hazard]) -> list[Hazard]:
