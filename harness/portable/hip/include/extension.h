@@ -1,4 +1,4 @@
-// Read before every source of a torch extension, in place of torch's headers.
+// This is read before every source of a torch extension, in place of torch's headers.
 #pragma once
 
 #include "hip.h"

@@ -1,10 +1,10 @@
-// Read before every source. HIP's own headers, as far as Triton's wheel has them, and ours for the rest.
+// This is read before every source. It has HIP's own headers, as far as Triton's wheel has them, and ours for the rest.
 #pragma once
 
 #include "device/language.h"
 
 #include <hip/hip_runtime.h>
-#undef __local  // libc++ uses the name
+#undef __local  // libc++ uses this name.
 #include <math.h>
 
 #include <cassert>
@@ -15,14 +15,21 @@
 #include "device/half_types.h"
 #include "device/small_floats.h"
 
-// hip_ext.h. The first takes its grid in threads.
+// What hip_ext.h declares. hipExtModuleLaunchKernel takes its grid in threads.
 extern "C" hipError_t hipExtModuleLaunchKernel(hipFunction_t, uint32_t, uint32_t, uint32_t, uint32_t, uint32_t,
                                                uint32_t, size_t lds, hipStream_t, void** parameters, void** extra,
                                                hipEvent_t start = nullptr, hipEvent_t stop = nullptr, uint32_t = 0);
+// clang-format would put spaces into the launch's brackets.
+// clang-format off
 #define hipExtLaunchKernelGGL(kernel, grid, block, lds, queue, start, stop, flags, ...) \
-  (hipEventRecord(start), (kernel) < < < grid, block, lds, queue >>> (__VA_ARGS__), void(hipEventRecord(stop)))
+  do {                                                                                  \
+    (void)hipEventRecord(start, queue);                                                 \
+    (kernel)<<<grid, block, lds, queue>>>(__VA_ARGS__);                                 \
+    (void)hipEventRecord(stop, queue);                                                  \
+  } while (0)
+// clang-format on
 
-// hiprtc.h
+// What hiprtc.h declares.
 enum hiprtcResult { HIPRTC_SUCCESS = 0, HIPRTC_ERROR_INVALID_INPUT = 3, HIPRTC_ERROR_COMPILATION = 6 };
 using hiprtcProgram = struct _hiprtcProgram*;
 extern "C" {

@@ -12,6 +12,7 @@ Word (*harness_serve)(const char* name, const Word* arguments);
 
 // On x86-64 and aarch64 any integer or pointer is passed as one word, and a dim3 as two. Words that the caller did
 // not pass hold whatever was there, and runtime.py does not read them.
+// WORDS(Word) declares 14 parameters, and WORDS() lists them.
 #define WORDS(T) T a, T b, T c, T d, T e, T f, T g, T h, T i, T j, T k, T l, T m, T n
 #define FORWARD(name)                                                \
   extern "C" Word forward_##name(WORDS(Word)) __asm__(#name);        \
@@ -30,33 +31,58 @@ void* __wrap_dlopen(const char* name, int flags) {
 }
 
 hipError_t hipGetDeviceProperties(hipDeviceProp_t* device, int) {
-  *device = {"AMD Instinct MI355X"};
+  constexpr size_t lds_bytes = 160 << 10;
+  *device = {};
+  strcpy(device->name, "AMD Instinct MI355X");
   strcpy(device->gcnArchName, "gfx950:sramecc+:xnack-");
-  device->major = 9, device->minor = 5, device->warpSize = 64, device->multiProcessorCount = 256;
-  device->totalGlobalMem = 288ul << 30, device->l2CacheSize = 4 << 20, device->clockRate = 2400000;
-  device->maxThreadsPerBlock = 1024, device->maxThreadsPerMultiProcessor = 2048;
-  device->sharedMemPerBlock = device->sharedMemPerBlockOptin = 160 << 10;
-  device->sharedMemPerMultiprocessor = device->maxSharedMemoryPerMultiProcessor = 160 << 10;
-  for (int axis : {0, 1, 2}) device->maxThreadsDim[axis] = 1024, device->maxGridSize[axis] = axis ? 65536 : INT32_MAX;
+  device->major = 9;
+  device->minor = 5;
+  device->warpSize = 64;
+  device->multiProcessorCount = 256;
+  device->totalGlobalMem = 288ul << 30;
+  device->l2CacheSize = 4 << 20;
+  device->clockRate = 2400000;  // kHz
+  device->maxThreadsPerBlock = 1024;
+  device->maxThreadsPerMultiProcessor = 2048;
+  device->sharedMemPerBlock = lds_bytes;
+  device->sharedMemPerBlockOptin = lds_bytes;
+  device->sharedMemPerMultiprocessor = lds_bytes;
+  device->maxSharedMemoryPerMultiProcessor = lds_bytes;
+  for (int& threads : device->maxThreadsDim) {
+    threads = device->maxThreadsPerBlock;
+  }
+  device->maxGridSize[0] = INT32_MAX;
+  device->maxGridSize[1] = 65536;
+  device->maxGridSize[2] = 65536;
   return hipSuccess;
 }
 
 hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t which, int) {
   hipDeviceProp_t device;
   (void)hipGetDeviceProperties(&device, 0);
-#define ATTRIBUTE(Name, field) \
-  if (which == hipDeviceAttribute##Name) return *value = device.field, hipSuccess;
-  ATTRIBUTE(WarpSize, warpSize)
-  ATTRIBUTE(MultiprocessorCount, multiProcessorCount)
-  ATTRIBUTE(MaxThreadsPerBlock, maxThreadsPerBlock)
-  ATTRIBUTE(MaxThreadsPerMultiProcessor, maxThreadsPerMultiProcessor)
-  ATTRIBUTE(MaxSharedMemoryPerBlock, sharedMemPerBlock)
-  ATTRIBUTE(SharedMemPerBlockOptin, sharedMemPerBlock)
-  ATTRIBUTE(MaxSharedMemoryPerMultiprocessor, sharedMemPerBlock)
-  ATTRIBUTE(L2CacheSize, l2CacheSize)
-  ATTRIBUTE(ClockRate, clockRate)
-  ATTRIBUTE(ComputeCapabilityMajor, major)
-  ATTRIBUTE(ComputeCapabilityMinor, minor)
+  const struct {
+    hipDeviceAttribute_t which;
+    int value;
+  } attributes[] = {
+      {hipDeviceAttributeWarpSize, device.warpSize},
+      {hipDeviceAttributeMultiprocessorCount, device.multiProcessorCount},
+      {hipDeviceAttributeMaxThreadsPerBlock, device.maxThreadsPerBlock},
+      {hipDeviceAttributeMaxThreadsPerMultiProcessor, device.maxThreadsPerMultiProcessor},
+      {hipDeviceAttributeMaxSharedMemoryPerBlock, int(device.sharedMemPerBlock)},
+      {hipDeviceAttributeSharedMemPerBlockOptin, int(device.sharedMemPerBlock)},
+      {hipDeviceAttributeMaxSharedMemoryPerMultiprocessor, int(device.sharedMemPerBlock)},
+      {hipDeviceAttributeL2CacheSize, device.l2CacheSize},
+      {hipDeviceAttributeClockRate, device.clockRate},
+      {hipDeviceAttributeComputeCapabilityMajor, device.major},
+      {hipDeviceAttributeComputeCapabilityMinor, device.minor},
+  };
+  for (const auto& attribute : attributes) {
+    if (attribute.which == which) {
+      *value = attribute.value;
+      return hipSuccess;
+    }
+  }
+  // runtime.py has no function of this name, so it reports the name as unsupported.
   return hipError_t(harness_serve("this attribute of hipDeviceGetAttribute", nullptr));
 }
 }

@@ -1,5 +1,6 @@
 // Calls between an extension and bridge.py.
 
+// The functions of CPython's stable ABI that we use. Each void* is a PyObject*.
 extern "C" {
 extern char _Py_NoneStruct;
 int Py_IsInitialized();
@@ -29,49 +30,66 @@ void PyErr_NormalizeException(void**, void**, void**);
 namespace harness::python {
 namespace {
 
-void* bridge;
+void* bridge;  // bridge.py's Bridge
 
-// ctypes lets go of the interpreter's lock when a source calls the library itself.
+// Holds the interpreter's lock. ctypes lets go of that lock when a source calls the library itself.
 struct Locked {
   int before = PyGILState_Ensure();
   ~Locked() { PyGILState_Release(before); }
 };
 
 void* pointer(const Object& object) { return object.raw ? object.raw : &_Py_NoneStruct; }
-void* new_reference(const Object& object) { return Py_IncRef(pointer(object)), pointer(object); }
+void* new_reference(const Object& object) {
+  Py_IncRef(pointer(object));
+  return pointer(object);
+}
 
 void throw_pending();
 
 // Takes over a new reference.
 Object own(void* raw) {
-  if (!raw) throw_pending();
+  if (!raw) {
+    throw_pending();
+  }
   Object object;
-  if (raw == &_Py_NoneStruct) Py_DecRef(raw);
-  else object.raw = raw;
+  if (raw == &_Py_NoneStruct) {
+    Py_DecRef(raw);
+  } else {
+    object.raw = raw;
+  }
   return object;
 }
 
+// Throws Python's pending exception, if there is one.
 void throw_pending() {
-  if (!PyErr_Occurred()) return;
-  void *type, *value, *traceback;
+  if (!PyErr_Occurred()) {
+    return;
+  }
+  void* type;
+  void* value;
+  void* traceback;
   PyErr_Fetch(&type, &value, &traceback);
   PyErr_NormalizeException(&type, &value, &traceback);
-  Py_DecRef(type), Py_DecRef(traceback);
+  Py_DecRef(type);
+  Py_DecRef(traceback);
   Object exception = own(value);
   throw Error(own(PyObject_Str(value)).text(), exception);
 }
 
+// Returns the result of a call into Python, unless that call has raised.
 template <class T>
 T checked(T value) {
-  return throw_pending(), value;
+  throw_pending();
+  return value;
 }
 
+// Returns the modules and operator libraries that the extension has registered.
 auto& definitions() {
   static std::vector<std::pair<const char*, void (*)(Module&)>> all;
   return all;
 }
 
-// Returns (result, None), or (None, an exception or the message of one).
+// Runs the action, and returns (result, None), or (None, an exception or the message of one).
 template <class Action>
 void* outcome(Action action) {
   try {
@@ -87,9 +105,11 @@ void* outcome(Action action) {
 
 Object::Object(const Object& other) : raw(other.raw) { Py_IncRef(raw); }
 
-// A static tensor outlives the interpreter.
+// A static tensor outlives the interpreter, and then has nothing to release.
 Object::~Object() {
-  if (!raw || !Py_IsInitialized()) return;
+  if (!raw || !Py_IsInitialized()) {
+    return;
+  }
   Locked locked;
   Py_DecRef(raw);
 }
@@ -107,7 +127,9 @@ std::string Object::text() const {
 
 std::vector<Object> Object::items() const {
   std::vector<Object> items(checked(PySequence_Size(pointer(*this))));
-  for (size_t i = 0; i < items.size(); ++i) items[i] = own(PySequence_GetItem(raw, i));
+  for (size_t i = 0; i < items.size(); ++i) {
+    items[i] = own(PySequence_GetItem(raw, i));
+  }
   return items;
 }
 
@@ -118,17 +140,22 @@ Object text(const std::string& value) { return own(PyUnicode_DecodeUTF8(value.da
 
 Object tuple(const std::vector<Object>& items) {
   Object result = own(PyTuple_New(items.size()));
-  for (size_t i = 0; i < items.size(); ++i) PyTuple_SetItem(result.raw, i, new_reference(items[i]));
+  for (size_t i = 0; i < items.size(); ++i) {
+    PyTuple_SetItem(result.raw, i, new_reference(items[i]));
+  }
   return result;
 }
 
 Object call(const char* method, std::initializer_list<Object> arguments) {
   Locked locked;
-  return own(PyObject_CallObject(own(PyObject_GetAttrString(bridge, method)).raw, tuple(arguments).raw));
+  Object function = own(PyObject_GetAttrString(bridge, method));
+  return own(PyObject_CallObject(function.raw, tuple(arguments).raw));
 }
 
+// Python calls this once it has loaded the extension, which then defines its functions through the bridge.
 extern "C" __attribute__((visibility("default"))) void* harness_connect(void* to) {
-  Py_IncRef(bridge = to);
+  bridge = to;
+  Py_IncRef(bridge);
   return outcome([] {
     for (auto [library, define] : definitions()) {
       Module module(library);
@@ -138,6 +165,7 @@ extern "C" __attribute__((visibility("default"))) void* harness_connect(void* to
   });
 }
 
+// Python calls a bound function through this.
 extern "C" __attribute__((visibility("default"))) void* harness_invoke(const Bound* function, void* arguments) {
   Py_IncRef(arguments);
   return outcome([&] { return (*function)(own(arguments).items()); });
@@ -146,5 +174,6 @@ extern "C" __attribute__((visibility("default"))) void* harness_invoke(const Bou
 }  // namespace harness::python
 
 int harness::register_definitions(const char* library, void (*define)(Module&)) {
-  return python::definitions().emplace_back(library, define), 0;
+  python::definitions().emplace_back(library, define);
+  return 0;
 }

@@ -13,18 +13,37 @@ const char* const cpp_dtypes[] = {HARNESS_DTYPES(HARNESS_CPP_NAME)};
 template <class Items>
 python::Object tuple_of(const Items& items) {
   std::vector<python::Object> values;
-  for (const auto& item : items) values.push_back(Argument(item).value);
+  for (const auto& item : items) {
+    values.push_back(Argument(item).value);
+  }
   return python::tuple(values);
 }
 
-// Arguments left out at the end are dropped. One left empty before the end was written {}, an empty list.
+// Returns the arguments as a tuple, without those that were left out at the end. An empty argument before the end was
+// written {}, which is an empty list.
 python::Object given_arguments(std::initializer_list<Argument> arguments) {
   auto end = arguments.end();
-  while (end != arguments.begin() && !end[-1].given) --end;
+  while (end != arguments.begin() && !end[-1].given) {
+    --end;
+  }
   std::vector<python::Object> values;
-  for (auto argument = arguments.begin(); argument != end; ++argument)
+  for (auto argument = arguments.begin(); argument != end; ++argument) {
     values.push_back(argument->given ? argument->value : python::tuple({}));
+  }
   return python::tuple(values);
+}
+
+// Returns the bridge's form of the options. What they do not set is None.
+python::Object options_to_python(const c10::TensorOptions& options) {
+  python::Object dtype;
+  python::Object on_gpu;
+  if (options.type) {
+    dtype = python::text(python_dtypes[int(*options.type)]);
+  }
+  if (options.place) {
+    on_gpu = python::boolean(!options.place->is_cpu());
+  }
+  return python::call("options", {dtype, on_gpu});
 }
 
 }  // namespace
@@ -33,9 +52,7 @@ Argument::Argument(const at::Tensor& tensor) : value(tensor.handle) {}
 Argument::Argument(std::initializer_list<Argument> items) : value(tuple_of(items)) {}
 Argument::Argument(const std::vector<int64_t>& items) : value(tuple_of(items)) {}
 Argument::Argument(const std::vector<at::Tensor>& items) : value(tuple_of(items)) {}
-Argument::Argument(const c10::TensorOptions& options)
-    : value(python::call("options", {options.type ? python::text(python_dtypes[int(*options.type)]) : python::Object(),
-                                     options.place ? python::boolean(!options.place->is_cpu()) : python::Object()})) {}
+Argument::Argument(const c10::TensorOptions& options) : value(options_to_python(options)) {}
 
 at::Tensor operate(const char* kind, const char* name, std::initializer_list<Argument> arguments) {
   return {python::call(kind, {python::text(name), given_arguments(arguments)})};
@@ -43,7 +60,9 @@ at::Tensor operate(const char* kind, const char* name, std::initializer_list<Arg
 
 c10::ScalarType scalar_type(const python::Object& dtype) {
   std::vector<python::Object> known;
-  for (const std::string& name : python_dtypes) known.push_back(python::text(name));
+  for (const std::string& name : python_dtypes) {
+    known.push_back(python::text(name));
+  }
   return c10::ScalarType(python::call("dtype_index", {dtype, python::tuple(known)}).integer());
 }
 

@@ -16,26 +16,40 @@ HARNESS_ANYWHERE To bits_as(const From& from) {
   return to;
 }
 
+// Rounds to Native, which is __bf16 or _Float16, and returns the bits.
 template <class Native>
 HARNESS_ANYWHERE uint16_t narrow(float value) {
-#ifndef __HIP_DEVICE_COMPILE__  // an older libgcc cannot round to bfloat16
-  if (auto bits = bits_as<uint32_t>(value); std::is_same_v<Native, __bf16>)
-    return value != value ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
-  return bits_as<uint16_t>(_Float16(value));
-#endif
+#ifdef __HIP_DEVICE_COMPILE__
   return bits_as<uint16_t>(Native(value));
+#else
+  if constexpr (std::is_same_v<Native, __bf16>) {
+    // The host does this by hand, as an older libgcc cannot round to bfloat16.
+    constexpr uint16_t quiet_nan = 0x7FC0;
+    uint32_t bits = bits_as<uint32_t>(value);
+    uint32_t is_odd = (bits >> 16) & 1;
+    return value != value ? quiet_nan : (bits + 0x7FFF + is_odd) >> 16;
+  } else {
+    return bits_as<uint16_t>(_Float16(value));
+  }
+#endif
 }
 
-template <class Native> struct Raw16 {
+// The bits of one value and of two, which HIP calls raw.
+template <class Native>
+struct Raw16 {
   unsigned short x;
 };
-template <class Native> struct alignas(4) RawPair16 {
-  unsigned short x, y;
+template <class Native>
+struct alignas(4) RawPair16 {
+  unsigned short x;
+  unsigned short y;
 };
 
+// Two values of type T, as __half2 and __hip_bfloat162 are.
 template <class T, class Native>
 struct alignas(4) Pair16 {
-  T x, y;
+  T x;
+  T y;
 
   Pair16() = default;
   HARNESS_ANYWHERE Pair16(T x, T y) : x(x), y(y) {}
@@ -44,7 +58,10 @@ struct alignas(4) Pair16 {
   HARNESS_ANYWHERE operator RawPair16<Native>() const { return bits_as<RawPair16<Native>>(*this); }
   HARNESS_ANYWHERE operator Vector<Native, 2>() const { return bits_as<Vector<Native, 2>>(*this); }
   HARNESS_ANYWHERE operator float2() const { return {float(x), float(y)}; }
-  HARNESS_ANYWHERE Pair16& operator+=(Pair16 b) { return *this = *this + b; }
+  HARNESS_ANYWHERE Pair16& operator+=(Pair16 b) {
+    *this = *this + b;
+    return *this;
+  }
   friend HARNESS_ANYWHERE Pair16 operator+(Pair16 a, Pair16 b) { return {a.x + b.x, a.y + b.y}; }
   friend HARNESS_ANYWHERE Pair16 operator-(Pair16 a, Pair16 b) { return {a.x - b.x, a.y - b.y}; }
   friend HARNESS_ANYWHERE Pair16 operator*(Pair16 a, Pair16 b) { return {a.x * b.x, a.y * b.y}; }
@@ -52,15 +69,19 @@ struct alignas(4) Pair16 {
 
 }  // namespace harness
 
-// Templates, so that an expression that mixes types is left to float's own operators.
+// The operators are templates, so that an expression that mixes types is left to float's own operators.
 #define HARNESS_OPERATOR(Self, op)                                       \
   template <class T, std::enable_if_t<std::is_same_v<T, Self>, int> = 0> \
   friend HARNESS_ANYWHERE Self operator op(T a, T b) {                   \
     return Self(float(a) op float(b));                                   \
   }                                                                      \
-  HARNESS_ANYWHERE Self& operator op## = (float b) { return *this = Self(float(*this) op b); }
+  HARNESS_ANYWHERE Self& operator op## = (float b) {                     \
+    *this = Self(float(*this) op b);                                     \
+    return *this;                                                        \
+  }
 
-// HIP's types and torch's differ mostly in what they call their bits, and in who may see them.
+// The members of a 16-bit float. HIP's types and torch's differ mostly in what they call their bits, and in who may see
+// them.
 #define HARNESS_FLOAT16(Self, Native, access, bits)                                                   \
   access:                                                                                             \
   unsigned short bits;                                                                                \
@@ -99,11 +120,14 @@ using __half2_raw = harness::RawPair16<_Float16>;
 using half = __half;
 using half2 = __half2;
 
+// Defines a function of two values, and the one with a 2 after its name that does the same to two pairs.
 #define HARNESS_PAIRWISE(name, T, Pair, value)        \
   HARNESS_ANYWHERE T name(T a, T b) { return value; } \
   HARNESS_ANYWHERE Pair name##2(Pair a, Pair b) { return {name(a.x, b.x), name(a.y, b.y)}; }
 #define HARNESS_COMPARISON(name, T, op) \
   HARNESS_ANYWHERE bool name(T a, T b) { return float(a) op float(b); }
+
+// Defines the conversions and the arithmetic of one type, such as __half2float and __hadd.
 #define HARNESS_FUNCTIONS(name, T, Pair)                                                                           \
   HARNESS_ANYWHERE float __##name##2float(T a) { return a; }                                                       \
   HARNESS_ANYWHERE T __float2##name(float a) { return a; }                                                         \
@@ -129,7 +153,7 @@ using half2 = __half2;
   HARNESS_ANYWHERE Pair __hfma2(Pair a, Pair b, Pair c) { return {__hfma(a.x, b.x, c.x), __hfma(a.y, b.y, c.y)}; } \
   HARNESS_PAIRWISE(__hadd, T, Pair, a + b)                                                                         \
   HARNESS_PAIRWISE(__hsub, T, Pair, a - b)                                                                         \
-  HARNESS_PAIRWISE(__hmul, T, Pair, a* b)                                                                          \
+  HARNESS_PAIRWISE(__hmul, T, Pair, (a * b))                                                                       \
   HARNESS_PAIRWISE(__hdiv, T, Pair, a / b)                                                                         \
   HARNESS_PAIRWISE(__hmax, T, Pair, __builtin_fmaxf(a, b))                                                         \
   HARNESS_PAIRWISE(__hmin, T, Pair, __builtin_fminf(a, b))                                                         \
@@ -147,6 +171,7 @@ HARNESS_FUNCTIONS(bfloat16, __hip_bfloat16, __hip_bfloat162)
 HARNESS_FUNCTIONS(half, __half, __half2)
 #undef HARNESS_FUNCTIONS
 
+// Defines a shuffle for a type that fits in an int.
 #define HARNESS_SHUFFLE(name, T, Operand)                                           \
   HARNESS_DEVICE T name(T value, Operand operand, int width = warpSize) {           \
     return harness::bits_as<T>(name(harness::bits_as<int>(value), operand, width)); \
@@ -156,7 +181,9 @@ HARNESS_FUNCTIONS(half, __half, __half2)
   HARNESS_SHUFFLE(__shfl_xor, T, int)     \
   HARNESS_SHUFFLE(__shfl_up, T, unsigned) \
   HARNESS_SHUFFLE(__shfl_down, T, unsigned)
-// The hardware adds pairs only. For a single value, the compiler writes a loop.
+
+// Defines the atomic adds and the shuffles of a type and of its pair. The hardware adds pairs only. For a single value,
+// the compiler writes a loop.
 #define HARNESS_ATOMICS(T, Pair, Native, kind, Element)                                                                \
   HARNESS_DEVICE Pair unsafeAtomicAdd(Pair* to, Pair value) {                                                          \
     using Both = harness::Vector<Element, 2>;                                                                          \

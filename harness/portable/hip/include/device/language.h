@@ -11,60 +11,125 @@
 #define __managed__ __attribute__((managed))
 #define HARNESS_DEVICE __device__ inline __attribute__((always_inline))
 
-// clang-format off
-#define HARNESS_OCML(suffix, name, Result, parameters, arguments)             \
-  extern "C" __device__ Result __ocml_##name##_##suffix parameters;              \
+// Defines one overload of a function, which calls ocml's function of the same name with this suffix.
+#define HARNESS_OCML(suffix, name, Result, parameters, arguments)   \
+  extern "C" __device__ Result __ocml_##name##_##suffix parameters; \
   HARNESS_DEVICE Result name parameters { return __ocml_##name##_##suffix arguments; }
-#define HARNESS_MATH(name, Result, parameters, arguments)                        \
-  HARNESS_OCML(f32, name, Result(float), parameters(float), arguments)    \
-  HARNESS_OCML(f64, name, Result(double), parameters(double), arguments) \
-  HARNESS_DEVICE Result(float) name##f parameters(float) { return name arguments; } \
-  namespace std { using ::name; }
-#define HARNESS_SAME(T) T
-#define HARNESS_INT(T) int
-#define HARNESS_ONE(T) (T x)
-#define HARNESS_TWO(T) (T x, T y)
-#define HARNESS_THREE(T) (T x, T y, T z)
-#define HARNESS_SCALED(T) (T x, int y)
-#define F1(name) HARNESS_MATH(name, HARNESS_SAME, HARNESS_ONE, (x))
-#define F2(name) HARNESS_MATH(name, HARNESS_SAME, HARNESS_TWO, (x, y))
-F1(acos) F1(acosh) F1(asin) F1(asinh) F1(atan) F1(atanh) F1(cbrt) F1(ceil) F1(cos) F1(cosh) F1(cospi) F1(erf) F1(erfc)
-F1(erfinv) F1(exp) F1(exp10) F1(exp2) F1(expm1) F1(fabs) F1(floor) F1(lgamma) F1(log) F1(log10) F1(log1p) F1(log2)
-F1(logb) F1(nearbyint) F1(rcbrt) F1(rint) F1(round) F1(rsqrt) F1(sin) F1(sinh) F1(sinpi) F1(sqrt) F1(tan) F1(tanh)
-F1(tgamma) F1(trunc)
-F2(atan2) F2(copysign) F2(fdim) F2(fmax) F2(fmin) F2(fmod) F2(hypot) F2(nextafter) F2(pow) F2(remainder)
-HARNESS_MATH(fma, HARNESS_SAME, HARNESS_THREE, (x, y, z))
-HARNESS_MATH(ldexp, HARNESS_SAME, HARNESS_SCALED, (x, y))
-HARNESS_MATH(scalbn, HARNESS_SAME, HARNESS_SCALED, (x, y))
-HARNESS_MATH(ilogb, HARNESS_INT, HARNESS_ONE, (x))
-#undef F1
-#undef F2
 
-#define HARNESS_FLOAT(name, value) HARNESS_DEVICE float name { return value; }
-#define HARNESS_NATIVE(name)                                      \
-  extern "C" __device__ float __ocml_native_##name##_f32(float);  \
-  HARNESS_FLOAT(__##name##f(float x), __ocml_native_##name##_f32(x))
-HARNESS_NATIVE(exp) HARNESS_NATIVE(exp2) HARNESS_NATIVE(exp10) HARNESS_NATIVE(log) HARNESS_NATIVE(log2)
-HARNESS_NATIVE(log10) HARNESS_NATIVE(sin) HARNESS_NATIVE(cos)
-HARNESS_FLOAT(__fadd_rn(float x, float y), x + y)
-HARNESS_FLOAT(__fsub_rn(float x, float y), x - y)
-HARNESS_FLOAT(__fmul_rn(float x, float y), x * y)
-HARNESS_FLOAT(__fdiv_rn(float x, float y), x / y)
-HARNESS_FLOAT(__fdividef(float x, float y), x / y)
-HARNESS_FLOAT(fdividef(float x, float y), x / y)
-HARNESS_FLOAT(__powf(float x, float y), powf(x, y))
-HARNESS_FLOAT(__fmaf_rn(float x, float y, float z), fmaf(x, y, z))
-HARNESS_FLOAT(__frcp_rn(float x), 1 / x)
-HARNESS_FLOAT(__fsqrt_rn(float x), __builtin_amdgcn_sqrtf(x))
-HARNESS_FLOAT(__frsqrt_rn(float x), __builtin_amdgcn_rsqf(x))
-HARNESS_FLOAT(__saturatef(float x), x < 0 ? 0 : x > 1 ? 1 : x)
-HARNESS_FLOAT(frexpf(float x, int* exponent), __builtin_frexpf(x, exponent))
-HARNESS_FLOAT(modff(float x, float* whole), x - (*whole = truncf(x)))
-    // clang-format on
-    HARNESS_DEVICE double frexp(double x, int* exponent) {
-  return __builtin_frexp(x, exponent);
+// Defines `name` for float and double, and `namef` for float. `Result` and `parameters` are macros that take the type.
+#define HARNESS_MATH(name, Result, parameters, arguments)                           \
+  HARNESS_OCML(f32, name, Result(float), parameters(float), arguments)              \
+  HARNESS_OCML(f64, name, Result(double), parameters(double), arguments)            \
+  HARNESS_DEVICE Result(float) name##f parameters(float) { return name arguments; } \
+  namespace std {                                                                   \
+  using ::name;                                                                     \
+  }
+#define HARNESS_RETURNS_SAME(T) T
+#define HARNESS_RETURNS_INT(T) int
+#define HARNESS_TAKES_ONE(T) (T x)
+#define HARNESS_TAKES_TWO(T) (T x, T y)
+#define HARNESS_TAKES_THREE(T) (T x, T y, T z)
+#define HARNESS_TAKES_EXPONENT(T) (T x, int y)
+#define HARNESS_UNARY(name) HARNESS_MATH(name, HARNESS_RETURNS_SAME, HARNESS_TAKES_ONE, (x))
+#define HARNESS_BINARY(name) HARNESS_MATH(name, HARNESS_RETURNS_SAME, HARNESS_TAKES_TWO, (x, y))
+
+HARNESS_UNARY(acos)
+HARNESS_UNARY(acosh)
+HARNESS_UNARY(asin)
+HARNESS_UNARY(asinh)
+HARNESS_UNARY(atan)
+HARNESS_UNARY(atanh)
+HARNESS_UNARY(cbrt)
+HARNESS_UNARY(ceil)
+HARNESS_UNARY(cos)
+HARNESS_UNARY(cosh)
+HARNESS_UNARY(cospi)
+HARNESS_UNARY(erf)
+HARNESS_UNARY(erfc)
+HARNESS_UNARY(erfinv)
+HARNESS_UNARY(exp)
+HARNESS_UNARY(exp10)
+HARNESS_UNARY(exp2)
+HARNESS_UNARY(expm1)
+HARNESS_UNARY(fabs)
+HARNESS_UNARY(floor)
+HARNESS_UNARY(lgamma)
+HARNESS_UNARY(log)
+HARNESS_UNARY(log10)
+HARNESS_UNARY(log1p)
+HARNESS_UNARY(log2)
+HARNESS_UNARY(logb)
+HARNESS_UNARY(nearbyint)
+HARNESS_UNARY(rcbrt)
+HARNESS_UNARY(rint)
+HARNESS_UNARY(round)
+HARNESS_UNARY(rsqrt)
+HARNESS_UNARY(sin)
+HARNESS_UNARY(sinh)
+HARNESS_UNARY(sinpi)
+HARNESS_UNARY(sqrt)
+HARNESS_UNARY(tan)
+HARNESS_UNARY(tanh)
+HARNESS_UNARY(tgamma)
+HARNESS_UNARY(trunc)
+
+HARNESS_BINARY(atan2)
+HARNESS_BINARY(copysign)
+HARNESS_BINARY(fdim)
+HARNESS_BINARY(fmax)
+HARNESS_BINARY(fmin)
+HARNESS_BINARY(fmod)
+HARNESS_BINARY(hypot)
+HARNESS_BINARY(nextafter)
+HARNESS_BINARY(pow)
+HARNESS_BINARY(remainder)
+
+HARNESS_MATH(fma, HARNESS_RETURNS_SAME, HARNESS_TAKES_THREE, (x, y, z))
+HARNESS_MATH(ldexp, HARNESS_RETURNS_SAME, HARNESS_TAKES_EXPONENT, (x, y))
+HARNESS_MATH(scalbn, HARNESS_RETURNS_SAME, HARNESS_TAKES_EXPONENT, (x, y))
+HARNESS_MATH(ilogb, HARNESS_RETURNS_INT, HARNESS_TAKES_ONE, (x))
+
+// Defines an intrinsic such as __expf, which is faster and less exact than expf.
+#define HARNESS_NATIVE(name)                                     \
+  extern "C" __device__ float __ocml_native_##name##_f32(float); \
+  HARNESS_DEVICE float __##name##f(float x) { return __ocml_native_##name##_f32(x); }
+HARNESS_NATIVE(exp)
+HARNESS_NATIVE(exp2)
+HARNESS_NATIVE(exp10)
+HARNESS_NATIVE(log)
+HARNESS_NATIVE(log2)
+HARNESS_NATIVE(log10)
+HARNESS_NATIVE(sin)
+HARNESS_NATIVE(cos)
+
+HARNESS_DEVICE float __fadd_rn(float x, float y) { return x + y; }
+HARNESS_DEVICE float __fsub_rn(float x, float y) { return x - y; }
+HARNESS_DEVICE float __fmul_rn(float x, float y) { return x * y; }
+HARNESS_DEVICE float __fdiv_rn(float x, float y) { return x / y; }
+HARNESS_DEVICE float __fdividef(float x, float y) { return x / y; }
+HARNESS_DEVICE float fdividef(float x, float y) { return x / y; }
+HARNESS_DEVICE float __powf(float x, float y) { return powf(x, y); }
+HARNESS_DEVICE float __fmaf_rn(float x, float y, float z) { return fmaf(x, y, z); }
+HARNESS_DEVICE float __frcp_rn(float x) { return 1 / x; }
+HARNESS_DEVICE float __fsqrt_rn(float x) { return __builtin_amdgcn_sqrtf(x); }
+HARNESS_DEVICE float __frsqrt_rn(float x) { return __builtin_amdgcn_rsqf(x); }
+HARNESS_DEVICE float __saturatef(float x) {
+  if (x < 0) {
+    return 0;
+  }
+  return x > 1 ? 1 : x;
 }
-HARNESS_DEVICE void sincosf(float x, float* sine, float* cosine) { *sine = sinf(x), *cosine = cosf(x); }
+
+HARNESS_DEVICE float frexpf(float x, int* exponent) { return __builtin_frexpf(x, exponent); }
+HARNESS_DEVICE double frexp(double x, int* exponent) { return __builtin_frexp(x, exponent); }
+HARNESS_DEVICE float modff(float x, float* whole) {
+  *whole = truncf(x);
+  return x - *whole;
+}
+HARNESS_DEVICE void sincosf(float x, float* sine, float* cosine) {
+  *sine = sinf(x);
+  *cosine = cosf(x);
+}
 HARNESS_DEVICE long lrintf(float x) { return rintf(x); }
 HARNESS_DEVICE long lroundf(float x) { return roundf(x); }
 HARNESS_DEVICE long long llrintf(float x) { return rintf(x); }
@@ -73,20 +138,24 @@ HARNESS_DEVICE int abs(int x) { return __builtin_abs(x); }
 HARNESS_DEVICE long labs(long x) { return __builtin_labs(x); }
 HARNESS_DEVICE long long llabs(long long x) { return __builtin_llabs(x); }
 
-// Ordinary functions, as in HIP, so that they win over std::min and over a source's own templates.
-#define HARNESS_EXTREMES(T, least, most)                    \
-  __host__ HARNESS_DEVICE T min(T a, T b) { return least; } \
-  __host__ HARNESS_DEVICE T max(T a, T b) { return most; }
-#define HARNESS_INTEGER_EXTREMES(T)              \
-  HARNESS_EXTREMES(T, a<b ? a : b, a> b ? a : b) \
-  HARNESS_EXTREMES(unsigned T, a<b ? a : b, a> b ? a : b)
+// min and max are ordinary functions, as in HIP, so that they win over std::min and over a source's own templates.
+#define HARNESS_INTEGER_EXTREMES(T)                                 \
+  __host__ HARNESS_DEVICE T min(T a, T b) { return a < b ? a : b; } \
+  __host__ HARNESS_DEVICE T max(T a, T b) { return a > b ? a : b; }
 HARNESS_INTEGER_EXTREMES(int)
+HARNESS_INTEGER_EXTREMES(unsigned int)
 HARNESS_INTEGER_EXTREMES(long)
+HARNESS_INTEGER_EXTREMES(unsigned long)
 HARNESS_INTEGER_EXTREMES(long long)
-HARNESS_EXTREMES(float, __builtin_fminf(a, b), __builtin_fmaxf(a, b))
-HARNESS_EXTREMES(double, __builtin_fmin(a, b), __builtin_fmax(a, b))
+HARNESS_INTEGER_EXTREMES(unsigned long long)
+__host__ HARNESS_DEVICE float min(float a, float b) { return __builtin_fminf(a, b); }
+__host__ HARNESS_DEVICE float max(float a, float b) { return __builtin_fmaxf(a, b); }
+__host__ HARNESS_DEVICE double min(double a, double b) { return __builtin_fmin(a, b); }
+__host__ HARNESS_DEVICE double max(double a, double b) { return __builtin_fmax(a, b); }
 
 #include <type_traits>
+
+// Two numbers of different types are compared in the type of their sum.
 template <class A, class B>
 using harness_mixed =
     std::enable_if_t<std::is_arithmetic_v<A> && std::is_arithmetic_v<B> && !std::is_same_v<A, B>, decltype(A() + B())>;

@@ -24,10 +24,11 @@ enum __amd_fp4_interpretation_t { __AMD_OCP_E2M1 };
 enum hipRoundMode { hipRoundNearest, hipRoundZero, hipRoundPosInf, hipRoundMinInf };
 
 HARNESS_ANYWHERE uint8_t __amd_extract_fp4(uint8_t pair, size_t index) { return index ? pair >> 4 : pair & 15; }
-HARNESS_ANYWHERE uint8_t __amd_create_fp4x2(uint8_t low, uint8_t high) { return low | high << 4; }
+HARNESS_ANYWHERE uint8_t __amd_create_fp4x2(uint8_t low, uint8_t high) { return low | (high << 4); }
 HARNESS_DEVICE float __amd_scale_to_float(__amd_scale_t exponent) { return ldexpf(1, exponent); }
 
-// Every 16-bit value is exact in float, so one pair of instructions serves all three types.
+// Defines the scaled conversions between FP4 and vectors of T. Every 16-bit value is exact in float, so one pair of
+// instructions serves all three types.
 #define HARNESS_SCALED_FP4(name, T)                                                                                   \
   using __amd_##name##x2_storage_t = harness::Vector<T, 2>;                                                           \
   using __amd_##name##x8_storage_t = harness::Vector<T, 8>;                                                           \
@@ -44,20 +45,25 @@ HARNESS_DEVICE float __amd_scale_to_float(__amd_scale_t exponent) { return ldexp
   HARNESS_DEVICE uint32_t __amd_cvt_##name##x8_to_fp4x8_scale(harness::Vector<T, 8> in,                               \
                                                               __amd_fp4_interpretation_t format, __amd_scale_t by) {  \
     uint32_t out = 0;                                                                                                 \
-    for (int i = 0; i < 8; i += 2)                                                                                    \
-      out |= __amd_cvt_##name##x2_to_fp4x2_scale(harness::Vector<T, 2>{in[i], in[i + 1]}, format, by) << 4 * i;       \
+    for (int i = 0; i < 8; i += 2) {                                                                                  \
+      harness::Vector<T, 2> pair{in[i], in[i + 1]};                                                                   \
+      out |= __amd_cvt_##name##x2_to_fp4x2_scale(pair, format, by) << (4 * i);                                        \
+    }                                                                                                                 \
     return out;                                                                                                       \
   }                                                                                                                   \
   HARNESS_DEVICE auto __amd_cvt_fp4x8_to_##name##x8_scale(uint32_t in, __amd_fp4_interpretation_t format,             \
                                                           __amd_scale_t by) {                                         \
     harness::Vector<T, 8> out;                                                                                        \
-    for (int i = 0; i < 8; ++i) out[i] = __amd_cvt_fp4x2_to_##name##x2_scale(in >> 4 * i, format, by)[0];             \
+    for (int i = 0; i < 8; ++i) {                                                                                     \
+      out[i] = __amd_cvt_fp4x2_to_##name##x2_scale(in >> (4 * i), format, by)[0];                                     \
+    }                                                                                                                 \
     return out;                                                                                                       \
   }
 HARNESS_SCALED_FP4(float, float)
 HARNESS_SCALED_FP4(bf16, __bf16)
 HARNESS_SCALED_FP4(fp16, _Float16)
 
+// Defines the conversions to FP4 without a scale, from one value and from two. Their bits are read as a Value.
 #define HARNESS_TO_FP4(name, One, Two, Value)                                                                        \
   HARNESS_DEVICE uint8_t __hip_cvt_##name##2_to_fp4x2(Two in, __hip_fp4_interpretation_t, hipRoundMode) {            \
     return __builtin_amdgcn_cvt_scalef32_pk_fp4_f32(0, harness::bits_as<Value>(in.x), harness::bits_as<Value>(in.y), \
@@ -94,11 +100,17 @@ struct __hip_fp4x2_e2m1 {
 
 HARNESS_DEVICE uint8_t __hip_cvt_float_to_fp8(float in, __hip_saturation_t saturate,
                                               __hip_fp8_interpretation_t format) {
-  const float most = format == __HIP_E4M3 ? 448 : 57344;
-  if (saturate && __builtin_isfinite(in)) in = __builtin_amdgcn_fmed3f(in, most, -most);
+  constexpr float largest_e4m3 = 448;
+  constexpr float largest_e5m2 = 57344;
+  const float largest = format == __HIP_E4M3 ? largest_e4m3 : largest_e5m2;
+  if (saturate && __builtin_isfinite(in)) {
+    in = __builtin_amdgcn_fmed3f(in, largest, -largest);
+  }
   return format == __HIP_E4M3 ? __builtin_amdgcn_cvt_pk_fp8_f32(in, in, 0, false)
                               : __builtin_amdgcn_cvt_pk_bf8_f32(in, in, 0, false);
 }
+
+// Defines an FP8 type. `kind` is its name in the builtins.
 #define HARNESS_FP8(Name, format, kind)                                                         \
   struct Name {                                                                                 \
     uint8_t __x;                                                                                \

@@ -5,13 +5,16 @@
 
 namespace at {
 
-template <class T> struct DefaultPtrTraits {};
-template <class T> struct RestrictPtrTraits {};
+template <class T>
+struct DefaultPtrTraits {};
+template <class T>
+struct RestrictPtrTraits {};
 
 template <class T, size_t N, template <class> class Traits = DefaultPtrTraits, class Index = int64_t>
 struct GenericPackedTensorAccessor {
   T* first;
-  Index sizes_[N], strides_[N];
+  Index sizes_[N];
+  Index strides_[N];
 
   HARNESS_ANYWHERE T* data() const { return first; }
   HARNESS_ANYWHERE Index size(Index axis) const { return sizes_[axis]; }

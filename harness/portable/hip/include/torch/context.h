@@ -25,7 +25,8 @@ inline DeviceIndex current_device() { return 0; }
 
 inline hipDeviceProp_t* getCurrentDeviceProperties() {
   static hipDeviceProp_t properties;
-  return (void)hipGetDeviceProperties(&properties, 0), &properties;
+  (void)hipGetDeviceProperties(&properties, 0);
+  return &properties;
 }
 
 struct HIPGuard {

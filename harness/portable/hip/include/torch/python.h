@@ -10,11 +10,15 @@
 
 namespace harness::python {
 
+// A counted reference to a Python object.
 class Object {
  public:
   Object() = default;  // None
   Object(const Object&);
-  Object& operator=(Object other) { return std::swap(raw, other.raw), *this; }
+  Object& operator=(Object other) {
+    std::swap(raw, other.raw);
+    return *this;
+  }
   ~Object();
 
   bool is_none() const { return !raw; }
@@ -23,14 +27,16 @@ class Object {
   std::string text() const;  // of a str, or of bytes
   std::vector<Object> items() const;
 
-  void* raw = nullptr;
+  void* raw = nullptr;  // the PyObject, or null for None
 };
 
+// py::bytes, as a parameter of a bound function.
 struct Bytes {
   operator std::string() const { return content; }
   std::string content;
 };
 
+// These make new Python objects.
 Object integer(long long);
 Object real(double);
 Object boolean(bool);

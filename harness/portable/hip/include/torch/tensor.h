@@ -11,14 +11,22 @@ class Tensor;
 
 namespace harness {
 
-// Anything that an operator takes.
+template <class T>
+python::Object number_to_python(T number) {
+  if constexpr (std::is_same_v<T, bool>) {
+    return python::boolean(number);
+  } else if constexpr (std::is_integral_v<T>) {
+    return python::integer(number);
+  } else {
+    return python::real(number);
+  }
+}
+
+// Anything that an operator takes, as a Python object. One that is made from nothing was not given.
 struct Argument {
   Argument() : given(false) {}
   template <class T, std::enable_if_t<std::is_arithmetic_v<T>, int> = 0>
-  Argument(T number)
-      : value(std::is_same_v<T, bool> ? python::boolean(number)
-              : std::is_integral_v<T> ? python::integer(number)
-                                      : python::real(number)) {}
+  Argument(T number) : value(number_to_python(number)) {}
   Argument(python::Object value) : value(value) {}
   Argument(std::nullopt_t) {}
   Argument(const char* text) : value(python::text(text)) {}
@@ -35,26 +43,87 @@ struct Argument {
   bool given = true;
 };
 
-// `kind` is "method" or "function".
+// Calls one of torch's operators by its name. `kind` is "method" or "function".
 at::Tensor operate(const char* kind, const char* name, std::initializer_list<Argument>);
 c10::ScalarType scalar_type(const python::Object& dtype);
 
 }  // namespace harness
 
+// Every operator takes up to four arguments of any type, and torch checks them.
 #define HARNESS_PARAMETERS \
   harness::Argument a = {}, harness::Argument b = {}, harness::Argument c = {}, harness::Argument d = {}
-// clang-format off
-#define HARNESS_OPERATORS(X)                                                                                       \
-  X(abs) X(add) X(amax) X(as_strided) X(clamp) X(clone) X(div) X(flatten) X(index_select) X(matmul) X(mm) X(mul)   \
-  X(bmm) X(exp) X(log) X(mean) X(relu) X(sigmoid) X(softmax) X(sqrt) X(tanh)                                       \
-  X(narrow) X(permute) X(repeat_interleave) X(reshape) X(select) X(squeeze) X(sub) X(sum) X(t) X(transpose) X(unsqueeze)
-#define HARNESS_METHODS(X)                                                                                          \
-  X(add_) X(contiguous) X(copy_) X(detach) X(expand) X(fill_) X(index) X(index_put_) X(mul_) X(new_empty) X(new_full) \
-  X(new_zeros) X(repeat) X(resize_) X(slice) X(to) X(view) X(view_as) X(zero_)
-#define HARNESS_FUNCTIONS(X)                                                                                    \
-  X(arange) X(cat) X(constant_pad_nd) X(empty) X(empty_like) X(empty_strided) X(full) X(full_like) X(ones)      \
-  X(ones_like) X(stack) X(tensor) X(zeros) X(zeros_like)
-// clang-format on
+
+// These lists apply X to the operators that are both methods and functions, only methods, and only functions.
+#define HARNESS_OPERATORS(X) \
+  X(abs)                     \
+  X(add)                     \
+  X(amax)                    \
+  X(as_strided)              \
+  X(bmm)                     \
+  X(clamp)                   \
+  X(clone)                   \
+  X(div)                     \
+  X(exp)                     \
+  X(flatten)                 \
+  X(index_select)            \
+  X(log)                     \
+  X(matmul)                  \
+  X(mean)                    \
+  X(mm)                      \
+  X(mul)                     \
+  X(narrow)                  \
+  X(permute)                 \
+  X(relu)                    \
+  X(repeat_interleave)       \
+  X(reshape)                 \
+  X(select)                  \
+  X(sigmoid)                 \
+  X(softmax)                 \
+  X(sqrt)                    \
+  X(squeeze)                 \
+  X(sub)                     \
+  X(sum)                     \
+  X(t)                       \
+  X(tanh)                    \
+  X(transpose)               \
+  X(unsqueeze)
+
+#define HARNESS_METHODS(X) \
+  X(add_)                  \
+  X(contiguous)            \
+  X(copy_)                 \
+  X(detach)                \
+  X(expand)                \
+  X(fill_)                 \
+  X(index)                 \
+  X(index_put_)            \
+  X(mul_)                  \
+  X(new_empty)             \
+  X(new_full)              \
+  X(new_zeros)             \
+  X(repeat)                \
+  X(resize_)               \
+  X(slice)                 \
+  X(to)                    \
+  X(view)                  \
+  X(view_as)               \
+  X(zero_)
+
+#define HARNESS_FUNCTIONS(X) \
+  X(arange)                  \
+  X(cat)                     \
+  X(constant_pad_nd)         \
+  X(empty)                   \
+  X(empty_like)              \
+  X(empty_strided)           \
+  X(full)                    \
+  X(full_like)               \
+  X(ones)                    \
+  X(ones_like)               \
+  X(stack)                   \
+  X(tensor)                  \
+  X(zeros)                   \
+  X(zeros_like)
 
 namespace at {
 
@@ -96,8 +165,14 @@ class Tensor {
     TORCH_CHECK(dtype() == expected, "expected scalar type ", expected, " but found ", dtype());
     return static_cast<T*>(data_ptr());
   }
-  template <class T> T* mutable_data_ptr() const { return data_ptr<T>(); }
-  template <class T> const T* const_data_ptr() const { return data_ptr<T>(); }
+  template <class T>
+  T* mutable_data_ptr() const {
+    return data_ptr<T>();
+  }
+  template <class T>
+  const T* const_data_ptr() const {
+    return data_ptr<T>();
+  }
   template <class T, size_t N, template <class> class Traits = DefaultPtrTraits>
   auto packed_accessor32() const {
     return packed<T, N, Traits, int32_t>();
@@ -106,7 +181,10 @@ class Tensor {
   auto packed_accessor64() const {
     return packed<T, N, Traits, int64_t>();
   }
-  template <class T> T item() const { return std::is_integral_v<T> ? T(query("item")) : T(ask("item").real()); }
+  template <class T>
+  T item() const {
+    return std::is_integral_v<T> ? T(query("item")) : T(ask("item").real());
+  }
 
 #define HARNESS_METHOD(name) \
   Tensor name(HARNESS_PARAMETERS) const { return harness::operate("method", #name, {*this, a, b, c, d}); }
@@ -127,9 +205,14 @@ class Tensor {
   auto packed() const {
     TORCH_CHECK(dim() == int64_t(N), "the accessor expects ", N, " dimensions, and the tensor has ", dim());
     GenericPackedTensorAccessor<T, N, Traits, Index> accessor{data_ptr<T>(), {}, {}};
-    for (size_t axis = 0; axis < N; ++axis) accessor.sizes_[axis] = size(axis), accessor.strides_[axis] = stride(axis);
+    for (size_t axis = 0; axis < N; ++axis) {
+      accessor.sizes_[axis] = size(axis);
+      accessor.strides_[axis] = stride(axis);
+    }
     return accessor;
   }
+
+  // These call a method of the Python tensor, or read an attribute. `query` is for one that gives an integer.
   harness::python::Object ask(const char* name, harness::Argument = {}) const;
   int64_t query(const char* name, harness::Argument argument = {}) const { return ask(name, argument).integer(); }
 };
