@@ -1,9 +1,11 @@
 # Every target makes .venv ready first. Pass options with ARGS: make bench ARGS="asm --shape 16x2112x7168"
 PYTHON ?= python3
+CLANG_FORMAT ?= clang-format-22
 BIN := .venv/bin
+CPP_SOURCES := $(shell find harness -name '*.h' -o -name '*.hpp' -o -name '*.cpp')
 PYTEST := $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile -p no:benchmark
 
-.PHONY: bench report gate pytest-bench schema test test-all test-slurm lint setup setup-slurm clean
+.PHONY: bench report gate pytest-bench schema test test-all test-slurm lint format has-clang-format setup setup-slurm clean
 
 bench: .venv/ready-run
 	@$(BIN)/harness bench --report $(ARGS)
@@ -30,11 +32,25 @@ test-all: .venv/ready-test
 test-slurm: .venv/ready-test .venv/ready-slurm
 	$(BIN)/python -m tests.cluster.one_node $(BIN)/python -m pytest -p no:benchmark tests/cluster/test_slurm.py $(ARGS)
 
-lint: .venv/ready-lint
+lint: has-clang-format .venv/ready-lint
+	@echo "$(CLANG_FORMAT) --dry-run --Werror (all C++ under harness/)"
+	@$(CLANG_FORMAT) --dry-run --Werror $(CPP_SOURCES)
 	$(BIN)/python -m ruff check .
 	$(BIN)/python -m ruff format --check .
 	$(BIN)/python -m mypy
 	$(BIN)/python -c "from importlinter.cli import lint_imports_command as main; main()"
+
+format: has-clang-format .venv/ready-lint
+	@$(CLANG_FORMAT) -i $(CPP_SOURCES)
+	$(BIN)/python -m ruff format .
+
+# Other versions of clang-format lay some code out differently.
+has-clang-format:
+	@command -v $(CLANG_FORMAT) >/dev/null || { \
+	  echo "error: $(CLANG_FORMAT) was not found. Install version 22 (apt-get install clang-format-22)," \
+	    "or name it with CLANG_FORMAT=PATH." >&2; \
+	  exit 1; \
+	}
 
 setup: .venv/ready-run
 
