@@ -1,4 +1,4 @@
-"""Which code objects break a rule for wait states, on any path? Runs no kernel, and needs no GPU.
+"""List the code objects that break a rule for wait states on any path. It runs no kernel, and needs no GPU.
 
 .venv/bin/python -m benchmarks.wait_state_alarms FOLDER ...
 
@@ -28,11 +28,13 @@ def main() -> int:
             instructions += len(kernel.instructions)
             for hazard in WaitStates(kernel.instructions).hazards():
                 by_rule[f"{hazard.cause}, then {hazard.use}"].add(file)
+    alarms: set[Path] = set()
     for rule, breaking in sorted(by_rule.items()):
-        print(f"{len(breaking):4} {rule}: in {', '.join(sorted({file.parent.name for file in breaking}))}")
-    alarms = set[Path]().union(*by_rule.values())
+        folder_names = sorted({file.parent.name for file in breaking})
+        print(f"{len(breaking):4} {rule}: in {', '.join(folder_names)}")
+        alarms |= breaking
     print(f"{len(alarms)} of {len(files)} files break a rule; {instructions} instructions were read")
-    return int(bool(alarms))
+    return 1 if alarms else 0
 
 
 if __name__ == "__main__":

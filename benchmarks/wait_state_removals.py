@@ -1,4 +1,4 @@
-"""Does the emulator notice when one s_nop of a real kernel is removed or shortened? Needs no GPU.
+"""Remove or shorten one s_nop at a time in real kernels, and see whether the emulator notices. It needs no GPU.
 
 .venv/bin/python -m benchmarks.wait_state_removals [--sample 200] [--seed 0] [--show]
 
@@ -40,7 +40,7 @@ from harness.problem.spec import BUILT_IN
 from harness.worker.loading import load_kernel
 
 SHAPES = ["4x2880x512", "16x2112x7168", "32x4096x512", "64x7168x2048", "256x3072x1536"]
-NOP = 0xBF800000
+NOP = 0xBF800000  # s_nop 0, whose low bits are its operand
 # Why an s_nop at `|` may be spare. docs/wait-states.md gives the evidence on lane masks and carries.
 SPARE = [
     (r"(global|buffer|s)_load\w+ \| (global|buffer|s)_(load|store)", "it parts loads for XNACK's replay, which is off"),
@@ -83,14 +83,15 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         install.install("cpu", Path(folder), GFX950, None)
         for name, run in groups.items():
-            sites, draws = find_sites(run), random.Random(options.seed)
+            sites = find_sites(run)
+            draws = random.Random(options.seed)
             chosen = draws.sample(sites, min(options.sample, len(sites)))
-            outcomes = Counter(try_change(site, draws.random() < 0.5, options.show) for site in chosen)
+            outcomes = Counter(try_change(site, whole=draws.random() < 0.5, show=options.show) for site in chosen)
             print(f"{name}: {len(chosen)} of {len(sites)} s_nops, in {len({site.kernel for site in chosen})} kernels")
             for outcome, count in outcomes.most_common():
                 print(f"  {count:4} {outcome}")
             unexplained += outcomes["UNEXPLAINED"]
-    return int(unexplained > 0)
+    return 1 if unexplained else 0
 
 
 def all_inputs() -> list[Any]:
@@ -111,12 +112,13 @@ def run_aiters_triton() -> None:
 
     run_variants("a16wfp4")
     for a, b, *_ in all_inputs():
-        (a_codes, a_scales), (b_codes, b_scales) = dynamic_mxfp4_quant(a), dynamic_mxfp4_quant(b)
+        a_codes, a_scales = dynamic_mxfp4_quant(a)
+        b_codes, b_scales = dynamic_mxfp4_quant(b)
         gemm_afp4wfp4(a_codes, b_codes, a_scales, b_scales)
 
 
 def run_aiters_binaries() -> None:
-    """One tile each, of zeros: which instructions run does not depend on the values."""
+    """Run each binary on one tile of zeros. Which instructions run does not depend on the values."""
     for name, kernel in asm_gemm.KERNELS.items():
         a, b = (torch.zeros(rows, 1024, dtype=torch.uint8).cuda().view(dtypes.fp4x2) for rows in (kernel.m, kernel.n))
         a_scales, b_scales = (torch.zeros(rows, 64, dtype=torch.uint8).cuda() for rows in (kernel.m, kernel.n))
@@ -125,7 +127,7 @@ def run_aiters_binaries() -> None:
 
 
 def find_sites(run: Callable[[], None]) -> list[Site]:
-    """The s_nops that the first workgroup of each kernel runs. A launch with a finding raises, as in a worker."""
+    """Return the s_nops that the first workgroup of each kernel runs. A finding raises, as in a worker."""
     launch = gfx950.Emulator.launch
     sites: dict[tuple[gfx950.Kernel, int], Site] = {}
 
@@ -163,17 +165,25 @@ def try_change(site: Site, whole: bool, show: bool) -> str:
 
 @contextmanager
 def shortened(site: Site, wait_states: int) -> Iterator[gfx950.Kernel]:
-    """The kernel with the s_nop this long. At 0 the code after it moves up, and the branches across it are mended."""
-    instructions, image = site.kernel.instructions, site.kernel.code.image
-    at, start, end = instructions[site.position][0], instructions[0][0], instructions[-1][0] + instructions[-1][1].size
+    """Yield the kernel with an s_nop of this length. At 0 the code after it moves up, and branches are mended."""
+    instructions = site.kernel.instructions
+    image = site.kernel.code.image
+    at, _ = instructions[site.position]
+    start, _ = instructions[0]
+    last_address, last = instructions[-1]
+    end = last_address + last.size
     original = image[start:end]
     if wait_states:
-        struct.pack_into("<I", image, at, NOP | wait_states - 1)
+        struct.pack_into("<I", image, at, NOP | (wait_states - 1))
     else:
+
+        def moved(address: int) -> int:
+            return address - 4 if address > at else address
+
         for address, instruction in instructions:
-            if (target := branch_target(address, instruction)) is not None:
-                words = (target - address - 4) // 4
-                struct.pack_into("<h", image, address, words - (target > at) + (address > at))
+            if instruction.is_branch:
+                words = (moved(instruction.target(address)) - moved(address) - 4) // 4
+                struct.pack_into("<h", image, address, words)
         image[at:end] = image[at + 4 : end] + struct.pack("<I", NOP)
     try:
         yield dataclasses.replace(site.kernel)
@@ -182,13 +192,15 @@ def shortened(site: Site, wait_states: int) -> Iterator[gfx950.Kernel]:
 
 
 def why_spare(site: Site) -> str:
-    """The reasons in SPARE go by the names of the instructions around the s_nop."""
-    code, position = [instruction for _, instruction in site.kernel.instructions], site.position
+    """Return why the s_nop is not needed. The reasons in SPARE go by the names of the instructions around it."""
+    code = [instruction for _, instruction in site.kernel.instructions]
+    position = site.position
     before = [each.operation for each in code[max(position - 12, 0) : position] if each.name != "s_nop"]
     after = [each.operation for each in code[position + 1 : position + 12] if each.name != "s_nop"]
     context = " ".join([*before, "|", *after])
-    if reason := next((reason for pattern, reason in SPARE if re.search(pattern, context)), None):
-        return reason
+    for pattern, reason in SPARE:
+        if re.search(pattern, context):
+            return reason
     if rewrites_sgpr(code, position):
         return "the SGPR had been written again by a scalar instruction"
     if starts_padded_loop(site):
@@ -199,16 +211,13 @@ def why_spare(site: Site) -> str:
 def starts_padded_loop(site: Site) -> bool:
     """Whether a branch leads back to the s_nop, shortly after another one."""
     instructions = site.kernel.instructions
+    loop_start, _ = instructions[site.position]
     for position in range(site.position, len(instructions)):
-        if branch_target(*instructions[position]) == instructions[site.position][0]:
-            return any(
-                each.name == "s_nop" for _, each in instructions[max(position - 8, site.position + 1) : position]
-            )
+        address, instruction = instructions[position]
+        if instruction.is_branch and instruction.target(address) == loop_start:
+            loop_end = instructions[max(position - 8, site.position + 1) : position]
+            return any(each.name == "s_nop" for _, each in loop_end)
     return False
-
-
-def branch_target(address: int, instruction: Instruction) -> int | None:
-    return instruction.target(address) if instruction.is_branch else None
 
 
 def rewrites_sgpr(code: list[Instruction], position: int) -> bool:
