@@ -40,7 +40,7 @@ _METADATA = (
 
 
 def assemble(bodies, **descriptor):
-    """A code object with the kernels k0, k1 and so on. Keywords set their descriptors' `.amdhsa_` directives."""
+    """Return a code object with the kernels k0, k1 and so on. Keywords set their `.amdhsa_` directives."""
     descriptor = {"float_denorm_mode_32": 3, "group_segment_fixed_size": 4096, **descriptor}
     directives = "\n".join(f".amdhsa_{name} {value}" for name, value in descriptor.items())
     names = [f"k{index}" for index in range(len(bodies))]
@@ -61,8 +61,9 @@ def kernels(bodies, **descriptor):
 
 
 def run(kernel, *arrays, workgroups=1, threads=64, **options):
-    """`kernel` may be its assembly. Returns the emulator's report."""
-    kernel = kernels([kernel])[0] if isinstance(kernel, str) else kernel
+    """Launch a kernel, or a kernel's assembly, on these arrays. Return the emulator's report."""
+    if isinstance(kernel, str):
+        (kernel,) = kernels([kernel])
     buffers = [gfx950.Buffer(array.ctypes.data, array.nbytes, array.ctypes.data) for array in arrays]
     arguments = b"".join(struct.pack("<Q", buffer.address) for buffer in buffers).ljust(32, b"\0")
 
@@ -73,7 +74,7 @@ def run(kernel, *arrays, workgroups=1, threads=64, **options):
 
 
 def on_registers(instructions, rows):
-    """Assembly that fills v10 and on from the first array, runs the instructions, and writes them to the second."""
+    """Return assembly that loads v10 and on from one array, runs the instructions, and stores them to a second."""
     start = f"s_mul_i32 s3, s2, {256 * rows}\n v_lshl_add_u32 v1, v0, 2, s3"
     loads = "".join(
         f"v_add_u32 v2, {256 * row}, v1\n global_load_dword v{10 + row}, v2, s[4:5]\n" for row in range(rows)
@@ -85,7 +86,7 @@ def on_registers(instructions, rows):
 
 
 def apply(kernel, registers):
-    """The registers after a kernel of `on_registers`. They are [register, lane], for any number of whole waves."""
+    """Run a kernel of `on_registers`, and return the registers. They are [register, lane], for whole waves."""
     rows, lanes = registers.shape
     given = np.ascontiguousarray(registers.reshape(rows, -1, 64).swapaxes(0, 1), np.uint32)
     out = np.zeros_like(given)

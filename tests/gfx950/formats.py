@@ -7,9 +7,10 @@ FORMATS = {"fp4": (2, 1, 6), "fp6": (2, 3, 7.5), "bf6": (3, 2, 28), "fp8": (4, 3
 
 
 def table(name):
+    """Return the value of each code."""
     exponent_bits, mantissa_bits, largest = FORMATS[name]
-    exponents, mantissas = np.divmod(np.arange(1 << exponent_bits + mantissa_bits), 1 << mantissa_bits)
-    bias = (1 << exponent_bits - 1) - 1
+    exponents, mantissas = np.divmod(np.arange(1 << (exponent_bits + mantissa_bits)), 1 << mantissa_bits)
+    bias = (1 << (exponent_bits - 1)) - 1
     sizes = (mantissas / (1 << mantissa_bits) + (exponents > 0)) * 2.0 ** (np.maximum(exponents, 1) - bias)
     sizes[sizes > largest] = np.nan
     if name == "bf8":
@@ -18,18 +19,20 @@ def table(name):
 
 
 def nearest(name, values):
-    """Codes of finite values, saturating, with ties to the even code."""
+    """Return the codes of finite values, saturating, with ties to the even code."""
     half = len(table(name)) // 2
     sizes = table(name)[:half][np.isfinite(table(name)[:half])]
     distances = np.abs(np.minimum(np.abs(values.astype(np.float64)), sizes[-1])[..., None] - sizes)
     closest = distances == distances.min(-1, keepdims=True)
-    return (closest * (2 - np.arange(len(sizes)) % 2)).argmax(-1) + half * np.signbit(values)
+    preference = 2 - np.arange(len(sizes)) % 2  # Even codes rank higher.
+    return (closest * preference).argmax(-1) + np.where(np.signbit(values), half, 0)
 
 
 def pack(codes, bits):
-    """[element, lane] codes as [register, lane] words, the first element in the lowest bits."""
-    spread = (codes.T[..., None].astype(np.uint64) >> np.arange(bits, dtype=np.uint64) & 1).reshape(codes.shape[1], -1)
-    return np.ascontiguousarray(np.packbits(spread.astype(np.uint8), axis=1, bitorder="little")).view(np.uint32).T
+    """Pack [element, lane] codes into [register, lane] words, with the first element in the lowest bits."""
+    single_bits = (codes.T[..., None].astype(np.uint64) >> np.arange(bits, dtype=np.uint64)) & 1
+    by_lane = single_bits.reshape(codes.shape[1], -1).astype(np.uint8)
+    return np.ascontiguousarray(np.packbits(by_lane, axis=1, bitorder="little")).view(np.uint32).T
 
 
 def from_bf16(bits):
@@ -39,4 +42,5 @@ def from_bf16(bits):
 def to_bf16(values):
     below = values.view(np.uint32) >> 16
     rest = values.view(np.uint32) & 0xFFFF
-    return (below + ((rest > 0x8000) | ((rest == 0x8000) & (below % 2 == 1)))).astype(np.uint16)
+    rounds_up = (rest > 0x8000) | ((rest == 0x8000) & (below % 2 == 1))
+    return (below + rounds_up).astype(np.uint16)

@@ -10,8 +10,10 @@ from dataclasses import dataclass, field
 
 WORDS = 3  # of data, in global memory and in each workgroup's LDS
 LANE_BYTES = 64  # between the two lanes' data in global memory
-CONSTANT_WORD, CONSTANT = 2, 77  # every store to this word has this value
-MOST_FLAGS, MOST_ACCESSES = 16, 6
+CONSTANT_WORD = 2
+CONSTANT = 77  # every store to this word has this value
+MOST_FLAGS = 16
+MOST_ACCESSES = 6
 
 # A flag that is never set would be a deadlock, and a lost invalidation matters only to some loads.
 _CHANCES_OF_LOSS = {"set": 0, "invalidate": 0.4}
@@ -40,14 +42,14 @@ class Program:
         return [(workgroup, wave) for workgroup in range(self.workgroups) for wave in range(self.waves)]
 
     def assembly(self) -> str:
-        """Its arguments are the data, the flags, the output, and the numbers from 0 that loads into LDS read."""
+        """Return the kernel. It takes the data, the flags, the output, and numbers from 0 for loads into LDS."""
         lines = ["v_readfirstlane_b32 s12, v0", "s_mov_b64 exec, 3", "v_mov_b32 v1, 0"]
         lines += ["v_and_b32 v4, 1, v0", f"v_mul_u32_u24 v4, {LANE_BYTES}, v4"]
         lines += [f"ds_write_b32 v1, v1 offset:{4 * WORDS + 4 * flag}" for flag in range(MOST_FLAGS)]
         lines += ["s_waitcnt lgkmcnt(0)", "s_barrier", "s_lshl_b32 s13, s2, 10", "s_add_u32 s12, s12, s13"]
         for wave in self.all_waves():
             own = [operation for operation in self.operations if operation.wave == wave]
-            lines += [f"s_cmp_lg_u32 s12, {wave[0] << 10 | wave[1] << 6}", "s_cbranch_scc1 9f"]
+            lines += [f"s_cmp_lg_u32 s12, {1024 * wave[0] + 64 * wave[1]}", "s_cbranch_scc1 9f"]
             lines += [*map(_assembly, own), "s_waitcnt 0"]
             for load in (each for each in own if each.kind == "load" and each.used):
                 lines.append(f"global_store_{_width(load)} v4, {_registers(load)}, s[8:9] offset:{8 * load.number}")
@@ -74,15 +76,17 @@ def generate(generator: random.Random) -> Program:
 
 def _access(wave: Wave, in_lds: bool, words: tuple[int, ...], number: int, generator: random.Random) -> Operation:
     kinds = ["load", "load", "store", "store"]
-    if len(words) == 1:
-        kinds += ["fill"] * 2 * in_lds + ["add"] * (words != (CONSTANT_WORD,))
+    if len(words) == 1 and in_lds:
+        kinds += ["fill", "fill"]
+    if len(words) == 1 and words != (CONSTANT_WORD,):
+        kinds.append("add")
     kind = generator.choice(kinds)
     coherent = not in_lds and (kind == "add" or generator.random() < 0.4)
     return Operation(kind, wave, in_lds, words, number, coherent, used=generator.random() < 0.85)
 
 
 def _synchronisation(program: Program, source: Wave, target: Wave, generator: random.Random) -> list[list[Operation]]:
-    """Steps that order the source's last access before the target's next. Each is kept or left out as a whole."""
+    """Return steps that order the source's last access before the target's next. Each is kept or dropped whole."""
     steps: list[list[Operation]] = []
 
     def new_number(kind: str) -> int:
@@ -94,9 +98,8 @@ def _synchronisation(program: Program, source: Wave, target: Wave, generator: ra
 
     def flag(setter: Wave, reader: Wave, in_lds: bool) -> None:
         number = new_number("set")
-        steps.extend(
-            [Operation(kind, wave, in_lds, number=number)] for kind, wave in (("set", setter), ("poll", reader))
-        )
+        steps.append([Operation("set", setter, in_lds, number=number)])
+        steps.append([Operation("poll", reader, in_lds, number=number)])
 
     def within_workgroup(first: Wave, second: Wave) -> None:
         if first != second and generator.random() < 0.5:
@@ -130,7 +133,8 @@ def _registers(access: Operation) -> str:
 
 
 def _assembly(operation: Operation) -> str:
-    number, in_lds = operation.number, operation.in_lds
+    number = operation.number
+    in_lds = operation.in_lds
     match operation.kind:
         case "wait":
             return f"s_waitcnt {'lgkmcnt' if in_lds else 'vmcnt'}({number})"
@@ -153,12 +157,16 @@ def _assembly(operation: Operation) -> str:
 
 
 def _access_assembly(access: Operation) -> str:
-    registers, offset, bits = _registers(access), 4 * access.words[0], 32 * len(access.words)
+    registers = _registers(access)
+    offset = 4 * access.words[0]
+    bits = 32 * len(access.words)
     value = CONSTANT if access.words == (CONSTANT_WORD,) else 8 * (access.number + 1)
-    # An atomic adds to a byte of its own, so that no sum equals a stored value.
-    value <<= 8 * (access.kind == "add")
+    if access.kind == "add":
+        value <<= 8  # An atomic adds to a byte of its own, so that no sum equals a stored value.
     prepare = "".join(f"v_mov_b32 v{10 + 2 * access.number + word}, {value}\n" for word in range(2))
-    operands = f"s[4:5] offset:{offset}{' sc1' * access.coherent}"
+    operands = f"s[4:5] offset:{offset}"
+    if access.coherent:
+        operands += " sc1"
     match access.kind, access.in_lds:
         case "load", True:
             return f"ds_read_b{bits} {registers}, v1 offset:{offset}"

@@ -22,10 +22,12 @@ FLOATS = {"f16": f16, "f32": f32, "f64": f64}
 
 
 def big(x):
+    """Return an array of Python's integers, which never overflow."""
     return x.astype(object)
 
 
 def each(function):
+    """Return a meaning that calls the function with each lane's operands, as Python's integers."""
     return lambda *operands: np.array([function(*map(int, row)) for row in zip(*operands, strict=True)], object)
 
 
@@ -34,8 +36,11 @@ def saturated(x, dtype):
 
 
 def field(x, start, width, signed):
-    value = x >> start & (1 << width) - 1
-    return value - (value >> width - 1 << width) if signed and width else value
+    """Return `width` bits of x from bit `start` on."""
+    value = (x >> start) & ((1 << width) - 1)
+    if signed and width and value >> (width - 1):
+        return value - (1 << width)
+    return value
 
 
 def permuted(a, b, selectors):
@@ -56,7 +61,8 @@ def truncated(dtype):
 
 def fused(a, b, c):
     """The product is exact in float64. The sum is rounded to odd, so that narrowing it rounds only once."""
-    product, c = a.astype(f64) * b, np.float64(c)
+    product = a.astype(f64) * b
+    c = np.float64(c)
     total = product + c
     error = (product - (total - (total - product))) + (c - (total - product))
     inexact = np.isfinite(total) & (error != 0) & (total.view(u64) % 2 == 0)
@@ -76,12 +82,12 @@ def flushed(x):
 
 
 def scale(x):
-    """What the exponent of a float32 stands for, given its bits."""
+    """Return the scale that `scaled` makes of these bits."""
     return 2.0 ** ((x >> 23 & 15).astype(i32) - 7)
 
 
 def scaled(operand):
-    """Assembly that makes the operand's bits a scale from 2^-7 to 2^8, leaving its sign and mantissa as noise."""
+    """Return assembly that makes the operand a scale from 2^-7 to 2^8, leaving its sign and mantissa as noise."""
     return f"v_and_b32 {operand}, 0x87ffffff, {operand}\n v_add_u32 {operand}, {120 << 23}, {operand}\n"
 
 
@@ -394,59 +400,65 @@ ROWS = [*integer_rows(), *float_rows(), *conversion_rows(), *scalar_rows()]
 
 
 def operand(dtype, random):
-    """Any bits at all, values of ordinary size, and the edges, a third each."""
+    """Return a value for each lane. A third each are any bits at all, of ordinary size, and at the type's edges."""
     values = random.integers(0, 256, LANES * dtype.itemsize, u8).view(dtype)
     if dtype.kind == "f":
         limits = np.finfo(dtype)
         edges = [0.0, -0.0, 1, -1, 0.5, 1.5, 2.5, np.inf, -np.inf, np.nan, limits.max, limits.tiny, limits.tiny / 4]
-        values, ordinary = (
-            np.where(np.isnan(values), dtype.type(np.nan), values),
-            np.round(random.normal(0, 3, LANES) * 16) / 16,
-        )
+        values = np.where(np.isnan(values), dtype.type(np.nan), values)
+        ordinary = np.round(random.normal(0, 3, LANES) * 16) / 16
     else:
-        edges, ordinary = (
-            [0, 1, np.iinfo(dtype).min, np.iinfo(dtype).max, np.iinfo(dtype).max // 2],
-            random.integers(0, 40, LANES),
-        )
-    return np.choose(
-        random.integers(0, 3, LANES), [values, ordinary.astype(dtype), random.choice(np.array(edges, dtype), LANES)]
-    )
+        limits = np.iinfo(dtype)
+        edges = [0, 1, limits.min, limits.max, limits.max // 2]
+        ordinary = random.integers(0, 40, LANES)
+    kinds = random.integers(0, 3, LANES)
+    return np.choose(kinds, [values, ordinary.astype(dtype), random.choice(np.array(edges, dtype), LANES)])
 
 
 def words(values, random):
-    """Two registers. An integer of 8 bits is extended, and above 16 bits there is noise."""
-    values = values.astype(i32) if values.itemsize == 1 else values
+    """Return the values as two registers. An integer of 8 bits is extended, and one of 16 has noise above it."""
+    if values.itemsize == 1:
+        values = values.astype(i32)
     bits = values.view(f"u{values.itemsize}").astype(u64)
-    return halves(bits | random.integers(0, 1 << 16, LANES, u64) << 16 if values.itemsize == 2 else bits, u32)
+    if values.itemsize == 2:
+        bits |= random.integers(0, 1 << 16, LANES, u64) << 16
+    return halves(bits, u32)
 
 
 @pytest.fixture(scope="module")
 def assembled():
     def body(text, sources, result):
-        result = np.dtype(result)
-        wide = [*(dtype.itemsize == 8 for dtype in sources), *[False] * (3 - len(sources)), result.itemsize == 8]
-        for name, first, pair in zip("ABCD", (10, 12, 14, 16), wide, strict=True):
-            text = re.sub(rf"\b{name}\b", f"v[{first}:{first + 1}]" if pair else f"v{first}", text)
+        types = dict(zip("ABC", sources, strict=False))
+        types["D"] = np.dtype(result)
+        for name, first in {"A": 10, "B": 12, "C": 14, "D": 16}.items():
+            is_pair = name in types and types[name].itemsize == 8
+            text = re.sub(rf"\b{name}\b", f"v[{first}:{first + 1}]" if is_pair else f"v{first}", text)
         return on_registers(f"v_cmp_ne_u32 vcc, 0, v18\n{text}\n s_mov_b64 exec, -1\n v_cndmask_b32 v18, 0, 1, vcc", 9)
 
     return kernels([body(*row[:3]) for row in ROWS])
 
 
-@pytest.mark.parametrize(
-    "index", range(len(ROWS)), ids=[re.findall(r"[sv]_\w+.*", row[0])[-1 if "1b" not in row[0] else 4] for row in ROWS]
-)
+def instruction_under_test(text):
+    """Return the instruction that a row is about: the last one, or the fifth in the loop of a scalar row."""
+    instructions = re.findall(r"[sv]_\w+.*", text)
+    return instructions[4] if "1b" in text else instructions[-1]
+
+
+@pytest.mark.parametrize("index", range(len(ROWS)), ids=[instruction_under_test(text) for text, *_ in ROWS])
 def test_an_instruction_agrees_with_numpy(assembled, index):
     text, sources, result, meaning = ROWS[index]
     random = np.random.default_rng(zlib.crc32(text.encode()))
-    operands, carry = [operand(dtype, random) for dtype in sources], random.integers(0, 2, LANES, u32)
+    operands = [operand(dtype, random) for dtype in sources]
+    carry = random.integers(0, 2, LANES, u32)
     registers = np.zeros((9, LANES), u32)
     registers[8] = carry
     for at, values in enumerate(operands):
         registers[2 * at : 2 * at + 2] = words(values, random)
     after = apply(assembled[index], registers)
 
+    takes_carry = "v" in inspect.signature(meaning).parameters
     with np.errstate(all="ignore"):
-        expected = meaning(*operands, *[carry] * ("v" in inspect.signature(meaning).parameters))
+        expected = meaning(*operands, carry) if takes_carry else meaning(*operands)
         dtype, count = result if isinstance(result, tuple) else (result, 1)
         expected = np.reshape(expected, (count, LANES))
         expected = (big(expected) % 2**64).astype(u64).astype(dtype) if dtype.kind in "iu" else expected.astype(dtype)

@@ -51,7 +51,8 @@ def test_instructions_count_by_class_once_for_each_wave():
     ],
 )
 def test_bytes_and_cache_lines_show_coalescing(body, asked, lines, loaded, stored):
-    counts, empty = count(f"{body}\n{WAIT}"), count("")
+    counts = count(f"{body}\n{WAIT}")
+    empty = count("")
     assert (counts.requested_bytes - empty.requested_bytes, counts.lines - empty.lines) == (asked, lines)
     assert (counts.loaded_bytes, counts.stored_bytes) == (loaded, stored)
 
@@ -79,7 +80,8 @@ def test_bank_conflicts(access, stride, cycles, conflicts):
     filled = (
         "" if "write" in access else f"{times(32)} ds_write_b128 v1, v[8:11]\n ds_write_b128 v1, v[8:11] offset:16\n"
     )
-    counts, before = count(f"{filled} {WAIT} {times(stride)} {access}\n {WAIT}"), count(filled + WAIT)
+    counts = count(f"{filled} {WAIT} {times(stride)} {access}\n {WAIT}")
+    before = count(filled + WAIT)
     assert (counts.lds_cycles - before.lds_cycles, counts.bank_conflicts - before.bank_conflicts) == (cycles, conflicts)
 
 
@@ -98,7 +100,8 @@ def far(index):
     ],
 )
 def test_only_loads_that_wait_for_each_other_make_a_chain(body, trips):
-    chain, start = count(times(4) + body).longest_chain, count("").longest_chain
+    chain = count(times(4) + body).longest_chain
+    start = count("").longest_chain
     assert start.cold_trips + start.warm_trips == 1  # the arguments
     assert (chain.cold_trips - start.cold_trips, chain.warm_trips - start.warm_trips, chain.lds_trips) == trips
 

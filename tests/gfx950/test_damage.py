@@ -16,10 +16,12 @@ def whole():
 
 
 def test_a_damaged_code_object_is_refused_or_runs_within_its_buffers(whole):
-    generator, refused = random.Random(950), 0
+    generator = random.Random(950)
+    refused = 0
     for _ in range(600):
         data = bytearray(whole[: generator.randrange(len(whole))] if generator.random() < 0.1 else whole)
-        for _ in range(generator.choice([1, 2, 8]) * bool(data)):
+        changes = generator.choice([1, 2, 8])
+        for _ in range(changes if data else 0):
             data[generator.randrange(len(data))] = generator.choice([0, 255, 128, generator.randrange(256)])
         try:
             code = gfx950.CodeObject(bytes(data))
@@ -69,7 +71,8 @@ def test_random_instructions_touch_nothing_but_their_buffers():
     pointers = "".join(
         f"v_mov_b64 v[{at}:{at + 1}], s[4:5]\n s_mov_b64 s[{at}:{at + 1}], s[4:5]\n" for at in range(0, 100, 2)
     )
-    memory, problems = np.zeros(3 * 1024, np.uint32), set()
+    memory = np.zeros(3 * 1024, np.uint32)
+    problems = set()
     for kernel in kernels([pointers + "\n s_waitcnt 0\n".join(words[at : at + 4]) for at in range(0, 1200, 4)]):
         problems |= {finding.problem for finding in run(kernel, memory[1024:2048], threads=100).findings}
     assert not memory[:1024].any() and not memory[2048:].any()

@@ -70,7 +70,8 @@ def test_a_fault_is_found_and_its_absence_is_quiet(assembled, index):
 
 
 def test_a_store_outside_changes_no_byte_beyond_the_buffer_and_a_load_reads_poison():
-    whole, out = np.arange(8, dtype=np.uint32), np.zeros(8, np.uint32)
+    whole = np.arange(8, dtype=np.uint32)
+    out = np.zeros(8, np.uint32)
     text = OWN + "global_load_dword v3, v1, s[4:5]\n s_waitcnt vmcnt(0)\n global_store_dword v1, v3, s[6:7]"
     loaded, stored = run(text, whole[:2], out[:4], threads=8).findings
     assert out.tolist() == [0, 1, 2**32 - 1, 2**32 - 1, 0, 0, 0, 0]

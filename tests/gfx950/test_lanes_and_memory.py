@@ -29,7 +29,7 @@ MOVES = {
     "v_permlane16_swap_b32 v11, v10": np.where(LANE & 16, LANE - 16, OLD),
     "v_permlane32_swap_b32 v10, v11": np.where(LANE < 32, LANE + 32, OLD),
     "s_mov_b32 exec_lo, 32\n v_readfirstlane_b32 s20, v10\n s_mov_b32 exec_lo, -1\n s_nop 0\n v_mov_b32 v11, s20": (
-        5 + 0 * LANE
+        np.full(64, 5)
     ),
     "v_mbcnt_lo_u32_b32 v11, -1, 0\n v_mbcnt_hi_u32_b32 v11, -1, v11": LANE,
     "v_accvgpr_write_b32 a5, v10\n s_set_gpr_idx_on 3, gpr_idx(SRC0)\n"
@@ -54,12 +54,13 @@ def assembled():
 
 @pytest.mark.parametrize("text", MOVES)
 def test_a_move(assembled, text):
-    assert apply(assembled[text], np.stack([LANE, OLD + 0 * LANE]))[1].tolist() == MOVES[text].tolist()
+    assert apply(assembled[text], np.stack([LANE, np.full(64, OLD)]))[1].tolist() == MOVES[text].tolist()
 
 
 @pytest.mark.parametrize(("bits", "size"), [(4, 64), (6, 96), (8, 64), (16, 64)])
 def test_a_transposed_read_gives_each_lane_a_column(bits, size):
-    count, registers = size // bits, f"v[10:{9 + size // 32}]"
+    count = size // bits
+    registers = f"v[10:{9 + size // 32}]"
     matrices = np.random.default_rng(bits).integers(0, 1 << bits, (4, count, 16))
     text = f"v_lshlrev_b32 v3, 4, v0\n ds_write_b{size} v3, {registers}\n ds_read_b{size}_tr_b{bits} {registers}, v3"
     after = apply(on_registers(text, size // 32), formats.pack(matrices.reshape(64, count).T, bits))
@@ -71,7 +72,8 @@ def descriptor(pointer, size):
 
 
 def test_a_buffers_range_masks_loads_and_stores_word_by_word():
-    source, out = np.arange(1, 11, dtype=np.uint32), np.full(14, 99, np.uint32)
+    source = np.arange(1, 11, dtype=np.uint32)
+    out = np.full(14, 99, np.uint32)
     load = "v_lshlrev_b32 v1, 4, v0\n buffer_load_dwordx4 v[4:7], v1, s[20:23], 0 offen\n s_waitcnt vmcnt(0)\n"
     store = "buffer_store_dwordx4 v[4:7], v1, s[20:23], 0 offen"
     assert run(descriptor("s[4:5]", 40) + load + descriptor("s[6:7]", 52) + store, source, out).findings == []
@@ -114,7 +116,8 @@ def test_the_scalar_offset_counts_towards_a_buffers_range_and_a_word_must_fit(lo
     ],
 )
 def test_scalar_stores_and_atomics(operation, memory, registers):
-    words, out = np.array([5, 9, 0], np.uint32), np.zeros(2, np.uint32)
+    words = np.array([5, 9, 0], np.uint32)
+    out = np.zeros(2, np.uint32)
     text = f"""{descriptor("s[4:5]", 8)} s_mov_b32 s24, 7
         s_mov_b32 s25, 5
         {operation}
@@ -126,13 +129,12 @@ def test_scalar_stores_and_atomics(operation, memory, registers):
 
 
 def test_narrow_loads_extend_and_with_ecc_clear_the_other_half():
-    source, out = np.array([0x80, 0xFF], np.uint8), np.zeros(4, np.uint32)
+    source = np.array([0x80, 0xFF], np.uint8)
+    out = np.zeros(4, np.uint32)
     loads = ("sbyte v4", "ushort v5", "sbyte_d16 v6", "ubyte_d16_hi v7")
     text = "".join(f"global_load_{load}, v0, s[4:5]\n" for load in loads)
-    assert (
-        run(f"{text} s_waitcnt vmcnt(0)\n global_store_dwordx4 v0, v[4:7], s[6:7]", source, out, threads=1).findings
-        == []
-    )
+    text += "s_waitcnt vmcnt(0)\n global_store_dwordx4 v0, v[4:7], s[6:7]"
+    assert run(text, source, out, threads=1).findings == []
     assert out.tolist() == [0xFFFFFF80, 0xFF80, 0xFF80, 0x800000]
 
 

@@ -10,7 +10,11 @@ from harness.gfx950.decoder import opcodes
 from tests.gfx950 import formats
 from tests.gfx950.assembly import apply, kernels, on_registers
 
-A, B, C, SCALES, ROWS = 0, 8, 16, 48, 50
+A = 0
+B = 8
+C = 16
+SCALES = 48
+ROWS = 50
 SMALL = ("fp8", "bf8", "fp6", "bf6", "fp4")
 BITS = {"fp4": 4, "fp6": 6, "bf6": 6, "fp8": 8, "bf8": 8, "i8": 8, "f16": 16, "bf16": 16, "f32": 32, "f64": 64}
 PLAIN = {
@@ -25,7 +29,7 @@ def span(first, count):
 
 
 def draw(kind, shape, random):
-    """Values and their codes. They are small enough for every sum to be exact."""
+    """Return random values and their codes. They are small enough for every sum to be exact."""
     if kind in SMALL:
         table = formats.table(kind)
         codes = random.choice(np.flatnonzero((np.abs(table) <= 8) & (table * 8 == np.round(table * 8))), shape)
@@ -37,7 +41,7 @@ def draw(kind, shape, random):
 
 
 def in_lanes(codes, kind):
-    """[block, row, k] as registers."""
+    """Return the registers that hold a factor, whose codes are [block, row, k]."""
     blocks, side, depth = codes.shape
     each = depth * side * blocks // 64
     if BITS[kind] == 8 and each == 32:
@@ -46,9 +50,10 @@ def in_lanes(codes, kind):
 
 
 def places_of_sums(blocks, side, double):
+    """Return the item and the lane that hold each element of C or D, as two arrays of [block, row, column]."""
     block, row, column = np.indices((blocks, side, side))
     if double and blocks > 1:
-        return 0 * row, 16 * row + 4 * block + column
+        return np.zeros_like(row), 16 * row + 4 * block + column
     height = 1 if double else 4
     blocks_across = math.ceil(64 / (side * side / height))
     rows_across = 64 // blocks_across // side
@@ -57,7 +62,14 @@ def places_of_sums(blocks, side, double):
     return item, column + side * (row // height % rows_across + rows_across * (block % blocks_across))
 
 
+def factor_kinds(suffix):
+    """Return the formats of A and B, from the end of a name such as `fp8_bf8` or `f16`."""
+    kinds = suffix.split("_")
+    return kinds[0], kinds[-1]
+
+
 def check(kernel, kinds, side, depth, blocks, sums, product=lambda a, b: a @ b.swapaxes(1, 2), scales=0):
+    """Run one MFMA on random operands, and compare its result with `product` of A and B, plus C."""
     random = np.random.default_rng([side, depth, blocks])
     (a, a_codes), (b, b_codes) = (draw(kind, (blocks, side, depth), random) for kind in kinds)
     c = random.integers(-99, 99, (blocks, side, side))
@@ -87,7 +99,7 @@ def assembled():
 def test_plain(assembled, name):
     sums, side, depth, blocks, kinds = re.fullmatch(r"v_mfma_(\w+?)_(\d+)x\d+x(\d+)_(?:(\d+)b_)?(\w+)", name).groups()
     dtype = {"f32": np.float32, "f64": np.float64, "i32": np.int32}[sums]
-    check(assembled[name], (kinds.split("_") * 2)[:2], int(side), int(depth), int(blocks or 1), dtype)
+    check(assembled[name], factor_kinds(kinds), int(side), int(depth), int(blocks or 1), dtype)
 
 
 def test_blocks_can_share_a_and_rotate_b():
@@ -132,8 +144,11 @@ def sparse(name, modifiers=""):
 
 def check_sparse(kernel, name, index_set=0):
     sums, side, depth, kinds = re.fullmatch(r"v_smfmac_(\w+?)_(\d+)x\d+x(\d+)_(\w+)", name).groups()
-    side, depth, (a_kind, b_kind) = int(side), int(depth), (kinds.split("_") * 2)[:2]
-    sums, random = {"f32": np.float32, "i32": np.int32}[sums], np.random.default_rng([side, depth])
+    side = int(side)
+    depth = int(depth)
+    a_kind, b_kind = factor_kinds(kinds)
+    sums = {"f32": np.float32, "i32": np.int32}[sums]
+    random = np.random.default_rng([side, depth])
     kept, kept_codes = draw(a_kind, (1, side, depth // 2), random)
     b, b_codes = draw(b_kind, (1, side, depth), random)
     places = np.sort(random.random((1, side, depth // 4, 4)).argsort()[..., :2])

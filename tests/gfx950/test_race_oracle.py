@@ -49,7 +49,8 @@ class Oracle:
         return [operation for operation in self.operations if operation.kind in kinds]
 
     def leads(self, event, operation):
-        seen, stack = set(), [event]
+        seen = set()
+        stack = [event]
         while stack:
             fresh = self.edges[stack.pop()] - seen
             seen |= fresh

@@ -35,7 +35,8 @@ def repeated(times, text):
 def launch(text, workgroups=1, threads=128, **options):
     """Return the findings, and the two arguments afterwards."""
     kernel = kernels([START + text])[0] if isinstance(text, str) else text
-    data, out = np.arange(1, 257, dtype=np.uint32), np.zeros(128 * workgroups, np.uint32)
+    data = np.arange(1, 257, dtype=np.uint32)
+    out = np.zeros(128 * workgroups, np.uint32)
     return run(kernel, data, out, workgroups=workgroups, threads=threads, **options).findings, data, out
 
 
@@ -226,7 +227,8 @@ def test_host_threads_take_turns_to_add_the_tensors_that_a_kernel_finds_in_memor
     tensors = [np.zeros(64, np.uint32) for _ in range(4)]
     table = np.array([tensor.ctypes.data for tensor in tensors], np.uint64)
     buffers = [Buffer(array.ctypes.data, array.nbytes, array.ctypes.data) for array in (table, *tensors)]
-    searching, overlaps = set(), []
+    searching = set()
+    overlaps = []
 
     def find(address):
         searching.add(threading.get_ident())

@@ -18,7 +18,8 @@ from tests.gfx950.test_decoder import check_files, needs_llvm
 from tests.portable.triton_worker import in_worker
 
 needs_binaries = pytest.mark.skipif(not find_binaries(None), reason="needs `harness setup binaries`")
-NOP, NO_WAIT = 0xBF800000, 0xBF8CCF7F
+NOP = 0xBF800000
+NO_WAIT = 0xBF8CCF7F
 
 
 def call(variant, shape):
@@ -45,7 +46,9 @@ def test_the_decoder_agrees_with_llvm_on_all_of_aiters_binaries():
 @in_worker("cpu")
 @pytest.mark.parametrize("variant", ["triton_fused", "hip_mfma", "asm"])
 def test_the_decoder_agrees_with_llvm_on_our_kernels(variant):
-    files, stock, folder = [], gfx950.CodeObject.__init__, tempfile.TemporaryDirectory()
+    files = []
+    stock = gfx950.CodeObject.__init__
+    folder = tempfile.TemporaryDirectory()
 
     def keep(code, data):
         stock(code, data)
@@ -61,16 +64,19 @@ def test_the_decoder_agrees_with_llvm_on_our_kernels(variant):
 @in_worker("cpu")
 @pytest.mark.parametrize("variant", ["triton_fused", "hip_mfma", pytest.param("asm", marks=needs_binaries)])
 def test_weakening_a_wait_or_removing_a_barrier_is_caught(variant):
-    """One at a time. Some of each are redundant, as a later one covers the same loads."""
-    stock, outcomes = gfx950.Emulator.launch, {"s_waitcnt": [], "s_barrier": []}
+    """They are changed one at a time. Some of each are redundant, as a later one covers the same loads."""
+    stock = gfx950.Emulator.launch
+    outcomes = {"s_waitcnt": [], "s_barrier": []}
 
     def damage_each(emulator, kernel, *arguments, **options):
         report = stock(emulator, kernel, *arguments, **options)
         assert report.findings == []
         for address, instruction, *_ in report.counts.tallies:
             if instruction.name in outcomes and kernel.mfma():
-                image, word = kernel.code.image, NOP if instruction.name == "s_barrier" else NO_WAIT
-                original, image[address : address + 4] = image[address : address + 4], word.to_bytes(4, "little")
+                image = kernel.code.image
+                word = NOP if instruction.name == "s_barrier" else NO_WAIT
+                original = image[address : address + 4]
+                image[address : address + 4] = word.to_bytes(4, "little")
                 found = stock(emulator, dataclasses.replace(kernel), *arguments, **options).findings
                 outcomes[instruction.name].append(found[-1].problem if found else None)
                 image[address : address + 4] = original

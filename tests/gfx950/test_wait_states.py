@@ -18,7 +18,8 @@ FLOAT = "v_mfma_f32_16x16x4_f32 v[20:23], v40, v50, v[20:23]"
 SMALL_FLOAT = "v_mfma_f32_4x4x1_16b_f32 v[20:23], v40, v50, v[20:23]"
 DOUBLE = "v_mfma_f64_16x16x4_f64 v[20:27], v[40:41], v[50:51], v[20:27]"
 SMALL_DOUBLE = "v_mfma_f64_4x4x4_4b_f64 v[20:21], v[40:41], v[50:51], v[20:21]"
-READ, WRITE = "v_mov_b32 v90, v21", "v_mov_b32 v21, 0"
+READ = "v_mov_b32 v90, v21"
+WRITE = "v_mov_b32 v21, 0"
 DPP = "v_mov_b32_dpp v90, v21 row_shr:1"
 DOT = "v_dot2c_f32_f16 v21, v1, v2"
 READFIRSTLANE = "v_readfirstlane_b32 s20, v1"
@@ -158,7 +159,8 @@ def paths():
 def test_a_launch_fails_for_the_paths_that_its_waves_took(paths, name, cores):
     _, workgroups, missing = PATHS[name]
     findings = run(paths[name], workgroups=workgroups, cores=cores).findings
-    assert [(each.severity, each.text.split()[1]) for each in findings] == [("failure", str(missing))] * bool(missing)
+    expected = [("failure", str(missing))] if missing else []
+    assert [(each.severity, each.text.split()[1]) for each in findings] == expected
 
 
 def test_the_finding_gives_the_remedy_and_both_instructions():
@@ -178,5 +180,6 @@ def test_any_machine_code_can_be_searched():
     instructions = list(decode(random.Random(950).randbytes(80_000)))
     wait_states = WaitStates(instructions)
     executed = np.random.default_rng(950).integers(0, 3, len(instructions)).tolist()
-    taken, possible = wait_states.hazards(executed), wait_states.breaches()
+    taken = wait_states.hazards(executed)
+    possible = wait_states.breaches()
     assert 0 < len(taken) < len(possible)

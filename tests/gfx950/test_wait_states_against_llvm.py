@@ -18,7 +18,9 @@ pytestmark = [
     pytest.mark.skipif(not (shutil.which("llc-22") and shutil.which("llvm-mc-22")), reason="needs LLVM 22"),
 ]
 
-FLOAT, INTEGER, SCALAR = "implicit $mode, implicit $exec", "implicit $exec", ""
+FLOAT = "implicit $mode, implicit $exec"
+INTEGER = "implicit $exec"
+SCALAR = ""
 # Each has its text, its name in LLVM's machine IR, how many of its operands are results, and its implicit operands.
 SAMPLE = [
     ("v_mov_b32 v0, v0", "V_MOV_B32_e32", 1, INTEGER),
@@ -91,7 +93,7 @@ SAMPLE = [
 
 
 def mfma_texts():
-    """Every MFMA, adding to its own result; and a few that read that result in each other way."""
+    """Yield every MFMA, adding to its own result, and then a few that read that result in each other way."""
 
     def span(first, count):
         return f"v[{first}:{first + count - 1}]" if count > 1 else f"v{first}"
@@ -114,7 +116,7 @@ def mfma_texts():
 
 
 def machine_ir(sample):
-    """Each instruction as a line of machine IR. LLVM's assembler lists its operands, and gives an MFMA's name."""
+    """Yield each instruction as a line of machine IR. LLVM's assembler lists its operands, and names an MFMA."""
     command = ["llvm-mc-22", "-triple=amdgcn", "-mcpu=gfx950", "-show-inst"]
     texts = "\n".join(text for text, *_ in sample)
     listing = subprocess.run(command, input=texts, capture_output=True, text=True, check=True).stdout
@@ -142,7 +144,7 @@ def wait_states_by_llvm(pairs):
 
 
 def known_difference(first, second, hazard):
-    """The name of the row in docs/wait-states.md that explains why the table and LLVM 22 differ on this pair."""
+    """Return the row of docs/wait-states.md that explains why the table and LLVM 22 differ on this pair."""
     if hazard is None:
         if "dpp" in second.name and first.name.startswith(("global_load", "ds_read")):
             return "a load and a DPP read"

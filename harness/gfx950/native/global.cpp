@@ -207,7 +207,8 @@ void update_global(Wave& wave, const Instruction& instruction, Access& access, U
     access.data[lane] = word;
     update(wave, instruction, (u8*)&word, lane);
     u32 differing = differing_bytes(word, access.data[lane]);
-    if (!size || differing >> size) {
+    bool changes_outside = (differing >> size) != 0;
+    if (!size || changes_outside) {
       report(wave, instruction, Problem::store_outside, lane, access.address[lane]);
       return;
     }
