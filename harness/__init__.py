@@ -1,6 +1,6 @@
 """Benchmarks and regression tracking for MXFP4 GEMM kernels. docs/api.md describes these names.
 
-Each is imported on its first use, so `import harness` is quick. None of them imports torch.
+Each name is imported on its first use, so `import harness` is quick. None of them imports torch.
 """
 
 import importlib
@@ -34,27 +34,41 @@ if TYPE_CHECKING:
     from harness.workflows.tune.tuning import TuneResult as TuneResult, tune as tune
     from harness.workflows.watch.watching import WatchUpdate as WatchUpdate, watch as watch
 else:
-    _MODULES = {
-        "analysis.gate.judgement": "Judgement",
-        "errors": "DeviceError HarnessError NoVerdict UsageError",
-        "model.launches": "Launch",
-        "model.records": "Environment Protocol Result Round Run Stats",
-        "workflows.bench.api": "bench inspect profile test",
-        "workflows.gate.gating": "gate",
-        "workflows.history.compare": "compare",
-        "workflows.recording": "StoredRun",
-        "workflows.reports": "load_run write_report",
-        "workflows.session": "Session",
-        "workflows.tune.tuning": "TuneResult tune",
-        "workflows.watch.watching": "WatchUpdate watch",
+    _MODULE_OF = {
+        "Judgement": "harness.analysis.gate.judgement",
+        "DeviceError": "harness.errors",
+        "HarnessError": "harness.errors",
+        "NoVerdict": "harness.errors",
+        "UsageError": "harness.errors",
+        "Launch": "harness.model.launches",
+        "Environment": "harness.model.records",
+        "Protocol": "harness.model.records",
+        "Result": "harness.model.records",
+        "Round": "harness.model.records",
+        "Run": "harness.model.records",
+        "Stats": "harness.model.records",
+        "bench": "harness.workflows.bench.api",
+        "inspect": "harness.workflows.bench.api",
+        "profile": "harness.workflows.bench.api",
+        "test": "harness.workflows.bench.api",
+        "gate": "harness.workflows.gate.gating",
+        "compare": "harness.workflows.history.compare",
+        "StoredRun": "harness.workflows.recording",
+        "load_run": "harness.workflows.reports",
+        "write_report": "harness.workflows.reports",
+        "Session": "harness.workflows.session",
+        "TuneResult": "harness.workflows.tune.tuning",
+        "tune": "harness.workflows.tune.tuning",
+        "WatchUpdate": "harness.workflows.watch.watching",
+        "watch": "harness.workflows.watch.watching",
     }
-    _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
-    __all__ = sorted(_HOMES)
+    __all__ = sorted(_MODULE_OF)
 
     def __getattr__(name: str) -> object:
-        if name not in _HOMES:
+        if name not in _MODULE_OF:
             raise AttributeError(f"module 'harness' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"harness.{_HOMES[name]}"), name)
+        module = importlib.import_module(_MODULE_OF[name])
+        return getattr(module, name)
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]

@@ -7,19 +7,26 @@ PACKAGE = Path(__file__).resolve().parent
 
 
 def builtin_root() -> Path:
-    """The folder with the default harness.yaml and variants/: inside a wheel, beside the package in a checkout."""
+    """Return the folder with the default harness.yaml and variants/.
+
+    In a wheel it is inside the package. In a checkout it is the repository's root.
+    """
     packaged = PACKAGE / "builtin"
     return packaged if packaged.is_dir() else PACKAGE.parent
 
 
 def short_path(path: Path) -> str:
-    """As short as it can be typed from here."""
+    """Return the path relative to the current folder if it lies inside that folder, and absolute otherwise."""
     path = path.absolute()
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    if path.is_relative_to(Path.cwd()):
+        return str(path.relative_to(Path.cwd()))
+    return str(path)
 
 
 def cache_root() -> Path:
-    """Builds and calibrations. Everything in it can be made again."""
-    if chosen := os.environ.get("HARNESS_CACHE"):
+    """Return the folder for builds and calibrations. Everything in it can be made again."""
+    chosen = os.environ.get("HARNESS_CACHE")
+    if chosen:
         return Path(chosen).resolve()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mxfp4-harness"
+    user_cache = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(user_cache) / "mxfp4-harness"

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from harness.model.records import Result
     from harness.pytest_plugin.session import Benchmarker
 
-_SAVED = pytest.StashKey[list[dict[str, Any]]]()
+_SAVED = pytest.StashKey[list[dict[str, Any]]]()  # the benchmarks that --benchmark-compare has loaded
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -30,21 +30,23 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    """Run a test that takes `harness_variant` or `harness_shape` once for each variant or shape."""
     for name in ("harness_variant", "harness_shape"):
         if name in metafunc.fixturenames:
-            from harness.pytest_plugin.session import choices
+            from harness.pytest_plugin.session import parameter_values
 
-            metafunc.parametrize(name, choices(metafunc.config)[name])
+            metafunc.parametrize(name, parameter_values(metafunc.config)[name])
 
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_benchmark_compare_machine_info(config: pytest.Config, compared_benchmark: dict[str, Any]) -> None:
+    """Keep the benchmarks that pytest-benchmark compares with, to check later that they are comparable."""
     config.stash.setdefault(_SAVED, []).extend(compared_benchmark["benchmarks"])
 
 
 @pytest.fixture(scope="session")
 def harness_session(pytestconfig: pytest.Config) -> Iterator[Benchmarker]:
-    """The device, held for the whole test session."""
+    """Open the device, and hold it for the whole test session."""
     from harness.pytest_plugin.session import open_session
 
     with open_session(pytestconfig, pytestconfig.stash.get(_SAVED, [])) as session:
@@ -53,5 +55,5 @@ def harness_session(pytestconfig: pytest.Config) -> Iterator[Benchmarker]:
 
 @pytest.fixture
 def harness_benchmark(benchmark: Any, harness_session: Benchmarker) -> Callable[[str, str], Result]:
-    """Call it with a variant and a shape. It checks and times that, and hands the samples to pytest-benchmark."""
+    """Return a function that checks and times a variant on a shape, and gives the samples to pytest-benchmark."""
     return partial(harness_session.benchmark, benchmark)

@@ -1,4 +1,4 @@
-"""Every variant on every shape: `pytest --pyargs harness.pytest_plugin.suite`."""
+"""Check and time every variant on every shape: `pytest --pyargs harness.pytest_plugin.suite`."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,49 +1,72 @@
 """Check a variant once for each way in which its `@triton.autotune` kernels could be tuned on an MI355X."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from harness.model.records import ANSWERED, FAILURES, CaseSet, Result
 from harness.model.tasks import CheckAutotuned
 from harness.model.variant import Variant
-
-if TYPE_CHECKING:
-    from harness.workflows.session import Session
+from harness.workflows.measurer import Measurer
 
 MAX_COMBINATIONS = 32
 Choice = dict[str, str]  # a configuration for each kernel
 
 
-def check_autotuning(session: Session, subjects: Sequence[tuple[Variant, Result]]) -> None:
-    """Turn the verdict of each result on which some choice of configurations goes wrong.
+class Subject(NamedTuple):
+    """A result that gets further checks, with the variant that produced it."""
 
-    Each choice gets a new worker, as a variant may keep what it derives from a winner, such as a grid.
+    variant: Variant
+    result: Result
+
+
+@dataclass
+class _Group:
+    """The results of one variant on one set of cases. One job checks them all under one choice."""
+
+    variant: Variant
+    case_set: CaseSet
+    results: list[Result]
+
+
+def check_autotuning(measurer: Measurer, subjects: Sequence[Subject]) -> None:
+    """Check each passing result under every choice of configurations, and fail it if some choice goes wrong.
+
+    Each choice gets a new worker, because a variant may keep what it derives from a winner, such as a grid.
     """
-    groups: dict[tuple[str, CaseSet], tuple[Variant, list[Result]]] = {}
-    for variant, result in subjects:
-        if result.autotuned and result.status in ANSWERED:
-            groups.setdefault((variant.name, result.set), (variant, []))[1].append(result)
-    jobs, targets = [], []
-    for (_, case_set), (variant, results) in groups.items():
-        cases = [result.case for result in results]
-        choices, combinations = _choices(results)
+    jobs = []
+    checks: list[tuple[_Group, Choice]] = []  # what each job checks
+    for group in _autotuned_groups(subjects):
+        cases = [result.case for result in group.results]
+        choices, combinations = _choices(group.results)
         if len(choices) < combinations:
             warning = f"only {len(choices)} of the {combinations} combinations of autotune configurations were checked"
-            for result in results:
+            for result in group.results:
                 result.warn(warning, "autotune-unchecked")
         for choice in choices:
-            jobs.append(session.job(CheckAutotuned(choice=choice), variant, case_set, cases))
-            targets.append((results, choice))
+            jobs.append(measurer.job(CheckAutotuned(choice=choice), group.variant, group.case_set, cases))
+            checks.append((group, choice))
     if not jobs:
         return
-    for index, checked in sorted(session.results(jobs), key=lambda item: item[0]):
-        results, choice = targets[index]
-        result = next(result for result in results if result.case == checked.case)
-        _take_verdict(result, checked, choice)
+    # The results are taken in the order of the jobs, so that the same failing choice is named every time.
+    for index, checked in sorted(measurer.results(jobs), key=lambda item: item[0]):
+        group, choice = checks[index]
+        result = next(result for result in group.results if result.case == checked.case)
+        _apply_verdict(result, checked, choice)
+
+
+def _autotuned_groups(subjects: Sequence[Subject]) -> list[_Group]:
+    """Return the passing results that launched an autotuned kernel, grouped by variant and set of cases."""
+    groups: dict[tuple[str, CaseSet], _Group] = {}
+    for variant, result in subjects:
+        if result.autotuned and result.status in ANSWERED:
+            key = (variant.name, result.set)
+            if key not in groups:
+                groups[key] = _Group(variant, result.set, results=[])
+            groups[key].results.append(result)
+    return list(groups.values())
 
 
 def _choices(results: list[Result]) -> tuple[list[Choice], int]:
@@ -51,25 +74,41 @@ def _choices(results: list[Result]) -> tuple[list[Choice], int]:
 
     If there are too many, each configuration is checked beside the other kernels' first ones.
     """
-    options: dict[str, dict[str, None]] = {}
+    by_kernel = _configurations_by_kernel(results)
+    combinations = math.prod(len(configurations) for configurations in by_kernel.values())
+    if combinations <= MAX_COMBINATIONS:
+        product = itertools.product(*by_kernel.values())
+        return [dict(zip(by_kernel, combination, strict=True)) for combination in product], combinations
+    first = {kernel: configurations[0] for kernel, configurations in by_kernel.items()}
+    choices = [first]
+    for kernel, configurations in by_kernel.items():
+        for configuration in configurations[1:]:
+            choices.append({**first, kernel: configuration})
+    return choices, combinations
+
+
+def _configurations_by_kernel(results: list[Result]) -> dict[str, list[str]]:
+    """Return each kernel's configurations over all the results, each once, in the order in which they appear."""
+    by_kernel: dict[str, list[str]] = {}
     for result in results:
         for kernel, configurations in result.autotuned.items():
-            options.setdefault(kernel, {}).update(dict.fromkeys(configurations))
-    combinations = math.prod(map(len, options.values()))
-    if combinations <= MAX_COMBINATIONS:
-        return [dict(zip(options, each, strict=True)) for each in itertools.product(*options.values())], combinations
-    first = {kernel: next(iter(configurations)) for kernel, configurations in options.items()}
-    others = [{**first, kernel: each} for kernel, configurations in options.items() for each in configurations]
-    return [first, *(choice for choice in others if choice != first)], combinations
+            known = by_kernel.setdefault(kernel, [])
+            for configuration in configurations:
+                if configuration not in known:
+                    known.append(configuration)
+    return by_kernel
 
 
-def _take_verdict(result: Result, checked: Result, choice: Choice) -> None:
+def _apply_verdict(result: Result, checked: Result, choice: Choice) -> None:
+    """Give a result what its case showed under one choice, unless an earlier choice has already failed it."""
     if result.status not in ANSWERED:
         return
     chosen = " and ".join(f"{kernel} ({configuration})" for kernel, configuration in choice.items())
     if checked.status in FAILURES:
         result.refuse(checked.status, checked.code, f"if autotuning chooses {chosen}: {checked.message}")
-        result.diagnosis, result.max_error, result.not_finite = checked.diagnosis, checked.max_error, checked.not_finite
+        result.diagnosis = checked.diagnosis
+        result.max_error = checked.max_error
+        result.not_finite = checked.not_finite
     elif checked.status == "unsupported":
         cause = checked.message.partition("\n")[0]
         result.warn(f"autotuning may choose {chosen}, which {cause}", "autotune-unchecked")

@@ -16,23 +16,31 @@ from harness.workflows.session import Session
 
 @dataclass(frozen=True)
 class Calibrated:
+    """What a calibration found."""
+
     environment: Environment
     agreement: Agreement
-    left_out: list[Result]  # failed, emulated or synchronising
+    left_out: list[Result]  # the cases that failed, were emulated or synchronised, and so gave no pair of times
 
 
 def calibrate(
     session: Session, variants: list[Variant], cases: list[Case], modes: Sequence[TimedMode], samples: int
 ) -> Calibrated:
-    """The session is one that was asked for the fast flush."""
+    """Time the variants under both flushes in each mode, store the verdict in the user's cache, and return it.
+
+    The session must have been opened with `flush="fast"`.
+    """
     runner = session.runner
     if not runner.on_gpu:
         raise NoVerdict("Calibration compares two ways of flushing a GPU's caches, and this device is a CPU.")
     if session.protocol.flush != "fast":
         raise NoVerdict(f"The last-level cache of {runner.environment.model} is unknown, so it has no fast flush.")
-    sessions = [session.using(mode).with_samples(samples) for mode in modes]
-    jobs = [each.job(CompareFlushes(), variant, "benchmark", cases) for each in sessions for variant in variants]
-    pairs, left_out = [], []
+    jobs = []
+    for mode in modes:
+        in_mode = session.using(mode).with_samples(samples)
+        jobs += [in_mode.job(CompareFlushes(), variant, "benchmark", cases) for variant in variants]
+    pairs = []
+    left_out = []
     for index, result in session.results(jobs):
         if result.rounds:
             pairs.append(flush_pair(jobs[index].protocol.mode, result))
@@ -41,12 +49,16 @@ def calibrate(
     if not pairs:
         raise NoVerdict(f"No variant gave a time that can be ranked. See `harness bench {variants[0].name}`.")
     found = agreement(pairs)
-    verdict = calibrations.Calibration(
+    _remember(runner.environment.model, found, comparisons=len(pairs))
+    return Calibrated(environment=runner.environment, agreement=found, left_out=left_out)
+
+
+def _remember(model: str, found: Agreement, comparisons: int) -> None:
+    calibration = calibrations.Calibration(
         holds=found.holds,
         created=date.today().isoformat(),
-        comparisons=len(pairs),
+        comparisons=comparisons,
         worst_score=round(found.worst_score, 4),
         worst_shape=round(found.worst_shape, 4),
     )
-    calibrations.remember(runner.environment.model, verdict)
-    return Calibrated(runner.environment, found, left_out)
+    calibrations.remember(model, calibration)

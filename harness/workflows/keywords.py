@@ -17,7 +17,7 @@ from harness.problem.spec import SEED_LIMIT
 from harness.running.progress import shown, tell
 
 StrPath = str | os.PathLike[str]
-Words = StrPath | Iterable[StrPath]
+Words = StrPath | Iterable[StrPath]  # one name or path, or several
 
 MAX_JOBS = 256
 MAX_SEEDS = 1000
@@ -36,6 +36,8 @@ _TYPES: dict[str, Any] = {
 
 
 class Common(TypedDict, total=False):
+    """The keywords that every public function takes."""
+
     config: StrPath | Workspace | None  # the settings, if not the nearest harness.yaml
     problem: StrPath | None  # a problem's folder
     progress: bool  # print progress and remarks on standard error
@@ -43,19 +45,29 @@ class Common(TypedDict, total=False):
 
 @contextmanager
 def opened(common: Common, **keywords: object) -> Iterator[Workspace]:
-    """Check the keywords, and open the workspace. Nothing is printed inside unless `progress` is set."""
-    for name in common.keys() - Common.__annotations__.keys():
-        raise UsageError(f"Unknown keyword '{name}'. {suggest(name, [*keywords, *Common.__annotations__])}")
+    """Check the keywords, and yield the workspace. Nothing is printed inside the block unless `progress` is set."""
+    common_names = list(Common.__annotations__)
+    unknown = [name for name in common if name not in common_names]
+    if unknown:
+        raise UsageError(f"Unknown keyword '{unknown[0]}'. {suggest(unknown[0], [*keywords, *common_names])}")
     check_keywords(**keywords)
     with shown(common.get("progress", False)):
-        if not isinstance(workspace := common.get("config"), Workspace):
-            workspace = open_workspace(as_path(workspace), as_path(common.get("problem")))
-            for note in workspace.notes:
-                tell(note)
-        yield workspace
+        yield _workspace_of(common)
+
+
+def _workspace_of(common: Common) -> Workspace:
+    """Return the workspace that the caller gave, or open the one that `config` and `problem` name."""
+    config = common.get("config")
+    if isinstance(config, Workspace):
+        return config
+    workspace = open_workspace(as_path(config), as_path(common.get("problem")))
+    for note in workspace.notes:
+        tell(note)
+    return workspace
 
 
 def check_keywords(**keywords: object) -> None:
+    """Raise a UsageError if a value has the wrong type or is out of range. None is always allowed."""
     for name, value in keywords.items():
         try:
             msgspec.convert(value, _TYPES[name] | None)
@@ -68,16 +80,19 @@ def as_path(path: StrPath | None) -> Path | None:
 
 
 def as_words(words: Words) -> list[str]:
-    """One name or path stands for a list of one."""
-    return [os.fspath(word) for word in ([words] if isinstance(words, str | os.PathLike) else words)]
+    """Return names or paths as a list of strings. A single one gives a list of one."""
+    if isinstance(words, str | os.PathLike):
+        return [os.fspath(words)]
+    return [os.fspath(word) for word in words]
 
 
 def as_share(threshold: float | str | None) -> float | None:
+    """Return a threshold such as 0.03 or "3%" as a fraction, or raise a UsageError if it is not valid."""
+    if threshold is None:
+        return None
     try:
-        return (
-            None
-            if threshold is None
-            else parse_threshold(threshold if isinstance(threshold, str) else f"{100 * threshold:.10f}%")
-        )
+        # A number is written as a percentage, so that it gets the same checks as the command line's text.
+        text = threshold if isinstance(threshold, str) else f"{100 * threshold:.10f}%"
+        return parse_threshold(text)
     except ValueError as error:
         raise UsageError(f"threshold={threshold!r}: {error}.") from None

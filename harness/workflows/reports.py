@@ -1,4 +1,4 @@
-"""`load_run` and `write_report`."""
+"""The functions of the Python API that read stored runs: `load_run` and `write_report`."""
 
 from __future__ import annotations
 
@@ -28,13 +28,15 @@ def write_report(runs: Words = (), *, out: StrPath | None = None, **common: Unpa
 
     Without `runs` it shows the latest run, with the history in results/. Two runs are shown as BASE and NEW.
     """
-    # These bring in matplotlib, which nothing else has use for.
+    # These are imported here because they import matplotlib, which nothing else needs.
     from harness.report.html import folder, page, selection
 
     with opened(common) as workspace:
-        where = workspace.results, workspace.chosen_problem
         references = as_words(runs)
-        chosen = selection.select_named(references, *where) if references else selection.select_latest(*where)
+        if references:
+            chosen = selection.select_named(references, workspace.results, workspace.chosen_problem)
+        else:
+            chosen = selection.select_latest(workspace.results, workspace.chosen_problem)
         for message in chosen.skipped:
             tell(f"warning: skipped {message}")
         return folder.write_report(page.build_page(chosen, workspace), Path(out or workspace.reports))

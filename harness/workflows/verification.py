@@ -1,9 +1,6 @@
 """What a variant must pass beyond the checks in its own worker. Every command that gives a verdict calls `verify`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from harness.config.aiter import GET_BINARIES
 from harness.config.kernelguard import kernelguard_findings
@@ -14,128 +11,170 @@ from harness.model.targets import ANY_TARGET, GFX950, MI355X, gpu_model
 from harness.model.tasks import Check, Count, Inspect, Task
 from harness.model.variant import Variant
 from harness.problem.spec import Spec
-from harness.workflows.autotune_checks import check_autotuning
-
-if TYPE_CHECKING:
-    from harness.workflows.session import Session
+from harness.workflows.autotune_checks import Subject, check_autotuning
+from harness.workflows.measurer import Measurer
 
 ASM_CALL = "aiter.gemm_a4w4_asm"
-Subject = tuple[Variant, Result]
+ASM_KERNEL_PREFIX = "f4gemm"  # begins the names of AMD's binaries behind that call
 
 
-def verify(session: Session, variants: Sequence[Variant], results: Sequence[Result]) -> None:
-    """Complete the checks of these variants' results, and change the results whose verdict that turns.
+def verify(measurer: Measurer, variants: Sequence[Variant], results: Sequence[Result]) -> None:
+    """Complete the checks of these variants' results. A result whose verdict changes is updated in place.
 
     1. Each case that passed is checked again for every `@triton.autotune` configuration that might win.
-    2. Beside a GPU that is no gfx950, it is compiled for gfx950 on the CPU. It is emulated there if the GPU did not
-       run what an MI355X would, or if an estimate is wanted.
-    3. A file with a `#!POPCORN` line is held to the rules of the leaderboard's server.
+    2. If it ran on a GPU that is not a gfx950, it is compiled for gfx950 on the CPU. It is emulated there if the GPU
+       did not run what an MI355X would, or if an estimate is wanted.
+    3. A file with a `#!POPCORN` line is checked against the rules of the leaderboard's server.
     4. A warning that is more than a note takes a pass away.
     """
-    inspecting = session.protocol.mode == "inspect"
+    inspecting = measurer.protocol.mode == "inspect"
     by_name = {variant.name: variant for variant in variants}
-    subjects = [(by_name[result.variant], result) for result in results]
+    subjects = [Subject(by_name[result.variant], result) for result in results]
     if not inspecting:
-        check_autotuning(session, subjects)
-    if session.runner.on_gpu and not inspecting:
-        _check_on_cpu(session, [(variant, result) for variant, result in subjects if result.status in ANSWERED])
-    found = {variant.name: objections(variant, session.workspace.spec, inspecting) for variant in variants}
+        check_autotuning(measurer, subjects)
+        if measurer.runner.on_gpu:
+            _check_on_cpu(measurer, [subject for subject in subjects if subject.result.status in ANSWERED])
+    findings = {variant.name: objections(variant, measurer.workspace.spec, inspecting) for variant in variants}
     for result in results:
-        _hold_to_server_rules(result, found[result.variant])
+        _apply_server_rules(result, findings[result.variant])
         result.apply_severities()
 
 
 def objections(variant: Variant, spec: Spec, inspecting: bool = False) -> Warnings:
-    """What the server holds against a source.
+    """Return what the leaderboard's server would object to in a variant's source.
 
-    Only an inspection gives the notes, and tells a file that is no submission what the server would refuse.
+    Only an inspection includes the notes. It also covers a file for gfx950 that is not marked as a submission.
     """
     submission = is_submission(variant.source)
     if variant.target not in (GFX950, spec.target, ANY_TARGET):  # it is not written for this problem's board
         return {}
     if not submission and not (inspecting and variant.target == GFX950):
         return {}
-    found = server_findings(variant.source, spec) | kernelguard_findings(variant.source)
+    findings = server_findings(variant.source, spec) | kernelguard_findings(variant.source)
     if not inspecting:
-        return {text: code for text, code in found.items() if SEVERITIES[code] != "note"}
-    if submission:
-        return found
-    return {text: "server-rule" if code == "server-may-refuse" else code for text, code in found.items()}
+        return {text: code for text, code in findings.items() if SEVERITIES[code] != "note"}
+    if not submission:
+        for text, code in findings.items():
+            if code == "server-may-refuse":
+                findings[text] = "server-rule"
+    return findings
 
 
-def _hold_to_server_rules(result: Result, found: Warnings) -> None:
-    """The server refuses a source before it runs, so a refusal also fails a case that could not run here."""
-    result.add_warnings(found)
+def _apply_server_rules(result: Result, findings: Warnings) -> None:
+    """Add the server's objections to a result.
+
+    The server refuses a source before it runs, so a refusal also fails a case that could not run here.
+    """
+    result.add_warnings(findings)
     if result.status == "unsupported" and not result.skipped:
-        refusals = [text for text, code in found.items() if code == "server-refuses"]
+        refusals = [text for text, code in findings.items() if code == "server-refuses"]
         if refusals:
             result.refuse("fail", "server-refuses", "\n".join([*refusals, result.message]))
 
 
-def _check_on_cpu(session: Session, subjects: list[Subject]) -> None:
-    to_compile: list[Subject] = []
-    to_emulate: list[Subject] = []
-    needs_gfx950 = session.runner.environment.arch != GFX950
-    for variant, result in subjects:
-        if needs_gfx950 and variant.target == GFX950:
-            if _ran_other_code(session, result) or _wants_estimate(session, variant, result):
-                to_emulate.append((variant, result))
+def _check_on_cpu(measurer: Measurer, subjects: list[Subject]) -> None:
+    """Compile for gfx950, or emulate, the cases that have passed on a GPU."""
+    to_compile = []
+    to_emulate = []
+    for subject in subjects:
+        if _needs_gfx950_check(measurer, subject.variant):
+            _warn_of_missing_binaries(measurer, subject.result)
+            if _ran_other_code(measurer, subject.result) or _wants_estimate(measurer, subject):
+                to_emulate.append(subject)
             else:
-                to_compile.append((variant, result))
-        elif _wants_estimate(session, variant, result):
-            to_emulate.append((variant, result))
+                to_compile.append(subject)
+        elif _wants_estimate(measurer, subject):
+            to_emulate.append(subject)
+    to_emulate += _compile(measurer, to_compile)
+    _emulate(measurer, to_emulate)
 
-    for (variant, result), compiled in _on_cpu(session, to_compile, emulate=False):
-        # Kernels do not run in that pass, so an exception may only come from reading what they would have written.
-        if compiled.warnings_with("chip-dependent") or (compiled.status == "error" and compiled.code == "exception"):
-            to_emulate.append((variant, result))
+
+def _compile(measurer: Measurer, subjects: list[Subject]) -> list[Subject]:
+    """Compile these cases for gfx950, and apply the verdicts. Return the cases that only emulation can decide."""
+    undecided = []
+    for subject, compiled in _run_on_cpu(measurer, subjects, emulate=False):
+        # Kernels do not run in this pass, so an exception may only come from reading what they would have written.
+        raised = compiled.status == "error" and compiled.code == "exception"
+        if raised or compiled.warnings_with("chip-dependent"):
+            undecided.append(subject)
         else:
-            _take_verdict(result, compiled)
-    emulations = list(_on_cpu(session, to_emulate, emulate=True))
+            _apply_gfx950_verdict(subject.result, compiled)
+    return undecided
+
+
+def _emulate(measurer: Measurer, subjects: list[Subject]) -> None:
+    """Emulate these cases, and apply the verdicts and the estimates."""
+    emulations = list(_run_on_cpu(measurer, subjects, emulate=True))
     if emulations:
-        check_autotuning(session.on_cpu(), [(variant, emulated) for (variant, _), emulated in emulations])
-    for (variant, result), emulated in emulations:
-        if _wants_estimate(session, variant, result):
-            result.launches, result.estimate = emulated.launches, emulated.estimate
-        if (needs_gfx950 and variant.target == GFX950) or emulated.status == "fail":
-            _take_verdict(result, emulated)
+        check_autotuning(measurer.on_cpu(), [Subject(subject.variant, emulated) for subject, emulated in emulations])
+    for subject, emulated in emulations:
+        result = subject.result
+        if _wants_estimate(measurer, subject):
+            result.launches = emulated.launches
+            result.estimate = emulated.estimate
+        if _needs_gfx950_check(measurer, subject.variant) or emulated.status == "fail":
+            _apply_gfx950_verdict(result, emulated)
         elif emulated.status not in ANSWERED:
             result.warn(f"no estimate, as the emulated call did not pass: {_first_line(emulated)}", "portability")
 
 
-def _ran_other_code(session: Session, result: Result) -> bool:
-    """Whether an MI355X would run something that this GPU did not, and the emulator can."""
-    if result.stand_in and ASM_CALL in result.calls:
-        if session.environment.aiter_binaries:
-            return True
+def _needs_gfx950_check(measurer: Measurer, variant: Variant) -> bool:
+    """Return whether the variant is written for gfx950, and ran on another GPU."""
+    return variant.target == GFX950 and measurer.runner.environment.arch != GFX950
+
+
+def _used_stand_in_for_asm(result: Result) -> bool:
+    return result.stand_in and ASM_CALL in result.calls
+
+
+def _warn_of_missing_binaries(measurer: Measurer, result: Result) -> None:
+    """Warn if a stand-in ran in place of AMD's binary, and that binary is not here to be emulated."""
+    if _used_stand_in_for_asm(result) and not measurer.environment.aiter_binaries:
         result.warn(f"our stand-in ran in place of AMD's binary for gemm_a4w4_asm: {GET_BINARIES}", "stand-in")
+
+
+def _ran_other_code(measurer: Measurer, result: Result) -> bool:
+    """Return whether an MI355X would run code that this GPU did not run, and that the emulator can."""
+    if _used_stand_in_for_asm(result) and measurer.environment.aiter_binaries:
+        return True
     return bool(result.warnings_with("chip-dependent"))
 
 
-def _wants_estimate(session: Session, variant: Variant, result: Result) -> bool:
-    if session.workspace.settings.estimates != "always" or gpu_model(session.runner.environment.device) is MI355X:
+def _wants_estimate(measurer: Measurer, subject: Subject) -> bool:
+    """Return whether the settings ask for an MI355X estimate that this result does not have yet."""
+    if measurer.workspace.settings.estimates != "always":
         return False
-    return result.set == "benchmark" and not result.estimate and session.is_for_mi355x(variant)
+    if gpu_model(measurer.runner.environment.device) is MI355X:
+        return False
+    result = subject.result
+    return result.set == "benchmark" and not result.estimate and measurer.is_for_mi355x(subject.variant)
 
 
-def _on_cpu(session: Session, subjects: list[Subject], emulate: bool) -> Iterator[tuple[Subject, Result]]:
-    """Each case is a job of its own, so that they compile side by side."""
+def _run_on_cpu(measurer: Measurer, subjects: list[Subject], emulate: bool) -> Iterator[tuple[Subject, Result]]:
+    """Compile or emulate each subject's case, and yield the subject with the new result.
+
+    Each case is a job of its own, so that the cases compile side by side.
+    """
     jobs = []
     for variant, result in subjects:
-        task: Task = Inspect()
-        if emulate:
-            task = Count() if result.set == "benchmark" else Check()
-        jobs.append(session.job(task, variant, result.set, [result.case]))
+        task: Task
+        if not emulate:
+            task = Inspect()
+        elif result.set == "benchmark":
+            task = Count()
+        else:
+            task = Check()
+        jobs.append(measurer.job(task, variant, result.set, [result.case]))
     if jobs:
-        for index, found in session.on_cpu().results(jobs):
-            yield subjects[index], found
+        for index, on_cpu in measurer.on_cpu().results(jobs):
+            yield subjects[index], on_cpu
 
 
-def _take_verdict(result: Result, on_gfx950: Result) -> None:
+def _apply_gfx950_verdict(result: Result, on_gfx950: Result) -> None:
     """Give a result from the GPU what the same case showed when it was compiled for gfx950, or emulated."""
     if result.set == "test":
         result.launches = on_gfx950.launches
-    binaries = [call for call in on_gfx950.calls if call.startswith("f4gemm")]
+    binaries = [call for call in on_gfx950.calls if call.startswith(ASM_KERNEL_PREFIX)]
     result.calls = list(dict.fromkeys([*result.calls, *binaries]))
     # On the GPU, torch.compile has compiled all of the code.
     result.add_warnings({text: code for text, code in on_gfx950.findings.items() if code != "partly-traced"})

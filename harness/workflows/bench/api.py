@@ -11,6 +11,8 @@ Arguments = ParamSpec("Arguments")
 
 
 def _raising_if_cut_short(command: Callable[Arguments, StoredRun]) -> Callable[Arguments, StoredRun]:
+    """Return a version of the command that raises the cause if its run is cut short."""
+
     @wraps(command)
     def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> StoredRun:
         return command(*arguments, **keywords).unless_cut_short()

@@ -1,5 +1,7 @@
 """Take over a run that was left with Slurm, by `--detach` or by a harness that was killed."""
 
+from pathlib import Path
+
 from harness.config.workspace import Workspace
 from harness.errors import HarnessError
 from harness.running.executors import require_slurm
@@ -11,16 +13,23 @@ from harness.workflows.recording import StoredRun
 
 
 def collect(workspace: Workspace, reference: str | None, wait: bool) -> StoredRun:
-    """Without a reference, the run that was submitted last."""
+    """Return the run that `reference` names, with what its Slurm jobs have measured.
+
+    Without a reference, this is the run that was submitted last. With `wait`, it first waits for the jobs to end.
+    """
     folders = SlurmFolder.all_open(workspace)
-    matching = [folder for folder in folders if folder.path.name.startswith((reference or "").lower())]
-    if not reference and not folders:
-        raise HarnessError(f"Nothing to collect: no run in {workspace.results} is with Slurm.")
-    if not reference or len(matching) == 1:
-        return take_over(workspace, matching[-1], wait)
+    if not reference:
+        if not folders:
+            raise HarnessError(f"Nothing to collect: no run in {workspace.results} is with Slurm.")
+        return take_over(workspace, folders[-1], wait)
+    matching = [folder for folder in folders if folder.run_id.startswith(reference.lower())]
+    if len(matching) == 1:
+        return take_over(workspace, matching[0], wait)
+
     path = find_run(reference, workspace.results)
     run = read_run(path)
-    if (folder := SlurmFolder.of(workspace, run.id)).is_open:
+    folder = SlurmFolder.of(workspace, run.id)
+    if folder.is_open:
         return take_over(workspace, folder, wait)
     if not run.complete:
         raise HarnessError(f"Run {run.id} is not with Slurm. `harness bench --resume --out {path}` finishes it.")
@@ -28,11 +37,18 @@ def collect(workspace: Workspace, reference: str | None, wait: bool) -> StoredRu
 
 
 def take_over(workspace: Workspace, folder: SlurmFolder, wait: bool) -> StoredRun:
+    """Hold the file of a run that is with Slurm, merge its jobs' results into it, and return the run."""
     require_slurm()
-    from harness.workflows.bench.slurm import follow
+    from harness.workflows.bench.slurm import follow  # this imports submitit, which is optional
 
-    path, run_id = folder.run_path, folder.path.name
-    if path.is_file() and path.stat().st_size and read_run(path).id != run_id:  # a later --out has taken the place
-        path = workspace.results / f"{run_id}.json"
+    path = folder.run_path
+    if _holds_another_run(path, folder.run_id):  # a later run was given the same --out
+        path = workspace.results / f"{folder.run_id}.json"
     with destination(path):
         return follow(folder, path, wait)
+
+
+def _holds_another_run(path: Path, run_id: str) -> bool:
+    if not path.is_file() or path.stat().st_size == 0:
+        return False
+    return read_run(path).id != run_id

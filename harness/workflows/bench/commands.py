@@ -1,11 +1,11 @@
 """`bench`, `test`, `profile` and `inspect`: run variants on cases, and store the run.
 
-These functions return a run that was cut short too, with its `stopped_by`. `api.py` raises that instead.
+If a run is cut short, these functions still return it, with the cause in its `stopped_by`. The Python API in `api.py`
+raises that cause instead.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,7 +17,7 @@ from harness.config.workspace import Workspace
 from harness.errors import HarnessError, UsageError
 from harness.model.records import ExecutorName, Mode, Run
 from harness.store.files import read_run
-from harness.workflows.bench.official import ask_for_official, cross_check
+from harness.workflows.bench.official import ask_for_official, run_official_evaluator
 from harness.workflows.bench.placement import Placement
 from harness.workflows.bench.resume import resume_run, unfinished_run
 from harness.workflows.keywords import Common, StrPath, Words, as_path, as_words, opened
@@ -53,36 +53,41 @@ def bench(
 
     A variant is a name from harness.yaml, a submission file, or a folder or glob of them. The default is all names.
     """
-    flags = {"mode": mode, "device": device, "executor": executor, "flush": flush, "secret_seed": secret_seed}
-    flags["rounds"] = rounds
-    with opened(common, **flags, jobs=jobs, timeout=timeout) as settled:
-        workspace = settled.estimating(estimate).with_rounds(rounds)
-        place = Placement(device, jobs, executor, detach, flush, timeout, verbose)
-        chosen, shapes = mode or workspace.settings.protocol.mode, as_words(shapes)
-        recording = _plan(workspace, "bench", chosen, variants, shapes, out, flags, resume, secret_seed)
-        _name(recording.run, label, notes, resume)
+    flags = {
+        "mode": mode,
+        "device": device,
+        "executor": executor,
+        "flush": flush,
+        "secret_seed": secret_seed,
+        "rounds": rounds,
+    }
+    with opened(common, **flags, jobs=jobs, timeout=timeout) as workspace:
+        workspace = workspace.estimating(estimate).with_rounds(rounds)
+        placement = Placement(
+            device=device, jobs=jobs, executor=executor, detach=detach, flush=flush, timeout=timeout, verbose=verbose
+        )
+        shapes = as_words(shapes)
+        chosen_mode = mode or workspace.settings.protocol.mode
+        recording = _plan(workspace, chosen_mode, variants, shapes, out=out, resume=resume, secret_seed=secret_seed)
+        recording.set_command("bench", workspace, shapes, flags)
+        _set_label_and_notes(recording.run, label, notes, resume)
         if estimate:
             recording.run.command.append("--estimate")
         recording.options.rounds = rounds
         recording.run.protocol.rounds = rounds or 1  # so that a run that never met a device is resumed with them
         if official:
-            ask_for_official(workspace, recording, place, resume)
-        if resume:
-            run = read_run(path := unfinished_run(workspace, as_path(out)))
-            other_cases = (shapes or secret_seed is not None) and run.plan and recording.cases != run.plan.cases
-            other_flush = flush not in (None, "auto", run.protocol.flush)
-            if (
-                mode not in (None, run.protocol.mode)
-                or rounds not in (None, run.protocol.rounds)
-                or other_flush
-                or other_cases
-            ):
-                raise HarnessError(
-                    f"Run {run.id} was begun with another mode, flush, rounds or shapes. Pass --resume without them."
-                )
-            return resume_run(workspace, path, place, recording.variants)
-        stored = _measure(workspace, recording, place)
-        return cross_check(workspace, recording, place) if official and stored.complete else stored
+            ask_for_official(workspace, recording, placement, resume)
+        if not resume:
+            return _measure(workspace, recording, placement)
+
+        path = unfinished_run(workspace, as_path(out))
+        run = read_run(path)
+        chose_cases = bool(shapes) or secret_seed is not None
+        if _has_other_protocol(run, mode, flush, rounds) or (chose_cases and _has_other_cases(run, recording)):
+            raise HarnessError(
+                f"Run {run.id} was begun with another mode, flush, rounds or shapes. Pass --resume without them."
+            )
+        return resume_run(workspace, path, placement, offered=recording.variants)
 
 
 def test(
@@ -109,26 +114,32 @@ def test(
     """Check variants on the test cases, without timing them, and store the run."""
     flags = {"device": device, "executor": executor}
     with opened(common, **flags, jobs=jobs, timeout=timeout) as workspace:
-        place, shapes = Placement(device, jobs, executor, detach, None, timeout, verbose), as_words(shapes)
-        recording = _plan(workspace, "test", "test", variants, shapes, out, flags, resume)
+        placement = Placement(
+            device=device, jobs=jobs, executor=executor, detach=detach, timeout=timeout, verbose=verbose
+        )
+        shapes = as_words(shapes)
+        recording = _plan(workspace, "test", variants, shapes, out=out, resume=resume)
+        recording.set_command("test", workspace, shapes, flags)
         if resume and (edges or seeds or dump or pdb):
             raise UsageError("A resumed run keeps its cases. Pass --resume without --edges, --seeds, --dump and --pdb.")
         if pdb and executor == "slurm":
             raise UsageError("--pdb needs this terminal, which a Slurm job does not have.")
-        recording.look_closer(workspace, edges, seeds, dump, pdb)
-        _name(recording.run, label, notes, resume)
+        recording.apply_test_options(workspace, edges=edges, seeds=seeds, dump=dump, pdb=pdb)
+        _set_label_and_notes(recording.run, label, notes, resume)
         if official:
-            ask_for_official(workspace, recording, place, resume)
+            ask_for_official(workspace, recording, placement, resume)
         if not resume:
-            stored = _measure(workspace, recording, place)
-            return cross_check(workspace, recording, place) if official and stored.complete else stored
-        run = read_run(path := unfinished_run(workspace, as_path(out), "test"))
-        if run.protocol.mode != "test" or (shapes and run.plan and recording.cases != run.plan.cases):
+            return _measure(workspace, recording, placement)
+
+        path = unfinished_run(workspace, as_path(out), mode="test")
+        run = read_run(path)
+        if run.protocol.mode != "test" or (shapes and _has_other_cases(run, recording)):
             raise HarnessError(f"Run {run.id} was begun with another mode or shapes. Use `harness bench --resume`.")
-        return resume_run(workspace, path, place, recording.variants)
+        return resume_run(workspace, path, placement, offered=recording.variants)
 
 
-vars(test)["__test__"] = False  # pytest would collect it from any module that imports it
+# Without this, pytest would collect the function as a test from any module that imports it.
+test.__test__ = False  # type: ignore[attr-defined]
 
 
 def profile(
@@ -147,12 +158,13 @@ def profile(
     """Time each kernel of a variant, and write a Chrome trace for each shape. Without a GPU, count what each does."""
     flags = {"device": device, "flush": flush}
     with opened(common, **flags, timeout=timeout) as workspace:
-        recording = _plan(workspace, "profile", "profile", variant, as_words(shapes), out, flags)
-        recording.extras = Path(traces or workspace.reports / "traces")
-        variant_folder(recording.extras, recording.variants[0].name).mkdir(parents=True, exist_ok=True)
-        return _measure(
-            workspace.estimating(estimate), recording, Placement(device, flush=flush, timeout=timeout, verbose=verbose)
-        )
+        shapes = as_words(shapes)
+        recording = _plan(workspace, "profile", variant, shapes, out=out)
+        recording.set_command("profile", workspace, shapes, flags)
+        recording.output_folder = Path(traces or workspace.reports / "traces")
+        variant_folder(recording.output_folder, recording.variants[0].name).mkdir(parents=True, exist_ok=True)
+        placement = Placement(device=device, flush=flush, timeout=timeout, verbose=verbose)
+        return _measure(workspace.estimating(estimate), recording, placement)
 
 
 def inspect(
@@ -167,41 +179,60 @@ def inspect(
 ) -> StoredRun:
     """Compile for gfx950 what variants launch, with no GPU. Each result's `launches` has the registers and LDS."""
     with opened(common, timeout=timeout) as workspace:
-        recording = _plan(workspace, "inspect", "inspect", variants, as_words(shapes), out, {})
-        recording.extras = as_path(isa)
-        return _measure(workspace, recording, Placement("cpu", timeout=timeout, verbose=verbose))
+        shapes = as_words(shapes)
+        recording = _plan(workspace, "inspect", variants, shapes, out=out)
+        recording.set_command("inspect", workspace, shapes, flags={})
+        recording.output_folder = as_path(isa)
+        return _measure(workspace, recording, Placement(device="cpu", timeout=timeout, verbose=verbose))
 
 
 def _plan(
     workspace: Workspace,
-    name: str,
     mode: Mode,
     variants: Words,
     shapes: list[str],
+    *,
     out: StrPath | None,
-    flags: Mapping[str, object],
     resume: bool = False,
     secret_seed: int | None = None,
 ) -> Recording:
-    """A resumed run has its variants. Those that are named then only say where to find a source."""
+    """Return an empty run of the variants and shapes that the user named."""
     words = as_words(variants)
-    chosen = select_variants(workspace, words) if words or not resume else []
-    recording = Recording.plan(
-        workspace, mode, chosen, select_cases(workspace, mode, shapes, secret_seed), as_path(out)
-    )
-    recording.note_command(name, workspace, shapes, **flags)
-    return recording
+    # A resumed run already has its variants. Any that are named then only say where to find a source.
+    chosen = []
+    if words or not resume:
+        chosen = select_variants(workspace, words)
+    cases = select_cases(workspace, mode, shapes, secret_seed)
+    return Recording.plan(workspace, mode, chosen, cases, out=as_path(out))
 
 
-def _name(run: Run, label: str | None, notes: Words, resume: bool) -> None:
-    run.label, run.notes = checked_label(label), checked_notes(as_words(notes))
+def _set_label_and_notes(run: Run, label: str | None, notes: Words, resume: bool) -> None:
+    run.label = checked_label(label)
+    run.notes = checked_notes(as_words(notes))
     if resume and (run.label or run.notes):
         raise UsageError("A resumed run keeps its label and notes. `harness note` changes them.")
 
 
-def _measure(workspace: Workspace, recording: Recording, place: Placement) -> StoredRun:
-    recording.options.executor = place.executor or "local"
-    if place.flush in ("official", "fast"):  # so that a run that never met a device is resumed with it
-        recording.run.protocol.flush = place.flush
+def _has_other_protocol(run: Run, mode: TimedMode | None, flush: FlushChoice | None, rounds: int | None) -> bool:
+    """Return whether an option that was given with `--resume` differs from what the run began with."""
+    return (
+        mode not in (None, run.protocol.mode)
+        or flush not in (None, "auto", run.protocol.flush)
+        or rounds not in (None, run.protocol.rounds)
+    )
+
+
+def _has_other_cases(run: Run, asked: Recording) -> bool:
+    return run.plan is not None and run.plan.cases != asked.cases
+
+
+def _measure(workspace: Workspace, recording: Recording, placement: Placement) -> StoredRun:
+    """Measure and store a new run. With `--official`, a run that is complete then goes to the evaluator."""
+    recording.options.executor = placement.executor or "local"
+    if placement.flush in ("official", "fast"):  # so that a run that never met a device is resumed with it
+        recording.run.protocol.flush = placement.flush
     with recording.claimed(workspace):
-        return place.finish(workspace, recording)
+        stored = placement.finish(workspace, recording)
+    if recording.options.official and stored.complete:
+        return run_official_evaluator(workspace, recording, placement)
+    return stored

@@ -1,4 +1,4 @@
-"""`harness run`: this process becomes one that is set up as a worker is, and runs a script."""
+"""`harness run`: run a script in a process that is set up like a worker."""
 
 import os
 from collections.abc import Sequence
@@ -16,6 +16,7 @@ from harness.running.fork_server import launch_line
 
 
 def run_script(workspace: Workspace, script: Path, arguments: Sequence[str], device: str) -> NoReturn:
+    """Replace this process with one that runs the script on `device`. The job only carries the settings to it."""
     settings = workspace.settings
     job = Job(
         task=Check(),

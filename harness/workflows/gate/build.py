@@ -10,8 +10,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import IO, TypeVar
 
+from harness.config.workspace import Workspace
 from harness.errors import Exit, HarnessError
 from harness.running.executors import Executor, Local
 from harness.running.progress import tell
@@ -19,13 +20,14 @@ from harness.running.runner import JobRunner
 from harness.terminal import plain
 from harness.workflows.gate.sides import Side
 
-SHOWN_LINES = 8
+SHOWN_LINES = 8  # how many lines of a failed build's output the error shows
+_TAIL_BYTES = 4096  # how much of the output's end is read to find them
 
 T = TypeVar("T")
 
 
 class BuildFailed(HarnessError):
-    """A NEW that does not build has failed. A BASE that does not build leaves nothing to compare with."""
+    """A side's build has failed. For NEW that fails the gate. For BASE it leaves nothing to compare with."""
 
     code = "build-failed"
 
@@ -36,55 +38,73 @@ class BuildFailed(HarnessError):
 
 @dataclass(frozen=True)
 class BuildContext:
-    """Where a gate's sides are built and then measured, all as one work."""
+    """The executor on which a gate measures, and the builds that must run before it does."""
 
     executor: Executor
     builds: Sequence[Callable[[], None]]
 
-    def run(self, work: Callable[[JobRunner], T]) -> T:
-        if isinstance(self.executor, Local):  # a build has no need of the GPU, and must not hold its lock
+    def run(self, function: Callable[[JobRunner], T]) -> T:
+        """Run the builds, then call `function` on the executor, and return what it returns."""
+        if isinstance(self.executor, Local):
+            # A build does not need the GPU, and must not hold its lock.
             self._build()
-            return self.executor.map([work])[0]
-        return self.executor.map([partial(self._build_and_run, work)])[0]  # a login node may lack the compilers
+            return self.executor.map([function])[0]
+        # A login node may lack the compilers, so the builds run in the same job as the function.
+        return self.executor.map([partial(self._build_and_call, function)])[0]
 
     def _build(self) -> None:
-        for each in self.builds:
-            each()
+        for run_build in self.builds:
+            run_build()
 
-    def _build_and_run(self, work: Callable[[JobRunner], T], runner: JobRunner) -> T:
+    def _build_and_call(self, function: Callable[[JobRunner], T], runner: JobRunner) -> T:
         self._build()
-        return work(runner)
+        return function(runner)
 
 
 def build(side: Side, is_new: bool) -> None:
-    settings = side.workspace.settings
-    if not settings.gate.build:
+    """Run the side's `gate.build` command, if it has one. Raise BuildFailed if the command fails or times out."""
+    command = side.workspace.settings.gate.build
+    if not command:
         return
-    tell(f"Building {side.label}: {settings.gate.build}")
-    # `python` means the one that will import what is built, also in a venv that nobody activated.
-    search_path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
+    tell(f"Building {side.label}: {command}")
     with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(
-            settings.gate.build,
-            shell=True,
-            cwd=side.workspace.root,
-            env={**os.environ, "PATH": search_path},
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-        )
-        try:
-            code = process.wait(settings.timeouts.compile)
-            cause = f"exited with code {code}" if code else None
-        except subprocess.TimeoutExpired:
-            cause = f"timed out after {settings.timeouts.compile:g} s (timeouts.compile)"
-        finally:
-            with suppress(ProcessLookupError):  # nothing of the build may run beside the measurement
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
-        if cause:
-            log.seek(max(0, log.seek(0, os.SEEK_END) - 4096))
-            last = plain(log.read().decode(errors="replace")).strip().splitlines()[-SHOWN_LINES:]
-            headline = f"gate.build of {'NEW' if is_new else 'BASE'} ({side.label}) {cause}."
-            raise BuildFailed("\n  ".join([headline, *last]), is_new)
+        failure = _run_command(command, side.workspace, log)
+        if failure:
+            role = "NEW" if is_new else "BASE"
+            headline = f"gate.build of {role} ({side.label}) {failure}."
+            raise BuildFailed("\n  ".join([headline, *_last_lines(log)]), is_new)
+
+
+def _run_command(command: str, workspace: Workspace, log: IO[bytes]) -> str | None:
+    """Run a shell command in the workspace's folder. Return how it failed, or None if it succeeded."""
+    timeout = workspace.settings.timeouts.compile
+    # `python` must be the one that will import what is built, also in a venv that nobody activated.
+    search_path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
+    process = subprocess.Popen(
+        command,
+        shell=True,
+        cwd=workspace.root,
+        env={**os.environ, "PATH": search_path},
+        stdin=subprocess.DEVNULL,
+        stdout=log,
+        stderr=log,
+        start_new_session=True,
+    )
+    try:
+        code = process.wait(timeout)
+    except subprocess.TimeoutExpired:
+        return f"timed out after {timeout:g} s (timeouts.compile)"
+    finally:
+        with suppress(ProcessLookupError):  # nothing of the build may run beside the measurement
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+    if code != 0:
+        return f"exited with code {code}"
+    return None
+
+
+def _last_lines(log: IO[bytes]) -> list[str]:
+    size = log.seek(0, os.SEEK_END)
+    log.seek(max(0, size - _TAIL_BYTES))
+    text = plain(log.read().decode(errors="replace"))
+    return text.strip().splitlines()[-SHOWN_LINES:]

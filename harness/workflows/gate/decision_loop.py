@@ -15,7 +15,7 @@ from harness.config.settings import FlushChoice, GateSettings, TimedMode
 from harness.config.thresholds import Thresholds
 from harness.config.workspace import Workspace
 from harness.errors import NoVerdict
-from harness.model.records import ExecutorName, Pairing, Run, Shape
+from harness.model.records import ExecutorName, Run, Shape
 from harness.running.recorder import Recorder
 from harness.running.runner import JobRunner
 from harness.store.privacy import portable_path
@@ -28,7 +28,7 @@ from harness.workflows.session import Session
 
 @dataclass(frozen=True)
 class GateOptions:
-    """What the command line says. It goes before the settings."""
+    """The gate's options from the command line or the Python API. They take precedence over the settings."""
 
     variants: Sequence[str] = ()
     shapes: Sequence[str] = ()
@@ -46,11 +46,13 @@ class GateOptions:
     estimate: bool = False
 
     def thresholds(self, workspace: Workspace) -> Thresholds:
+        """Return `--threshold` for every variant and shape if it was given, and else the settings' thresholds."""
         if self.threshold is None:
             return Thresholds.from_settings(workspace.settings.gate, workspace.spec)
         return Thresholds.everywhere(self.threshold)
 
     def policy(self, gate: GateSettings) -> Policy:
+        """Return the rules that turn a variant's outcome into an exit code."""
         return Policy(
             cpu_times=self.cpu_times,
             require_timing=self.require_timing,
@@ -62,7 +64,7 @@ class GateOptions:
 
 
 class Rounds(Protocol):
-    """Two runs that grow by pairs of rounds: a SideRunner's, or simulated ones."""
+    """Two runs that grow by pairs of rounds. A SideRunner measures them, and tests and benchmarks simulate them."""
 
     runs: list[Run]
     pairs: int
@@ -74,86 +76,120 @@ class Rounds(Protocol):
 
 @dataclass(frozen=True)
 class GateResult:
+    """A gate's judgement, with the runs that it rests on."""
+
     judgement: Judgement
-    runs: list[Run]
-    stored: list[Path]
+    runs: list[Run]  # BASE's and NEW's
+    stored: list[Path]  # the files of the runs that this gate measured
 
 
 def measure_and_judge(
     workspace: Workspace, base: Side, new: Side, options: GateOptions, folder: Path, runner: JobRunner
 ) -> GateResult:
-    """Both sides run under BASE's settings. Their runs are kept in `folder`, also after an interruption."""
-    if (old := base.workspace.spec.name) != (now := new.workspace.spec.name):
-        raise NoVerdict(f"The problem differs: {old} in BASE, {now} in NEW.")
-    gate = base.workspace.settings.gate
-    settings = base.workspace.estimating(options.estimate)
-    session = Session(config=settings, runner=runner, mode=options.mode, flush=options.flush, timeout=options.timeout)
-    side_runner = SideRunner(session, [base, new], options.shapes)
-    before, after = side_runner.runs
-    looks = sequence.looks(gate.max_pairs)
-    before.pairing = Pairing(side="base", partner=after.id, looks=len(looks))
-    after.pairing = Pairing(side="new", partner=before.id, looks=len(looks))
-    after.accepted = options.accepted
-    for run in (before, after):
-        run.command = _repeating_command(workspace, base, new, options)
-        run.options.problem = problem_argument(workspace)
+    """Measure both sides under BASE's settings, and judge NEW against BASE.
 
-    thresholds, ran_out = options.thresholds(base.workspace), None
+    Both runs are stored in `folder`, also after an interruption.
+    """
+    base_problem = base.workspace.spec.name
+    new_problem = new.workspace.spec.name
+    if base_problem != new_problem:
+        raise NoVerdict(f"The problem differs: {base_problem} in BASE, {new_problem} in NEW.")
+    gate = base.workspace.settings.gate
+    config = base.workspace.estimating(options.estimate)
+    session = Session(config=config, runner=runner, mode=options.mode, flush=options.flush, timeout=options.timeout)
+    side_runner = SideRunner(session, [base, new], options.shapes)
+    looks = sequence.looks(gate.max_pairs)
+    side_runner.mark_as_pair(looks=len(looks))
+    base_run, new_run = side_runner.runs
+    new_run.accepted = options.accepted
+    for run in side_runner.runs:
+        run.command = _command_line(workspace, base, new, options)
+        run.options.problem = problem_argument(workspace)
+    thresholds = options.thresholds(base.workspace)
+
     try:
         side_runner.check()
-        timing = runner.on_gpu or options.cpu_times
-        waiting = {variant.name for variant in base.variants if timing and side_runner.timeable(variant.name)}
-        if waiting:
+        to_time = set()
+        if runner.on_gpu or options.cpu_times:
+            to_time = {variant.name for variant in base.variants if side_runner.timeable(variant.name)}
+        if to_time:
             side_runner.time_control()
-        ran_out = decide(side_runner, waiting, thresholds, looks, options.budget or gate.budget)
+        limit_reached = decide(side_runner, to_time, thresholds, looks, budget=options.budget or gate.budget)
         side_runner.sample_the_rest()
-        before.complete = after.complete = True
+        base_run.complete = True
+        new_run.complete = True
     finally:
-        stored = [keep(side, run, folder) for side, run in zip((base, new), side_runner.runs, strict=True)]
-    judgement = judge(before, after, thresholds, noise_for(after), options.policy(gate), (base.label, new.label))
-    if ran_out:
-        judgement.notes.insert(0, f"measuring ended at {ran_out}")
-    return GateResult(judgement, side_runner.runs, stored)
+        stored = [store_side(base, base_run, folder), store_side(new, new_run, folder)]
 
-
-def _repeating_command(workspace: Workspace, base: Side, new: Side, options: GateOptions) -> list[str]:
-    """The arguments that repeat this gate from the workspace's folder, without a path of this machine."""
-
-    def portable(path: Path) -> str:
-        return portable_path(path.expanduser().resolve(), workspace.root)
-
-    words = ["gate", base.label, *([] if new.label == "the working tree" else [new.label])]
-    files = {word: portable(Path(word)) for word in options.variants if Path(word).expanduser().is_file()}
-    flags: list[tuple[str, object]] = [("variant", files.get(word, Path(word).name)) for word in options.variants]
-    flags += [("problem", workspace.problem and portable(workspace.problem))]
-    flags += [("shape", shape) for shape in options.shapes]
-    flags += [("mode", options.mode), ("flush", options.flush)]
-    flags += [("threshold", None if options.threshold is None else f"{100 * options.threshold:g}%")]
-    words += [word for flag, value in flags if value for word in (f"--{flag}", str(value))]
-    return words + ["--cpu-times"] * options.cpu_times + ["--estimate"] * options.estimate
+    labels = (base.label, new.label)
+    judgement = judge(base_run, new_run, thresholds, noise_for(new_run), options.policy(gate), labels)
+    if limit_reached:
+        judgement.notes.insert(0, f"measuring ended at {limit_reached}")
+    return GateResult(judgement=judgement, runs=side_runner.runs, stored=stored)
 
 
 def decide(sides: Rounds, waiting: set[str], thresholds: Thresholds, looks: list[int], budget: float) -> str | None:
-    """Take pairs of rounds, look by look, until no variant is undecided. Returns what ran out, if that ended it."""
-    deadline, (before, after) = time.monotonic() + budget, sides.runs
-    shapes: dict[str, set[Shape]] = {}
+    """Take pairs of rounds of the `waiting` variants until none of them is undecided.
+
+    `looks` are the numbers of pairs after which the times are judged, and `budget` is in seconds. If one of those two
+    limits ended the measuring, return a phrase that names it. Otherwise return None.
+    """
+    deadline = time.monotonic() + budget
+    base_run, new_run = sides.runs
     max_pairs = looks[-1]
+    undecided: dict[str, set[Shape]] = {}  # it is empty at the first look, which takes every shape
     for pairs in looks:
-        if not waiting or strays(before, after):
+        # If a side ran the other side's code, no number of rounds can give a verdict.
+        if not waiting or strays(base_run, new_run):
             return None
-        sides.take_rounds(waiting, pairs, shapes)
-        late = time.monotonic() > deadline
-        doubts = sides.doubts(thresholds, final=late or pairs == max_pairs)
-        shapes = sequence.undecided(before, after, thresholds, doubts)
-        waiting = waiting & shapes.keys()
-        if waiting and late and pairs < max_pairs:
+        sides.take_rounds(waiting, pairs, undecided)
+        out_of_time = time.monotonic() > deadline
+        doubts = sides.doubts(thresholds, final=out_of_time or pairs == max_pairs)
+        undecided = sequence.undecided(base_run, new_run, thresholds, doubts)
+        waiting = waiting & undecided.keys()
+        if waiting and out_of_time and pairs < max_pairs:
             return f"the budget of {budget:g} s (gate.budget, --budget)"
-    return f"the limit of {max_pairs} pairs (gate.max_pairs)" if waiting else None
+    if waiting:
+        return f"the limit of {max_pairs} pairs (gate.max_pairs)"
+    return None
 
 
-def keep(side: Side, run: Run, folder: Path) -> Path:
+def store_side(side: Side, run: Run, folder: Path) -> Path:
+    """Store a side's run and its variants' sources in `folder`, and return the run's path."""
     path = folder / f"{run.id}.json"
     Recorder(run, path).save()
     for variant in side.variants:
         keep_source(folder, variant.source)
     return path
+
+
+def _command_line(workspace: Workspace, base: Side, new: Side, options: GateOptions) -> list[str]:
+    """Return the arguments that repeat this gate from the workspace's folder, without a path of this machine."""
+    words = ["gate", base.label]
+    if not new.is_working_tree:
+        words.append(new.label)
+    for word in options.variants:
+        words += ["--variant", _portable_variant(workspace, word)]
+    if workspace.problem:
+        words += ["--problem", portable_path(workspace.problem.expanduser().resolve(), workspace.root)]
+    for shape in options.shapes:
+        words += ["--shape", shape]
+    if options.mode:
+        words += ["--mode", options.mode]
+    if options.flush:
+        words += ["--flush", options.flush]
+    if options.threshold is not None:
+        words += ["--threshold", f"{100 * options.threshold:g}%"]
+    if options.cpu_times:
+        words.append("--cpu-times")
+    if options.estimate:
+        words.append("--estimate")
+    return words
+
+
+def _portable_variant(workspace: Workspace, word: str) -> str:
+    """Return an argument of `--variant`, which is a name or a file, without a path of this machine."""
+    path = Path(word).expanduser()
+    if path.is_file():
+        return portable_path(path.resolve(), workspace.root)
+    return Path(word).name

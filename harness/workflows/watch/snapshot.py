@@ -1,4 +1,4 @@
-"""A variant with the files that it uses, as they were for one run, and the copy from which they run again later."""
+"""Keep a variant and the files that it uses as they were for one run, so that this version can run again later."""
 
 import dataclasses
 import hashlib
@@ -23,109 +23,152 @@ from harness.paths import cache_root
 from harness.running.locks import locked
 from harness.workflows.gate.sides import Side
 
+# This matches the name of a kernel's source or binary between quotes.
 _KERNEL_FILE = re.compile(rb"""["']([\w./-]{1,200}\.(?:hip|cu|cuh|c|cc|cpp|h|hpp|inc|s|S|ptx|co|hsaco))["']""")
 CLOCK_TICK_NS = 10**7  # a file's times may lag the clock by this much
+LAST_GOOD = "the last good version"  # the label of a side that runs from a snapshot
 
 
 @dataclass
 class Snapshot:
+    """A variant, with the content that its files had when they were read."""
+
     variant: Variant
-    files: dict[Path, bytes | None] = field(default_factory=dict)  # None for one that is not there
+    files: dict[Path, bytes | None] = field(default_factory=dict)  # None for a file that was not there
 
-    def take(self, paths: Iterable[Path]) -> list[Path]:
-        """Read those that it lacks, and the kernel sources that they name in quotes. Returns all that are new."""
-        new, waiting = [], list(paths)
+    def add(self, paths: Iterable[Path]) -> list[Path]:
+        """Read these files, and the kernel sources that they name in quotes. Return those that were not yet held."""
+        added = []
+        waiting = list(paths)
         while waiting:
-            if (path := waiting.pop()) not in self.files:
-                new.append(path)
-                own = path == Path(self.variant.path)
-                self.files[path] = content = self.variant.source if own else _read(path)
-                named = (path.parent / name.decode() for name in _KERNEL_FILE.findall(content or b""))
-                waiting += [Path(os.path.normpath(file)) for file in named if file.is_file()]
-        return new
+            path = waiting.pop()
+            if path in self.files:
+                continue
+            content = self.variant.source if path == Path(self.variant.path) else _read(path)
+            self.files[path] = content
+            added.append(path)
+            if content:
+                waiting += _kernel_files_named_in(content, path.parent)
+        return added
 
-    def holds(self, path: Path) -> bool:
-        """Whether the file has the content that was taken."""
+    def is_unchanged(self, path: Path) -> bool:
+        """Return whether the file still has the content that the snapshot holds."""
         return self.files.get(path) == _read(path)
 
     def keep_only(self, paths: Iterable[Path]) -> None:
-        wanted = Snapshot(self.variant).take(paths)
+        """Forget every file apart from these and the kernel sources that they name."""
+        wanted = Snapshot(self.variant).add(paths)
         self.files = {path: content for path, content in self.files.items() if path in wanted}
 
-    def side(self, workspace: Workspace, folder: Path, git: Git | None) -> Side:
-        """Write the files under `folder`, each at its whole path. What else lies beside them is linked to."""
-
-        def copy_of(path: Path) -> Path:
-            return folder / path.relative_to(path.anchor)
-
+    def write_side(self, workspace: Workspace, folder: Path, git: Git | None) -> Side:
+        """Write the files under `folder`, each at its whole path, and return a side that runs those copies."""
         shutil.rmtree(folder, ignore_errors=True)
         present = {path: content for path, content in self.files.items() if content is not None}
         for path, content in present.items():
-            copy_of(path).parent.mkdir(parents=True, exist_ok=True)
-            copy_of(path).write_bytes(content)
-        folders = {path.parent for path in present}
-        folders.update(parent for path in present for parent in path.parents if parent.is_relative_to(Path.cwd()))
-        for parent in filter(Path.is_dir, folders):
-            for other in parent.iterdir():
-                if other not in self.files and other.name != "__pycache__" and not copy_of(other).exists():
-                    copy_of(other).symlink_to(other)
-        variant = replace(self.variant, path=str(copy_of(Path(self.variant.path))))
+            copy = _copy_in(folder, path)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(content)
+        self._link_neighbours(present.keys(), folder)
+
+        variant = replace(self.variant, path=str(_copy_in(folder, Path(self.variant.path))))
         if len(present) > 1:
             origin = Path(os.path.commonpath(present))
-            variant.tree = Tree(root=str(copy_of(origin)), origin=str(origin), sealed=False)
+            variant.tree = Tree(root=str(_copy_in(folder, origin)), origin=str(origin), sealed=False)
             if any(path.is_relative_to(Path.cwd()) for path in present):
-                variant.tree.cwd = str(copy_of(Path.cwd()))
-        return Side(
-            "the last good version", dataclasses.replace(workspace, root=copy_of(workspace.root)), [variant], git
-        )
+                variant.tree.cwd = str(_copy_in(folder, Path.cwd()))
+        copied_workspace = dataclasses.replace(workspace, root=_copy_in(folder, workspace.root))
+        return Side(label=LAST_GOOD, workspace=copied_workspace, variants=[variant], git=git)
+
+    def _link_neighbours(self, copied: Iterable[Path], folder: Path) -> None:
+        """Link to what else lies beside the copied files, and in the folders between them and the current folder."""
+        parents = set()
+        for path in copied:
+            parents.add(path.parent)
+            parents.update(parent for parent in path.parents if parent.is_relative_to(Path.cwd()))
+        for parent in parents:
+            if not parent.is_dir():
+                continue
+            for neighbour in parent.iterdir():
+                link = _copy_in(folder, neighbour)
+                if neighbour not in self.files and neighbour.name != "__pycache__" and not link.exists():
+                    link.symlink_to(neighbour)
 
 
 def own_modules(imported: Iterable[Path], homes: Collection[Path], began_ns: int) -> set[Path]:
-    """Each by its link and its target, without those that the run generated in a temporary folder or a cache."""
-    scratch = (Path(tempfile.gettempdir()).resolve(), Path.home().resolve() / ".cache", cache_root().resolve())
+    """Return the imported files that the user may edit. For a link, both the link and its target are returned.
 
-    def generated(path: Path) -> bool:
-        away = any(map(path.is_relative_to, scratch)) and not any(map(path.is_relative_to, homes))
-        return away and path.stat().st_ctime_ns >= began_ns
+    A file that the run generated in a temporary folder or a cache is left out, unless it lies in one of `homes`.
+    """
+    scratch_folders = (Path(tempfile.gettempdir()).resolve(), Path.home().resolve() / ".cache", cache_root().resolve())
 
-    paths = {path for file in imported for path in (file.parent.resolve() / file.name, file.resolve())}
-    return {path for path in paths if path.is_file() and not generated(path)}
+    def was_generated(path: Path) -> bool:
+        in_scratch = any(path.is_relative_to(folder) for folder in scratch_folders)
+        in_home = any(path.is_relative_to(folder) for folder in homes)
+        return in_scratch and not in_home and path.stat().st_ctime_ns >= began_ns
+
+    paths = set()
+    for file in imported:
+        paths.add(file.parent.resolve() / file.name)
+        paths.add(file.resolve())
+    return {path for path in paths if path.is_file() and not was_generated(path)}
 
 
 def forget_bytecode(paths: Iterable[Path]) -> None:
-    """Python tells a stale .pyc by its source's size and whole seconds, which a quick second save can leave alike."""
+    """Delete the cached bytecode of these files.
+
+    Python recognises a stale .pyc by its source's size and its time in whole seconds. A quick second save can leave
+    both unchanged.
+    """
     for path in paths:
         with suppress(OSError):
             Path(cache_from_source(str(path))).unlink()
 
 
 def ran_as_it_is(path: Path, began_ns: int) -> bool:
-    """Whether workers that started after `began_ns` surely got the file as it is now, and no older bytecode."""
-    moments = [began_ns - CLOCK_TICK_NS]
-    with suppress(OSError):
-        moments += [Path(cache_from_source(str(path))).stat().st_mtime_ns] * (path.suffix == ".py")
+    """Return whether workers that started after `began_ns` surely got the file as it is now, and no older bytecode."""
+    saved_before = began_ns - CLOCK_TICK_NS
+    if path.suffix == ".py":
+        with suppress(OSError):  # there may be no bytecode
+            bytecode = Path(cache_from_source(str(path)))
+            saved_before = min(saved_before, bytecode.stat().st_mtime_ns)
     try:
-        return path.stat().st_ctime_ns < min(moments)
+        return path.stat().st_ctime_ns < saved_before
     except OSError:
         return False
 
 
 @contextmanager
 def folder_for_copies(variant: Variant) -> Iterator[Path]:
-    """It keeps its name from watch to watch, so that the builds of the copies stay in the cache."""
+    """Yield a folder that no other watch is using, and delete it afterwards.
 
-    def refuse() -> None:
+    The folder keeps its name from watch to watch, so that the builds of the copies stay in the cache.
+    """
+
+    def do_not_wait() -> None:
         raise HarnessError("Another watch of this variant has it.")
 
     key = hashlib.sha256(os.fsencode(variant.path)).hexdigest()[:16]
     with ExitStack() as stack:
         for slot in itertools.count():
             folder = cache_root().resolve() / "watched" / f"{key}-{slot}"
-            with suppress(HarnessError):
-                stack.enter_context(locked(f"copies {folder}", refuse))
-                break
+            try:
+                stack.enter_context(locked(f"copies {folder}", on_busy=do_not_wait))
+            except HarnessError:  # another watch has this slot
+                continue
+            break
         stack.callback(shutil.rmtree, folder, ignore_errors=True)
         yield folder
+
+
+def _copy_in(folder: Path, path: Path) -> Path:
+    """Return where the copy of an absolute path lies under `folder`."""
+    return folder / path.relative_to(path.anchor)
+
+
+def _kernel_files_named_in(content: bytes, folder: Path) -> list[Path]:
+    """Return the kernel files that a source in `folder` names in quotes, if they exist."""
+    named = [folder / name.decode() for name in _KERNEL_FILE.findall(content)]
+    return [Path(os.path.normpath(path)) for path in named if path.is_file()]
 
 
 def _read(path: Path) -> bytes | None:

@@ -19,31 +19,39 @@ from harness.config.labels import checked_label, checked_notes
 from harness.config.settings import FlushChoice, TimedMode
 from harness.config.variants import read_source, select_variants
 from harness.errors import Exit, HarnessError, UsageError
-from harness.model.records import Note, Pairing, Run, Verdicts
+from harness.model.records import Note, Run, Verdicts
 from harness.model.variant import Variant
 from harness.running.recorder import Recorder, destination
 from harness.running.runner import open_runner
 from harness.store.files import check_destination
-from harness.workflows.gate.decision_loop import GateOptions, decide, keep
-from harness.workflows.gate.measuring import SideRunner
+from harness.workflows.gate.decision_loop import GateOptions, decide, store_side
+from harness.workflows.gate.measuring import BASE, SideRunner
 from harness.workflows.gate.sides import Side
 from harness.workflows.keywords import Common, StrPath, Words, as_path, as_share, as_words, opened
-from harness.workflows.recording import Recording, StoredRun
+from harness.workflows.recording import Recording, StoredRun, default_path
 from harness.workflows.session import Session
 from harness.workflows.tune import winners
-from harness.workflows.watch.saves import Saves, new_modules
-from harness.workflows.watch.snapshot import Snapshot, folder_for_copies, forget_bytecode, own_modules, ran_as_it_is
+from harness.workflows.watch.saves import NewModules, Saves
+from harness.workflows.watch.snapshot import (
+    LAST_GOOD,
+    Snapshot,
+    folder_for_copies,
+    forget_bytecode,
+    own_modules,
+    ran_as_it_is,
+)
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-LIVE = "the last good version reaches the edited {} too. Give its path from `__file__`, so that it finds its own copy"
 LOOKS = [1, 2, 4, 8]  # the pairs of rounds after which a save may have its verdict
+THIS_SAVE = "this save"  # the label of the new side
+_NS_PER_SECOND = 1e9
 
 
 @dataclass(frozen=True)
 class WatchUpdate:
-    """What one save gave."""
+    """The run that one save caused, and its verdict."""
 
     run: StoredRun
     last_good: StoredRun | None  # the newest earlier run in which every case passed
@@ -55,7 +63,7 @@ class WatchUpdate:
 
 @dataclass(frozen=True)
 class WatchRequest:
-    """What the command line asks for."""
+    """The variant to watch, and the options that apply to each of its runs."""
 
     variant: Variant
     options: GateOptions
@@ -90,56 +98,94 @@ def watch(
 
     It yields for ever. Its processes end when it is closed, as by `contextlib.closing`.
     """
-    checked = {"mode": mode, "device": device, "jobs": jobs, "flush": flush, "timeout": timeout}
     with ExitStack() as stack:
-        with opened(common, **checked, rounds=rounds, secret_seed=secret_seed) as workspace:
+        with opened(
+            common,
+            mode=mode,
+            device=device,
+            jobs=jobs,
+            flush=flush,
+            timeout=timeout,
+            rounds=rounds,
+            secret_seed=secret_seed,
+        ) as workspace:
             chosen, *others = select_variants(workspace, as_words(variant))
             if others:
                 raise UsageError(f"{variant} holds {len(others) + 1} variants. Watch one at a time.")
             options = GateOptions(
-                (), as_words(shapes), as_share(threshold), mode, flush, device, cpu_times=cpu_times, estimate=estimate
+                shapes=as_words(shapes),
+                threshold=as_share(threshold),
+                mode=mode,
+                flush=flush,
+                device=device,
+                cpu_times=cpu_times,
+                estimate=estimate,
             )
-            names = checked_label(label), checked_notes(as_words(notes))
-            asked = WatchRequest(chosen, options, rounds, secret_seed, as_path(out), *names)
-            select_cases(workspace, "benchmark", options.shapes)  # a mistyped shape is told before torch is loaded
-            if asked.out:
-                stack.enter_context(destination(asked.out))
+            request = WatchRequest(
+                variant=chosen,
+                options=options,
+                rounds=rounds,
+                secret_seed=secret_seed,
+                out=as_path(out),
+                label=checked_label(label),
+                notes=checked_notes(as_words(notes)),
+            )
+            select_cases(workspace, "benchmark", options.shapes)  # this reports a mistyped shape before torch is loaded
+            if request.out:
+                stack.enter_context(destination(request.out))
             check_destination(workspace.results / "run")
             runner = stack.enter_context(open_runner(device, verbose, jobs, hold=False))
         session = Session(config=workspace.estimating(estimate), runner=runner, mode=mode, flush=flush, timeout=timeout)
-        yield from Watch(session, asked, stack.enter_context(folder_for_copies(chosen))).updates()
+        copies = stack.enter_context(folder_for_copies(chosen))
+        yield from Watch(session, request, copies).updates()
 
 
-class _Replaced(Exception):
-    """A file was saved after the run began."""
+class _Superseded(Exception):
+    """A file was saved after the run began, so the run has to start again."""
+
+
+@dataclass(frozen=True)
+class _GoodVersion:
+    """A version in which every case passed."""
+
+    snapshot: Snapshot
+    run: StoredRun
 
 
 class Watch:
-    def __init__(self, session: Session, asked: WatchRequest, copies: Path) -> None:
-        self._session, self._asked, self._copies = session, asked, copies
-        self._workspace, self._runner = session.workspace, session.runner
-        self._timing = self._runner.on_gpu or asked.options.cpu_times
-        self._path = Path(asked.variant.path)
-        self._own = [self._path, self._workspace.root / winners.FILE_NAME]
-        self._watched = set(self._own)
+    """Measures a variant after each save. The last good version runs from copies of its files, in `copies`."""
+
+    def __init__(self, session: Session, request: WatchRequest, copies: Path) -> None:
+        self._session = session
+        self._request = request
+        self._copies = copies
+        self._workspace = session.workspace
+        self._runner = session.runner
+        self._takes_times = self._runner.on_gpu or request.options.cpu_times
+        self._path = Path(request.variant.path)
+        self._always_watched = [self._path, self._workspace.root / winners.FILE_NAME]
+        self._watched = set(self._always_watched)
         self._saves = Saves(self._watched)
-        self._snapshot = Snapshot(asked.variant)  # of the run under way
-        self._good: tuple[Snapshot, StoredRun] | None = None
-        self._runner.on_tick = self._give_way
+        self._snapshot = Snapshot(request.variant)  # the files of the run that is under way
+        self._last_good: _GoodVersion | None = None
+        self._runner.on_tick = self._raise_if_superseded
 
     def updates(self) -> Iterator[WatchUpdate]:
+        """Yield an update for the files as they are now, and another after each save."""
         saved: list[Path] = []
         while True:
-            self._saves, update, progress = Saves(self._watched), None, self._runner.progress
-            appeared = new_modules(self._path.parent)
+            progress = self._runner.progress
+            self._saves = Saves(self._watched)
+            new_modules = NewModules(self._path.parent)
+            update = None
             try:
-                snapshot = self._read()
+                self._take_snapshot()
             except HarnessError as error:
                 progress.say(f"{error} Waiting for the next save.")
             else:
                 try:
-                    update = self._run(snapshot, saved)
-                except _Replaced:
+                    update = self._run(saved)
+                except _Superseded:
                     saved = list(dict.fromkeys([*saved, *self._saves.settled()]))
                     progress.say("A file has changed, so the run starts anew.")
                     continue
@@ -147,109 +193,185 @@ class Watch:
                 if update:
                     yield update
                 # The file that would mend a failure may be a module that does not exist yet.
-                saved = self._saves.wait(appeared if update and update.run.exit_code else set)
+                failed = update is not None and update.run.exit_code != Exit.OK
+                saved = self._saves.wait(new_modules if failed else None)
 
-    def _give_way(self) -> None:
-        """A variant may write a file of its own at each import, so only new content replaces its run."""
+    def _raise_if_superseded(self) -> None:
+        """Raise _Superseded if the variant was saved, or another watched file has new content.
+
+        A variant may write a file of its own at each import, so a save of the same content does not count.
+        """
         for path in self._saves.saved():
-            if path == self._path or not self._snapshot.holds(path):
-                raise _Replaced
+            if path == self._path or not self._snapshot.is_unchanged(path):
+                raise _Superseded
             self._saves.accept(path)
-            if not self._snapshot.holds(path):  # saved just now
-                raise _Replaced
+            if not self._snapshot.is_unchanged(path):  # it was saved again just now
+                raise _Superseded
 
-    def _read(self) -> Snapshot:
-        snapshot = self._snapshot = Snapshot(replace(self._asked.variant, source=read_source(self._path)))
-        self._follow(snapshot.take(self._watched))
-        winners.all_winners(self._workspace)
+    def _take_snapshot(self) -> None:
+        """Read the variant and the watched files for the next run. Raise if the variant or tuned.json is unreadable."""
+        self._snapshot = Snapshot(replace(self._request.variant, source=read_source(self._path)))
+        self._watch_too(self._snapshot.add(self._watched))
+        winners.all_winners(self._workspace)  # a broken tuned.json raises here, where that does not end the watch
         forget_bytecode(self._watched)
-        return snapshot
 
-    def _follow(self, files: list[Path]) -> None:
+    def _watch_too(self, files: list[Path]) -> None:
         self._watched.update(files)
         self._saves.add(files)
 
-    def _run(self, snapshot: Snapshot, saved: list[Path]) -> WatchUpdate:
-        began, workspace, asked = time.time_ns(), self._workspace, self._asked
-        sides = [Side("this save", workspace, [snapshot.variant], git.describe(workspace.root))]
-        if self._good and self._timing:  # counts do not change from run to run, so without times its run will do
-            sides.insert(0, self._good[0].side(workspace, self._copies, self._good[1].git))
+    def _run(self, saved: list[Path]) -> WatchUpdate:
+        """Measure the current snapshot, judge it against the last good version, and store the run."""
+        began_ns = time.time_ns()
+        last_good = self._last_good
+        sides = self._sides()
         with self._runner.holding():
-            measured = self._measure(sides)
-        run = measured.runs[-1]
-        imported = own_modules(measured.imported(len(sides) - 1), [workspace.root, self._path.parent], began)
-        self._follow(found := snapshot.take(imported))
-        if not all(ran_as_it_is(path, began) for path in found):
-            raise _Replaced
-        self._give_way()
+            side_runner = self._measure(sides)
+        run = side_runner.runs[-1]
+        imported = self._watch_imported_files(side_runner.imported(len(sides) - 1), began_ns)
+        self._raise_if_superseded()
 
-        last_good, judgement = self._good and self._good[1], None
-        if self._good:
-            before = self._rerun(measured, sides[0], self._good[0], snapshot) if self._timing else self._good[1]
-            thresholds, policy = asked.options.thresholds(workspace), asked.options.policy(workspace.settings.gate)
-            judgement = judge(before, run, thresholds, noise_for(run), policy, ("the last good version", "this save"))
-            if live := sorted({name for row in before.results for name in row.strays}):
-                judgement.obstacles = [LIVE.format(", ".join(live))]
-            run.verdicts = _verdicts(self._good[1], judgement)
-        stored = self._store(run, snapshot.variant)
+        judgement = None
+        if last_good:
+            base_run: Run = last_good.run
+            if self._takes_times:
+                base_run = self._store_rerun(side_runner, sides[BASE], last_good.snapshot)
+            judgement = self._judge(base_run, run)
+            run.verdicts = _verdicts(last_good.run, judgement)
+        stored = self._store(run)
         if stored.exit_code == Exit.OK:
-            snapshot.keep_only([*self._own, *imported])
-            self._good, self._watched = (snapshot, stored), set(snapshot.files)
-            self._saves.keep_only(self._watched)
-        watched = sorted(path for path, content in snapshot.files.items() if content is not None)
-        return WatchUpdate(stored, last_good, judgement, saved, watched, (time.time_ns() - began) / 1e9)
+            self._keep_as_last_good(stored, imported)
+        return WatchUpdate(
+            run=stored,
+            last_good=last_good.run if last_good else None,
+            judgement=judgement,
+            saved=saved,
+            watched=sorted(path for path, content in self._snapshot.files.items() if content is not None),
+            seconds=(time.time_ns() - began_ns) / _NS_PER_SECOND,
+        )
+
+    def _sides(self) -> list[Side]:
+        """Return the sides to measure: the last good version if it has to run again, and then this save."""
+        workspace = self._workspace
+        new = Side(
+            label=THIS_SAVE, workspace=workspace, variants=[self._snapshot.variant], git=git.describe(workspace.root)
+        )
+        # Counts do not change from run to run. So if no times are taken, the last good version's stored run will do.
+        if not self._last_good or not self._takes_times:
+            return [new]
+        base = self._last_good.snapshot.write_side(workspace, self._copies, self._last_good.run.git)
+        return [base, new]
 
     def _measure(self, sides: list[Side]) -> SideRunner:
-        """Check the sides, of which the last is the new one, and take their rounds."""
-        asked = self._asked
-        measured = SideRunner(self._session, sides, asked.options.shapes, asked.secret_seed, quick=True)
-        name, alone = asked.variant.name, len(sides) == 1
-        looks = [asked.rounds or self._session.protocol.rounds] if asked.rounds or alone else LOOKS
-        if not alone:
-            measured.earlier = self._good and self._good[1]
-            before, after = measured.runs
-            before.pairing = Pairing(side="base", partner=after.id, looks=len(looks))
-            after.pairing = Pairing(side="new", partner=before.id, looks=len(looks))
-        measured.check(pairs=looks[0])
-        if self._timing and measured.timeable(name) and alone:
-            measured.take_rounds([name], looks[0])
-        elif self._timing and measured.timeable(name):
-            decide(
-                measured, {name}, asked.options.thresholds(self._workspace), looks, self._workspace.settings.gate.budget
-            )
-        measured.sample_the_rest()
-        for run in measured.runs:
+        """Check the sides, of which the last is this save, and take their rounds."""
+        request = self._request
+        name = request.variant.name
+        paired = len(sides) > 1
+        side_runner = SideRunner(self._session, sides, request.options.shapes, request.secret_seed, quick=True)
+        looks = self._looks(paired)
+        if paired:
+            assert self._last_good
+            side_runner.earlier_base = self._last_good.run
+            side_runner.mark_as_pair(looks=len(looks))
+        side_runner.check(pairs=looks[0])
+        if self._takes_times and side_runner.timeable(name):
+            if paired:
+                thresholds = request.options.thresholds(self._workspace)
+                decide(side_runner, {name}, thresholds, looks, budget=self._workspace.settings.gate.budget)
+            else:
+                side_runner.take_rounds([name], until=looks[0])
+        side_runner.sample_the_rest()
+        for run in side_runner.runs:
             run.complete = True
-        return measured
+        return side_runner
 
-    def _rerun(self, measured: SideRunner, side: Side, old: Snapshot, new: Snapshot) -> Run:
-        """The last good version's side, which is stored apart: it is no new point of the variant's history."""
-        before = measured.runs[0]
-        edited = [path for path in old.files if old.files[path] != new.files.get(path)]
+    def _looks(self, paired: bool) -> list[int]:
+        """Return the numbers of rounds after which the measuring may stop."""
+        if self._request.rounds:
+            return [self._request.rounds]
+        if paired:
+            return LOOKS
+        return [self._session.protocol.rounds]
+
+    def _watch_imported_files(self, files: set[Path], began_ns: int) -> set[Path]:
+        """Add the user's files among `files` to the snapshot, watch them, and return them.
+
+        Raise _Superseded if a file that is new to the snapshot may have changed since the workers read it.
+        """
+        imported = own_modules(files, homes=[self._workspace.root, self._path.parent], began_ns=began_ns)
+        added = self._snapshot.add(imported)
+        self._watch_too(added)
+        if not all(ran_as_it_is(path, began_ns) for path in added):
+            raise _Superseded
+        return imported
+
+    def _store_rerun(self, side_runner: SideRunner, side: Side, old: Snapshot) -> Run:
+        """Store and return the new run of the last good version.
+
+        It goes to `results/watch`, because it is not a new point in the variant's history. Its strays become the edited
+        files that it reached past its copies. If there are any, there is no verdict.
+        """
+        run = side_runner.runs[BASE]
+        edited = [path for path, content in old.files.items() if content != self._snapshot.files.get(path)]
         edited_names = {path.name for path in edited}
-        reached = {path.name for path in measured.imported(0) if path in edited}
-        for result in before.results:  # it got past its copies to a file that has changed, so there is no verdict
-            strays = {Path(name).name for name in result.strays}
-            result.strays = sorted(reached | (strays & edited_names))
-        keep(side, before, self._workspace.results / "watch")
-        return before
+        imported_names = {path.name for path in side_runner.imported(BASE) if path in edited}
+        for result in run.results:
+            stray_names = {Path(stray).name for stray in result.strays}
+            result.strays = sorted(imported_names | (stray_names & edited_names))
+        store_side(side, run, self._workspace.results / "watch")
+        return run
 
-    def _store(self, run: Run, variant: Variant) -> StoredRun:
-        asked, options = self._asked, self._asked.options
-        recording = Recording(run, [variant], {}, asked.out or self._workspace.results / f"{run.id}.json", run.options)
-        flags = {"mode": options.mode, "device": options.device, "flush": options.flush}
-        recording.note_command("watch", self._workspace, options.shapes, **flags, secret_seed=asked.secret_seed)
-        run.command += ["--cpu-times"] * options.cpu_times + ["--estimate"] * options.estimate
-        run.label, run.notes = asked.label, asked.notes
-        with ExitStack() if asked.out else recording.claimed(self._workspace):
-            Recorder(run, recording.path).save()
-        return StoredRun.of(run, recording.path)
+    def _judge(self, base_run: Run, run: Run) -> Judgement:
+        """Judge this save's run against a run of the last good version."""
+        thresholds = self._request.options.thresholds(self._workspace)
+        policy = self._request.options.policy(self._workspace.settings.gate)
+        judgement = judge(base_run, run, thresholds, noise_for(run), policy, labels=(LAST_GOOD, THIS_SAVE))
+        strays = sorted({name for result in base_run.results for name in result.strays})
+        if strays:
+            judgement.obstacles = [
+                f"the last good version reaches the edited {', '.join(strays)} too. "
+                "Give its path from `__file__`, so that it finds its own copy"
+            ]
+        return judgement
+
+    def _store(self, run: Run) -> StoredRun:
+        """Give this save's run its command line, label and notes, and store it."""
+        request = self._request
+        options = request.options
+        path = request.out or default_path(self._workspace, run)
+        recording = Recording(run=run, variants=[self._snapshot.variant], cases={}, path=path, options=run.options)
+        flags = {
+            "mode": options.mode,
+            "device": options.device,
+            "flush": options.flush,
+            "secret_seed": request.secret_seed,
+        }
+        recording.set_command("watch", self._workspace, options.shapes, flags)
+        if options.cpu_times:
+            run.command.append("--cpu-times")
+        if options.estimate:
+            run.command.append("--estimate")
+        run.label = request.label
+        run.notes = request.notes
+        if request.out:  # `watch` holds that file for as long as it runs
+            Recorder(run, path).save()
+        else:
+            with recording.claimed(self._workspace):
+                Recorder(run, path).save()
+        return StoredRun.of(run, path)
+
+    def _keep_as_last_good(self, run: StoredRun, imported: set[Path]) -> None:
+        """Make the current snapshot the last good version, and stop watching the files that it no longer uses."""
+        self._snapshot.keep_only([*self._always_watched, *imported])
+        self._last_good = _GoodVersion(self._snapshot, run)
+        self._watched = set(self._snapshot.files)
+        self._saves.keep_only(self._watched)
 
 
 def _verdicts(last_good: Run, judgement: Judgement) -> Verdicts:
+    """Return the summary of a judgement that is stored in the run."""
     if not judgement.variants:
         return Verdicts(base=last_good.id, outcome="incomparable", details=judgement.obstacles)
-    (verdict,) = judgement.variants
+    [verdict] = judgement.variants
     changes = verdict.comparison.changes if verdict.comparison else []
     return Verdicts(
         base=last_good.id,
