@@ -6,9 +6,7 @@ import io
 import json
 import os
 import sys
-from itertools import takewhile
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -45,9 +43,14 @@ COMMANDS = {
 }
 
 
-class _Commands(click.Group):
+class _LazyCommands(click.Group):
+    """Lists the commands from COMMANDS, and imports only the one that is run.
+
+    Once the `list` command is imported, its module hides the built-in `list` here, so these methods never call that.
+    """
+
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [*COMMANDS]  # `list` is a module here, once that command is imported
+        return [*COMMANDS]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
@@ -60,7 +63,7 @@ class _Commands(click.Group):
             formatter.write_dl([*COMMANDS.items()])
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_LazyCommands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="harness")
 @click.option("--config", type=click.Path(path_type=Path), metavar="FILE", help="Default: the nearest harness.yaml.")
 @click.pass_context
@@ -73,34 +76,44 @@ def cli(context: click.Context, config: Path | None) -> None:
 
 
 def main() -> None:
-    """A command returns its exit code."""
+    """Run the command line, and exit with the code that the command returns or that its error has."""
     raise_on_signals()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # a terminal that lacks µ gets ? and no traceback
-    code: Any
     try:
         code = cli.main(prog_name="harness", standalone_mode=False)
     except click.ClickException as error:
-        code = _fail(UsageError(error.format_message()))
+        code = _print_error(UsageError(error.format_message()))
     except HarnessError as error:
-        code = _fail(error)
+        code = _print_error(error)
     except Interrupted as signal:
         click.echo("Interrupted.", err=True)
         code = signal.exit_code
     except OSError as error:
-        code = _fail(HarnessError(f"{os.fsdecode(error.filename or _unnamed_file(error))}: {error.strerror or error}."))
+        code = _print_error(HarnessError(f"{_file_of(error)}: {error.strerror or error}."))
     sys.exit(int(code or 0))
 
 
-def _unnamed_file(error: OSError) -> str:
-    """Each file that the harness writes is named in its error. So a full disk without a name is under a redirection."""
-    return "standard output" if error.errno == errno.ENOSPC else "the system"
+def _file_of(error: OSError) -> str:
+    """Return the name of the file that an error is about, or a phrase that stands for it."""
+    if error.filename:
+        return os.fsdecode(error.filename)
+    # Each file that the harness writes is named in its error. So a full disk without a name is under a redirection.
+    if error.errno == errno.ENOSPC:
+        return "standard output"
+    return "the system"
 
 
-def _fail(error: HarnessError) -> int:
+def _print_error(error: HarnessError) -> int:
     """Print an error, under --json on standard output too, and return its exit code."""
-    click.echo(f"error: {error}" if sys.argv[1:] else error, err=True)
-    if "--json" in takewhile("--".__ne__, sys.argv[1:]):
+    arguments = sys.argv[1:]
+    if arguments:
+        click.echo(f"error: {error}", err=True)
+    else:  # without a command, click's error is the help text
+        click.echo(error, err=True)
+    if "--" in arguments:  # what follows is no option of ours
+        arguments = arguments[: arguments.index("--")]
+    if "--json" in arguments:
         click.echo(json.dumps({"error": {"code": error.code, "message": str(error), "exit_code": error.exit_code}}))
     return error.exit_code

@@ -1,3 +1,5 @@
+"""`harness bench`: check and time variants, and store the run."""
+
 from typing import Any
 
 import click
@@ -38,7 +40,7 @@ def command(workspace: Workspace, report: bool, details: bool, as_json: bool, **
     variants run.
     """
     run = bench(config=workspace, progress=True, **given)
-    code = print_stored_run(run, as_json, details, given["detach"], workspace.results)
+    code = print_stored_run(run, as_json, details=details, detached=given["detach"], results=workspace.results)
     if report and run.complete:
         report_on(run, workspace, as_json)
     return code

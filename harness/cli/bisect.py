@@ -1,3 +1,5 @@
+"""`harness bisect`: find the commit that made a variant slower or broke it."""
+
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -11,6 +13,8 @@ from harness.terminal import console
 
 if TYPE_CHECKING:
     from harness.workflows.gate.bisect import Bisection
+
+_SHORT_COMMIT_LENGTH = 10
 
 
 @click.command("bisect")
@@ -27,29 +31,30 @@ def command(workspace: Workspace, good: str, bad: str, as_json: bool, **given: A
     from harness.workflows.gate.bisect import bisect  # here, so that `--help` starts at once
     from harness.workflows.gate.decision_loop import GateOptions
 
-    found = bisect(workspace, good, bad, GateOptions(**given))
+    bisection = bisect(workspace, good, bad, GateOptions(**given))
     if as_json:
-        options.print_json(found)
+        options.print_json(bisection)
     else:
-        _print(found)
-    return found.exit_code
+        _print_bisection(bisection)
+    return bisection.exit_code
 
 
-def _print(found: "Bisection") -> None:
+def _print_bisection(bisection: "Bisection") -> None:
     out = console()
-    print_judgement(out, found.judgement)
+    print_judgement(out, bisection.judgement)
     out.print()
-    for step in found.steps:
-        print_paragraph(out, f"{step.mark:8}{_commit(step.git)}: {step.reason}")
-    if found.first_bad:
-        print_paragraph(out, f"The first bad commit is {_commit(found.first_bad)}", style="bold")
-    elif found.candidates:
+    for step in bisection.steps:
+        print_paragraph(out, f"{step.mark:8}{_commit_label(step.git)}: {step.reason}")
+    if bisection.first_bad:
+        print_paragraph(out, f"The first bad commit is {_commit_label(bisection.first_bad)}", style="bold")
+    elif bisection.candidates:
         print_paragraph(out, "Some commits were skipped. The first bad commit is one of:", style="bold")
-        for candidate in found.candidates:
-            print_paragraph(out, _commit(candidate), indent=2)
+        for candidate in bisection.candidates:
+            print_paragraph(out, _commit_label(candidate), indent=2)
     else:
         print_paragraph(out, "BAD was not shown to be worse than GOOD, so there is nothing to look for.", style="bold")
 
 
-def _commit(facts: Git) -> str:
-    return f'{(facts.commit or "")[:10]} "{facts.subject}"'
+def _commit_label(git: Git) -> str:
+    short_commit = (git.commit or "")[:_SHORT_COMMIT_LENGTH]
+    return f'{short_commit} "{git.subject}"'

@@ -1,3 +1,5 @@
+"""`harness calibrate`: compare the fast cache flush with the official one."""
+
 import click
 
 from harness.cli import options
@@ -41,13 +43,23 @@ def command(
     cases = select_cases(workspace, "benchmark", shapes)["benchmark"]
     modes: list[TimedMode] = [mode] if mode else ["leaderboard", "benchmark"]
     with Session(config=workspace.under(DEFAULT_RULES), device=device, flush="fast", progress=True) as session:
-        done = calibrate(session, chosen, cases, modes, samples)
+        calibration = calibrate(session, chosen, cases, modes, samples)
+    agreement = calibration.agreement
     if as_json:
-        found = {"holds": done.agreement.holds, "pairs": done.agreement.pairs}
-        options.print_json({"environment": done.environment, **found, "left_out": done.left_out})
+        options.print_json(
+            {
+                "environment": calibration.environment,
+                "holds": agreement.holds,
+                "pairs": agreement.pairs,
+                "left_out": calibration.left_out,
+            }
+        )
     else:
-        print_calibration(console(), done.environment, done.agreement, done.left_out)
-    statuses = {result.status for result in done.left_out}
-    if not done.agreement.holds or statuses.intersection(FAILURES):
+        print_calibration(console(), calibration.environment, agreement, calibration.left_out)
+
+    statuses = {result.status for result in calibration.left_out}
+    if not agreement.holds or statuses.intersection(FAILURES):
         return Exit.FAILED
-    return Exit.NO_VERDICT if "unverified" in statuses else Exit.OK
+    if "unverified" in statuses:
+        return Exit.NO_VERDICT
+    return Exit.OK

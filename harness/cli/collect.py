@@ -1,3 +1,5 @@
+"""`harness collect`: wait for a run that was left with Slurm, and store it."""
+
 import click
 
 from harness.cli import options
@@ -18,4 +20,4 @@ def command(workspace: Workspace, reference: str | None, no_wait: bool, details:
     RUN is a run id, its prefix or a path; the default is the run that was submitted last. Ctrl-C cancels its jobs.
     """
     run = collect(workspace, reference, wait=not no_wait)
-    return print_stored_run(run, as_json, details)
+    return print_stored_run(run, as_json, details=details)

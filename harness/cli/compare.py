@@ -1,3 +1,5 @@
+"""`harness compare`: compare two stored runs, or two variants."""
+
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +24,7 @@ def command(workspace: Workspace, markdown: Path | None, junit: Path | None, as_
     BASE and NEW are each RUN or RUN:variant. RUN is a path, a run id or its prefix, a git revision, or `latest`.
     """
     outputs = judging.Outputs(markdown, junit, as_json)
-    with outputs.telling_errors():
+    with outputs.recording_errors():
         judgement = harness.compare(config=workspace, progress=True, **given)
     outputs.show(judgement)
     return judgement.exit_code

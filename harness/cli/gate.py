@@ -1,3 +1,5 @@
+"""`harness gate`: fail if a change is slower or breaks a variant."""
+
 from pathlib import Path
 from typing import Any
 
@@ -30,14 +32,15 @@ def command(workspace: Workspace, markdown: Path | None, junit: Path | None, as_
     BASE defaults to the merge-base with the main branch, and NEW to the working tree.
     """
     outputs = judging.Outputs(markdown, junit, as_json)
-    with outputs.telling_errors():
-        accept = _accepted(given.pop("accept"), given.pop("reason"))
+    with outputs.recording_errors():
+        accept = _reasons_by_variant(given.pop("accept"), given.pop("reason"))
         judgement = harness.gate(config=workspace, progress=True, accept=accept, **given)
     outputs.show(judgement)
     return judgement.exit_code
 
 
-def _accepted(variants: tuple[str, ...], reasons: tuple[str, ...]) -> dict[str, str]:
+def _reasons_by_variant(variants: tuple[str, ...], reasons: tuple[str, ...]) -> dict[str, str]:
+    """Pair each --accept with its --reason. A single reason counts for all variants."""
     if len(reasons) == 1 and variants:
         reasons *= len(variants)
     if len(reasons) != len(variants) or not all(reason.strip() for reason in reasons):

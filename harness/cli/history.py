@@ -1,3 +1,5 @@
+"""`harness history`: show each variant over time."""
+
 import click
 
 from harness.analysis.history.change_points import THRESHOLD
@@ -11,7 +13,7 @@ from harness.errors import Exit
 from harness.report.terminal.grid import print_paragraph
 from harness.report.terminal.history import print_history
 from harness.terminal import console
-from harness.workflows.history.read import HistoryFilter, chosen_runs
+from harness.workflows.history.filtering import HistoryFilter, matching_runs
 
 
 @click.command("history")
@@ -41,17 +43,21 @@ def command(
 
     Devices, protocols and fidelities stand apart. Emulated times are left out.
     """
-    case = select_cases(workspace, "benchmark", [shape])["benchmark"][0] if shape else None
-    runs = chosen_runs(workspace, HistoryFilter(variants, device, mode), options.tell)
-    found = tracks(runs, variants, case, order, threshold)
+    case = None
+    if shape:
+        case = select_cases(workspace, "benchmark", [shape])["benchmark"][0]
+    runs = matching_runs(workspace, HistoryFilter(variants=variants, device=device, mode=mode), options.tell)
+    histories = tracks(runs, variants, shape=case, order=order, threshold=threshold)
     if as_json:
-        options.print_json({"tracks": found})
-    elif found:
-        print_history(console(), found, everything)
-        print_paragraph(
-            console(), "`harness versions` shows each version on each shape, with what changed.", style="dim"
-        )
+        options.print_json({"tracks": histories})
+        return Exit.OK
+
+    out = console()
+    if histories:
+        print_history(out, histories, everything)
+        print_paragraph(out, "`harness versions` shows each version on each shape, with what changed.", style="dim")
+    elif variants or device or mode or shape:
+        print_paragraph(out, "No stored run has a time that matches. Emulated times do not count.")
     else:
-        which = " that matches" if variants or device or mode or shape else ""
-        print_paragraph(console(), f"No stored run has a time{which}. Emulated times do not count.")
+        print_paragraph(out, "No stored run has a time. Emulated times do not count.")
     return Exit.OK

@@ -1,3 +1,5 @@
+"""`harness import`: store popcorn's reports as runs."""
+
 from datetime import datetime
 from pathlib import Path
 
@@ -44,48 +46,77 @@ def command(
     items = list(import_logs(workspace, logs, variant, source=source, label=label, notes=notes, date=date))
     imported = [item for item in items if isinstance(item, Imported)]
     skipped = [item for item in items if isinstance(item, Skipped)]
-    basis = ordered_by(in_order(item.run for item in imported))
+    order_basis = ordered_by(in_order(item.run for item in imported))
     if as_json:
-        messages = [item.message for item in skipped]
-        options.print_json({"runs": list(map(_facts, imported)), "skipped": messages, "ordered_by": basis})
+        options.print_json(
+            {
+                "runs": [_as_json(item) for item in imported],
+                "skipped": [item.message for item in skipped],
+                "ordered_by": order_basis,
+            }
+        )
     elif imported:
-        _print(imported, basis)
-    for item in imported:
-        if item.kept:
-            what = " and ".join(item.kept)
-            options.tell(f"Run {item.run.id} keeps its {what}. To change that, delete its file and import again.")
-    for skip in skipped:
-        options.tell(f"{'error:' if skip.error else 'skipped'} {skip.message}")
+        _print_imported(imported, order_basis)
+    _tell_what_was_not_taken(imported, skipped)
+
     if any(item.error for item in skipped):
         return Exit.BAD_INPUT
     return Exit.OK if all(item.passed for item in imported) else Exit.FAILED
 
 
-def _facts(item: Imported) -> dict[str, object]:
-    run, standing = item.run, standings(item.run)[0]
+def _as_json(item: Imported) -> dict[str, object]:
+    standing = standings(item.run)[0]
     return {
-        **{"id": run.id, "variant": standing.variant, "label": run.label, "mode": run.protocol.mode},
-        **{"status": standing.status, "score": standing.score, "source_sha256": _source(item)},
-        **{"log": str(item.log), "path": str(item.path), "new": item.new, "added": item.added},
+        "id": item.run.id,
+        "variant": standing.variant,
+        "label": item.run.label,
+        "mode": item.run.protocol.mode,
+        "status": standing.status,
+        "score": standing.score,
+        "source_sha256": item.source_sha256,
+        "log": str(item.log),
+        "path": str(item.path),
+        "new": item.new,
+        "added": item.added,
     }
 
 
-def _source(item: Imported) -> str | None:
-    return (item.run.results or item.run.scores)[0].source_sha256
-
-
-def _print(imported: list[Imported], basis: list[str]) -> None:
-    out, rows = console(), []
-    for item in imported:
-        run, standing = item.run, standings(item.run)[0]
-        score = wording.microseconds(standing.score) if standing.score else "-"
-        stored = "new" if item.new else " ".join(f"+{each}" for each in item.added) or "already"
-        rows.append([run.label or run.id, score, standing.status, standing.variant, run.protocol.mode, stored])
+def _print_imported(imported: list[Imported], order_basis: list[str]) -> None:
+    out = console()
     devices = dict.fromkeys(wording.device_label(item.run.environment) for item in imported)
     print_paragraph(out, f"From popcorn: {', '.join(devices)}")
+    rows = [_table_row(item) for item in imported]
     print_grid(out, ["version", "µs", "verdict", "variant", "mode", "stored"], rows, words=4)
     out.print()
-    if bare := sum(not _source(item) for item in imported):
-        print_paragraph(out, f"{bare} run(s) have no source, so no diff. Import them again with --source FILE.")
-    order = f", in order of {' and '.join(basis)}" if basis else ""
-    print_paragraph(out, f"Added {sum(item.new for item in imported)} run(s){order}. `harness versions` compares them.")
+
+    without_source = sum(not item.source_sha256 for item in imported)
+    if without_source:
+        remedy = "Import them again with --source FILE."
+        print_paragraph(out, f"{without_source} run(s) have no source, so no diff. {remedy}")
+    summary = f"Added {sum(item.new for item in imported)} run(s)"
+    if order_basis:
+        summary += f", in order of {' and '.join(order_basis)}"
+    print_paragraph(out, f"{summary}. `harness versions` compares them.")
+
+
+def _table_row(item: Imported) -> list[str]:
+    run = item.run
+    standing = standings(run)[0]
+    score = wording.microseconds(standing.score) if standing.score else "-"
+    if item.new:
+        stored = "new"
+    elif item.added:
+        stored = " ".join(f"+{what}" for what in item.added)
+    else:
+        stored = "already"
+    return [run.label or run.id, score, standing.status, standing.variant, run.protocol.mode, stored]
+
+
+def _tell_what_was_not_taken(imported: list[Imported], skipped: list[Skipped]) -> None:
+    for item in imported:
+        if item.kept:
+            what = " and ".join(item.kept)
+            options.tell(f"Run {item.run.id} keeps its {what}. To change that, delete its file and import again.")
+    for part in skipped:
+        prefix = "error:" if part.error else "skipped"
+        options.tell(f"{prefix} {part.message}")

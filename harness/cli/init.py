@@ -1,3 +1,5 @@
+"""`harness init`: make a workspace."""
+
 from pathlib import Path
 
 import click
@@ -17,8 +19,9 @@ def command(folder: Path, problem: Path | None) -> int:
     With --problem, the workspace is for that problem, and its template is the first variant.
     """
     written, kept = init(folder, problem)
-    for verb, paths in (("wrote", written), ("kept", kept)):
-        for path in paths:
-            click.echo(plain(f"{verb} {path}"))
+    for path in written:
+        click.echo(plain(f"wrote {path}"))
+    for path in kept:
+        click.echo(plain(f"kept {path}"))
     click.echo("Next: `harness bench` there runs them all. To add a variant, write a file and name it in harness.yaml.")
     return Exit.OK

@@ -1,3 +1,5 @@
+"""`harness inspect`: compile for gfx950, and show each kernel's registers and LDS."""
+
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +27,9 @@ def command(workspace: Workspace, as_json: bool, **given: Any) -> int:
     """
     run = inspect(config=workspace, progress=True, **given)
     code = print_stored_run(run, as_json)
-    if isa := given["isa"]:
-        compiled = any(launch.resources for result in run.results for launch in result.launches)
-        options.tell(f"The assembly is in {options.shown(isa)}" if compiled else "No kernel was compiled: no assembly.")
+    if given["isa"]:
+        if any(launch.resources for result in run.results for launch in result.launches):
+            options.tell(f"The assembly is in {options.shown(given['isa'])}")
+        else:
+            options.tell("No kernel was compiled: no assembly.")
     return code

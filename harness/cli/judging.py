@@ -1,4 +1,4 @@
-"""What `gate`, `compare` and `bisect` share."""
+"""The options and outputs that `gate`, `compare` and `bisect` share."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -22,35 +22,42 @@ from harness.terminal import console
 _INPUT_SUFFIXES = (".py", ".json", ".yaml", ".yml")
 
 
-def _threshold(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
+def _parse_threshold(context: click.Context, parameter: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
     try:
-        return None if text is None else parse_threshold(text)
+        return parse_threshold(text)
     except ValueError as error:
         raise click.BadParameter(f"{error}.") from None
 
 
-def _output(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
-    """Find out before measuring that the file can be written."""
-    if path and path.suffix.lower() in _INPUT_SUFFIXES:
+def _check_output(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
+    """Make sure, before anything is measured, that an output file can be written and would replace no input."""
+    if path is None or options.is_dash(path):
+        return path
+    if path.suffix.lower() in _INPUT_SUFFIXES:
         raise click.BadParameter(f"{path} is named like a variant, a run or the settings. Choose another name.")
-    if path and str(path) != "-":
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if not os.access(path if path.exists() else path.parent, os.W_OK):
-            raise click.BadParameter(f"{path} cannot be written.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise click.BadParameter(f"{path} cannot be written.")
     return path
 
 
 threshold = click.option(
-    "--threshold", metavar="T", callback=_threshold, help="The smallest change that counts: 3% or 0.03."
+    "--threshold", metavar="T", callback=_parse_threshold, help="The smallest change that counts: 3% or 0.03."
 )
 cpu_times = click.option("--cpu-times", is_flag=True, help="Without a GPU, judge the CPU times of plain torch code.")
-_file = click.Path(path_type=Path, dir_okay=False, allow_dash=True)
-markdown = click.option("--markdown", type=_file, metavar="FILE", callback=_output, help="Write Markdown. - prints it.")
-junit = click.option("--junit", type=_file, metavar="FILE", callback=_output, help="Write JUnit XML. - prints it.")
+_FILE_OR_DASH = click.Path(path_type=Path, dir_okay=False, allow_dash=True)
+markdown = click.option(
+    "--markdown", type=_FILE_OR_DASH, metavar="FILE", callback=_check_output, help="Write Markdown. - prints it."
+)
+junit = click.option(
+    "--junit", type=_FILE_OR_DASH, metavar="FILE", callback=_check_output, help="Write JUnit XML. - prints it."
+)
 
 
 def gate_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """The options that become the fields of `GateOptions`."""
+    """Add the options that become the fields of `GateOptions` to a command."""
     shared = [
         click.option(
             "--variant", "variants", multiple=True, metavar="V", help="Only this name or file. May be repeated."
@@ -72,21 +79,20 @@ def gate_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 @dataclass(frozen=True)
 class Outputs:
+    """Where a judgement goes. The table is printed unless another form takes standard output."""
+
     markdown: Path | None
     junit: Path | None
     as_json: bool
 
     def __post_init__(self) -> None:
-        if self._printed > 1 or (self.markdown and self.markdown == self.junit):
+        same_file = self.markdown is not None and self.markdown == self.junit
+        if same_file or self._forms_on_standard_output() > 1:
             raise HarnessError("--markdown, --junit and --json each need a place of their own.")
 
-    @property
-    def _printed(self) -> int:
-        return [str(self.markdown), str(self.junit)].count("-") + self.as_json
-
     @contextmanager
-    def telling_errors(self) -> Iterator[None]:
-        """So that CI shows the error, and not the verdict of an earlier job."""
+    def recording_errors(self) -> Iterator[None]:
+        """Write an error of the block to the files too, so that CI shows it and not the verdict of an earlier job."""
         try:
             yield
         except HarnessError as error:
@@ -95,16 +101,20 @@ class Outputs:
             raise
 
     def show(self, judgement: Judgement) -> None:
+        """Write the judgement in every form that was asked for."""
         _write(self.markdown, judgement_markdown(judgement))
         _write(self.junit, judgement_junit(judgement))
         if self.as_json:
             options.print_json(judgement)
-        elif not self._printed:
+        elif self._forms_on_standard_output() == 0:
             print_judgement(console(), judgement)
+
+    def _forms_on_standard_output(self) -> int:
+        return sum([options.is_dash(self.markdown), options.is_dash(self.junit), self.as_json])
 
 
 def _write(path: Path | None, text: str) -> None:
-    if str(path) == "-":
+    if options.is_dash(path):
         click.echo(text.encode(), nl=False)
     elif path:
         write_output(path, text.encode())

@@ -1,3 +1,5 @@
+"""`harness list`: list the variants and the stored runs."""
+
 from pathlib import Path
 
 import click
@@ -7,14 +9,14 @@ from harness.config.workspace import Workspace
 from harness.errors import Exit
 from harness.report import wording
 from harness.report.terminal.grid import print_grid, print_paragraph
-from harness.store.catalog import Header, scan
+from harness.store.catalog import Catalog, Header, scan
 from harness.terminal import console
 
-NEWEST = 20
+NEWEST_RUNS = 20
 
 
 @click.command("list")
-@click.option("--all", "everything", is_flag=True, help=f"Every run, not the newest {NEWEST}.")
+@click.option("--all", "everything", is_flag=True, help=f"Every run, not the newest {NEWEST_RUNS}.")
 @options.as_json
 @options.workspace
 def command(workspace: Workspace, everything: bool, as_json: bool) -> int:
@@ -23,52 +25,69 @@ def command(workspace: Workspace, everything: bool, as_json: bool) -> int:
     for problem in catalog.skipped:
         options.tell(f"skipped {problem}")
     if as_json:
-        variants = [
-            {"name": name, "path": entry.path, "description": entry.description, "target": entry.target}
-            for name, entry in workspace.variants.items()
-        ]
-        runs = [
-            {**_facts(header, True), "label": header.label, "created": header.created, "path": str(path)}
-            for path, header in catalog.runs
-        ]
-        options.print_json({"variants": variants, "runs": runs})
-        return Exit.OK
-
-    out = console()
-    print_paragraph(out, f"Settings: {options.shown(workspace.file) if workspace.file else 'built in'}")
-    rows = [
-        [
-            name,
-            (entry.description or options.shown(Path(entry.path)))
-            + ("" if Path(entry.path).is_file() else " (no file)"),
-        ]
-        for name, entry in workspace.variants.items()
-    ]
-    print_grid(out, ["variant", "what it is"], rows, words=1)
-    several = any(header.problem != workspace.spec.name for _, header in catalog.runs)
-    listed = [_facts(header, several) for _, header in (catalog.runs if everything else catalog.runs[-NEWEST:])]
-    if any(header.label for _, header in catalog.runs):
-        listed = [
-            {**facts, "label": header.label or ""}
-            for facts, (_, header) in zip(listed, catalog.runs[-len(listed) :], strict=True)
-        ]
-    if listed:
-        headers = list(listed[0])
-        print_grid(out, ["run", *headers[1:]], [list(facts.values()) for facts in listed], words=len(headers) - 1)
-    if len(listed) < len(catalog.runs):
-        print_paragraph(out, f"These are the newest of {len(catalog.runs)} runs; --all lists every one.")
-    if not listed:
-        print_paragraph(out, "\nNo runs yet. `harness bench` makes one.")
+        options.print_json(_as_json(workspace, catalog))
+    else:
+        _print_variants(workspace)
+        _print_runs(workspace, catalog, everything)
     return Exit.OK
 
 
-def _facts(header: Header, with_problem: bool) -> dict[str, str]:
-    rows = header.rows
-    variants = {row.variant for row in rows}
-    passing = variants - {row.variant for row in rows if row.status != "pass"}
+def _as_json(workspace: Workspace, catalog: Catalog) -> dict[str, object]:
+    variants = [
+        {"name": name, "path": entry.path, "description": entry.description, "target": entry.target}
+        for name, entry in workspace.variants.items()
+    ]
+    runs = [
+        {**_run_facts(header), "label": header.label, "created": header.created, "path": str(path)}
+        for path, header in catalog.runs
+    ]
+    return {"variants": variants, "runs": runs}
+
+
+def _print_variants(workspace: Workspace) -> None:
+    out = console()
+    settings = options.shown(workspace.file) if workspace.file else "built in"
+    print_paragraph(out, f"Settings: {settings}")
+    rows = []
+    for name, entry in workspace.variants.items():
+        path = Path(entry.path)
+        description = entry.description or options.shown(path)
+        if not path.is_file():
+            description += " (no file)"
+        rows.append([name, description])
+    print_grid(out, ["variant", "what it is"], rows, words=1)
+
+
+def _print_runs(workspace: Workspace, catalog: Catalog, everything: bool) -> None:
+    """Print the table of runs. It has a column for the problem, or the label, only if a stored run needs it."""
+    out = console()
+    headers = [header for _, header in catalog.runs]
+    if not headers:
+        print_paragraph(out, "\nNo runs yet. `harness bench` makes one.")
+        return
+
+    columns = ["device", "mode", "commit", "pass"]
+    if any(header.problem != workspace.spec.name for header in headers):
+        columns.insert(0, "problem")
+    if any(header.label for header in headers):
+        columns.append("label")
+    listed = headers if everything else headers[-NEWEST_RUNS:]
+    rows = []
+    for header in listed:
+        cells = {**_run_facts(header), "label": header.label or ""}
+        rows.append([header.id, *(cells[column] for column in columns)])
+    print_grid(out, ["run", *columns], rows, words=len(columns))
+    if len(listed) < len(headers):
+        print_paragraph(out, f"These are the newest of {len(headers)} runs; --all lists every one.")
+
+
+def _run_facts(header: Header) -> dict[str, str]:
+    """Return what both the table and the JSON say about a run."""
+    variants = {row.variant for row in header.rows}
+    passing = variants - {row.variant for row in header.rows if row.status != "pass"}
     return {
         "id": header.id,
-        **({"problem": header.problem} if with_problem else {}),
+        "problem": header.problem,
         "device": "CPU" if header.environment.backend == "cpu" else header.environment.device,
         "mode": header.protocol.mode,
         "commit": wording.commit_label(header.git),

@@ -1,4 +1,4 @@
-"""What the commands that store a run share."""
+"""The output of the commands that store a run."""
 
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from harness.workflows.recording import StoredRun
 
 
 def print_stored_run(
-    run: StoredRun, as_json: bool, details: bool = False, detached: bool = False, results: Path | None = None
+    run: StoredRun, as_json: bool, *, details: bool = False, detached: bool = False, results: Path | None = None
 ) -> int:
     """Print a run that was just stored, as far as it got, and return the command's exit code.
 
@@ -25,7 +25,8 @@ def print_stored_run(
     if as_json:
         options.print_json(run)
     elif not left_on_purpose:
-        print_run(console(), run, details, stored_counterparts(run, results) if results else ())
+        counterparts = stored_counterparts(run, results) if results else ()
+        print_run(console(), run, details, counterparts)
         console().print()
     say(f"Stored in {options.shown(run.path)}", as_json)
     if run.pending:
@@ -38,15 +39,16 @@ def print_stored_run(
 
 
 def report_on(run: StoredRun, workspace: Workspace, as_json: bool) -> None:
+    """Write the HTML report of a run that was just stored. The newest run in results/ is shown with its history."""
     try:
-        newest = run.path.parent == workspace.results and harness.load_run(config=workspace).id == run.id
-        index = harness.write_report(() if newest else run, config=workspace)
-    except (HarnessError, OSError) as error:  # the run is stored and judged by now
+        is_newest = run.path.parent == workspace.results and harness.load_run(config=workspace).id == run.id
+        index = harness.write_report(() if is_newest else run, config=workspace)
+    except (HarnessError, OSError) as error:  # the run is stored and judged by now, so this is only a warning
         options.tell(f"warning: no report was written: {error}")
     else:
         say(f"Report in {options.shown(index)}", as_json)
 
 
 def say(line: str, as_json: bool) -> None:
-    """Under the table, or beside the JSON."""
+    """Print a line under the table. With --json it goes to standard error, so that the output stays valid JSON."""
     console(stderr=as_json).print(plain(line), soft_wrap=True)

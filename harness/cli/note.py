@@ -1,10 +1,12 @@
+"""`harness note`: add a note to a version."""
+
 import click
 
 from harness.cli import options
 from harness.config.workspace import Workspace
 from harness.errors import Exit
 from harness.terminal import plain
-from harness.workflows.history.versions import add_note
+from harness.workflows.history.version_list import add_note
 
 
 @click.command("note")

@@ -15,27 +15,34 @@ from harness.paths import short_path
 from harness.problem.spec import SEED_LIMIT
 from harness.running.progress import tell as tell
 
-shown = short_path
+shown = short_path  # returns a path as it is shown to the user
 
 
-def _seconds(context: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
+def _check_seconds(context: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
     if value is not None and not (math.isfinite(value) and 0 < value <= MAX_SECONDS):
         raise click.BadParameter(f"give a number of seconds above 0 and up to {MAX_SECONDS:.0f}.")
     return value
 
 
-def not_a_dash(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
-    if str(path) == "-":
+def is_dash(path: Path | None) -> bool:
+    """Return whether a path is `-`, which stands for standard output."""
+    return str(path) == "-"
+
+
+def refuse_dash(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
+    """Refuse `-` for an option that needs a real file."""
+    if is_dash(path):
         raise click.BadParameter("this cannot go to standard output. Give a name, or use --json.")
     return path
 
 
-def dash_prints(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
-    """For an option whose absence means standard output."""
-    return None if str(path) == "-" else path
+def dash_as_none(context: click.Context, parameter: click.Parameter, path: Path | None) -> Path | None:
+    """Turn `-` into None, for an option whose absence means standard output."""
+    return None if is_dash(path) else path
 
 
 def choice(*words: str) -> click.Choice:
+    """Return the type of an option that takes one of these words, in any letter case."""
     return click.Choice(words, case_sensitive=False)
 
 
@@ -66,14 +73,16 @@ secret_seed = click.option(
     help="Mix N into every seed, as a ranked run does.",
 )
 timeout = click.option(
-    "--timeout", type=float, metavar="S", callback=_seconds, help="Time limit for an import or one case."
+    "--timeout", type=float, metavar="S", callback=_check_seconds, help="Time limit for an import or one case."
 )
-budget = partial(click.option, "--budget", type=float, metavar="S", callback=_seconds)
+budget = partial(
+    click.option, "--budget", type=float, metavar="S", callback=_check_seconds
+)  # each command adds its help
 out = click.option(
     "--out",
     type=click.Path(path_type=Path),
     metavar="FILE",
-    callback=not_a_dash,
+    callback=refuse_dash,
     help="Store the run here, not in results/.",
 )
 label = click.option("--label", metavar="NAME", help="A name for the run, by which other commands find it.")
@@ -96,7 +105,8 @@ def workspace(command: Callable[..., int]) -> Callable[..., int]:
     @problem
     @wraps(command)
     def with_workspace(config: Path | None, problem: Path | None, **options: Any) -> int:
-        opened = open_workspace(config or click.get_current_context().find_root().obj, problem)
+        config_before_command = click.get_current_context().find_root().obj
+        opened = open_workspace(config or config_before_command, problem)
         for note in opened.notes:
             tell(note)
         return command(opened, **options)

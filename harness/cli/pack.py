@@ -1,3 +1,5 @@
+"""`harness pack`: write the best choice for each shape as one submission."""
+
 from functools import partial
 from pathlib import Path
 
@@ -8,7 +10,7 @@ from harness.cli import options, placement
 from harness.config.workspace import Workspace
 from harness.errors import Exit, HarnessError
 from harness.model.launches import Estimate
-from harness.model.records import ExecutorName, shape_label
+from harness.model.records import ExecutorName, Run, shape_label
 from harness.report import estimate_text, wording
 from harness.report.terminal.grid import print_grid, print_paragraph
 from harness.report.terminal.tuning import params_label
@@ -22,7 +24,9 @@ from harness.workflows.pack.packing import Draft, PackResult, draft_pack, pack
 
 @click.command("pack")
 @click.argument("references", metavar="[RUN]...", nargs=-1)
-@click.option("--all", "widen", is_flag=True, help="Also every stored run that can be compared with the first.")
+@click.option(
+    "--all", "with_comparable", is_flag=True, help="Also every stored run that can be compared with the first."
+)
 @click.option("--only", multiple=True, metavar="NAME", help="Only this variant or label. May be repeated.")
 @click.option("--source", "sources", multiple=True, metavar="NAME=FILE", help="The file behind an imported variant.")
 @click.option("--target", metavar="ARCH", help="Pack the variants for this chip. Default: the run's own, else gfx950.")
@@ -33,7 +37,7 @@ from harness.workflows.pack.packing import Draft, PackResult, draft_pack, pack
     type=click.Path(path_type=Path),
     default="packed.py",
     metavar="FILE",
-    callback=options.not_a_dash,
+    callback=options.refuse_dash,
     help="Default: packed.py.",
 )
 @options.device
@@ -45,7 +49,7 @@ from harness.workflows.pack.packing import Draft, PackResult, draft_pack, pack
 def command(
     workspace: Workspace,
     references: tuple[str, ...],
-    widen: bool,
+    with_comparable: bool,
     only: tuple[str, ...],
     sources: tuple[str, ...],
     target: str | None,
@@ -62,86 +66,124 @@ def command(
 
     RUN is measured, imported or estimated, and by default the newest one of `bench` or `import`.
     """
-    paths = find_runs(references, workspace.results, workspace.chosen_problem)
-    runs = [read_run(path) for path in paths or [latest_timed(workspace.results, workspace.spec.name)]]
-    if widen:
-        stored = each_run(workspace.results, skip=lambda problem: options.tell(f"skipped {problem}"))
-        runs += [run for run in stored if not obstacles(runs[0], run)]
-    runs = list({run.id: run for run in runs}.values())
-    given = dict(map(_named_file, sources))
-    target = target and target.lower()
-    draft = draft_pack(workspace, runs, out.absolute(), given, only, target, force, timeout, estimate)
+    draft = draft_pack(
+        workspace,
+        _read_runs(workspace, references, with_comparable),
+        out.absolute(),
+        sources=dict(_parse_source(text) for text in sources),
+        only=only,
+        target=target.lower() if target else None,
+        force=force,
+        timeout=timeout,
+        by_estimate=estimate,
+    )
     for note in draft.notes:
         options.tell(f"note: {note}.")
-    (packed,) = choose_executor(workspace, executor or "local", device, verbose).map([partial(pack, workspace, draft)])
+    chosen_executor = choose_executor(workspace, executor or "local", device, verbose)
+    (packed,) = chosen_executor.map([partial(pack, workspace, draft)])
     for note in packed.notes:
         options.tell(f"note: {note}")
     if as_json:
-        options.print_json(_facts(draft, packed))
+        options.print_json(_as_json(draft, packed))
     else:
-        _print(draft, packed)
+        _print_packed(draft, packed)
     return Exit.OK
 
 
-def _named_file(text: str) -> tuple[str, Path]:
-    name, equals, file = text.partition("=")
-    path = Path(file if equals else text).expanduser()
+def _read_runs(workspace: Workspace, references: tuple[str, ...], with_comparable: bool) -> list[Run]:
+    """Return the runs to pick from, each once."""
+    paths = find_runs(references, workspace.results, workspace.chosen_problem)
+    if not paths:
+        paths = [latest_timed(workspace.results, workspace.spec.name)]
+    runs = [read_run(path) for path in paths]
+    if with_comparable:
+        stored = each_run(workspace.results, skip=lambda problem: options.tell(f"skipped {problem}"))
+        runs += [run for run in stored if not obstacles(runs[0], run)]
+    return list({run.id: run for run in runs}.values())
+
+
+def _parse_source(text: str) -> tuple[str, Path]:
+    """Return the name and the path in `--source NAME=FILE`. A bare FILE is named after its stem."""
+    if "=" in text:
+        name, file = text.split("=", 1)
+        path = Path(file).expanduser()
+    else:
+        path = Path(text).expanduser()
+        name = path.stem
     if not path.is_file():
         raise HarnessError(f"--source {text}: {path} is not a file.")
-    return name if equals else path.stem, path
+    return name, path
 
 
-def _facts(draft: Draft, packed: PackResult) -> dict[str, object]:
-    """`mean` and `score` hold only times that were measured."""
+def _as_json(draft: Draft, packed: PackResult) -> dict[str, object]:
+    """Return the output of --json, in which `mean` and `score` hold only times that were measured."""
     shapes = [
-        {"case": pick.case, "variant": pick.entrant.variant.name, "params": pick.params}
-        | {"mean": None if pick.estimate else pick.ns, "estimate": pick.estimate}
+        {
+            "case": pick.case,
+            "variant": pick.chosen.variant.name,
+            "params": pick.params,
+            "mean": None if pick.estimate else pick.ns,
+            "estimate": pick.estimate,
+        }
         for pick in draft.picks
     ]
-    score = {"score": None if draft.estimate else draft.score, "estimate": draft.estimate}
-    chosen = {"shapes": shapes, "other_shapes": packed.all_rounder, **score}
-    return {"file": options.shown(draft.out), "target": draft.target, **chosen, "checks": packed.checks}
+    return {
+        "file": options.shown(draft.out),
+        "target": draft.target,
+        "shapes": shapes,
+        "other_shapes": packed.fallback,
+        "score": None if draft.estimate else draft.score,
+        "estimate": draft.estimate,
+        "checks": packed.checks,
+    }
 
 
-def _print_times(draft: Draft, all_rounder: str) -> None:
-    out, run = console(), draft.runs[0]
-    print_paragraph(out, f"Times on {wording.device_label(run.environment)}, {wording.protocol_label(run.protocol)}")
-    rows = [
-        [
-            shape_label(pick.case),
-            wording.microseconds(pick.ns),
-            pick.entrant.variant.name,
-            wording.fidelity_label(pick.entrant.standing),
-        ]
-        for pick in draft.picks
-    ]
-    rows += [["score", wording.microseconds(draft.score), "", ""], ["others", "", all_rounder, ""]]
-    print_grid(out, ["shape", "µs", "variant", "fidelity"], rows, words=2)
-
-
-def _print_estimates(draft: Draft, score: Estimate, all_rounder: str) -> None:
-    out = console()
-    print_paragraph(out, f"{estimate_text.TITLE}, not measured")
-    figures = [(shape_label(pick.case), pick.estimate, pick.entrant.variant.name) for pick in draft.picks]
-    rows = [
-        [label, wording.microseconds(estimate.ns), estimate_text.span(estimate), variant]
-        for label, estimate, variant in (*figures, ("score", score, ""))
-        if estimate
-    ]
-    print_grid(out, ["shape", "estimated µs", "range", "variant"], [*rows, ["others", "", "", all_rounder]], words=1)
-
-
-def _print(draft: Draft, packed: PackResult) -> None:
+def _print_packed(draft: Draft, packed: PackResult) -> None:
     out = console()
     if draft.estimate:
-        _print_estimates(draft, draft.estimate, packed.all_rounder)
+        _print_estimates(draft, draft.estimate, packed.fallback)
     else:
-        _print_times(draft, packed.all_rounder)
+        _print_times(draft, packed.fallback)
     out.print()
-    for pick in (pick for pick in draft.picks if pick.params):
-        print_paragraph(out, f"{shape_label(pick.case)}: {params_label(pick.params)}")
+    for pick in draft.picks:
+        if pick.params:
+            print_paragraph(out, f"{shape_label(pick.case)}: {params_label(pick.params)}")
     for warning in dict.fromkeys(warning for result in packed.checks for warning in result.concerns):
         print_paragraph(out, f"warning: {warning}")
     fidelities = " and ".join(sorted({result.fidelity for result in packed.checks}))
     checked = f"It passed {len(packed.checks)} cases on {packed.checks[0].device} ({fidelities})."
     print_paragraph(out, f"Wrote {options.shown(draft.out)} for {draft.target}. {checked}")
+
+
+def _print_times(draft: Draft, fallback: str) -> None:
+    out = console()
+    run = draft.runs[0]
+    print_paragraph(out, f"Times on {wording.device_label(run.environment)}, {wording.protocol_label(run.protocol)}")
+    rows = [
+        [
+            shape_label(pick.case),
+            wording.microseconds(pick.ns),
+            pick.chosen.variant.name,
+            wording.fidelity_label(pick.chosen.standing),
+        ]
+        for pick in draft.picks
+    ]
+    rows.append(["score", wording.microseconds(draft.score), "", ""])
+    rows.append(["others", "", fallback, ""])
+    print_grid(out, ["shape", "µs", "variant", "fidelity"], rows, words=2)
+
+
+def _print_estimates(draft: Draft, score: Estimate, fallback: str) -> None:
+    out = console()
+    print_paragraph(out, f"{estimate_text.TITLE}, not measured")
+    rows = []
+    for pick in draft.picks:
+        if pick.estimate:
+            rows.append(_estimate_row(shape_label(pick.case), pick.estimate, pick.chosen.variant.name))
+    rows.append(_estimate_row("score", score, variant=""))
+    rows.append(["others", "", "", fallback])
+    print_grid(out, ["shape", "estimated µs", "range", "variant"], rows, words=1)
+
+
+def _estimate_row(label: str, estimate: Estimate, variant: str) -> list[str]:
+    return [label, wording.microseconds(estimate.ns), estimate_text.span(estimate), variant]

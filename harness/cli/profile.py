@@ -1,3 +1,5 @@
+"""`harness profile`: time each kernel of a variant."""
+
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +31,10 @@ def command(workspace: Workspace, as_json: bool, **given: Any) -> int:
     """
     run = profile(config=workspace, progress=True, **given)
     code = print_stored_run(run, as_json)
-    if passed := {result.variant for result in run.results if result.status == "pass"}:
-        traces = given["traces"] or workspace.reports / "traces"
-        folder = variant_folder(traces, *passed) if len(passed) == 1 else traces
+    passed = {result.variant for result in run.results if result.status == "pass"}
+    if passed:
+        folder = given["traces"] or workspace.reports / "traces"
+        if len(passed) == 1:
+            folder = variant_folder(folder, passed.pop())
         say(f"Chrome traces, for chrome://tracing or Perfetto, are in {options.shown(folder)}", as_json)
     return code

@@ -1,3 +1,5 @@
+"""`harness report`: write a page and charts for runs and their history."""
+
 from pathlib import Path
 
 import click

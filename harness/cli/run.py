@@ -1,3 +1,5 @@
+"""`harness run`: run a script with all that a variant gets."""
+
 from pathlib import Path
 
 import click

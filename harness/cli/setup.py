@@ -1,3 +1,5 @@
+"""`harness setup`: fetch parts of AMD's aiter."""
+
 from pathlib import Path
 
 import click
@@ -22,7 +24,8 @@ def checkout(source: str, commit: str) -> int:
     Every later command runs its Triton kernels, shipped configs and binaries, unless aiter_source is set.
     """
     folder, fetched = set_up_checkout(source, commit)
-    click.echo(plain(f"aiter {folder.name[:10]} is {'now' if fetched else 'already'} in {folder}"))
+    short_commit = folder.name[:10]
+    _print_location(f"aiter {short_commit} is", folder, fetched)
     if folder.name == LEADERBOARD_COMMIT:
         click.echo("It is the leaderboard's commit. Without ROCm, every command uses it unless aiter_source is set.")
     else:
@@ -40,7 +43,7 @@ def binaries(source: Path | None) -> int:
     Each must have the hash that it has at the leaderboard's commit. `make setup` runs this.
     """
     folder, fetched = set_up_binaries(source)
-    click.echo(plain(f"aiter's binaries are {'now' if fetched else 'already'} in {folder}"))
+    _print_location("aiter's binaries are", folder, fetched)
     return Exit.OK
 
 
@@ -52,5 +55,10 @@ def ck(wheel: Path | None) -> int:
     With these and `harness setup aiter`, a CPU compiles and runs aiter's own CK GEMM. Its first build takes minutes.
     """
     folder, fetched = set_up_ck(wheel)
-    click.echo(plain(f"CK's headers are {'now' if fetched else 'already'} in {folder}"))
+    _print_location("CK's headers are", folder, fetched)
     return Exit.OK
+
+
+def _print_location(start_of_sentence: str, folder: Path, fetched: bool) -> None:
+    when = "now" if fetched else "already"
+    click.echo(plain(f"{start_of_sentence} {when} in {folder}"))

@@ -1,3 +1,5 @@
+"""`harness show`: print the table of a stored run."""
+
 import click
 
 import harness

@@ -1,3 +1,5 @@
+"""`harness source`: print or diff a variant's source from a stored run."""
+
 import os
 import sys
 from pathlib import Path
@@ -10,7 +12,7 @@ from harness.config.workspace import Workspace
 from harness.errors import Exit, HarnessError
 from harness.store.files import write_output
 from harness.terminal import plain
-from harness.workflows.history.versions import source_of, variant_labelled
+from harness.workflows.history.version_source import Source, source_of, variant_labelled
 
 
 @click.command("source")
@@ -18,7 +20,7 @@ from harness.workflows.history.versions import source_of, variant_labelled
 @click.argument("reference", metavar="[VERSION]", required=False)
 @click.option("--diff", "other", metavar="VERSION", help="Print the changes that lead to this version.")
 @click.option(
-    "--out", type=click.Path(path_type=Path), metavar="FILE", callback=options.dash_prints, help="Write to a new file."
+    "--out", type=click.Path(path_type=Path), metavar="FILE", callback=options.dash_as_none, help="Write to a new file."
 )
 @options.workspace
 def command(workspace: Workspace, variant: str, reference: str | None, other: str | None, out: Path | None) -> int:
@@ -27,21 +29,31 @@ def command(workspace: Workspace, variant: str, reference: str | None, other: st
     VERSION is a label or any other RUN, `latest` (the default), `best`, or `current` for the file as it is now.
     A label of one variant can stand alone, as in `harness source v7 --diff v8`.
     """
-    if reference is None and (labelled := variant_labelled(workspace, variant)):
-        variant, reference = labelled, variant
+    if reference is None:
+        labelled_variant = variant_labelled(workspace, variant)
+        if labelled_variant:  # the first argument is a label, and not a variant
+            reference = variant
+            variant = labelled_variant
     version = source_of(workspace, variant, reference or "latest", options.tell)
     content = version.content
     if other:
-        newer = source_of(workspace, variant_labelled(workspace, other, variant) or variant, other, options.tell)
-        content = unified(version.content, newer.content, version.name, newer.name).encode()
-        if not content:
-            options.tell(f"{version.name} and {newer.name} have the same lines.")
-    if out and os.path.lexists(out):
-        raise HarnessError(f"{out} exists, and is left alone. Choose another name.")
+        other_variant = variant_labelled(workspace, other, preferred=variant) or variant
+        content = _diff(version, source_of(workspace, other_variant, other, options.tell))
+
     if out:
+        if os.path.lexists(out):
+            raise HarnessError(f"{out} exists, and is left alone. Choose another name.")
         write_output(out, content)
     elif sys.stdout.isatty():
         click.echo(plain(content.decode(errors="replace")), nl=False)
     else:
         click.echo(content, nl=False)
     return Exit.OK
+
+
+def _diff(old: Source, new: Source) -> bytes:
+    """Return the unified diff of two sources. If it is empty, tell the user why."""
+    diff = unified(old.content, new.content, old.name, new.name).encode()
+    if not diff:
+        options.tell(f"{old.name} and {new.name} have the same lines.")
+    return diff

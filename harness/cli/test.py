@@ -1,3 +1,5 @@
+"""`harness test`: check variants, without timing them."""
+
 from pathlib import Path
 from typing import Any
 
@@ -42,4 +44,4 @@ def command(workspace: Workspace, details: bool, as_json: bool, **given: Any) ->
     variants run.
     """
     run = test(config=workspace, progress=not given["pdb"], **given)
-    return print_stored_run(run, as_json, details, given["detach"])
+    return print_stored_run(run, as_json, details=details, detached=given["detach"])

@@ -1,3 +1,5 @@
+"""`harness tune`: search a variant's parameters for each shape."""
+
 from pathlib import Path
 from typing import Any
 
@@ -54,13 +56,13 @@ def command(workspace: Workspace, as_json: bool, **given: Any) -> int:
     for warning in tuned.warnings:
         options.tell(f"warning: {warning}")
     if as_json:
-        options.print_json(_facts(tuned))
+        options.print_json(_as_json(tuned))
     else:
-        _print(tuned)
+        _print_tuned(tuned)
     return tuned.exit_code
 
 
-def _facts(tuned: TuneResult) -> dict[str, object]:
+def _as_json(tuned: TuneResult) -> dict[str, object]:
     shapes = [
         {
             "case": final.case,
@@ -76,21 +78,33 @@ def _facts(tuned: TuneResult) -> dict[str, object]:
     return {"size": tuned.size, "seconds": tuned.seconds, "shapes": shapes, "files": files, "study": tuned.study}
 
 
-def _print(tuned: TuneResult) -> None:
+def _print_tuned(tuned: TuneResult) -> None:
     out = console()
-    lines = [f"Took {tuned.seconds:.0f} s. Every trial is in {options.shown(tuned.path)}"]
     if tuned.finals:
         print_finals(out, tuned.study, tuned.finals, tuned.size)
-        if any(final.params for final in tuned.finals):
-            lines.append(f"The winners are in {FILE_NAME}, and `harness bench` uses them on this device model.")
-        lines += [f"Wrote {options.shown(path)}" for path in tuned.files]
+        remarks = _remarks_on_winners(tuned)
     else:
         print_pruning(out, tuned.study, tuned.cases, tuned.size)
-        if tuned.files:
-            folder = options.shown(tuned.files[0].parent)
-            estimated = any(trial.estimate for trial in tuned.study.trials)
-            state = "are in the order of their estimates," if estimated else "have not run yet. They are"
-            lines.append(f"The survivors {state} in {len(tuned.files)} files in {folder}")
-            lines.append("`harness test` checks them. Submit them, `harness import` the reports, and `harness pack`.")
-    for line in lines:
-        print_paragraph(out, line)
+        remarks = _remarks_on_survivors(tuned)
+    print_paragraph(out, f"Took {tuned.seconds:.0f} s. Every trial is in {options.shown(tuned.path)}")
+    for remark in remarks:
+        print_paragraph(out, remark)
+
+
+def _remarks_on_winners(tuned: TuneResult) -> list[str]:
+    remarks = []
+    if any(final.params for final in tuned.finals):
+        remarks.append(f"The winners are in {FILE_NAME}, and `harness bench` uses them on this device model.")
+    remarks += [f"Wrote {options.shown(path)}" for path in tuned.files]
+    return remarks
+
+
+def _remarks_on_survivors(tuned: TuneResult) -> list[str]:
+    if not tuned.files:
+        return []
+    where = f"in {len(tuned.files)} files in {options.shown(tuned.files[0].parent)}"
+    if any(trial.estimate for trial in tuned.study.trials):
+        summary = f"The survivors are in the order of their estimates, {where}"
+    else:
+        summary = f"The survivors have not run yet. They are {where}"
+    return [summary, "`harness test` checks them. Submit them, `harness import` the reports, and `harness pack`."]

@@ -1,3 +1,5 @@
+"""`harness versions`: list each version's times by shape."""
+
 import click
 import msgspec
 
@@ -8,8 +10,8 @@ from harness.errors import Exit
 from harness.report.terminal.grid import print_paragraph
 from harness.report.terminal.versions import print_versions
 from harness.terminal import console
-from harness.workflows.history.read import HistoryFilter
-from harness.workflows.history.versions import VersionList, versions
+from harness.workflows.history.filtering import HistoryFilter
+from harness.workflows.history.version_list import VersionList, list_versions
 
 
 @click.command("versions")
@@ -33,10 +35,13 @@ def command(
 
     A version is a source with its tuned parameters. There is a table for each device and mode, oldest version first.
     """
-    found, out = versions(workspace, HistoryFilter(variants, device, mode), options.tell, grep), console()
+    selection = HistoryFilter(variants=variants, device=device, mode=mode)
+    found = list_versions(workspace, selection, options.tell, grep)
     if as_json:
         options.print_json({"tables": _as_json(found)})
         return Exit.OK
+
+    out = console()
     for table in found.tables:
         print_versions(out, table, found.changed, found.matches, details)
     if found.tables:
@@ -49,12 +54,19 @@ def command(
 
 
 def _as_json(found: VersionList) -> list[dict[str, object]]:
-    tables = msgspec.to_builtins(found.tables)
-    for table, written in zip(found.tables, tables, strict=True):
-        written["rows"] = [
-            {**cells.pop("version"), **cells, "lines": found.changed.get(row.version)}
-            | ({"matches": found.matches[row.version]} if found.matches else {})
-            for row, cells in zip(table.rows, written["rows"], strict=True)
-            if found.matches is None or row.version in found.matches
-        ]
-    return tables
+    """Return the tables for --json. A row holds its version's fields too, and a search keeps only the matching rows."""
+    json_tables = []
+    for table in found.tables:
+        json_table = msgspec.to_builtins(table)
+        json_rows = []
+        for row, cells in zip(table.rows, json_table["rows"], strict=True):
+            if found.matches is not None and row.version not in found.matches:
+                continue
+            version_fields = cells.pop("version")
+            json_row = {**version_fields, **cells, "lines": found.changed.get(row.version)}
+            if found.matches:
+                json_row["matches"] = found.matches[row.version]
+            json_rows.append(json_row)
+        json_table["rows"] = json_rows
+        json_tables.append(json_table)
+    return json_tables

@@ -1,3 +1,5 @@
+"""`harness watch`: check and time a variant on each save."""
+
 import time
 from contextlib import closing
 from typing import Any
@@ -19,7 +21,7 @@ from harness.terminal import console
 from harness.workflows.watch.watching import WatchUpdate
 
 # The options of `bench` that a watch cannot take.
-REFUSED = {
+REFUSED_OPTIONS = {
     "detach": "--detach leaves a run with Slurm, and a watch keeps its device warm on this machine.",
     "resume": "--resume finishes an incomplete run, and a watch stores none.",
     "official": "--official takes most of a minute, and no save could replace it. Use `harness bench --official`.",
@@ -64,7 +66,7 @@ def command(
 
     VARIANT is a name from harness.yaml, or a submission file. The files that it imports are watched too.
     """
-    for name, reason in REFUSED.items():
+    for name, reason in REFUSED_OPTIONS.items():
         if given.pop(name):
             raise UsageError(reason)
     if executor == "slurm":
@@ -74,7 +76,7 @@ def command(
             if as_json:
                 click.echo(msgspec.json.encode(update.run))
             else:
-                _print(update, details)
+                _print_update(update, details)
             if report:
                 report_on(update.run, workspace, as_json)
             watched = wording.listing([options.shown(path) for path in update.watched])
@@ -82,16 +84,16 @@ def command(
     return Exit.OK
 
 
-def _print(update: WatchUpdate, details: bool) -> None:
-    terminal = console()
+def _print_update(update: WatchUpdate, details: bool) -> None:
+    """Print what was saved, and then the run's table, or its change from the last good version, or both."""
+    out = console()
     if update.saved:
         saved = wording.listing([options.shown(path) for path in update.saved])
-        terminal.print()
-        print_paragraph(
-            terminal, f"{time.strftime('%X')}  saved {saved}, answered in {update.seconds:.1f} s", style="bold"
-        )
+        out.print()
+        print_paragraph(out, f"{time.strftime('%X')}  saved {saved}, answered in {update.seconds:.1f} s", style="bold")
     if details or not update.judgement:
-        print_run(terminal, update.run, details)
-        terminal.print()
-    if update.last_good and update.judgement and not (details and update.run.exit_code):
-        print_change(terminal, update.run, update.last_good, update.judgement)
+        print_run(out, update.run, details)
+        out.print()
+    table_showed_failure = details and update.run.exit_code != Exit.OK
+    if update.last_good and update.judgement and not table_showed_failure:
+        print_change(out, update.run, update.last_good, update.judgement)

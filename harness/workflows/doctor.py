@@ -31,6 +31,8 @@ _RUNS_AS = {
 
 @dataclass(frozen=True)
 class SetupCheck:
+    """One paragraph of `harness doctor`: a part of the set-up, and whether it is there."""
+
     topic: str
     state: State
     text: str
@@ -38,72 +40,67 @@ class SetupCheck:
 
 @dataclass(frozen=True)
 class SelfTest:
+    """How the calls of the real aiter and of our stand-in compare with our reference."""
+
     environment: Environment
     real: list[Compared] | None  # None without ROCm
     stand_in: list[Compared]
 
 
 def examine(workspace: Workspace, device: str) -> list[SetupCheck]:
-    findings = [SetupCheck("settings", "ok", str(workspace.file or "built in; `harness init` writes a copy"))]
+    """Check the settings, the device, the libraries and the compilers. The list ends early if there is no device."""
+    checks = [SetupCheck("settings", "ok", str(workspace.file or "built in; `harness init` writes a copy"))]
     server = ForkServer(device)
     try:
         found = server.device()
     except HarnessError as error:
-        return [*findings, SetupCheck("device", "missing", str(error))]
+        checks.append(SetupCheck("device", "missing", str(error)))
+        return checks
     finally:
         server.close()
+
     environment = found.environment
     record_versions(environment, workspace.settings.aiter_source)
-    return [
-        *findings,
-        SetupCheck("device", "ok", f"{environment.device}, {environment.arch}, {environment.units} units"),
-        *(SetupCheck("device", "note", warning) for warning in found.warnings),
-        SetupCheck(
-            "variants", "note" if environment.platform.uses_stand_ins else "ok", _RUNS_AS[environment.backend or "cpu"]
-        ),
-        SetupCheck("torch", "ok", f"{environment.torch} on Python {environment.python}"),
-        _triton(environment.triton),
-        *_aiter(environment),
-        *_compilers(environment),
-        *_flush(workspace, environment),
-    ]
+    checks.append(SetupCheck("device", "ok", f"{environment.device}, {environment.arch}, {environment.units} units"))
+    checks += [SetupCheck("device", "note", warning) for warning in found.warnings]
+    checks.append(_check_variants(environment))
+    checks.append(SetupCheck("torch", "ok", f"{environment.torch} on Python {environment.python}"))
+    checks.append(_check_triton(environment.triton))
+    checks += _check_aiter(environment)
+    checks.append(_check_compiler(environment))
+    checks += _check_flush(workspace, environment)
+    return checks
 
 
 def self_test(workspace: Workspace, device: str) -> SelfTest:
-    environment, first = _compare_aiter(workspace, device)
+    """Compare our stand-in with our reference, and on ROCm the real aiter too."""
+    environment, on_device = _compare_aiter(workspace, device)
     if environment.platform.uses_stand_ins:
-        return SelfTest(environment, None, first)
-    return SelfTest(environment, first, _compare_aiter(workspace, "cpu")[1])
+        return SelfTest(environment, real=None, stand_in=on_device)
+    _, on_cpu = _compare_aiter(workspace, "cpu")
+    return SelfTest(environment, real=on_device, stand_in=on_cpu)
 
 
 def _compare_aiter(workspace: Workspace, device: str) -> tuple[Environment, list[Compared]]:
-    lines = []
+    """Run the self-test's calls with the aiter that this device gets, and return how each one compares."""
+    comparisons = []
     with open_runner(device) as runner:
-        job = Session(config=workspace, runner=runner).using("test").job(tasks.SelfTest(), None, "test", [])
+        session = Session(config=workspace, runner=runner).using("test")
+        job = session.job(tasks.SelfTest(), None, "test", [])
         for _, outcome in runner.run([job]):
             if isinstance(outcome, Compared):
-                lines.append(Compared(outcome.name, scrub(outcome.problem), outcome.digest))
+                comparisons.append(Compared(outcome.name, problem=scrub(outcome.problem), digest=outcome.digest))
             elif isinstance(outcome, Refused):
-                lines.append(Compared("the remaining calls", scrub(outcome.message), ""))
-        return runner.environment, lines
+                comparisons.append(Compared("the remaining calls", problem=scrub(outcome.message), digest=""))
+        return runner.environment, comparisons
 
 
-def _aiter(environment: Environment) -> list[SetupCheck]:
-    if environment.backend == "rocm":
-        return [SetupCheck("aiter", "ok", str(environment.aiter))]
-    parts = [
-        ("aiter", environment.aiter, "Triton kernels and configs", GET_CHECKOUT),
-        ("aiter's binaries", environment.aiter_binaries, "assembly GEMM", GET_BINARIES),
-    ]
-    return [
-        SetupCheck(topic, "ok", f"AMD's {what}, of commit {commit}")
-        if commit
-        else SetupCheck(topic, "note", f"our stand-in runs. For AMD's {what}, {remedy}")
-        for topic, commit, what, remedy in parts
-    ]
+def _check_variants(environment: Environment) -> SetupCheck:
+    state: State = "note" if environment.platform.uses_stand_ins else "ok"
+    return SetupCheck("variants", state, _RUNS_AS[environment.backend or "cpu"])
 
 
-def _triton(version: str | None) -> SetupCheck:
+def _check_triton(version: str | None) -> SetupCheck:
     if version is None:
         return SetupCheck("Triton", "missing", "install it with `pip install 'triton==3.6.*'`")
     if version.startswith(("3.6.", "3.7.", "3.8.", "3.9.")):
@@ -111,23 +108,45 @@ def _triton(version: str | None) -> SetupCheck:
     return SetupCheck("Triton", "note", f"{version}; the harness supports 3.6 (the leaderboard's) to 3.9")
 
 
-def _compilers(environment: Environment) -> list[SetupCheck]:
-    if not environment.platform.uses_stand_ins:
-        hipcc = shutil.which("hipcc") or shutil.which(f"{os.environ.get('ROCM_PATH', '/opt/rocm')}/bin/hipcc")
-        remedy = "HIP variants and aiter's builds need hipcc, which comes with ROCm's HIP SDK"
-        return [SetupCheck("compiler", "ok", hipcc) if hipcc else SetupCheck("compiler", "missing", remedy)]
-    try:
-        return [SetupCheck("compiler", "ok", f"HIP is compiled for gfx950 by {toolchain.clang().version}")]
-    except Unsupported as error:
-        return [SetupCheck("compiler", "missing", f"cannot run {error}")]
+def _check_aiter(environment: Environment) -> list[SetupCheck]:
+    if environment.backend == "rocm":
+        return [SetupCheck("aiter", "ok", str(environment.aiter))]
+    return [
+        _check_aiter_part("aiter", environment.aiter, what="Triton kernels and configs", remedy=GET_CHECKOUT),
+        _check_aiter_part("aiter's binaries", environment.aiter_binaries, what="assembly GEMM", remedy=GET_BINARIES),
+    ]
 
 
-def _flush(workspace: Workspace, environment: Environment) -> list[SetupCheck]:
+def _check_aiter_part(topic: str, commit: str | None, what: str, remedy: str) -> SetupCheck:
+    if commit:
+        return SetupCheck(topic, "ok", f"AMD's {what}, of commit {commit}")
+    return SetupCheck(topic, "note", f"our stand-in runs. For AMD's {what}, {remedy}")
+
+
+def _check_compiler(environment: Environment) -> SetupCheck:
+    if environment.platform.uses_stand_ins:
+        try:
+            return SetupCheck("compiler", "ok", f"HIP is compiled for gfx950 by {toolchain.clang().version}")
+        except Unsupported as error:
+            return SetupCheck("compiler", "missing", f"cannot run {error}")
+    rocm = os.environ.get("ROCM_PATH", "/opt/rocm")
+    hipcc = shutil.which("hipcc") or shutil.which(f"{rocm}/bin/hipcc")
+    if hipcc:
+        return SetupCheck("compiler", "ok", hipcc)
+    remedy = "HIP variants and aiter's builds need hipcc, which comes with ROCm's HIP SDK"
+    return SetupCheck("compiler", "missing", remedy)
+
+
+def _check_flush(workspace: Workspace, environment: Environment) -> list[SetupCheck]:
+    """Say which cache flush `--flush auto` would choose, and why. A CPU has none."""
     if not environment.platform.is_gpu:
         return []
     protocol, warnings = settle_protocol(workspace.settings, environment, "leaderboard", "auto")
-    notes = [SetupCheck("flush", "note", warning) for warning in warnings]
-    if (known := calibrations.look_up(environment.model)) is None:
-        return [SetupCheck("flush", "note", "official; `harness calibrate` tries the fast one on this model"), *notes]
-    verdict = f"the calibration of {known.created} {'held' if known.holds else 'did not hold'}"
-    return [SetupCheck("flush", "ok", f"{protocol.flush}: {verdict}"), *notes]
+    calibration = calibrations.look_up(environment.model)
+    if calibration is None:
+        checks = [SetupCheck("flush", "note", "official; `harness calibrate` tries the fast one on this model")]
+    else:
+        verdict = "held" if calibration.holds else "did not hold"
+        checks = [SetupCheck("flush", "ok", f"{protocol.flush}: the calibration of {calibration.created} {verdict}")]
+    checks += [SetupCheck("flush", "note", warning) for warning in warnings]
+    return checks

@@ -41,31 +41,37 @@ def custom_kernel(data):
 
 
 def init(folder: Path, problem: Path | None = None) -> tuple[list[Path], list[Path]]:
-    """The files written, and those that were there already and were left as they are."""
+    """Make a workspace. Return the files that were written, and those that were there already and were left alone."""
     if (folder / FILE_NAME).exists():
         raise HarnessError(f"{folder / FILE_NAME} exists, so this is a workspace already. Nothing was changed.")
     written: list[Path] = []
     kept: list[Path] = []
     try:
-        for name, content in (_for_problem(FolderSpec(problem), folder) if problem else _built_in()).items():
-            if (copy := folder / name).exists():
-                kept.append(copy)
-                continue
-            write_whole(copy, content)
-            written.append(copy)
+        files = _files_for_problem(FolderSpec(problem), folder) if problem else _built_in_files()
+        for name, content in files.items():
+            path = folder / name
+            if path.exists():
+                kept.append(path)
+            else:
+                write_whole(path, content)
+                written.append(path)
     except OSError as error:
         raise HarnessError(f"{error.filename or folder}: cannot make the workspace: {error.strerror}.") from None
     return written, kept
 
 
-def _built_in() -> dict[Path, bytes]:
-    home = builtin_root()
-    sources = [*sorted((home / "variants").glob("*.py")), home / FILE_NAME]
-    return {source.relative_to(home): source.read_bytes() for source in sources}
+def _built_in_files() -> dict[Path, bytes]:
+    """Return the contents of the built-in variants and settings, by their paths in a workspace."""
+    root = builtin_root()
+    sources = [*sorted((root / "variants").glob("*.py")), root / FILE_NAME]
+    return {source.relative_to(root): source.read_bytes() for source in sources}
 
 
-def _for_problem(spec: FolderSpec, folder: Path) -> dict[Path, bytes]:
-    way = json.dumps(os.path.relpath(spec.task.folder, folder.resolve()), ensure_ascii=False)  # JSON text is YAML
-    settings = _SETTINGS.format(name=" ".join(spec.name.split()), problem=way, template=TEMPLATE)
+def _files_for_problem(spec: FolderSpec, folder: Path) -> dict[Path, bytes]:
+    """Return the contents of a first variant and of settings for a problem folder, by their paths in a workspace."""
+    relative_path = os.path.relpath(spec.task.folder, folder.resolve())
+    quoted_path = json.dumps(relative_path, ensure_ascii=False)  # a JSON string is a YAML string too
+    name_on_one_line = " ".join(spec.name.split())
+    settings = _SETTINGS.format(name=name_on_one_line, problem=quoted_path, template=TEMPLATE)
     source = spec.task.template.read_bytes() if spec.task.template else _WITHOUT_TEMPLATE
     return {Path("variants", f"{TEMPLATE}.py"): source, Path(FILE_NAME): settings.encode()}

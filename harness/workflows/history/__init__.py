@@ -1,1 +1,1 @@
-"""Questions to stored runs: histories, sources and comparisons."""
+"""The workflows that read stored runs: histories, versions, their notes and sources, and comparisons."""

@@ -11,6 +11,7 @@ from harness.analysis.gate.judgement import Judgement, judge
 from harness.analysis.gate.verdicts import Policy
 from harness.config.thresholds import Thresholds
 from harness.config.workspace import Workspace
+from harness.model.records import Run
 from harness.report.wording import run_name
 from harness.store.files import read_run
 from harness.store.references import find_runs
@@ -29,24 +30,51 @@ def compare(
         return _compare(workspace, os.fspath(base), os.fspath(new), as_share(threshold))
 
 
-def _compare(workspace: Workspace, first: str, second: str, threshold: float | None) -> Judgement:
-    """Each is RUN or RUN:variant. A variant that only one of them names is taken from both."""
-    references, (base_word, new_word) = zip(split_variant(first), split_variant(second), strict=True)
-    base, new = map(read_run, find_runs(references, workspace.results, workspace.chosen_problem))
-    lone = [name for run in (base, new) if run.label and len(names := variant_names(run)) == 1 for name in names]
-    if len(set(lone)) == 2 and not (base_word or new_word):  # two versions that were stored under two names
-        base_word, new_word = lone
-    gate = workspace.settings.gate
-    thresholds = (
-        Thresholds.from_settings(gate, workspace.spec) if threshold is None else Thresholds.everywhere(threshold)
-    )
+def _compare(workspace: Workspace, base_text: str, new_text: str, threshold: float | None) -> Judgement:
+    """Judge two sides, each given as RUN or RUN:variant. A variant that only one side names is taken from both."""
+    base_reference, base_variant = split_variant(base_text)
+    new_reference, new_variant = split_variant(new_text)
+    base_path, new_path = find_runs([base_reference, new_reference], workspace.results, workspace.chosen_problem)
+    base = read_run(base_path)
+    new = read_run(new_path)
+    if not base_variant and not new_variant and _are_versions_under_two_names(base, new):
+        base_variant = variant_names(base)[0]
+        new_variant = variant_names(new)[0]
+
+    if threshold is None:
+        thresholds = Thresholds.from_settings(workspace.settings.gate, workspace.spec)
+    else:
+        thresholds = Thresholds.everywhere(threshold)
     noise = recent_noise(workspace, base, new)
-    labels, across = (run_name(base), run_name(new)), False
-    if base_word or new_word:
-        old = known_name(base_word or new_word, variant_names(base), f"Run {base.id}")
-        name = known_name(new_word or base_word, variant_names(new), f"Run {new.id}")
-        labels, across = (f"{labels[0]}:{old}", f"{labels[1]}:{name}"), old != name
-        base, new = narrowed(workspace, base, [old]), narrowed(workspace, new, [name])
-        base.results = [replace(row, variant=name) for row in base.results]
-        base.scores = [replace(row, variant=name) for row in base.scores]
-    return judge(base, new, thresholds, noise, Policy(gating=False, cpu_times=True, across_variants=across), labels)
+
+    base_label = run_name(base)
+    new_label = run_name(new)
+    across_variants = False
+    if base_variant or new_variant:
+        base_name = known_name(base_variant or new_variant, variant_names(base), f"Run {base.id}")
+        new_name = known_name(new_variant or base_variant, variant_names(new), f"Run {new.id}")
+        base_label += f":{base_name}"
+        new_label += f":{new_name}"
+        across_variants = base_name != new_name
+        base = _renamed(narrowed(workspace, base, [base_name]), new_name)
+        new = narrowed(workspace, new, [new_name])
+    policy = Policy(gating=False, cpu_times=True, across_variants=across_variants)
+    return judge(base, new, thresholds, noise, policy, (base_label, new_label))
+
+
+def _are_versions_under_two_names(base: Run, new: Run) -> bool:
+    """Return whether both runs are labelled and hold one variant each, and the variants' names differ."""
+    if not base.label or not new.label:
+        return False
+    base_names = variant_names(base)
+    new_names = variant_names(new)
+    return len(base_names) == 1 and len(new_names) == 1 and base_names != new_names
+
+
+def _renamed(run: Run, variant: str) -> Run:
+    """Return a run of one variant with that variant renamed, because the two sides are matched by name."""
+    return replace(
+        run,
+        results=[replace(result, variant=variant) for result in run.results],
+        scores=[replace(score, variant=variant) for score in run.scores],
+    )

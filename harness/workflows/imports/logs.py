@@ -7,7 +7,6 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
-from itertools import count
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
@@ -28,30 +27,77 @@ from harness.store.files import read_run, write_run
 from harness.store.sources import keep_source
 from harness.terminal import plain
 from harness.workflows.imports.board import Leaderboard
-from harness.workflows.imports.runs import mark_of, runs_of
+from harness.workflows.imports.runs import report_key, runs_of
 
 DEFAULT_VARIANT = "submission"
 STANDARD_INPUT = Path("-")
+_ROOM_FOR_SUFFIX = 10  # characters that a default label leaves free for an ending such as `-2`
 
 
 @dataclass(frozen=True)
 class Imported:
+    """A run from a log, which is now stored at `path`. It is not `new` if its report had been imported before."""
+
     log: Path
     run: Run
     path: Path
     new: bool
-    added: list[str] = field(default_factory=list)  # what a stored run lacked, and has now
-    kept: list[str] = field(default_factory=list)  # what it has otherwise than was asked
+    added: list[str] = field(default_factory=list)  # what the stored run lacked, and has now
+    kept: list[str] = field(default_factory=list)  # what the stored run keeps, though the user gave another value
 
     @property
     def passed(self) -> bool:
         return all(standing.status == "pass" for standing in standings(self.run))
 
+    @property
+    def source_sha256(self) -> str | None:
+        return _source_hash(self.run)
+
 
 @dataclass(frozen=True)
 class Skipped:
+    """A log, or a part of one, that gave no run."""
+
     message: str
-    error: bool  # not so for another board's report, or a lost connection, in a log that gave runs too
+    error: bool  # False for another board's report, or a lost connection, in a log that gave runs too
+
+
+class _GivenByUser(NamedTuple):
+    """Which values the user gave. The others were taken from the log, or from the file beside it."""
+
+    variant: bool
+    label: bool
+    source: bool
+
+
+class _StoredRuns:
+    """An index of the stored runs, by which an import finds repeated reports and labels that are taken."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.path_by_report_key: dict[str, Path] = {}
+        self.source_hash_by_label: dict[str, str | None] = {}
+        self._file_names: set[str] | None = None  # None until the folder has been read
+
+    def refresh(self) -> None:
+        """Read the folder, unless it has been read and no other process has added a run since."""
+        file_names: set[str] = set()
+        if self.folder.is_dir():
+            file_names = set(os.listdir(self.folder))  # noqa: PTH208 (only names are wanted)
+        if self._file_names is None or any(name.endswith(".json") for name in file_names - self._file_names):
+            runs = scan(self.folder).runs
+            self.path_by_report_key = {
+                report_key(header.id): path for path, header in runs if header.origin == "imported"
+            }
+            self.source_hash_by_label = {header.label: _source_hash(header) for _, header in runs if header.label}
+        self._file_names = file_names
+
+    def add(self, run: Run, path: Path) -> None:
+        """Enter a run that this process has just stored."""
+        assert self._file_names is not None
+        self.path_by_report_key[report_key(run.id)] = path
+        self.source_hash_by_label[run.label or ""] = _source_hash(run)
+        self._file_names.add(path.name)
 
 
 def import_logs(
@@ -64,146 +110,178 @@ def import_logs(
     notes: Sequence[str] = (),
     date: datetime | None = None,
 ) -> Iterator[Imported | Skipped]:
-    """A file that is refused does not keep the others out. The log `-` is standard input."""
+    """Store the reports in these logs, and yield each run and each part that was skipped.
+
+    A log that is refused does not keep the others out. The log `-` is standard input.
+    """
     if variant is not None and not is_name(variant):
         raise UsageError(f"--variant: {NAME_RULE}.")
-    label, remarks, given = checked_label(label), checked_notes(notes), read_source(source) if source else None
-    board, index = Leaderboard.of(workspace), _Index(workspace.results)
+    label = checked_label(label)
+    run_notes = checked_notes(notes)
+    given_code = read_source(source) if source else None
+    given = _GivenByUser(variant=bool(variant), label=bool(label), source=bool(source))
+    board = Leaderboard.of(workspace)
+    stored = _StoredRuns(workspace.results)
     for log in logs:
         try:
-            reports, refusals = _read(log, board, variant, date)
-            code = given if source else _source_beside(log)
+            runs_by_report, refusals = _read_runs(log, board, variant, date)
+            code = given_code if source else _source_beside(log)
         except HarnessError as error:
             yield Skipped(str(error), error=True)
             continue
         for refusal in refusals:
-            yield Skipped(f"{log}:{refusal.line}: {refusal.reason.rstrip('.')}.", refusal.damaged or not reports)
-        digest = None if code is None else hashlib.sha256(code).hexdigest()
-        items = []
+            message = f"{log}:{refusal.line}: {refusal.reason.rstrip('.')}."
+            yield Skipped(message, error=refusal.damaged or not runs_by_report)
+
+        source_hash = None if code is None else hashlib.sha256(code).hexdigest()
+        imported = []
         with changing(workspace.results):  # another import may be about to store the same report, or take the label
-            index.refresh()
-            for runs in reports:
-                name = label or _free_label(log, digest, index.digests)
+            stored.refresh()
+            for runs in runs_by_report:
+                report_label = label or _default_label(log, source_hash, stored.source_hash_by_label)
                 for run in runs:
-                    run.label, run.notes = name, remarks
-                    _set_digest(run, digest)
-                    items.append(_store(log, run, code, index, _Asked(bool(variant), bool(label), bool(source))))
-        yield from items
+                    run.label = report_label
+                    run.notes = run_notes
+                    _set_source_hash(run, source_hash)
+                    imported.append(_store(log, run, code, stored, given))
+        yield from imported
 
 
-class _Asked(NamedTuple):
-    """Which of these the user gave, as against those that were taken from the log."""
-
-    variant: bool
-    label: bool
-    source: bool
-
-
-class _Index:
-    """The stored runs, as far as an import needs to know them."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.paths: dict[str, Path] = {}  # of the imported runs, by the mark of their report
-        self.digests: dict[str, str | None] = {}  # of the sources, by label
-        self._names: set[str] | None = None
-
-    def refresh(self) -> None:
-        """Read the folder again if another process has added to it."""
-        names = set(os.listdir(self.folder)) if self.folder.is_dir() else set()  # noqa: PTH208 (only names are wanted)
-        if self._names is None or any(name.endswith(".json") for name in names - self._names):
-            runs = scan(self.folder).runs
-            self.paths = {mark_of(header.id): path for path, header in runs if header.origin == "imported"}
-            self.digests = {header.label: _digest(header) for _, header in runs if header.label}
-        self._names = names
-
-    def add(self, run: Run, path: Path) -> None:
-        self.paths[mark_of(run.id)] = path
-        self.digests[run.label or ""] = _digest(run)
-        self._names = {*(self._names or ()), path.name}
-
-
-def _store(log: Path, offered: Run, code: bytes | None, index: _Index, asked: _Asked) -> Imported:
-    """Store a new run, or give the stored run of the same report what it lacks."""
-    known = index.paths.get(mark_of(offered.id))
-    path = known or index.folder / f"{offered.id}.json"
-    with changing(path):
-        run = read_run(known) if known else offered
-        added, kept = _complete(run, offered, *asked) if known else ([], [])
-        if code is not None and _digest(run) == _digest(offered):
-            keep_source(index.folder, code)
-        if added or not known:
-            write_run(run, path)
-    index.add(run, path)
-    return Imported(log, run, path, not known, added, kept)
-
-
-def _read(
+def _read_runs(
     log: Path, board: Leaderboard, variant: str | None, date: datetime | None
 ) -> tuple[list[list[Run]], list[Refusal]]:
-    """The runs of each report."""
-    piped = log == STANDARD_INPUT
-    found = list(read_log(read_bytes(log, sys.stdin.buffer if piped else None)))
-    if not found:
+    """Return the runs of each report in a log, and the parts of the log that were refused."""
+    is_piped = log == STANDARD_INPUT
+    content = read_bytes(log, sys.stdin.buffer if is_piped else None)
+    parts = list(read_log(content))
+    if not parts:
         raise HarnessError(f"{log}: no result: this holds no whole report of popcorn's. Save one with its --output.")
-    saved = time.time() if piped else log.stat().st_mtime
-    runs, refusals = [], [item for item in found if isinstance(item, Refusal)]
-    for place, report in enumerate(found):
-        if isinstance(report, PopcornReport):
-            dated = date or report.ended
-            created = dated or datetime.fromtimestamp(saved, timezone.utc) - timedelta(seconds=len(found) - 1 - place)
-            name = variant or PureWindowsPath(report.file_name or "").stem.replace(":", "_") or DEFAULT_VARIANT
-            stem = "" if piped else plain(log.stem)
-            order = Order(saved=None if dated else saved, workflow=report.workflow, log=stem, place=place)
-            try:
-                runs.append([replace(run, order=order) for run in runs_of(report, board, name, created)])
-            except Refusal as refusal:
-                refusals.append(refusal)
-    return runs, sorted(refusals, key=lambda refusal: refusal.line)
+    saved = time.time() if is_piped else log.stat().st_mtime
+    log_name = "" if is_piped else plain(log.stem)
+
+    runs_by_report = []
+    refusals = [part for part in parts if isinstance(part, Refusal)]
+    for place, report in enumerate(parts):
+        if not isinstance(report, PopcornReport):
+            continue
+        created = date or report.ended
+        order = Order(saved=None if created else saved, workflow=report.workflow, log=log_name, place=place)
+        if not created:  # the last report gets the log's file time, and each earlier one a second less
+            later_parts = len(parts) - 1 - place
+            created = datetime.fromtimestamp(saved, timezone.utc) - timedelta(seconds=later_parts)
+        try:
+            runs = runs_of(report, board, variant or _default_variant(report), created)
+        except Refusal as refusal:
+            refusals.append(refusal)
+        else:
+            runs_by_report.append([replace(run, order=order) for run in runs])
+    return runs_by_report, sorted(refusals, key=lambda refusal: refusal.line)
+
+
+def _default_variant(report: PopcornReport) -> str:
+    """Return the name of the submitted file, without its folder and suffix. Its path may be a Windows path."""
+    stem = PureWindowsPath(report.file_name or "").stem
+    return stem.replace(":", "_") or DEFAULT_VARIANT
 
 
 def _source_beside(log: Path) -> bytes | None:
-    if log == STANDARD_INPUT or (file := log.with_suffix(".py")) == log:
+    """Return the content of v7.py for v7.log, if there is such a file."""
+    if log == STANDARD_INPUT:
         return None
-    return read_source(file) if file.is_file() else None
-
-
-def _stem_label(stem: str) -> str:
-    """Leaves room for a number after it."""
-    name = stem.replace(":", "_").lstrip("-")[: MAX_LABEL - 10]
-    return name if is_label(name) or not name else f"{name}-log"
-
-
-def _free_label(log: Path, digest: str | None, labelled: dict[str, str | None]) -> str | None:
-    """The log's name, numbered where other code bears it: a file such as out.txt may be written again and again."""
-    if log == STANDARD_INPUT or not is_label(stem := _stem_label(plain(log.stem))):
+    file = log.with_suffix(".py")
+    if file == log or not file.is_file():
         return None
-    names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
-    return next(name for name in names if name not in labelled or (digest and labelled[name] == digest))
+    return read_source(file)
 
 
-def _complete(run: Run, offered: Run, variant: bool, label: bool, source: bool) -> tuple[list[str], list[str]]:
-    """Give a stored run what it lacks. Returns that, and what it keeps though the user asked for something else."""
-    added, kept, order = [], [], run.order or Order(saved=0)
-    if variant and standings(run)[0].variant != standings(offered)[0].variant:
+def _default_label(log: Path, source_hash: str | None, source_hash_by_label: dict[str, str | None]) -> str | None:
+    """Return a label from the log's name, or None if the name gives none.
+
+    A file such as out.txt may be written again and again, so the label is numbered if other code has it already.
+    """
+    if log == STANDARD_INPUT:
+        return None
+    base = _label_from_name(plain(log.stem))
+    if not is_label(base):
+        return None
+    label = base
+    number = 1
+    while label in source_hash_by_label:
+        if source_hash and source_hash_by_label[label] == source_hash:
+            break
+        number += 1
+        label = f"{base}-{number}"
+    return label
+
+
+def _label_from_name(log_name: str) -> str:
+    """Return a log's name in the form of a label, with room for a number after it."""
+    label = log_name.replace(":", "_").lstrip("-")[: MAX_LABEL - _ROOM_FOR_SUFFIX]
+    if label and not is_label(label):
+        return f"{label}-log"
+    return label
+
+
+def _has_default_label(run: Run) -> bool:
+    """Return whether a run's label is the name of its log, with or without a number."""
+    if not run.label:
+        return False
+    log_name = run.order.log if run.order else ""
+    without_number = run.label.rstrip("0123456789").removesuffix("-")
+    return _label_from_name(log_name) in (run.label, without_number)
+
+
+def _store(log: Path, offered: Run, code: bytes | None, stored: _StoredRuns, given: _GivenByUser) -> Imported:
+    """Store a new run, or give the stored run of the same report what it lacks."""
+    known_path = stored.path_by_report_key.get(report_key(offered.id))
+    is_new = known_path is None
+    path = known_path or stored.folder / f"{offered.id}.json"
+    run = offered
+    added: list[str] = []
+    kept: list[str] = []
+    with changing(path):
+        if not is_new:
+            run = read_run(path)
+            added, kept = _complete(run, offered, given)
+        if code is not None and _source_hash(run) == _source_hash(offered):
+            keep_source(stored.folder, code)
+        if is_new or added:
+            write_run(run, path)
+    stored.add(run, path)
+    return Imported(log=log, run=run, path=path, new=is_new, added=added, kept=kept)
+
+
+def _complete(run: Run, offered: Run, given: _GivenByUser) -> tuple[list[str], list[str]]:
+    """Give a stored run what it lacks from a new import of its report.
+
+    Return the names of what was added, and of what the run keeps although the user gave another value.
+    """
+    added = []
+    kept = []
+    if given.variant and standings(run)[0].variant != standings(offered)[0].variant:
         kept.append("variant")
-    if _digest(offered) and not _digest(run):
-        _set_digest(run, _digest(offered))
+
+    if _source_hash(offered) and not _source_hash(run):
+        _set_source_hash(run, _source_hash(offered))
         added.append("source")
-    elif source and _digest(offered) != _digest(run):
+    elif given.source and _source_hash(offered) != _source_hash(run):
         kept.append("source")
-    by_default = run.label and _stem_label(order.log) in (run.label, run.label.rstrip("0123456789").removesuffix("-"))
+
     if offered.label and offered.label != run.label:
-        if not run.label or (label and by_default):
+        if not run.label or (given.label and _has_default_label(run)):
             run.label = offered.label
             added.append("label")
-        elif label:
+        elif given.label:
             kept.append("label")
-    if notes := [note for note in offered.notes if note not in run.notes]:
-        run.notes = run.notes + notes
+
+    new_notes = [note for note in offered.notes if note not in run.notes]
+    if new_notes:
+        run.notes = run.notes + new_notes
         added.append("note")
-    if offered.order and offered.order.saved is None and order.saved is not None:
-        run.created, run.order = offered.created, replace(run.order or offered.order, saved=None)
+
+    if offered.order and _has_real_date(offered) and not _has_real_date(run):
+        run.created = offered.created
+        run.order = replace(run.order or offered.order, saved=None)
         added.append("date")
     elif not run.order:
         run.order = offered.order
@@ -211,11 +289,22 @@ def _complete(run: Run, offered: Run, variant: bool, label: bool, source: bool) 
     return added, kept
 
 
-def _digest(run: Run | Header) -> str | None:
-    return next((row.source_sha256 for rows in (run.results, run.scores) for row in rows), None)
+def _has_real_date(run: Run) -> bool:
+    """Return whether a run is known to have the date of its report or of --date, and not its log's file time."""
+    return run.order is not None and run.order.saved is None
 
 
-def _set_digest(run: Run, digest: str | None) -> None:
-    for rows in (run.results, run.scores):
-        for row in rows:
-            row.source_sha256 = digest
+def _source_hash(run: Run | Header) -> str | None:
+    """Return the hash of an imported run's source, which is the same in all its results."""
+    if run.results:
+        return run.results[0].source_sha256
+    if run.scores:
+        return run.scores[0].source_sha256
+    return None
+
+
+def _set_source_hash(run: Run, source_hash: str | None) -> None:
+    for result in run.results:
+        result.source_sha256 = source_hash
+    for score in run.scores:
+        score.source_sha256 = source_hash

@@ -1,5 +1,6 @@
-"""Choose what goes into a packed submission: one target, the best entrant of each shape, and one for the rest."""
+"""Choose what goes into a packed submission: a target, the best variant for each shape, and a fallback for the rest."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -12,30 +13,33 @@ from harness.model.records import Case, Run, Shape, shape_label, shape_of
 from harness.model.targets import GFX950, MI355X
 from harness.report.packed_source import Member
 from harness.store.tuning import Params
-from harness.workflows.pack.entrants import Entrant, cost
+from harness.workflows.pack.eligible import EligibleVariant, ranking_cost
 
 
 @dataclass(frozen=True)
 class Pick:
+    """The variant and the parameters that are chosen for one shape."""
+
     case: Case
-    entrant: Entrant
-    params: Params  # those that it ran with
+    chosen: EligibleVariant
+    params: Params  # the parameters that it ran with
     ns: float  # its mean time, or its estimate
-    estimate: Estimate | None  # only if it was picked by that
+    estimate: Estimate | None  # set only if it was picked by its estimate
 
 
 def require_comparable(runs: Sequence[Run]) -> None:
+    """Raise unless the times of every run may be compared with those of the first."""
     for run in runs[1:]:
         if found := obstacles(runs[0], run, (runs[0].id, run.id)):
             raise NoVerdict(f"These runs' times cannot be ranked together: {found[0]}.")
 
 
-def choose_target(run: Run, entrants: Sequence[Entrant], asked: str | None, force: bool) -> str:
-    """Unless asked for, the device's own where the run has it."""
-    targets = list(dict.fromkeys(entrant.variant.target for entrant in entrants))
+def choose_target(run: Run, variants: Sequence[EligibleVariant], asked: str | None, force: bool) -> str:
+    """Return the chip to pack for: the one that was asked for, else the run's device, else the first variant's."""
+    targets = list(dict.fromkeys(eligible.variant.target for eligible in variants))
     if asked and asked not in targets:
         raise HarnessError(f"--target {asked}: the timed variants are written for {', '.join(targets)}.")
-    target = asked or next((each for each in targets if each.rstrip("a") == run.environment.arch), targets[0])
+    target = asked or _default_target(run, targets)
     if target == GFX950 and run.environment.model != MI355X.model and not force:
         raise HarnessError(
             f"These times are from {run.environment.device}, and say little about an MI355X. Pack runs that "
@@ -44,52 +48,89 @@ def choose_target(run: Run, entrants: Sequence[Entrant], asked: str | None, forc
     return target
 
 
-def best_picks(entrants: Sequence[Entrant], estimate: bool) -> list[Pick]:
-    best: dict[Shape, tuple[float, Pick]] = {}
-    for entrant in entrants:
-        for result in entrant.standing.results:
-            shape, own = shape_of(result.case), cost(result, estimate)
-            if own and (shape not in best or own < best[shape][0]):
-                written = entrant.tunable.table.get(entrant.tunable.key(result.case), {}) if entrant.tunable else {}
-                basis = result.estimate if estimate else None
-                best[shape] = (
-                    own,
-                    Pick(result.case, entrant, result.params or written, basis.ns if basis else own, basis),
+def _default_target(run: Run, targets: Sequence[str]) -> str:
+    for target in targets:
+        if target.rstrip("a") == run.environment.arch:  # sm_90a is the target of an sm_90 device
+            return target
+    return targets[0]
+
+
+def best_picks(variants: Sequence[EligibleVariant], by_estimate: bool) -> list[Pick]:
+    """Return the fastest variant for each shape on which any variant has a time, or an estimate."""
+    lowest_cost: dict[Shape, float] = {}
+    picks: dict[Shape, Pick] = {}
+    for eligible in variants:
+        for result in eligible.standing.results:
+            shape = shape_of(result.case)
+            cost = ranking_cost(result, by_estimate)
+            if not cost:
+                continue
+            if shape not in lowest_cost or cost < lowest_cost[shape]:
+                written_params = eligible.written_params(result.case)
+                estimate = result.estimate if by_estimate else None
+                lowest_cost[shape] = cost
+                picks[shape] = Pick(
+                    case=result.case,
+                    chosen=eligible,
+                    params=result.params or written_params,
+                    ns=estimate.ns if estimate else cost,
+                    estimate=estimate,
                 )
-    return [pick for _, pick in best.values()]
+    return list(picks.values())
 
 
-def in_running_order(picks: Sequence[Pick], runs: Sequence[Run], figure: str) -> tuple[list[Pick], list[str]]:
-    """With a note for each benchmark shape that has no pick."""
+def in_benchmark_order(picks: Sequence[Pick], runs: Sequence[Run], by_estimate: bool) -> tuple[list[Pick], list[str]]:
+    """Return the picks in the order of the runs' benchmark shapes, and a note for each shape that has no pick."""
     cases = {shape_of(case): case for run in runs for case in cases_of(run, "benchmark")}
-    by_shape = {shape_of(pick.case): pick for pick in picks}
-    notes = [f"nothing has {figure} on {shape_label(cases[shape])}" for shape in cases if shape not in by_shape]
-    return [by_shape[shape] for shape in cases if shape in by_shape], notes
+    pick_by_shape = {shape_of(pick.case): pick for pick in picks}
+    figure = "an estimate" if by_estimate else "a time"
+    ordered = []
+    notes = []
+    for shape, case in cases.items():
+        if shape in pick_by_shape:
+            ordered.append(pick_by_shape[shape])
+        else:
+            notes.append(f"nothing has {figure} on {shape_label(case)}")
+    return ordered, notes
 
 
-def all_rounders(entrants: Sequence[Entrant], picks: Sequence[Pick]) -> list[Entrant]:
-    """Those that failed nowhere, in the order in which to try them on other shapes: first what is packed anyway."""
-    packed = {pick.entrant.code for pick in picks}
-    sound = [entrant for entrant in entrants if entrant.standing.status == "pass"]
-    sound.sort(key=lambda entrant: (entrant.code not in packed, entrant.standing.score or float("inf")))
-    first: dict[bytes, Entrant] = {}
-    return [entrant for entrant in sound if first.setdefault(entrant.code, entrant) is entrant]
+def fallbacks(variants: Sequence[EligibleVariant], picks: Sequence[Pick]) -> list[EligibleVariant]:
+    """Return the variants that failed nowhere, in the order in which to try them on all other shapes.
+
+    Code that is packed anyway comes first, and then the best score. Variants with the same code are listed once.
+    """
+    packed_code = {pick.chosen.code for pick in picks}
+    passing = [eligible for eligible in variants if eligible.standing.status == "pass"]
+    passing.sort(key=lambda eligible: (eligible.code not in packed_code, eligible.standing.score or math.inf))
+    by_code: dict[bytes, EligibleVariant] = {}
+    for eligible in passing:
+        by_code.setdefault(eligible.code, eligible)
+    return list(by_code.values())
 
 
-def members_of(picks: Sequence[Pick], all_rounder: Entrant) -> list[Member]:
-    """One for each piece of code, with the parameters of its shapes written in. The all-rounder comes first."""
-    groups: dict[bytes, tuple[Entrant, list[Pick]]] = {all_rounder.code: (all_rounder, [])}
+def members_of(picks: Sequence[Pick], fallback: EligibleVariant) -> list[Member]:
+    """Return the parts of the packed file: one for each piece of code, with the fallback first."""
+    by_code = {fallback.code: fallback}
     for pick in picks:
-        groups.setdefault(pick.entrant.code, (pick.entrant, []))[1].append(pick)
+        by_code.setdefault(pick.chosen.code, pick.chosen)
     members = []
-    for entrant, own in groups.values():
-        source = entrant.variant.source
-        if tunable := entrant.tunable:
-            table: dict[Key, Params] = tunable.table | {tunable.key(pick.case): pick.params for pick in own}
-            source = tunable.with_table({key: params for key, params in table.items() if params})
-        members.append(Member(entrant.variant.name, source, [_dimensions(pick.case) for pick in own]))
+    for code, eligible in by_code.items():
+        own_picks = [pick for pick in picks if pick.chosen.code == code]
+        shapes = [_dimensions(pick.case) for pick in own_picks]
+        members.append(Member(eligible.variant.name, _source_with_params(eligible, own_picks), shapes))
     return members
 
 
+def _source_with_params(eligible: EligibleVariant, picks: Sequence[Pick]) -> bytes:
+    """Return the variant's source with the parameters of these picks written into TUNED."""
+    tunable = eligible.tunable
+    if not tunable:
+        return eligible.variant.source
+    table: dict[Key, Params] = dict(tunable.table)
+    for pick in picks:
+        table[tunable.key(pick.case)] = pick.params
+    return tunable.with_table({key: params for key, params in table.items() if params})
+
+
 def _dimensions(case: Case) -> Key:
-    return tuple(case[name] for name in "mnk" if name in case)
+    return tuple(case[name] for name in ("m", "n", "k") if name in case)

@@ -23,35 +23,39 @@ from harness.report.packed_source import packed_source
 from harness.report.terminal.tuning import params_label
 from harness.running.runner import JobRunner
 from harness.store.files import write_whole
-from harness.workflows.pack import choice as pack_choice
+from harness.workflows.pack import choice
 from harness.workflows.pack.checksum import MARK, check_replaceable, with_checksum
 from harness.workflows.pack.choice import Pick
-from harness.workflows.pack.entrants import Entrant, entrants_of
+from harness.workflows.pack.eligible import EligibleVariant, eligible_variants
 from harness.workflows.session import Session
 
 LAST_RESORT = "triton_fused"  # it takes every shape, and needs nothing but Triton
-MAX_AUDITIONS = 4
+MAX_FALLBACKS = 4  # how many of the runs' variants are tried on the shapes that have no pick
+MAX_NOTES_IN_ERROR = 3
 
 
 class NotPacked(HarnessError):
+    """The packed file failed its check, and was not written."""
+
     exit_code = Exit.FAILED
     code = "not-packed"
 
 
 @dataclass(frozen=True)
 class Draft:
-    """What is chosen before any device is needed."""
+    """The plan for a packed file: all that can be chosen without a device."""
 
     runs: Sequence[Run]
     target: str
     picks: list[Pick]
-    all_rounders: list[Entrant]
+    fallbacks: list[EligibleVariant]  # to try, in this order, on the shapes that have no pick
     out: Path
     notes: list[str]
     timeout: float | None = None
 
     @property
     def score(self) -> float:
+        """The score of the picks, from their times or their estimates."""
         return score_of((pick.ns for pick in self.picks), self.runs[0].protocol.ranking_by)
 
     @property
@@ -63,7 +67,9 @@ class Draft:
 
 @dataclass(frozen=True)
 class PackResult:
-    all_rounder: str
+    """A packed file that has passed its check and is written."""
+
+    fallback: str  # the name of the variant that takes all other shapes
     checks: list[Result]
     notes: list[str] = field(default_factory=list)
 
@@ -72,102 +78,159 @@ def draft_pack(
     workspace: Workspace,
     runs: Sequence[Run],
     out: Path,
-    given: Mapping[str, Path],
+    *,
+    sources: Mapping[str, Path],
     only: Sequence[str] = (),
     target: str | None = None,
     force: bool = False,
     timeout: float | None = None,
-    estimate: bool = False,
+    by_estimate: bool = False,
 ) -> Draft:
-    """By the runs' times, or with `estimate` by their MI355X estimates. The two are never ranked together."""
-    _check_request(workspace, runs, out, [*only, *given])
-    found, notes = entrants_of(workspace, runs, given, only, estimate)
+    """Choose a variant for each shape by the runs' times, or else by their MI355X estimates, but never by a mix.
+
+    `sources` holds the files that --source names, by variant or label.
+    """
+    _check_request(workspace, runs, out, names=[*only, *sources])
+    found, notes = eligible_variants(workspace, runs, sources=sources, only=only, by_estimate=by_estimate)
     if not found:
-        raise NoVerdict(f"Nothing to pack from run {runs[0].id}: {'; '.join(notes[:3]) or _lack(runs, estimate)}.")
-    target = pack_choice.choose_target(runs[0], found, target, force or estimate)
-    entrants = [entrant for entrant in found if entrant.variant.target == target]
-    if others := sorted({entrant.variant.name for entrant in found if entrant.variant.target != target}):
+        reason = "; ".join(notes[:MAX_NOTES_IN_ERROR]) or _why_no_figures(runs, by_estimate)
+        raise NoVerdict(f"Nothing to pack from run {runs[0].id}: {reason}.")
+
+    target = choice.choose_target(runs[0], found, asked=target, force=force or by_estimate)
+    variants = [eligible for eligible in found if eligible.variant.target == target]
+    others = sorted({eligible.variant.name for eligible in found if eligible.variant.target != target})
+    if others:
         notes.append(f"left out, as they are not written for {target}: {', '.join(others)}. --target chooses")
-    best = pack_choice.best_picks(entrants, estimate)
-    picks, untimed = pack_choice.in_running_order(best, runs, "an estimate" if estimate else "a time")
-    all_rounders = pack_choice.all_rounders(entrants, picks)[:MAX_AUDITIONS]
-    if workspace.spec.name != BUILT_IN.name:
-        if len({pick.entrant.code for pick in picks}) > 1:
-            raise HarnessError(
-                f"Only {BUILT_IN.name}'s shapes can be told from a call. Choose one variant with --only."
-            )
-        all_rounders = [picks[0].entrant]
-    elif target == GFX950:
-        all_rounders.append(_last_resort())
-    return Draft(runs, target, picks, all_rounders, out, notes + untimed, timeout)
+
+    best = choice.best_picks(variants, by_estimate)
+    picks, notes_on_shapes = choice.in_benchmark_order(best, runs, by_estimate)
+    return Draft(
+        runs=runs,
+        target=target,
+        picks=picks,
+        fallbacks=_choose_fallbacks(workspace, variants, picks, target),
+        out=out,
+        notes=notes + notes_on_shapes,
+        timeout=timeout,
+    )
 
 
 def pack(workspace: Workspace, draft: Draft, runner: JobRunner) -> PackResult:
-    """The whole file is checked: on its own shapes, on the test cases, and on shapes that nobody tunes for."""
-    own = {shape_of(pick.case): pick.case for pick in draft.picks}
-    others = [*(OTHER_CASES if workspace.spec.name == BUILT_IN.name else []), *workspace.settings.cases.test]
-    cases = list((own | {shape_of(case): case for case in others}).values())
+    """Build the packed file with each fallback in turn, and write the first one that passes its check.
+
+    The whole file is checked: on the picks' shapes, on the test cases, and on shapes that nobody tunes for.
+    """
+    picked_shapes = {shape_of(pick.case) for pick in draft.picks}
+    cases = _cases_to_check(workspace, draft)
     notes: list[str] = []
-    for all_rounder in draft.all_rounders:
-        source = _source(workspace, draft, all_rounder)
+    for fallback in draft.fallbacks:
+        source = _build_source(workspace, draft, fallback)
         checks = _check(workspace, draft, runner, source, cases)
         failed = [result for result in checks if result.status != "pass"]
         if not failed:
             check_replaceable(draft.out)  # again, as it may have been edited during the check
             write_whole(draft.out, source)
-            return PackResult(all_rounder.variant.name, checks, notes)
-        if unchecked := [result for result in failed if result.status not in FAILURES]:
+            return PackResult(fallback.variant.name, checks, notes)
+
+        unchecked = [result for result in failed if result.status not in FAILURES]
+        if unchecked:
             raise NoVerdict(f"The packed file cannot be checked here, so it is not written: {unchecked[0].message}")
-        if fatal := [result for result in failed if shape_of(result.case) in own]:
-            raise NotPacked(
-                f"The packed file is not written. --only leaves variants out.\n{_failure(fatal[0], whole=True)}"
-            )
-        notes.append(f"{all_rounder.variant.name} cannot take the other shapes: {_failure(failed[0])}")
+        failed_picks = [result for result in failed if shape_of(result.case) in picked_shapes]
+        if failed_picks:
+            failure = _describe_failure(failed_picks[0], whole_message=True)
+            raise NotPacked(f"The packed file is not written. --only leaves variants out.\n{failure}")
+        notes.append(f"{fallback.variant.name} cannot take the other shapes: {_describe_failure(failed[0])}")
     raise NotPacked("\n".join(["The packed file is not written: no variant is right on every other shape.", *notes]))
 
 
-def _check_request(workspace: Workspace, runs: Sequence[Run], out: Path, named: list[str]) -> None:
-    pack_choice.require_comparable(runs)
+def _check_request(workspace: Workspace, runs: Sequence[Run], out: Path, names: list[str]) -> None:
+    """Raise unless the runs fit together and fit the problem, hold all of `names`, and `out` may be written."""
+    choice.require_comparable(runs)
     if runs[0].problem != workspace.spec.name:
         raise HarnessError(f"Run {runs[0].id} is of {runs[0].problem}, not {workspace.spec.name}. Pass --problem.")
     known = [standing.variant for run in runs for standing in standings(run)]
     known += [run.label for run in runs if run.label]
-    for name in (name for name in named if name not in known):
-        raise HarnessError(f"No variant '{name}' was run. {suggest(name, known)}")
+    for name in names:
+        if name not in known:
+            raise HarnessError(f"No variant '{name}' was run. {suggest(name, known)}")
     check_replaceable(out)
 
 
-def _lack(runs: Sequence[Run], estimate: bool) -> str:
-    if estimate:
+def _why_no_figures(runs: Sequence[Run], by_estimate: bool) -> str:
+    if by_estimate:
         return "no variant has an estimate. `harness bench --estimate` makes them"
-    estimated = any(result.estimate for run in runs for result in run.results)
-    hint = ". `harness pack --estimate` picks by their MI355X estimates" if estimated else ""
-    return f"no variant has a time that counts, and emulated ones never do{hint}"
+    reason = "no variant has a time that counts, and emulated ones never do"
+    if any(result.estimate for run in runs for result in run.results):
+        reason += ". `harness pack --estimate` picks by their MI355X estimates"
+    return reason
 
 
-def _last_resort() -> Entrant:
+def _choose_fallbacks(
+    workspace: Workspace, variants: Sequence[EligibleVariant], picks: Sequence[Pick], target: str
+) -> list[EligibleVariant]:
+    """Return the variants to try on the shapes that have no pick. Another problem's file holds only one variant."""
+    if workspace.spec.name != BUILT_IN.name:
+        if len({pick.chosen.code for pick in picks}) > 1:
+            raise HarnessError(
+                f"Only {BUILT_IN.name}'s shapes can be told from a call. Choose one variant with --only."
+            )
+        return [picks[0].chosen]
+    fallbacks = choice.fallbacks(variants, picks)[:MAX_FALLBACKS]
+    if target == GFX950:
+        fallbacks.append(_last_resort())
+    return fallbacks
+
+
+def _last_resort() -> EligibleVariant:
     variant = built_in_variant(LAST_RESORT)
-    return Entrant(variant, read_tunable(variant), Standing(LAST_RESORT, [], "pass", "native", False, None), run="")
+    standing = Standing(variant=LAST_RESORT, results=[], status="pass", fidelity="native", stand_in=False, score=None)
+    return EligibleVariant(variant, read_tunable(variant), standing, run_id="")
 
 
-def _source(workspace: Workspace, draft: Draft, all_rounder: Entrant) -> bytes:
-    first = draft.runs[0]
-    header = [f"#!POPCORN leaderboard {workspace.spec.board}"] if workspace.spec.board else []
+def _cases_to_check(workspace: Workspace, draft: Draft) -> list[Case]:
+    """Return one case for each shape that the packed file is checked on."""
+    cases = [pick.case for pick in draft.picks]
+    if workspace.spec.name == BUILT_IN.name:
+        cases += OTHER_CASES
+    cases += workspace.settings.cases.test
+    return list({shape_of(case): case for case in cases}.values())
+
+
+def _build_source(workspace: Workspace, draft: Draft, fallback: EligibleVariant) -> bytes:
+    members = choice.members_of(draft.picks, fallback)
+    return with_checksum(packed_source(members, _popcorn_header(workspace, draft), _remarks(draft, fallback)))
+
+
+def _popcorn_header(workspace: Workspace, draft: Draft) -> list[str]:
+    """Return the lines that tell popcorn the leaderboard and the GPU."""
+    header = []
+    if workspace.spec.board:
+        header.append(f"#!POPCORN leaderboard {workspace.spec.board}")
     if draft.target == GFX950:
         gpu = workspace.spec.gpus[0] if workspace.spec.gpus else GPU
         header.append(f"#!POPCORN gpu {gpu}")
-    basis = "estimates, not measurements" if draft.estimate else f"times on {first.environment.device}"
+    return header
+
+
+def _remarks(draft: Draft, fallback: EligibleVariant) -> list[str]:
+    """Return the comments at the top of the packed file, which say what was picked and why."""
+    basis = "estimates, not measurements" if draft.estimate else f"times on {draft.runs[0].environment.device}"
     remarks = [f"{MARK} for {draft.target}, from {basis}."]
     for pick in draft.picks:
-        chosen = f"{pick.entrant.variant.name} {params_label(pick.params)}"
-        figure = f"{'estimated ' if pick.estimate else ''}{wording.microseconds(pick.ns)} us"
-        remarks.append(f"{shape_label(pick.case)}: {chosen}, {figure} in {pick.entrant.run}")
-    remarks.append(f"any other shape: {all_rounder.variant.name}")
-    return with_checksum(packed_source(pack_choice.members_of(draft.picks, all_rounder), header, remarks))
+        chosen = f"{pick.chosen.variant.name} {params_label(pick.params)}"
+        figure = f"{wording.microseconds(pick.ns)} us"
+        if pick.estimate:
+            figure = f"estimated {figure}"
+        remarks.append(f"{shape_label(pick.case)}: {chosen}, {figure} in {pick.chosen.run_id}")
+    remarks.append(f"any other shape: {fallback.variant.name}")
+    return remarks
 
 
 def _check(workspace: Workspace, draft: Draft, runner: JobRunner, source: bytes, cases: list[Case]) -> list[Result]:
-    """From an empty folder, so that a variant which needs a file beside it fails. One worker, as on the server."""
+    """Check the packed source in one worker, as the server does, and return the results.
+
+    It runs from an empty folder, so that a variant which needs a file beside it fails.
+    """
     session = Session(config=workspace, runner=runner, timeout=draft.timeout).using("test").tuned_by(None)
     with tempfile.TemporaryDirectory() as folder:
         empty = Path(folder).resolve()
@@ -187,6 +250,6 @@ def _check(workspace: Workspace, draft: Draft, runner: JobRunner, source: bytes,
     return checks
 
 
-def _failure(result: Result, whole: bool = False) -> str:
-    message = result.message if whole else result.message.partition("\n")[0]
+def _describe_failure(result: Result, whole_message: bool = False) -> str:
+    message = result.message if whole_message else result.message.partition("\n")[0]
     return f"{result.status} on {shape_label(result.case)}: {message}"

@@ -14,90 +14,141 @@ from harness.model.records import Case, Result, shape_label
 from harness.model.tasks import Count, Inspect
 from harness.store.files import write_whole
 from harness.store.tuning import Params, Study, Trial
-from harness.workflows.tune.candidates import Candidate, CandidateRunner
+from harness.workflows.tune.candidates import Candidate, CandidateRunner, Choice
 
-MAX_BATCH = 64
+MAX_BATCH_PER_SHAPE = 64
+FILE_DIGEST_LENGTH = 6
+MAX_STEM_LENGTH = 80
 
 
 def prune(
-    track: CandidateRunner,
+    candidate_runner: CandidateRunner,
     study: Study,
     cases: Sequence[Case],
+    *,
     mode: TimedMode,
     deadline: float,
     save: Callable[[], None],
     seed: int,
 ) -> None:
-    """Batches grow while the deadline allows. The first, with a candidate or so of each shape, is always made."""
-    tunable, each = track.tunable, max(1, track.width // len(cases))
-    while batch := [(case, params) for case in cases for params in propose(tunable.space, study.on(case), each, seed)]:
+    """Compile batches of candidates, and add a trial to the study for each.
+
+    The first batch, with at least one candidate for each shape, is always compiled. Each later batch is up to twice
+    as large as the one before, as far as the deadline allows.
+    """
+    tunable = candidate_runner.tunable
+    per_shape = max(1, candidate_runner.parallel_workers // len(cases))
+    while True:
+        batch: list[Choice] = []
+        for case in cases:
+            batch += [(case, params) for params in propose(tunable.space, study.on(case), per_shape, seed)]
+        if not batch:
+            return
+
         began = time.monotonic()
-        track.runner.progress.say(f"Compiling {len(batch)} candidates for gfx950, after {len(study.trials)}")
-        for index, result in track.side_by_side(Inspect(), [Candidate.of(tunable, *choice) for choice in batch]):
-            study.trials.append(_judged(*batch[index], result))
+        candidate_runner.runner.progress.say(f"Compiling {len(batch)} candidates for gfx950, after {len(study.trials)}")
+        candidates = [Candidate.of(tunable, case, params) for case, params in batch]
+        for index, result in candidate_runner.side_by_side(Inspect(), candidates):
+            case, params = batch[index]
+            study.trials.append(_compiled_trial(case, params, result))
             save()
-        if track.session.workspace.settings.estimates != "on_request":
-            _estimate(track, [trial for trial in study.trials[-len(batch) :] if trial.status == "pass"], mode)
+        if candidate_runner.session.workspace.settings.estimates != "on_request":
+            passed = [trial for trial in study.trials[-len(batch) :] if trial.status == "pass"]
+            _estimate(candidate_runner, passed, mode)
+
         now = time.monotonic()
-        each = max(0, min(2 * each, MAX_BATCH, int(each * (deadline - now) / (now - began))))
+        affordable = int(per_shape * (deadline - now) / (now - began))
+        per_shape = max(0, min(2 * per_shape, MAX_BATCH_PER_SHAPE, affordable))
 
 
-def check_best(track: CandidateRunner, study: Study, cases: Sequence[Case], mode: TimedMode) -> list[Result]:
-    """Check each shape's best survivor in full, and give the results that did not pass."""
-    best = [survivors[0] for case in cases if (survivors := study.survivors(case))]
-    results = CandidateRunner(track.session.using(mode), track.tunable).check_in_full(best) if best else []
+def check_best(candidate_runner: CandidateRunner, study: Study, cases: Sequence[Case], mode: TimedMode) -> list[Result]:
+    """Check each shape's best survivor in full, and return the results that did not pass."""
+    best = []
+    for case in cases:
+        if survivors := study.survivors(case):
+            best.append(survivors[0])
+    if not best:
+        return []
+    results = candidate_runner.using(mode).check_in_full(best)
     return [result for result in results if result.status != "pass"]
 
 
-def unbeaten(track: CandidateRunner, study: Study, cases: Sequence[Case], mode: TimedMode) -> list[str]:
-    """A warning for each shape on which the file as it is written has a better estimate than any survivor."""
-    best = [(case, found[0].estimate.ns) for case in cases if (found := study.survivors(case)) and found[0].estimate]
-    written = [Trial(case=case, params={}, status="pass") for case, _ in best]
-    _estimate(track, written, mode)
-    return [
-        f"on {shape_label(case)} the file as it is written is estimated at {own.estimate.ns / 1e3:.2f} µs, and the "
-        f"best survivor at {found / 1e3:.2f}"
-        for (case, found), own in zip(best, written, strict=True)
-        if own.estimate and own.estimate.ns < found
-    ]
+def no_gain_warnings(
+    candidate_runner: CandidateRunner, study: Study, cases: Sequence[Case], mode: TimedMode
+) -> list[str]:
+    """Return a warning for each shape on which the file as it is written has a better estimate than any survivor."""
+    as_written = []
+    best_estimates = []
+    for case in cases:
+        survivors = study.survivors(case)
+        if survivors and survivors[0].estimate:
+            as_written.append(Trial(case=case, params={}, status="pass"))
+            best_estimates.append(survivors[0].estimate)
+    _estimate(candidate_runner, as_written, mode)
+
+    warnings = []
+    for trial, best in zip(as_written, best_estimates, strict=True):
+        if trial.estimate and trial.estimate.ns < best.ns:
+            warnings.append(
+                f"on {shape_label(trial.case)} the file as it is written is estimated at "
+                f"{trial.estimate.ns / 1e3:.2f} µs, and the best survivor at {best.ns / 1e3:.2f}"
+            )
+    return warnings
 
 
-def _estimate(track: CandidateRunner, trials: list[Trial], mode: TimedMode) -> None:
-    """Emulate each. One that is wrong fails, and one that the emulator cannot finish survives without an estimate."""
-    candidates = [Candidate.of(track.tunable, trial.case, trial.params) for trial in trials]
-    for index, result in CandidateRunner(track.session.using(mode), track.tunable).side_by_side(Count(), candidates):
+def _estimate(candidate_runner: CandidateRunner, trials: list[Trial], mode: TimedMode) -> None:
+    """Emulate each trial's candidate, and store its estimate in the trial.
+
+    A candidate that is wrong fails. A candidate that the emulator cannot finish survives without an estimate.
+    """
+    candidates = [Candidate.of(candidate_runner.tunable, trial.case, trial.params) for trial in trials]
+    for index, result in candidate_runner.using(mode).side_by_side(Count(), candidates):
         trial = trials[index]
-        trial.estimate, trial.message = result.estimate, result.message
+        trial.estimate = result.estimate
+        trial.message = result.message
         if result.status in ("fail", "error", "unverified"):
             trial.status = result.status
 
 
-def _judged(case: Case, params: Params, result: Result) -> Trial:
-    """Too much LDS is among the compiler's errors."""
+def _compiled_trial(case: Case, params: Params, result: Result) -> Trial:
+    """Return the trial of a compiled candidate, which is pruned if a kernel spills.
+
+    A kernel that needs too much LDS has failed already, because the compiler refuses it.
+    """
     if unchecked := result.warnings_with("gfx950-not-checked"):
         raise NoVerdict(f"Nothing can be pruned here: {unchecked[0]}")
-    for launch in result.launches if result.status == "pass" else []:
-        if (used := launch.resources) and (used.spills or used.scratch):
-            spills = f"{used.vgpr_spills} VGPRs, {used.sgpr_spills} SGPRs, {used.scratch} bytes of scratch"
-            return Trial(case=case, params=params, status="pruned", message=f"{launch.name} spills: {spills}")
+    if result.status == "pass":
+        for launch in result.launches:
+            used = launch.resources
+            if used and (used.spills or used.scratch):
+                spills = f"{used.vgpr_spills} VGPRs, {used.sgpr_spills} SGPRs, {used.scratch} bytes of scratch"
+                return Trial(case=case, params=params, status="pruned", message=f"{launch.name} spills: {spills}")
     return Trial(case=case, params=params, status=result.status, message=result.message)
 
 
 def write_survivors(tunable: Tunable, study: Study, cases: Sequence[Case], folder: Path) -> list[Path]:
-    """The leaderboard times every shape of a submission, so file i holds each shape's i-th best survivor.
+    """Write the survivors as submission files, and return their paths.
 
-    A name ends in a digest of the content: an imported report knows no more of its file than the name.
+    The leaderboard times every shape of a submission, so file i holds each shape's i-th best survivor. A name ends in
+    a digest of the content, because an imported report knows no more of its file than the name.
     """
-    survivors = [(case, [trial.params for trial in study.survivors(case)]) for case in cases]
+    survivors_by_case = [(case, study.survivors(case)) for case in cases]
+    file_count = max(len(survivors) for _, survivors in survivors_by_case)
     paths = []
-    for index in range(max(len(found) for _, found in survivors)):
-        source = tunable.source((case, found[index % len(found)]) for case, found in survivors if found)
-        digest = hashlib.sha256(source).hexdigest()[:6]
-        paths.append(folder / f"{file_stem(tunable.variant.name)}_{index + 1:03}_{digest}.py")
-        if not paths[-1].exists():
-            write_whole(paths[-1], source)
+    for index in range(file_count):
+        choices = []
+        for case, survivors in survivors_by_case:
+            if survivors:
+                choices.append((case, survivors[index % len(survivors)].params))
+        source = tunable.source(choices)
+        digest = hashlib.sha256(source).hexdigest()[:FILE_DIGEST_LENGTH]
+        path = folder / f"{file_stem(tunable.variant.name)}_{index + 1:03}_{digest}.py"
+        if not path.exists():
+            write_whole(path, source)
+        paths.append(path)
     return paths
 
 
 def file_stem(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9]+", "_", name)[:80]
+    """Return a variant's name in a form that is safe in a file name."""
+    return re.sub(r"[^A-Za-z0-9]+", "_", name)[:MAX_STEM_LENGTH]

@@ -13,177 +13,294 @@ from harness.analysis.tuning.proposals import propose
 from harness.errors import HarnessError, NoVerdict
 from harness.model.records import Case, Result, shape_label
 from harness.model.tasks import Check
-from harness.store.tuning import Params, Study, Trial
+from harness.store.tuning import Study, Trial
 from harness.workflows.tune.candidates import Candidate, CandidateRunner, Choice
 
-FIRST_SAMPLES = 8
-FINAL_SAMPLES = 20
-LEAST_PER_SHAPE = 4
+SCREENING_SAMPLES = 8  # the first samples of every candidate that passes its check
+FINAL_SAMPLES = 20  # of a contender, in each round of the finals
+MIN_BATCH_PER_SHAPE = 4
 # Batches are small, since each learns from those before it. But with one candidate each, workers wait for the slowest.
-PER_WORKER = 2
+CANDIDATES_PER_WORKER = 2
 
 
 class Search:
+    """One search over the shapes of a variant, which adds its trials to a study.
+
+    A shape's incumbent is the parameters that `bench` would use now. `save` is called whenever the study has changed.
+    """
+
     def __init__(
-        self, track: CandidateRunner, study: Study, incumbents: Sequence[Choice], save: Callable[[], None], seed: int
+        self,
+        candidate_runner: CandidateRunner,
+        study: Study,
+        incumbents: Sequence[Choice],
+        *,
+        save: Callable[[], None],
+        seed: int,
     ) -> None:
-        self._track, self._tunable = track, track.tunable
+        self._candidate_runner = candidate_runner
+        self._tunable = candidate_runner.tunable
+        self._progress = candidate_runner.runner.progress
         self._study = study
         self._incumbents = incumbents
         self._cases = [case for case, _ in incumbents]
-        self._save, self._seed = save, seed
-        # Seconds, as last seen: for a candidate's check, for timing one apart from its samples, and for a sample.
-        self._check_cost = self._entry_cost = self._sample_cost = 0.0
-        self._start_cost = 0.0  # until the first result of the first workers
+        self._save = save
+        self._seed = seed
+        # What each step took when it was last seen. The search is fitted to its deadline by these.
+        self._check_seconds = 0.0  # to check a candidate
+        self._overhead_seconds = 0.0  # to time a candidate, apart from its samples
+        self._sample_seconds = 0.0  # to take one sample
+        self._start_up_seconds = 0.0  # until the first result of the first workers
 
     def run(self, deadline: float) -> list[Final]:
-        """The first batch and the first rounds of the finals are always made. The rest is fitted to the deadline."""
-        written: list[Choice] = [(case, {}) for case, params in self._incumbents if params]
-        starts = [choice for choice in (*self._incumbents, *written) if not self._trial(*choice)]
-        each = max(LEAST_PER_SHAPE, PER_WORKER * self._track.width // len(self._cases))
-        first = max(LEAST_PER_SHAPE - 1, each - 2)  # the incumbent and the probe take a place each
-        self._check(starts + self._proposals(first, starts), math.inf, probing=self._cases)
+        """Search, and return each shape's final.
+
+        The first batch and the first rounds of the finals always run. The rest is fitted to the deadline.
+        """
+        fills_workers = CANDIDATES_PER_WORKER * self._candidate_runner.parallel_workers // len(self._cases)
+        per_shape = max(MIN_BATCH_PER_SHAPE, fills_workers)
+        self._check(self._first_batch(per_shape), until=math.inf, probed_cases=self._cases)
         self._screen()
-        while self._has_time(1, until := deadline - self._ending()) and (batch := self._proposals(each)):
+        while True:
+            until = deadline - self._seconds_to_decide()
+            if not self._has_time_for_check(to_screen=1, until=until):
+                break
+            batch = self._proposals(per_shape)
+            if not batch:
+                break
             self._check(batch, until)
             self._screen()
         return self._decide(deadline)
 
-    def _trial(self, case: Case, params: Params) -> Trial | None:
-        return next((trial for trial in self._study.on(case) if trial.params == params), None)
+    def _first_batch(self, per_shape: int) -> list[Choice]:
+        """Return the incumbents and the file as it is written, unless they have been tried, and the first proposals."""
+        as_written: list[Choice] = [(case, {}) for case, params in self._incumbents if params]
+        untried = [choice for choice in (*self._incumbents, *as_written) if not self._find_trial(choice)]
+        proposed = max(MIN_BATCH_PER_SHAPE - 1, per_shape - 2)  # the incumbent and the probe take a place each
+        return untried + self._proposals(proposed, exclude=untried)
 
-    def _proposals(self, each: int, taken: Sequence[Choice] = ()) -> list[Choice]:
-        """The best bet of every shape comes first, since a batch may be cut short."""
-        space, study = self._tunable.space, self._study
-        bets = [[(case, bet) for bet in propose(space, study.on(case), each, self._seed)] for case in self._cases]
-        return [choice for row in itertools.zip_longest(*bets) for choice in row if choice and choice not in taken]
+    def _proposals(self, per_shape: int, exclude: Sequence[Choice] = ()) -> list[Choice]:
+        """Return new choices to try. The most promising one of every shape comes first, as a batch may be cut short."""
+        by_shape = []
+        for case in self._cases:
+            proposed = propose(self._tunable.space, self._study.on(case), per_shape, self._seed)
+            by_shape.append([(case, params) for params in proposed])
+        choices = []
+        for same_rank in itertools.zip_longest(*by_shape):
+            choices += [choice for choice in same_rank if choice and choice not in exclude]
+        return choices
 
-    def _timing(self, samples: int) -> float:
-        return self._entry_cost + samples * self._sample_cost
+    def _trials(self) -> list[Trial]:
+        """Return the study's trials on the shapes that are being tuned."""
+        return [trial for case in self._cases for trial in self._study.on(case)]
 
-    def _has_time(self, screened: int, until: float) -> bool:
-        """For one more check, and then for the first samples of so many candidates."""
-        return time.monotonic() + self._check_cost + screened * self._timing(FIRST_SAMPLES) < until
+    def _find_trial(self, choice: Choice) -> Trial | None:
+        case, params = choice
+        for trial in self._study.on(case):
+            if trial.params == params:
+                return trial
+        return None
 
-    def _ending(self) -> float:
-        """The seconds that the halving and the first rounds of the finals need, with their new workers."""
-        fields = [len(finals.promoted(self._study.on(case))) for case in self._cases]
-        halving = sum(2 * field for field in fields if field > finals.FINALISTS) * self._timing(2 * FIRST_SAMPLES)
-        entries = (2 + min(max(fields), finals.FINALISTS)) * len(fields)  # a round's first also runs alone
-        starts = math.ceil(finals.LOOKS[0] / self._track.runner.together) * max(0, self._start_cost - self._check_cost)
-        return halving + starts + finals.LOOKS[0] * entries * self._timing(FINAL_SAMPLES)
+    def _seconds_to_time(self, samples: int) -> float:
+        """Return how long it should take to time one candidate with this many samples."""
+        return self._overhead_seconds + samples * self._sample_seconds
 
-    def _check(self, batch: list[Choice], until: float, probing: Sequence[Case] = ()) -> None:
-        """Compile and check side by side. A probe has nonsense for its parameters, so it must not pass."""
-        tunable, began, started, costs = self._tunable, time.monotonic(), {}, []
-        done = len([trial for case in self._cases for trial in self._study.on(case)])
-        self._track.runner.progress.say(f"Trying {len(batch)} candidates, after {done}")
+    def _has_time_for_check(self, to_screen: int, until: float) -> bool:
+        """Return whether one more check, and then the screening of `to_screen` candidates, would end in time."""
+        screening = to_screen * self._seconds_to_time(SCREENING_SAMPLES)
+        return time.monotonic() + self._check_seconds + screening < until
+
+    def _seconds_to_decide(self) -> float:
+        """Return how long the halving and the first rounds of the finals should take, with their new workers."""
+        leader_counts = [len(finals.promoted(self._study.on(case))) for case in self._cases]
+        to_halve = sum(count for count in leader_counts if count > finals.FINALISTS)
+        # Each step costs about half as much as the one before, so all steps cost about twice the first.
+        halving = 2 * to_halve * self._seconds_to_time(2 * SCREENING_SAMPLES)
+
+        rounds = finals.LOOKS[0]
+        worker_batches = math.ceil(rounds / self._candidate_runner.runner.together)
+        start_up = worker_batches * max(0, self._start_up_seconds - self._check_seconds)
+
+        # A round times the finalists and the incumbent, and its first contender also runs alone.
+        timings_per_shape = min(max(leader_counts), finals.FINALISTS) + 2
+        timings = rounds * timings_per_shape * len(self._cases)
+        return halving + start_up + timings * self._seconds_to_time(FINAL_SAMPLES)
+
+    def _check(self, batch: list[Choice], until: float, probed_cases: Sequence[Case] = ()) -> None:
+        """Compile and check a batch side by side, and add its trials. Candidates that come too late are skipped.
+
+        Each of `probed_cases` also gets a probe: a candidate with nonsense for its parameters, which must not pass.
+        """
+        began = time.monotonic()
+        self._progress.say(f"Trying {len(batch)} candidates, after {len(self._trials())}")
+        started_at: dict[int, float] = {}
 
         def wanted(index: int) -> bool:
-            started[index] = time.monotonic()
-            return not index or self._has_time(index + 1, until)
+            started_at[index] = time.monotonic()
+            return index == 0 or self._has_time_for_check(to_screen=index + 1, until=until)
 
-        probes = [Candidate(case, tunable.with_table({tunable.key(case): ...})) for case in probing]
-        candidates = [Candidate.of(tunable, *choice) for choice in batch]
-        for index, result in self._track.side_by_side(Check(), candidates + probes, wanted):
-            self._start_cost = self._start_cost or time.monotonic() - began
-            if index >= len(batch) or batch[index] in self._incumbents:
-                self._vet(result, probe=index >= len(batch))
-            if index < len(batch):
-                case, params = batch[index]
-                costs.append(time.monotonic() - started[index])
-                self._study.trials.append(Trial(case=case, params=params, status=result.status, message=result.message))
-                self._save()
-        self._check_cost = median(costs or [0])
+        probes = [self._probe(case) for case in probed_cases]
+        candidates = [Candidate.of(self._tunable, case, params) for case, params in batch]
+        durations = []
+        for index, result in self._candidate_runner.side_by_side(Check(), candidates + probes, wanted):
+            if not self._start_up_seconds:
+                self._start_up_seconds = time.monotonic() - began
+            if index >= len(batch):
+                self._require_probe_failed(result)
+                continue
+            if batch[index] in self._incumbents:
+                self._require_timeable(result)
+            case, params = batch[index]
+            durations.append(time.monotonic() - started_at[index])
+            self._study.trials.append(Trial(case=case, params=params, status=result.status, message=result.message))
+            self._save()
+        self._check_seconds = median(durations) if durations else 0.0
 
-    def _vet(self, result: Result, probe: bool) -> None:
-        variant, shape = self._tunable.variant, shape_label(result.case)
-        if probe and result.status == "pass":
+    def _probe(self, case: Case) -> Candidate:
+        """Return a candidate whose entry in TUNED is `...`, on which any variant that reads the entry fails."""
+        return Candidate(case, self._tunable.with_table({self._tunable.key(case): ...}))
+
+    def _require_probe_failed(self, result: Result) -> None:
+        if result.status == "pass":
+            path = self._tunable.variant.path
             key = self._tunable.key(result.case)
-            raise HarnessError(f"{variant.path} never reads TUNED[{key}] on {shape}, so its candidates are all alike.")
-        if not probe and result.status in ("unsupported", "unverified"):
-            raise NoVerdict(f"{variant.name} cannot be tuned here: {result.message}")
-        if result.status == "pass" and result.fidelity == "emulated":
+            shape = shape_label(result.case)
+            raise HarnessError(f"{path} never reads TUNED[{key}] on {shape}, so its candidates are all alike.")
+
+    def _require_timeable(self, incumbent_result: Result) -> None:
+        """Raise if an incumbent's check shows that the variant has no times that count on this device."""
+        name = self._tunable.variant.name
+        if incumbent_result.status in ("unsupported", "unverified"):
+            raise NoVerdict(f"{name} cannot be tuned here: {incumbent_result.message}")
+        if incumbent_result.status == "pass" and incumbent_result.fidelity == "emulated":
             raise NoVerdict(
-                f"{variant.name} is emulated here, so its times say nothing. "
+                f"{name} is emulated here, so its times say nothing. "
                 "With --device cpu and no --cpu-times, its space is pruned for gfx950."
             )
 
     def _screen(self) -> None:
-        trials = [trial for case in self._cases for trial in self._study.on(case)]
-        self._sample([trial for trial in trials if trial.status == "pass" and not trial.samples], FIRST_SAMPLES)
+        """Take the first samples of each trial that has passed its check and has none yet."""
+        untimed = [trial for trial in self._trials() if trial.status == "pass" and not trial.samples]
+        self._add_samples(untimed, SCREENING_SAMPLES)
+
+    def _add_samples(self, trials: list[Trial], samples: int) -> None:
+        """Time each trial with this many more samples, and update its mean and the expected cost of timing."""
+        candidates = [Candidate.of(self._tunable, trial.case, trial.params) for trial in trials]
+        sampling_seconds = []
+        overhead_seconds = []
+        previous_ended = time.monotonic()
+        for index, result in self._candidate_runner.time(candidates, samples):
+            trial = trials[index]
+            mean = ranked_time(result)
+            if mean:
+                total = (trial.mean or 0) * trial.samples + mean * samples
+                trial.samples += samples
+                trial.mean = total / trial.samples
+                sampling = result.rounds[0].seconds or 0
+                sampling_seconds.append(sampling)
+                overhead_seconds.append(time.monotonic() - previous_ended - sampling)
+            else:
+                _disqualify(trial, result)
+            self._save()
+            previous_ended = time.monotonic()
+        if sampling_seconds:
+            self._sample_seconds = median(sampling_seconds) / samples
+            self._overhead_seconds = median(overhead_seconds)
 
     def _decide(self, deadline: float) -> list[Final]:
-        """Leaders may fail only now, after shutting the others out. Where all have, the next best get their turn."""
-        decided: dict[str, Final] = {}
+        """Narrow each shape's leaders down, hold the finals, and return them.
+
+        A leader may fail only now, after it has shut other trials out. If all the challengers of a shape have failed
+        and time is left, the next best get a final of their own.
+        """
+        final_by_shape: dict[str, Final] = {}
         incumbents = self._incumbents
         while incumbents:
-            held = self._finals(incumbents, self._halve(incumbents), deadline)
-            decided |= {shape_label(final.case): final for final in held}
-            vacant = [final for final in held if not any(each.mean for each in final.challengers)]
-            again = [(final.case, final.incumbent.trial.params) for final in vacant if time.monotonic() < deadline]
-            incumbents = [choice for choice in again if self._field(*choice)]
-        return list(decided.values())
+            finalists = self._halve(incumbents)
+            to_repeat: list[Choice] = []
+            for final in self._hold_finals(incumbents, finalists, deadline):
+                final_by_shape[shape_label(final.case)] = final
+                has_challenger = any(challenger.mean for challenger in final.challengers)
+                if not has_challenger and time.monotonic() < deadline:
+                    to_repeat.append((final.case, final.incumbent.trial.params))
+            incumbents = [incumbent for incumbent in to_repeat if self._leaders(incumbent)]
+        return list(final_by_shape.values())
 
-    def _field(self, case: Case, incumbent: Params) -> list[Trial]:
-        return finals.promoted([trial for trial in self._study.on(case) if trial.params != incumbent])
+    def _leaders(self, incumbent: Choice) -> list[Trial]:
+        """Return the fastest trials on the incumbent's shape, without the incumbent."""
+        case, params = incumbent
+        return finals.promoted([trial for trial in self._study.on(case) if trial.params != params])
 
     def _halve(self, incumbents: Sequence[Choice]) -> list[list[Trial]]:
-        """Each shape's finalists. Every rung keeps a quarter, and doubles their samples."""
-        fields = [self._field(*choice) for choice in incumbents]
-        samples = FIRST_SAMPLES
-        while too_many := [trial for field in fields if len(field) > finals.FINALISTS for trial in field]:
-            self._sample(too_many, samples := 2 * samples)
-            fields = [finals.promoted(field) for field in fields]
-        return fields
+        """Return each shape's finalists. Every step doubles the samples of the leaders, and keeps a quarter of them."""
+        leaders_by_shape = [self._leaders(incumbent) for incumbent in incumbents]
+        samples = SCREENING_SAMPLES
+        while True:
+            to_sample = []
+            for leaders in leaders_by_shape:
+                if len(leaders) > finals.FINALISTS:
+                    to_sample += leaders
+            if not to_sample:
+                return leaders_by_shape
+            samples *= 2
+            self._add_samples(to_sample, samples)
+            leaders_by_shape = [finals.promoted(leaders) for leaders in leaders_by_shape]
 
-    def _sample(self, trials: list[Trial], samples: int) -> None:
-        candidates = [Candidate.of(self._tunable, trial.case, trial.params) for trial in trials]
-        last, sampling, entries = time.monotonic(), [], []
-        for index, result in self._track.time(candidates, samples):
-            if mean := _mean(trial := trials[index], result):
-                trial.mean = ((trial.mean or 0) * trial.samples + mean * samples) / (trial.samples + samples)
-                trial.samples += samples
-                sampling.append(result.rounds[0].seconds or 0)
-                entries.append(time.monotonic() - last - sampling[-1])
-            self._save()
-            last = time.monotonic()
-        if sampling:
-            self._sample_cost, self._entry_cost = median(sampling) / samples, median(entries)
-
-    def _check_in_full(self, all_finals: list[Final]) -> None:
-        """Only one that passes all checks may win. Each worker checks one contender of every shape."""
-        self._track.runner.progress.say("Checking the finalists in full")
-        for contenders in itertools.zip_longest(*(final.contenders for final in all_finals)):
-            self._track.check_in_full([contender.trial for contender in contenders if contender])
-        self._save()
-
-    def _finals(self, incumbents: Sequence[Choice], fields: list[list[Trial]], deadline: float) -> list[Final]:
-        all_finals = [
-            Final(case, Contender(incumbent), [Contender(trial) for trial in field])
-            for (case, params), field in zip(incumbents, fields, strict=True)
-            if (incumbent := self._trial(case, params))
-        ]
+    def _hold_finals(self, incumbents: Sequence[Choice], finalists: list[list[Trial]], deadline: float) -> list[Final]:
+        """Check each shape's finalists and incumbent in full, time them against each other, and return the finals."""
+        all_finals = []
+        for incumbent, trials in zip(incumbents, finalists, strict=True):
+            if own_trial := self._find_trial(incumbent):
+                case, _ = incumbent
+                all_finals.append(Final(case, Contender(own_trial), [Contender(trial) for trial in trials]))
         self._check_in_full(all_finals)
-        undecided, rounds, round_cost = [final for final in all_finals if final.contenders], 0, 0.0
-        for look in finals.LOOKS:
-            if not undecided or (rounds and time.monotonic() + (look - rounds) * round_cost > deadline):
-                break
-            self._track.runner.progress.say(f"Finals against the incumbent: rounds {rounds + 1} to {look}")
-            began, entered = time.monotonic(), [final.contenders for final in undecided]
-            choices = [[(each.trial.case, each.trial.params) for each in field] for field in entered]
-            timed = self._track.in_turn(choices, FINAL_SAMPLES, range(rounds, look))
-            for contender, results in zip(itertools.chain(*entered), itertools.chain(*timed), strict=True):
-                contender.rounds += filter(None, [_mean(contender.trial, result) for result in results])
-            self._save()
-            round_cost = (time.monotonic() - began) / (look - rounds)
-            undecided, rounds = [final for final in undecided if not final.settled], look
+        self._time_until_settled(all_finals, deadline)
         return all_finals
 
+    def _check_in_full(self, all_finals: list[Final]) -> None:
+        """Put every contender through all the checks that a winner must pass. A worker checks one of every shape."""
+        self._progress.say("Checking the finalists in full")
+        for contenders in itertools.zip_longest(*(final.contenders for final in all_finals)):
+            self._candidate_runner.check_in_full([contender.trial for contender in contenders if contender])
+        self._save()
 
-def _mean(trial: Trial, result: Result) -> float | None:
-    """The result's time. A trial that has none now has failed for good."""
-    if not (mean := ranked_time(result)):
-        trial.status = "unsupported" if result.status == "pass" else result.status
-        trial.message, trial.mean = result.message or "it is emulated here, so its time says nothing", None
-    return mean
+    def _time_until_settled(self, all_finals: list[Final], deadline: float) -> None:
+        """Add rounds until every final is settled, or the next rounds would end after the deadline."""
+        undecided = [final for final in all_finals if final.contenders]
+        rounds_done = 0
+        seconds_per_round = 0.0
+        for rounds_wanted in finals.LOOKS:
+            if not undecided:
+                return
+            rounds = range(rounds_done, rounds_wanted)
+            if rounds_done and time.monotonic() + len(rounds) * seconds_per_round > deadline:
+                return
+            self._progress.say(f"Finals against the incumbent: rounds {rounds_done + 1} to {rounds_wanted}")
+            began = time.monotonic()
+            self._time_rounds(undecided, rounds)
+            seconds_per_round = (time.monotonic() - began) / len(rounds)
+            undecided = [final for final in undecided if not final.settled]
+            rounds_done = rounds_wanted
+
+    def _time_rounds(self, undecided: list[Final], rounds: range) -> None:
+        """Time these rounds of the finals, and add each round's mean to its contender."""
+        contenders = []
+        groups = []
+        for final in undecided:
+            contenders += final.contenders
+            groups.append([(contender.trial.case, contender.trial.params) for contender in final.contenders])
+        results_by_group = self._candidate_runner.time_in_turn(groups, FINAL_SAMPLES, rounds)
+        for contender, results in zip(contenders, itertools.chain(*results_by_group), strict=True):
+            for result in results:
+                if mean := ranked_time(result):
+                    contender.rounds.append(mean)
+                else:
+                    _disqualify(contender.trial, result)
+        self._save()
+
+
+def _disqualify(trial: Trial, result: Result) -> None:
+    """Fail a trial for good, because this result of it has no time that counts."""
+    trial.status = "unsupported" if result.status == "pass" else result.status
+    trial.message = result.message or "it is emulated here, so its time says nothing"
+    trial.mean = None

@@ -1,10 +1,10 @@
-"""`tune`: open a variant's study, search or prune on a runner, and keep what comes of it."""
+"""`tune`: open a variant's study, search or prune its parameters on a runner, and store the outcome."""
 
 from __future__ import annotations
 
 import hashlib
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -46,7 +46,7 @@ from harness.store.tuning import Params, Study, Winner, read_kept, write_kept
 from harness.workflows.keywords import Common, StrPath, Words, as_words, opened
 from harness.workflows.session import Session
 from harness.workflows.tune.candidates import CandidateRunner
-from harness.workflows.tune.prune import check_best, file_stem, prune, unbeaten, write_survivors
+from harness.workflows.tune.prune import check_best, file_stem, no_gain_warnings, prune, write_survivors
 from harness.workflows.tune.search import Search
 from harness.workflows.tune.winners import all_winners, keep_winners, winners_of
 from harness.workflows.verification import objections
@@ -54,9 +54,11 @@ from harness.workflows.verification import objections
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-SAVE_EVERY = 1.0
+SAVE_INTERVAL_SECONDS = 1.0
 # Without --timeout, a candidate that hangs may take this share of the budget, but no less than these seconds.
-HANG_SHARE, HANG_SECONDS = 0.1, 30.0
+TIMEOUT_SHARE = 0.1
+MIN_TIMEOUT_SECONDS = 30.0
+STUDY_DIGEST_LENGTH = 10
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,8 @@ class TuneRequest:
     def __post_init__(self) -> None:
         seen: dict[Key, Case] = {}
         for case in self.cases:
-            if (other := seen.setdefault(self.tunable.key(case), case)) is not case:
+            other = seen.setdefault(self.tunable.key(case), case)
+            if other is not case:
                 raise HarnessError(
                     f"{self.tunable.variant.path}: TUNE_BY does not tell {shape_label(other)} from "
                     f"{shape_label(case)}. Add an argument to it, or choose one of the two with --shape."
@@ -88,7 +91,7 @@ class TuneRequest:
 
 @dataclass
 class TuneResult:
-    """Every trial, and each shape's final."""
+    """The outcome of tuning: every trial, and each shape's final."""
 
     study: Study
     path: Path  # of the study
@@ -102,20 +105,24 @@ class TuneResult:
 
     @property
     def exit_code(self) -> Exit:
-        """A shape on which nothing passed has failed, unless a candidate there could only not be checked."""
+        """The command's exit code. A shape on which nothing passed has failed, unless a candidate was unverified."""
         without_result = [case for case in self.cases if "pass" not in self._statuses(case)]
         without_result += [final.case for final in self.finals if not final.winner]
         if any("unverified" not in self._statuses(case) for case in without_result):
             return Exit.FAILED
         if any(row.status in FAILURES for row in self.rejected):
             return Exit.FAILED
-        return Exit.NO_VERDICT if without_result or self.rejected else Exit.OK
+        if without_result or self.rejected:
+            return Exit.NO_VERDICT
+        return Exit.OK
 
     def _statuses(self, case: Case) -> set[str]:
         return {trial.status for trial in self.study.on(case)}
 
 
 class RefusedByServer(HarnessError):
+    """The leaderboard's server would refuse the variant's source, whatever its parameters."""
+
     exit_code = Exit.FAILED
     code = "server-refuses"
 
@@ -153,132 +160,223 @@ def tune(
         chosen, *others = select_variants(workspace, as_words(variant))
         if others:
             raise HarnessError(f"{variant} holds {len(others) + 1} variants. Tune one at a time.")
-        cases = [
-            case for case in select_cases(workspace, "benchmark", as_words(shapes))["benchmark"] if REPEAT not in case
-        ]
-        mode, file = mode or workspace.settings.protocol.mode, Path(out).absolute() if out else None
-        asked = TuneRequest(
-            require_tunable(chosen), cases, budget, mode, flush, timeout, cpu_times, fresh, resume, force, file, seed
+        selected = select_cases(workspace, "benchmark", as_words(shapes))["benchmark"]
+        request = TuneRequest(
+            tunable=require_tunable(chosen),
+            cases=[case for case in selected if REPEAT not in case],
+            budget=budget,
+            mode=mode or workspace.settings.protocol.mode,
+            flush=flush,
+            timeout=timeout,
+            cpu_times=cpu_times,
+            fresh=fresh,
+            resume=resume,
+            force=force,
+            out=Path(out).absolute() if out else None,
+            seed=seed,
         )
-        all_winners(workspace)  # a damaged file is told before the search, not after it
-        return choose_executor(workspace, executor or "local", device, verbose).map(
-            [partial(tune_on, workspace.estimating(estimate), asked)]
-        )[0]
+        all_winners(workspace)  # raises on a damaged tuned.json now, and not after the search
+        chosen_executor = choose_executor(workspace, executor or "local", device, verbose)
+        (tuned,) = chosen_executor.map([partial(tune_on, workspace.estimating(estimate), request)])
+        return tuned
 
 
-def tune_on(workspace: Workspace, asked: TuneRequest, runner: JobRunner) -> TuneResult:
-    """A work for an executor. Started again, it goes on from the study on disk."""
-    began, timing = time.monotonic(), runner.on_gpu or asked.cpu_times
-    _check_place(asked, runner, timing)
-    _check_server_rules(asked.tunable.variant, workspace)
-    usual = workspace.settings.timeouts.benchmark
-    timeout = asked.timeout or min(usual, max(HANG_SECONDS, HANG_SHARE * asked.budget))
-    session = Session(config=workspace, runner=runner, flush=asked.flush, timeout=timeout)
-    session = session.using(asked.mode if timing else "inspect")
-    track = CandidateRunner(session, asked.tunable)
-    with _open_study(workspace, asked, runner, session.protocol) as tuned:
-        tuned.warnings, saved = list(session.warnings), began
+def tune_on(workspace: Workspace, request: TuneRequest, runner: JobRunner) -> TuneResult:
+    """Tune on this runner: search by times if it has times that count, and otherwise prune for gfx950.
 
-        def save() -> None:
-            nonlocal saved
-            if time.monotonic() > saved + SAVE_EVERY:
-                write_kept(tuned.path, tuned.study)
-                saved = time.monotonic()
+    An executor calls this on the machine that has the device. If it is called again, it goes on from the study on disk.
+    """
+    began = time.monotonic()
+    deadline = began + request.budget
+    can_time = runner.on_gpu or request.cpu_times
+    _check_target(request.tunable.variant, can_time)
+    _check_out(request, runner, can_time)
+    _check_server_rules(request.tunable.variant, workspace)
 
-        if timing:
-            incumbents = [(case, _incumbent(workspace, asked.tunable, runner, case)) for case in asked.cases]
-            tuned.finals = Search(track, tuned.study, incumbents, save, asked.seed).run(began + asked.budget)
-            if track.obstacle:
-                tuned.warnings.append(
-                    f"the finals were timed in separate processes, which is noisier: {track.obstacle}"
-                )
-            _keep(workspace, asked, tuned)
+    session = Session(config=workspace, runner=runner, flush=request.flush, timeout=_timeout(workspace, request))
+    session = session.using(request.mode if can_time else "inspect")
+    candidate_runner = CandidateRunner(session, request.tunable)
+    with _open_study(workspace, request, runner, session.protocol) as tuned:
+        tuned.warnings = list(session.warnings)
+        save = _periodic_saver(tuned, last_saved=began)
+        if can_time:
+            _search(workspace, request, candidate_runner, tuned, deadline=deadline, save=save)
         else:
-            prune(track, tuned.study, asked.cases, asked.mode, began + asked.budget, save, asked.seed)
-            tuned.rejected = check_best(track, tuned.study, asked.cases, asked.mode)
-            for row in tuned.rejected:
-                tuned.warnings.append(f"the best survivor on {shape_label(row.case)}: {row.status}: {row.message}")
-            tuned.warnings += unbeaten(track, tuned.study, asked.cases, asked.mode)
-            folder = asked.out or workspace.candidates
-            tuned.files = write_survivors(asked.tunable, tuned.study, asked.cases, folder)
+            _prune(workspace, request, candidate_runner, tuned, deadline=deadline, save=save)
     tuned.seconds = time.monotonic() - began
     return tuned
 
 
-def _check_server_rules(variant: Variant, workspace: Workspace) -> None:
-    """What the server holds against a source would end every candidate, so it is told before the search."""
-    found = objections(variant, workspace.spec)
-    if refusals := [text for text, code in found.items() if SEVERITIES[code] == "failure"]:
-        raise RefusedByServer(f"{variant.name} is not tuned: {refusals[0]}.")
-    if doubts := [text for text, code in found.items() if SEVERITIES[code] == "unverified"]:
-        raise NoVerdict(f"{variant.name} is unverified, and is not tuned: {doubts[0]}.")
+def _timeout(workspace: Workspace, request: TuneRequest) -> float:
+    """Return the time limit for one candidate."""
+    if request.timeout:
+        return request.timeout
+    by_budget = max(MIN_TIMEOUT_SECONDS, TIMEOUT_SHARE * request.budget)
+    return min(workspace.settings.timeouts.benchmark, by_budget)
 
 
-def _check_place(asked: TuneRequest, runner: JobRunner, timing: bool) -> None:
-    variant, out = asked.tunable.variant, asked.out
-    if not timing and variant.target != GFX950:
-        remedy = "or pass --cpu-times" if variant.target == ANY_TARGET else f"one that is {variant.target}"
-        raise NoVerdict(f"Only a gfx950 variant can be pruned without a GPU. Tune {variant.name} on a GPU, {remedy}.")
-    if out and timing and _borrowed(asked, runner.environment.model) and not asked.force:
+def _periodic_saver(tuned: TuneResult, last_saved: float) -> Callable[[], None]:
+    """Return a function that writes the study to disk, unless it did so a moment ago."""
+
+    def save() -> None:
+        nonlocal last_saved
+        if time.monotonic() > last_saved + SAVE_INTERVAL_SECONDS:
+            write_kept(tuned.path, tuned.study)
+            last_saved = time.monotonic()
+
+    return save
+
+
+def _search(
+    workspace: Workspace,
+    request: TuneRequest,
+    candidate_runner: CandidateRunner,
+    tuned: TuneResult,
+    *,
+    deadline: float,
+    save: Callable[[], None],
+) -> None:
+    """Search by times, put the finals into `tuned`, and store the winners."""
+    model = candidate_runner.runner.environment.model
+    incumbents = [(case, _incumbent(workspace, request.tunable, model, case)) for case in request.cases]
+    search = Search(candidate_runner, tuned.study, incumbents, save=save, seed=request.seed)
+    tuned.finals = search.run(deadline)
+    if obstacle := candidate_runner.sharing_obstacle:
+        tuned.warnings.append(f"the finals were timed in separate processes, which is noisier: {obstacle}")
+    _store_winners(workspace, request, tuned)
+
+
+def _prune(
+    workspace: Workspace,
+    request: TuneRequest,
+    candidate_runner: CandidateRunner,
+    tuned: TuneResult,
+    *,
+    deadline: float,
+    save: Callable[[], None],
+) -> None:
+    """Prune without a GPU, check the best survivors in full, and write all survivors as submission files."""
+    study = tuned.study
+    prune(candidate_runner, study, request.cases, mode=request.mode, deadline=deadline, save=save, seed=request.seed)
+    tuned.rejected = check_best(candidate_runner, study, request.cases, request.mode)
+    for result in tuned.rejected:
+        tuned.warnings.append(f"the best survivor on {shape_label(result.case)}: {result.status}: {result.message}")
+    tuned.warnings += no_gain_warnings(candidate_runner, study, request.cases, request.mode)
+    tuned.files = write_survivors(request.tunable, study, request.cases, request.out or workspace.candidates)
+
+
+def _check_target(variant: Variant, can_time: bool) -> None:
+    """Raise if the variant can be neither timed nor pruned here."""
+    if can_time or variant.target == GFX950:
+        return
+    remedy = "or pass --cpu-times" if variant.target == ANY_TARGET else f"one that is {variant.target}"
+    raise NoVerdict(f"Only a gfx950 variant can be pruned without a GPU. Tune {variant.name} on a GPU, {remedy}.")
+
+
+def _check_out(request: TuneRequest, runner: JobRunner, can_time: bool) -> None:
+    """Raise if --out cannot be used. It names a new file after a search by times, and a folder after pruning."""
+    out = request.out
+    if not out:
+        return
+    if not can_time:
+        if out.exists() and not out.is_dir():
+            raise HarnessError(f"{out} exists, and is left alone. Give --out a folder.")
+        return
+    if _is_for_absent_mi355x(request, runner.environment.model) and not request.force:
         raise HarnessError(
             f"--out would write an MI355X submission from the times of {runner.environment.device}, which say little "
             "about an MI355X. Leave it out to keep the winners for this device only, or pass --force."
         )
-    if out and out.exists() and (timing or not out.is_dir()):
-        raise HarnessError(f"{out} exists, and is left alone. Give --out a {'new file' if timing else 'folder'}.")
+    if out.exists():
+        raise HarnessError(f"{out} exists, and is left alone. Give --out a new file.")
 
 
-def _borrowed(asked: TuneRequest, model: str) -> bool:
-    return asked.tunable.variant.target == GFX950 and model != MI355X.model
+def _check_server_rules(variant: Variant, workspace: Workspace) -> None:
+    """Raise if the leaderboard's server objects to the source, because that would end every candidate."""
+    found = objections(variant, workspace.spec)
+    refusals = [text for text, code in found.items() if SEVERITIES[code] == "failure"]
+    if refusals:
+        raise RefusedByServer(f"{variant.name} is not tuned: {refusals[0]}.")
+    doubts = [text for text, code in found.items() if SEVERITIES[code] == "unverified"]
+    if doubts:
+        raise NoVerdict(f"{variant.name} is unverified, and is not tuned: {doubts[0]}.")
+
+
+def _is_for_absent_mi355x(request: TuneRequest, model: str) -> bool:
+    """Return whether the variant is written for an MI355X, and `model` is another device."""
+    return request.tunable.variant.target == GFX950 and model != MI355X.model
 
 
 @contextmanager
 def _open_study(
-    workspace: Workspace, asked: TuneRequest, runner: JobRunner, protocol: Protocol
+    workspace: Workspace, request: TuneRequest, runner: JobRunner, protocol: Protocol
 ) -> Iterator[TuneResult]:
-    """Trials are taken over only where source, device model, libraries and protocol are the same."""
-    variant, here = asked.tunable.variant, runner.environment
-    new = Study(
+    """Lock the variant's study, yield a result that holds it, and write the study to disk at the end."""
+    variant = request.tunable.variant
+    empty_study = Study(
         variant=variant.name,
         source_sha256=variant.sha256,
         problem=workspace.spec.name,
-        environment=here,
+        environment=runner.environment,
         protocol=protocol,
     )
-    problem, model, mode, _, flush, rules = conditions(new)  # shapes are tuned one by one, so no ranking matters
-    judging = [protocol.rtol, protocol.atol, protocol.guards_off, protocol.problem_sha256]
-    judging += [rules] * (rules != DEFAULT_RULES)  # earlier studies keep their names
-    digest = hashlib.sha256(
-        msgspec.json.encode([variant.sha256, problem, model, here.torch, here.triton, mode, flush, *judging])
-    )
-    path = workspace.results / "tuning" / f"{file_stem(variant.name)}-{digest.hexdigest()[:10]}.json"
+    path = workspace.results / "tuning" / f"{file_stem(variant.name)}-{_study_digest(empty_study)}.json"
 
     def refuse() -> None:
         raise HarnessError(f"Another harness is tuning {variant.name} into {path}. Wait for it.")
 
     with locked(f"study {path}", refuse):
-        study = None if asked.fresh else read_kept(path, Study, "Pass --fresh to start again.")
+        study = None if request.fresh else read_kept(path, Study, "Pass --fresh to start again.")
         if study:
             runner.progress.say(f"Going on from {len(study.trials)} earlier trials. --fresh starts again.")
-        elif asked.resume:
+        elif request.resume:
             raise HarnessError(f"Nothing to resume: {variant.name} as it is now was never tuned here this way.")
-        study = study or new
+        else:
+            study = empty_study
         write_kept(path, study)
         try:
-            yield TuneResult(study, path, asked.cases, asked.tunable.size)
+            yield TuneResult(study=study, path=path, cases=request.cases, size=request.tunable.size)
         finally:
             write_kept(path, study)
 
 
-def _incumbent(workspace: Workspace, tunable: Tunable, runner: JobRunner, case: Case) -> Params:
-    """What `bench` would use."""
-    kept = winners_of(workspace, tunable.variant, runner.environment.model, all_winners(workspace))
-    own = [winner.params for winner in kept if shape_of(winner.case) == shape_of(case)]
-    return next(filter(tunable.allows, own), {})
+def _study_digest(study: Study) -> str:
+    """Return the digest in a study's file name. Changing what goes into it would orphan every stored study.
+
+    By it, trials are taken over only where the source, device model, libraries and protocol are the same.
+    """
+    problem, model, mode, _ranking, flush, rules = conditions(study)  # shapes are tuned one by one, and not ranked
+    identity = [
+        study.source_sha256,
+        problem,
+        model,
+        study.environment.torch,
+        study.environment.triton,
+        mode,
+        flush,
+        study.protocol.rtol,
+        study.protocol.atol,
+        study.protocol.guards_off,
+        study.protocol.problem_sha256,
+    ]
+    if rules != DEFAULT_RULES:  # stored studies under the default rules have names without them
+        identity.append(rules)
+    return hashlib.sha256(msgspec.json.encode(identity)).hexdigest()[:STUDY_DIGEST_LENGTH]
 
 
-def _keep(workspace: Workspace, asked: TuneRequest, tuned: TuneResult) -> None:
-    variant, model = asked.tunable.variant, tuned.study.environment.model
+def _incumbent(workspace: Workspace, tunable: Tunable, model: str, case: Case) -> Params:
+    """Return the parameters that `bench` would use on this case. They are empty for the file as it is written."""
+    for winner in winners_of(workspace, tunable.variant, model, all_winners(workspace)):
+        if shape_of(winner.case) == shape_of(case) and tunable.allows(winner.params):
+            return winner.params
+    return {}
+
+
+def _store_winners(workspace: Workspace, request: TuneRequest, tuned: TuneResult) -> None:
+    """Keep the winners in tuned.json. If every shape has one, also write the variant with them to --out."""
+    tunable = request.tunable
+    variant = tunable.variant
+    model = tuned.study.environment.model
     winners = [
         Winner(
             problem=workspace.spec.name,
@@ -293,10 +391,13 @@ def _keep(workspace: Workspace, asked: TuneRequest, tuned: TuneResult) -> None:
         for final in tuned.finals
         if final.winner
     ]
-    lent = [replace(winner, model=MI355X.model) for winner in winners if asked.force and _borrowed(asked, model)]
-    keep_winners(workspace, winners + lent)
-    if asked.out and len(winners) == len(asked.cases):
+    for_mi355x = []
+    if request.force and _is_for_absent_mi355x(request, model):
+        for_mi355x = [replace(winner, model=MI355X.model) for winner in winners]
+    keep_winners(workspace, winners + for_mi355x)
+
+    if request.out and len(winners) == len(request.cases):
         kept = winners_of(workspace, variant, model, all_winners(workspace))
-        chosen = [(winner.case, winner.params) for winner in kept if asked.tunable.allows(winner.params)]
-        write_whole(asked.out, asked.tunable.source(chosen))
-        tuned.files = [asked.out]
+        choices = [(winner.case, winner.params) for winner in kept if tunable.allows(winner.params)]
+        write_whole(request.out, tunable.source(choices))
+        tuned.files = [request.out]

@@ -20,71 +20,93 @@ FILE_NAME = "tuned.json"
 
 
 def all_winners(workspace: Workspace) -> list[Winner]:
+    """Return every winner in the workspace's tuned.json. Raise if the file is damaged."""
     kept = read_kept(workspace.root / FILE_NAME, Winners, "Mend it, or delete it and tune again.")
     return kept.winners if kept else []
 
 
 def winners_of(workspace: Workspace, variant: Variant, model: str, among: Sequence[Winner]) -> list[Winner]:
+    """Return the winners in `among` that are for the workspace's problem, this variant and this device model."""
     wanted = (workspace.spec.name, portable_path(Path(variant.path), workspace.root), model)
     return [winner for winner in among if (winner.problem, winner.path, winner.model) == wanted]
 
 
 def keep_winners(workspace: Workspace, new: Sequence[Winner]) -> None:
-    """Empty parameters remove a winner. One that is borrowed from another device never replaces a measured one."""
+    """Write new winners into tuned.json, in place of the old ones. A winner with empty parameters removes the old one.
+
+    A winner that was timed on another device model never replaces one that was timed on its own.
+    """
     path = workspace.root / FILE_NAME
     with locked(f"winners {path}", lambda: None):
         kept = {winner.place: winner for winner in all_winners(workspace)}
         for winner in new:
             old = kept.get(winner.place)
-            if winner.timed_on == winner.model or not old or old.timed_on != old.model:
-                kept[winner.place] = winner
+            if old and _is_borrowed(winner) and not _is_borrowed(old):
+                continue
+            kept[winner.place] = winner
         remaining = [winner for winner in kept.values() if winner.params]
         if remaining or path.exists():
             write_kept(path, Winners(winners=remaining))
 
 
 class InUse:
-    """Writes a workspace's winners for one device model into jobs."""
+    """Writes a workspace's winners for one device model into jobs. Without a workspace, it leaves jobs as they are."""
 
     def __init__(self, workspace: Workspace | None, model: str) -> None:
-        self.warnings: Warnings = {}
-        self._workspace, self._model = workspace, model
+        self.warnings: Warnings = {}  # about the winners that could not be used
+        self._workspace = workspace
+        self._model = model
 
     @cached_property
-    def _kept(self) -> list[Winner]:
+    def _all_winners(self) -> list[Winner]:
         return all_winners(self._workspace) if self._workspace else []
 
     def apply(self, job: Job) -> Job:
-        if not (job.variant and self._workspace):
-            return job
+        """Return the job with the winners written into its variant's source, or the same job if there are none."""
         variant = job.variant
-        tunable, winners = self._fitting(variant, winners_of(self._workspace, variant, self._model, self._kept))
+        if not variant or not self._workspace:
+            return job
+        stored = winners_of(self._workspace, variant, self._model, self._all_winners)
+        if not stored:
+            return job
+        tunable, winners = _usable_winners(variant, stored)
+        if stale := len(stored) - len(winners):
+            warning = f"{variant.name}: {stale} winner(s) in {FILE_NAME} no longer fit its TUNE: not used"
+            self.warnings[warning] = "stale-tuning"
         if not tunable or not winners:
             return job
+
         source = tunable.source((winner.case, winner.params) for winner in winners)
-        tuned = [
-            TunedCase(case, winner.params, _doubts(winner, variant))
-            for case in job.cases
-            for winner in winners
-            if tunable.key(winner.case) == tunable.key(case)
-        ]
-        return replace(job, variant=replace(variant, source=source), tuned=Tuned(variant.sha256, tuned))
-
-    def _fitting(self, variant: Variant, winners: list[Winner]) -> tuple[Tunable | None, list[Winner]]:
-        try:
-            tunable = read_tunable(variant) if winners else None
-            keyed = {tunable.key(winner.case): winner for winner in winners} if tunable else {}
-            fitting = [winner for winner in keyed.values() if tunable and tunable.allows(winner.params)]
-        except HarnessError:  # one variant's fault must not end the run
-            tunable, fitting = None, []
-        if len(fitting) < len(winners):
-            unused = f"{variant.name}: {len(winners) - len(fitting)} winner(s) in {FILE_NAME} no longer fit its TUNE"
-            self.warnings[f"{unused}: not used"] = "stale-tuning"
-        return tunable, fitting
+        tuned_cases = []
+        for case in job.cases:
+            for winner in winners:
+                if tunable.key(winner.case) == tunable.key(case):
+                    tuned_cases.append(TunedCase(case, winner.params, _caveats(winner, variant)))
+        return replace(job, variant=replace(variant, source=source), tuned=Tuned(variant.sha256, tuned_cases))
 
 
-def _doubts(winner: Winner, variant: Variant) -> list[str]:
-    edited = ["its parameters were tuned on an earlier version of the file"] * (winner.source_sha256 != variant.sha256)
-    return edited + [f"its parameters were tuned on {winner.timed_on}, not on this device"] * (
-        winner.timed_on != winner.model
-    )
+def _usable_winners(variant: Variant, winners: list[Winner]) -> tuple[Tunable | None, list[Winner]]:
+    """Return what the variant declares for tuning, and the winners that still fit it: at most one for a key."""
+    try:
+        tunable = read_tunable(variant)
+        if not tunable:
+            return None, []
+        by_key = {tunable.key(winner.case): winner for winner in winners}
+        return tunable, [winner for winner in by_key.values() if tunable.allows(winner.params)]
+    except HarnessError:  # one variant's fault must not end the run, and the caller warns of the unused winners
+        return None, []
+
+
+def _is_borrowed(winner: Winner) -> bool:
+    """Return whether a winner was timed on another device model than it is used on."""
+    return winner.timed_on != winner.model
+
+
+def _caveats(winner: Winner, variant: Variant) -> list[str]:
+    """Return the reasons why the winner may not be the best for this file on this device."""
+    caveats = []
+    if winner.source_sha256 != variant.sha256:
+        caveats.append("its parameters were tuned on an earlier version of the file")
+    if _is_borrowed(winner):
+        caveats.append(f"its parameters were tuned on {winner.timed_on}, not on this device")
+    return caveats
