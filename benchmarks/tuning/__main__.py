@@ -36,9 +36,10 @@ from harness.model.variant import Variant
 from harness.paths import builtin_root
 from harness.running.interrupts import Interrupted, raise_on_signals
 from harness.running.runner import JobRunner, open_runner
+from harness.store.tuning import Params
 from harness.workflows.pack.packing import draft_pack, pack
 from harness.workflows.tune import winners
-from harness.workflows.tune.candidates import Candidate, CandidateRunner, Choice
+from harness.workflows.tune.candidates import Candidate, CandidateRunner, Group
 from harness.workflows.tune.tuning import TuneRequest, tune_on
 
 SHAPES = ["16x2112x7168", "64x7168x2048"]
@@ -47,141 +48,201 @@ STEPS = [2, 4, 1, 8, 3, 6, 7, 5, 0, 14, 10]  # of steps_per_split; a smaller spa
 TILINGS = math.prod(map(len, TILES.values()))
 POOR_START = "\n\nhopper_tiling = gfx950_tiling = lambda *shape: Tiling(8, 32, 256, 0, num_warps=2, num_stages=1)\n"
 SETTINGS = "cases: {test: []}\nprotocol: {yardstick_samples: 0}\n"
-SHARE = 0.235  # of the sweep's time, as the search's budget
-RIVALS = 2  # of the sweep's leaders, which the choices meet at the end
+BUDGET_SHARE = 0.235  # of the sweep's time, as the search's budget
+LEADERS_RETIMED = 2  # how many of the sweep's fastest candidates the searches' choices meet at the end
+TIMEOUT_SECONDS = 30
+POOR_START_SAMPLES = 10
+RETIMING_SAMPLES = 40
+RETIMING_ROUNDS = 3
 
 
 def microseconds(result: Result) -> float:
-    """Infinite for a candidate that fails."""
+    """Return a result's time. A candidate that fails is printed, and has an infinite time."""
     if result.status != "pass":
         print(f"{shape_label(result.case)}: {result.status}: {result.message[:300]}", flush=True)
     return round((ranked_time(result) or math.inf) / 1e3, 3)
 
 
+def write_poor_start(source: Path, space: Space, path: Path) -> None:
+    """Write a copy of the source with this space as its TUNE, and with a slow tiling as its default."""
+    text = re.sub(r"^TUNE = \{.*?\}$", f"TUNE = {space}", source.read_text(), count=1, flags=re.MULTILINE | re.DOTALL)
+    path.write_text(text + POOR_START)
+
+
 class Experiment:
+    """The sweep, the searches and the packed file, in a workspace of their own. `figures` is what --out gets."""
+
     def __init__(self, runner: JobRunner, folder: Path, options: argparse.Namespace) -> None:
-        self.runner, self.folder, self.options, self.began = runner, folder, options, time.monotonic()
+        self.runner = runner
+        self.folder = folder
+        self.options = options
+        self.began = time.monotonic()
         (folder / "harness.yaml").write_text(SETTINGS)
         self.workspace = open_workspace(folder / "harness.yaml")
         self.cases = select_cases(self.workspace, "benchmark", options.shape or SHAPES)["benchmark"]
-        self.session = Session(config=self.workspace, runner=runner, flush=options.flush, timeout=30)
+        self.session = Session(config=self.workspace, runner=runner, flush=options.flush, timeout=TIMEOUT_SECONDS)
 
-        space: Space = {**TILES, "steps_per_split": [*sorted(STEPS[: options.size // TILINGS])]}
-        text = re.sub(r"^TUNE = \{.*?\}$", f"TUNE = {space}", options.source.read_text(), count=1, flags=re.M | re.S)
-        (path := folder / "poor_start.py").write_text(text + POOR_START)
-        self.tunable = require_tunable(select_variants(self.workspace, [str(path)])[0])
-        self.track = CandidateRunner(self.session, self.tunable)
+        steps = STEPS[: options.size // TILINGS]
+        space: Space = {**TILES, "steps_per_split": [*sorted(steps)]}
+        self.poor_start = folder / "poor_start.py"
+        write_poor_start(options.source, space, self.poor_start)
+        self.tunable = require_tunable(select_variants(self.workspace, [str(self.poor_start)])[0])
+        self.candidate_runner = CandidateRunner(self.session, self.tunable)
         self.points = [dict(zip(space, values, strict=True)) for values in itertools.product(*space.values())]
         # For each shape, a time for each of the points.
-        self.swept = {shape_label(case): [math.inf] * len(self.points) for case in self.cases}
+        self.sweep_times = {shape_label(case): [math.inf] * len(self.points) for case in self.cases}
         self.searches: list[dict[str, Any]] = []
-        self.figures: dict[str, Any] = {"device": runner.environment.device, "flush": self.session.protocol.flush}
-        self.figures |= {"cores": len(os.sched_getaffinity(0)), "space": space}
+        self.figures: dict[str, Any] = {
+            "device": runner.environment.device,
+            "flush": self.session.protocol.flush,
+            "cores": len(os.sched_getaffinity(0)),
+            "space": space,
+        }
         if options.out and options.out.exists():
-            self.take_up(json.loads(options.out.read_text()))
+            self.resume(json.loads(options.out.read_text()))
 
-    def take_up(self, saved: dict[str, Any]) -> None:
-        swept = saved.get("sweep", self.swept)
-        if swept.keys() != self.swept.keys() or any(saved.get(name) != value for name, value in self.figures.items()):
+    def resume(self, saved: dict[str, Any]) -> None:
+        """Go on from the figures of an earlier invocation, which must have had the same set-up."""
+        saved_sweep = saved.get("sweep", self.sweep_times)
+        same_shapes = saved_sweep.keys() == self.sweep_times.keys()
+        same_set_up = all(saved.get(name) == value for name, value in self.figures.items())
+        if not same_shapes or not same_set_up:
             raise HarnessError(f"{self.options.out} was begun with other shapes, or not with {self.figures}.")
-        self.figures, self.searches = saved, saved.get("searches", [])
-        self.swept = {shape: [mean or math.inf for mean in times] for shape, times in swept.items()}
+        self.figures = saved
+        self.searches = saved.get("searches", [])
+        self.sweep_times = {shape: [mean or math.inf for mean in times] for shape, times in saved_sweep.items()}
 
-    def tell(self, line: str, **figures: object) -> None:
+    def record(self, line: str, **figures: object) -> None:
+        """Print a line, and save all figures with these new ones. An infinite time is saved as null."""
         self.figures |= figures
         if self.options.out:
             lines = [f' "{name}": {json.dumps(value)}' for name, value in self.figures.items()]
-            self.options.out.write_text("{\n" + ",\n".join(lines).replace("Infinity", "null") + "\n}\n")
+            body = ",\n".join(lines).replace("Infinity", "null")
+            self.options.out.write_text("{\n" + body + "\n}\n")
         print(f"[{time.monotonic() - self.began:5.1f} s] {line}", flush=True)
 
-    def means(self, fields: Sequence[Sequence[Choice]], samples: int, rounds: int = 1) -> list[list[float]]:
-        timed = self.track.in_turn(fields, samples, range(rounds))
-        return [[round(fmean(map(microseconds, results)), 3) for results in field] for field in timed]
+    def mean_times(self, groups: Sequence[Group], samples: int, rounds: int = 1) -> list[list[float]]:
+        """Time the choices of each group in turn, and return their means in microseconds."""
+        means = []
+        for group_results in self.candidate_runner.time_in_turn(groups, samples, range(rounds)):
+            means.append([round(fmean(map(microseconds, results)), 3) for results in group_results])
+        return means
 
     def tune_against_sweep(self, cache: Path) -> None:
-        starts = [mean for (mean,) in self.means([[(case, {})] for case in self.cases], 10)]
-        self.tell(f"the poor start: {', '.join(f'{mean:.1f}' for mean in starts)} µs", start=starts)
-        if math.inf in starts:
+        """Time the poor start, sweep the space, and search with each seed from a cold copy of Triton's cache."""
+        as_written: list[Group] = [[(case, {})] for case in self.cases]
+        start_times = [means[0] for means in self.mean_times(as_written, POOR_START_SAMPLES)]
+        listed = ", ".join(f"{mean:.1f}" for mean in start_times)
+        self.record(f"the poor start: {listed} µs", start=start_times)
+        if math.inf in start_times:
             raise HarnessError("The poor start has no time that counts. This needs a GPU.")
-        shutil.copytree(cache, cold := cache.with_name("cold"))
-        seconds = self.figures.get("sweep_seconds") or self.sweep()
-        full = cache.rename(cache.with_name("full"))
+
+        cold_cache = cache.with_name("cold")
+        shutil.copytree(cache, cold_cache)
+        sweep_seconds = self.figures.get("sweep_seconds") or self.sweep()
+        full_cache = cache.rename(cache.with_name("full"))
         for seed in range(len(self.searches), self.options.seeds):
-            shutil.copytree(cold, cache)
-            self.search(seed, seconds)
+            shutil.copytree(cold_cache, cache)
+            self.search(seed, sweep_seconds)
             cache.rename(cache.with_name(f"seed-{seed}"))
-        full.rename(cache)
-        self.judge()
+        full_cache.rename(cache)
+        self.retime_choices()
 
     def sweep(self) -> float:
+        """Compile and time every point of the space, and return the seconds that this took."""
         self.runner.stop()
-        began, tunable = time.monotonic(), self.tunable
-        choices = itertools.product(self.cases, self.points)
-        list(self.track.side_by_side(Check(), [Candidate.of(tunable, *choice) for choice in choices]))
+        began = time.monotonic()
+        candidates = [Candidate.of(self.tunable, case, params) for case in self.cases for params in self.points]
+        list(self.candidate_runner.side_by_side(Check(), candidates))
         compiling = round(time.monotonic() - began, 2)
-        self.tell(f"compiled {len(self.points)} candidates a shape in {compiling} s", compile_seconds=compiling)
-        sources = [tunable.source((case, params) for case in self.cases) for params in self.points]
-        variants = [Variant(name="candidate", path=tunable.variant.path, source=source) for source in sources]
-        jobs = [self.track.session.job(Time(), variant, "benchmark", self.cases) for variant in variants]
+        self.record(f"compiled {len(self.points)} candidates a shape in {compiling} s", compile_seconds=compiling)
+
+        jobs = []
+        for params in self.points:
+            source = self.tunable.source((case, params) for case in self.cases)
+            variant = Variant(name="candidate", path=self.tunable.variant.path, source=source)
+            jobs.append(self.candidate_runner.session.job(Time(), variant, "benchmark", self.cases))
         for index, result in self.session.results(jobs, alone=True):
-            self.swept[shape_label(result.case)][index] = microseconds(result)
+            self.sweep_times[shape_label(result.case)][index] = microseconds(result)
         seconds = round(time.monotonic() - began, 2)
-        self.tell(f"the sweep took {seconds} s", sweep_seconds=seconds, sweep=self.swept)
+        self.record(f"the sweep took {seconds} s", sweep_seconds=seconds, sweep=self.sweep_times)
         return seconds
 
     def search(self, seed: int, sweep_seconds: float) -> None:
+        """Run `tune` from the poor start, and record its choices."""
         (self.folder / winners.FILE_NAME).unlink(missing_ok=True)
         self.runner.stop()
-        budget, flush = SHARE * sweep_seconds, self.options.flush
-        asked = TuneRequest(self.tunable, self.cases, budget, flush=flush, cpu_times=True, fresh=True, seed=seed)
-        tuned = tune_on(self.workspace, asked, self.runner)
+        request = TuneRequest(
+            tunable=self.tunable,
+            cases=self.cases,
+            budget=BUDGET_SHARE * sweep_seconds,
+            flush=self.options.flush,
+            cpu_times=True,
+            fresh=True,
+            seed=seed,
+        )
+        tuned = tune_on(self.workspace, request, self.runner)
         tried = sum(bool(trial.params) for trial in tuned.study.trials)
         chosen = {shape_label(final.case): final.params for final in tuned.finals}
         self.searches.append({"seed": seed, "seconds": round(tuned.seconds, 2), "tried": tried, "chosen": chosen})
-        gaps = [
-            f"{self.swept[shape][self.points.index(params)] / min(self.swept[shape]) - 1:+.1%}"
-            if params
-            else "no winner"
-            for shape, params in chosen.items()
-        ]
+        gaps = ", ".join(self.gap_by_sweep(shape, params) for shape, params in chosen.items())
         share = f"{tuned.seconds / sweep_seconds:.1%} of the sweep's time (target 25%)"
-        line = f"seed {seed} tried {tried} in {tuned.seconds:.1f} s, {share}; by the sweep's times {', '.join(gaps)}"
-        self.tell(line, searches=self.searches)
+        line = f"seed {seed} tried {tried} in {tuned.seconds:.1f} s, {share}; by the sweep's times {gaps}"
+        self.record(line, searches=self.searches)
 
-    def judge(self) -> None:
-        """The sweep's best may owe its place to luck, so its leaders and the choices are timed again, together."""
-        fields = []
-        for case, (shape, times) in zip(self.cases, self.swept.items(), strict=True):
-            entered = [self.points[index] for index in sorted(range(len(times)), key=times.__getitem__)[:RIVALS]]
-            entered += [search["chosen"][shape] for search in self.searches]
-            fields.append([(case, params) for index, params in enumerate(entered) if params not in entered[:index]])
-        timed = self.means(fields, 40, rounds=3)
+    def gap_by_sweep(self, shape: str, params: Params) -> str:
+        """Return, as text, how much slower than the best these parameters were in the sweep."""
+        if not params:
+            return "no winner"
+        times = self.sweep_times[shape]
+        return f"{times[self.points.index(params)] / min(times) - 1:+.1%}"
+
+    def retime_choices(self) -> None:
+        """Time the searches' choices and the sweep's leaders together, as the best of the sweep may be luck."""
+        entered = {shape: self.leaders_and_choices(shape) for shape in self.sweep_times}
+        groups = []
+        for case, all_params in zip(self.cases, entered.values(), strict=True):
+            groups.append([(case, params) for params in all_params])
+        means_by_shape = self.mean_times(groups, RETIMING_SAMPLES, rounds=RETIMING_ROUNDS)
         for search in self.searches:
-            search["over_best"] = gaps = {}
-            for case, shape, field, means in zip(self.cases, self.swept, fields, timed, strict=True):
-                gaps[shape] = round(means[field.index((case, search["chosen"][shape]))] / min(means) - 1, 4)
-            said = ", ".join(f"{gap:+.1%} on {shape}" for shape, gap in gaps.items())
-            self.tell(f"seed {search['seed']}, timed again beside the sweep's leaders: {said} (target 3%)")
+            gaps = {}
+            for shape, means in zip(entered, means_by_shape, strict=True):
+                own_mean = means[entered[shape].index(search["chosen"][shape])]
+                gaps[shape] = round(own_mean / min(means) - 1, 4)
+            search["over_best"] = gaps
+            listed = ", ".join(f"{gap:+.1%} on {shape}" for shape, gap in gaps.items())
+            self.record(f"seed {search['seed']}, timed again beside the sweep's leaders: {listed} (target 3%)")
+
+    def leaders_and_choices(self, shape: str) -> list[Params]:
+        """Return the sweep's fastest parameters on a shape, and then those that the searches chose, each once."""
+        times = self.sweep_times[shape]
+        fastest_first = sorted(range(len(times)), key=lambda index: times[index])
+        entered = [self.points[index] for index in fastest_first[:LEADERS_RETIMED]]
+        for search in self.searches:
+            if search["chosen"][shape] not in entered:
+                entered.append(search["chosen"][shape])
+        return entered
 
     def packed_against_parts(self) -> None:
-        """Each shape is run on another variant, so that the packed file has to hold both."""
-        parts = [self.folder / "poor_start.py", self.options.source]
+        """Compare a packed file's score with that of its parts. Each shape has another variant, so it holds both."""
+        parts = [self.poor_start, self.options.source]
         runs = [self.bench(path, [case]) for path, case in zip(parts, self.cases, strict=True)]
-        draft = draft_pack(self.workspace, runs, self.folder / "packed.py", {}, force=True)
+        draft = draft_pack(self.workspace, runs, self.folder / "packed.py", sources={}, force=True)
         if draft.notes:
             raise HarnessError("; ".join(draft.notes))
         packed = pack(self.workspace, draft, self.runner)
-        self.tell(f"packed, after {len(packed.checks)} checks")
+        self.record(f"packed, after {len(packed.checks)} checks")
         (standing,) = standings(self.bench(draft.out, self.cases))
-        score, parts_score = (standing.score or math.inf) / 1e3, draft.score / 1e3
+        score = (standing.score or math.inf) / 1e3
+        parts_score = draft.score / 1e3
         verdict = f"{score:.2f} against {parts_score:.2f} µs for the best per shape: {score / parts_score - 1:+.1%}"
-        self.tell(f"the packed file: {verdict} (target 2%)", packed=score, best_per_shape=parts_score)
+        self.record(f"the packed file: {verdict} (target 2%)", packed=score, best_per_shape=parts_score)
 
     def bench(self, path: Path, cases: list[Case]) -> Run:
         return self.session.bench(path, shapes=map(shape_label, cases))
 
 
-def main() -> None:
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     sizes = range(TILINGS, TILINGS * len(STEPS) + 1, TILINGS)
     parser.add_argument("--size", type=int, choices=sizes, default=sizes[-1], help="the candidates of a shape")
@@ -195,10 +256,16 @@ def main() -> None:
     options = parser.parse_args()
     if options.shape and len(set(options.shape)) != 2:
         parser.error("give --shape twice, or not at all")
+    return options
+
+
+def main() -> None:
+    options = parse_options()
     raise_on_signals()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch).resolve()
-        (cache := folder / "cache" / "triton").mkdir(parents=True)
+        cache = folder / "cache" / "triton"
+        cache.mkdir(parents=True)
         # Off ROCm, workers put Triton's cache in the harness's, whatever Triton's own variable says.
         os.environ.update(HARNESS_CACHE=str(cache.parent), TRITON_CACHE_DIR=str(cache))
         try:
