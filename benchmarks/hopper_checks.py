@@ -18,8 +18,13 @@ from harness.paths import builtin_root
 
 Shape = tuple[int, int, int]
 
-FOUND_ERRORS, SECONDS = 9, 60
-SMALLEST, RAGGED = (1, 16, 64), (67, 208, 320)
+SANITIZER_EXIT_CODE = 9  # when it has found errors
+TIMEOUT_SECONDS = 60
+SMALLEST = (1, 16, 64)
+RAGGED = (67, 208, 320)
+K_PER_STAGE = 256
+SMALLEST_K = 64
+# The program's arguments are a tiling, the number of elements by which A is too short, and m n k for each shape.
 MAIN = r"""
 #include <stdio.h>
 #include <stdlib.h>
@@ -39,7 +44,10 @@ int main(int count, char** words) {
     const uint8_t* weights = filled<uint8_t>(n * k / 2, 0x29);
     const uint8_t* scales = filled<uint8_t>((n + 31) / 32 * ((k + 255) / 256) * 256, 127);
     uint16_t* c = filled<uint16_t>(m * n, 0);
-    if (const char* error = multiply(tiling, a, weights, scales, c, m, n, k, nullptr)) return puts(error), 1;
+    if (const char* error = multiply(tiling, a, weights, scales, c, m, n, k, nullptr)) {
+      puts(error);
+      return 1;
+    }
   }
   return cudaDeviceSynchronize() != cudaSuccess;
 }
@@ -47,48 +55,66 @@ int main(int count, char** words) {
 
 
 class Check(NamedTuple):
+    """One run of the program under one of the sanitizer's tools."""
+
     tool: str
     tiling: int
     shapes: list[Shape]
     missing: int = 0  # elements by which A is too short: a control, which the tool has to catch
 
 
-def second_lap(tiling: Any) -> Shape:
-    """The shortest ragged K that takes every thread block's ring, or the loop of `Direct`, round again."""
-    stages = (tiling.ring // 2 + 1) * tiling.split if hasattr(tiling, "ring") else 3
-    return 9, 16, 256 * stages - 64
+def second_lap_shape(tiling: Any) -> Shape:
+    """Return a shape with the shortest ragged K that takes every block's ring, or the loop of `Direct`, round again."""
+    stages = 3
+    if hasattr(tiling, "ring"):
+        stages = (tiling.ring // 2 + 1) * tiling.split
+    return 9, 16, K_PER_STAGE * stages - SMALLEST_K
 
 
-def passes(check: Check, program: Path) -> bool:
-    sanitizer = ["compute-sanitizer", "--tool", check.tool, "--error-exitcode", str(FOUND_ERRORS)]
-    arguments = map(str, (program, check.tiling, check.missing, *(side for shape in check.shapes for side in shape)))
-    command = ["timeout", str(SECONDS), *sanitizer, *arguments]  # which also ends the program, should it hang
+def run_check(check: Check, program: Path) -> bool:
+    """Run a check, print its outcome, and return whether it passed."""
+    command = ["timeout", str(TIMEOUT_SECONDS)]  # which also ends the program, should it hang
+    command += ["compute-sanitizer", "--tool", check.tool, "--error-exitcode", str(SANITIZER_EXIT_CODE)]
+    command += [str(program), str(check.tiling), str(check.missing)]
+    for shape in check.shapes:
+        command += map(str, shape)
     done = subprocess.run(command, capture_output=True, text=True, check=False)
-    ok = "Invalid __global__ read" in done.stdout if check.missing else done.returncode == 0
-    said = (done.stdout + done.stderr).strip()
-    shapes = " ".join("x".join(map(str, shape)) for shape in check.shapes)
-    label = f"{check.tool}, tiling {check.tiling}, {shapes}{', with A too short' if check.missing else ''}"
-    detail = said.splitlines()[-1].strip("= ") if ok else f"exit {done.returncode}\n{said}"
-    print(f"{'pass' if ok else 'FAIL'}  {label}: {detail}", flush=True)
-    return ok
+
+    shapes = " ".join(f"{m}x{n}x{k}" for m, n, k in check.shapes)
+    label = f"{check.tool}, tiling {check.tiling}, {shapes}"
+    if check.missing:
+        label += ", with A too short"
+        passed = "Invalid __global__ read" in done.stdout
+    else:
+        passed = done.returncode == 0
+
+    output = (done.stdout + done.stderr).strip()
+    if passed:
+        summary = output.splitlines()[-1].strip("= ")
+        print(f"pass  {label}: {summary}", flush=True)
+    else:
+        print(f"FAIL  {label}: exit {done.returncode}\n{output}", flush=True)
+    return passed
 
 
 def main() -> int:
-    if absent := [tool for tool in ("nvcc", "compute-sanitizer") if not shutil.which(tool)]:
+    absent = [tool for tool in ("nvcc", "compute-sanitizer") if not shutil.which(tool)]
+    if absent:
         sys.exit(f"{' and '.join(absent)} not found: put the CUDA toolkit's bin folder on PATH")
     hopper = runpy.run_path(str(builtin_root() / "variants" / "hopper.py"))
     checks = [
-        Check(tool, index, [SMALLEST, RAGGED, second_lap(tiling)])
+        Check(tool, index, [SMALLEST, RAGGED, second_lap_shape(tiling)])
         for tool in ("racecheck", "memcheck")
         for index, tiling in enumerate(hopper["TILINGS"])
     ]
-    checks.append(Check("memcheck", 0, [SMALLEST], missing=8))
+    checks.append(Check("memcheck", tiling=0, shapes=[SMALLEST], missing=8))
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
-        source, program = Path(folder) / "checks.cu", Path(folder) / "checks"
+        source = Path(folder) / "checks.cu"
+        program = Path(folder) / "checks"
         source.write_text(hopper["source"]() + MAIN)
         subprocess.run(["nvcc", hopper["ARCHITECTURE"], "-lineinfo", source, "-o", program], check=True)
-        verdicts = list(pool.map(lambda check: passes(check, program), checks))
-    return 0 if all(verdicts) else 1
+        passed = list(pool.map(lambda check: run_check(check, program), checks))
+    return 0 if all(passed) else 1
 
 
 if __name__ == "__main__":

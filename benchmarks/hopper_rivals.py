@@ -38,71 +38,121 @@ from harness.worker.timing.timers import FastTimer
 
 GPU = torch.device("cuda:0")
 SHAPES = [(4, 2880, 512), (16, 2112, 7168), (32, 4096, 512), (32, 2880, 512), (64, 7168, 2048), (256, 3072, 1536)]
-CUBLAS, FLOOR = "cuBLAS bf16", "read B"
+CUBLAS = "cuBLAS bf16"
+FLOOR = "read B"
 # The error allowed, as a share of the answer's norm. Rounding to bfloat16 costs 0.002, and rounding A to FP8 0.03.
-EXACT, BFLOAT16, FP8 = 0.0, 0.01, 0.05
+NO_ERROR = 0.0
+BFLOAT16_ERROR = 0.01
+FP8_ERROR = 0.05
 
 Call = Callable[[], torch.Tensor]
 
 
-class Entrant(NamedTuple):
+class CheckedKernel(NamedTuple):
+    """A kernel that is ready to be called on one shape, with the error of its output."""
+
     call: Call
     error: float
-    allowed: float
+    allowed_error: float
 
 
-def plain_scales(data: Inputs) -> torch.Tensor:
-    n, k = data[1].shape
-    return unshuffle_scales(data[4].view(torch.uint8), n, k // BLOCK)
+Kernels = dict[str, CheckedKernel]  # by name
 
 
-def humming(data: Inputs, a_type: str) -> Call:
-    """Left to itself, a layer compiles a kernel for every range of m. This asks for the one that it would run."""
+def unshuffled_scales(data: Inputs) -> torch.Tensor:
+    _, b, _, _, shuffled_scales = data
+    n, k = b.shape
+    return unshuffle_scales(shuffled_scales.view(torch.uint8), n, k // BLOCK)
+
+
+def humming_call(data: Inputs, a_type: str) -> Call:
+    """Return a call of Humming's layer on these inputs, with A in this type.
+
+    Left to itself, a layer compiles a kernel for every range of m. This asks for only the one that it would run.
+    """
     from humming.layer import HummingLayer
     from humming.tune import get_heuristics_config
 
-    a, (n, k) = data[0], data[1].shape
+    a, b, quantised_b, _, _ = data
+    m = len(a)
+    n, k = b.shape
     layer = HummingLayer(
         n, k, {"quant_method": "mxfp4"}, {"dtype": a_type}, pad_n_to_multiple=128, torch_dtype=torch.bfloat16
     ).to(GPU)
-    layer.load_from_tensors({"weight": data[2].view(torch.uint8), "weight_scale": plain_scales(data)})
+    layer.load_from_tensors({"weight": quantised_b.view(torch.uint8), "weight_scale": unshuffled_scales(data)})
     layer.transform()
-    [tuning] = [config for low, high, config in get_heuristics_config(layer.humming_config) if low < len(a) <= high]
+    (tuning,) = [config for low, high, config in get_heuristics_config(layer.humming_config) if low < m <= high]
     return partial(layer, a, tuning_config=json.dumps(tuning))
 
 
-def entrant(call: Call, expected: torch.Tensor, allowed: float) -> Entrant:
-    return Entrant(call, float((call().double() - expected.double()).norm() / expected.double().norm()), allowed)
+def checked(call: Call, expected: torch.Tensor, allowed_error: float) -> CheckedKernel:
+    """Call a kernel once, and return it with its error as a share of the answer's norm."""
+    difference = call().double() - expected.double()
+    error = float(difference.norm() / expected.double().norm())
+    return CheckedKernel(call, error, allowed_error)
 
 
-def entrants(data: Inputs, variants: dict[str, Callable[[Inputs], torch.Tensor]]) -> dict[str, Entrant]:
-    a, b = data[:2]
-    unrounded = a.double() @ dequantise(data[2], plain_scales(data)).T
-    return {
-        **{name: entrant(partial(kernel, data), reference(data), EXACT) for name, kernel in variants.items()},
-        "Humming, bf16 A": entrant(humming(data, "bfloat16"), unrounded, BFLOAT16),
-        "Humming, FP8 A": entrant(humming(data, "float8e4m3"), unrounded, FP8),
-        CUBLAS: entrant(lambda: a @ b.T, a.double() @ b.double().T, BFLOAT16),
-    }
+def prepare_kernels(data: Inputs, variants: dict[str, Callable[[Inputs], torch.Tensor]]) -> Kernels:
+    """Compile and check the variants, Humming and cuBLAS on one shape's inputs."""
+    a, b, quantised_b, _, _ = data
+    with_unrounded_a = a.double() @ dequantise(quantised_b, unshuffled_scales(data)).T
+    kernels = {name: checked(partial(kernel, data), reference(data), NO_ERROR) for name, kernel in variants.items()}
+    kernels["Humming, bf16 A"] = checked(humming_call(data, "bfloat16"), with_unrounded_a, BFLOAT16_ERROR)
+    kernels["Humming, FP8 A"] = checked(humming_call(data, "float8e4m3"), with_unrounded_a, FP8_ERROR)
+    kernels[CUBLAS] = checked(lambda: a @ b.T, a.double() @ b.double().T, BFLOAT16_ERROR)
+    return kernels
 
 
 def time_in_turns(calls: dict[str, Call], timer: FastTimer, samples: int) -> dict[str, Stats]:
-    series = {name: Sampler(Limits.exactly(samples)) for name in calls}
+    """Warm the calls up, and then take one sample of each in a new random order, until each has enough."""
+    samplers = {name: Sampler(Limits.exactly(samples)) for name in calls}
     for call in calls.values():
         call()
-    while unfinished := [name for name in calls if not series[name].done()]:
-        for name in random.sample(unfinished, len(unfinished)):
-            series[name].take(partial(timer.time, calls[name]))
-    return {name: summarise(taken.samples) for name, taken in series.items()}
+    while unfinished := [name for name in calls if not samplers[name].done()]:
+        random.shuffle(unfinished)
+        for name in unfinished:
+            samplers[name].take(partial(timer.time, calls[name]))
+    return {name: summarise(sampler.samples) for name, sampler in samplers.items()}
 
 
 def print_table(times: dict[str, dict[str, Stats]]) -> None:
-    means = {name: [shape[name].mean / 1e3 for shape in times.values()] for name in next(iter(times.values()))}
-    rows = {name: [*row, statistics.geometric_mean(row)] for name, row in means.items()}
+    """Print a row for each kernel, from the times by shape and then kernel."""
+    rows: dict[str, list[float]] = {}
+    for by_kernel in times.values():
+        for name, stats in by_kernel.items():
+            rows.setdefault(name, []).append(stats.mean / 1e3)
+    for row in rows.values():
+        row.append(statistics.geometric_mean(row))
     rows["hopper / cuBLAS"] = [ours / theirs for ours, theirs in zip(rows["hopper"], rows[CUBLAS], strict=True)]
     print(f"{'µs':18}" + "".join(f"{label:>15}" for label in (*times, "geomean")))
     for name, row in rows.items():
         print(f"{name:18}" + "".join(f"{value:15.3f}" for value in row))
+
+
+def write_data(
+    path: Path, versions: dict[str, str], times: dict[str, dict[str, Stats]], kernels_by_shape: dict[str, Kernels]
+) -> None:
+    errors = {}
+    for shape, kernels in kernels_by_shape.items():
+        errors[shape] = {name: kernel.error for name, kernel in kernels.items()}
+    record = {
+        "device": torch.cuda.get_device_name(GPU),
+        "versions": versions,
+        "flush": "fast",
+        "times": times,
+        "errors": errors,
+    }
+    path.write_bytes(msgspec.json.format(msgspec.json.encode(record), indent=1) + b"\n")
+
+
+def exit_if_wrong(kernels_by_shape: dict[str, Kernels]) -> None:
+    messages = []
+    for shape, kernels in kernels_by_shape.items():
+        for name, kernel in kernels.items():
+            if not kernel.error <= kernel.allowed_error:  # written so, because a NaN is wrong too
+                messages.append(f"error: {name} is off by {kernel.error:.3g} of the answer's norm on {shape}")
+    if messages:
+        sys.exit("\n".join(messages))
 
 
 def main() -> None:
@@ -117,26 +167,22 @@ def main() -> None:
 
     files = {"hopper": builtin_root() / "variants" / "hopper.py"} | {path.name: path for path in options.also}
     variants = {name: runpy.run_path(str(path))["custom_kernel"] for name, path in files.items()}
-    inputs = {"x".join(map(str, shape)): generate(*shape, seed, GPU) for seed, shape in enumerate(SHAPES)}
+    inputs = {f"{m}x{n}x{k}": generate(m, n, k, seed, GPU) for seed, (m, n, k) in enumerate(SHAPES)}
     with ThreadPoolExecutor() as pool:  # most of the time goes to compiling
-        fields = dict(zip(inputs, pool.map(partial(entrants, variants=variants), inputs.values()), strict=True))
-    timer, times = FastTimer(Gpu(GPU), SMALLEST_FAST_FLUSH), {}
-    for shape, field in fields.items():
-        calls = {name: one.call for name, one in field.items()} | {FLOOR: partial(read_once, inputs[shape][2])}
+        prepared = pool.map(partial(prepare_kernels, variants=variants), inputs.values())
+        kernels_by_shape = dict(zip(inputs, prepared, strict=True))
+
+    timer = FastTimer(Gpu(GPU), SMALLEST_FAST_FLUSH)
+    times = {}
+    for shape, kernels in kernels_by_shape.items():
+        _, _, quantised_b, _, _ = inputs[shape]
+        calls = {name: kernel.call for name, kernel in kernels.items()}
+        calls[FLOOR] = partial(read_once, quantised_b)
         times[shape] = time_in_turns(calls, timer, options.samples)
     print_table(times)
     if options.data:
-        errors = {shape: {name: one.error for name, one in field.items()} for shape, field in fields.items()}
-        setting = {"device": torch.cuda.get_device_name(GPU), "versions": versions, "flush": "fast"}
-        record = msgspec.json.encode(setting | {"times": times, "errors": errors})
-        options.data.write_bytes(msgspec.json.format(record, indent=1) + b"\n")
-    if wrong := [
-        f"error: {name} is off by {one.error:.3g} of the answer's norm on {shape}"
-        for shape, field in fields.items()
-        for name, one in field.items()
-        if not one.error <= one.allowed
-    ]:
-        sys.exit("\n".join(wrong))
+        write_data(options.data, versions, times, kernels_by_shape)
+    exit_if_wrong(kernels_by_shape)
 
 
 if __name__ == "__main__":

@@ -23,14 +23,17 @@ from harness.analysis.stats.noise import noise_for
 from harness.analysis.stats.score import standings
 from harness.config.cases import select_cases
 from harness.config.variants import select_variants
-from harness.model.records import Limits, shape_label
+from harness.model.records import Limits, Run, shape_label
 from harness.model.statistics import summarise
 from harness.model.tasks import Time
 from harness.paths import builtin_root
 
 RANKABLE = ["baseline", "asm", "ck", "triton_fused", "a16wfp4"]
-ROUNDS, ROUND_SAMPLES = 6, 20
+ROUNDS = 6  # in each of the two orders
+ROUND_SAMPLES = 20
+WARM_UP_SAMPLES = 5
 COVERAGE_RUNS = 20
+Z_95 = 1.96  # the half-width of a 95% interval, in standard errors
 HOST_WORK = """
 
 import time
@@ -60,7 +63,8 @@ def custom_kernel(data):
 """
 
 
-def harness(*arguments: str | Path) -> Any:
+def run_command(*arguments: str | Path) -> Any:
+    """Run `harness` with these arguments and --json, and return what it prints."""
     command = [sys.executable, "-m", "harness", *map(str, arguments), "--json"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if not done.stdout:
@@ -68,21 +72,23 @@ def harness(*arguments: str | Path) -> Any:
     return json.loads(done.stdout)
 
 
-def scores(out: Path, *variants: str | Path) -> dict[str, float]:
+def bench_scores(out: Path, *variants: str | Path) -> dict[str, float]:
+    """Time variants with the fast flush, and return their scores in microseconds."""
     run = bench(variants, flush="fast", out=out)
-    if unscored := [standing.variant for standing in standings(run) if not standing.score]:
+    unscored = [standing.variant for standing in standings(run) if not standing.score]
+    if unscored:
         sys.exit(f"{unscored} have no score: see `harness show {out}`")
     return {standing.variant: standing.score / 1e3 for standing in standings(run) if standing.score}
 
 
-def flushes(folder: Path) -> None:
-    """100 interleaved samples a side, with no early stop, in both modes."""
-    answer = harness("calibrate", *RANKABLE)
+def compare_flushes(folder: Path) -> None:
+    """Compare the fast flush with the official one, by 100 interleaved samples of each, in both modes."""
+    answer = run_command("calibrate", *RANKABLE)
     (folder / "calibration.json").write_text(json.dumps(answer))
     found = agreement(msgspec.convert(answer["pairs"], list[FlushPair]))
     print(f"{answer['environment']['device']}: {len(found.pairs)} comparisons, {len(answer['left_out'])} left out")
     for (mode, variant), difference in found.scores.items():
-        shapes = [f"{pair.difference:+.1%}" for pair in found.pairs if (pair.mode, pair.variant) == (mode, variant)]
+        shapes = [f"{pair.difference:+.1%}" for pair in found.pairs if pair.mode == mode and pair.variant == variant]
         print(f"{mode:12} {variant:13} geomean {difference:+.1%}   {' '.join(shapes)}")
     print(f"worst geomean {found.worst_score:.1%} (target 3%), worst shape {found.worst_shape:.1%} (target 8%)")
     print(f"shapes within 5%: {found.share_within:.0%} (target 90%)")
@@ -94,90 +100,117 @@ def flushes(folder: Path) -> None:
         print(f"a {mode} sample: {fast * 1e3:.2f} ms against {official * 1e3:.1f}, 1/{ratio:.1f} (target 1/{target})")
 
 
-def coverage(folder: Path) -> None:
-    """Whether the printed 95% interval of a score holds the mean of many runs, beside that of one round's samples."""
+def check_coverage(folder: Path) -> None:
+    """Count how often a score's printed 95% interval holds the mean of many runs, and how often one round's does."""
     with Session(mode="leaderboard", flush="fast") as session:
         session.workspace.settings.protocol.yardstick_samples = 0
         shapes = [shape_label(case) for case in session.workspace.settings.cases.benchmark]
         runs = [session.bench("hopper", shapes=shapes, out=folder / "run.json") for _ in range(COVERAGE_RUNS)]
     rows: list[dict[str, Any]] = []
     for run in runs:
-        (standing,), first = standings(run), [summarise(result.rounds[0].samples) for result in run.results]
-        alone = statistics.geometric_mean(stats.mean for stats in first)
-        reach = 1.96 * math.hypot(*((stats.err or 0) / stats.mean for stats in first)) / len(first)
-        interval = score_interval(standing.results, noise_for(run))
-        rows.append(
-            {"score": standing.score, "rounds": interval, "samples": (alone * (1 - reach), alone * (1 + reach))}
-        )
+        (standing,) = standings(run)
+        printed = score_interval(standing.results, noise_for(run))
+        rows.append({"score": standing.score, "rounds": printed, "samples": interval_from_first_round(run)})
     (folder / "coverage.json").write_text(json.dumps(rows))
+
     mean = statistics.fmean(row["score"] for row in rows)
-    for name in ("rounds", "samples"):
-        covered = sum(row[name][0] <= mean <= row[name][1] for row in rows)
-        width = statistics.median((row[name][1] - row[name][0]) / 2 / mean for row in rows)
+    for basis in ("rounds", "samples"):
+        intervals = [row[basis] for row in rows]
+        covered = sum(low <= mean <= high for low, high in intervals)
+        half_width = statistics.median((high - low) / 2 / mean for low, high in intervals)
         print(
-            f"from {name}: {covered} of {len(rows)} intervals hold {mean / 1e3:.3f} µs (target 17); median ±{width:.2%}"
+            f"from {basis}: {covered} of {len(rows)} intervals hold {mean / 1e3:.3f} µs (target 17); "
+            f"median ±{half_width:.2%}"
         )
 
 
-def variable(folder: Path) -> None:
-    """A gate whose sides have one kernel, which spins for as long as a variable says. Only NEW's import sets it."""
+def interval_from_first_round(run: Run) -> tuple[float, float]:
+    """Return the 95% interval of the score that the samples of each shape's first round would give on their own."""
+    by_shape = [summarise(result.rounds[0].samples) for result in run.results]
+    score = statistics.geometric_mean(stats.mean for stats in by_shape)
+    relative_errors = [(stats.err or 0) / stats.mean for stats in by_shape]
+    half_width = Z_95 * math.hypot(*relative_errors) / len(by_shape)
+    return score * (1 - half_width), score * (1 + half_width)
+
+
+def gate_on_variable(folder: Path) -> None:
+    """Gate two sides with the same kernel, which spins for as long as a variable says. Only NEW's import sets it."""
     source = (builtin_root() / "variants" / "triton_fused.py").read_text() + SPIN_BY_VARIABLE
-    (base := folder / "base.py").write_text(source)
-    (new := folder / "new.py").write_text(source + 'os.environ["SPIN"] = "2500"\n')
-    found = harness("gate", base, new, "--flush", "fast", "--shape", "4x2880x512", "--out", folder)
-    ratio = found["variants"][0]["comparison"]["score"]["ratio"]
-    print(f"a variable set at import: exit {found['exit_code']} (target 1), ratio {ratio:.3f}; {found['notes']}")
+    base = folder / "base.py"
+    new = folder / "new.py"
+    base.write_text(source)
+    new.write_text(source + 'os.environ["SPIN"] = "2500"\n')
+    answer = run_command("gate", base, new, "--flush", "fast", "--shape", "4x2880x512", "--out", folder)
+    ratio = answer["variants"][0]["comparison"]["score"]["ratio"]
+    print(f"a variable set at import: exit {answer['exit_code']} (target 1), ratio {ratio:.3f}; {answer['notes']}")
 
 
-def rounds(folder: Path) -> None:
-    """Each order several times over, in turn, which averages the noise between processes out."""
-    results: dict[tuple[str, bool], list[float]] = {}
+def compare_orders(folder: Path) -> None:
+    """Time the variants forwards and in reverse. The two orders take turns, which averages process noise out."""
     with Session(mode="leaderboard", flush="fast") as opened:
-        session, workspace = opened.with_samples(ROUND_SAMPLES), opened.workspace
-        variants, cases = select_variants(workspace, RANKABLE), select_cases(workspace, "benchmark")["benchmark"]
-        session.protocol.warm_up = Limits.exactly(5)
-        turns = [False, True, True, False] * (ROUNDS // 2)
-        plan = [(variant, backward) for backward in turns for variant in (variants[::-1] if backward else variants)]
+        session = opened.with_samples(ROUND_SAMPLES)
+        session.protocol.warm_up = Limits.exactly(WARM_UP_SAMPLES)
+        variants = select_variants(opened.workspace, RANKABLE)
+        cases = select_cases(opened.workspace, "benchmark")["benchmark"]
+        plan = []
+        for order in ["forward", "reverse", "reverse", "forward"] * (ROUNDS // 2):
+            ordered = variants if order == "forward" else variants[::-1]
+            plan += [(variant, order) for variant in ordered]
         jobs = [session.job(Time(), variant, "benchmark", cases) for variant, _ in plan]
-        found = [result for _, result in session.results(jobs, alone=True)]
-    for index, (variant, backward) in enumerate(plan):
-        means = [row.stats.mean for row in found[index * len(cases) : (index + 1) * len(cases)] if row.stats]
+        results = [result for _, result in session.results(jobs, alone=True)]
+
+    scores: dict[tuple[str, str], list[float]] = {}
+    for index, (variant, order) in enumerate(plan):
+        results_of_job = results[index * len(cases) : (index + 1) * len(cases)]
+        means = [result.stats.mean for result in results_of_job if result.stats]
         if len(means) < len(cases):
             sys.exit(f"{variant.name} failed in a round: see `harness bench {variant.name}`")
-        results.setdefault((variant.name, backward), []).append(statistics.geometric_mean(means))
-    save_rounds(found, folder / "rounds.json")
+        scores.setdefault((variant.name, order), []).append(statistics.geometric_mean(means))
+    save_rounds(results, folder / "rounds.json")
     for name in RANKABLE:
-        forward, reverse = results[name, False], results[name, True]
-        moved = statistics.fmean(reverse) / statistics.fmean(forward) - 1
-        spread = statistics.fmean(statistics.variance(side) for side in (forward, reverse)) ** 0.5 / forward[0]
-        error = spread * (2 / ROUNDS) ** 0.5
-        print(f"{name:13} reversed: {moved:+.2%} ± {error:.2%} (target 1%); one round varies by {spread:.2%}")
+        print_effect_of_order(name, scores[name, "forward"], scores[name, "reverse"])
 
 
-def host(folder: Path) -> None:
-    """The same variants with 1 ms of Python before each call."""
+def print_effect_of_order(name: str, forward: list[float], reverse: list[float]) -> None:
+    change = statistics.fmean(reverse) / statistics.fmean(forward) - 1
+    pooled_variance = statistics.fmean([statistics.variance(forward), statistics.variance(reverse)])
+    spread = math.sqrt(pooled_variance) / forward[0]
+    error = spread * math.sqrt(2 / ROUNDS)  # of a difference between two means
+    print(f"{name:13} reversed: {change:+.2%} ± {error:.2%} (target 1%); one round varies by {spread:.2%}")
+
+
+def add_host_work(folder: Path) -> None:
+    """Time two variants as they are, and with 1 ms of Python before each call."""
     slowed = {name: folder / f"{name}_with_host_work.py" for name in ("asm", "triton_fused")}
     for name, path in slowed.items():
         path.write_text((builtin_root() / "variants" / f"{name}.py").read_text() + HOST_WORK)
-    found = scores(folder / "host.json", *slowed, *slowed.values())
+    scores = bench_scores(folder / "host.json", *slowed.keys(), *slowed.values())
     for name, path in slowed.items():
-        moved = found[path.stem] / found[name] - 1
-        print(f"{name:13} {found[name]:.2f} µs, with host work {found[path.stem]:.2f}: {moved:+.2%} (target 2%)")
+        change = scores[path.stem] / scores[name] - 1
+        print(f"{name:13} {scores[name]:.2f} µs, with host work {scores[path.stem]:.2f}: {change:+.2%} (target 2%)")
+
+
+PARTS = {
+    "flushes": compare_flushes,
+    "coverage": check_coverage,
+    "variable": gate_on_variable,
+    "rounds": compare_orders,
+    "host": add_host_work,
+}
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (flushes, coverage, variable, rounds, host)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; all by default")
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; all by default")
     parser.add_argument("--keep", type=Path, help="keep the runs in this folder")
     options = parser.parse_args()
-    if unknown := set(options.parts) - set(parts):
+    if unknown := set(options.parts) - set(PARTS):
         parser.error(f"unknown part: {', '.join(unknown)}")
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        for name in options.parts or parts:
-            parts[name](folder)
+        for name in options.parts or PARTS:
+            PARTS[name](folder)
 
 
 if __name__ == "__main__":

@@ -24,17 +24,30 @@ import tempfile
 import time
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from harness import Session
 from harness.model.records import FAILURES
 from harness.paths import cache_root
 
 Row = dict[str, str]
-OURS = ("pass", "fail", "unverified", "unsupported")
+Outcome = dict[str, Any]  # the `run` as JSON, and for a command also its `seconds` and the machine's `load`
+OUR_VERDICTS = ("pass", "fail", "unverified", "unsupported")
+MAX_REASON_LENGTH = 300
 
 
-def main() -> int:
+class Checked(NamedTuple):
+    """A row of the table, with its verdict on an MI355X and its verdict here."""
+
+    number: int
+    row: Row
+    real_verdict: str
+    our_verdict: str
+    reason: str
+    outcome: Outcome
+
+
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     for name in ("table", "sources", "runs"):
         parser.add_argument(name, type=Path)
@@ -44,36 +57,55 @@ def main() -> int:
     parser.add_argument("--cold", action="store_true", help="empty the cache of Triton kernels before each row")
     parser.add_argument("--session", action="store_true", help="use one harness.Session in place of the command")
     parser.add_argument("--report", action="store_true", help="run nothing, and report on the runs that there are")
-    options = parser.parse_args()
+    return parser.parse_args()
 
-    with options.table.open(encoding="utf-8-sig", newline="") as file:
-        rows = list(enumerate(csv.DictReader(file, delimiter="\t"), 1))
-    rows = [(number, row) for number, row in rows if not options.only or options.only in "\t".join(row.values())]
+
+def main() -> int:
+    options = parse_options()
+    rows = read_table(options.table, options.only)
     random.Random(0).shuffle(rows)  # so that a part of the table is a fair sample
     options.runs.mkdir(parents=True, exist_ok=True)
-    outcomes, session = [], Session(device="cpu") if options.session and not options.report else None
+    session = None
+    if options.session and not options.report:
+        session = Session(device="cpu")
+
     part, parts = map(int, options.part.split("/"))
-    for number, row in rows[part - 1 : options.sample : parts]:
-        kept = options.runs / f"{number:03}.json"
-        if not kept.exists() and not options.report:
+    sample = rows[: options.sample]
+    checked = []
+    for number, row in sample[part - 1 :: parts]:
+        stored = options.runs / f"{number:03}.json"
+        if not stored.exists() and not options.report:
             if options.cold:
                 shutil.rmtree(cache_root() / "triton", ignore_errors=True)
             source = options.sources / (row.get("file") or f"{row['repository']}/{row['commit']}/{row['path']}")
-            kept.write_text(json.dumps(outcome := check(source, session)))
-            print(f"{number:3} real {real_verdict(row)}, ours {verdict(outcome)[0]}", file=sys.stderr, flush=True)
-        if kept.exists():
-            outcomes.append((number, row, json.loads(kept.read_text())))
+            outcome = bench(source, session)
+            stored.write_text(json.dumps(outcome))
+            ours, _ = our_verdict(outcome)
+            print(f"{number:3} real {real_verdict(row)}, ours {ours}", file=sys.stderr, flush=True)
+        if stored.exists():
+            checked.append(read_checked(number, row, stored))
     if session:
         session.close()
-    return report(sorted(outcomes, key=lambda each: each[0]), len(rows))
+    checked.sort(key=lambda item: item.number)
+    return report(checked, wanted=len(rows))
 
 
-def check(source: Path, session: Session | None) -> dict[str, Any]:
-    """In an empty folder, as on the server."""
+def read_table(table: Path, only: str | None) -> list[tuple[int, Row]]:
+    """Return the table's rows with their numbers. With `only`, a row must have that text in a column."""
+    with table.open(encoding="utf-8-sig", newline="") as file:
+        rows = list(enumerate(csv.DictReader(file, delimiter="\t"), 1))
+    if not only:
+        return rows
+    return [(number, row) for number, row in rows if only in "\t".join(row.values())]
+
+
+def bench(source: Path, session: Session | None) -> Outcome:
+    """Run a submission in an empty folder, as the server does, in the session or else by the command."""
     with tempfile.TemporaryDirectory() as folder:
         shutil.copy(source, Path(folder) / "submission.py")
         if session:
-            session.bench(f"{folder}/submission.py", out=(out := Path(folder) / "run.json"))
+            out = Path(folder) / "run.json"
+            session.bench(f"{folder}/submission.py", out=out)
             return {"run": json.loads(out.read_text())}
         command = [sys.executable, "-m", "harness", "bench", "submission.py", "--device", "cpu", "--json"]
         began = time.monotonic()
@@ -83,37 +115,56 @@ def check(source: Path, session: Session | None) -> dict[str, Any]:
     return {"seconds": time.monotonic() - began, "load": os.getloadavg()[0], "run": json.loads(done.stdout)}
 
 
+def read_checked(number: int, row: Row, stored: Path) -> Checked:
+    outcome = json.loads(stored.read_text())
+    ours, reason = our_verdict(outcome)
+    return Checked(
+        number=number, row=row, real_verdict=real_verdict(row), our_verdict=ours, reason=reason, outcome=outcome
+    )
+
+
 def real_verdict(row: Row) -> str:
     return "fail" if row.get("failure") else row["verdict"]
 
 
-def verdict(outcome: dict[str, Any]) -> tuple[str, str]:
-    """The worst status of any case, with its reason. Only "pass" exits 0."""
-    others = [result for result in outcome["run"]["results"] if result["status"] != "pass"]
-    if failed := [result for result in others if result["status"] in FAILURES]:
+def our_verdict(outcome: Outcome) -> tuple[str, str]:
+    """Return the worst status of any case, and its reason. The command exits 0 only for "pass"."""
+    not_passed = [result for result in outcome["run"]["results"] if result["status"] != "pass"]
+    failed = [result for result in not_passed if result["status"] in FAILURES]
+    if failed:
         return "fail", failed[0]["message"]
-    return (others[0]["status"], others[0]["message"]) if others else ("pass", "")
+    if not_passed:
+        return not_passed[0]["status"], not_passed[0]["message"]
+    return "pass", ""
 
 
-def report(outcomes: list[tuple[int, Row, dict[str, Any]]], wanted: int) -> int:
-    if not outcomes:
+def report(checked: list[Checked], wanted: int) -> int:
+    """Print the rows that disagree and the totals. Return the exit code, which is 1 if a real failure passes here."""
+    if not checked:
         sys.exit("No row has been run.")
-    counts = Counter((real_verdict(row), verdict(outcome)[0]) for _, row, outcome in outcomes)
-    for number, row, outcome in outcomes:
-        ours, reason = verdict(outcome)
-        if ours != real_verdict(row):
-            print(f"row {number}, {row['path']}: really {real_verdict(row)}, here {ours}. {reason[:300]!r}")
-    aiters = {str(outcome["run"]["environment"]["aiter"] or "stand-in") for _, _, outcome in outcomes}
-    print(f"\n{len(outcomes)} of {wanted} rows, with aiter {', '.join(sorted(aiters))}\n")
-    print(f"| on an MI355X | {' | '.join(f'here {ours}' for ours in OURS)} |\n|---|---|---|---|---|")
+    for item in checked:
+        if item.our_verdict != item.real_verdict:
+            verdicts = f"really {item.real_verdict}, here {item.our_verdict}"
+            print(f"row {item.number}, {item.row['path']}: {verdicts}. {item.reason[:MAX_REASON_LENGTH]!r}")
+    aiters = {str(item.outcome["run"]["environment"]["aiter"] or "stand-in") for item in checked}
+    print(f"\n{len(checked)} of {wanted} rows, with aiter {', '.join(sorted(aiters))}\n")
+
+    counts = Counter((item.real_verdict, item.our_verdict) for item in checked)
+    titles = " | ".join(f"here {ours}" for ours in OUR_VERDICTS)
+    print(f"| on an MI355X | {titles} |\n|---|---|---|---|---|")
     for real in ("pass", "fail"):
-        print(f"| {real} | {' | '.join(str(counts[real, ours]) for ours in OURS)} |")
+        cells = " | ".join(str(counts[real, ours]) for ours in OUR_VERDICTS)
+        print(f"| {real} | {cells} |")
     agreed = counts["pass", "pass"] + counts["fail", "fail"]
-    print(f"\nagree: {agreed} ({agreed / len(outcomes):.1%}); real failures that pass: {counts['fail', 'pass']}")
-    if timed := [outcome for _, _, outcome in outcomes if "seconds" in outcome]:
-        seconds, load = (statistics.median(each[key] for each in timed) for key in ("seconds", "load"))
+    false_passes = counts["fail", "pass"]
+    print(f"\nagree: {agreed} ({agreed / len(checked):.1%}); real failures that pass: {false_passes}")
+
+    timed = [item.outcome for item in checked if "seconds" in item.outcome]
+    if timed:
+        seconds = statistics.median(outcome["seconds"] for outcome in timed)
+        load = statistics.median(outcome["load"] for outcome in timed)
         print(f"median of {len(timed)} commands: {seconds:.1f} s, at a load of {load:.1f} on {os.cpu_count()} cores")
-    return int(counts["fail", "pass"] > 0)
+    return 1 if false_passes else 0
 
 
 if __name__ == "__main__":

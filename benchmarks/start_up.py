@@ -18,14 +18,23 @@ PROGRAMS = {
 }
 
 
-def seconds(arguments: list[str]) -> tuple[float, float]:
-    """On the clock, and of CPU time."""
-    began, used = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - began, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used
+def cpu_seconds_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def main() -> None:
+    for name, arguments in PROGRAMS.items():
+        wall_seconds = []
+        cpu_seconds = []
+        for _ in range(REPEATS):
+            began = time.perf_counter()
+            cpu_before = cpu_seconds_of_children()
+            subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL)
+            wall_seconds.append(time.perf_counter() - began)
+            cpu_seconds.append(cpu_seconds_of_children() - cpu_before)
+        print(f"{name:22} {statistics.median(wall_seconds):.3f} s, {statistics.median(cpu_seconds):.3f} s of CPU time")
 
 
 if __name__ == "__main__":
-    for name, arguments in PROGRAMS.items():
-        wall, cpu = map(statistics.median, zip(*(seconds(arguments) for _ in range(REPEATS)), strict=True))
-        print(f"{name:22} {wall:.3f} s, {cpu:.3f} s of CPU time")
+    main()

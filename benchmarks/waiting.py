@@ -29,101 +29,119 @@ from harness.paths import PACKAGE
 
 SAVES = 5
 TURNS = 3
+SECONDS_BETWEEN_SAVES = 0.3
 
 
-class Waiting:
+class Experiment:
+    """A workspace in `folder` with a copy of the variant. `figures` is what --out gets."""
+
     def __init__(self, folder: Path, options: argparse.Namespace) -> None:
-        self.folder, self.options = folder, options
-        self.shapes = [word for shape in options.shape for word in ("--shape", shape)]
+        self.folder = folder
+        self.options = options
         self.figures: dict[str, Any] = {"variant": options.variant}
         (variant,) = select_variants(open_workspace(PACKAGE.parent / "harness.yaml"), [options.variant])
-        self.file = Path(shutil.copy(variant.path, folder / "watched.py"))
-        self.registered = f"variants: {{watched: {{path: watched.py, target: {variant.target}}}}}\n"
-        (folder / "harness.yaml").write_text(self.registered)
+        self.watched_file = folder / "watched.py"
+        shutil.copy(variant.path, self.watched_file)
+        (folder / "harness.yaml").write_text(f"variants: {{watched: {{path: watched.py, target: {variant.target}}}}}\n")
 
-    def tell(self, line: str, **figures: object) -> None:
+    def record(self, line: str, **figures: object) -> None:
+        """Print a line, and save all figures with these new ones."""
         self.figures |= figures
         if self.options.out:
             self.options.out.write_text(json.dumps(self.figures, indent=1) + "\n")
         print(line, flush=True)
 
-    def start(self, folder: Path, *arguments: str) -> "subprocess.Popen[bytes]":
-        path = os.pathsep.join(filter(None, [str(PACKAGE.parent), os.environ.get("PYTHONPATH")]))
-        variables = {name: value for name, value in os.environ.items() if name != "HARNESS_KEEP_WARM"}
-        command = [sys.executable, "-m", "harness", *arguments, *self.shapes, "--json"]
-        return subprocess.Popen(command, cwd=folder, env=variables | {"PYTHONPATH": path}, stdout=subprocess.PIPE)
+    def start_command(self, folder: Path, *arguments: str) -> "subprocess.Popen[bytes]":
+        """Start `harness` with these arguments, the chosen shapes and --json, and with no warm server."""
+        command = [sys.executable, "-m", "harness", *arguments]
+        for shape in self.options.shape:
+            command += ["--shape", shape]
+        command.append("--json")
+        variables = dict(os.environ)
+        variables.pop("HARNESS_KEEP_WARM", None)
+        variables["PYTHONPATH"] = os.pathsep.join(filter(None, [str(PACKAGE.parent), os.environ.get("PYTHONPATH")]))
+        return subprocess.Popen(command, cwd=folder, env=variables, stdout=subprocess.PIPE)
 
-    def saves(self) -> None:
-        """From the write of the file to the line on standard output. Each save adds a comment at the end."""
-        seconds, outcomes, pairs = [], [], []
-        with self.start(self.folder, "watch", "watched") as watch:
+    def time_saves(self) -> None:
+        """Time `watch` from each write of the file to its line on standard output. Each save appends a comment."""
+        seconds = []
+        verdicts = []
+        pairs = []
+        with self.start_command(self.folder, "watch", "watched") as watch:
             assert watch.stdout
             try:
-                passed(watch.stdout.readline())
+                parse_passing_run(watch.stdout.readline())
                 for _ in range(1 + self.options.saves):
-                    time.sleep(0.3)
+                    time.sleep(SECONDS_BETWEEN_SAVES)
                     began = time.monotonic()
-                    self.file.write_bytes(self.file.read_bytes() + b"# saved\n")
-                    run = passed(watch.stdout.readline())
+                    self.watched_file.write_bytes(self.watched_file.read_bytes() + b"# saved\n")
+                    run = parse_passing_run(watch.stdout.readline())
                     seconds.append(round(time.monotonic() - began, 3))
-                    outcomes.append(run["verdicts"]["shapes"] or run["verdicts"]["outcome"])
-                    pairs.append(max(len(row["rounds"]) for row in run["results"]))
+                    verdicts.append(run["verdicts"]["shapes"] or run["verdicts"]["outcome"])
+                    pairs.append(max(len(result["rounds"]) for result in run["results"]))
             finally:
                 watch.terminate()
-        timed, later = sum(bool(row["rounds"]) for row in run["results"]), seconds[1:]
-        self.tell(
-            f"from a save to {timed} shapes' times: median {median(later):.2f} s, at most {max(later):.2f} s "
-            f"(target 2 s). The first save, which compiles the last good version's copy: {seconds[0]:.2f} s",
+        timed_shapes = sum(bool(result["rounds"]) for result in run["results"])
+        first, *later = seconds
+        self.record(
+            f"from a save to {timed_shapes} shapes' times: median {median(later):.2f} s, at most {max(later):.2f} s "
+            f"(target 2 s). The first save, which compiles the last good version's copy: {first:.2f} s",
             device=run["environment"]["device"],
-            first_save=seconds[0],
+            first_save=first,
             saves=later,
             pairs=pairs[1:],
-            verdicts=outcomes,
+            verdicts=verdicts,
         )
 
-    def shell(self) -> None:
-        """Time `harness bench` as a whole, and the wall time that each of its samples costs."""
+    def time_bench(self) -> None:
+        """Time `harness bench` as a whole, and the wall time of each of its samples. The first run does not count."""
         folder = self.folder.with_name("bench")
         folder.mkdir()
         seconds = []
         sample_seconds = []
         for _ in range(1 + self.options.turns):
             began = time.monotonic()
-            run = passed(self.start(folder, "bench", self.options.bench).communicate()[0])
+            output, _ = self.start_command(folder, "bench", self.options.bench).communicate()
+            run = parse_passing_run(output)
             seconds.append(round(time.monotonic() - began, 3))
-            rounds = [taken for row in run["results"] for taken in row["rounds"]]
+            rounds = [taken for result in run["results"] for taken in result["rounds"]]
             sample_seconds.append(fmean(taken["seconds"] / len(taken["samples"]) for taken in rounds))
         sample_ms = round(median(sample_seconds[1:]) * 1e3, 3)
-        self.tell(
+        self.record(
             f"`harness bench {self.options.bench}`: median {median(seconds[1:]):.2f} s, {sample_ms:.2f} ms a sample",
             device=run["environment"]["device"],
             bench=seconds[1:],
             sample_ms=sample_ms,
         )
 
-    def evaluator(self) -> None:
-        """Its test mode and then its ranked mode, as `--official` runs them, without the harness's own start."""
+    def time_evaluator(self) -> None:
+        """Time the evaluator's test mode and ranked mode as `--official` runs them, without the harness's own start."""
         workspace = open_workspace(self.folder / "harness.yaml", self.options.problem)
         (variant,) = select_variants(workspace, ["watched"])
         seconds: dict[str, float] = {}
         with Session(config=workspace, jobs=1) as session:
             if not self.options.saves:
                 session.test("watched")  # compiles it, as the watch would have
-            steps: dict[CaseSet, Mode] = {"test": "test", "benchmark": "leaderboard"}
-            for case_set, mode in steps.items():
+            modes: dict[CaseSet, Mode] = {"test": "test", "benchmark": "leaderboard"}
+            for case_set, mode in modes.items():
                 cases = select_cases(workspace, mode, self.options.shape)[case_set]
                 began = time.monotonic()
-                for _, result in session.results([session.using(mode).job(RunEvaluator(), variant, case_set, cases)]):
+                job = session.using(mode).job(RunEvaluator(), variant, case_set, cases)
+                for _, result in session.results([job]):
                     if result.status != "pass":
                         sys.exit(f"The evaluator: {result.status}: {result.message}")
                 seconds[mode] = round(time.monotonic() - began, 3)
-                self.tell(f"the evaluator's {mode} mode: {seconds[mode]:.1f} s", evaluator=seconds)
+                self.record(f"the evaluator's {mode} mode: {seconds[mode]:.1f} s", evaluator=seconds)
 
 
-def passed(line: bytes) -> Any:
-    run = json.loads(line or b"{}")
-    if faults := [row["message"] for row in run.get("results", [{"message": run}]) if row.get("status") != "pass"]:
-        sys.exit(f"The run did not pass: {faults[0]}")
+def parse_passing_run(output: bytes) -> Any:
+    """Return the run that a command printed. If it printed none, or a case did not pass, the benchmark ends."""
+    run = json.loads(output or b"{}")
+    if "results" not in run:
+        sys.exit(f"The run did not pass: {run}")
+    for result in run["results"]:
+        if result["status"] != "pass":
+            sys.exit(f"The run did not pass: {result['message']}")
     return run
 
 
@@ -138,14 +156,15 @@ def main() -> None:
     parser.add_argument("--out", type=Path, metavar="FILE", help="for the figures, as JSON")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        (folder := Path(scratch) / "watch").mkdir()
-        waiting = Waiting(folder, options)
+        folder = Path(scratch) / "watch"
+        folder.mkdir()
+        experiment = Experiment(folder, options)
         if options.saves:
-            waiting.saves()
+            experiment.time_saves()
         if options.turns:
-            waiting.shell()
+            experiment.time_bench()
         if options.problem:
-            waiting.evaluator()
+            experiment.time_evaluator()
 
 
 if __name__ == "__main__":

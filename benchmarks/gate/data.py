@@ -35,6 +35,8 @@ class Sizing(Struct):
 
 
 class Trial(Struct):
+    """One real gate, with the rounds of its two sides."""
+
     kind: Kind
     exit_code: int
     outcome: str
@@ -48,6 +50,8 @@ class Trial(Struct):
 
 
 class Data(Struct):
+    """The content of a data file."""
+
     design: Design
     environment: Environment
     sizing: Sizing
@@ -59,23 +63,23 @@ def load(path: Path) -> Data:
 
 
 def save(data: Data, path: Path) -> None:
-    """A line for each trial, so that a later recording shows as added lines."""
+    """Write the data with a line for each trial, so that a later recording shows as added lines."""
     write_whole(path, msgspec.json.encode(data).replace(b'{"kind"', b'\n{"kind"') + b"\n")
 
 
 def save_rounds(results: list[Result], path: Path) -> None:
-    """Rounds taken outside a gate, one process after another: a line for each result, without its samples."""
-    kept = ("variant", "set", "case", "fidelity", "status", "stats")
-    lines = (msgspec.json.encode({name: getattr(result, name) for name in kept}) for result in results)
+    """Write rounds that were taken outside a gate, one process after another. A result is a line, without samples."""
+    kept_fields = ("variant", "set", "case", "fidelity", "status", "stats")
+    lines = [msgspec.json.encode({name: getattr(result, name) for name in kept_fields}) for result in results]
     write_whole(path, b"[" + b",\n".join(lines) + b"]\n")
 
 
 def load_rounds(path: Path) -> dict[str, list[list[Result]]]:
-    """By variant and then round."""
-    rounds: dict[str, list[list[Result]]] = {}
+    """Return the results that `save_rounds` wrote, by variant and then round."""
+    rounds_by_variant: dict[str, list[list[Result]]] = {}
     for result in msgspec.json.decode(path.read_bytes(), type=list[Result]):
-        taken = rounds.setdefault(result.variant, [])
-        if not taken or result.case == taken[0][0].case:
-            taken.append([])
-        taken[-1].append(result)
-    return rounds
+        rounds = rounds_by_variant.setdefault(result.variant, [])
+        if not rounds or result.case == rounds[0][0].case:  # each round begins with the same case
+            rounds.append([])
+        rounds[-1].append(result)
+    return rounds_by_variant

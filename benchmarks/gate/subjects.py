@@ -21,12 +21,16 @@ from harness.running.runner import JobRunner
 from harness.workflows.gate.measuring import SideRunner
 from harness.workflows.gate.sides import file_side
 
-# In clock cycles on a GPU, and in nanoseconds on a CPU.
+# A spin is given in clock cycles on a GPU, and in nanoseconds on a CPU.
 LEAST_SPIN = 1000
-GPU_PROBE, CPU_PROBE = 20_000, 5_000_000
-PROBE_PAIRS, PROOF_PAIRS, ATTEMPTS = 1, 4, 4
+GPU_PROBE_SPIN = 20_000
+CPU_PROBE_SPIN = 5_000_000
+PROBE_PAIRS = 1  # pairs of rounds, to learn what a unit of spinning costs
+PROOF_PAIRS = 4  # pairs of rounds, to measure the slowdown
+ATTEMPTS = 4
 LEEWAY = 0.15  # 1% may come out as 0.85 to 1.15% of the score
-PAIRS = {"identical": ("base", "identical"), "slowed": ("unslowed", "slowed")}
+# For each kind of trial, the names of the files that are BASE and NEW.
+SIDES = {"identical": ("base", "identical"), "slowed": ("unslowed", "slowed")}
 
 GPU_SPIN = "from torch.cuda import _sleep as _spin"
 CPU_SPIN = """from time import perf_counter_ns as _now
@@ -71,41 +75,57 @@ def custom_kernel(data):
 
 
 def _edit_hopper(source: bytes) -> bytes:
+    """Return hopper's source with a spin at the start of its kernel."""
     for old, new in HOPPER_EDITS.items():
-        if (count := source.count(old.encode())) != 1:
+        count = source.count(old.encode())
+        if count != 1:
             sys.exit(f"error: the spin goes in at {old!r}, which hopper now has {count} times.")
         source = source.replace(old.encode(), new.encode())
     return source
 
 
 class Subjects:
+    """A workspace in `folder` with the files of SIDES. The slowed one is written once its spins are known."""
+
     def __init__(self, folder: Path, variant: Variant, design: Design, on_gpu: bool) -> None:
-        self._folder, self._source, self._design, self._on_gpu = folder, variant.source, design, on_gpu
+        self._folder = folder
+        self._source = variant.source
+        self._design = design
+        self._on_gpu = on_gpu
         self._spins_inside = design.variant == "hopper"
         folder.mkdir(parents=True, exist_ok=True)
-        entries = {name: {"path": f"{name}.py", "target": variant.target} for pair in PAIRS.values() for name in pair}
+        names = [*SIDES["identical"], *SIDES["slowed"]]
+        entries = {name: {"path": f"{name}.py", "target": variant.target} for name in names}
         (folder / "harness.yaml").write_text(json.dumps({"variants": entries}))
-        for name in PAIRS["identical"]:
+        for name in SIDES["identical"]:
             (folder / f"{name}.py").write_bytes(self._source)
         (folder / "unslowed.py").write_bytes(self._source if self._spins_inside else self._with_spin({}))
 
     def write_slowed(self, extra: list[int]) -> None:
+        """Write the slowed variant, with this extra spin on each shape."""
         shapes = [tuple(map(int, label.split("x"))) for label in self._design.shapes]
-        (self._folder / "slowed.py").write_bytes(self._with_spin(dict(zip(shapes, extra, strict=True))))
+        spin_by_shape = dict(zip(shapes, extra, strict=True))
+        (self._folder / "slowed.py").write_bytes(self._with_spin(spin_by_shape))
 
-    def size(self, runner: JobRunner) -> Sizing:
-        """Learn what a unit of spinning costs from a long spin. Then measure the amount that follows from it, and
-        correct it until a new measurement agrees."""
-        wanted, probe = parse_threshold(self._design.slowdown), GPU_PROBE if self._on_gpu else CPU_PROBE
-        shapes = self._measure(runner, [probe] * len(self._design.shapes), PROBE_PAIRS).shapes
-        unit = statistics.median(change.new - change.base for change in shapes) / probe
-        extra = [round(wanted * change.base / unit) for change in shapes]
+    def size_slowdown(self, runner: JobRunner) -> Sizing:
+        """Return the spins that give the design's slowdown.
+
+        A long spin shows what a unit of spinning costs. The spins that follow from that are measured, and corrected
+        until a new measurement agrees.
+        """
+        wanted = parse_threshold(self._design.slowdown)
+        probe_spin = GPU_PROBE_SPIN if self._on_gpu else CPU_PROBE_SPIN
+        probed = self._measure(runner, [probe_spin] * len(self._design.shapes), PROBE_PAIRS).shapes
+        ns_per_spin = statistics.median(change.new - change.base for change in probed) / probe_spin
+        extra = [round(wanted * change.base / ns_per_spin) for change in probed]
         for _ in range(ATTEMPTS):
             ratios = [round(change.ratio, 4) for change in self._measure(runner, extra, PROOF_PAIRS).changes]
             print(f"Extra spins {extra} give ratios {ratios}, the score's last.", flush=True)
-            if abs(miss := ratios[-1] - 1 - wanted) <= LEEWAY * wanted:
+            excess = ratios[-1] - 1 - wanted
+            if abs(excess) <= LEEWAY * wanted:
                 return Sizing(extra, ratios, PROOF_PAIRS)
-            extra = [max(0, round(spin - miss * each.base / unit)) for spin, each in zip(extra, shapes, strict=True)]
+            for index, change in enumerate(probed):
+                extra[index] = max(0, round(extra[index] - excess * change.base / ns_per_spin))
         sys.exit(f"error: no slowdown near {self._design.slowdown} in {ATTEMPTS} attempts. Is the device busy?")
 
     def _with_spin(self, extra: dict[tuple[int, ...], int]) -> bytes:
@@ -115,9 +135,10 @@ class Subjects:
         return self._source + SPIN_AFTER.format(spin=spin, extra=extra, least=LEAST_SPIN).encode()
 
     def _measure(self, runner: JobRunner, extra: list[int], pairs: int) -> Comparison:
+        """Time the variant with these spins against the unslowed one, for a fixed number of pairs."""
         self.write_slowed(extra)
         workspace = open_workspace(self._folder / "harness.yaml")
-        sides = [file_side(workspace, self._folder / f"{name}.py", "slowed") for name in PAIRS["slowed"]]
+        sides = [file_side(workspace, self._folder / f"{name}.py", "slowed") for name in SIDES["slowed"]]
         session = Session(config=workspace, runner=runner, mode="leaderboard", flush=self._design.flush)
         side_runner = SideRunner(session, sides, self._design.shapes)
         side_runner.check(pairs)

@@ -1,4 +1,4 @@
-"""How often the real `harness gate` cries wolf, how often it catches a small slowdown, and how long it takes.
+"""How often the real `harness gate` raises a false alarm, how often it catches a slowdown, and how long it takes.
 
     python -m benchmarks.gate.trials --variant hopper --data benchmarks/data/gate-h100-hopper.json --seconds 540
 
@@ -19,7 +19,7 @@ from pathlib import Path
 import msgspec
 
 from benchmarks.gate.data import Data, Design, Kind, Rounds, Trial, load, save
-from benchmarks.gate.subjects import PAIRS, Subjects
+from benchmarks.gate.subjects import SIDES, Subjects
 from harness.analysis.gate.judgement import Judgement
 from harness.config.thresholds import parse_threshold
 from harness.config.variants import select_variants
@@ -54,96 +54,154 @@ def main() -> None:
 
 
 def run_trials(options: argparse.Namespace) -> None:
-    deadline, workspace = time.monotonic() + options.seconds, open_workspace()
+    """Open or begin the data file, and add gates to it until it has enough or the time is up."""
+    deadline = time.monotonic() + options.seconds
+    workspace = open_workspace()
     (variant,) = select_variants(workspace, [options.variant])
     folder = cache_root() / "gate-trials" / variant.name
-    shapes = options.shape or [shape_label(case) for case in workspace.settings.cases.benchmark]
-    design = Design(variant.name, variant.sha256, shapes, options.threshold, options.slowdown, options.flush)
+    design = Design(
+        variant=variant.name,
+        source_sha256=variant.sha256,
+        shapes=options.shape or [shape_label(case) for case in workspace.settings.cases.benchmark],
+        threshold=options.threshold,
+        slowdown=options.slowdown,
+        flush=options.flush,
+    )
     with open_runner(options.device, hold=False) as runner:
         subjects = Subjects(folder, variant, design, runner.on_gpu)
         if not options.data.exists():
             with runner.holding():
-                save(Data(design, runner.environment, subjects.size(runner)), options.data)
+                save(Data(design, runner.environment, subjects.size_slowdown(runner)), options.data)
         data = load(options.data)
-        if (data.design, data.environment.model) != (design, runner.environment.model):
+        if data.design != design or data.environment.model != runner.environment.model:
             sys.exit(f"error: {options.data} was begun with {data.design} on {data.environment.model}.")
         subjects.write_slowed(data.sizing.extra)
+        add_trials(data, folder, options, runner, deadline)
 
-        wanted: dict[Kind, int] = {"identical": options.identical, "slowed": options.slowed}
-        while True:
-            done = Counter(trial.kind for trial in data.trials)
-            due = [kind for kind in wanted if done[kind] < wanted[kind]]
-            usual = statistics.median([trial.seconds for trial in data.trials] or [0])
-            if not due or time.monotonic() + usual > deadline:
-                return
-            kind = min(due, key=lambda kind: done[kind] / wanted[kind])
-            # The first gate of each kind compiles, so those from the shell come after it.
-            from_shell = done[kind] > 0 and sum(trial.from_shell for trial in data.trials) < options.from_shell
-            data.trials.append(trial := run_gate(folder, kind, options, runner, from_shell))
-            save(data, options.data)
-            pairs = max(map(len, trial.base))
-            print(f"{kind}: {trial.outcome}, {trial.ratio}, {pairs} pairs, {trial.seconds} s {trial.apart}", flush=True)
+
+def add_trials(data: Data, folder: Path, options: argparse.Namespace, runner: JobRunner, deadline: float) -> None:
+    """Run gates, always of the kind that is furthest from its wanted number, and save the data after each."""
+    wanted: dict[Kind, int] = {"identical": options.identical, "slowed": options.slowed}
+    while True:
+        done = Counter(trial.kind for trial in data.trials)
+        due = [kind for kind in wanted if done[kind] < wanted[kind]]
+        usual_seconds = statistics.median(trial.seconds for trial in data.trials) if data.trials else 0
+        if not due or time.monotonic() + usual_seconds > deadline:
+            return
+        kind = min(due, key=lambda kind: done[kind] / wanted[kind])
+        # The first gate of each kind compiles, so those from the shell come after it.
+        from_shell = done[kind] > 0 and sum(trial.from_shell for trial in data.trials) < options.from_shell
+        trial = run_gate(folder, kind, options, runner, from_shell)
+        data.trials.append(trial)
+        save(data, options.data)
+        pairs = _pairs_taken(trial)
+        print(f"{kind}: {trial.outcome}, {trial.ratio}, {pairs} pairs, {trial.seconds} s {trial.apart}", flush=True)
 
 
 def run_gate(folder: Path, kind: Kind, options: argparse.Namespace, runner: JobRunner, from_shell: bool) -> Trial:
-    files = [folder / f"{name}.py" for name in PAIRS[kind]]
-    with tempfile.TemporaryDirectory() as out:
+    """Run one gate, by the command or in this process, and return its record."""
+    files = [folder / f"{name}.py" for name in SIDES[kind]]
+    with tempfile.TemporaryDirectory() as scratch:
+        out = Path(scratch)
         began = time.monotonic()
-        judgement = (_by_command if from_shell else _in_runner)(files, Path(out), options, runner)
+        if from_shell:
+            judgement = _gate_by_command(files, out, options, runner)
+        else:
+            judgement = _gate_in_runner(files, out, options, runner)
         seconds = round(time.monotonic() - began, 1)
-        if not judgement.timed or not (comparison := (verdict := judgement.variants[0]).comparison):
+        comparison = judgement.variants[0].comparison if judgement.timed else None
+        if not comparison:
             sys.exit(f"error: the gate judged no time: {judgement}")
-        base, new = (read_run(Path(out) / f"{side.run}.json") for side in (judgement.base, judgement.new))
-    ratio, samples = round(comparison.score.ratio, 4), len(new.results[-1].rounds[0].samples)
-    told = kind, int(judgement.exit_code), verdict.outcome, ratio, seconds, samples
-    return Trial(*told, _rounds(base), _rounds(new), from_shell, " ".join(new.warnings_with("timed-apart")))
+        base = read_run(out / f"{judgement.base.run}.json")
+        new = read_run(out / f"{judgement.new.run}.json")
+    return Trial(
+        kind=kind,
+        exit_code=int(judgement.exit_code),
+        outcome=judgement.variants[0].outcome,
+        ratio=round(comparison.score.ratio, 4),
+        seconds=seconds,
+        samples=len(new.results[-1].rounds[0].samples),
+        base=_summarise_rounds(base),
+        new=_summarise_rounds(new),
+        from_shell=from_shell,
+        apart=" ".join(new.warnings_with("timed-apart")),
+    )
 
 
-def _by_command(files: list[Path], out: Path, options: argparse.Namespace, runner: JobRunner) -> Judgement:
+def _gate_by_command(files: list[Path], out: Path, options: argparse.Namespace, runner: JobRunner) -> Judgement:
     command = [sys.executable, "-m", "harness", "gate", *map(str, files), "--json", "--out", str(out)]
     command += ["--threshold", options.threshold, "--flush", options.flush, "--device", options.device]
-    command += [word for shape in options.shape or [] for word in ("--shape", shape)]
-    command += ["--cpu-times"] * (not runner.on_gpu)
+    for shape in options.shape or []:
+        command += ["--shape", shape]
+    if not runner.on_gpu:
+        command.append("--cpu-times")
     path = os.pathsep.join(filter(None, [str(PACKAGE.parent), os.environ.get("PYTHONPATH")]))
     done = subprocess.run(command, cwd=files[0].parent, env={**os.environ, "PYTHONPATH": path}, capture_output=True)
-    if b'"timed"' not in done.stdout:
-        sys.exit(f"error: the gate failed: {(done.stdout + done.stderr)[-3000:].decode()}")
+    if b'"timed"' not in done.stdout:  # every judgement has this key, and an error has not
+        end_of_output = (done.stdout + done.stderr)[-3000:].decode()
+        sys.exit(f"error: the gate failed: {end_of_output}")
     return msgspec.json.decode(done.stdout, type=Judgement)
 
 
-def _in_runner(files: list[Path], out: Path, options: argparse.Namespace, runner: JobRunner) -> Judgement:
-    """What the command does once it has imported torch, as for each commit of a `bisect`."""
-    workspace = open_workspace(files[0].parent / "harness.yaml")
-    base, new = (file_side(workspace, file, files[1].stem) for file in files)
-    threshold = parse_threshold(options.threshold)
-    asked = GateOptions((), options.shape or (), threshold, flush=options.flush, cpu_times=not runner.on_gpu)
+def _gate_in_runner(files: list[Path], out: Path, options: argparse.Namespace, runner: JobRunner) -> Judgement:
+    """Do what the command does once it has imported torch, as `bisect` does for each commit."""
+    base_file, new_file = files
+    workspace = open_workspace(base_file.parent / "harness.yaml")
+    base = file_side(workspace, base_file, new_file.stem)
+    new = file_side(workspace, new_file, new_file.stem)
+    gate_options = GateOptions(
+        shapes=options.shape or (),
+        threshold=parse_threshold(options.threshold),
+        flush=options.flush,
+        cpu_times=not runner.on_gpu,
+    )
     with runner.holding():
-        return measure_and_judge(base.workspace, base, new, asked, out, runner).judgement
+        return measure_and_judge(base.workspace, base, new, gate_options, out, runner).judgement
 
 
-def _rounds(run: Run) -> Rounds:
-    timed = [result for result in run.results if result.set == "benchmark"]
-    summaries = [[summarise(taken.samples) for taken in result.rounds] for result in timed]
-    return [[(round(stats.mean), round(stats.std or 0)) for stats in row] for row in summaries]
+def _summarise_rounds(run: Run) -> Rounds:
+    by_shape = []
+    for result in run.results:
+        if result.set == "benchmark":
+            summaries = [summarise(taken.samples) for taken in result.rounds]
+            by_shape.append([(round(stats.mean), round(stats.std or 0)) for stats in summaries])
+    return by_shape
+
+
+def _pairs_taken(trial: Trial) -> int:
+    return max(len(rounds_of_shape) for rounds_of_shape in trial.base)
 
 
 def print_totals(data: Data) -> None:
-    design, (*shapes, score) = data.design, data.sizing.ratios
-    print(f"\n{design.variant} on {data.environment.device}, {len(shapes)} shapes, threshold {design.threshold}")
-    print(f"Slowdown, from {data.sizing.pairs} pairs of its own: {score - 1:.2%} in the score, ", end="")
-    print(f"{min(shapes) - 1:.1%} to {max(shapes) - 1:.1%} by shape")
-    for kind in ("identical", "slowed", "all"):
-        if trials := [trial for trial in data.trials if kind in (trial.kind, "all")]:
-            outcomes = Counter(f"{trial.outcome} (exit {trial.exit_code})" for trial in trials)
-            pairs, ratios = [max(map(len, trial.base)) for trial in trials], [trial.ratio for trial in trials]
-            print(f"{kind}: {len(trials)} gates: {', '.join(f'{count} {name}' for name, count in outcomes.items())}")
-            print(f"  median {statistics.median(pairs):g} pairs, mean ratio {statistics.fmean(ratios):.4f}, ", end="")
-            print(f"{sum(bool(trial.apart) for trial in trials)} in separate processes")
-    for from_shell, how in ((True, "from the shell"), (False, "with torch imported")):
-        if seconds := [trial.seconds for trial in data.trials if trial.from_shell == from_shell]:
-            print(
-                f"{len(seconds)} gates {how}: median {statistics.median(seconds):.1f} s, longest {max(seconds):.1f} s"
-            )
+    design = data.design
+    *shape_ratios, score_ratio = data.sizing.ratios
+    print(f"\n{design.variant} on {data.environment.device}, {len(shape_ratios)} shapes, threshold {design.threshold}")
+    print(
+        f"Slowdown, from {data.sizing.pairs} pairs of its own: {score_ratio - 1:.2%} in the score, "
+        f"{min(shape_ratios) - 1:.1%} to {max(shape_ratios) - 1:.1%} by shape"
+    )
+    for kind in ("identical", "slowed"):
+        _print_outcomes(kind, [trial for trial in data.trials if trial.kind == kind])
+    _print_outcomes("all", data.trials)
+    _print_seconds("from the shell", [trial.seconds for trial in data.trials if trial.from_shell])
+    _print_seconds("with torch imported", [trial.seconds for trial in data.trials if not trial.from_shell])
+
+
+def _print_outcomes(title: str, trials: list[Trial]) -> None:
+    if not trials:
+        return
+    outcomes = Counter(f"{trial.outcome} (exit {trial.exit_code})" for trial in trials)
+    listed = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items())
+    median_pairs = statistics.median(_pairs_taken(trial) for trial in trials)
+    mean_ratio = statistics.fmean(trial.ratio for trial in trials)
+    apart = sum(bool(trial.apart) for trial in trials)
+    print(f"{title}: {len(trials)} gates: {listed}")
+    print(f"  median {median_pairs:g} pairs, mean ratio {mean_ratio:.4f}, {apart} in separate processes")
+
+
+def _print_seconds(how: str, seconds: list[float]) -> None:
+    if seconds:
+        print(f"{len(seconds)} gates {how}: median {statistics.median(seconds):.1f} s, longest {max(seconds):.1f} s")
 
 
 if __name__ == "__main__":

@@ -28,21 +28,30 @@ from harness.model.records import Value
 from harness.store.tuning import Trial
 
 DATA = Path(__file__).parent.parent / "data" / "tuning-h100.json"
-FIRST, BATCH, BATCHES = 6, 8, 6  # as `tune` has them for two shapes on eight workers
-NOISE = 0.015
-NEAR = 1.03
+# The batches are as `tune` has them for two shapes on eight workers.
+FIRST_BATCH_SIZE = 6
+BATCH_SIZE = 8
+BATCHES = 6
+NOISE = 0.015  # the relative standard deviation of a screening
+NEAR_BEST = 1.03  # a choice counts as a success up to this multiple of the best time
 MAX_REPEATS = 20  # after so many candidates in a row that Optuna has tried already, a blind draw stands in
 
 Point = tuple[Value, ...]
-Seen = dict[Point, float]  # the caller adds each batch's times before it asks for the next
-Sampler = Callable[[Space, Seen, int], Iterator[list[Point]]]
+Times = dict[Point, float]
+# A sampler takes the space, the times seen so far and a seed, and yields batches. The caller adds each batch's times to
+# that dict before it asks for the next batch.
+Sampler = Callable[[Space, Times, int], Iterator[list[Point]]]
 
 
-def batch_size(seen: Seen) -> int:
-    return BATCH if seen else FIRST
+def batch_size(seen: Times) -> int:
+    return BATCH_SIZE if seen else FIRST_BATCH_SIZE
 
 
-def ours(space: Space, seen: Seen, seed: int) -> Iterator[list[Point]]:
+def untried(space: Space, seen: Times) -> list[Point]:
+    return [point for point in itertools.product(*space.values()) if point not in seen]
+
+
+def our_batches(space: Space, seen: Times, seed: int) -> Iterator[list[Point]]:
     while True:
         trials = [
             Trial(case={}, params=dict(zip(space, point, strict=True)), status="pass", mean=mean)
@@ -51,56 +60,79 @@ def ours(space: Space, seen: Seen, seed: int) -> Iterator[list[Point]]:
         yield [tuple(params.values()) for params in propose(space, trials, batch_size(seen), seed)]
 
 
-def blind(space: Space, seen: Seen, seed: int) -> Iterator[list[Point]]:
+def blind_batches(space: Space, seen: Times, seed: int) -> Iterator[list[Point]]:
     while True:
         yield random.Random(seed).sample(untried(space, seen), batch_size(seen))
 
 
-def by_optuna(
-    make: Callable[..., optuna.samplers.BaseSampler], space: Space, seen: Seen, seed: int
+def optuna_batches(
+    make_sampler: Callable[..., optuna.samplers.BaseSampler], space: Space, seen: Times, seed: int
 ) -> Iterator[list[Point]]:
-    """Parameters are indexes, so that neighbours are alike as they are for ours. A repeat costs it no trial."""
-    study, chance = optuna.create_study(sampler=make(seed=seed, n_startup_trials=FIRST)), random.Random(seed)
+    """Yield the batches of one of Optuna's samplers. A point that it proposes again costs it no trial.
+
+    Its parameters are indexes into the lists of values, so that neighbours are alike as they are for ours.
+    """
+    study = optuna.create_study(sampler=make_sampler(seed=seed, n_startup_trials=FIRST_BATCH_SIZE))
+    generator = random.Random(seed)
     ranges = {name: optuna.distributions.IntDistribution(0, len(values) - 1) for name, values in space.items()}
     while True:
         batch: dict[Point, optuna.Trial] = {}
         repeats = 0
         while len(batch) < batch_size(seen):
             if repeats == MAX_REPEATS:
-                drawn = chance.choice([point for point in untried(space, seen) if point not in batch])
+                drawn = generator.choice([point for point in untried(space, seen) if point not in batch])
                 study.enqueue_trial({name: space[name].index(value) for name, value in zip(space, drawn, strict=True)})
             trial = study.ask(dict(ranges))
             point = tuple(values[trial.params[name]] for name, values in space.items())
             if point in seen:
                 study.tell(trial, math.log(seen[point]))
+                repeats += 1
             elif point in batch:
                 study.tell(trial, state=optuna.trial.TrialState.FAIL)
+                repeats += 1
             else:
-                batch[point], repeats = trial, -1
-            repeats += 1
+                batch[point] = trial
+                repeats = 0
         yield list(batch)
         for point, trial in batch.items():
             study.tell(trial, math.log(seen[point]))
 
 
 SAMPLERS: dict[str, Sampler] = {
-    "ours": ours,
-    "blind draws": blind,
-    "Optuna TPE": partial(by_optuna, partial(optuna.samplers.TPESampler, multivariate=True, constant_liar=True)),
-    "Optuna GP": partial(by_optuna, optuna.samplers.GPSampler),
+    "ours": our_batches,
+    "blind draws": blind_batches,
+    "Optuna TPE": partial(optuna_batches, partial(optuna.samplers.TPESampler, multivariate=True, constant_liar=True)),
+    "Optuna GP": partial(optuna_batches, optuna.samplers.GPSampler),
 }
 
 
-def untried(space: Space, seen: Seen) -> list[Point]:
-    return [point for point in itertools.product(*space.values()) if point not in seen]
-
-
-def replay(sampler: Sampler, space: Space, times: Seen, seed: int) -> Iterator[float]:
-    """After each batch, the choice's time over the best."""
-    seen: Seen = {}
+def replay(sampler: Sampler, space: Space, true_times: Times, seed: int) -> Iterator[float]:
+    """Run one search. After each batch, yield the time of its choice divided by the best time."""
+    seen: Times = {}
     for batch in itertools.islice(sampler(space, seen, seed), BATCHES):
-        seen |= {point: times[point] * random.Random(f"{seed} {point}").gauss(1, NOISE) for point in batch}
-        yield min(times[point] for point in sorted(seen, key=seen.__getitem__)[:FINALISTS]) / min(times.values())
+        for point in batch:
+            seen[point] = true_times[point] * random.Random(f"{seed} {point}").gauss(1, NOISE)
+        finalists = sorted(seen, key=lambda point: seen[point])[:FINALISTS]
+        yield min(true_times[point] for point in finalists) / min(true_times.values())
+
+
+def times_of_sweep(space: Space, swept: list[float | None]) -> Times:
+    """Return each point's recorded time. A candidate that failed gets the slowest time."""
+    slowest = max(mean for mean in swept if mean)
+    points = itertools.product(*space.values())
+    return {point: mean or slowest for point, mean in zip(points, swept, strict=True)}
+
+
+def print_row(sampler_name: str, shape: str, space: Space, true_times: Times, seeds: int) -> None:
+    """Replay a search for each seed, and print how near they are to the best after each batch."""
+    began = time.process_time()
+    ratios_by_seed = [list(replay(SAMPLERS[sampler_name], space, true_times, seed)) for seed in range(seeds)]
+    row = f"{sampler_name:14}{shape:14}"
+    for ratios in zip(*ratios_by_seed, strict=True):
+        share_near = fmean(ratio <= NEAR_BEST for ratio in ratios)
+        row += f"{share_near:.0%} {fmean(ratios) - 1:+6.1%}".rjust(14)
+    seconds = (time.process_time() - began) / seeds
+    print(f"{row}{seconds:17.2f}", flush=True)
 
 
 def main() -> None:
@@ -113,16 +145,13 @@ def main() -> None:
     warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
     recorded = json.loads(options.data.read_text())
     space = recorded["space"]
+
     print("The share of searches within 3% of the best, and their mean distance from it, by the number of trials")
-    print(f"{'':28}" + "".join(f"{FIRST + BATCH * batch:>14}" for batch in range(BATCHES)) + "   CPU s a search")
-    for name, (shape, swept) in itertools.product(options.sampler or SAMPLERS, recorded["sweep"].items()):
-        slowest = max(filter(None, swept))  # stands for a candidate that failed
-        times = dict(zip(untried(space, {}), (each or slowest for each in swept), strict=True))
-        began = time.process_time()
-        found = [list(replay(SAMPLERS[name], space, times, seed)) for seed in range(options.seeds)]
-        cells = [f"{fmean(r <= NEAR for r in each):.0%} {fmean(each) - 1:+6.1%}" for each in zip(*found, strict=True)]
-        seconds = (time.process_time() - began) / options.seeds
-        print(f"{name:14}{shape:14}" + "".join(f"{cell:>14}" for cell in cells) + f"{seconds:17.2f}", flush=True)
+    trial_counts = "".join(f"{FIRST_BATCH_SIZE + BATCH_SIZE * batch:>14}" for batch in range(BATCHES))
+    print(f"{'':28}{trial_counts}   CPU s a search")
+    for sampler_name in options.sampler or SAMPLERS:
+        for shape, swept in recorded["sweep"].items():
+            print_row(sampler_name, shape, space, times_of_sweep(space, swept), options.seeds)
 
 
 if __name__ == "__main__":
