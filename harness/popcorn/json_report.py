@@ -1,4 +1,4 @@
-"""The JSON report of newer clients: verdicts and a score. In test and benchmark mode, the cases may stand before it."""
+"""Read the JSON report of newer clients, which has verdicts and a score but no cases."""
 
 import math
 
@@ -11,7 +11,7 @@ from harness.popcorn.entries import read_entries
 from harness.popcorn.report import STAGES, PopcornReport, Refusal, StageOutcome
 
 
-class _Run(Struct):
+class _JsonRun(Struct):
     mode: str
     passed: bool
     secret: bool = False
@@ -23,50 +23,65 @@ class _Run(Struct):
 class _JsonSubmission(Struct):
     submission_id: int
     leaderboard: str
-    runs: list[_Run]
+    runs: list[_JsonRun]
     file_name: str | None = None
     done: bool = True
 
 
 def read_json(line: int, document: object, before: list[Line]) -> PopcornReport:
+    """Return the report of a parsed JSON document. `before` are the lines above it, which may list its cases."""
     try:
         submission = msgspec.convert(document, _JsonSubmission, strict=False)
     except msgspec.ValidationError as error:
         raise Refusal(line, f"not popcorn's JSON report: {error}", damaged=True) from None
     if not submission.done:
         raise Refusal(line, f"no result: submission {submission.submission_id} had not finished")
-    report = PopcornReport(line, submission.leaderboard, submission.file_name, job=str(submission.submission_id))
-    report.by_case = False
-    ours = [run for run in submission.runs if "mi355x" in (run.runner or "").lower()]
-    for run in ours or submission.runs:
-        _add(report, run)
-    if len(report.stages) == 1 and not report.secret:
-        [stage] = report.stages
-        if stage != "leaderboard" and (entries := read_entries(before, timed=stage == "benchmark")):
-            report.entries[stage], report.by_case = entries, True
+
+    job = str(submission.submission_id)
+    report = PopcornReport(line, submission.leaderboard, submission.file_name, job=job, by_case=False)
+    on_mi355x = [run for run in submission.runs if "mi355x" in (run.runner or "").lower()]
+    for run in on_mi355x or submission.runs:
+        _add_run(report, run)
+    _add_cases(report, before)
     return report
 
 
-def _add(report: PopcornReport, run: _Run) -> None:
+def _add_run(report: PopcornReport, run: _JsonRun) -> None:
     mode = run.mode.strip().lower()
-    stage = next((stage for stage in STAGES if stage == mode), None)
-    if not stage:
-        if not mode.startswith("profile"):  # passing over a run could hide a failure
-            raise Refusal(report.line, f"this report has a run of the unknown mode '{run.mode[:40]}'", damaged=True)
+    if mode.startswith("profile"):
         return
+    stage = next((stage for stage in STAGES if stage == mode), None)
+    if stage is None:  # Skipping a run of an unknown mode could hide a failure.
+        raise Refusal(report.line, f"this report has a run of the unknown mode '{run.mode[:40]}'", damaged=True)
+
     report.gpu = run.runner
-    outcome = StageOutcome("pass", "") if run.passed else StageOutcome("fail", f"The {stage} run failed")
-    (report.secret if run.secret else report.stages)[stage] = outcome
+    outcomes = report.secret if run.secret else report.stages
+    outcomes[stage] = StageOutcome.of(stage, run.passed)
     if stage == "leaderboard" and not run.secret and run.passed:
         report.score = _nanoseconds(report.line, run.score)
-    try:
-        ends = [parse_moment(run.end_time)] if run.end_time else []
-    except ValueError as error:
-        raise Refusal(report.line, f"end_time: {error}", damaged=True) from None
-    report.ended = max(filter(None, [report.ended, *ends]), default=None)
+    if run.end_time:
+        try:
+            ended = parse_moment(run.end_time)
+        except ValueError as error:
+            raise Refusal(report.line, f"end_time: {error}", damaged=True) from None
+        if report.ended is None or ended > report.ended:
+            report.ended = ended
 
 
-def _nanoseconds(line: int, score: float | None) -> float | None:
-    if score is not None and not (score > 0 and math.isfinite(score * 1e9)):
-        raise Refusal(line, f"{score} s is no possible score", damaged=True)
-    return None if score is None else round(score * 1e9, 6)
+def _add_cases(report: PopcornReport, before: list[Line]) -> None:
+    """Add the cases that the client prints above the JSON, which it does only in test and benchmark mode."""
+    if len(report.stages) != 1 or report.secret or "leaderboard" in report.stages:
+        return
+    [stage] = report.stages
+    entries = read_entries(before, timed=stage == "benchmark")
+    if entries:
+        report.entries[stage] = entries
+        report.by_case = True
+
+
+def _nanoseconds(line: int, seconds: float | None) -> float | None:
+    if seconds is None:
+        return None
+    if seconds <= 0 or not math.isfinite(seconds * 1e9):
+        raise Refusal(line, f"{seconds} s is no possible score", damaged=True)
+    return round(seconds * 1e9, 6)

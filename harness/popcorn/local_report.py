@@ -1,4 +1,4 @@
-"""The report of `popcorn submit --local`, which runs on an NVIDIA GPU at Modal and has no secret run."""
+"""Read the report of `popcorn submit --local`, which runs on an NVIDIA GPU at Modal and has no secret run."""
 
 import re
 
@@ -15,19 +15,28 @@ _CRASH = re.compile(r"(?:compilation|execution) failed", re.I)
 
 def read_local(report: PopcornReport, lines: list[Line]) -> None:
     """Add the lines under the header to a report."""
-    sections: list[tuple[Stage, list[Line]]] = []
-    for number, text in lines:
-        if stage := _TITLES.get(text.strip().lower()):
-            sections.append((stage, []))
-        elif sections and text.strip():
-            sections[-1][1].append((number, text))
-    for stage, body in sections:
-        if body and (crash := _CRASH.match(body[0][1].strip())):
+    for stage, body in _sections(lines):
+        texts = [text for _, text in body]
+        crash = _CRASH.match(texts[0].strip()) if texts else None
+        if crash:
             report.stages[stage] = StageOutcome("error", crash[0])
-            report.details += [text for _, text in body[1:][-LAST_LINES:]]
+            printed = texts[1:]
+            report.details += printed[-LAST_LINES:]
         elif stage not in report.stages:
-            entries = report.entries[stage] = read_entries(body, timed=stage != "test")
-            failed = any(not entry.passed for entry in entries)
-            report.stages[stage] = (
-                StageOutcome("fail", f"The {stage} run failed") if failed else StageOutcome("pass", "")
-            )
+            entries = read_entries(body, timed=stage != "test")
+            report.entries[stage] = entries
+            report.stages[stage] = StageOutcome.of(stage, passed=all(entry.passed for entry in entries))
+
+
+def _sections(lines: list[Line]) -> list[tuple[Stage, list[Line]]]:
+    """Return the stage and the lines of each section."""
+    sections = []
+    body: list[Line] = []
+    for number, text in lines:
+        stage = _TITLES.get(text.strip().lower())
+        if stage:
+            body = []
+            sections.append((stage, body))
+        elif text.strip():
+            body.append((number, text))
+    return sections

@@ -11,11 +11,13 @@ STAGES: tuple[Stage, ...] = ("test", "benchmark", "leaderboard")  # in the order
 
 
 class Refusal(Exception):
-    """A part of a log that gives no run. It is `damaged` if it should have given one."""
+    """The reason why a part of a log gives no run. `damaged` says that the part should have given one."""
 
     def __init__(self, line: int, reason: str, damaged: bool = False) -> None:
         super().__init__(reason)
-        self.line, self.reason, self.damaged = line, reason, damaged
+        self.line = line
+        self.reason = reason
+        self.damaged = damaged
 
 
 @dataclass
@@ -24,7 +26,7 @@ class Entry:
 
     line: int
     case: Case
-    passed: bool | None  # None where the mark is missing
+    passed: bool | None  # None if the case has no mark
     notes: list[str] = field(default_factory=list)
     stats: Stats | None = None
 
@@ -34,22 +36,27 @@ class StageOutcome:
     status: Status
     text: str
 
+    @classmethod
+    def of(cls, stage: Stage, passed: bool) -> "StageOutcome":
+        """Return the outcome of a stage for which the report gives no words of its own."""
+        return cls("pass", "") if passed else cls("fail", f"The {stage} run failed")
+
 
 @dataclass
 class PopcornReport:
-    line: int
+    line: int  # where the report starts in its log
     board: str | None = None
     file_name: str | None = None
-    mode: str | None = None  # as it was asked for
+    mode: str | None = None  # the mode that the submission asked for
     gpu: str | None = None
     torch: str | None = None
-    job: str = ""  # the server's number for it, which tells two reports with the same figures apart
-    workflow: int | None = None  # that number, where it is GitHub's
-    local: bool = False  # run at Modal by `popcorn submit --local`
+    job: str = ""  # the server's number for the submission, which tells two reports with the same figures apart
+    workflow: int | None = None  # the same number, if it is that of a GitHub workflow
+    local: bool = False  # whether it was run at Modal by `popcorn submit --local`
     ended: datetime | None = None
-    stages: dict[Stage, StageOutcome] = field(default_factory=dict)
-    secret: dict[Stage, StageOutcome] = field(default_factory=dict)
+    stages: dict[Stage, StageOutcome] = field(default_factory=dict)  # the outcomes of the public run
+    secret: dict[Stage, StageOutcome] = field(default_factory=dict)  # the outcomes of the secret run
     entries: dict[Stage, list[Entry]] = field(default_factory=dict)
-    details: list[str] = field(default_factory=list)  # of a crash
-    by_case: bool = True  # a JSON report has no more than verdicts and a score
-    score: float | None = None
+    details: list[str] = field(default_factory=list)  # what the report says about a crash
+    by_case: bool = True  # False for a report that has only verdicts and a score
+    score: float | None = None  # in nanoseconds

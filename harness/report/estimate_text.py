@@ -1,4 +1,4 @@
-"""Estimates in words, the same in the terminal and in the report."""
+"""Describe estimates, in the same words for the terminal and the page."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ MEASURED = "measured on MI355X"
 
 @dataclass(frozen=True)
 class Bound:
-    """What bounds one launch."""
+    """The estimated time of one launch. `words` says what limits it."""
 
     shape: str
     kernel: str
@@ -28,17 +28,21 @@ class Bound:
 
 
 def span(estimate: Estimate) -> str:
+    """Format the range of an estimate in microseconds."""
     return f"{wording.microseconds(estimate.low)}–{wording.microseconds(estimate.high)}"
 
 
-def bounds(row: EstimatedVariant, every: bool) -> list[Bound]:
-    """For each shape, of every launch or only of the longest."""
+def bounds(row: EstimatedVariant, every_launch: bool) -> list[Bound]:
+    """Return what limits the variant's launches on each shape: every launch, or only the longest of each call."""
     found = []
-    for result in filter(None, row.results):
-        shape, count = shape_label(result.case), len(result.launches)
-        launches = [
-            Bound(shape, launch.name, f"{number} of {count}", *explain(launch))
-            for number, launch in enumerate(result.launches, 1)
-        ]
-        found += launches if every else sorted(launches, key=lambda bound: bound.ns)[-1:]
+    for result in row.results:
+        if result is None:
+            continue
+        call = []
+        for number, launch in enumerate(result.launches, 1):
+            ns, words = explain(launch)
+            call.append(Bound(shape_label(result.case), launch.name, f"{number} of {len(result.launches)}", ns, words))
+        if not every_launch:
+            call = sorted(call, key=lambda bound: bound.ns)[-1:]
+        found += call
     return found

@@ -1,13 +1,14 @@
-"""A history in words, the same in every kind of output."""
+"""Describe histories and tables of versions, in the same words for every kind of output."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
 from harness.analysis.history.versions import VersionRow, VersionTable
+from harness.model.records import Protocol
 from harness.report import wording
 
-if TYPE_CHECKING:  # it brings in numpy, which `harness versions` has no use for
+if TYPE_CHECKING:  # This module imports numpy, which `harness versions` does not need.
     from harness.analysis.history.series import Series, TimeShift, VariantHistory
 
 VERSIONS_NOTE = "A time is the median of the version's runs. Only a version that failed in no mode can be the best."
@@ -18,68 +19,107 @@ def heading(track: VariantHistory | VersionTable) -> str:
 
 
 def setting(track: VariantHistory) -> str:
-    """Everything else that sets a track apart."""
-    limits = track.protocol.limits
-    rule = f"up to {limits.max_samples} samples or {limits.relative_error:.2%} error" if limits else "imported"
-    if limits and limits.min_samples == limits.max_samples:
-        rule = f"{limits.max_samples} samples a round"
-    fidelity = f"{track.fidelity} CPU times, which say nothing about a GPU"
-    score = f"{wording.score_name(track.protocol.ranking_by, short=True)} of {len(track.shapes)} shapes"
-    measure = f"time of {track.shapes[0]}" if len(track.shapes) == 1 else score
-    facts = [f"{wording.protocol_label(track.protocol)}, {rule}", track.fidelity, measure, *_order(track.ordered_by)]
-    facts[1] = track.fidelity if track.environment.platform.is_gpu else fidelity
+    """Describe what sets a track apart besides its problem and device: the protocol, the fidelity and the shapes."""
+    facts = [f"{wording.protocol_label(track.protocol)}, {_stopping_rule(track.protocol)}"]
+    if track.environment.platform.is_gpu:
+        facts.append(track.fidelity)
+    else:
+        facts.append(f"{track.fidelity} CPU times, which say nothing about a GPU")
+    if len(track.shapes) == 1:
+        facts.append(f"time of {track.shapes[0]}")
+    else:
+        facts.append(f"{wording.score_name(track.protocol.ranking_by, short=True)} of {len(track.shapes)} shapes")
+    facts += _order(track.ordered_by)
     return "; ".join(facts)
 
 
 def versions_setting(table: VersionTable) -> str:
+    """Describe the protocol and the rows of a table of versions."""
     facts = [wording.protocol_label(table.protocol), wording.count(len(table.rows), "version")]
-    facts += fidelities(table) if len(fidelities(table)) == 1 else []
-    facts += ["CPU times say nothing about a GPU"] * bool(table.shapes and not table.environment.platform.is_gpu)
-    return "; ".join([*facts, *_order(table.ordered_by)])
+    if len(fidelities(table)) == 1:
+        facts += fidelities(table)
+    if table.shapes and not table.environment.platform.is_gpu:
+        facts.append("CPU times say nothing about a GPU")
+    facts += _order(table.ordered_by)
+    return "; ".join(facts)
 
 
 def fidelities(table: VersionTable) -> list[str]:
-    return sorted({row.fidelity for row in table.rows} - {""})
+    return sorted({row.fidelity for row in table.rows if row.fidelity})
 
 
 def version_name(row: VersionRow, with_variant: bool) -> str:
-    return f"{row.name}:{row.version.variant}" if with_variant and row.version.variant not in row.name else row.name
+    """Return a version's name. `with_variant` adds the name of its variant, unless the name already holds it."""
+    if with_variant and row.version.variant not in row.name:
+        return f"{row.name}:{row.version.variant}"
+    return row.name
 
 
 def verdict(row: VersionRow) -> str:
-    """With the mode that gave it, if that is not the table's."""
+    """Return a version's verdict, after the mode that gave it if that is not the table's mode."""
+    if not row.verdict_mode:
+        return row.verdict
     mode = "ranked" if row.verdict_mode == "leaderboard" else row.verdict_mode
-    return f"{mode} {row.verdict}" if mode else row.verdict
+    return f"{mode} {row.verdict}"
 
 
 def lines_changed(counts: tuple[int, int] | None) -> str:
-    return f"+{counts[0]} −{counts[1]}" if counts else ""
-
-
-def _order(basis: list[str]) -> list[str]:
-    """Told only where it is not simply the date."""
-    return [f"in order of {wording.listing(basis, 4)}"] if basis and basis != ["date"] else []
+    """Format the numbers of added and removed lines."""
+    if counts is None:
+        return ""
+    added, removed = counts
+    return f"+{added} −{removed}"
 
 
 def describe(series: Series, change: TimeShift) -> str:
-    before, after = series.points[change.before], series.points[change.after]
-    size = f"{abs(change.ratio - 1):.1%} {'slower' if change.ratio > 1 else 'faster'}"
-    levels = f"{wording.microseconds(change.old)} to {wording.microseconds(change.new)} µs"
-    if change.kind == "drift":
-        what = f"drifted {size} ({levels}) over {change.after - change.before + 1} runs,"
-    elif change.kind == "outlier":
-        what = f"was {size} ({levels}) than the runs around it"
-    else:
-        what = f"got {size} ({levels})"
-    ends = f"{before.label} and {after.label}" if before.label and after.label else f"runs {before.run} and {after.run}"
-    where = f"in {change.commits}" if change.commits else f"between {ends}"
-    if change.kind == "outlier":
-        where = f"in {after.label or f'run {after.run}'}"
-    elif change.commits and change.after - change.before == 1 and after.git and after.git.subject:
-        where += f' (up to "{after.git.subject}")'
-    notes = list(change.differences)
+    """Return a sentence that says how a variant's time changed, and where."""
+    clauses = [f"{series.variant} {_what_happened(change)} {_where(series, change)}"]
     if change.most_moved:
-        notes.insert(0, f"{change.most_moved[0]} moved most, by {change.most_moved[1] - 1:+.1%}")
+        shape, ratio = change.most_moved
+        clauses.append(f"{shape} moved most, by {ratio - 1:+.1%}")
+    clauses += change.differences
     if change.kind == "unconfirmed":
-        notes.append("unconfirmed, as one side is a single run")
-    return "; ".join([f"{series.variant} {what} {where}", *notes]) + "."
+        clauses.append("unconfirmed, as one side is a single run")
+    return "; ".join(clauses) + "."
+
+
+def _what_happened(change: TimeShift) -> str:
+    direction = "slower" if change.ratio > 1 else "faster"
+    levels = f"{wording.microseconds(change.old)} to {wording.microseconds(change.new)} µs"
+    size = f"{abs(change.ratio - 1):.1%} {direction} ({levels})"
+    if change.kind == "drift":
+        return f"drifted {size} over {change.after - change.before + 1} runs,"
+    if change.kind == "outlier":
+        return f"was {size} than the runs around it"
+    return f"got {size}"
+
+
+def _where(series: Series, change: TimeShift) -> str:
+    before = series.points[change.before]
+    after = series.points[change.after]
+    if change.kind == "outlier":
+        return f"in {after.label}" if after.label else f"in run {after.run}"
+    if change.commits:
+        runs_are_adjacent = change.after - change.before == 1
+        if runs_are_adjacent and after.git and after.git.subject:
+            return f'in {change.commits} (up to "{after.git.subject}")'
+        return f"in {change.commits}"
+    if before.label and after.label:
+        return f"between {before.label} and {after.label}"
+    return f"between runs {before.run} and {after.run}"
+
+
+def _stopping_rule(protocol: Protocol) -> str:
+    limits = protocol.limits
+    if not limits:
+        return "imported"
+    if limits.min_samples == limits.max_samples:
+        return f"{limits.max_samples} samples a round"
+    return f"up to {limits.max_samples} samples or {limits.relative_error:.2%} error"
+
+
+def _order(ordered_by: list[str]) -> list[str]:
+    """Return a clause that names what decided the order of the runs, or no clause if only their dates did."""
+    if not ordered_by or ordered_by == ["date"]:
+        return []
+    return [f"in order of {wording.listing(ordered_by, 4)}"]

@@ -1,4 +1,4 @@
-"""The text of one submission that holds several, and hands each shape to one of them."""
+"""Write one submission that holds several variants, and hands each shape to one of them."""
 
 import re
 from collections.abc import Sequence
@@ -14,32 +14,46 @@ _DIRECTIVE = re.compile(r"^[ \t]*#!POPCORN[ \t].*\n", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Member:
+    """A variant in a packed file, with the shapes that it is to run."""
+
     name: str
     source: bytes
     shapes: list[tuple[Value, ...]]
 
 
 def packed_source(members: Sequence[Member], header: Sequence[str], remarks: Sequence[str]) -> bytes:
-    """The first member also takes every other shape. Alone, it needs nothing around it."""
+    """Return the packed file. It opens with the lines of `header`, and with `remarks` as comments.
+
+    The first member also takes every shape that no member lists. A single member is written as it is.
+    """
     texts = [_DIRECTIVE.sub("", decode_source(member.source)) for member in members]
-    opening = "".join(f"{line}\n" for line in (*header, *(f"# {_comment(remark)}" for remark in remarks)))
+    comments = [f"# {_comment(remark)}" for remark in remarks]
+    opening = "".join(f"{line}\n" for line in [*header, *comments])
     if len(members) == 1:
         return (opening + texts[0]).encode()
+
     modules = side_by_side(texts, reserved=("custom_kernel", "BY_SHAPE"))
-    if futures := sorted({name for module in modules for name in module.futures}):
+    futures = sorted({name for module in modules for name in module.futures})
+    if futures:
         opening += f"from __future__ import {', '.join(futures)}\n"
-    parts = [
-        f"# ---- {_comment(member.name)}\n{module.text.rstrip()}\n"
-        for member, module in zip(members, modules, strict=True)
-    ]
-    names = [module.renamed.get("custom_kernel", "custom_kernel") for module in modules]
-    rows = [f"    {shape}: {name},\n" for name, member in zip(names, members, strict=True) for shape in member.shapes]
-    table = f"BY_SHAPE = {{\n{''.join(rows)}}}\n"
-    entry = f"def custom_kernel(data):\n    return BY_SHAPE.get({SHAPE_OF_DATA}, {names[0]})(data)\n"
-    return "\n\n".join([opening, *parts, table, entry]).encode()
+
+    sections = []
+    kernels = []
+    rows = []
+    for member, module in zip(members, modules, strict=True):
+        sections.append(f"# ---- {_comment(member.name)}\n{module.text.rstrip()}\n")
+        kernel = module.renamed.get("custom_kernel", "custom_kernel")
+        kernels.append(kernel)
+        rows += [f"    {shape}: {kernel},\n" for shape in member.shapes]
+    table = "BY_SHAPE = {\n" + "".join(rows) + "}\n"
+    entry = f"def custom_kernel(data):\n    return BY_SHAPE.get({SHAPE_OF_DATA}, {kernels[0]})(data)\n"
+    return "\n\n".join([opening, *sections, table, entry]).encode()
 
 
 def _comment(text: str) -> str:
-    """One line, which neither the server nor Python takes for more than a remark."""
-    text = re.sub(r"(?i)(str)(eam)|(cod)(ing[:=])", lambda found: "-".join(filter(None, found.groups())), text)
+    """Return the text as one line that is safe in a comment."""
+    # The server refuses a file that holds the word "stream".
+    text = re.sub(r"(?i)(str)(eam)", r"\1-\2", text)
+    # Python takes a comment with "coding:" near the top of a file for the name of its encoding.
+    text = re.sub(r"(?i)(cod)(ing[:=])", r"\1-\2", text)
     return "".join(character if character.isprintable() else " " for character in text)

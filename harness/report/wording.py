@@ -1,4 +1,4 @@
-"""Numbers and facts in words, the same in every kind of output."""
+"""Format numbers and facts, so that they read the same in every kind of output."""
 
 import math
 from collections.abc import Sequence
@@ -16,43 +16,61 @@ EMULATED_NOTE = "Emulated times say nothing about a GPU, and are never ranked."
 
 
 def numerical_error(value: float) -> str:
-    """The largest error of an output. It is NaN where a wrong element is NaN or infinite."""
+    """Format the largest error of an output. The value is NaN if a wrong element is NaN or infinite."""
     return "not finite" if math.isnan(value) else f"{value:.3g}"
 
 
 def figure(value: float) -> str:
-    """Three significant digits, and no exponent."""
+    """Format a number with at least three significant digits and no exponent."""
     if value == 0 or not math.isfinite(value):
         return f"{value:g}"
     rounded = float(f"{value:.3g}")
-    return f"{value:.{max(0, 2 - math.floor(math.log10(abs(rounded))))}f}"
+    magnitude = math.floor(math.log10(abs(rounded)))
+    decimals = max(0, 2 - magnitude)
+    return f"{value:.{decimals}f}"
 
 
 def microseconds(nanoseconds: float) -> str:
+    """Format a time as a number of microseconds, without the unit."""
     return figure(nanoseconds / 1e3)
 
 
 def duration(nanoseconds: float) -> str:
+    """Format a time with the unit that suits it."""
     for unit, size in (("s", 1e9), ("ms", 1e6)):
-        if nanoseconds >= 0.9995 * size:
+        if nanoseconds >= 0.9995 * size:  # From here on, it rounds to 1.00 of this unit.
             return f"{figure(nanoseconds / size)} {unit}"
     return f"{microseconds(nanoseconds)} µs"
 
 
 def span(low: float, high: float) -> str:
-    """An interval in microseconds, rounded outwards."""
-    decimals = 2 if high < 1e5 else 1 if high < 1e6 else 0
-    unit = 1e3 / 10**decimals
-    return "–".join(f"{end * unit / 1e3:.{decimals}f}" for end in (math.floor(low / unit), math.ceil(high / unit)))
+    """Format an interval of nanoseconds in microseconds, rounded outwards."""
+    if high < 1e5:
+        decimals = 2
+    elif high < 1e6:
+        decimals = 1
+    else:
+        decimals = 0
+    step = 1e3 / 10**decimals
+    start = math.floor(low / step) * step / 1e3
+    end = math.ceil(high / step) * step / 1e3
+    return f"{start:.{decimals}f}–{end:.{decimals}f}"
 
 
 def mean_and_error(stats: Stats) -> str:
-    """In microseconds. The error is rounded up, so that it never reads as less than it is."""
+    """Format a mean and its standard error in microseconds. The error is rounded up, so it is never understated."""
     if stats.err is None:
         return microseconds(stats.mean)
     error = stats.err / 1e3
-    decimals = 2 if error < 0.1 and stats.mean < 1e5 else 1 if error < 10 else 0
-    return f"{microseconds(stats.mean)}±{math.ceil(round(error * 10**decimals, 6)) / 10**decimals:.{decimals}f}"
+    if error < 0.1 and stats.mean < 1e5:
+        decimals = 2
+    elif error < 10:
+        decimals = 1
+    else:
+        decimals = 0
+    # The inner rounding keeps floating-point noise from raising the last digit.
+    rounded_up = math.ceil(round(error * 10**decimals, 6)) / 10**decimals
+    return f"{microseconds(stats.mean)}±{rounded_up:.{decimals}f}"
 
 
 def fidelity_label(standing: Standing) -> str:
@@ -60,6 +78,7 @@ def fidelity_label(standing: Standing) -> str:
 
 
 def device_label(environment: Environment) -> str:
+    """Return the device's name. A GPU's has its architecture and its number of compute units too."""
     if not environment.platform.is_gpu or not environment.arch:
         return environment.device
     return f"{environment.device} ({environment.arch}, {environment.units} {environment.platform.units})"
@@ -70,35 +89,71 @@ def run_name(run: Run) -> str:
 
 
 def commit_label(git: Git | None) -> str:
-    """A plus marks uncommitted changes."""
-    return git.commit[:7] + "+" * git.dirty if git and git.commit else ""
+    """Return the short name of a commit, with a plus for uncommitted changes, or "" if there is no commit."""
+    if not git or not git.commit:
+        return ""
+    return f"{git.commit[:7]}+" if git.dirty else git.commit[:7]
 
 
 def score_name(ranking: Ranking, short: bool = False) -> str:
-    """Reads well before `of 6 shapes`."""
-    return {"geom": "geomean" if short else "geometric mean", "mean": "mean", "last": "last"}[ranking]
+    """Return the name of the score's average, in a form that reads well before "of 6 shapes"."""
+    if ranking == "geom":
+        return "geomean" if short else "geometric mean"
+    return ranking
 
 
 def protocol_label(protocol: Protocol) -> str:
-    rules = "" if protocol.rules == DEFAULT_RULES else f", {protocol.rules} rules"
-    return f"{protocol.mode} mode{rules}" + ("" if protocol.flush == "none" else f", {protocol.flush} flush")
+    """Name the mode, the rules unless they are the default, and the flush if there is one."""
+    parts = [f"{protocol.mode} mode"]
+    if protocol.rules != DEFAULT_RULES:
+        parts.append(f"{protocol.rules} rules")
+    if protocol.flush != "none":
+        parts.append(f"{protocol.flush} flush")
+    return ", ".join(parts)
 
 
 def times(ratio: float) -> str:
-    """The page's script writes ratios the same way."""
-    return f"{ratio:.{2 if ratio < 10 else 1 if ratio < 100 else 0}f}×"
+    """Format a ratio with a multiplication sign. `formatRatio` in page.js has to do the same."""
+    if ratio < 10:
+        return f"{ratio:.2f}×"
+    if ratio < 100:
+        return f"{ratio:.1f}×"
+    return f"{ratio:.0f}×"
 
 
 def percent(ratio: float) -> str:
-    """A ratio of times as a signed change."""
+    """Format a ratio of times as a signed change, such as +2.5%."""
     change = round(100 * (ratio - 1), 1)
-    return f"{change:+.1f}%".replace("-", "−") if change else "0.0%"
+    if change == 0:
+        return "0.0%"
+    return f"{change:+.1f}%".replace("-", "−")
+
+
+def capitalised(text: str) -> str:
+    """Make the first letter a capital, and leave the others as they are."""
+    return text[:1].upper() + text[1:]
+
+
+def truncated(text: str, length: int) -> str:
+    """Cut text to at most `length` characters. If it is cut, the last one is an ellipsis."""
+    return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
+def kernel_name(name: str, length: int) -> str:
+    """Shorten a kernel's name. The name of a C++ template can run to thousands of characters."""
+    return truncated(name.removeprefix("void "), length)
 
 
 def count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+    """Return the number with its noun, such as "1 shape" or "6 shapes"."""
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def listing(names: Sequence[str], most: int = 3) -> str:
-    shown = [*names[:most], f"{len(names) - most} more"] if len(names) > most + 1 else list(names)
-    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+    """Join names as in "a, b and c". If at least two follow the first `most`, they are counted instead of named."""
+    shown = list(names)
+    if len(names) > most + 1:
+        shown = [*names[:most], f"{len(names) - most} more"]
+    if len(shown) <= 1:
+        return "".join(shown)
+    return f"{', '.join(shown[:-1])} and {shown[-1]}"

@@ -1,1 +1,1 @@
-"""Charts as plain data, drawn once as SVG: the page holds that drawing, and a PNG file is a picture of it."""
+"""Charts. The page's sections describe them as plain data, and matplotlib draws them for the page and the PNG files."""

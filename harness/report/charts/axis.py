@@ -1,63 +1,77 @@
-"""An axis with its limits and ticks."""
+"""Choose the limits and the ticks of an axis."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from matplotlib.ticker import MaxNLocator
 
-# As many labels as fit a chart at phone width.
+# This many labels fit a chart at phone width.
 MAX_TICKS = 5
 
 
 @dataclass(frozen=True)
 class Axis:
-    label: str  # with its unit
+    label: str  # includes the unit
     low: float
     high: float
-    ticks: dict[float, str]
+    ticks: dict[float, str]  # the label of each tick, by its value
     logarithmic: bool = False
 
+    def clamp(self, value: float) -> float:
+        """Return the value, or the nearer end of the axis if the value lies outside it."""
+        return min(max(value, self.low), self.high)
+
     def percent(self, value: float) -> float:
-        """How far along the axis a value lies. What lies outside stops at the edge."""
-        value = min(max(value, self.low), self.high)
+        """Return how far along the axis a value lies, from 0 to 100."""
+        value = self.clamp(value)
         if self.logarithmic:
-            return round(100 * math.log(value / self.low) / math.log(self.high / self.low), 2)
-        return round(100 * (value - self.low) / (self.high - self.low), 2)
+            share = math.log(value / self.low) / math.log(self.high / self.low)
+        else:
+            share = (value - self.low) / (self.high - self.low)
+        return round(100 * share, 2)
 
 
 def from_zero(label: str, values: Iterable[float]) -> Axis:
-    return _linear(label, 0, 1.04 * max(values, default=0) or 1)
+    """Return a linear axis from zero to a little past the largest value."""
+    largest = max(values, default=0)
+    if largest <= 0:
+        return _linear(label, 0, 1)
+    return _linear(label, 0, 1.04 * largest)
 
 
-def around(label: str, values: Iterable[float], least_span: float) -> Axis:
-    """Close around the values. `least_span` keeps noise from looking like an event."""
-    listed = list(values)
-    middle, span = (max(listed) + min(listed)) / 2, max(max(listed) - min(listed), least_span)
+def around(label: str, values: Sequence[float], least_span: float) -> Axis:
+    """Return a linear axis close around the values. `least_span` keeps noise from looking like an event."""
+    middle = (max(values) + min(values)) / 2
+    span = max(max(values) - min(values), least_span)
     return _linear(label, middle - 0.58 * span, middle + 0.58 * span)
 
 
-def logarithmic(label: str, values: Iterable[float]) -> Axis:
-    listed = list(values)
-    low, high = min(listed) / 1.6, max(listed) * 1.6
+def logarithmic(label: str, values: Sequence[float]) -> Axis:
+    """Return a logarithmic axis around the values, with the finest round ticks that fit."""
+    low = min(values) / 1.6
+    high = max(values) * 1.6
     powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-    for steps in ((1, 2, 5), (1, 3), (1,)):
-        ticks = [tick for power in powers for step in steps if low <= (tick := step * 10.0**power) <= high]
+    for multiples in ((1, 2, 5), (1, 3), (1,)):
+        candidates = [multiple * 10.0**power for power in powers for multiple in multiples]
+        ticks = [tick for tick in candidates if low <= tick <= high]
         if len(ticks) <= MAX_TICKS:
             break
-    return Axis(label, low, high, _labelled(ticks[:: math.ceil(len(ticks) / MAX_TICKS)]), logarithmic=True)
+    stride = math.ceil(len(ticks) / MAX_TICKS)
+    return Axis(label, low, high, {tick: _tick_label(tick) for tick in ticks[::stride]}, logarithmic=True)
 
 
 def _linear(label: str, low: float, high: float) -> Axis:
-    ticks = MaxNLocator(MAX_TICKS - 1, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high)
-    return Axis(label, low, high, _labelled(float(tick) for tick in ticks if low <= tick <= high))
+    candidates = MaxNLocator(MAX_TICKS - 1, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high)
+    ticks = [float(tick) for tick in candidates if low <= tick <= high]
+    return Axis(label, low, high, {tick: _tick_label(tick) for tick in ticks})
 
 
-def _labelled(ticks: Iterable[float]) -> dict[float, str]:
-    """Long numbers would touch on a narrow chart, so they are written as 200k or 1.5M."""
-
-    def label(tick: float) -> str:
-        size, prefix = next((scale for scale in ((1e6, "M"), (1e3, "k")) if tick >= max(scale[0], 1e4)), (1, ""))
-        return f"{round(tick / size, 12) + 0.0:g}{prefix}"
-
-    return {tick: label(tick) for tick in ticks}
+def _tick_label(tick: float) -> str:
+    """Write long numbers as 200k or 1.5M, because they would touch each other on a narrow chart."""
+    if tick >= 1e6:
+        return f"{tick / 1e6:g}M"
+    if tick >= 1e4:
+        return f"{tick / 1e3:g}k"
+    rounded = round(tick, 12) + 0.0  # Adding zero turns -0.0 into 0.0.
+    return f"{rounded:g}"

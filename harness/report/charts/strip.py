@@ -9,33 +9,55 @@ from numpy.typing import NDArray
 from harness.report.charts.model import Strip
 
 BINS = 14
+SHORTEST_BIN = 6  # percent of the fullest bin, so that a single sample gets a bar that can be seen
 MAX_POINTS = 120
 MAX_ROUND_MARKS = 20
 
 
 def make_strip(rounds: Sequence[Sequence[float]]) -> Strip | None:
-    """Samples are nanoseconds. The strip spans them all: an outlier is what it is there to show."""
-    samples = np.array([sample for taken in rounds for sample in taken], dtype=np.float64)
-    if not len(samples):
+    """Return the strip of these samples, which are in nanoseconds, or None if there are no samples.
+
+    The strip spans all samples, because it is there to show outliers.
+    """
+    samples = np.array([sample for round_samples in rounds for sample in round_samples], dtype=np.float64)
+    if len(samples) == 0:
         return None
-    low, high, last = samples.min(), samples.max(), max(len(samples) - 1, 1)
-    heights = 100 * (samples - low) / (high - low) if high > low else np.full(len(samples), 50.0)
-    kept = extremes(heights, MAX_POINTS)
-    xs, ys = (100 * kept / last).tolist(), heights[kept].tolist()
+    low = float(samples.min())
+    high = float(samples.max())
+    heights = np.full(len(samples), 50.0)
+    if high > low:
+        heights = 100 * (samples - low) / (high - low)
+
     if len(samples) == 1:
-        xs, ys = [0, 100], ys * 2
-    counts, _ = np.histogram(heights, BINS, (0, 100))
-    # A single sample still gets a bar that can be seen.
-    bins = np.where(counts > 0, np.maximum(100 * counts / counts.max(), 6), 0).tolist()
-    starts = list(accumulate(len(taken) for taken in rounds if taken))[:-1] if len(rounds) <= MAX_ROUND_MARKS else []
-    marks = [100 * (start - 0.5) / last for start in starts]
-    return Strip(xs, ys, bins, float(heights.mean()), marks, float(low), float(high), len(samples))
+        xs = [0.0, 100.0]
+        ys = [50.0, 50.0]
+    else:
+        kept = extremes(heights, MAX_POINTS)
+        xs = (100 * kept / (len(samples) - 1)).tolist()
+        ys = heights[kept].tolist()
+    return Strip(xs, ys, _histogram(heights), float(heights.mean()), _round_starts(rounds), low, high, len(samples))
 
 
 def extremes(values: NDArray[np.float64], most: int) -> NDArray[np.intp]:
-    """The indexes of at most so many values: the lowest and the highest of each stretch, so that no spike is lost."""
+    """Return the indexes of at most `most` values. Each stretch keeps its lowest and highest, so no spike is lost."""
     if len(values) <= most:
         return np.arange(len(values))
-    stretches = np.array_split(np.arange(len(values)), most // 2 - 1)
-    picks = [stretch[pick(values[stretch])] for stretch in stretches for pick in (np.argmin, np.argmax)]
-    return np.unique([0, *picks, len(values) - 1])
+    kept = [0, len(values) - 1]
+    for stretch in np.array_split(np.arange(len(values)), most // 2 - 1):
+        kept.append(stretch[values[stretch].argmin()])
+        kept.append(stretch[values[stretch].argmax()])
+    return np.unique(kept)
+
+
+def _histogram(heights: NDArray[np.float64]) -> list[float]:
+    counts, _ = np.histogram(heights, BINS, (0, 100))
+    lengths = np.maximum(100 * counts / counts.max(), SHORTEST_BIN)
+    return np.where(counts > 0, lengths, 0).tolist()
+
+
+def _round_starts(rounds: Sequence[Sequence[float]]) -> list[float]:
+    """Return the x at which each round after the first starts. Too many rounds get no marks."""
+    if len(rounds) > MAX_ROUND_MARKS:
+        return []
+    *starts, total = accumulate(len(samples) for samples in rounds if samples)
+    return [100 * (start - 0.5) / (total - 1) for start in starts]

@@ -1,6 +1,7 @@
-"""How wide a chart's text is, in CSS pixels.
+"""Measure and wrap a chart's text, in pixels.
 
-Widths are those of DejaVu Sans, the font of the PNG files. A browser's own font is seldom wider.
+Charts are laid out before they are drawn, because matplotlib's own layout draws each figure several times. Widths are
+those of DejaVu Sans, the font of the PNG files. A browser's own font is seldom wider.
 """
 
 import re
@@ -9,39 +10,56 @@ from pathlib import Path
 
 import matplotlib
 from matplotlib.ft2font import FT2Font
-from PIL import ImageFont
 
-FONTS = [str(Path(matplotlib.get_data_path(), "fonts", "ttf", f"DejaVuSans{face}.ttf")) for face in ("", "-Bold")]
-TEXT, SMALL = 12, 11
+TEXT_SIZE = 12
+SMALL_SIZE = 11
+_MEASURING_SIZE = 100
+_WORD = re.compile(r"[^ _,]*[_,]? ?")
 
 
 def drawable(text: str) -> str:
-    """With a code point in place of each character that the font would draw as an empty box."""
-    return re.sub(r"[^ -~]", lambda found: found[0] if ord(found[0]) in _known() else f"\\u{ord(found[0]):04x}", text)
+    """Replace each character that the font would draw as an empty box with its code point."""
+    known = _characters_in_font()
+    return "".join(character if ord(character) in known else f"\\u{ord(character):04x}" for character in text)
 
 
 @lru_cache(4096)
-def width_of(text: str, size: float = TEXT, bold: bool = False) -> float:
-    return size * sum(_advance(char, bold) for char in drawable(text))
+def width_of(text: str, size: float = TEXT_SIZE, bold: bool = False) -> float:
+    return size * sum(_advance(character, bold) for character in drawable(text))
 
 
-def wrapped(text: str, width: float, size: float = TEXT, bold: bool = False) -> list[str]:
-    """Lines that break after a space, an underscore or a comma, and inside a long word."""
+def wrapped(text: str, width: float, size: float = TEXT_SIZE, bold: bool = False) -> list[str]:
+    """Split text into lines that fit. A line breaks after a space, an underscore or a comma, or inside a long word."""
+    pieces: list[str] = []
+    for word in _WORD.findall(" ".join(text.split())):
+        if width_of(word, size, bold) > width:
+            pieces.extend(list(word))
+        elif word:
+            pieces.append(word)
+
     lines: list[str] = []
-    for word in re.findall(r"[^ _,]*[_,]? ?", " ".join(text.split())):
-        for piece in word if width_of(word, size, bold) > width else filter(None, [word]):
-            if lines and width_of((lines[-1] + piece).rstrip(), size, bold) <= width:
-                lines[-1] += piece
-            else:
-                lines.append(piece)
+    for piece in pieces:
+        if lines and width_of((lines[-1] + piece).rstrip(), size, bold) <= width:
+            lines[-1] += piece
+        else:
+            lines.append(piece)
     return lines
 
 
 @cache
-def _known() -> set[int]:
-    return set.intersection(*(set(FT2Font(font).get_charmap()) for font in FONTS))
+def _font(bold: bool) -> FT2Font:
+    name = "DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"
+    font = FT2Font(str(Path(matplotlib.get_data_path(), "fonts", "ttf", name)))
+    font.set_size(_MEASURING_SIZE, 72)
+    return font
 
 
 @cache
-def _advance(char: str, bold: bool) -> float:
-    return ImageFont.truetype(FONTS[bold], 1000).getlength(char) / 1000
+def _characters_in_font() -> set[int]:
+    return _font(bold=False).get_charmap().keys() & _font(bold=True).get_charmap().keys()
+
+
+@cache
+def _advance(character: str, bold: bool) -> float:
+    """Return the width of a character at a font size of 1. FreeType gives it in units of 1/65536."""
+    return _font(bold).load_char(ord(character)).linearHoriAdvance / 65536 / _MEASURING_SIZE

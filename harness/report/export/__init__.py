@@ -1,4 +1,4 @@
-"""Runs in other tools' formats."""
+"""Write runs in other tools' formats."""
 
 from collections.abc import Callable
 
@@ -7,7 +7,8 @@ from harness.report.export.evaluator import evaluator_lines
 from harness.report.export.pytest_benchmark import pytest_benchmark_json
 from harness.report.export.spreadsheet import csv_table
 
-# Each takes one run or more. These hold only times that may be ranked, as their readers alert on whatever they get.
+# Each function takes one run or more, and returns the text of the file. The formats in TIMES_ONLY hold only times that
+# may be ranked, because the tools that read them raise alerts on whatever they get.
 TIMES_ONLY: dict[str, Callable[..., str]] = {
     "pytest-benchmark": pytest_benchmark_json,
     "bencher": bencher,

@@ -11,22 +11,27 @@ from harness.report.export.timings import Timing, timings
 
 
 def bencher(*runs: Run) -> str:
-    """The built-in measure `latency` is in nanoseconds. The bounds are one standard error."""
+    """Return Bencher's JSON. Its built-in measure `latency` is in nanoseconds, and bounds are one standard error."""
     benchmarks = {}
     for run, timing in timings(runs):
-        mean, error = timing.stats.mean, timing.stats.err
-        bounds = {} if error is None else {"lower_value": mean - error, "upper_value": mean + error}
-        benchmarks[_name(run, timing)] = {"latency": {"value": mean, **bounds}}
+        stats = timing.stats
+        latency = {"value": stats.mean}
+        if stats.err is not None:
+            latency["lower_value"] = stats.mean - stats.err
+            latency["upper_value"] = stats.mean + stats.err
+        benchmarks[_name(run, timing)] = {"latency": latency}
     return json.dumps(benchmarks, indent=2) + "\n"
 
 
 def github_action_benchmark(*runs: Run) -> str:
-    """For `tool: customSmallerIsBetter`."""
+    """Return the JSON that the action reads with `tool: customSmallerIsBetter`."""
     entries = []
     for run, timing in timings(runs):
-        spread = {} if timing.stats.err is None else {"range": f"± {wording.microseconds(timing.stats.err)}"}
-        value = timing.stats.mean / 1e3
-        entries.append({"name": _name(run, timing), "unit": "us", "value": value, **spread, "extra": f"run {run.id}"})
+        entry = {"name": _name(run, timing), "unit": "us", "value": timing.stats.mean / 1e3}
+        if timing.stats.err is not None:
+            entry["range"] = f"± {wording.microseconds(timing.stats.err)}"
+        entry["extra"] = f"run {run.id}"
+        entries.append(entry)
     return json.dumps(entries, indent=2) + "\n"
 
 

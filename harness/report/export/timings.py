@@ -1,7 +1,7 @@
 """The times of a run that another tool may track."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -22,34 +22,49 @@ class Timing:
 
 
 def timing_of(result: Result) -> Timing | None:
+    """Return a result's timing, or None if it has no time that may be ranked."""
     if not result.stats or not ranked_time(result):
         return None
-    samples = [sample for taken in result.rounds for sample in taken.samples]
+    samples = [sample for each_round in result.rounds for sample in each_round.samples]
     fidelity = fidelity_words(result.fidelity, result.stand_in)
     return Timing(result.variant, shape_label(result.case), fidelity, result.stats, samples)
 
 
 def timings(runs: Sequence[Run]) -> list[tuple[Run, Timing]]:
-    """Readers tell series apart by name, so a variant of several runs becomes `variant@label` or `variant@id`."""
-    found = [(run, timing) for run in runs for timing in _timings(run)]
+    """Return every timing of these runs with its run, or raise NoVerdict if there is none.
+
+    Other tools tell series apart by name, so a variant that is in several runs becomes `variant@label` or `variant@id`.
+    """
+    found = [(run, timing) for run in runs for timing in _timings_of_run(run)]
     if not found:
         which = f"Run {runs[0].id} has no" if len(runs) == 1 else "None of these runs has a"
         raise NoVerdict(f"{which} time that may be tracked. `--format csv` gives its verdicts.")
-    holding = Counter(variant for _, variant in {(run.id, timing.variant) for run, timing in found})
-    labels = Counter(run.label for run in runs)
-    names = {run.id: run.label if run.label and labels[run.label] == 1 else run.id for run in runs}
-    return [
-        (run, replace(each, variant=f"{each.variant}@{names[run.id]}") if holding[each.variant] > 1 else each)
-        for run, each in found
-    ]
+
+    run_ids_by_variant = defaultdict(set)
+    for run, timing in found:
+        run_ids_by_variant[timing.variant].add(run.id)
+    label_uses = Counter(run.label for run in runs)
+    named = []
+    for run, timing in found:
+        if len(run_ids_by_variant[timing.variant]) > 1:
+            run_name = run.label if run.label and label_uses[run.label] == 1 else run.id
+            timing = replace(timing, variant=f"{timing.variant}@{run_name}")
+        named.append((run, timing))
+    return named
 
 
-def _timings(run: Run) -> list[Timing]:
-    """Each variant's shapes, and then its score."""
+def left_out(run: Run) -> list[str]:
+    """Return a sentence for each variant whose times `timings` does not give in full."""
+    unscored = [standing for standing in standings(run) if not standing.score]
+    return [f"{standing.variant} has times left out: {_why_left_out(standing)}" for standing in unscored]
+
+
+def _timings_of_run(run: Run) -> list[Timing]:
+    """Return each variant's timings by shape, followed by its score unless that would repeat its only shape."""
     found: list[Timing] = []
     label = f"{wording.score_name(run.protocol.ranking_by, short=True)} of {len(cases_of(run, 'benchmark'))}"
     for standing in standings(run):
-        shapes = list(filter(None, map(timing_of, standing.results)))
+        shapes = [timing for timing in map(timing_of, standing.results) if timing]
         found += shapes
         if standing.score and len(shapes) != 1:
             stats = Stats(mean=standing.score, err=_score_error(standing.score, shapes))
@@ -57,17 +72,17 @@ def _timings(run: Run) -> list[Timing]:
     return found
 
 
-def left_out(run: Run) -> list[str]:
-    """A sentence for each variant that `timings` does not give in full."""
-    return [f"{each.variant} has times left out: {_why(each)}" for each in standings(run) if not each.score]
-
-
-def _why(standing: Standing) -> str:
+def _why_left_out(standing: Standing) -> str:
     if standing.status != "pass":
         return f"its status is '{standing.status}'"
-    return "they are emulated" if standing.fidelity == "emulated" else "it was not timed on every shape"
+    if standing.fidelity == "emulated":
+        return "they are emulated"
+    return "it was not timed on every shape"
 
 
 def _score_error(score: float, shapes: list[Timing]) -> float | None:
-    shares = [shape.stats.err / shape.stats.mean for shape in shapes if shape.stats.err is not None]
-    return score * math.hypot(*shares) / len(shares) if shares and len(shares) == len(shapes) else None
+    """Return the standard error of the geometric mean, or None unless every shape has a standard error."""
+    relative_errors = [shape.stats.err / shape.stats.mean for shape in shapes if shape.stats.err is not None]
+    if not shapes or len(relative_errors) < len(shapes):
+        return None
+    return score * math.hypot(*relative_errors) / len(shapes)

@@ -5,15 +5,17 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from harness.analysis.gate.judgement import Judgement
 from harness.analysis.gate.verdicts import VariantVerdict
+from harness.analysis.stats.compare import Change
 from harness.errors import Exit
 from harness.report.gate import text as verdict_text
 from harness.terminal import plain
 
+# The element that marks a test case as not passed, for each exit code but OK.
 _TAGS = {Exit.FAILED: "failure", Exit.NO_VERDICT: "error", Exit.BAD_INPUT: "error"}
 
 
 def judgement_junit(judgement: Judgement) -> str:
-    """It holds a failure or an error exactly when the command's exit code is not 0."""
+    """Return the XML document. It holds a failure or an error exactly when the command's exit code is not 0."""
     root = Element("testsuites", name="harness gate")
     suite = SubElement(root, "testsuite", name="gate")
     properties = SubElement(suite, "properties")
@@ -24,45 +26,64 @@ def judgement_junit(judgement: Judgement) -> str:
     }
     for name, value in facts.items():
         SubElement(properties, "property", name=name, value=value)
-    said = "\n".join([verdict_text.headline(judgement), *judgement.obstacles, *judgement.notes])
-    _case(suite, "verdict", _TAGS.get(judgement.exit_code), said)
+    text = "\n".join([verdict_text.headline(judgement), *judgement.obstacles, *judgement.notes])
+    _add_case(suite, "verdict", _TAGS.get(judgement.exit_code), text)
     if not judgement.timed:
-        _case(suite, "time", "skipped", "no time was judged")
+        _add_case(suite, "time", "skipped", "no time was judged")
     for verdict in judgement.variants:
-        _variant(SubElement(root, "testsuite", name=verdict.variant), verdict, judgement.gating)
-    return _finish(root)
+        _add_variant(SubElement(root, "testsuite", name=verdict.variant), verdict, judgement.gating)
+    return _document(root)
 
 
 def error_junit(message: str, code: Exit) -> str:
+    """Return the XML document for a gate that stopped on an error."""
     root = Element("testsuites", name="harness gate")
-    _case(SubElement(root, "testsuite", name="gate"), "verdict", _TAGS[code], message)
-    return _finish(root)
+    suite = SubElement(root, "testsuite", name="gate")
+    _add_case(suite, "verdict", _TAGS[code], message)
+    return _document(root)
 
 
-def _variant(suite: Element, verdict: VariantVerdict, gating: bool) -> None:
-    tag = _TAGS.get(verdict.exit_code) if gating else None
-    idle = "skipped" if verdict.accepted or verdict.outcome in ("never passed", "undecided") else None
-    _case(suite, "outcome", tag or idle, "\n".join([verdict_text.about(verdict), *verdict_text.details(verdict)]))
-    for change in verdict.comparison.changes if verdict.comparison else []:
+def _add_variant(suite: Element, verdict: VariantVerdict, gating: bool) -> None:
+    failure_tag = _TAGS.get(verdict.exit_code) if gating else None
+    outcome_tag = failure_tag
+    if not failure_tag and (verdict.accepted or verdict.outcome in ("never passed", "undecided")):
+        outcome_tag = "skipped"
+    _add_case(suite, "outcome", outcome_tag, "\n".join([verdict_text.about(verdict), *verdict_text.details(verdict)]))
+
+    if not verdict.comparison:
+        return
+    for change in verdict.comparison.changes:
         figures = zip(verdict_text.COLUMNS, verdict_text.cells(change), strict=True)
-        said = ", ".join(f"{column} {cell}" for column, cell in figures)
-        # An undecided shape of a variant that is slower elsewhere needed no more rounds.
-        mark = tag if tag and change.verdict in ("slower", verdict.outcome) else "skipped"
-        _case(suite, change.label, None if change.verdict in ("same", "faster") else mark, said)
+        text = ", ".join(f"{column} {cell}" for column, cell in figures)
+        _add_case(suite, change.label, _change_tag(change, verdict, failure_tag), text)
 
 
-def _case(suite: Element, name: str, tag: str | None, text: str) -> None:
+def _change_tag(change: Change, verdict: VariantVerdict, failure_tag: str | None) -> str | None:
+    """Return the element that marks one shape or the score, or None if it passes."""
+    if change.verdict in ("same", "faster"):
+        return None
+    if failure_tag and change.verdict in ("slower", verdict.outcome):
+        return failure_tag
+    # This includes an undecided shape of a variant that is slower elsewhere, since that shape needed no more rounds.
+    return "skipped"
+
+
+def _add_case(suite: Element, name: str, tag: str | None, text: str) -> None:
+    """Add a test case. It passes if `tag` is None."""
     case = SubElement(suite, "testcase", classname=suite.attrib["name"], name=name)
     if tag:
-        SubElement(case, tag, message=text.partition("\n")[0]).text = text
+        first_line = text.partition("\n")[0]
+        SubElement(case, tag, message=first_line).text = text
     else:
         SubElement(case, "system-out").text = text
 
 
-def _finish(root: Element) -> str:
+def _document(root: Element) -> str:
+    """Add the counts of tests to the root and to each suite, and return the XML text."""
+    counted_tags = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
     for group in (root, *root):
-        for count, tag in {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}.items():
-            group.set(count, str(len(group.findall(f".//{tag}"))))
+        for attribute, tag in counted_tags.items():
+            group.set(attribute, str(len(group.findall(f".//{tag}"))))
     indent(root)
     # XML has no way to hold these characters, not even escaped.
     text = re.sub("[\ufffe\uffff]", "", plain(tostring(root, encoding="unicode")))

@@ -4,27 +4,36 @@ import re
 
 from harness.analysis.gate.judgement import Judgement
 from harness.analysis.gate.verdicts import VariantVerdict
+from harness.analysis.stats.compare import Comparison
 from harness.report import wording
 from harness.report.gate import text as verdict_text
 from harness.terminal import plain
 
-# A backslash does not keep GitHub from linking @name, #12 or an address, so those go into code spans.
-_SPECIAL = re.compile(r"(?P<link>\S*(?:@\w|#\d|://|www\.)\S*)|[\\`*_{}\[\]<>#|~$&!]|(?<=\w):(?=\w)")
+MAX_WORD_LENGTH = 500
+_SPECIAL = re.compile(
+    # A backslash does not keep GitHub from linking @name, #12 or an address, so those go into code spans.
+    r"(?P<link>\S*(?:@\w|#\d|://|www\.)\S*)"
+    r"|[\\`*_{}\[\]<>#|~$&!]"
+    r"|(?<=\w):(?=\w)"  # A colon between letters could be part of an emoji code.
+)
 
 
 def judgement_markdown(judgement: Judgement) -> str:
-    blocks = [f"## {_text(verdict_text.headline(judgement))}"]
-    blocks += [_bullets(judgement.obstacles)] if judgement.obstacles else []
+    blocks = [f"## {_escaped(verdict_text.headline(judgement))}"]
+    if judgement.obstacles:
+        blocks.append(_bullets(judgement.obstacles))
     sides = [f"BASE: {verdict_text.side_line(judgement.base)}", f"NEW: {verdict_text.side_line(judgement.new)}"]
-    blocks += [f"On {_text(verdict_text.setting(judgement))}:", _bullets(sides)]
+    blocks.append(f"On {_escaped(verdict_text.setting(judgement))}:")
+    blocks.append(_bullets(sides))
     for verdict in judgement.variants:
-        blocks += _variant(verdict)
+        blocks += _variant_blocks(verdict)
     if judgement.timed:
         blocks.append(verdict_text.LEGEND)
-    if any(verdict.comparison and "stand-in" in verdict.fidelity for verdict in judgement.variants):
+    if verdict_text.compares_stand_in_times(judgement):
         blocks.append(wording.STAND_IN_NOTE)
     if judgement.notes:
-        blocks += ["### Notes", _bullets(judgement.notes)]
+        blocks.append("### Notes")
+        blocks.append(_bullets(judgement.notes))
     return "\n\n".join(blocks) + "\n"
 
 
@@ -32,37 +41,49 @@ def error_markdown(message: str) -> str:
     return f"## The gate stopped on an error\n\n{_fenced(message)}\n"
 
 
-def _variant(verdict: VariantVerdict) -> list[str]:
-    blocks = [f"### {_text(verdict.variant)}: {verdict_text.about(verdict)}"]
+def _variant_blocks(verdict: VariantVerdict) -> list[str]:
+    blocks = [f"### {_escaped(verdict.variant)}: {verdict_text.about(verdict)}"]
     if details := verdict_text.details(verdict):
         blocks.append(_fenced("\n".join(details)))
     if verdict.comparison:
-        rows = [["shape", *verdict_text.COLUMNS], [":--", *["--:"] * (len(verdict_text.COLUMNS) - 1), ":--"]]
-        for change in verdict.comparison.changes:
-            *figures, word = verdict_text.cells(change)
-            label = re.sub(r"[^\w=,.-]", "?", change.label)
-            rows.append([label, *figures, word if word == "same" else f"**{word}**"])
-        blocks.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
+        blocks.append(_table(verdict.comparison))
     return blocks
 
 
+def _table(comparison: Comparison) -> str:
+    headers = ["shape", *verdict_text.COLUMNS]
+    alignments = [":--" if header in ("shape", "verdict") else "--:" for header in headers]
+    rows = [headers, alignments]
+    for change in comparison.changes:
+        *figures, verdict = verdict_text.cells(change)
+        label = re.sub(r"[^\w=,.-]", "?", change.label)
+        rows.append([label, *figures, verdict if change.verdict == "same" else f"**{verdict}**"])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
 def _bullets(items: list[str]) -> str:
-    return "\n".join(f"- {_text(item)}" for item in items)
+    return "\n".join(f"- {_escaped(item)}" for item in items)
 
 
-def _text(text: str) -> str:
-    def escape(match: re.Match[str]) -> str:
-        if not match["link"]:
-            return f"\\{match[0]}"
-        return f"{_ticks(match[0], 1)} {match[0]} {_ticks(match[0], 1)}"
+def _escaped(text: str) -> str:
+    """Return the text on one line, written so that GitHub shows it as it is."""
+    words = [word[:MAX_WORD_LENGTH] for word in plain(text).split()]
+    return _SPECIAL.sub(_escape_match, " ".join(words))
 
-    return _SPECIAL.sub(escape, " ".join(word[:500] for word in plain(text).split()))
+
+def _escape_match(match: re.Match[str]) -> str:
+    if not match["link"]:
+        return f"\\{match[0]}"
+    ticks = _backticks_around(match[0], fewest=1)
+    return f"{ticks} {match[0]} {ticks}"
 
 
 def _fenced(text: str) -> str:
-    return f"{_ticks(text, 3)}text\n{plain(text)}\n{_ticks(text, 3)}"
+    fence = _backticks_around(text, fewest=3)
+    return f"{fence}text\n{plain(text)}\n{fence}"
 
 
-def _ticks(text: str, fewest: int) -> str:
-    """More backticks than stand together anywhere in the text."""
-    return "`" * max([fewest, *(len(run) + 1 for run in re.findall("`+", plain(text)))])
+def _backticks_around(text: str, fewest: int) -> str:
+    """Return a row of backticks that is longer than any in the text, so that the text cannot end its code span."""
+    longest = max((len(row) for row in re.findall("`+", plain(text))), default=0)
+    return "`" * max(fewest, longest + 1)

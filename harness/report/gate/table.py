@@ -4,6 +4,8 @@ from rich.console import Console
 from rich.text import Text
 
 from harness.analysis.gate.judgement import Judgement
+from harness.analysis.gate.verdicts import VariantVerdict
+from harness.analysis.stats.compare import Comparison
 from harness.errors import Exit
 from harness.report import wording
 from harness.report.gate import text as verdict_text
@@ -17,29 +19,38 @@ def print_judgement(console: Console, judgement: Judgement) -> None:
     print_paragraph(console, verdict_text.setting(judgement), style="bold")
     print_paragraph(console, f"BASE: {verdict_text.side_line(judgement.base)}")
     print_paragraph(console, f"NEW:  {verdict_text.side_line(judgement.new)}")
-    roomy = True
+    previous_was_long = True
     for verdict in judgement.variants:
-        after_roomy, roomy = roomy, bool(verdict.comparison or verdict.details)
-        if roomy or after_roomy:
+        # Verdicts of a single line follow each other without a blank line.
+        is_long = bool(verdict.comparison or verdict.details)
+        if is_long or previous_was_long:
             console.print()
-        print_paragraph(
-            console, f"{verdict.variant}: {verdict_text.about(verdict)}", style=EXIT_STYLES[verdict.exit_code]
-        )
-        for detail in verdict_text.details(verdict):
-            print_paragraph(console, detail, indent=2)
+        previous_was_long = is_long
+        print_verdict(console, verdict)
         if verdict.comparison:
-            rows: list[list[Cell]] = [
-                [change.label, *verdict_text.cells(change)[:-1], Text(change.verdict, VERDICT_STYLES[change.verdict])]
-                for change in verdict.comparison.changes
-            ]
-            print_grid(console, ["shape", *verdict_text.COLUMNS], rows, words=1)
+            _print_comparison(console, verdict.comparison)
     console.print()
     if judgement.timed:
         print_paragraph(console, verdict_text.LEGEND, style="dim")
-    if any(verdict.comparison and "stand-in" in verdict.fidelity for verdict in judgement.variants):
+    if verdict_text.compares_stand_in_times(judgement):
         print_paragraph(console, wording.STAND_IN_NOTE, style="dim")
     for note in judgement.notes:
         print_paragraph(console, f"note: {note}")
     print_paragraph(console, verdict_text.headline(judgement), style=EXIT_STYLES[judgement.exit_code])
     for obstacle in judgement.obstacles:
         print_paragraph(console, f"{obstacle}.", indent=2)
+
+
+def print_verdict(console: Console, verdict: VariantVerdict) -> None:
+    """Print one variant's outcome and its details, without its times."""
+    print_paragraph(console, f"{verdict.variant}: {verdict_text.about(verdict)}", style=EXIT_STYLES[verdict.exit_code])
+    for detail in verdict_text.details(verdict):
+        print_paragraph(console, detail, indent=2)
+
+
+def _print_comparison(console: Console, comparison: Comparison) -> None:
+    rows: list[list[Cell]] = []
+    for change in comparison.changes:
+        *figures, verdict = verdict_text.cells(change)
+        rows.append([change.label, *figures, Text(verdict, VERDICT_STYLES[change.verdict])])
+    print_grid(console, ["shape", *verdict_text.COLUMNS], rows, words=1)

@@ -1,7 +1,8 @@
-"""A judgement in words, the same in the terminal, in Markdown and in JUnit."""
+"""Describe a judgement, in the same words for the terminal, Markdown and JUnit."""
 
 from harness.analysis.gate.judgement import Judgement, SideSummary
 from harness.analysis.gate.verdicts import VariantVerdict
+from harness.analysis.labels import fidelity_words
 from harness.analysis.stats.compare import Change
 from harness.errors import Exit
 from harness.report import wording
@@ -15,46 +16,76 @@ MAX_DETAIL_LINES = 12
 
 
 def headline(judgement: Judgement) -> str:
+    """Return the sentence that sums up the judgement."""
     if judgement.obstacles:
         return "No verdict: the two sides cannot be compared."
-    verdicts = judgement.variants
-    if judgement.gating and judgement.exit_code != Exit.OK:
-        verdicts = [verdict for verdict in verdicts if verdict.exit_code != Exit.OK]
+    if not judgement.gating:
+        return f"{wording.capitalised(_outcomes(judgement.variants))}."
+
+    if judgement.exit_code == Exit.OK:
+        sentence = "Passed"
+        named = judgement.variants
+    else:
+        sentence = "Failed" if judgement.exit_code == Exit.FAILED else "No verdict"
+        named = [verdict for verdict in judgement.variants if verdict.exit_code != Exit.OK]
+    if named:
+        sentence += f" ({_outcomes(named)})"
+    sentence += "."
+    if not judgement.timed:
+        sentence += " No time was judged."
+    return sentence
+
+
+def _outcomes(verdicts: list[VariantVerdict]) -> str:
+    """List the variants by outcome, as in "slower: a, b; same: c"."""
     groups: dict[str, list[str]] = {}
     for verdict in verdicts:
-        groups.setdefault(verdict.outcome + (" (accepted)" if verdict.accepted else ""), []).append(verdict.variant)
-    told = "; ".join(f"{outcome}: {', '.join(names)}" for outcome, names in groups.items())
-    if not judgement.gating:
-        return f"{told[:1].upper()}{told[1:]}."
-    start = {Exit.OK: "Passed", Exit.FAILED: "Failed"}.get(judgement.exit_code, "No verdict")
-    return f"{start}{f' ({told})' if told else ''}." + ("" if judgement.timed else " No time was judged.")
+        outcome = f"{verdict.outcome} (accepted)" if verdict.accepted else verdict.outcome
+        groups.setdefault(outcome, []).append(verdict.variant)
+    return "; ".join(f"{outcome}: {', '.join(names)}" for outcome, names in groups.items())
 
 
 def setting(judgement: Judgement) -> str:
-    """The device and the protocol, of both sides where they differ."""
-    sides = (judgement.base, judgement.new)
-    found = (f"{wording.device_label(side.environment)}, {wording.protocol_label(side.protocol)}" for side in sides)
-    return " against ".join(dict.fromkeys(found))
+    """Name the device and the protocol, for both sides if they differ."""
+    base = _side_setting(judgement.base)
+    new = _side_setting(judgement.new)
+    return base if base == new else f"{base} against {new}"
+
+
+def _side_setting(side: SideSummary) -> str:
+    return f"{wording.device_label(side.environment)}, {wording.protocol_label(side.protocol)}"
 
 
 def side_line(side: SideSummary) -> str:
+    """Name one side, with its commit and the commit's subject."""
     if not side.git or not side.git.commit:
         return side.label
+    line = side.label
     commit = side.git.commit[:10]
-    where = "" if side.label == commit else f", {'with changes on top of' if side.git.dirty else 'at'} {commit}"
-    return f'{side.label}{where} "{side.git.subject}"' if side.git.subject else side.label + where
+    if side.label != commit:
+        line += f", with changes on top of {commit}" if side.git.dirty else f", at {commit}"
+    if side.git.subject:
+        line += f' "{side.git.subject}"'
+    return line
 
 
 def about(verdict: VariantVerdict) -> str:
-    """What follows a variant's name."""
+    """Return the text that follows a variant's name: its outcome, its fidelity and the number of rounds."""
     facts = [verdict.fidelity]
     if verdict.comparison:
-        before, after = verdict.comparison.score.rounds
-        facts.append(f"{before} against {after} round{'s' * (after != 1)}")
+        base_rounds, new_rounds = verdict.comparison.score.rounds
+        facts.append(f"{base_rounds} against {wording.count(new_rounds, 'round')}")
     return f"{verdict.outcome} ({'; '.join(facts)})"
 
 
+def compares_stand_in_times(judgement: Judgement) -> bool:
+    """Return whether any compared time is that of our stand-in for aiter. A verdict has this only in its label."""
+    label = fidelity_words("ported", stand_in=True)
+    return any(verdict.comparison and label in verdict.fidelity for verdict in judgement.variants)
+
+
 def cells(change: Change) -> list[str]:
+    """Return a text for each of COLUMNS."""
     return [
         wording.microseconds(change.base),
         wording.microseconds(change.new),
@@ -66,19 +97,27 @@ def cells(change: Change) -> list[str]:
 
 
 def details(verdict: VariantVerdict) -> list[str]:
-    found = [] if verdict.accepted is None else [f"accepted: {verdict.accepted}"]
+    """Return the paragraphs that explain a verdict. Long ones are cut short."""
+    paragraphs = []
+    if verdict.accepted is not None:
+        paragraphs.append(f"accepted: {verdict.accepted}")
     for detail in verdict.details:
         lines = detail.splitlines()
-        found.append("\n".join(lines[:MAX_DETAIL_LINES] + ["[…]"] * (len(lines) > MAX_DETAIL_LINES)))
-    return found
+        if len(lines) > MAX_DETAIL_LINES:
+            lines = [*lines[:MAX_DETAIL_LINES], "[…]"]
+        paragraphs.append("\n".join(lines))
+    return paragraphs
 
 
 def _bound(change: Change) -> str:
+    """Format the figure that decided the verdict."""
     if change.tail:
         return f"mean {_ratio(change.new / change.base)}"
     if change.verdict == "slower":
         return f"≥ {_ratio(change.low)}"
-    return f"≤ {_ratio(change.high if change.verdict == 'faster' else change.bound)}"
+    if change.verdict == "faster":
+        return f"≤ {_ratio(change.high)}"
+    return f"≤ {_ratio(change.bound)}"
 
 
 def _ratio(value: float) -> str:

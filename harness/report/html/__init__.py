@@ -1,1 +1,1 @@
-"""The report's page. Each module prepares one part as plain data, and the template of the same name lays it out."""
+"""The report's HTML page. `sections/` prepares its content as plain data, and `templates/` lays that data out."""

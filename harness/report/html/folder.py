@@ -1,4 +1,4 @@
-"""Write a report into its folder, in place of the last one and of nothing else."""
+"""Write a report into its folder. It replaces the last report there, and nothing else."""
 
 import re
 from pathlib import Path
@@ -15,18 +15,24 @@ _CHART = re.compile(rb'<figure data-png="([a-z]+(?:-[0-9]+)?\.png)"')
 
 
 def write_report(page: Page, folder: Path) -> Path:
-    """Gives the page's path. The last report's charts go, so that none is taken for one of this run."""
+    """Write the page and its PNG files, and return the page's path.
+
+    The last report's other charts are deleted, so that none is taken for a chart of this run.
+    """
     if folder.exists() and not folder.is_dir():
         raise HarnessError(f"{folder} is not a folder. Give --out a folder.")
     index = folder / INDEX
-    before = index.read_bytes() if index.exists() else b""
-    if before and _SIGNATURE not in before:
+    old_page = index.read_bytes() if index.exists() else b""
+    if old_page and _SIGNATURE not in old_page:
         raise HarnessError(f"{index} is not a report of this harness, so it is left alone. Give --out another folder.")
-    charts = {chart.file: encode_png(chart) for chart in page.charts}
+
+    pictures = {name: encode_png(drawn) for name, drawn in page.drawn_charts.items()}
+    old_pictures = {name.decode() for name in _CHART.findall(old_page)}
     try:
-        for name, content in {**charts, INDEX: page.html.encode()}.items():
+        for name, content in pictures.items():
             write_whole(folder / name, content)
-        for name in {found.decode() for found in _CHART.findall(before)} - set(charts):
+        write_whole(index, page.html.encode())
+        for name in old_pictures - set(pictures):
             (folder / name).unlink(missing_ok=True)
     except OSError as error:
         raise HarnessError(f"{folder}: cannot write the report: {error.strerror}. Mend that, or use --out.") from None

@@ -1,4 +1,4 @@
-"""Put the parts together: the page as one self-contained string, and its charts."""
+"""Put the sections together into one self-contained page."""
 
 from dataclasses import dataclass
 
@@ -9,14 +9,15 @@ from harness.config.workspace import Workspace
 from harness.report import estimate_text
 from harness.report.charts.model import AnyChart
 from harness.report.charts.palette import assign_colours
+from harness.report.charts.panels import DrawnChart
 from harness.report.html.parts import Parts, gather
 from harness.report.html.rendering import render
 from harness.report.html.sections.trends import trends
-from harness.report.html.sections.versions import versions
+from harness.report.html.sections.version_tables import versions
 from harness.report.html.selection import Selection
 from harness.report.html.view import View
 
-# Each has a template. A page without GPU times starts with its verdicts and resources.
+# The title of each section, in the usual order. A section's name is also that of its template.
 SECTIONS = {
     "ranking": "Who wins?",
     "verdicts": "Is it right?",
@@ -30,53 +31,79 @@ SECTIONS = {
     "resources": "gfx950 resources",
     "emulated": "Emulated times",
 }
+# A page without GPU times starts with these sections.
 CHECKS = ("verdicts", "estimates", "resources")
 
 
 @dataclass(frozen=True)
 class Page:
     html: str
-    charts: list[AnyChart]
+    drawn_charts: dict[str, DrawnChart]  # by the name of the PNG file
+
+    @property
+    def charts(self) -> list[AnyChart]:
+        return [drawn.chart for drawn in self.drawn_charts.values()]
 
 
 @dataclass(frozen=True)
 class Section:
     name: str
     title: str
-    runs: list[Parts]
+    runs: list[Parts]  # the runs that have something to show in this section
 
 
 def build_page(selection: Selection, workspace: Workspace) -> Page:
     colours = assign_colours(
-        [standing.variant for shown in selection.shown for standing in standings(shown.run)],
-        [series.variant for track in selection.tracks for series in track.series],
-        list(workspace.variants),
+        shown=[standing.variant for shown in selection.shown for standing in standings(shown.run)],
+        older=[series.variant for track in selection.tracks for series in track.series],
+        registered=list(workspace.variants),
     )
     thresholds = Thresholds.from_settings(workspace.settings.gate, workspace.spec)
     runs = []
     for number, shown in enumerate(selection.shown, 1):
         view = View(shown.run, workspace.spec, colours, number)
         runs.append(gather(view, shown, selection, thresholds))
-    history, apart = trends(selection.tracks, colours), _why_apart(runs)
+    history = trends(selection.tracks, colours)
+    not_compared = _why_not_compared(runs)
+    version_tables = versions(selection.versions, selection.folders)
 
-    first: tuple[str, ...] = CHECKS if all(parts.view.checks_first for parts in runs) else ()
-    table = versions(selection.versions, selection.folders)
-    if table and all(len(parts.view.standings) == 1 for parts in runs) and not selection.roles:
-        first = ("versions", *first)  # one kernel's news is how its versions compare
-    of_the_page = {"changes": history or apart, "versions": table}
-    sections = [
-        Section(name, SECTIONS[name], having)
-        for name in dict.fromkeys([*first, *SECTIONS])
-        if (having := [parts for parts in runs if getattr(parts, name, None)]) or of_the_page.get(name)
-    ]
+    # Two sections also have content that belongs to the whole page, and not to one run.
+    has_page_content = {"changes": bool(history or not_compared), "versions": bool(version_tables)}
+    sections = []
+    for name in _section_order(runs, selection, has_versions=bool(version_tables)):
+        contributors = [parts for parts in runs if getattr(parts, name, None)]
+        if contributors or has_page_content.get(name):
+            sections.append(Section(name, SECTIONS[name], contributors))
+
+    charts = [chart for parts in runs for chart in parts.charts]
+    charts += [trend.chart for trend in history]
+    drawn_charts = {chart.file: DrawnChart(chart) for chart in charts}
     html = render(
-        runs=runs, sections=sections, trends=history, versions=table, apart=apart, colours=colours, selection=selection
+        runs=runs,
+        sections=sections,
+        trends=history,
+        versions=version_tables,
+        not_compared=not_compared,
+        colours=colours,
+        selection=selection,
+        drawn_charts=drawn_charts,
     )
-    return Page(html, [*(chart for parts in runs for chart in parts.charts), *(trend.chart for trend in history)])
+    return Page(html, drawn_charts)
 
 
-def _why_apart(runs: list[Parts]) -> list[str]:
-    """Why two runs stand side by side without ratios."""
+def _section_order(runs: list[Parts], selection: Selection, has_versions: bool) -> list[str]:
+    """Return the names of all sections, with the most important for these runs first."""
+    first = []
+    single_variant = all(len(parts.view.standings) == 1 for parts in runs)
+    if has_versions and single_variant and not selection.roles:
+        first.append("versions")  # With a single kernel, the reader wants to know how its versions compare.
+    if all(parts.view.checks_first for parts in runs):
+        first.extend(CHECKS)
+    return first + [name for name in SECTIONS if name not in first]
+
+
+def _why_not_compared(runs: list[Parts]) -> list[str]:
+    """Return the reasons why two runs stand side by side without ratios. For any other page, return none."""
     if len(runs) != 2 or any(parts.changes for parts in runs):
         return []
     return obstacles(runs[0].view.run, runs[1].view.run) or ["they have no variant in common"]

@@ -1,4 +1,4 @@
-"""Everything that the page says about one run. A part is None where the run lacks its data."""
+"""Gather everything that the page says about one run."""
 
 from dataclasses import dataclass
 
@@ -21,6 +21,8 @@ from harness.report.html.view import View
 
 @dataclass(frozen=True)
 class Parts:
+    """The content of each section for one run. A part is None or empty if the run lacks its data."""
+
     view: View
     verdicts: Verdicts | None
     failures: list[Failure]
@@ -33,39 +35,42 @@ class Parts:
     kernels: Chart[Bars] | None
     resources: ResourceUse | None
     estimates: list[EstimatedVariant]
-    emulated: list[Standing]  # by name, never by time
+    emulated: list[Standing]  # in order of name, because an order by time would be a ranking
 
     @property
     def charts(self) -> list[AnyChart]:
-        with_charts = (
-            self.verdicts,
-            self.ranking,
-            self.shapes,
-            self.headroom,
-            self.trust,
-            self.changes,
-            self.resources,
-        )
-        found = [*(part.chart for part in with_charts if part), self.headroom and self.headroom.roofline, self.kernels]
-        return [chart for chart in found if chart]
+        """The charts of all parts."""
+        charts: list[AnyChart] = []
+        for part in (self.verdicts, self.ranking, self.shapes, self.headroom, self.trust, self.changes, self.resources):
+            if part and part.chart:
+                charts.append(part.chart)
+        if self.headroom and self.headroom.roofline:
+            charts.append(self.headroom.roofline)
+        if self.kernels:
+            charts.append(self.kernels)
+        return charts
 
 
 def gather(view: View, shown: Shown, selection: Selection, thresholds: Thresholds) -> Parts:
-    emulated = [
-        each for each in view.standings if any(row.stats and row.fidelity == "emulated" for row in each.results)
-    ]
+    changed = None
+    if shown.base:
+        changed = changes(view, shown.base, thresholds, shown.noise, selection.folders)
     return Parts(
-        view,
-        verdicts(view),
-        failures(view),
-        ranking(view, shown.noise),
-        shapes(view),
-        headroom(view),
-        trust(view),
-        changes(view, shown.base, thresholds, shown.noise, selection.folders) if shown.base else None,
-        setbacks(selection.tracks, view.run),
-        kernel_times(view),
-        resources(view),
-        estimated_variants(view.run, shown.counterparts),
-        sorted(emulated, key=lambda standing: standing.variant.casefold()),
+        view=view,
+        verdicts=verdicts(view),
+        failures=failures(view),
+        ranking=ranking(view, shown.noise),
+        shapes=shapes(view),
+        headroom=headroom(view),
+        trust=trust(view),
+        changes=changed,
+        setbacks=setbacks(selection.tracks, view.run),
+        kernels=kernel_times(view),
+        resources=resources(view),
+        estimates=estimated_variants(view.run, shown.counterparts),
+        emulated=[standing for standing in view.standings_by_name if _has_emulated_time(standing)],
     )
+
+
+def _has_emulated_time(standing: Standing) -> bool:
+    return any(result.stats and result.fidelity == "emulated" for result in standing.results)

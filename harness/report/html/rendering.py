@@ -1,4 +1,4 @@
-"""The templates, and what they may call. Every value is escaped, so users' text stays text."""
+"""Render the page's templates. Every value is escaped, so users' text stays text."""
 
 import base64
 import hashlib
@@ -13,7 +13,7 @@ from harness.analysis.labels import fell_back
 from harness.analysis.stats.score import ranked_time
 from harness.model.records import shape_label
 from harness.report import estimate_text, history_text, wording
-from harness.report.charts import svg
+from harness.report.charts.panels import key_drawing
 from harness.report.html.sections.advice import command_line, next_steps
 from harness.report.html.sections.facts import facts
 from harness.report.html.sections.shapes import SHADES, shade
@@ -24,8 +24,10 @@ GENERATOR = "mxfp4-harness"
 
 
 def render(**context: object) -> str:
-    style, script = ((TEMPLATES / name).read_text(encoding="utf-8") for name in ("page.css", "page.js"))
-    # The page's policy lets this one script run, and nothing be fetched.
+    """Return the page as one string, with its style sheet and its script inside."""
+    style = (TEMPLATES / "page.css").read_text(encoding="utf-8")
+    script = (TEMPLATES / "page.js").read_text(encoding="utf-8")
+    # The page's content security policy lets only the script with this digest run, and lets nothing be fetched.
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     page = _environment().get_template("page.html")
     return page.render(style=Markup(style), script=Markup(script), script_digest=digest, **context)
@@ -39,24 +41,25 @@ def _environment() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=_without_controls,
+        finalize=_without_control_characters,
     )
     environment.filters.update(
         us=wording.microseconds,
         figure=wording.figure,
         duration=wording.duration,
-        shape_header=lambda label: Markup("<wbr>x").join(label.rsplit("x", 1)) if label[:1].isdigit() else label,
-        sentence=lambda text: text[:1].upper() + text[1:],
+        shape_header=_shape_header,
+        sentence=wording.capitalised,
         times=wording.times,
         percent=wording.percent,
         shape=shape_label,
         command_line=command_line,
+        svg_points=_svg_points,
     )
     environment.globals.update(
         generator=GENERATOR,
         version=__version__,
         wording=wording,
-        svg=svg,
+        key_drawing=key_drawing,
         shades=SHADES,
         facts=facts,
         next_steps=next_steps,
@@ -69,5 +72,19 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
-def _without_controls(value: object) -> object:
-    return plain(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+def _without_control_characters(value: object) -> object:
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return plain(value)
+    return value
+
+
+def _shape_header(label: str) -> str:
+    """Let a label such as 16x2112x7168 break before its last dimension."""
+    if not label[:1].isdigit():
+        return label
+    return Markup("<wbr>x").join(label.rsplit("x", 1))
+
+
+def _svg_points(points: list[tuple[float, float]]) -> str:
+    """Write points as the `points` attribute of a polyline or a polygon, in few digits."""
+    return " ".join(f"{round(x, 1):g},{y:.0f}" for x, y in points)

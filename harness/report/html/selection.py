@@ -1,7 +1,7 @@
-"""Which runs the page shows in full, which it compares them with, and which make up its history."""
+"""Choose the runs that the page shows in full, the runs that it compares them with, and those of its history."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.analysis.comparable import Conditions, conditions
@@ -14,17 +14,19 @@ from harness.store.catalog import Header, counterparts, find_runs, oldest_first,
 from harness.store.files import read_as, read_run
 
 MAX_SHOWN = 6
-NOISE_RUNS = 50  # the latest of a device and protocol
+NOISE_RUNS = 50  # Noise is estimated from this many of the latest runs of a device and protocol.
 
 Entry = tuple[Path, Header]
 
 
 @dataclass(frozen=True)
 class Shown:
+    """A run that the page shows in full."""
+
     run: Run
-    base: Run | None  # what it is compared with
+    base: Run | None  # the run that it is compared with
     noise: Noise
-    counterparts: Sequence[Run] = ()  # with real times for its estimates, or estimates for its real times
+    counterparts: Sequence[Run]  # runs that have real times for its estimates, or estimates for its real times
 
 
 @dataclass
@@ -33,102 +35,139 @@ class Selection:
     shown: list[Shown] = field(default_factory=list)
     tracks: list[VariantHistory] = field(default_factory=list)
     versions: list[VersionTable] = field(default_factory=list)
-    roles: dict[str, str] = field(default_factory=dict)  # BASE and NEW, by run id, where two runs were named
-    skipped: list[str] = field(default_factory=list)  # files in results/ that are no runs
-    left_out: int = 0  # runs past MAX_SHOWN, which stand only in the history
+    roles: dict[str, str] = field(default_factory=dict)  # BASE and NEW by run id, if exactly two runs were named
+    skipped: list[str] = field(default_factory=list)  # a message for each file in results/ that is not a run
+    left_out: int = 0  # the number of runs past MAX_SHOWN, which appear only in the history
 
     def add_history(self, runs: Iterable[Run]) -> None:
+        """Build the tracks and the tables of versions in one pass, so that the runs are never all in memory."""
         summaries: list[RunSummary] = []
 
-        def summarised() -> Iterator[Run]:
+        def summarise_in_passing() -> Iterator[Run]:
             for run in runs:
                 summaries.append(summarise_run(run))
                 yield run
 
-        self.tracks, self.versions = tracks(summarised()), version_tables(summaries)
+        self.tracks = tracks(summarise_in_passing())
+        self.versions = version_tables(summaries)
 
 
 def select_latest(results: Path, problem: str | None = None) -> Selection:
-    """The newest run. Unless that is a ranked one, also the newest of each other mode that took times."""
+    """Select the newest run. Unless it is a ranked run, also select the newest timed run of each other mode."""
     catalog = scan(results)
     selection = Selection([results], skipped=list(catalog.skipped))
-    entries = []
+    entries: list[Entry] = []
 
-    def readable() -> Iterator[Run]:
-        for entry in catalog.runs_of(problem):
+    def read_runs() -> Iterator[Run]:
+        for path, header in catalog.runs_of(problem):
             try:
-                yield read_run(entry[0])
-                entries.append(entry)
+                run = read_run(path)
             except HarnessError as error:
                 selection.skipped.append(str(error))
+                continue
+            entries.append((path, header))
+            yield run
 
-    selection.add_history(readable())
+    selection.add_history(read_runs())
     if not entries:
         damaged = f" {selection.skipped[0]}" if selection.skipped else ""
         which = f" of {problem}" if problem else ""
         raise HarnessError(f"{results} holds no run{which} to report. `harness bench` makes one.{damaged}")
-    problem = entries[-1][1].problem
-    timed = [entry for entry in entries if entry[1].problem == problem and _has_times(entry[1])]
-    chosen, mode = entries[-1:], entries[-1][1].protocol.mode
-    if timed and mode != "leaderboard":
-        device = (chosen if mode in TIMED_MODES else timed)[-1][1].environment.model
-        newest = {entry[1].protocol.mode: entry for entry in timed if entry[1].environment.model == device}
-        chosen += [newest[each] for each in ("benchmark", "leaderboard") if each in newest and each != mode]
-    selection.shown = [_with_counterparts(_shown(entry, entries), entries) for entry in chosen]
-    selection.tracks = [track for track in selection.tracks if track.problem == problem]
-    selection.versions = [table for table in selection.versions if table.problem == problem]
+
+    _, latest = entries[-1]
+    chosen = [entries[-1], *_newest_of_other_modes(latest, entries)]
+    selection.shown = [_shown(entry, entries, entries) for entry in chosen]
+    selection.tracks = [track for track in selection.tracks if track.problem == latest.problem]
+    selection.versions = [table for table in selection.versions if table.problem == latest.problem]
     return selection
+
+
+def _newest_of_other_modes(latest: Header, entries: list[Entry]) -> list[Entry]:
+    """Return the newest timed run of each mode but the latest run's, on the device that was timed last."""
+    timed = [(path, header) for path, header in entries if header.problem == latest.problem and _has_times(header)]
+    if not timed or latest.protocol.mode == "leaderboard":
+        return []
+    _, last_timed = timed[-1]
+    device = latest.environment.model if latest.protocol.mode in TIMED_MODES else last_timed.environment.model
+    newest = {header.protocol.mode: (path, header) for path, header in timed if header.environment.model == device}
+    return [newest[mode] for mode in ("benchmark", "leaderboard") if mode in newest and mode != latest.protocol.mode]
 
 
 def select_named(references: Sequence[str], results: Path, problem: str | None = None) -> Selection:
-    """A run is shown in full unless later ones of its device and protocol have all its variants.
-
-    Among many runs, imported ones are versions whatever their names, and the table of versions holds the earlier ones.
-    """
+    """Select the runs that the user named. Two runs keep the order in which they were given, as BASE and NEW."""
     paths = find_runs(references, results, problem)
-    entries = list({header.id: (path, header) for path in paths for header in [read_as(path, Header)]}.values())
-    if len(entries) > 2:  # two stay in the order given, as BASE and NEW
+    by_id: dict[str, Entry] = {}
+    for path in paths:
+        header = read_as(path, Header)
+        by_id[header.id] = (path, header)
+    entries = list(by_id.values())
+    if len(entries) > 2:
         entries = oldest_first(entries)
-    selection = Selection(list(dict.fromkeys([results, *(path.parent for path in paths)])))
-    selection.roles = (
-        {header.id: role for (_, header), role in zip(entries, ("BASE", "NEW"), strict=False)}
-        if len(entries) == 2
-        else {}
-    )
+
+    folders = [results, *(path.parent for path in paths)]
+    selection = Selection(list(dict.fromkeys(folders)))
+    if len(entries) == 2:
+        base_id, new_id = by_id
+        selection.roles = {base_id: "BASE", new_id: "NEW"}
     selection.add_history(read_run(path) for path, _ in entries)
 
-    newest: list[Entry] = []
-    others: list[Entry] = []
-    covered: dict[Conditions, set[str]] = {}
-    for path, header in reversed(entries):
-        known = covered.get(conditions(header))
-        is_version = len(entries) > 2 and header.origin == "imported" and len(_variants(header)) == 1
-        if known is None or (_variants(header) - known and not is_version):
-            (newest if known is None else others).append((path, header))
-        covered[conditions(header)] = _variants(header) | (known or set())
-    chosen = {path for path, _ in [*newest, *others][:MAX_SHOWN]}
-    selection.left_out = len(newest) + len(others) - len(chosen)
+    candidates = _worth_showing(entries)
+    chosen = candidates[:MAX_SHOWN]
+    selection.left_out = len(candidates) - len(chosen)
     known_runs = [*scan(results).runs, *entries]
-    shown = [_with_counterparts(_shown(entry, entries), known_runs) for entry in entries if entry[0] in chosen]
-    selection.shown = list({each.run.id: each for each in shown}.values())  # both sides of a gate show its NEW
+    shown = [_shown((path, header), entries, known_runs) for path, header in entries if path in chosen]
+    # Both sides of a gate give the same entry, which shows its NEW run.
+    selection.shown = list({each.run.id: each for each in shown}.values())
     return selection
 
 
-def _shown(entry: Entry, entries: list[Entry]) -> Shown:
-    """The base is the other side of a gate, else the last earlier run of the setting with a variant in common."""
-    alike = [each for each in entries if conditions(each[1]) == conditions(entry[1])]
-    earlier = alike[: alike.index(entry)]
-    run = read_run(entry[0])
-    noise = noise_for(run, [read_run(path) for path, _ in alike[-NOISE_RUNS:]])
-    if run.pairing and (partner := next((path for path, each in alike if each.id == run.pairing.partner), None)):
-        other = read_run(partner)
-        return Shown(run, other, noise) if run.pairing.side == "new" else Shown(other, run, noise)
-    base = next((path for path, header in reversed(earlier) if _variants(header) & _variants(entry[1])), None)
-    return Shown(run, read_run(base) if base else None, noise)
+def _worth_showing(entries: list[Entry]) -> list[Path]:
+    """Return the runs to show in full, the most important first.
+
+    The newest run of each device and protocol comes first. An earlier run follows if it has a variant that all later
+    ones lack. Among many runs, imported ones count as versions whatever their names, and the table of versions holds
+    the earlier ones.
+    """
+    newest = []
+    earlier = []
+    covered: dict[Conditions, set[str]] = {}
+    for path, header in reversed(entries):
+        setting = conditions(header)
+        variants = _variants(header)
+        is_version = len(entries) > 2 and header.origin == "imported" and len(variants) == 1
+        if setting not in covered:
+            newest.append(path)
+        elif variants - covered[setting] and not is_version:
+            earlier.append(path)
+        covered.setdefault(setting, set()).update(variants)
+    return newest + earlier
 
 
-def _with_counterparts(shown: Shown, entries: list[Entry]) -> Shown:
-    return replace(shown, counterparts=counterparts(shown.run, entries))
+def _shown(entry: Entry, entries: list[Entry], known_runs: list[Entry]) -> Shown:
+    """Read a run with its base and its noise, which come from `entries`, and its counterparts in `known_runs`."""
+    path, header = entry
+    comparable = [(other_path, other) for other_path, other in entries if conditions(other) == conditions(header)]
+    run = read_run(path)
+    noise = noise_for(run, [read_run(other_path) for other_path, _ in comparable[-NOISE_RUNS:]])
+    new, base = _new_and_base(run, entry, comparable)
+    return Shown(new, base, noise, counterparts(new, known_runs))
+
+
+def _new_and_base(run: Run, entry: Entry, comparable: list[Entry]) -> tuple[Run, Run | None]:
+    """Return the two sides of the run's gate, or else the run and the last earlier run with a variant in common."""
+    if run.pairing:
+        for path, header in comparable:
+            if header.id != run.pairing.partner:
+                continue
+            if run.pairing.side == "new":
+                return run, read_run(path)
+            return read_run(path), run
+
+    _, own_header = entry
+    for path, header in reversed(comparable[: comparable.index(entry)]):
+        if _variants(header) & _variants(own_header):
+            return run, read_run(path)
+    return run, None
 
 
 def _has_times(header: Header) -> bool:

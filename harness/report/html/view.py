@@ -1,7 +1,6 @@
-"""One run as the page sees it: what every part of the page needs to know of it."""
+"""The facts and labels of one run that several sections of the page need."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -29,6 +28,10 @@ class View:
         return standings(self.run)
 
     @cached_property
+    def standings_by_name(self) -> list[Standing]:
+        return sorted(self.standings, key=lambda standing: standing.variant.casefold())
+
+    @cached_property
     def timed(self) -> list[Standing]:
         """The variants with a time that may be ranked, on at least one shape."""
         return [standing for standing in self.standings if any(map(ranked_time, standing.results))]
@@ -39,7 +42,7 @@ class View:
 
     @cached_property
     def fidelities(self) -> list[str]:
-        return sorted(set(map(self.fidelity, self.standings)) - {""})
+        return sorted({self.fidelity(standing) for standing in self.standings} - {""})
 
     @property
     def on_cpu(self) -> bool:
@@ -47,23 +50,24 @@ class View:
 
     @property
     def checks_first(self) -> bool:
-        """True for a run without GPU times, whose news is its verdicts."""
-        return self.on_cpu or not (self.timed or any(standing.score for standing in self.standings))
+        """Whether the verdicts lead the page, as they do for a run without GPU times."""
+        has_times = bool(self.timed) or any(standing.score for standing in self.standings)
+        return self.on_cpu or not has_times
 
     @property
     def only_compiled(self) -> bool:
-        """Then a pass says that gfx950 accepts the code, and not that its result is right."""
+        """Whether a pass says only that gfx950 accepts the code, and not that its result is right."""
         return self.run.protocol.mode == "inspect"
 
     def for_mi355x(self, standing: Standing) -> bool:
-        """Whether the variant can run on one. In a problem folder, `any` says nothing of the board's GPU."""
+        """Return whether the variant can run on an MI355X. In a problem folder, `any` says nothing of the GPU."""
         targets = {variant.name: variant.target for variant in self.run.plan.variants} if self.run.plan else {}
         target = targets.get(standing.variant, GFX950)
         return target == GFX950 or (target == ANY_TARGET and not self.run.protocol.problem_sha256)
 
     @property
     def on_mi355x(self) -> bool:
-        """The architecture is not enough: the MI350X is the same chip at a lower clock."""
+        """Whether the device is an MI355X. The architecture cannot tell, as an MI350X is gfx950 at a lower clock."""
         return gpu_model(self.run.environment.device) is MI355X
 
     @property
@@ -71,20 +75,26 @@ class View:
         return f"{wording.device_label(self.run.environment)} · {wording.protocol_label(self.run.protocol)}"
 
     def published(self, case: Case) -> float | None:
-        return self.spec.published(case) if self.run.problem == self.spec.name else None
+        """Return the time that the task publishes for a case, if it has one."""
+        if self.run.problem != self.spec.name:
+            return None
+        return self.spec.published(case)
 
     def size(self, case: Case) -> Yardsticks:
-        """A case's FLOPs and bytes, from the problem where an imported run lacks them."""
+        """Return a case's FLOPs and bytes. They come from the problem if an imported run lacks them."""
         stored = yardsticks_of(self.run, case)
         if (stored.flops or 0) > 0 and (stored.bytes or 0) > 0:
             return Yardsticks(case=case, flops=stored.flops, bytes=stored.bytes)
-        with suppress(ValueError):
-            if self.run.problem == self.spec.name:
-                self.spec.validate(case)
-                return Yardsticks(case=case, flops=self.spec.flops(case), bytes=self.spec.bytes(case))
-        return Yardsticks(case=case)
+        if self.run.problem != self.spec.name:
+            return Yardsticks(case=case)
+        try:
+            self.spec.validate(case)
+            return Yardsticks(case=case, flops=self.spec.flops(case), bytes=self.spec.bytes(case))
+        except ValueError:  # The problem has no such case, so its size is not known.
+            return Yardsticks(case=case)
 
     def file(self, name: str) -> str:
+        """Return the name of the PNG file of one of this run's charts."""
         return f"{name}-{self.number}.png" if self.number > 1 else f"{name}.png"
 
     def anchor(self, section: str) -> str:
@@ -96,42 +106,59 @@ class View:
     def fidelity(self, standing: Standing) -> str:
         return fidelity_of(self.run, standing)
 
+    def mark(self, standing: Standing) -> str | None:
+        """Return the sign of the variant's fidelity, or None if it needs none."""
+        if len(self.fidelities) <= 1:
+            return None
+        return _MARKS.get(self.fidelity(standing))
+
     def label(self, standing: Standing) -> str:
-        mark = _MARKS.get(self.fidelity(standing)) if len(self.fidelities) > 1 else None
+        """Return the variant's name for a chart, with the mark of its fidelity."""
+        mark = self.mark(standing)
         return f"{standing.variant} {mark}" if mark else standing.variant
 
     def caption(self, shown: Iterable[Standing], more: str = "") -> str:
-        """The device, the protocol and the fidelity of these variants."""
-        marked = {word: self.label(each) != each.variant for each in shown if (word := self.fidelity(each))}
-        unmarked = [word for word, has_mark in marked.items() if not has_mark]
-        words = sorted(f"{_MARKS[word]}\u00a0{word}" for word in marked if word not in unmarked)
-        words += [f"otherwise {word}" if words else word for word in unmarked]
-        return f"{' · '.join(filter(None, [self.setting, '; '.join(words)]))}. {more}".strip()
+        """Return a caption that names the device, the protocol and the fidelity of these variants."""
+        marks = {self.fidelity(standing): self.mark(standing) for standing in shown if self.fidelity(standing)}
+        explained = sorted(f"{mark}\u00a0{fidelity}" for fidelity, mark in marks.items() if mark)
+        prefix = "otherwise " if explained else ""
+        explained += [prefix + fidelity for fidelity, mark in marks.items() if not mark]
+        facts = self.setting
+        if explained:
+            facts += " · " + "; ".join(explained)
+        return f"{facts}. {more}".strip()
 
     def where(self, results: Sequence[Result]) -> str:
-        """The cases of these results of one variant, in words."""
-        standing = next(each for each in self.standings if each.variant == results[0].variant)
-        if 1 < len(results) == len(standing.results):
+        """Name the cases of these results, which are all of one variant."""
+        first = results[0]
+        standing = next(each for each in self.standings if each.variant == first.variant)
+        if len(results) > 1 and len(results) == len(standing.results):
             return f"all {len(results)} cases"
-        whole_set = [result for result in standing.results if result.set == results[0].set]
+        whole_set = [result for result in standing.results if result.set == first.set]
         if len(results) > 1 and list(results) == whole_set:
-            return f"all {len(results)} {results[0].set} cases"
-        return ", ".join(map(case_label, results))
+            return f"all {len(results)} {first.set} cases"
+        return ", ".join(_case_label(result) for result in results)
 
     def argument(self, variant: str) -> str:
-        """How the command line names this variant."""
-        planned = self.run.plan.variants if self.run.plan else []
-        return next((each.path for each in planned if each.name == variant and each.path in self.run.command), variant)
+        """Return the argument that names this variant on the command line: its path or its name."""
+        if self.run.plan:
+            for planned in self.run.plan.variants:
+                if planned.name == variant and planned.path in self.run.command:
+                    return planned.path
+        return variant
 
 
-def case_label(result: Result) -> str:
-    return ("test\u00a0" if result.set == "test" else "") + shape_label(result.case)
+def _case_label(result: Result) -> str:
+    label = shape_label(result.case)
+    return f"test\u00a0{label}" if result.set == "test" else label
 
 
 def instead_of_time(result: Result | None) -> str:
-    """Why a result has no time to rank."""
+    """Say why a result has no time to rank."""
     if result is None:
         return "not run"
     if result.status != "pass":
         return result.status
-    return "emulated" if result.fidelity == "emulated" else "not timed"
+    if result.fidelity == "emulated":
+        return "emulated"
+    return "not timed"

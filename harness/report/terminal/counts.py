@@ -6,8 +6,9 @@ from rich.console import Console
 
 from harness.analysis.stats.score import Standing
 from harness.model.launches import NO_LINE, Counts, Launch, counted
-from harness.model.records import shape_label
+from harness.model.records import Result, shape_label
 from harness.report.terminal.grid import print_grid, print_paragraph
+from harness.report.terminal.launches import launch_label
 
 MAX_LINES = 20
 LEGEND = (
@@ -18,23 +19,25 @@ LEGEND = (
 Figure = Callable[[Counts], int]
 
 
-def _of_class(*names: str) -> Figure:
-    return lambda counts: sum(counts.instructions.get(name, 0) for name in names)
+def _instructions(kind: str) -> Figure:
+    """Return the figure that counts the instructions of one kind."""
+    return lambda counts: counts.instructions.get(kind, 0)
 
 
+# The rows of the table by kernel, and the columns of the table by source line.
 _BY_KERNEL: dict[str, Figure] = {
     "workgroups": lambda counts: counts.workgroups,
     "  that fit at once": lambda counts: counts.resident_workgroups,
     "instructions": lambda counts: sum(counts.instructions.values()),
-    "  vector": _of_class("vector"),
-    "  MFMA": _of_class("mfma"),
-    "  scalar": _of_class("scalar"),
-    "  memory": _of_class("memory"),
-    "  scalar memory": _of_class("scalar_memory"),
-    "  LDS": _of_class("lds"),
-    "  branches": _of_class("branch"),
-    "  waits": _of_class("wait"),
-    "  barriers": _of_class("barrier"),
+    "  vector": _instructions("vector"),
+    "  MFMA": _instructions("mfma"),
+    "  scalar": _instructions("scalar"),
+    "  memory": _instructions("memory"),
+    "  scalar memory": _instructions("scalar_memory"),
+    "  LDS": _instructions("lds"),
+    "  branches": _instructions("branch"),
+    "  waits": _instructions("wait"),
+    "  barriers": _instructions("barrier"),
     "bytes asked for": lambda counts: counts.requested_bytes,
     "cache lines touched": lambda counts: counts.lines,
     "distinct bytes loaded": lambda counts: counts.loaded_bytes,
@@ -45,46 +48,79 @@ _BY_KERNEL: dict[str, Figure] = {
 }
 _BY_LINE: dict[str, Figure] = {
     "issue\ncycles": lambda counts: sum(counts.issue_cycles.values()),
-    "vector": _of_class("vector"),
-    "MFMA": _of_class("mfma"),
+    "vector": _instructions("vector"),
+    "MFMA": _instructions("mfma"),
     "bytes\nasked for": lambda counts: counts.requested_bytes,
     "cache\nlines": lambda counts: counts.lines,
     "bank\nconflicts": lambda counts: counts.bank_conflicts,
-    "waits": _of_class("wait"),
-    "barriers": _of_class("barrier"),
+    "waits": _instructions("wait"),
+    "barriers": _instructions("barrier"),
 }
 
 
 def print_counts(console: Console, ranked: list[Standing]) -> None:
-    results = [row for each in ranked for row in each.results if row.fidelity == "emulated" and counted(row.launches)]
-    for result in results:
+    results = [result for standing in ranked for result in standing.results]
+    emulated = [result for result in results if result.fidelity == "emulated" and counted(result.launches)]
+    if not emulated:
+        return
+    for result in emulated:
         console.print()
-        print_paragraph(console, f"{result.variant} on {shape_label(result.case)}: counts on gfx950", style="bold")
-        numbered = list(enumerate(result.launches, 1))
-        for number, launch in numbered:
-            print_paragraph(console, f"{number}: {launch.name}{' (library)' * (launch.kind == 'library')}", indent=2)
-        rows = [[name, *(_cell(of, launch) for launch in result.launches)] for name, of in _BY_KERNEL.items()]
-        print_grid(console, ["launch", *(str(number) for number, _ in numbered)], [row for row in rows if any(row[1:])])
-        for number, launch in numbered:
-            if launch.by_line.keys() - {NO_LINE}:
-                _print_lines(console, f"{number}: {launch.name[:26]}", launch.by_line)
-    if results:
-        console.print()
-        print_paragraph(console, LEGEND, style="dim")
+        _print_call(console, result)
+    console.print()
+    print_paragraph(console, LEGEND, style="dim")
 
 
-def _cell(of: Figure, launch: Launch) -> str:
-    value = of(launch.counts) if launch.counts else 0
-    return "" if launch.kind == "library" and not value else f"{value:,}"
+def _print_call(console: Console, result: Result) -> None:
+    print_paragraph(console, f"{result.variant} on {shape_label(result.case)}: counts on gfx950", style="bold")
+    launches = {str(number): launch for number, launch in enumerate(result.launches, 1)}
+    for number, launch in launches.items():
+        print_paragraph(console, f"{number}: {launch_label(launch)}", indent=2)
+
+    rows = []
+    for name, figure in _BY_KERNEL.items():
+        cells = [_cell(figure, launch) for launch in result.launches]
+        if any(cells):
+            rows.append([name, *cells])
+    print_grid(console, ["launch", *launches], rows)
+
+    for number, launch in launches.items():
+        if any(line != NO_LINE for line in launch.by_line):
+            _print_source_lines(console, f"{number}: {launch.name[:26]}", launch.by_line)
 
 
-def _print_lines(console: Console, title: str, by_line: dict[str, Counts]) -> None:
-    """The lines with the largest share of any one figure, so that a strided load shows though it issues little."""
-    figures = {line: [of(counts) for of in _BY_LINE.values()] for line, counts in by_line.items()}
-    totals = [sum(column) or 1 for column in zip(*figures.values(), strict=True)]
-    lines = sorted(figures, key=lambda line: -max(a / b for a, b in zip(figures[line], totals, strict=True)))
-    rows = {line: figures[line] for line in sorted(lines[:MAX_LINES], key=lambda line: -figures[line][0])}
-    if rest := [figures[line] for line in lines[MAX_LINES:]]:
-        rows[f"{len(rest)} more"] = [sum(column) for column in zip(*rest, strict=True)]
-    cells = [[line, *(f"{value:,}" if value else "" for value in values)] for line, values in rows.items()]
-    print_grid(console, [title, *_BY_LINE], cells)
+def _cell(figure: Figure, launch: Launch) -> str:
+    value = figure(launch.counts) if launch.counts else 0
+    if launch.kind == "library" and not value:
+        return ""
+    return f"{value:,}"
+
+
+def _print_source_lines(console: Console, title: str, by_line: dict[str, Counts]) -> None:
+    """Print the source lines that matter most, in order of issue cycles, and the sum of the others.
+
+    A line matters by its largest share of any one figure, so that a strided load shows although it issues little.
+    """
+    figures = {line: [figure(counts) for figure in _BY_LINE.values()] for line, counts in by_line.items()}
+    totals = _column_sums(list(figures.values()))
+
+    def largest_share(line: str) -> float:
+        return max(value / (total or 1) for value, total in zip(figures[line], totals, strict=True))
+
+    def issue_cycles(line: str) -> int:
+        return sum(by_line[line].issue_cycles.values())
+
+    lines = sorted(figures, key=largest_share, reverse=True)
+    shown = {line: figures[line] for line in sorted(lines[:MAX_LINES], key=issue_cycles, reverse=True)}
+    others = [figures[line] for line in lines[MAX_LINES:]]
+    if others:
+        shown[f"{len(others)} more"] = _column_sums(others)
+
+    rows = []
+    for line, values in shown.items():
+        cells = [f"{value:,}" if value else "" for value in values]
+        rows.append([line, *cells])
+    print_grid(console, [title, *_BY_LINE], rows)
+
+
+def _column_sums(rows: list[list[int]]) -> list[int]:
+    return [sum(column) for column in zip(*rows, strict=True)]

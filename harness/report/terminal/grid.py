@@ -1,8 +1,9 @@
 """Terminal tables that fit the width: columns that do not fit move to a second table, and nothing is cut off."""
 
 import re
-from collections.abc import Mapping, Sequence
-from itertools import zip_longest
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -14,11 +15,45 @@ from harness.terminal import plain
 
 Cell = str | Text
 MAX_NAME_WIDTH = 30
-_Line = list[tuple[str, str]]  # each piece of text with its style
+_WIDE_GAP = 3
+_NARROW_GAP = 1
+
+
+class _Styled(NamedTuple):
+    text: str
+    style: str = ""
+
+
+_Line = list[_Styled]
+
+
+@dataclass(frozen=True)
+class _Column:
+    index: int
+    width: int
+    left_aligned: bool
 
 
 def case_header(case: Case) -> str:
+    """Return the header of a case's column, with each argument but the seed on a line of its own."""
     return "\n".join(f"{key}={value_label(value)}" for key, value in case.items() if key != "seed")
+
+
+def dim_row(cells: Iterable[str]) -> list[Cell]:
+    return [Text(cell, "dim") for cell in cells]
+
+
+def print_paragraph(console: Console, text: str, indent: int = 0, style: str = "") -> None:
+    """Print text wrapped to the console's width, with every line indented."""
+    for line in Text(plain(text), style).wrap(console, console.width - indent):
+        line.rstrip()
+        console.print(Text(" " * indent) + line)
+
+
+def print_columns(console: Console, columns: Mapping[str, Sequence[Cell]], words: int = 0) -> None:
+    """Print a table that is given as the cells of each column, by the column's header."""
+    rows = list(zip(*columns.values(), strict=True))
+    print_grid(console, list(columns), rows, words)
 
 
 def print_grid(
@@ -28,76 +63,131 @@ def print_grid(
     words: int = 0,
     under: Mapping[int, Sequence[str]] | None = None,
 ) -> None:
-    """The first column names the rows and is repeated. The last `words` columns are set left, the others right.
+    """Print a table, in several parts if it is too wide. The first column names the rows, and starts every part.
 
-    `under` holds lines to print under a row, by its index.
+    The first column and the last `words` columns are aligned left, and the others right. `under` holds lines to print
+    under a row in the first part, by the row's index.
     """
-    cells = [[(plain(str(cell)), str(getattr(cell, "style", ""))) for cell in row] for row in rows]
-    titles = [(plain(header), "bold") for header in headers]
-    widths = [max(cell_len(line) for text, _ in column for line in text.split("\n")) for column in zip(titles, *cells)]  # noqa: B905
-    names = (line for row in (titles, *cells) for line in _folded(console, row[0][0], MAX_NAME_WIDTH))
-    widths[0] = max(map(cell_len, names))
-    widths[1:] = [min(width, max(console.width - widths[0] - 1, 1)) for width in widths[1:]]
-    groups = _split(widths, console.width)
-    for columns in groups:
-        gap = " " * (3 if sum(widths[index] + 3 for index in columns) <= console.width else 1)
-        places = [(index, widths[index], index == 0 or index >= len(headers) - words) for index in columns]
-        rule = "─" * (sum(widths[index] + len(gap) for index in columns) - len(gap))
-        lines = [[], *_lines(console, titles, places, gap, upward=True), [(rule, "")]]
-        for number, row in enumerate(cells):
-            lines += _lines(console, row, places, gap)
-            remarks = (under or {}).get(number, ()) if columns is groups[0] else ()
-            lines += [[(plain(remark), "dim")] for remark in remarks]
-        pieces = (piece for line in lines for piece in (*line, ("\n", "")))
-        console.print(
-            Segments(Segment(text, console.get_style(style) if style else None) for text, style in pieces), crop=False
-        )
+    header_row = [_Styled(plain(header), "bold") for header in headers]
+    body = [[_styled(cell) for cell in row] for row in rows]
+    columns = []
+    for index, width in enumerate(_widths(console, [header_row, *body])):
+        columns.append(_Column(index, width, left_aligned=index == 0 or index >= len(headers) - words))
+
+    first_part, *other_parts = _split(columns, console.width)
+    _print_part(console, first_part, header_row, body, under or {})
+    for part in other_parts:
+        _print_part(console, part, header_row, body, {})
 
 
-def _lines(
-    console: Console, row: _Line, places: list[tuple[int, int, bool]], gap: str, upward: bool = False
+def _styled(cell: Cell) -> _Styled:
+    if isinstance(cell, Text):
+        return _Styled(plain(cell.plain), str(cell.style))
+    return _Styled(plain(str(cell)))
+
+
+def _widths(console: Console, rows: list[list[_Styled]]) -> list[int]:
+    """Return the width of each column. Long names are folded, and every other column has to fit beside the names."""
+    names, *other_columns = zip(*rows, strict=False)
+    name_width = max(cell_len(line) for name in names for line in _folded(console, name.text, MAX_NAME_WIDTH))
+    room = max(console.width - name_width - _NARROW_GAP, 1)
+    widths = [name_width]
+    for column in other_columns:
+        widest = max(cell_len(line) for cell in column for line in cell.text.split("\n"))
+        widths.append(min(widest, room))
+    return widths
+
+
+def _split(columns: list[_Column], available: int) -> list[list[_Column]]:
+    """Divide the columns into parts that fit. Each part has the column of names and at least one more."""
+    names = columns[0]
+    parts = [[names]]
+    for column in columns[1:]:
+        if len(parts[-1]) > 1 and _table_width([*parts[-1], column], _NARROW_GAP) > available:
+            parts.append([names])
+        parts[-1].append(column)
+    return parts
+
+
+def _table_width(columns: list[_Column], gap: int) -> int:
+    return sum(column.width for column in columns) + gap * (len(columns) - 1)
+
+
+def _print_part(
+    console: Console,
+    columns: list[_Column],
+    header_row: list[_Styled],
+    body: list[list[_Styled]],
+    under: Mapping[int, Sequence[str]],
+) -> None:
+    has_room = _table_width(columns, _WIDE_GAP) + _WIDE_GAP <= console.width
+    gap = _WIDE_GAP if has_room else _NARROW_GAP
+    lines: list[_Line] = [[]]  # A blank line comes before every table.
+    lines += _row_lines(console, header_row, columns, gap, align_bottom=True)
+    lines.append([_Styled("─" * _table_width(columns, gap))])
+    for index, row in enumerate(body):
+        lines += _row_lines(console, row, columns, gap)
+        for remark in under.get(index, ()):
+            lines.append([_Styled(plain(remark), "dim")])
+
+    segments = []
+    for line in lines:
+        for text, style in line:
+            segments.append(Segment(text, console.get_style(style) if style else None))
+        segments.append(Segment("\n"))
+    console.print(Segments(segments), crop=False)
+
+
+def _row_lines(
+    console: Console, row: list[_Styled], columns: list[_Column], gap: int, align_bottom: bool = False
 ) -> list[_Line]:
-    """A row, as tall as its tallest cell. Headers grow upward."""
-    folded = [_folded(console, row[index][0], width)[:: -1 if upward else 1] for index, width, _ in places]
-    lines = []
-    for texts in zip_longest(*folded, fillvalue=""):
-        line: _Line = []
-        pending = ""
-        for text, (index, width, left) in zip(texts, places, strict=True):
-            room, shown = " " * (width - cell_len(text)), text.rstrip()
-            pending += "" if left else room
-            if shown and row[index][1]:
-                line, pending = [*line, (pending, ""), (shown, row[index][1])], ""
-            else:
-                pending += shown
-            pending += text[len(shown) :] + room * left + gap
-        lines.append([*line, (pending.rstrip(), "")])
-    return lines[:: -1 if upward else 1]
+    """Return the lines of a row, which is as tall as its tallest cell."""
+    folded_cells = [_folded(console, row[column.index].text, column.width) for column in columns]
+    height = max(len(lines) for lines in folded_cells)
+    padded_cells = []
+    for lines in folded_cells:
+        blanks = [""] * (height - len(lines))
+        padded_cells.append(blanks + lines if align_bottom else lines + blanks)
+    styles = [row[column.index].style for column in columns]
+    return [_line(texts, styles, columns, gap) for texts in zip(*padded_cells, strict=True)]
+
+
+def _line(texts: Sequence[str], styles: list[str], columns: list[_Column], gap: int) -> _Line:
+    """Align one line of each cell in its column. Padding has no style, and the line has no trailing spaces."""
+    line: _Line = []
+    unstyled = ""  # the text since the last styled piece
+    for text, style, column in zip(texts, styles, columns, strict=True):
+        padding = " " * (column.width - cell_len(text))
+        visible = text.rstrip()
+        if not column.left_aligned:
+            unstyled += padding
+        if visible and style:
+            line.append(_Styled(unstyled))
+            line.append(_Styled(visible, style))
+            unstyled = text.removeprefix(visible)
+        else:
+            unstyled += text
+        if column.left_aligned:
+            unstyled += padding
+        unstyled += " " * gap
+    line.append(_Styled(unstyled.rstrip()))
+    return line
 
 
 def _folded(console: Console, text: str, width: int) -> list[str]:
+    """Split a cell's text into lines that fit the width."""
     if cell_len(text) <= width:
         return text.split("\n")
-    if "=" in text and " " not in text:  # a case such as `size=4096,share=0.5` breaks between its arguments
-        lines = [""]
-        for argument in re.split(r"(?<=,)(?=\w+=)", text):
-            if lines[-1] and cell_len(lines[-1] + argument) > width:
-                lines.append(" ")
-            lines[-1] += argument
-        text = "\n".join(lines)
+    if "=" in text and " " not in text:
+        text = _break_between_arguments(text, width)
     return [line.plain.rstrip() for line in Text(text).wrap(console, width, overflow="fold")]
 
 
-def _split(widths: list[int], available: int) -> list[list[int]]:
-    groups = [[0]]
-    for index in range(1, len(widths)):
-        if len(groups[-1]) > 1 and sum(widths[column] + 1 for column in (*groups[-1], index)) > available + 1:
-            groups.append([0])
-        groups[-1].append(index)
-    return groups
-
-
-def print_paragraph(console: Console, text: str, indent: int = 0, style: str = "") -> None:
-    for line in Text(plain(text), style).wrap(console, console.width - indent):
-        line.rstrip()
-        console.print(Text(" " * indent) + line)
+def _break_between_arguments(case: str, width: int) -> str:
+    """Put line breaks into a case such as `size=4096,share=0.5`. Lines after the first are indented by a space."""
+    lines = [""]
+    for argument in re.split(r"(?<=,)(?=\w+=)", case):
+        if lines[-1] and cell_len(lines[-1] + argument) > width:
+            lines.append(" ")
+        lines[-1] += argument
+    return "\n".join(lines)

@@ -8,24 +8,25 @@ from statistics import median
 from rich.console import Console
 
 from harness.analysis.history.change_points import SHORTEST
-from harness.analysis.history.series import Series, VariantHistory
+from harness.analysis.history.series import Series, TimeShift, VariantHistory
 from harness.report import history_text, wording
 from harness.report.terminal.grid import print_grid, print_paragraph
 
 BARS = "▁▂▃▄▅▆▇█"
 WIDTH = 16
-LEAST_SPAN = math.log(1.08)  # so that the noise of a level series does not fill the height
-NEWEST = 10  # changes, and runs of a single variant
+LEAST_SPAN = math.log(1.08)  # This keeps the noise of a level series from filling a sparkline's height.
+NEWEST = 10  # Without --all, only this many changes, odd runs and runs of a single variant are listed.
 
 
 def sparkline(times: Sequence[float], width: int = WIDTH) -> str:
-    """Higher is slower. Where there are more runs than characters, each shows the median of its share."""
+    """Return a row of bars, in which higher is slower. With more runs than bars, a bar is the median of its runs."""
     count = min(width, len(times))
     edges = [len(times) * index // count for index in range(count + 1)]
     levels = [math.log(median(times[start:stop])) for start, stop in pairwise(edges)]
     lowest = min(levels)
     span = max(max(levels) - lowest, LEAST_SPAN)
-    return "".join(BARS[round((level - lowest) / span * (len(BARS) - 1))] for level in levels)
+    heights = [round((level - lowest) / span * (len(BARS) - 1)) for level in levels]
+    return "".join(BARS[height] for height in heights)
 
 
 def print_history(console: Console, tracks: list[VariantHistory], everything: bool = False) -> None:
@@ -49,9 +50,10 @@ def print_history(console: Console, tracks: list[VariantHistory], everything: bo
 
 
 def _row(series: Series) -> list[str]:
-    last, best = series.points[-1], series.points[series.best]
+    last = series.points[-1]
+    best = series.points[series.best]
     return [
-        series.variant + "*" * series.stand_in,
+        f"{series.variant}*" if series.stand_in else series.variant,
         str(len(series.points)),
         wording.microseconds(last.score),
         wording.microseconds(best.score),
@@ -78,18 +80,29 @@ def _print_runs(console: Console, series: Series, everything: bool) -> None:
 
 
 def _print_findings(console: Console, series: Series, everything: bool) -> None:
+    """Print a variant's changes, its odd runs and its failed runs."""
     changes = series.changes if everything else series.changes[-NEWEST:]
-    if hidden := len(series.changes) - len(changes):
+    hidden = len(series.changes) - len(changes)
+    if hidden:
         print_paragraph(console, f"{series.variant} has {hidden} earlier changes; --all lists them.", style="dim")
     for change in changes:
-        style = "yellow" if change.kind == "unconfirmed" else "red" if change.ratio > 1 else "green"
-        print_paragraph(console, history_text.describe(series, change), style=style)
-    if hidden := len(series.outliers) - len(outliers := series.outliers if everything else series.outliers[-NEWEST:]):
+        print_paragraph(console, history_text.describe(series, change), style=_change_style(change))
+
+    outliers = series.outliers if everything else series.outliers[-NEWEST:]
+    hidden = len(series.outliers) - len(outliers)
+    if hidden:
         print_paragraph(console, f"{series.variant} has {hidden} earlier odd runs; --all lists them.", style="dim")
     for outlier in outliers:
         print_paragraph(console, history_text.describe(series, outlier), style="yellow")
+
     if series.failing:
         print_paragraph(console, f"{series.variant} failed in its newest run, {series.failed[-1]}.", style="bold red")
     elif series.failed:
         text = f"{series.variant} has no time for {len(series.failed)} failed run(s), the last {series.failed[-1]}."
         print_paragraph(console, text, style="dim")
+
+
+def _change_style(change: TimeShift) -> str:
+    if change.kind == "unconfirmed":
+        return "yellow"
+    return "red" if change.ratio > 1 else "green"

@@ -30,40 +30,54 @@ LEGEND = (
 )
 
 
+def launch_label(launch: Launch) -> str:
+    return f"{launch.name} (library)" if launch.kind == "library" else launch.name
+
+
 def print_launches(console: Console, ranked: list[Standing]) -> None:
     shown = [standing for standing in ranked if any(result.launches for result in standing.results)]
+    if not shown:
+        return
     for standing in shown:
         console.print()
         print_paragraph(console, f"{standing.variant} on gfx950", style="bold")
         _print_sequences(console, standing.results)
-        kernels: dict[str, list[tuple[Result, Launch, Resources]]] = {}
-        for result in standing.results:
-            for launch in result.launches:
-                if launch.resources:
-                    kernels.setdefault(launch.name, []).append((result, launch, launch.resources))
-        for name, uses in kernels.items():
-            print_grid(console, [name[:40], *HEADERS], [_row(*use) for use in uses])
-            instructions = sorted({instruction for _, _, used in uses for instruction in used.mfma})
-            compilers = sorted({launch.compiler for _, launch, _ in uses if launch.compiler})
-            print_paragraph(console, ", ".join([*compilers, *instructions]), style="dim")
-    if shown:
-        console.print()
-        print_paragraph(console, LEGEND, style="dim")
+        _print_resources(console, standing.results)
+    console.print()
+    print_paragraph(console, LEGEND, style="dim")
 
 
 def _print_sequences(console: Console, results: list[Result]) -> None:
+    """Print each distinct sequence of launches, with the shapes that have it."""
     sequences: dict[tuple[str, ...], list[str]] = {}
     for result in results:
-        names = tuple(launch.name + " (library)" * (launch.kind == "library") for launch in result.launches)
+        names = tuple(launch_label(launch) for launch in result.launches)
         sequences.setdefault(names, []).append(shape_label(result.case))
     for names, shapes in sequences.items():
         where = "every shape" if len(sequences) == 1 and len(shapes) > 1 else ", ".join(shapes)
         count = "1 launch" if len(names) == 1 else f"{len(names)} launches"
-        print_paragraph(console, f"{where}: {count}: {', '.join(names)}".removesuffix(": "), indent=2)
+        line = f"{where}: {count}"
+        if names:
+            line += f": {', '.join(names)}"
+        print_paragraph(console, line, indent=2)
+
+
+def _print_resources(console: Console, results: list[Result]) -> None:
+    """Print a table for each compiled kernel, with a row for each of its launches."""
+    kernels: dict[str, list[tuple[Result, Launch, Resources]]] = {}
+    for result in results:
+        for launch in result.launches:
+            if launch.resources:
+                kernels.setdefault(launch.name, []).append((result, launch, launch.resources))
+    for name, uses in kernels.items():
+        print_grid(console, [name[:40], *HEADERS], [_row(result, launch, used) for result, launch, used in uses])
+        instructions = sorted({instruction for _, _, used in uses for instruction in used.mfma})
+        compilers = sorted({launch.compiler for _, launch, _ in uses if launch.compiler})
+        print_paragraph(console, ", ".join([*compilers, *instructions]), style="dim")
 
 
 def _row(result: Result, launch: Launch, used: Resources) -> list[Cell]:
-    workgroups = prod(launch.grid or (0,))
+    workgroups = prod(launch.grid) if launch.grid else 0
     return [
         shape_label(result.case),
         str(workgroups),

@@ -1,10 +1,10 @@
-"""Failures and warnings, under a table."""
+"""The notes under a run's tables: failures, margins, tuned parameters and warnings."""
 
 from rich.console import Console
 
 from harness.analysis.failures import Alike, alike
 from harness.analysis.labels import cases_label
-from harness.analysis.stats.score import standings
+from harness.analysis.stats.score import Standing, standings
 from harness.model.findings import Diagnosis
 from harness.model.records import FAILURES, Result, Run, shape_label
 from harness.report.terminal.grid import print_paragraph
@@ -12,67 +12,100 @@ from harness.report.terminal.tuning import params_label
 
 MAX_LINES = 24
 MAP_ROWS = 8
+# A digit of a diagnosis' map tells how much of its block is wrong, from 0 for nothing to 9 for everything.
+_PARTLY_WRONG = "4"
 _SHADES = str.maketrans("0123456789", ".+++++++##")
 
 
 def print_failures(console: Console, run: Run) -> None:
-    """Cases of one variant that failed alike are told once, by the smallest of them."""
+    """Print every failure. Cases of one variant that failed alike are printed once, for the smallest of them."""
     for group in alike(run.results):
-        example = group.example
-        failed = example.status in FAILURES
-        stricter = " (the official check passes)" if failed and example.official_status == "pass" else ""
-        verdict = "refused" if example.code == "shape-refused" else example.status
-        style = "bold red" if failed else "yellow"
         console.print()
-        print_paragraph(console, f"{example.variant}: {verdict}{stricter} on {_where(group.results, run)}", style=style)
-        lines = example.message.splitlines()
-        if group.differ:
-            lines.insert(1, f"on {shape_label(example.case)}, the smallest of these:")
-        if len(lines) > MAX_LINES:
-            lines[MAX_LINES // 2 : -MAX_LINES // 2] = ["[…] `harness show --json` has the whole message"]
-        print_paragraph(console, "\n".join(lines), indent=2)
-        if example.diagnosis:
-            _print_map(console, example.diagnosis)
-    for only in run.scores:
-        if only.status != "pass":
+        _print_failure(console, run, group)
+    for score in run.scores:
+        if score.status != "pass":
             console.print()
-            print_paragraph(console, f"{only.variant}: {only.status}", style="bold red")
-            print_paragraph(console, only.message, indent=2)
+            print_paragraph(console, f"{score.variant}: {score.status}", style="bold red")
+            print_paragraph(console, score.message, indent=2)
+
+
+def _print_failure(console: Console, run: Run, group: Alike) -> None:
+    example = group.example
+    failed = example.status in FAILURES
+    verdict: str = "refused" if example.code == "shape-refused" else example.status
+    if failed and example.official_status == "pass":
+        verdict += " (the official check passes)"
+    heading = f"{example.variant}: {verdict} on {_where(group.results, run)}"
+    print_paragraph(console, heading, style="bold red" if failed else "yellow")
+
+    lines = example.message.splitlines()
+    if group.differ:
+        lines.insert(1, f"on {shape_label(example.case)}, the smallest of these:")
+    if len(lines) > MAX_LINES:
+        half = MAX_LINES // 2
+        lines = [*lines[:half], "[…] `harness show --json` has the whole message", *lines[-half:]]
+    print_paragraph(console, "\n".join(lines), indent=2)
+    if example.diagnosis and _map_shows_a_place(example.diagnosis):
+        _print_map(console, example.diagnosis)
+
+
+def _map_shows_a_place(diagnosis: Diagnosis) -> bool:
+    """Return whether the map would show where the output is wrong, which it does not if errors are all over it."""
+    blocks = "".join(diagnosis.map)
+    right_blocks = blocks.count("0")
+    pattern = diagnosis.patterns[0].code
+    if right_blocks == 0 or pattern == "everywhere":
+        return False
+    if pattern == "scattered":
+        return right_blocks >= len(blocks) / 2
+    return True
+
+
+def _print_map(console: Console, diagnosis: Diagnosis) -> None:
+    rows = diagnosis.map
+    if len(rows) > MAP_ROWS:
+        rows = [_merged_rows(rows[start : start + 2]) for start in range(0, len(rows), 2)]
+    legend = f"the {diagnosis.rows}x{diagnosis.columns} output (# wrong, + partly, . right):"
+    print_paragraph(console, legend, indent=2, style="dim")
+    for row in rows:
+        console.print(f"  {row.translate(_SHADES)}", markup=False, highlight=False, no_wrap=True, crop=True)
+
+
+def _merged_rows(rows: list[str]) -> str:
+    """Merge rows of a map into one. A block counts as partly wrong where the rows differ."""
+    merged = ""
+    for digits in zip(*rows, strict=True):
+        merged += digits[0] if len(set(digits)) == 1 else _PARTLY_WRONG
+    return merged
 
 
 def print_margins(console: Console, run: Run) -> None:
-    """What `--edges` and `--seeds` are asked for: the smallest case that fails, and how near a pass came to failing."""
+    """Print what `--edges` and `--seeds` ask for: the smallest case that fails, and how near a pass came to failing."""
     lines = []
     for standing in standings(run):
-        failed = [row for row in standing.results if row.status in FAILURES]
-        used = [(row.tolerance_used, row) for row in standing.results if row.tolerance_used is not None]
+        failed = [result for result in standing.results if result.status in FAILURES]
         if failed and "--edges" in run.command:
             smallest = shape_label(Alike(failed).example.case)
             lines.append(f"{standing.variant}: the smallest case that fails is {smallest}")
-        if used and not failed and "--seeds" in run.command:
-            share, worst = max(used, key=lambda pair: pair[0])
-            where = (
-                f"used {share:.0%} of its tolerance, on {shape_label(worst.case)} with seed {worst.case.get('seed')}"
-            )
-            lines.append(f"{standing.variant}: " + (f"the worst element {where}" if share else "exact on every seed"))
+        if not failed and "--seeds" in run.command:
+            margin = _tolerance_margin(standing)
+            if margin:
+                lines.append(f"{standing.variant}: {margin}")
     if lines:
         console.print()
         print_paragraph(console, "\n".join(lines))
 
 
-def _print_map(console: Console, diagnosis: Diagnosis) -> None:
-    """Left out where it would show no place."""
-    rows = diagnosis.map
-    spread = diagnosis.patterns[0].code == "scattered" and 2 * "".join(rows).count("0") < len("".join(rows))
-    if not any("0" in row for row in rows) or diagnosis.patterns[0].code == "everywhere" or spread:
-        return
-    if len(rows) > MAP_ROWS:
-        pairs = [zip(*rows[at : at + 2], strict=True) for at in range(0, len(rows), 2)]
-        rows = ["".join(cells[0] if len(set(cells)) == 1 else "4" for cells in pair) for pair in pairs]
-    legend = f"the {diagnosis.rows}x{diagnosis.columns} output (# wrong, + partly, . right):"
-    print_paragraph(console, legend, indent=2, style="dim")
-    for row in rows:
-        console.print(f"  {row.translate(_SHADES)}", markup=False, highlight=False, no_wrap=True, crop=True)
+def _tolerance_margin(standing: Standing) -> str | None:
+    """Say how much of its tolerance the variant's worst element used, or return None if no result records that."""
+    measured = [result for result in standing.results if result.tolerance_used is not None]
+    if not measured:
+        return None
+    worst = max(measured, key=lambda result: result.tolerance_used or 0)
+    if not worst.tolerance_used:
+        return "exact on every seed"
+    where = f"{shape_label(worst.case)} with seed {worst.case.get('seed')}"
+    return f"the worst element used {worst.tolerance_used:.0%} of its tolerance, on {where}"
 
 
 def print_parameters(console: Console, run: Run) -> None:
@@ -84,21 +117,30 @@ def print_parameters(console: Console, run: Run) -> None:
 
 
 def print_warnings(console: Console, run: Run, details: bool = False) -> None:
+    """Print each warning once for each variant. `details` adds the warnings that put no result in doubt."""
     groups: dict[tuple[str, str], list[Result]] = {}
     for result in run.results:
-        untold = [text for text in result.warnings if text not in result.message]
-        for warning in untold if details else result.concerns:
+        warnings = result.concerns
+        if details:  # A warning that is part of the message was already printed with the failure.
+            warnings = [warning for warning in result.warnings if warning not in result.message]
+        for warning in warnings:
             groups.setdefault((result.variant, warning), []).append(result)
+
     if run.warnings or groups:
         console.print()
     for warning in run.warnings:
         print_paragraph(console, f"warning: {warning}", style="yellow")
     for (variant, warning), results in groups.items():
-        kind, style = ("warning", "yellow") if warning in results[0].concerns else ("detail", "dim")
-        print_paragraph(console, f"{kind}: {variant} on {_where(results, run)}: {warning}", style=style)
+        text = f"{variant} on {_where(results, run)}: {warning}"
+        if warning in results[0].concerns:
+            print_paragraph(console, f"warning: {text}", style="yellow")
+        else:
+            print_paragraph(console, f"detail: {text}", style="dim")
 
 
 def _where(results: list[Result], run: Run) -> str:
-    if len(results) > 1 and len(results) == sum(row.variant == results[0].variant for row in run.results):
+    """Name the cases of these results, which are all of one variant."""
+    case_count = sum(result.variant == results[0].variant for result in run.results)
+    if len(results) > 1 and len(results) == case_count:
         return f"all {len(results)} cases"
     return cases_label(results)

@@ -22,7 +22,8 @@ def print_official(console: Console, run: Run) -> None:
             rows.append([label, "", "", *_times(ours, theirs)])
         headers = [variant, "our\nverdict", "official\nverdict", "ours\nµs", "official\nµs", "ours over\nofficial"]
         print_grid(console, headers, rows)
-        print_paragraph(console, _agreement(pairs), style="bold red" if False in (p.agree for p in pairs) else "")
+        verdicts_differ = any(pair.agree is False for pair in pairs)
+        print_paragraph(console, _agreement(pairs), style="bold red" if verdicts_differ else "")
         _print_messages(console, [pair.theirs for pair in pairs])
     if by_variant and not run.environment.platform.is_gpu:
         note = "On a CPU the evaluator's flush is left out, and it checks emulated kernels without timing them."
@@ -30,7 +31,8 @@ def print_official(console: Console, run: Run) -> None:
 
 
 def _label(result: Result) -> str:
-    return ("test " if result.set == "test" else "") + shape_label(result.case)
+    label = shape_label(result.case)
+    return f"test {label}" if result.set == "test" else label
 
 
 def _row(pair: Pair) -> list[Cell]:
@@ -41,8 +43,12 @@ def _row(pair: Pair) -> list[Cell]:
 
 
 def _times(ours: float | None, theirs: float | None) -> list[Cell]:
-    shown: list[Cell] = [wording.microseconds(time) if time else "" for time in (ours, theirs)]
-    return [*shown, f"{ours / theirs - 1:+.1%}" if ours and theirs else ""]
+    """Return the cells for our time, the evaluator's time, and their difference."""
+    return [
+        wording.microseconds(ours) if ours else "",
+        wording.microseconds(theirs) if theirs else "",
+        f"{ours / theirs - 1:+.1%}" if ours and theirs else "",
+    ]
 
 
 def _agreement(pairs: list[Pair]) -> str:
@@ -50,10 +56,11 @@ def _agreement(pairs: list[Pair]) -> str:
     differing = sum(not pair.agree for pair in judged)
     outcome = f"DIFFER on {differing} of" if differing else "agree on"
     rest = f"; the evaluator did not run {len(pairs) - len(judged)} more" if len(judged) < len(pairs) else ""
-    return f"The verdicts {outcome} {len(judged)} case{'s' * (len(judged) != 1)}{rest}."
+    return f"The verdicts {outcome} {wording.count(len(judged), 'case')}{rest}."
 
 
 def _print_messages(console: Console, results: list[Result]) -> None:
+    """Print each of the evaluator's failures and warnings once."""
     groups: dict[str, list[Result]] = {}
     for result in results:
         if result.status not in ("pass", "unsupported"):
@@ -61,5 +68,6 @@ def _print_messages(console: Console, results: list[Result]) -> None:
     for message, group in groups.items():
         print_paragraph(console, f"official: {group[0].status} on {'; '.join(map(_label, group))}", style="red")
         print_paragraph(console, "\n".join(message.splitlines()[:MAX_LINES]), indent=2)
-    for warning in dict.fromkeys(warning for result in results for warning in result.warnings):
+    warnings = [warning for result in results for warning in result.warnings]
+    for warning in dict.fromkeys(warnings):
         print_paragraph(console, f"warning: {warning}", style="yellow")

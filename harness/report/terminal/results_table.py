@@ -1,6 +1,7 @@
-"""A run in the terminal."""
+"""Print a run in the terminal: its verdicts, its ranking, its times by shape, and the notes under them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import compress
 
 from rich.console import Console
 from rich.text import Text
@@ -15,53 +16,31 @@ from harness.report import wording
 from harness.report.terminal import summary
 from harness.report.terminal.counts import print_counts
 from harness.report.terminal.estimates import print_estimates
-from harness.report.terminal.grid import Cell, case_header, print_grid, print_paragraph
+from harness.report.terminal.grid import Cell, case_header, dim_row, print_columns, print_grid, print_paragraph
 from harness.report.terminal.kernel_times import print_kernels
 from harness.report.terminal.launches import print_launches
 from harness.report.terminal.notes import print_failures, print_margins, print_parameters, print_warnings
 from harness.report.terminal.official import print_official
 
 YARDSTICKS = {"library": "(bf16 GEMM)", "read": "(read B)", "launch": "(launch)"}
-_UNMARKED = " "  # keeps the digits in line with those of a marked cell
+_UNMARKED = " "  # This keeps the digits in line with those of a cell that ends in a star.
 _STYLES = {"pass": "green", "fail": "bold red", "error": "bold red", "timeout": "bold red"}
 
 
 def print_run(console: Console, run: Run, details: bool = False, others: Sequence[Run] = ()) -> None:
-    """`others` are runs of the same sources, whose real times or estimates are shown beside this run's."""
+    """Print a run. `others` are runs of the same sources, whose real times or estimates are shown beside its own."""
     ranked = standings(run)
-    timed = [standing for standing in ranked if any(map(ranked_time, standing.results))]
-    title = f"{run.problem} on {wording.device_label(run.environment)}"
-    print_paragraph(console, title, style="bold")
-    print_paragraph(
-        console, f"{wording.protocol_label(run.protocol)}, run {run.id}" + (f", {run.label}" if run.label else "")
-    )
-    for note in run.notes:
-        print_paragraph(console, f"note: {note.text}")
-    if len(devices := {result.device_id for result in run.results}) > 1:
-        print_paragraph(console, f"Shared among {len(devices)} devices of this model.")
-    if not run.complete:
-        print_paragraph(console, "Incomplete: `harness bench --resume` finishes this run.", style="bold yellow")
-    if run.origin == "imported":
-        print_paragraph(console, "Imported from the leaderboard's report, which holds no samples.", style="dim")
+    _print_heading(console, run)
     if len(ranked) > summary.MAX_ROWS and not details:
         _print_summary(console, run, ranked, others)
         return
-    if run.scores:
-        _print_ranking(console, run, ranked)
-        print_paragraph(console, "The report gives no result by shape.", style="dim")
-    elif ranked and (not run.environment.platform.is_gpu or not timed):
-        _print_verdicts(console, run, ranked)
-    if timed:
-        _print_ranking(console, run, ranked if run.environment.platform.is_gpu else timed)
-        _print_times(console, run, timed)
-        _print_host_times(console, run, timed)
-        if details or len(timed) == 1:
-            _print_details(console, run, timed)
+
+    _print_verdicts_and_times(console, run, ranked, details)
     if run.protocol.mode == "profile":
         print_counts(console, ranked)
     print_estimates(console, run, others, details)
     if details:
-        _print_emulated(console, run, ranked)
+        _print_emulated_times(console, run, ranked)
     print_kernels(console, run)
     if details or run.protocol.mode == "inspect":
         print_launches(console, ranked)
@@ -72,7 +51,30 @@ def print_run(console: Console, run: Run, details: bool = False, others: Sequenc
     print_warnings(console, run, details)
 
 
+def verdict_cell(verdict: str, text: str = "") -> Text:
+    """Return a cell in the verdict's colour. It shows `text`, or else the verdict."""
+    return Text(text or verdict, _STYLES.get(verdict, "yellow"))
+
+
+def _print_heading(console: Console, run: Run) -> None:
+    print_paragraph(console, f"{run.problem} on {wording.device_label(run.environment)}", style="bold")
+    subtitle = f"{wording.protocol_label(run.protocol)}, run {run.id}"
+    if run.label:
+        subtitle += f", {run.label}"
+    print_paragraph(console, subtitle)
+    for note in run.notes:
+        print_paragraph(console, f"note: {note.text}")
+    devices = {result.device_id for result in run.results}
+    if len(devices) > 1:
+        print_paragraph(console, f"Shared among {len(devices)} devices of this model.")
+    if not run.complete:
+        print_paragraph(console, "Incomplete: `harness bench --resume` finishes this run.", style="bold yellow")
+    if run.origin == "imported":
+        print_paragraph(console, "Imported from the leaderboard's report, which holds no samples.", style="dim")
+
+
 def _print_summary(console: Console, run: Run, ranked: list[Standing], others: Sequence[Run]) -> None:
+    """Print a run that has too many variants for a row each."""
     summary.print_count(console, run, ranked)
     if best := summary.shortlist(ranked):
         _print_ranking(console, run, best)
@@ -83,114 +85,134 @@ def _print_summary(console: Console, run: Run, ranked: list[Standing], others: S
     summary.print_brief_warnings(console, run)
 
 
-def verdict_cell(verdict: str, text: str = "") -> Text:
-    return Text(text or verdict, _STYLES.get(verdict, "yellow"))
+def _print_verdicts_and_times(console: Console, run: Run, ranked: list[Standing], details: bool) -> None:
+    on_gpu = run.environment.platform.is_gpu
+    timed = [standing for standing in ranked if any(map(ranked_time, standing.results))]
+    if run.scores:
+        _print_ranking(console, run, ranked)
+        print_paragraph(console, "The report gives no result by shape.", style="dim")
+    elif ranked and (not on_gpu or not timed):
+        _print_verdicts(console, run, ranked)
+    if not timed:
+        return
+    _print_ranking(console, run, ranked if on_gpu else timed)
+    _print_times(console, run, timed)
+    _print_host_times(console, run, timed)
+    if details or len(timed) == 1:
+        for standing in timed:
+            _print_details(console, run, standing)
 
 
 def _print_verdicts(console: Console, run: Run, ranked: list[Standing]) -> None:
-    names: tuple[CaseSet, ...] = ("test", "benchmark")
-    sets = {name: len(cases) for name in names if (cases := cases_of(run, name))}
-    rows: list[list[Cell]] = []
-    for standing in ranked:
-        passed = [result.set for result in standing.results if result.status == "pass"]
-        error = largest_error(standing.results)
-        rows.append(
-            [
-                standing.variant,
-                verdict_cell(verdict_of(run, standing)),
-                *(f"{passed.count(name)}/{count}" for name, count in sets.items()),
-                "" if error is None else wording.numerical_error(error),
-                fidelity_of(run, standing) and standing.fidelity,
-            ]
-        )
-    print_grid(console, ["variant", "verdict", *sets, "max error", "fidelity"], rows, words=1)
+    columns: dict[str, Sequence[Cell]] = {
+        "variant": [standing.variant for standing in ranked],
+        "verdict": [verdict_cell(verdict_of(run, standing)) for standing in ranked],
+    }
+    case_sets: tuple[CaseSet, ...] = ("test", "benchmark")
+    for case_set in case_sets:
+        if cases := cases_of(run, case_set):
+            columns[case_set] = [f"{_cases_passed(standing, case_set)}/{len(cases)}" for standing in ranked]
+    errors = [largest_error(standing.results) for standing in ranked]
+    columns["max error"] = ["" if error is None else wording.numerical_error(error) for error in errors]
+    # A variant that never ran to an answer has no observed fidelity.
+    columns["fidelity"] = [standing.fidelity if fidelity_of(run, standing) else "" for standing in ranked]
+    print_columns(console, columns, words=1)
+
+
+def _cases_passed(standing: Standing, case_set: CaseSet) -> int:
+    return sum(result.set == case_set and result.status == "pass" for result in standing.results)
 
 
 def _print_ranking(console: Console, run: Run, ranked: list[Standing]) -> None:
-    against = {
-        "speed-up over\nbaseline": next((item.score for item in ranked if item.variant == BASELINE), None),
-        "time over\nbf16 GEMM": yardstick_score(run, "library"),
-    }
-    baseline, library = against.values()
-    spans = {standing.variant: _interval(run, standing) for standing in ranked}
-    spanned = any(spans.values())
+    """Print the scores of the variants and of the yardsticks. A column without any figure is left out."""
+    baseline = next((standing.score for standing in ranked if standing.variant == BASELINE), None)
+    library = yardstick_score(run, "library")
+    intervals = [_interval(run, standing) for standing in ranked]
+
     rows: list[list[Cell]] = []
-    for standing in ranked:
-        score = standing.score
-        ratios = [f"{baseline / score:.2f}×" if score else ""] if baseline else []
-        ratios += [f"{score / library:.2f}×" if score else ""] if library else []
-        unscored = "-" if standing.status == "pass" and standing.results else verdict_cell(standing.status)
-        shown = wording.microseconds(score) if score else unscored
-        rows.append(
-            [
-                standing.variant,
-                shown,
-                *([spans[standing.variant]] if spanned else []),
-                *ratios,
-                fidelity_of(run, standing),
-            ]
-        )
+    for standing, interval in zip(ranked, intervals, strict=True):
+        speed_up = _ratio(baseline, standing.score)
+        over_library = _ratio(standing.score, library)
+        fidelity = fidelity_of(run, standing)
+        rows.append([standing.variant, _score_cell(standing), interval, speed_up, over_library, fidelity])
     for name, label in YARDSTICKS.items():
         if score := yardstick_score(run, name):
-            ratios = [""] * (spanned + bool(baseline)) + ([f"{score / library:.2f}×"] if library else [])
-            rows.append([Text(cell, "dim") for cell in (label, wording.microseconds(score), *ratios, "native")])
-    scored_by = f"{wording.score_name(run.protocol.ranking_by, short=True)}\nµs"
-    headers = [
-        "variant",
-        scored_by,
-        *(["95%\ninterval"] if spanned else []),
-        *(name for name, score in against.items() if score),
-        "fidelity",
-    ]
-    print_grid(console, headers, rows, words=1)
+            rows.append(dim_row([label, wording.microseconds(score), "", "", _ratio(score, library), "native"]))
+
+    is_shown = {
+        "variant": True,
+        f"{wording.score_name(run.protocol.ranking_by, short=True)}\nµs": True,
+        "95%\ninterval": any(intervals),
+        "speed-up over\nbaseline": bool(baseline),
+        "time over\nbf16 GEMM": bool(library),
+        "fidelity": True,
+    }
+    columns = {header: [row[index] for row in rows] for index, header in enumerate(is_shown) if is_shown[header]}
+    print_columns(console, columns, words=1)
+
+
+def _score_cell(standing: Standing) -> Cell:
+    if standing.score:
+        return wording.microseconds(standing.score)
+    if standing.status == "pass" and standing.results:
+        return "-"
+    return verdict_cell(standing.status)
+
+
+def _ratio(numerator: float | None, denominator: float | None) -> str:
+    if not numerator or not denominator:
+        return ""
+    return f"{numerator / denominator:.2f}×"
 
 
 def _interval(run: Run, standing: Standing) -> str:
-    """Of the score, where its own rounds show it. The ends are rounded outwards."""
-    timed = [result for result in standing.results if result.set == "benchmark"]
-    if not standing.score or not rounds_show_noise(timed):
+    """Format the interval of a variant's score, or return "" if its own rounds do not show the noise."""
+    benchmarks = [result for result in standing.results if result.set == "benchmark"]
+    if not standing.score or not rounds_show_noise(benchmarks):
         return ""
-    interval = score_interval(timed, noise_for(run), run.protocol.ranking_by)
+    interval = score_interval(benchmarks, noise_for(run), run.protocol.ranking_by)
     return wording.span(*interval) if interval else ""
 
 
+def _rows_by_shape(run: Run, shown: list[Standing], cell: Callable[[Result | None], Cell]) -> list[list[Cell]]:
+    """Return a row for each variant, with its name and a cell for each benchmark case."""
+    cases = cases_of(run, "benchmark")
+    rows: list[list[Cell]] = []
+    for standing in shown:
+        cells = [cell(standing.result("benchmark", case)) for case in cases]
+        rows.append([standing.variant, *cells])
+    return rows
+
+
+def _shape_headers(run: Run) -> list[str]:
+    return [case_header(case) for case in cases_of(run, "benchmark")]
+
+
 def _print_times(console: Console, run: Run, timed: list[Standing]) -> None:
-    cases, best = cases_of(run, "benchmark"), best_times(run) if len(timed) > 1 else {}
-    rows: list[list[Cell]] = [
-        [standing.variant, *(_time(standing.result("benchmark", case), best) for case in cases)] for standing in timed
-    ]
+    best = best_times(run) if len(timed) > 1 else {}
+    rows = _rows_by_shape(run, timed, lambda result: _time_cell(result, best))
     for name, label in YARDSTICKS.items():
         if yardstick_score(run, name):
-            times = [wording.mean_and_error(getattr(yardsticks_of(run, case), name)) + _UNMARKED for case in cases]
-            rows.append([Text(cell, "dim") for cell in (label, *times)])
-    print_grid(console, ["µs", *map(case_header, cases)], rows)
+            measured = [getattr(yardsticks_of(run, case), name) for case in cases_of(run, "benchmark")]
+            times = [wording.mean_and_error(stats) + _UNMARKED for stats in measured]
+            rows.append(dim_row([label, *times]))
+    print_grid(console, ["µs", *_shape_headers(run)], rows)
+
     rounds = max((len(result.rounds) for standing in timed for result in standing.results), default=0)
-    over = f", over {rounds} processes" if rounds > 1 else " within one process" if rounds else ""
-    print_paragraph(
-        console, f"Mean ± standard error{over}." + (" * marks the best of a shape." if best else ""), style="dim"
-    )
+    if rounds > 1:
+        legend = f"Mean ± standard error, over {rounds} processes."
+    elif rounds == 1:
+        legend = "Mean ± standard error within one process."
+    else:
+        legend = "Mean ± standard error."
+    if best:
+        legend += " * marks the best of a shape."
+    print_paragraph(console, legend, style="dim")
     if any(standing.stand_in and standing.fidelity == "ported" for standing in timed):
         print_paragraph(console, wording.STAND_IN_NOTE, style="dim")
 
 
-def _print_host_times(console: Console, run: Run, timed: list[Standing]) -> None:
-    def cell(result: Result | None) -> Cell:
-        if result is None or result.host_time is None or not result.stats:
-            return "-"
-        return f"{result.host_time / 1e3:.1f} ({result.host_time / result.stats.mean:.0%})"
-
-    cases = cases_of(run, "benchmark")
-    rows = [
-        [standing.variant, *(cell(standing.result("benchmark", case)) for case in cases)]
-        for standing in timed
-        if any(result.host_time is not None for result in standing.results)
-    ]
-    if rows:
-        print_grid(console, ["host µs", *map(case_header, cases)], rows)
-        print_paragraph(console, "This board counts host time: the part in which the GPU waits for it.", style="dim")
-
-
-def _time(result: Result | None, best: dict[Shape, float]) -> Cell:
+def _time_cell(result: Result | None, best: dict[Shape, float]) -> Cell:
     if result is None:
         return "-"
     if result.status != "pass":
@@ -202,39 +224,56 @@ def _time(result: Result | None, best: dict[Shape, float]) -> Cell:
     return wording.mean_and_error(result.stats) + _UNMARKED
 
 
-def _print_details(console: Console, run: Run, timed: list[Standing]) -> None:
-    for standing in timed:
-        rows = []
-        for result in standing.results:
-            if (time := ranked_time(result)) and result.stats:
-                found = rates(time, yardsticks_of(run, result.case))
-                ratios = (found.times_launch, found.times_read, found.times_library)
-                rows.append(
-                    [
-                        shape_label(result.case),
-                        str(result.stats.runs or ""),
-                        str(sum(taken.retaken for taken in result.rounds)) if result.rounds else "",
-                        *(wording.figure(rate) if rate else "" for rate in (found.tflops, found.gigabytes_per_second)),
-                        *(f"{ratio:.2f}×" if ratio else "" for ratio in ratios),
-                    ]
-                )
-        headers = [standing.variant, "samples", "retaken", "TFLOP/s", "GB/s", "launch", "read B", "bf16 GEMM"]
-        filled = [index for index in range(len(headers)) if any(row[index] for row in rows)]
-        print_grid(console, [headers[index] for index in filled], [[row[index] for index in filled] for row in rows])
+def _print_host_times(console: Console, run: Run, timed: list[Standing]) -> None:
+    shown = [standing for standing in timed if any(result.host_time is not None for result in standing.results)]
+    if shown:
+        print_grid(console, ["host µs", *_shape_headers(run)], _rows_by_shape(run, shown, _host_time_cell))
+        print_paragraph(console, "This board counts host time: the part in which the GPU waits for it.", style="dim")
 
 
-def _print_emulated(console: Console, run: Run, ranked: list[Standing]) -> None:
-    def cell(result: Result | None) -> Cell:
-        if result and result.status != "pass":
-            return verdict_cell(result.status)
-        return wording.duration(result.stats.mean) if result and result.stats and not ranked_time(result) else "-"
+def _host_time_cell(result: Result | None) -> Cell:
+    if result is None or result.host_time is None or not result.stats:
+        return "-"
+    return f"{result.host_time / 1e3:.1f} ({result.host_time / result.stats.mean:.0%})"
 
-    cases = cases_of(run, "benchmark")
-    rows = [
-        [standing.variant, *(cell(standing.result("benchmark", case)) for case in cases)]
+
+def _print_details(console: Console, run: Run, standing: Standing) -> None:
+    """Print one variant's samples, rates and ratios to the yardsticks. A column without any figure is left out."""
+    rows = []
+    for result in standing.results:
+        time = ranked_time(result)
+        if not time or not result.stats:
+            continue
+        speed = rates(time, yardsticks_of(run, result.case))
+        retaken = sum(each_round.retaken for each_round in result.rounds)
+        row = [shape_label(result.case), str(result.stats.runs or ""), str(retaken) if result.rounds else ""]
+        for rate in (speed.tflops, speed.gigabytes_per_second):
+            row.append(wording.figure(rate) if rate else "")
+        for ratio in (speed.times_launch, speed.times_read, speed.times_library):
+            row.append(f"{ratio:.2f}×" if ratio else "")
+        rows.append(row)
+
+    headers = [standing.variant, "samples", "retaken", "TFLOP/s", "GB/s", "launch", "read B", "bf16 GEMM"]
+    filled = [any(column) for column in zip(*rows, strict=True)]
+    print_grid(console, list(compress(headers, filled)), [list(compress(row, filled)) for row in rows])
+
+
+def _print_emulated_times(console: Console, run: Run, ranked: list[Standing]) -> None:
+    shown = [
+        standing
         for standing in ranked
         if any(result.stats and result.fidelity == "emulated" for result in standing.results)
     ]
-    if rows:
-        print_grid(console, ["emulated", *map(case_header, cases)], rows)
+    if shown:
+        print_grid(console, ["emulated", *_shape_headers(run)], _rows_by_shape(run, shown, _emulated_time_cell))
         print_paragraph(console, wording.EMULATED_NOTE, style="dim")
+
+
+def _emulated_time_cell(result: Result | None) -> Cell:
+    if result is None:
+        return "-"
+    if result.status != "pass":
+        return verdict_cell(result.status)
+    if not result.stats or ranked_time(result):
+        return "-"
+    return wording.duration(result.stats.mean)

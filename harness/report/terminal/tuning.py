@@ -1,4 +1,4 @@
-"""What a search or a pruning found, for the terminal."""
+"""Print what `harness tune` found, by timing candidates or by pruning them."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ from harness.store.tuning import Params, Study, Trial
 
 SHOWN_CAUSES = 5
 SHOWN_SURVIVORS = 3
+MAX_CAUSE = 200  # characters
 
 
 def params_label(params: Params) -> str:
@@ -20,22 +21,17 @@ def params_label(params: Params) -> str:
 
 
 def print_finals(console: Console, study: Study, finals: Sequence[Final], size: int) -> None:
+    """Print the winner of each shape. `size` is the number of candidates for a shape."""
     where = f"{wording.device_label(study.environment)}, {wording.protocol_label(study.protocol)}"
     print_paragraph(console, f"{study.variant}: {size} candidates a shape. Times on {where}")
-    rows = []
-    for final in finals:
-        tried = [trial for trial in study.on(final.case) if trial.params]
-        old, new = final.incumbent.mean, final.winner.mean if final.winner else None
-        verdict = "all failed" if not new else "incumbent stays" if final.winner is final.incumbent else "new winner"
-        times = [wording.microseconds(mean) if mean else "failed" for mean in (old, new)]
-        change = f"{new / old - 1:+.1%}" if old and new and new != old else "-"
-        counts = [str(len(tried)), str(sum(trial.status != "pass" for trial in tried))]
-        rows.append([shape_label(final.case), *counts, *times, change, verdict])
-    print_grid(console, ["shape", "tried", "failed", "incumbent\nµs", "winner\nµs", "change", ""], rows, words=1)
+    headers = ["shape", "tried", "failed", "incumbent\nµs", "winner\nµs", "change", ""]
+    print_grid(console, headers, [_final_row(study, final) for final in finals], words=1)
     console.print()
-    for final in (final for final in finals if final.winner):
-        print_paragraph(console, f"{shape_label(final.case)}: {params_label(final.params)}")
-    if unsettled := [shape_label(final.case) for final in finals if not final.settled]:
+    for final in finals:
+        if final.winner:
+            print_paragraph(console, f"{shape_label(final.case)}: {params_label(final.params)}")
+    unsettled = [shape_label(final.case) for final in finals if not final.settled]
+    if unsettled:
         print_paragraph(
             console,
             f"On {', '.join(unsettled)}, a finalist looks faster than the winner, but its rounds did not prove it. "
@@ -45,42 +41,77 @@ def print_finals(console: Console, study: Study, finals: Sequence[Final], size: 
     _print_causes(console, [trial for final in finals for trial in study.on(final.case)])
 
 
+def _final_row(study: Study, final: Final) -> list[str]:
+    tried = [trial for trial in study.on(final.case) if trial.params]
+    failed = [trial for trial in tried if trial.status != "pass"]
+    old = final.incumbent.mean
+    new = final.winner.mean if final.winner else None
+    if not new:
+        verdict = "all failed"
+    elif final.winner is final.incumbent:
+        verdict = "incumbent stays"
+    else:
+        verdict = "new winner"
+    return [
+        shape_label(final.case),
+        str(len(tried)),
+        str(len(failed)),
+        wording.microseconds(old) if old else "failed",
+        wording.microseconds(new) if new else "failed",
+        f"{new / old - 1:+.1%}" if old and new and new != old else "-",
+        verdict,
+    ]
+
+
 def print_pruning(console: Console, study: Study, cases: Sequence[Case], size: int) -> None:
+    """Print how many candidates of each shape survive compiling, and the best of them by their estimates."""
     print_paragraph(console, f"{study.variant}: {size} candidates a shape, compiled for gfx950. Nothing was timed.")
     rows = []
     for case in cases:
         statuses = Counter(trial.status for trial in study.on(case))
-        tried, spills, survivors = statuses.total(), statuses["pruned"], statuses["pass"]
-        rows.append([shape_label(case), *map(str, (size - tried, tried - spills - survivors, spills, survivors))])
+        not_reached = size - statuses.total()
+        spilling = statuses["pruned"]
+        surviving = statuses["pass"]
+        refused = statuses.total() - spilling - surviving
+        rows.append([shape_label(case), str(not_reached), str(refused), str(spilling), str(surviving)])
     print_grid(console, ["shape", "not reached", "refused\nor wrong", "spill", "survive"], rows)
-    best = [
-        [
-            shape_label(case),
-            str(place),
-            wording.microseconds(found.ns),
-            estimate_text.span(found),
-            params_label(trial.params),
-        ]
-        for case in cases
-        for place, trial in enumerate(study.survivors(case)[:SHOWN_SURVIVORS], 1)
-        if (found := trial.estimate)
-    ]
-    if best:
-        print_grid(console, [estimate_text.TITLE, "file", "µs", "range", "parameters"], best, words=1)
-        print_paragraph(console, "Estimated from counts of the emulated machine code, and not measured.", style="dim")
-    if unfinished := [trial for case in cases for trial in study.survivors(case) if trial.message]:
-        cause = unfinished[0].message.partition("\n")[0][:200]
-        print_paragraph(console, f"Without an estimate, and so last: {len(unfinished)}, such as after: {cause}")
+    _print_best_estimates(console, study, cases)
+
+    without_estimate = [trial for case in cases for trial in study.survivors(case) if trial.message]
+    if without_estimate:
+        cause = _cause(without_estimate[0])
+        print_paragraph(console, f"Without an estimate, and so last: {len(without_estimate)}, such as after: {cause}")
     _print_causes(console, [trial for case in cases for trial in study.on(case)])
 
 
+def _print_best_estimates(console: Console, study: Study, cases: Sequence[Case]) -> None:
+    rows = []
+    for case in cases:
+        for place, trial in enumerate(study.survivors(case)[:SHOWN_SURVIVORS], 1):
+            if trial.estimate:
+                time = wording.microseconds(trial.estimate.ns)
+                span = estimate_text.span(trial.estimate)
+                rows.append([shape_label(case), str(place), time, span, params_label(trial.params)])
+    if rows:
+        print_grid(console, [estimate_text.TITLE, "file", "µs", "range", "parameters"], rows, words=1)
+        print_paragraph(console, "Estimated from counts of the emulated machine code, and not measured.", style="dim")
+
+
 def _print_causes(console: Console, trials: list[Trial]) -> None:
+    """Print the most common reasons why trials did not pass, each with an example."""
     by_cause: dict[str, list[Trial]] = {}
-    for trial in (trial for trial in trials if trial.status != "pass"):
-        cause = trial.message.partition("\n")[0][:200]
-        by_cause.setdefault(f"{trial.status}: {cause}", []).append(trial)
-    for cause, alike in sorted(by_cause.items(), key=lambda item: -len(item[1]))[:SHOWN_CAUSES]:
+    for trial in trials:
+        if trial.status != "pass":
+            by_cause.setdefault(f"{trial.status}: {_cause(trial)}", []).append(trial)
+    most_common = sorted(by_cause, key=lambda cause: -len(by_cause[cause]))[:SHOWN_CAUSES]
+    for cause in most_common:
+        example = by_cause[cause][0]
         console.print()
-        print_paragraph(console, f"{len(alike)} × {cause}")
-        print_paragraph(console, f"such as {shape_label(alike[0].case)} {params_label(alike[0].params)}", indent=4)
+        print_paragraph(console, f"{len(by_cause[cause])} × {cause}")
+        print_paragraph(console, f"such as {shape_label(example.case)} {params_label(example.params)}", indent=4)
     console.print()
+
+
+def _cause(trial: Trial) -> str:
+    """Return the start of the first line of a trial's message."""
+    return trial.message.partition("\n")[0][:MAX_CAUSE]

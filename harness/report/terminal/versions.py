@@ -23,66 +23,96 @@ def print_versions(
     matches: Mapping[Version, list[str]] | None = None,
     details: bool = False,
 ) -> None:
-    """With `matches`, only those versions, each with the lines of its source that matched."""
+    """Print a table of versions, and the best version of each column.
+
+    `changed` has the numbers of lines that each version added and removed. With `matches`, only the versions in it are
+    printed, each with the lines of its source that matched.
+    """
     shown = [row for row in table.rows if matches is None or row.version in matches]
-    columns = ["score", *table.shapes] if table.shapes else []
-    several = len({row.version.variant for row in table.rows}) > 1
+    time_columns = ["score", *table.shapes] if table.shapes else []
+    with_variant = len({row.version.variant for row in table.rows}) > 1
+    word_columns = _word_columns(table, shown, changed)
+
+    rows: list[list[Cell]] = []
+    remarks = {}
+    for index, row in enumerate(shown):
+        times = [_time_cell(table, row, column) for column in time_columns]
+        words = [cells[index] for cells in word_columns.values()]
+        rows.append([_name_and_runs(row, with_variant), *times, *words])
+        matching_lines = matches[row.version] if matches else []
+        remarks[index] = _remarks(row.version.notes, matching_lines, console.width, whole=details or bool(matches))
+
     print_paragraph(console, history_text.heading(table), style="bold")
     print_paragraph(console, history_text.versions_setting(table))
-    facts: dict[str, Sequence[Cell]] = {
-        "verdict": [verdict_cell(row.verdict, history_text.verdict(row)) for row in shown],
-        "lines": [history_text.lines_changed(changed.get(row.version)) for row in shown],
-        "fidelity": [row.fidelity for row in shown] * (len(history_text.fidelities(table)) > 1),
-    }
-    facts = {name: cells for name, cells in facts.items() if any(cells)}
-    rows = [
-        [
-            history_text.version_name(row, several) + f" ×{len(row.runs)}" * (len(row.runs) > 1),
-            *(_time(table, row, column) for column in columns),
-            *(cells[index] for cells in facts.values()),
-        ]
-        for index, row in enumerate(shown)
-    ]
-    under = {
-        index: _remarks(
-            row.version.notes, (matches or {}).get(row.version, []), console.width, details or bool(matches)
-        )
-        for index, row in enumerate(shown)
-    }
-    headers = ["version", *map(_stacked, columns), *facts]
-    print_grid(console, headers, rows, words=len(facts), under=under)
-    if columns:
-        print_paragraph(
-            console,
-            f"Times are µs, * marks the best, and ×2 stands for two runs. {history_text.VERSIONS_NOTE}",
-            style="dim",
-        )
-    if matches is None and len(table.rows) > 1 and (leaders := [each for each in columns if table.best(each)]):
-        print_grid(console, ["best", "µs", "version"], [_leader(table, each, several) for each in leaders], words=1)
+    headers = ["version", *map(_stacked, time_columns), *word_columns]
+    print_grid(console, headers, rows, words=len(word_columns), under=remarks)
+    if time_columns:
+        legend = f"Times are µs, * marks the best, and ×2 stands for two runs. {history_text.VERSIONS_NOTE}"
+        print_paragraph(console, legend, style="dim")
+    if matches is None and len(table.rows) > 1:
+        _print_leaders(console, table, time_columns, with_variant)
     console.print()
 
 
+def _word_columns(
+    table: VersionTable, shown: list[VersionRow], changed: Mapping[Version, tuple[int, int]]
+) -> dict[str, Sequence[Cell]]:
+    """Return the cells of each column after the times, by its header. Empty columns are left out."""
+    columns: dict[str, Sequence[Cell]] = {
+        "verdict": [verdict_cell(row.verdict, history_text.verdict(row)) for row in shown],
+        "lines": [history_text.lines_changed(changed.get(row.version)) for row in shown],
+    }
+    if len(history_text.fidelities(table)) > 1:
+        columns["fidelity"] = [row.fidelity for row in shown]
+    return {header: cells for header, cells in columns.items() if any(cells)}
+
+
+def _name_and_runs(row: VersionRow, with_variant: bool) -> str:
+    name = history_text.version_name(row, with_variant)
+    return f"{name} ×{len(row.runs)}" if len(row.runs) > 1 else name
+
+
 def _stacked(shape: str) -> str:
-    """A header that is no wider than its times."""
+    """Break a shape's label between its dimensions or arguments, so that the header is no wider than the times."""
     return re.sub(r"(?<=\d)(?=x\d)|(?<=,)(?=\w+=)", "\n", shape)
 
 
-def _time(table: VersionTable, row: VersionRow, column: str) -> Cell:
-    if not (time := table.time(row, column)):
+def _time_cell(table: VersionTable, row: VersionRow, column: str) -> Cell:
+    """Return a time with a star if it is the best. Other cells end in a space, which keeps the digits in line."""
+    time = table.time(row, column)
+    if not time:
         return "- "
-    return (
-        Text(f"{wording.microseconds(time)}*", "bold green") if column in row.best else f"{wording.microseconds(time)} "
-    )
+    if column in row.best:
+        return Text(f"{wording.microseconds(time)}*", "bold green")
+    return f"{wording.microseconds(time)} "
 
 
-def _leader(table: VersionTable, column: str, several: bool) -> list[Cell]:
-    best = table.best(column)
-    names = wording.listing([history_text.version_name(row, several) for row in best], 5)
-    return [column, wording.microseconds(table.time(best[0], column) or 0), names]
+def _print_leaders(console: Console, table: VersionTable, columns: list[str], with_variant: bool) -> None:
+    rows = []
+    for column in columns:
+        if best := table.best(column):
+            names = [history_text.version_name(row, with_variant) for row in best]
+            rows.append([column, wording.microseconds(table.time(best[0], column) or 0), wording.listing(names, 5)])
+    if rows:
+        print_grid(console, ["best", "µs", "version"], rows, words=1)
 
 
 def _remarks(notes: list[str], matches: list[str], width: int, whole: bool) -> list[str]:
-    """A line for each note, unless they are wanted whole."""
-    lines = [line for note in notes for line in (wrap(note, width - 2) if whole else [" ".join(note.split())])]
-    lines += matches[:MAX_MATCHES] + [f"and {len(matches) - MAX_MATCHES} more"] * (len(matches) > MAX_MATCHES)
-    return [f"  {line}" if cell_len(line) <= width - 2 else f"  {set_cell_size(line, width - 3)}…" for line in lines]
+    """Return the indented lines under a version: its notes and its matches. A note gets one line, unless `whole`."""
+    room = width - 2
+    lines = []
+    for note in notes:
+        if whole:
+            lines += wrap(note, room)
+        else:
+            lines.append(" ".join(note.split()))
+    lines += matches[:MAX_MATCHES]
+    if len(matches) > MAX_MATCHES:
+        lines.append(f"and {len(matches) - MAX_MATCHES} more")
+    return [f"  {_fitted(line, room)}" for line in lines]
+
+
+def _fitted(line: str, width: int) -> str:
+    if cell_len(line) <= width:
+        return line
+    return f"{set_cell_size(line, width - 1)}…"

@@ -1,6 +1,4 @@
-"""What a save changed, against the last good version."""
-
-from collections.abc import Iterator
+"""Print what a save changed under `harness watch`, against the last good version."""
 
 from rich.console import Console
 from rich.text import Text
@@ -11,8 +9,7 @@ from harness.analysis.stats.compare import Comparison
 from harness.model.launches import counted
 from harness.model.records import Result, Run, shape_label, shape_of
 from harness.report import wording
-from harness.report.gate import text as verdict_text
-from harness.report.gate.table import EXIT_STYLES, VERDICT_STYLES
+from harness.report.gate.table import VERDICT_STYLES, print_verdict
 from harness.report.terminal.grid import Cell, print_grid, print_paragraph
 from harness.report.terminal.notes import print_failures, print_warnings
 
@@ -27,11 +24,7 @@ def print_change(console: Console, run: Run, last_good: Run, judgement: Judgemen
     for obstacle in judgement.obstacles:
         print_paragraph(console, f"No verdict: {obstacle}.", style="bold yellow")
     for verdict in judgement.variants:
-        print_paragraph(
-            console, f"{verdict.variant}: {verdict_text.about(verdict)}", style=EXIT_STYLES[verdict.exit_code]
-        )
-        for detail in verdict_text.details(verdict):
-            print_paragraph(console, detail, indent=2)
+        print_verdict(console, verdict)
         if verdict.comparison:
             _print_times(console, run, verdict.comparison)
     _print_counts(console, last_good, run)
@@ -39,6 +32,8 @@ def print_change(console: Console, run: Run, last_good: Run, judgement: Judgemen
 
 
 def _print_times(console: Console, run: Run, comparison: Comparison) -> None:
+    # With a single shape, the score would only repeat it.
+    changes = comparison.changes if len(comparison.shapes) > 1 else comparison.shapes
     rows: list[list[Cell]] = [
         [
             change.label,
@@ -47,7 +42,7 @@ def _print_times(console: Console, run: Run, comparison: Comparison) -> None:
             f"{change.ratio - 1:+.1%}",
             Text(change.verdict, VERDICT_STYLES[change.verdict]),
         ]
-        for change in (comparison.changes if len(comparison.shapes) > 1 else comparison.shapes)
+        for change in changes
     ]
     print_grid(console, ["shape", "last good µs", "now µs", "change", "verdict"], rows, words=1)
     if not run.environment.platform.is_gpu:
@@ -57,34 +52,51 @@ def _print_times(console: Console, run: Run, comparison: Comparison) -> None:
 
 
 def _print_counts(console: Console, last_good: Run, run: Run) -> None:
-    earlier = {shape_of(row.case): row for row in last_good.results if row.set == "benchmark"}
-    pairs = [
-        (earlier[shape_of(row.case)], row)
-        for row in run.results
-        if row.set == "benchmark" and counted(row.launches) and counted(earlier[shape_of(row.case)].launches)
-    ]
-    if not pairs:
-        return
-    rows: list[list[Cell]] = []
-    for before, after in pairs:
-        changes = list(_changed_counts(before, after))
-        if before.estimate and after.estimate:
-            old, new = before.estimate.ns, after.estimate.ns
-            changes.insert(0, ["estimated µs", wording.microseconds(old), wording.microseconds(new), _change(old, new)])
-        for index, change in enumerate(changes or [["counts", "", "", "none"]]):
-            rows.append([shape_label(after.case) * (index == 0), *change])
-    print_grid(console, ["shape", "", "last good", "now", "change"], rows)
-    print_paragraph(console, f"{ESTIMATED} Counts that stayed the same are left out.", style="dim")
+    """Print the estimates and the emulator's counts that changed, for each shape that both runs counted."""
+    earlier = {shape_of(result.case): result for result in last_good.results if result.set == "benchmark"}
+    rows = []
+    for after in run.results:
+        if after.set != "benchmark" or not counted(after.launches):
+            continue
+        before = earlier[shape_of(after.case)]
+        if not counted(before.launches):
+            continue
+        first, *others = _changed_figures(before, after)
+        rows.append([shape_label(after.case), *first])
+        rows += [["", *cells] for cells in others]
+    if rows:
+        print_grid(console, ["shape", "", "last good", "now", "change"], rows)
+        print_paragraph(console, f"{ESTIMATED} Counts that stayed the same are left out.", style="dim")
 
 
-def _changed_counts(before: Result, after: Result) -> Iterator[list[str]]:
-    totals = {"launches": [len(result.launches) for result in (before, after)]}
+def _changed_figures(before: Result, after: Result) -> list[list[str]]:
+    """Return a row for the estimate and for each count that changed, or else one row that says that none did."""
+    rows = []
+    if before.estimate and after.estimate:
+        old = before.estimate.ns
+        new = after.estimate.ns
+        rows.append(["estimated µs", wording.microseconds(old), wording.microseconds(new), _change(old, new)])
+    new_totals = _totals(after)
+    for name, old in _totals(before).items():
+        new = new_totals[name]
+        if old != new:
+            rows.append([name, f"{old:,}", f"{new:,}", _change(old, new)])
+    if not rows:
+        rows.append(["counts", "", "", "none"])
+    return rows
+
+
+def _totals(result: Result) -> dict[str, float]:
+    """Return each count summed over the launches of a call, by its name."""
+    totals: dict[str, float] = {"launches": len(result.launches)}
     for measure in MEASURES.values():
-        totals[measure.words] = [
-            sum(measure.of(launch.counts) for launch in result.launches if launch.counts) for result in (before, after)
-        ]
-    return ([words, f"{old:,}", f"{new:,}", _change(old, new)] for words, (old, new) in totals.items() if old != new)
+        totals[measure.words] = sum(measure.of(launch.counts) for launch in result.launches if launch.counts)
+    return totals
 
 
 def _change(old: float, new: float) -> str:
-    return "none" if old == new else f"{new / old - 1:+.1%}" if old else "new"
+    if old == new:
+        return "none"
+    if old == 0:
+        return "new"
+    return f"{new / old - 1:+.1%}"

@@ -1,4 +1,4 @@
-"""What to do next, the most pressing first. Each step follows from a figure on the page, and links to it."""
+"""The list "What to do next". Each step follows from a figure on the page, and links to it."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -13,20 +13,29 @@ from harness.report.wording import listing, percent, times
 from harness.terminal import plain
 
 MAX_STEPS = 6
-WORTHWHILE_GAIN = 0.01
-NEAR_FLOOR = 1.1
+WORTHWHILE_GAIN = 0.01  # the least share of the score that choosing the variant by shape has to save
+NEAR_FLOOR = 1.1  # A time within this ratio of the read floor is not worth more work.
 
 
 @dataclass(frozen=True)
 class Step:
     action: str
     reason: str
-    section: str
+    section: str  # the section that the step links to
     command: str = ""
 
 
 def next_steps(parts: Parts) -> list[Step]:
-    return [*_repairs(parts), *_gains(parts), *_doubts(parts)][:MAX_STEPS]
+    """Return the steps to take after this run, the most pressing first."""
+    steps = [
+        *_fix_failures(parts),
+        *_fix_slowdowns(parts),
+        *_gain_speed(parts),
+        *_catch_up(parts),
+        *_settle_doubts(parts),
+        *_measure_further(parts),
+    ]
+    return steps[:MAX_STEPS]
 
 
 def command_line(arguments: Sequence[str]) -> str:
@@ -34,54 +43,76 @@ def command_line(arguments: Sequence[str]) -> str:
 
 
 def _command(parts: Parts, name: str, variants: Sequence[str], *more: str) -> str:
-    """An imported run names no file that could be run."""
+    """Return a command on these variants and the run's problem, or "" for an imported run, which names no file."""
     run = parts.view.run
     if run.origin == "imported":
         return ""
-    problem = run.command[run.command.index("--problem") :][:2] if "--problem" in run.command else []
-    return command_line([name, *map(parts.view.argument, variants), *more, *problem])
+    arguments = [name, *(parts.view.argument(variant) for variant in variants), *more]
+    if "--problem" in run.command:
+        start = run.command.index("--problem")
+        arguments += run.command[start : start + 2]
+    return command_line(arguments)
 
 
-def _repairs(parts: Parts) -> Iterator[Step]:
-    opening = "verdicts" if parts.verdicts else "ranking"
-    if not parts.view.run.complete:
-        resume = "harness bench --resume" if parts.view.run.command[:1] == ["bench"] else ""
-        yield Step("Finish the run.", "It stopped before every case had run.", opening, resume)
-    if broken := list(dict.fromkeys(each.variant for each in parts.failures if each.status in FAILURES)):
-        test_fails = any(
-            row.set == "test" and row.status != "pass" for row in parts.view.run.results if row.variant == broken[0]
-        )
-        command = _command(
-            parts, "inspect" if parts.view.only_compiled else "test" if test_fails else "bench", broken[:1], "-v"
-        )
-        yield Step(f"Fix {listing(broken)}.", "One failing case leaves a variant without a score.", opening, command)
-    if unverified := [each.variant for each in parts.view.standings if each.status == "unverified"]:
+def _fix_failures(parts: Parts) -> Iterator[Step]:
+    view = parts.view
+    first_section = "verdicts" if parts.verdicts else "ranking"
+    if not view.run.complete:
+        resume = "harness bench --resume" if view.run.command[:1] == ["bench"] else ""
+        yield Step("Finish the run.", "It stopped before every case had run.", first_section, resume)
+
+    broken = list(dict.fromkeys(failure.variant for failure in parts.failures if failure.status in FAILURES))
+    if broken:
+        reason = "One failing case leaves a variant without a score."
+        command = _command(parts, _command_that_shows_failure(parts, broken[0]), broken[:1], "-v")
+        yield Step(f"Fix {listing(broken)}.", reason, first_section, command)
+
+    unverified = [standing.variant for standing in view.standings if standing.status == "unverified"]
+    if unverified:
         reason = "A case that could not be checked in full leaves a variant without a score."
-        yield Step(f"Remove what keeps {listing(unverified)} from being checked.", reason, opening)
-    if fallen := [each.variant for each in parts.view.standings if parts.view.verdict(each) == "fallback"]:
+        yield Step(f"Remove what keeps {listing(unverified)} from being checked.", reason, first_section)
+
+    fell_back = [standing.variant for standing in view.standings if view.verdict(standing) == "fallback"]
+    if fell_back:
         reason = "Its own kernel did not run, so the verdict and the time are those of its fallback."
-        yield Step(f"Fix the kernel of {listing(fallen)}.", reason, "trust", _command(parts, "inspect", fallen[:1]))
-    if parts.changes and (slower := parts.changes.with_verdict("slower")):
-        yield Step(
-            f"Find out what slowed {listing(slower)}.",
-            f"Run {wording.run_name(parts.changes.base)} was faster.",
-            "changes",
-        )
-    for event in parts.setbacks[:1]:
-        reason = f"It has not recovered from a {percent(event.change.ratio)} {event.kind} in {event.place}."
+        command = _command(parts, "inspect", fell_back[:1])
+        yield Step(f"Fix the kernel of {listing(fell_back)}.", reason, "trust", command)
+
+
+def _command_that_shows_failure(parts: Parts, variant: str) -> str:
+    if parts.view.only_compiled:
+        return "inspect"
+    for result in parts.view.run.results:
+        if result.variant == variant and result.set == "test" and result.status != "pass":
+            return "test"
+    return "bench"
+
+
+def _fix_slowdowns(parts: Parts) -> Iterator[Step]:
+    if parts.changes:
+        slower = parts.changes.with_verdict("slower")
+        if slower:
+            reason = f"Run {wording.run_name(parts.changes.base)} was faster."
+            yield Step(f"Find out what slowed {listing(slower)}.", reason, "changes")
+
+    if parts.setbacks:
+        worst = parts.setbacks[0]
+        reason = f"It has not recovered from a {percent(worst.change.ratio)} {worst.kind} in {worst.place}."
         command = ""
-        if event.change.commits and event.change.kind == "step":
-            command = _command(
-                parts, "bisect", [], *event.change.commits.split(".."), "--variant", parts.view.argument(event.variant)
-            )
-        yield Step(f"Win back the time of {event.variant}.", reason, "trend", command)
-    if parts.resources and (spilling := parts.resources.spilling):
+        if worst.change.commits and worst.change.kind == "step":
+            commits = worst.change.commits.split("..")
+            command = _command(parts, "bisect", [], *commits, "--variant", parts.view.argument(worst.variant))
+        yield Step(f"Win back the time of {worst.variant}.", reason, "trend", command)
+
+    if parts.resources and parts.resources.spilling:
         reason = "Spilled registers cost memory traffic on gfx950. Try smaller tiles or fewer stages."
-        yield Step(f"Remove the spills in {listing(spilling)}.", reason, "resources")
+        yield Step(f"Remove the spills in {listing(parts.resources.spilling)}.", reason, "resources")
 
 
-def _gains(parts: Parts) -> Iterator[Step]:
-    if parts.headroom and (gap := parts.headroom.widest) and (ratio := gap.time / gap.against[READ]) > NEAR_FLOOR:
+def _gain_speed(parts: Parts) -> Iterator[Step]:
+    gap = parts.headroom.widest if parts.headroom else None
+    if gap and gap.ratio_to(READ) > NEAR_FLOOR:
+        ratio = gap.ratio_to(READ)
         saving = 1 - ratio ** (-1 / len(parts.view.cases))
         reason = (
             f"Its best, {gap.standing.variant}, takes {times(ratio)} the read floor. "
@@ -89,44 +120,62 @@ def _gains(parts: Parts) -> Iterator[Step]:
         )
         command = _command(parts, "profile", [gap.standing.variant], "--shape", gap.shape)
         yield Step(f"Work on {gap.shape}.", reason, "headroom", command)
-    if parts.shapes and parts.shapes.best_score and (parts.shapes.gain or 0) >= WORTHWHILE_GAIN:
-        score = wording.microseconds(parts.shapes.best_score)
-        reason = f"The best choice for each would score {score} µs on this device, {parts.shapes.gain:.1%} less."
-        on_target = parts.view.run.environment.arch == GFX950  # another device's times should not pick for it
-        command = _command(parts, "pack", [], parts.view.run.id) if on_target else ""
+
+    shapes = parts.shapes
+    if shapes and shapes.best_score and shapes.gain and shapes.gain >= WORTHWHILE_GAIN:
+        score = wording.microseconds(shapes.best_score)
+        reason = f"The best choice for each would score {score} µs on this device, {shapes.gain:.1%} less."
+        command = ""
+        if parts.view.run.environment.arch == GFX950:  # Another device's times should not choose for gfx950.
+            command = _command(parts, "pack", [], parts.view.run.id)
         yield Step("Choose the variant by shape.", reason, "shapes", command)
-    gaps = parts.headroom.gaps if parts.headroom else []
-    if behind := [gap.shape for gap in gaps if gap.time > gap.against.get(LIBRARY, gap.time)]:
+
+
+def _catch_up(parts: Parts) -> Iterator[Step]:
+    if not parts.headroom:
+        return
+    behind_library = parts.headroom.shapes_slower_than(LIBRARY)
+    if behind_library:
         reason = "It reads four times the bytes of weights, and is still faster than every variant there."
-        yield Step(f"Catch up with the bf16 GEMM on {listing(behind)}.", reason, "headroom")
-    behind = [gap.shape for gap in gaps if gap.time > gap.against.get(PUBLISHED, gap.time)]
-    if behind and parts.view.on_mi355x:
+        yield Step(f"Catch up with the bf16 GEMM on {listing(behind_library)}.", reason, "headroom")
+
+    behind_aiter = parts.headroom.shapes_slower_than(PUBLISHED)
+    if behind_aiter and parts.view.on_mi355x:
         reason = "The time that the task publishes is lower than every variant's there."
-        yield Step(f"Catch up with aiter on {listing(behind)}.", reason, "headroom")
+        yield Step(f"Catch up with aiter on {listing(behind_aiter)}.", reason, "headroom")
 
 
-def _doubts(parts: Parts) -> Iterator[Step]:
-    if parts.ranking and len(winners := [place.standing.variant for place in parts.ranking.winners]) > 1:
+def _settle_doubts(parts: Parts) -> Iterator[Step]:
+    if parts.ranking and len(parts.ranking.winners) > 1:
+        winners = [place.standing.variant for place in parts.ranking.winners]
         reason = "This run cannot tell them apart. The gate takes two files, and measures them in turn."
         yield Step(f"Settle the tie of {listing(winners)}.", reason, "ranking")
-    warned = [each.standing.variant for each in parts.trust.variants if each.warnings] if parts.trust else []
-    if warned := ["the run"] * bool(parts.view.run.warnings) + warned:
+
+    warned = []
+    if parts.view.run.warnings:
+        warned.append("the run")
+    if parts.trust:
+        warned += [evidence.standing.variant for evidence in parts.trust.variants if evidence.warnings]
+    if warned:
         yield Step(f"Read the warnings of {listing(warned)}.", "They may put a result in doubt.", "trust")
-    passing = [standing.variant for standing in parts.view.standings if standing.status == "pass"]
-    planned = parts.view.run.plan.variants if parts.view.run.plan else []
+
+
+def _measure_further(parts: Parts) -> Iterator[Step]:
+    """Yield the step that would prove more than this kind of run can."""
+    view = parts.view
+    passing = [standing.variant for standing in view.standings if standing.status == "pass"]
+    planned = view.run.plan.variants if view.run.plan else []
     named = [variant.name for variant in planned if variant.named and variant.name in passing]
-    if passing and parts.view.only_compiled:
+    if passing and view.only_compiled:
         yield Step("Check the results.", "This run only compiled the code.", "verdicts", _command(parts, "test", named))
-    elif passing and parts.view.on_cpu:
+    elif passing and view.on_cpu:
         speed = "only an estimate of" if parts.estimates else "nothing about"
         reason = f"A CPU shows whether a kernel is right, and {speed} its speed."
         yield Step("Time what passes on a GPU.", reason, "verdicts", _command(parts, "bench", named))
-    elif passing and parts.view.run.protocol.mode == "test":
+    elif passing and view.run.protocol.mode == "test":
         yield Step("Time what passes.", "This run only checked results.", "verdicts", _command(parts, "bench", named))
-    elif parts.view.run.environment.platform.uses_stand_ins and (own := _leader_for_mi355x(parts)):
-        reason = "It leads the variants that can run on one, but these times are from another GPU."
-        yield Step(f"Confirm {own} on an MI355X.", reason, "ranking")
-
-
-def _leader_for_mi355x(parts: Parts) -> str | None:
-    return next((each.variant for each in parts.view.timed if each.score and parts.view.for_mi355x(each)), None)
+    elif view.run.environment.platform.uses_stand_ins:
+        candidates = [standing.variant for standing in view.timed if standing.score and view.for_mi355x(standing)]
+        if candidates:
+            reason = "It leads the variants that can run on one, but these times are from another GPU."
+            yield Step(f"Confirm {candidates[0]} on an MI355X.", reason, "ranking")

@@ -9,8 +9,10 @@ from harness.model.records import Run
 from harness.report.history_text import lines_changed
 from harness.store.sources import find_source
 
-# For each variant and for the whole page, so that forty rewritten files still give a small one.
-MAX_LINES, MAX_TOTAL_LINES, MAX_LINE_LENGTH = 400, 3000, 400
+# There are limits for each variant and for the whole page, so that forty rewritten files still give a small page.
+MAX_LINES = 400
+MAX_TOTAL_LINES = 3000
+MAX_LINE_LENGTH = 400
 _KINDS = {"+": "added", "-": "removed", "@": "hunk"}
 
 
@@ -18,35 +20,55 @@ _KINDS = {"+": "added", "-": "removed", "@": "hunk"}
 class Diff:
     variant: str
     summary: str
-    lines: list[tuple[str, str]]  # kind and text
-    left_out: int = 0
+    lines: list[tuple[str, str]]  # the kind and the text of each line
+    left_out: int = 0  # the number of lines past the limit
 
 
 def source_diffs(base: Run, new: Run, folders: Sequence[Path]) -> list[Diff]:
-    before, after = (
-        {row.variant: row.source_sha256 for rows in (run.results, run.scores) for row in rows} for run in (base, new)
-    )
-    changed = {name: (old, now) for name, now in after.items() if now and (old := before.get(name)) and old != now}
-    most = min(MAX_LINES, MAX_TOTAL_LINES // max(len(changed), 1))
-    return [diff_of(name, digests, folders, most) for name, digests in changed.items()]
+    """Return a diff for each variant of both runs whose source changed."""
+    old_digests = _digests(base)
+    changed = []
+    for variant, new_digest in _digests(new).items():
+        old_digest = old_digests.get(variant)
+        if old_digest and new_digest and old_digest != new_digest:
+            changed.append((variant, old_digest, new_digest))
+    if not changed:
+        return []
+    max_lines = min(MAX_LINES, MAX_TOTAL_LINES // len(changed))
+    return [diff_of(variant, old_digest, new_digest, folders, max_lines) for variant, old_digest, new_digest in changed]
 
 
-def diff_of(variant: str, digests: tuple[str, str], folders: Sequence[Path], most: int) -> Diff:
-    """Between two sources, by their hashes, in at most so many lines."""
-    old, new = (_source(digest, folders) for digest in digests)
-    if digests[0] == digests[1]:
+def diff_of(variant: str, old_digest: str, new_digest: str, folders: Sequence[Path], max_lines: int) -> Diff:
+    """Return the diff between two stored sources, which are named by their hashes."""
+    if old_digest == new_digest:
         return Diff(variant, "other tuned parameters", [])
+    old = _source(old_digest, folders)
+    new = _source(new_digest, folders)
     if old is None or new is None:
         return Diff(variant, "changed, but results/sources lacks one of the two versions", [])
-    text = unified(old, new, "BASE", "NEW").removesuffix("\n").split("\n")[2:]
-    lines = [(_KINDS.get(line[:1], "kept"), _cut(line)) for line in text]
-    summary = f"{lines_changed(changed_lines(old, new))} lines" if lines else "changed only in line endings or encoding"
-    return Diff(variant, summary, lines[:most], max(0, len(lines) - most))
+
+    text = unified(old, new, "BASE", "NEW").removesuffix("\n")
+    body = text.split("\n")[2:]  # The first two lines name the files.
+    if not body:
+        return Diff(variant, "changed only in line endings or encoding", [])
+    lines = [(_KINDS.get(line[:1], "kept"), _shortened(line)) for line in body[:max_lines]]
+    return Diff(variant, f"{lines_changed(changed_lines(old, new))} lines", lines, len(body) - len(lines))
+
+
+def _digests(run: Run) -> dict[str, str | None]:
+    """Return the hash of each variant's source."""
+    digests = {result.variant: result.source_sha256 for result in run.results}
+    digests.update({score.variant: score.source_sha256 for score in run.scores})
+    return digests
 
 
 def _source(digest: str, folders: Sequence[Path]) -> bytes | None:
-    return next((source for folder in folders if (source := find_source(folder, digest)) is not None), None)
+    for folder in folders:
+        source = find_source(folder, digest)
+        if source is not None:
+            return source
+    return None
 
 
-def _cut(line: str) -> str:
+def _shortened(line: str) -> str:
     return line if len(line) <= MAX_LINE_LENGTH else f"{line[:MAX_LINE_LENGTH]}…"

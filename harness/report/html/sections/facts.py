@@ -1,28 +1,17 @@
-"""The environment of a run, as labelled facts."""
+"""The section "Environment": the machine, the protocol and the commit of a run."""
 
-from harness.model.records import Run
+from harness.model.records import Git, Protocol, Run
 from harness.report import wording
 
 
 def facts(run: Run) -> dict[str, str]:
-    """Only what the run records."""
-    machine, protocol, limits = run.environment, run.protocol, run.protocol.limits
-    stopping = None
-    if limits and limits.min_samples == limits.max_samples:
-        stopping = f"exactly {limits.max_samples} samples a round"
-    elif limits:
-        stopping = (
-            f"{limits.min_samples} to {limits.max_samples} samples, "
-            f"or a standard error under {100 * limits.relative_error:g}%"
-        )
-    commit = None
-    if run.git and run.git.commit:
-        dirty = " (with uncommitted changes)" if run.git.dirty else ""
-        commit = f"{run.git.commit[:10]} {run.git.subject or ''}{dirty}"
+    """Return each fact by its label. Facts that the run does not record are left out."""
+    machine = run.environment
+    protocol = run.protocol
     found = {
         "device": wording.device_label(machine),
-        "memory": machine.memory and f"{machine.memory / 2**30:.0f} GiB",
-        "last-level cache": machine.last_level_cache and f"{machine.last_level_cache / 2**20:.0f} MiB",
+        "memory": f"{machine.memory / 2**30:.0f} GiB" if machine.memory else None,
+        "last-level cache": f"{machine.last_level_cache / 2**20:.0f} MiB" if machine.last_level_cache else None,
         "driver": machine.driver,
         machine.platform.runtime: machine.runtime,
         "Python": machine.python,
@@ -30,14 +19,33 @@ def facts(run: Run) -> dict[str, str]:
         "Triton": machine.triton,
         "aiter": machine.aiter,
         "protocol": wording.protocol_label(protocol),
-        "stopping rule": stopping if protocol.mode in ("leaderboard", "benchmark") else None,
-        "tolerance": protocol.rtol is not None and f"rtol {protocol.rtol}, atol {protocol.atol}",
+        "stopping rule": _stopping_rule(protocol),
+        "tolerance": None if protocol.rtol is None else f"rtol {protocol.rtol}, atol {protocol.atol}",
         "guards off": ", ".join(protocol.guards_off),
         "run": f"{run.id}, {run.origin}",
         "label": run.label,
         "notes": " ".join(note.text for note in run.notes),
         "created": run.created,
-        "commit": commit,
+        "commit": _commit(run.git),
         "harness": run.harness,
     }
-    return {name: str(value) for name, value in found.items() if value}
+    return {label: value for label, value in found.items() if value}
+
+
+def _stopping_rule(protocol: Protocol) -> str | None:
+    limits = protocol.limits
+    if not limits or protocol.mode not in ("leaderboard", "benchmark"):
+        return None
+    if limits.min_samples == limits.max_samples:
+        return f"exactly {limits.max_samples} samples a round"
+    samples = f"{limits.min_samples} to {limits.max_samples} samples"
+    return f"{samples}, or a standard error under {100 * limits.relative_error:g}%"
+
+
+def _commit(git: Git | None) -> str | None:
+    if not git or not git.commit:
+        return None
+    text = f"{git.commit[:10]} {git.subject or ''}"
+    if git.dirty:
+        text += " (with uncommitted changes)"
+    return text

@@ -1,6 +1,5 @@
-"""Who wins? The variants by score, with intervals and ties."""
+"""The section "Who wins?": the variants by score, with intervals and ties."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 from harness.analysis.stats.compare import rounds_show_noise, score_interval, tie, with_scores_as_results
@@ -29,93 +28,140 @@ class Ranking:
     unranked: list[Standing]
     method: str
     chart: Chart[Bars] | None
-    for_mi355x: dict[str, str]  # where others are ranked too: the rank of each variant that can run on one
+    # The rank of each variant among those that can run on an MI355X. It is empty if all ranked variants can.
+    for_mi355x: dict[str, str]
 
     @property
     def winners(self) -> list[Place]:
         return [place for place in self.places if place.rank == 1]
 
-    def shared(self, rank: int) -> bool:
-        return sum(place.rank == rank for place in self.places) > 1
+    def rank_label(self, place: Place) -> str:
+        return _rank_label(place, self.places)
 
 
 def ranking(view: View, noise: Noise) -> Ranking | None:
     places = _places(view, noise, view.standings)
     if view.checks_first and not places:
         return None
-    # On a CPU the verdicts have already named the others.
-    placed = {place.standing.variant for place in places}
-    unranked = [] if view.checks_first else [each for each in view.standings if each.variant not in placed]
-    name = wording.score_name(view.run.protocol.ranking_by)
-    method = f"The score is the {name} of the mean times on {count(len(view.cases), 'shape')}."
-    if places:
-        method += " Its 95% interval allows for the noise from one process to the next"
-        assumed = not all(rounds_show_noise(place.standing.results) for place in places)
-        method += f": {noise.describe(map(shape_of, view.cases))}." if assumed else ", as the rounds show it."
-        method += " Two variants tie where the interval of their ratio holds 1." if len(places) > 1 else ""
-    own = [place.standing for place in places if view.for_mi355x(place.standing)]
-    among = _places(view, noise, own) if len(own) < len(places) else []
-    shared = Counter(place.rank for place in among)
-    ranks = {place.standing.variant: f"{'=' * (shared[place.rank] > 1)}{place.rank}" for place in among}
+    unranked = []
+    if not view.checks_first:  # Otherwise the verdicts have already named the variants without a score.
+        placed = {place.standing.variant for place in places}
+        unranked = [standing for standing in view.standings if standing.variant not in placed]
+
+    for_mi355x = [place.standing for place in places if view.for_mi355x(place.standing)]
+    mi355x_places = _places(view, noise, for_mi355x) if len(for_mi355x) < len(places) else []
     answer = _answer(view, places)
-    if len(among) > 1:
-        leaders = [place.standing.variant for place in among if place.rank == 1]
-        lead = f"{listing(leaders)} {'tie' if leaders[1:] else 'leads'} at {wording.microseconds(among[0].score)} µs"
-        answer += f" Among the variants that can run on an MI355X, {lead}."
-    return Ranking(answer, places, unranked, method, _chart(view, places) if places else None, ranks)
+    if len(mi355x_places) > 1:
+        answer += " " + _answer_for_mi355x(mi355x_places)
+    return Ranking(
+        answer=answer,
+        places=places,
+        unranked=unranked,
+        method=_method(view, noise, places),
+        chart=_chart(view, places) if places else None,
+        for_mi355x={place.standing.variant: _rank_label(place, mi355x_places) for place in mi355x_places},
+    )
 
 
-def _places(view: View, noise: Noise, listed: list[Standing]) -> list[Place]:
-    """A variant shares the rank of its group's fastest if it ties with it. Ties do not chain."""
-    by = view.run.protocol.ranking_by
+def _places(view: View, noise: Noise, standings: list[Standing]) -> list[Place]:
+    """Rank the variants that have a score.
+
+    A variant shares the rank of the fastest variant of the group above it if it ties with that one. Ties do not chain:
+    a tie with only the variant directly above is noted, but gives no shared rank.
+    """
+    ranking_by = view.run.protocol.ranking_by
     results: dict[str, list[Result]] = {}
     for result in with_scores_as_results(view.run):
         results.setdefault(result.variant, []).append(result)
 
     def ties(first: Standing, second: Standing) -> bool:
-        return tie(results[first.variant], results[second.variant], noise, by)
+        return tie(results[first.variant], results[second.variant], noise, ranking_by)
 
     places: list[Place] = []
-    for standing in listed:
-        if not standing.score or not (interval := score_interval(results.get(standing.variant, []), noise, by)):
+    for standing in standings:
+        if not standing.score:
             continue
-        rank, partner = len(places) + 1, None
-        if places and ties(leader := places[places[-1].rank - 1].standing, standing):
-            rank, partner = places[-1].rank, leader.variant
-        elif places and ties(places[-1].standing, standing):
-            partner = places[-1].standing.variant
-        places.append(Place(standing, standing.score, interval, rank, partner))
+        interval = score_interval(results.get(standing.variant, []), noise, ranking_by)
+        if not interval:
+            continue
+        rank = len(places) + 1
+        tied_with = None
+        if places:
+            above = places[-1]
+            group_leader = places[above.rank - 1]
+            if ties(group_leader.standing, standing):
+                rank = above.rank
+                tied_with = group_leader.standing.variant
+            elif ties(above.standing, standing):
+                tied_with = above.standing.variant
+        places.append(Place(standing, standing.score, interval, rank, tied_with))
     return places
+
+
+def _shares_rank(place: Place, places: list[Place]) -> bool:
+    return sum(other.rank == place.rank for other in places) > 1
+
+
+def _rank_label(place: Place, places: list[Place]) -> str:
+    """Return the rank as text, such as "=2" for a shared one."""
+    return f"={place.rank}" if _shares_rank(place, places) else str(place.rank)
+
+
+def _method(view: View, noise: Noise, places: list[Place]) -> str:
+    """Explain where the scores, the intervals and the ties come from."""
+    name = wording.score_name(view.run.protocol.ranking_by)
+    method = f"The score is the {name} of the mean times on {count(len(view.cases), 'shape')}."
+    if not places:
+        return method
+    method += " Its 95% interval allows for the noise from one process to the next"
+    if all(rounds_show_noise(place.standing.results) for place in places):
+        method += ", as the rounds show it."
+    else:
+        method += f": {noise.describe(map(shape_of, view.cases))}."
+    if len(places) > 1:
+        method += " Two variants tie where the interval of their ratio holds 1."
+    return method
 
 
 def _answer(view: View, places: list[Place]) -> str:
     if not places:
         return "Nobody: no variant has a time on every shape and a pass on every case."
-    best, score = places[0], f"{wording.microseconds(places[0].score)} µs"
-    name, winners = best.standing.variant, [place.standing.variant for place in places if place.rank == 1]
-    caveat = " These are CPU times, which say nothing about a GPU." if view.on_cpu else ""
+    best = places[0]
+    name = best.standing.variant
+    score = f"{wording.microseconds(best.score)} µs"
     if best.standing.stand_in and best.standing.fidelity == "ported":
         score += " (stand-in time)"
+    caveat = " These are CPU times, which say nothing about a GPU." if view.on_cpu else ""
     if len(places) == 1:
         return f"{name} scores {score}. No other variant has a score.{caveat}"
+
+    winners = [place.standing.variant for place in places if place.rank == 1]
     if len(winners) > 1:
         return f"{listing(winners)} tie for first place, at about {score}.{caveat}"
-    rivals = [places[1], *(place for place in places[2:] if place.standing.variant == BASELINE)]
-    leads = [f"{times(place.score / best.score)} as fast as {place.standing.variant}" for place in rivals]
+    rivals = [places[1]]
+    rivals += [place for place in places[2:] if place.standing.variant == BASELINE]
+    leads = [f"{times(rival.score / best.score)} as fast as {rival.standing.variant}" for rival in rivals]
     return f"{name} wins at {score}: {' and '.join(leads)}.{caveat}"
+
+
+def _answer_for_mi355x(places: list[Place]) -> str:
+    leaders = [place.standing.variant for place in places if place.rank == 1]
+    verb = "tie" if len(leaders) > 1 else "leads"
+    score = wording.microseconds(places[0].score)
+    return f"Among the variants that can run on an MI355X, {listing(leaders)} {verb} at {score} µs."
 
 
 def _chart(view: View, places: list[Place]) -> Chart[Bars]:
     bars = []
     for place in places:
-        text = f"{wording.microseconds(place.score)} µs ({wording.span(*place.interval)})"
-        interval = (place.interval[0] / 1e3, place.interval[1] / 1e3)
-        if sum(other.rank == place.rank for other in places) > 1:
+        low, high = place.interval
+        text = f"{wording.microseconds(place.score)} µs ({wording.span(low, high)})"
+        if _shares_rank(place, places):
             text += f", tie for rank {place.rank}"
         elif place.tied_with:
             text += ", tie with the one above"
         colour = view.colours[place.standing.variant]
-        bars.append(Bar(view.label(place.standing), colour, place.score / 1e3, text, interval))
+        bars.append(Bar(view.label(place.standing), colour, place.score / 1e3, text, (low / 1e3, high / 1e3)))
     caption = view.caption([place.standing for place in places], "Lower is better. Whiskers show the 95% interval.")
     name = wording.score_name(view.run.protocol.ranking_by)
     panel = Bars.from_zero("", f"{name} of {count(len(view.cases), 'shape')} (µs)", bars)

@@ -1,31 +1,37 @@
-"""The times that variants are held against: the run's yardsticks, and the task's published figures."""
+"""The times that variants are compared with: the run's yardsticks, and the task's published figures."""
 
 from dataclasses import dataclass
 
 from harness.analysis.stats.yardsticks import yardsticks_of
+from harness.model.records import Stats
 from harness.report.html.view import View
 
-LAUNCH, READ, LIBRARY, PUBLISHED = "launch floor", "read floor", "bf16 GEMM", "MI355X, published"
+LAUNCH = "launch floor"
+READ = "read floor"
+LIBRARY = "bf16 GEMM"
+PUBLISHED = "MI355X, published"
 
 
 @dataclass(frozen=True)
 class Reference:
     name: str
-    times: list[float | None]  # by benchmark case
-    comparable: bool = True  # it is a time of this run's device, and so may stand in a ratio
+    times: list[float | None]  # one for each benchmark case
+    comparable: bool = True  # whether these are times of this run's device, which a ratio needs
 
 
 def references(view: View) -> list[Reference]:
-    """Only those with a time for some shape. A CPU's times are held against nothing."""
+    """Return the references that have a time for at least one shape. A run on a CPU has none."""
+    if view.on_cpu:
+        return []
     yardsticks = [yardsticks_of(view.run, case) for case in view.cases]
-    measured = {
-        LAUNCH: [each.launch for each in yardsticks],
-        READ: [each.read for each in yardsticks],
-        LIBRARY: [each.library for each in yardsticks],
-    }
-    found = [
-        Reference(name, [stats.mean if stats and stats.mean > 0 else None for stats in by_case])
-        for name, by_case in measured.items()
+    candidates = [
+        Reference(LAUNCH, [_mean(measured.launch) for measured in yardsticks]),
+        Reference(READ, [_mean(measured.read) for measured in yardsticks]),
+        Reference(LIBRARY, [_mean(measured.library) for measured in yardsticks]),
+        Reference(PUBLISHED, [view.published(case) for case in view.cases], comparable=view.on_mi355x),
     ]
-    found.append(Reference(PUBLISHED, [view.published(case) for case in view.cases], view.on_mi355x))
-    return [] if view.on_cpu else [reference for reference in found if any(reference.times)]
+    return [reference for reference in candidates if any(reference.times)]
+
+
+def _mean(stats: Stats | None) -> float | None:
+    return stats.mean if stats and stats.mean > 0 else None

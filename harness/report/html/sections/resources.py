@@ -1,10 +1,11 @@
-"""What each kernel would take from a gfx950 compute unit, as the compiler reports it."""
+"""The section "gfx950 resources": what each kernel takes from a compute unit, as the compiler reports it."""
 
 from dataclasses import dataclass, field
 from math import prod
 
 import msgspec
 
+from harness.analysis.stats.score import Standing
 from harness.model.launches import Launch
 from harness.model.records import Result
 from harness.report.charts.axis import Axis
@@ -12,15 +13,14 @@ from harness.report.charts.model import Bar, Bars, Chart
 from harness.report.html.view import View
 from harness.report.wording import listing
 
-_MEASURES = (
-    ("VGPRs", "registers per lane", 512),
-    ("LDS", "KiB per workgroup", 160),
-    ("Occupancy", "waves per SIMD", 8),
-)
+# The limits of gfx950, at which the chart's axes end.
+MAX_VGPRS = 512
+MAX_LDS_KIB = 160
+MAX_WAVES = 8
 
 
 @dataclass
-class Compiled:
+class CompiledKernel:
     """One kernel of one variant, over the cases for which it compiles to the same resources."""
 
     launch: Launch
@@ -36,54 +36,70 @@ class Compiled:
 @dataclass(frozen=True)
 class ResourceUse:
     answer: str
-    variants: dict[str, list[Compiled]]
+    variants: dict[str, list[CompiledKernel]]
     spilling: list[str]
     compilers: list[str]
     chart: Chart[Bars] | None
 
 
 def resources(view: View) -> ResourceUse | None:
-    variants: dict[str, list[Compiled]] = {}
-    for standing in sorted(view.standings, key=lambda standing: standing.variant.casefold()):
-        kernels: dict[bytes, Compiled] = {}
-        for result in standing.results:
-            for launch in result.launches:
-                key = msgspec.json.encode([launch.name, launch.threads, launch.resources])
-                kernel = kernels.setdefault(key, Compiled(launch))
-                if not kernel.results or kernel.results[-1] is not result:
-                    kernel.results.append(result)
-                kernel.workgroups += [prod(launch.grid)] if launch.grid else []
-        if kernels:
-            variants[standing.variant] = list(kernels.values())
+    variants = {}
+    for standing in view.standings_by_name:
+        if kernels := _kernels_of(standing):
+            variants[standing.variant] = kernels
     if not variants:
         return None
-    every = [kernel.launch for found in variants.values() for kernel in found]
-    spilling = [name for name, found in variants.items() if any(kernel.spills for kernel in found)]
+
+    launches = [kernel.launch for kernels in variants.values() for kernel in kernels]
+    spilling = [name for name, kernels in variants.items() if any(kernel.spills for kernel in kernels)]
     if spilling:
         answer = f"Registers spill in {listing(spilling)}."
-    elif any(launch.resources for launch in every):
+    elif any(launch.resources for launch in launches):
         answer = "No compiled kernel spills registers."
     else:
         answer = "Every launch is a library call, whose resources are not known."
-    compilers = sorted({launch.compiler for launch in every if launch.compiler})
+    compilers = sorted({launch.compiler for launch in launches if launch.compiler})
     return ResourceUse(answer, variants, spilling, compilers, _chart(view, variants))
 
 
-def _chart(view: View, variants: dict[str, list[Compiled]]) -> Chart[Bars] | None:
-    used = {
-        name: [each.launch.resources for each in found if each.launch.resources] for name, found in variants.items()
-    }
-    worst = {
-        name: (max(it.vgprs for it in found), max(it.lds for it in found) / 1024, min(it.occupancy for it in found))
-        for name, found in used.items()
-        if found
-    }
-    panels = []
-    for index, (title, unit, limit) in enumerate(_MEASURES):
-        bars = [Bar(name, view.colours[name], row[index], f"{row[index]:.3g}") for name, row in worst.items()]
-        ticks = {limit * quarter / 4: f"{limit * quarter // 4}" for quarter in range(5)}
-        panels.append(Bars(title, Axis(unit, 0, limit, ticks), bars))
+def _kernels_of(standing: Standing) -> list[CompiledKernel]:
+    """Group a variant's launches by the kernel's name, its threads and its resources."""
+    kernels: dict[bytes, CompiledKernel] = {}
+    for result in standing.results:
+        for launch in result.launches:
+            key = msgspec.json.encode([launch.name, launch.threads, launch.resources])
+            kernel = kernels.setdefault(key, CompiledKernel(launch))
+            if not kernel.results or kernel.results[-1] is not result:
+                kernel.results.append(result)
+            if launch.grid:
+                kernel.workgroups.append(prod(launch.grid))
+    return list(kernels.values())
+
+
+def _chart(view: View, variants: dict[str, list[CompiledKernel]]) -> Chart[Bars] | None:
+    vgprs: dict[str, float] = {}
+    lds: dict[str, float] = {}
+    occupancy: dict[str, float] = {}
+    for name, kernels in variants.items():
+        known = [kernel.launch.resources for kernel in kernels if kernel.launch.resources]
+        if known:
+            vgprs[name] = max(used.vgprs for used in known)
+            lds[name] = max(used.lds for used in known) / 1024
+            occupancy[name] = min(used.occupancy for used in known)
+    if not vgprs:
+        return None
+    panels = [
+        _panel(view, "VGPRs", "registers per lane", MAX_VGPRS, vgprs),
+        _panel(view, "LDS", "KiB per workgroup", MAX_LDS_KIB, lds),
+        _panel(view, "Occupancy", "waves per SIMD", MAX_WAVES, occupancy),
+    ]
     caption = (
         "Compiled for gfx950, not run on it. The worst of each variant's own kernels. Axes end at the chip's limit."
     )
-    return Chart(view.file("resources"), "Resources by variant", caption, panels) if worst else None
+    return Chart(view.file("resources"), "Resources by variant", caption, panels)
+
+
+def _panel(view: View, title: str, unit: str, limit: int, values: dict[str, float]) -> Bars:
+    bars = [Bar(name, view.colours[name], value, f"{value:.3g}") for name, value in values.items()]
+    ticks = {float(tick): str(tick) for tick in range(0, limit + 1, limit // 4)}
+    return Bars(title, Axis(unit, 0, limit, ticks), bars)

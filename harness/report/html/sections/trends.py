@@ -13,17 +13,19 @@ from harness.report.charts.palette import DARK_GREY
 from harness.report.charts.strip import extremes
 from harness.report.wording import count, percent
 
-LEAST_RUNS = 3  # two are better told by their ratio
+LEAST_RUNS = 3  # A ratio describes two runs better than a line does.
 MAX_LINE_POINTS = 1000
-MAX_DOTTED_RUNS = 30
+MAX_DOTTED_RUNS = 30  # In a longer history, only the last run gets a dot.
 MAX_NOTES = 3
-MAX_TICK = 10  # characters
-LEAST_SPAN = 0.08  # of the score
+MAX_TICK_LENGTH = 10
+LEAST_SPAN = 0.08  # of the y axis, as a share of the lowest score
 KINDS = {"step": "step", "drift": "drift", "unconfirmed": "unconfirmed jump", "outlier": "single run"}
 
 
 @dataclass(frozen=True)
 class TrendEvent:
+    """A change point or an outlier of one variant. `after` is the first run that shows it."""
+
     variant: str
     change: history.TimeShift
     after: history.RunTime
@@ -34,8 +36,10 @@ class TrendEvent:
 
     @property
     def place(self) -> str:
-        commits = self.change.commits if self.change.kind != "outlier" else None
-        return commits or self.after.label or f"run {self.after.run}"
+        """The range of commits in which the change happened, or else the name of the run."""
+        if self.change.commits and self.change.kind != "outlier":
+            return self.change.commits
+        return self.after.label or f"run {self.after.run}"
 
 
 @dataclass(frozen=True)
@@ -47,83 +51,114 @@ class Trend:
 
 
 def trends(tracks: list[history.VariantHistory], colours: dict[str, str]) -> list[Trend]:
-    """The most recently used comes first."""
-    drawn = [track for track in reversed(tracks) if any(len(series.points) >= LEAST_RUNS for series in track.series)]
-    return [_trend(track, colours, f"-{number}" if number > 1 else "") for number, track in enumerate(drawn, 1)]
+    """Return a trend for each track that has enough runs. The most recently used track comes first."""
+    found: list[Trend] = []
+    for track in reversed(tracks):
+        if any(len(series.points) >= LEAST_RUNS for series in track.series):
+            file = f"trend-{len(found) + 1}.png" if found else "trend.png"
+            found.append(_trend(track, colours, file))
+    return found
 
 
 def setbacks(tracks: list[history.VariantHistory], run: Run) -> list[TrendEvent]:
-    """The slowdowns that still stand in this run: for each variant, its last confirmed change, if that was one."""
-    current = [series for track in tracks for series in track.series if series.points[-1].run == run.id]
-    confirmed = [[event for event in _events(series) if event.change.kind in ("step", "drift")] for series in current]
-    standing = [events[-1] for events in confirmed if events and events[-1].change.ratio > 1]
-    return sorted(standing, key=lambda event: -event.change.ratio)
+    """Return the slowdowns that this run has not recovered from, the largest first.
+
+    A variant has a setback if its last confirmed change made it slower.
+    """
+    found = []
+    for track in tracks:
+        for series in track.series:
+            if series.points[-1].run != run.id:
+                continue
+            confirmed = [event for event in _events(series) if event.change.kind in ("step", "drift")]
+            if confirmed and confirmed[-1].change.ratio > 1:
+                found.append(confirmed[-1])
+    return sorted(found, key=lambda event: -event.change.ratio)
 
 
-def _trend(track: history.VariantHistory, colours: dict[str, str], suffix: str) -> Trend:
+def _trend(track: history.VariantHistory, colours: dict[str, str], file: str) -> Trend:
     shown = [series for series in track.series if len(series.points) > 1]
-    runs = {point.run: point for series in shown for point in series.points}
-    ordered = [runs[run] for run in track.runs if run in runs]
-    places = {point.run: number for number, point in enumerate(ordered, 1)}
-    x = _run_axis(ordered)
+    points_by_run = {point.run: point for series in shown for point in series.points}
+    ordered = [points_by_run[run] for run in track.runs if run in points_by_run]
+    run_numbers = {point.run: number for number, point in enumerate(ordered, 1)}
     events = [event for series in shown for event in _events(series)]
-    events.sort(key=lambda event: -places[event.after.run])
+    events.sort(key=lambda event: -run_numbers[event.after.run])
 
+    x_axis = _run_axis(ordered)
+    panels = [_panel(series, colours[series.variant], run_numbers, x_axis) for series in shown]
+    legend = []
+    if any(series.changes for series in shown):
+        legend.append([Key("change point; a drift has one at each end", DARK_GREY, dashed=True)])
     caption = f"{wording.device_label(track.environment)} · {history_text.setting(track)}."
-    panels = [_panel(series, colours[series.variant], places, x) for series in shown]
-    legend = (
-        [[Key("change point; a drift has one at each end", DARK_GREY, dashed=True)]]
-        if any(series.changes for series in shown)
-        else []
+    chart = Chart(file, f"Score over {len(ordered)} runs", caption, panels, legend)
+    return Trend(_answer(track, events, len(ordered)), events, chart, track.runs)
+
+
+def _answer(track: history.VariantHistory, events: list[TrendEvent], run_count: int) -> str:
+    runs = f"{run_count} runs on {track.environment.device} ({track.fidelity})"
+    if not events:
+        return f"No change point in {runs}."
+    latest = events[0]
+    return (
+        f"{count(len(events), 'change')} in {runs}. "
+        f"The latest is a {percent(latest.change.ratio)} {latest.kind} of {latest.variant}."
     )
-    chart = Chart(f"trend{suffix}.png", f"Score over {len(ordered)} runs", caption, panels, legend)
-    place = f"{track.environment.device} ({track.fidelity})"
-    answer = f"No change point in {len(ordered)} runs on {place}."
-    if events:
-        last = events[0]
-        answer = (
-            f"{count(len(events), 'change')} in {len(ordered)} runs on {place}. "
-            f"The latest is a {percent(last.change.ratio)} {last.kind} of {last.variant}."
-        )
-    return Trend(answer, events, chart, track.runs)
 
 
 def _events(series: history.Series) -> list[TrendEvent]:
+    """Return the changes and outliers of a series, the oldest first."""
     changes = sorted([*series.changes, *series.outliers], key=lambda change: change.after)
     return [TrendEvent(series.variant, change, series.points[change.after]) for change in changes]
 
 
 def _run_axis(ordered: list[history.RunTime]) -> Axis:
-    """Three ticks, as a commit needs the room. Runs without one go by their number."""
+    """Return an axis of run numbers. It has only three ticks, because a commit's name needs the room."""
     total = len(ordered)
     ticks: dict[float, str] = {}
     for number in (1, (total + 1) // 2, total):
         point = ordered[number - 1]
         name = point.label or wording.commit_label(point.git) or f"run {number}"
-        ticks[number] = name if len(name) <= MAX_TICK else f"{name[: MAX_TICK - 1]}…"
-    first, last = (pick(point.created[:10] for point in ordered) for pick in (min, max))
+        ticks[number] = wording.truncated(name, MAX_TICK_LENGTH)
+    days = sorted(point.created[:10] for point in ordered)
+    label = f"runs on {days[0]}" if days[0] == days[-1] else f"runs, {days[0]} to {days[-1]}"
     margin = 0.03 * (total - 1)
-    return Axis(f"runs, {first} to {last}" if first != last else f"runs on {first}", 1 - margin, total + margin, ticks)
+    return Axis(label, 1 - margin, total + margin, ticks)
 
 
-def _panel(series: history.Series, colour: str, places: dict[str, int], x: Axis) -> Plot:
-    xs = np.array([places[point.run] for point in series.points], dtype=np.float64)
+def _panel(series: history.Series, colour: str, run_numbers: dict[str, int], x_axis: Axis) -> Plot:
+    xs = np.array([run_numbers[point.run] for point in series.points], dtype=np.float64)
     ys = np.array([point.score / 1e3 for point in series.points])
-    y = around("score (µs)", ys.tolist(), LEAST_SPAN * float(ys.min()))
+    y_axis = around("score (µs)", ys.tolist(), LEAST_SPAN * float(ys.min()))
     kept = extremes(ys, MAX_LINE_POINTS)
+
     lines = []
     for change in series.changes:
-        for index in (change.before, change.after) if change.kind == "drift" else (change.after,):
-            lines.append(Line([xs[index]] * 2, [y.low, y.high], DARK_GREY, dashed=True))
+        marked = [change.before, change.after] if change.kind == "drift" else [change.after]
+        for index in marked:
+            lines.append(Line([xs[index], xs[index]], [y_axis.low, y_axis.high], DARK_GREY, dashed=True))
     lines.append(Line(xs[kept].tolist(), ys[kept].tolist(), colour))
-    dots = []
-    for index in kept:  # in a long series only the last is seen until another is chosen
-        point, seen = series.points[index], len(places) <= MAX_DOTTED_RUNS or index == kept[-1]
-        names = filter(None, [point.label, wording.commit_label(point.git), f"run {point.run}"])
-        tip = f"{wording.microseconds(point.score)} µs: {', '.join(names)}"
-        dots.append(Point(places[point.run], point.score / 1e3, colour, "o", tip, 4 if seen else 0))
-    latest, best = (wording.microseconds(series.points[index].score) for index in (-1, series.best))
-    notes = [f"last {latest} µs, best {best} µs" + ("; it has failed since" if series.failing else "")]
-    notes += [f"{percent(each.change.ratio)} {each.kind} in {each.place}" for each in _events(series)[-MAX_NOTES:]]
-    stand_in = " (stand-in time)" if series.stand_in else ""
-    return Plot(series.variant + stand_in, x, y, lines, dots, notes)
+
+    points = []
+    for index in kept:
+        has_dot = len(run_numbers) <= MAX_DOTTED_RUNS or index == kept[-1]
+        tip = _tip(series.points[index])
+        points.append(Point(float(xs[index]), float(ys[index]), colour, "o", tip, radius=4 if has_dot else 0))
+
+    title = f"{series.variant} (stand-in time)" if series.stand_in else series.variant
+    return Plot(title, x_axis, y_axis, lines, points, _notes(series))
+
+
+def _tip(point: history.RunTime) -> str:
+    names = [name for name in (point.label, wording.commit_label(point.git), f"run {point.run}") if name]
+    return f"{wording.microseconds(point.score)} µs: {', '.join(names)}"
+
+
+def _notes(series: history.Series) -> list[str]:
+    """Return the lines under a panel: the last and the best score, and the latest events."""
+    last = wording.microseconds(series.points[-1].score)
+    best = wording.microseconds(series.points[series.best].score)
+    scores = f"last {last} µs, best {best} µs"
+    if series.failing:
+        scores += "; it has failed since"
+    events = [f"{percent(event.change.ratio)} {event.kind} in {event.place}" for event in _events(series)[-MAX_NOTES:]]
+    return [scores, *events]

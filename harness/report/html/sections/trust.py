@@ -1,4 +1,4 @@
-"""Can I trust it? Each result's samples, warnings and largest error."""
+"""The section "Can I trust it?": each result's samples, warnings and largest error."""
 
 from dataclasses import dataclass
 
@@ -10,14 +10,16 @@ from harness.report.html.sections.verdicts import shortened
 from harness.report.html.view import View
 from harness.report.wording import listing
 
+MAX_COLUMNS = 6
+
 
 @dataclass(frozen=True)
 class Evidence:
-    """For one variant."""
+    """The samples, warnings and errors of one variant."""
 
     standing: Standing
     timed: list[tuple[Result, Samples | None]]
-    warnings: list[tuple[str, str]]  # where, and what
+    warnings: list[tuple[str, str]]  # the cases and the text of each warning
     largest_error: float | None  # over test and benchmark cases
     standard_error: float | None  # the largest, as a share of the mean
 
@@ -31,18 +33,11 @@ class Trust:
 
 
 def trust(view: View) -> Trust | None:
-    variants = [_evidence(view, standing) for standing in view.standings]
-    variants = [each for each in variants if each.timed or each.warnings]
+    every_variant = [_evidence(view, standing) for standing in view.standings]
+    variants = [evidence for evidence in every_variant if evidence.timed or evidence.warnings]
     if not variants and not view.run.warnings:
         return None
-    sampled = [each for each in variants if any(strip for _, strip in each.timed)]
-    chart = None
-    if sampled:
-        caption = view.caption([each.standing for each in sampled], Trust.reading)
-        panels = [samples for each in sampled for _, samples in each.timed if samples]
-        title = "Samples in order, and their distribution"
-        chart = Chart(view.file("samples"), title, caption, panels, columns=min(len(view.cases), 6))
-    return Trust(_answer(variants, view.run.warnings), variants, chart)
+    return Trust(_answer(variants, view.run.warnings), variants, _chart(view, variants))
 
 
 def _evidence(view: View, standing: Standing) -> Evidence:
@@ -51,28 +46,52 @@ def _evidence(view: View, standing: Standing) -> Evidence:
     for result in standing.results:
         for warning in dict.fromkeys(result.concerns):
             warned.setdefault(warning, []).append(result)
-    spreads = [stats.err / stats.mean for result in timed if (stats := result.stats) and stats.err is not None]
+    relative_errors = []
+    for result in timed:
+        if result.stats and result.stats.err is not None:
+            relative_errors.append(result.stats.err / result.stats.mean)
     return Evidence(
-        standing,
-        [(result, _samples(view, standing, result)) for result in timed],
-        [(view.where(results), shortened(warning)) for warning, results in warned.items()],
-        largest_error(standing.results),
-        max(spreads, default=None),
+        standing=standing,
+        timed=[(result, _samples(view, standing, result)) for result in timed],
+        warnings=[(view.where(results), shortened(warning)) for warning, results in warned.items()],
+        largest_error=largest_error(standing.results),
+        standard_error=max(relative_errors, default=None),
     )
 
 
 def _samples(view: View, standing: Standing, result: Result) -> Samples | None:
-    strip = make_strip([taken.samples for taken in result.rounds])
-    title = f"{view.label(standing)}, {shape_label(result.case)}"
-    return Samples(title, view.colours[standing.variant], strip) if strip else None
+    strip = make_strip([each_round.samples for each_round in result.rounds])
+    if strip is None:
+        return None
+    return Samples(view.label(standing), shape_label(result.case), view.colours[standing.variant], strip)
 
 
-def _answer(variants: list[Evidence], on_the_run: list[str]) -> str:
+def _chart(view: View, variants: list[Evidence]) -> Chart[Samples] | None:
+    sampled = []
+    panels = []
+    for evidence in variants:
+        strips = [samples for _, samples in evidence.timed if samples]
+        if strips:
+            sampled.append(evidence.standing)
+            panels += strips
+    if not panels:
+        return None
+    title = "Samples in order, and their distribution"
+    caption = view.caption(sampled, Trust.reading)
+    return Chart(view.file("samples"), title, caption, panels, columns=min(len(view.cases), MAX_COLUMNS))
+
+
+def _answer(variants: list[Evidence], run_warnings: list[str]) -> str:
     sentences = []
-    if spreads := [(each.standard_error, each.standing.variant) for each in variants if each.standard_error]:
-        share, variant = max(spreads)
+    errors = [(each.standard_error, each.standing.variant) for each in variants if each.standard_error]
+    if errors:
+        share, variant = max(errors)
         sentences.append(f"The largest timing error is {share:.2%} of its mean, in {variant}.")
-    if warned := ["the whole run"] * bool(on_the_run) + [each.standing.variant for each in variants if each.warnings]:
+
+    warned = [evidence.standing.variant for evidence in variants if evidence.warnings]
+    if run_warnings:
+        warned.insert(0, "the whole run")
+    if warned:
         sentences.append(f"There are warnings for {listing(warned)}.")
     else:
         sentences.append("No result has a warning.")

@@ -1,4 +1,4 @@
-"""Is it right? Verdicts and errors by case, and the reasons for failures."""
+"""The section "Is it right?": verdicts and errors by case, and the reasons for failures."""
 
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ class Failure:
     status: Status
     where: str
     message: str
-    official_passes: bool = False  # only our guards object
+    official_passes: bool = False  # whether the official check passes, and only our guards object
     diagnosis: Diagnosis | None = None
 
 
@@ -34,64 +34,84 @@ class Verdicts:
 
 
 def verdicts(view: View) -> Verdicts | None:
+    """Return the table of verdicts, or None for a run with GPU times, whose ranking holds them."""
     if not view.checks_first:
         return None
-    cases = [(name, case) for name in _SETS for case in cases_of(view.run, name)]
-    # By name: an order by time would be a ranking.
-    listed = sorted(view.standings, key=lambda standing: standing.variant.casefold())
-    passed = sum(view.verdict(standing) == "pass" for standing in listed)
-    fallen = [standing.variant for standing in listed if view.verdict(standing) == "fallback"]
-    if not listed:
-        answer = "This run has no results."
-    elif passed == len(listed):
-        subject = {1: f"{listed[0].variant} passes", 2: "Both variants pass"}.get(passed, f"All {passed} variants pass")
-        answer = f"{subject} on {count(len(cases), 'case')}."
-    elif len(listed) == 1:
-        answer = f"{listed[0].variant} does not pass." if not fallen else ""
-    elif not passed:
-        answer = "No variant passes on every case."
-    else:
-        answer = f"{passed} of {len(listed)} variants pass{'es' if passed == 1 else ''} on every case."
-    if fallen:
-        answer = f"{answer} The answers of {listing(fallen)} come from a fallback, not from the kernel.".lstrip()
-    if len(listed) > 1 and (absent := [each.variant for each in listed if each.status == "unsupported"]):
-        answer += f" {listing(absent)} cannot run here."
-    if unverified := [each.variant for each in listed if each.status == "unverified"]:
-        answer += f" {listing(unverified)} could not be checked in full."
+    cases = [(case_set, case) for case_set in _SETS for case in cases_of(view.run, case_set)]
+    listed = view.standings_by_name  # An order by time would be a ranking.
+    chart = _chart(view, listed, len(cases)) if listed and cases else None
+    return Verdicts(_answer(view, listed, len(cases)), cases, listed, chart)
+
+
+def _answer(view: View, listed: list[Standing], case_count: int) -> str:
+    fell_back = [standing.variant for standing in listed if view.verdict(standing) == "fallback"]
+    unsupported = [standing.variant for standing in listed if standing.status == "unsupported"]
+    unverified = [standing.variant for standing in listed if standing.status == "unverified"]
+
+    sentences = []
+    if len(listed) > 1 or not fell_back:  # For a lone variant, the sentence about its fallback says it all.
+        sentences.append(_how_many_pass(view, listed, case_count))
+    if fell_back:
+        sentences.append(f"The answers of {listing(fell_back)} come from a fallback, not from the kernel.")
+    if unsupported and len(listed) > 1:
+        sentences.append(f"{listing(unsupported)} cannot run here.")
+    if unverified:
+        sentences.append(f"{listing(unverified)} could not be checked in full.")
     if view.only_compiled:
-        answer += " Here a pass means that the code compiles for gfx950. No result was checked."
-    return Verdicts(answer, cases, listed, _chart(view, listed, len(cases)) if listed and cases else None)
+        sentences.append("Here a pass means that the code compiles for gfx950. No result was checked.")
+    return " ".join(sentences)
 
 
-def _chart(view: View, listed: list[Standing], cases: int) -> Chart[Bars]:
+def _how_many_pass(view: View, listed: list[Standing], case_count: int) -> str:
+    if not listed:
+        return "This run has no results."
+    passed = sum(view.verdict(standing) == "pass" for standing in listed)
+    cases = count(case_count, "case")
+    if len(listed) == 1:
+        name = listed[0].variant
+        return f"{name} passes on {cases}." if passed else f"{name} does not pass."
+    if passed == len(listed):
+        subject = "Both variants" if passed == 2 else f"All {passed} variants"
+        return f"{subject} pass on {cases}."
+    if passed == 0:
+        return "No variant passes on every case."
+    verb = "passes" if passed == 1 else "pass"
+    return f"{passed} of {len(listed)} variants {verb} on every case."
+
+
+def _chart(view: View, listed: list[Standing], case_count: int) -> Chart[Bars]:
     bars = []
     for standing in listed:
-        passed, error = sum(result.status == "pass" for result in standing.results), largest_error(standing.results)
-        text = f"{view.verdict(standing)}, {passed}/{cases}" + (
-            "" if error is None else f", numerical error {numerical_error(error)}"
-        )
+        passed = sum(result.status == "pass" for result in standing.results)
+        text = f"{view.verdict(standing)}, {passed}/{case_count}"
+        error = largest_error(standing.results)
+        if error is not None:
+            text += f", numerical error {numerical_error(error)}"
         bars.append(Bar(view.label(standing), view.colours[standing.variant], passed, text))
-    axis = Axis("cases passed (count)", 0, cases, {0: "0", cases: str(cases)})
+    axis = Axis("cases passed (count)", 0, case_count, {0: "0", case_count: str(case_count)})
     return Chart(view.file("verdicts"), "Verdicts", view.caption(listed), [Bars("", axis, bars)])
 
 
 def failures(view: View) -> list[Failure]:
-    """Cases of one variant that failed alike are told once, by the smallest of them."""
+    """Return every failure. Cases of one variant that failed alike give one entry, which shows the smallest case."""
     found = []
     for standing in view.standings:
         for group in alike(standing.results):
             example = group.example
-            shown = f"; shown for {shape_label(example.case)}" if group.differ else ""
-            where = view.where(group.results) + shown
-            official = example.status in FAILURES and example.official_status == "pass"
+            where = view.where(group.results)
+            if group.differ:
+                where += f"; shown for {shape_label(example.case)}"
+            official_passes = example.status in FAILURES and example.official_status == "pass"
             message = shortened(example.message)
-            found.append(Failure(standing.variant, example.status, where, message, official, example.diagnosis))
-    scores = [only for only in view.run.scores if only.status != "pass"]
-    return found + [Failure(only.variant, only.status, "", shortened(only.message)) for only in scores]
+            found.append(Failure(standing.variant, example.status, where, message, official_passes, example.diagnosis))
+    for score in view.run.scores:
+        if score.status != "pass":
+            found.append(Failure(score.variant, score.status, "", shortened(score.message)))
+    return found
 
 
 def shortened(message: str) -> str:
-    """A traceback ends in its cause, so the cut is in the middle."""
+    """Cut the middle out of a long message. The end is kept, because a traceback ends in its cause."""
     if len(message) <= MAX_MESSAGE:
         return message
     half = MAX_MESSAGE // 2
