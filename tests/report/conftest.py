@@ -12,7 +12,7 @@ from tests.runs import store
 
 @dataclass
 class Report:
-    runs: list[Path]
+    runs: list[Path]  # the oldest first
     folder: Path
 
     @property
@@ -22,18 +22,20 @@ class Report:
 
 @pytest.fixture(scope="session")
 def report(tmp_path_factory):
-    """The real command's report for a situation. `named` passes the runs as arguments."""
+    """Return a function that gives the real command's report for a situation. `named` passes its runs as arguments."""
 
     def get(situation, named=False):
         def make(root):
             runs = store(root, *getattr(situations, situation)(), versions=range(5))
-            done = harness("report", *(runs if named else []), cwd=root)
+            arguments = runs if named else []
+            done = harness("report", *arguments, cwd=root)
             assert (done.code, done.out) == (0, "Report in reports/index.html\n"), done.err
             assert "Warning" not in done.err
             (root / "order").write_text("\n".join(map(str, runs)))
 
         root = made_once(tmp_path_factory, f"{situation}-{named}", make)
-        return Report([Path(line) for line in (root / "order").read_text().splitlines()], root / "reports")
+        runs = [Path(line) for line in (root / "order").read_text().splitlines()]
+        return Report(runs, root / "reports")
 
     return get
 
@@ -41,8 +43,8 @@ def report(tmp_path_factory):
 @pytest.fixture(scope="package")
 def browser():
     playwright = pytest.importorskip("playwright.sync_api", reason="needs the playwright package")
-    found = filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome")))
-    if not (program := next(found, None)):
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not program:
         pytest.skip("needs Chromium on PATH")
     with playwright.sync_playwright() as driver:
         quiet = ["--disable-background-networking", "--disable-quic", "--disable-gpu"]
@@ -52,16 +54,26 @@ def browser():
 @pytest.fixture
 def visit(browser, tmp_path):
     """Open a copy of a page, away from its PNG files. The test fails on any request, console message or dialog."""
-    complaints, pages = [], []
+    complaints = []
+    pages = []
+
+    def dismiss(dialog):
+        complaints.append(dialog.message)
+        dialog.dismiss()
 
     def open_page(report, width=1280, **options):
         address = Path(shutil.copy(report.index, tmp_path / f"{len(pages)}.html")).as_uri()
         page = browser.new_page(viewport={"width": width, "height": 900}, offline=True, **options)
         pages.append(page)
-        page.on("request", lambda request: request.url == address or complaints.append(request.url))
+
+        def check_request(request):
+            if request.url != address:
+                complaints.append(request.url)
+
+        page.on("request", check_request)
         for event in ("console", "pageerror"):
             page.on(event, lambda message: complaints.append(str(message)))
-        page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
+        page.on("dialog", dismiss)
         page.goto(address)
         return page
 

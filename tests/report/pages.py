@@ -13,10 +13,15 @@ WORKSPACE = open_workspace(ROOT / "harness.yaml")
 
 
 def page_of(root, *runs, named=False):
-    paths, results = store(root, *runs, versions=range(5)), root / "results"
-    return build_page(select_named(list(map(str, paths)), results) if named else select_latest(results), WORKSPACE)
+    """Store the runs under `root`, and return their page. `named` selects them as if they were arguments."""
+    paths = store(root, *runs, versions=range(5))
+    results = root / "results"
+    selection = select_named([str(path) for path in paths], results) if named else select_latest(results)
+    return build_page(selection, WORKSPACE)
 
 
 def words_of(page):
+    """Return the text of the page's main part, without tags and with single spaces."""
     main = page.html.split("<main>")[1].split("</main>")[0]
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", main.replace("<wbr>", ""))).split())
+    without_tags = re.sub(r"<[^>]*>", " ", main.replace("<wbr>", ""))
+    return " ".join(html.unescape(without_tags).split())

@@ -76,13 +76,12 @@ def failures():
 
 def forty(samples=100):
     random = np.random.default_rng(1)
-    names = [
-        f"fused_splitk_block_m{16 * (1 + n % 4)}_n{32 * (1 + n // 4)}" + "_preshuffled_persistent" * (n % 9 == 0)
-        for n in range(40)
-    ]
-    times = {
-        name: (np.array(PROFILE) * random.lognormal(2.3 + n / 40, 0.15, 6)).tolist() for n, name in enumerate(names)
-    }
+    times = {}
+    for index in range(40):
+        name = f"fused_splitk_block_m{16 * (1 + index % 4)}_n{32 * (1 + index // 4)}"
+        if index % 9 == 0:
+            name += "_preshuffled_persistent"
+        times[name] = (np.array(PROFILE) * random.lognormal(2.3 + index / 40, 0.15, 6)).tolist()
     return [make_run(times, samples=samples, yardsticks=True)]
 
 
@@ -106,24 +105,23 @@ def history(length=200, samples=20):
 
 def versions():
     """Imported versions of one kernel. The third is also ranked, and the newest run is a test."""
-    times = [
-        [6.2, 11.4, 6.3, 6.2, 13.3, 12.2],
-        [6.0, 14.8, 6.4, 6.3, 13.4, 12.3],
-        [6.3, 11.0, 6.2, 6.1, 13.2, 12.1],
-        9.9,
-    ]
-    plan = [
-        *((index, each, "benchmark") for index, each in enumerate(times)),
+    plan = [  # Each run has a version, its times, and a mode.
+        (0, [6.2, 11.4, 6.3, 6.2, 13.3, 12.2], "benchmark"),
+        (1, [6.0, 14.8, 6.4, 6.3, 13.4, 12.3], "benchmark"),
+        (2, [6.3, 11.0, 6.2, 6.1, 13.2, 12.1], "benchmark"),
+        (3, 9.9, "benchmark"),
         (2, 9.06, "leaderboard"),
         (4, 1.0, "test"),
     ]
     runs = []
-    for number, (version, given, mode) in enumerate(plan):
-        run = imported_run({"mm": given}, number=number, mode=mode)
-        run.label, run.notes = f"v{version + 8}", [Note(text=f"<b>idea</b> {version}")]
+    for number, (version, times, mode) in enumerate(plan):
+        run = imported_run({"mm": times}, number=number, mode=mode)
+        run.label = f"v{version + 8}"
+        run.notes = [Note(text=f"<b>idea</b> {version}")]
         for result in run.results:
             result.source_sha256 = hashlib.sha256(source_of("mm", version)).hexdigest()
-            result.stats = result.stats if mode != "test" else None
+            if mode == "test":
+                result.stats = None
         runs.append(run)
     return runs
 
@@ -137,7 +135,8 @@ def verdicts():
     fidelity = dict.fromkeys(["triton_fused", "rejected", "wrong"], "emulated")
     run = make_run(times, environment=CPU, fidelity=fidelity, samples=1, cases=[*tests, *CASES])
     for result in run.results:
-        result.set, result.max_error = "benchmark" if "seed" in result.case else "test", result.stats and 0.000977
+        result.set = "benchmark" if "seed" in result.case else "test"
+        result.max_error = 0.000977 if result.stats else None
         if result.variant == "rejected":
             result.warn("gfx950 rejects _gemm, and aiter gave the result", "fallback")
     return [run]
@@ -154,7 +153,8 @@ def mi355x():
 def profiled():
     run = make_run({"asm": 10.0}, mode="profile")
     for result in run.results:
-        result.stats, result.rounds = None, []
+        result.stats = None
+        result.rounds = []
         result.kernels = [
             KernelTime(name="_quantise", time=2100, gap=0),
             KernelTime(
@@ -166,21 +166,21 @@ def profiled():
 
 
 def hostile():
-    runs = [
-        make_run(
-            {**{name: 10.0 + index + number * index for index, name in enumerate(HOSTILE)}, "bad": "fail"},
-            number=number,
-            version=number,
-            yardsticks=True,
-        )
-        for number in range(2)
-    ]
+    """Two runs with markup, math and control characters wherever a user's text can stand."""
+    runs = []
+    for number in range(2):
+        times = {name: 10.0 + index + number * index for index, name in enumerate(HOSTILE)}
+        times["bad"] = "fail"
+        runs.append(make_run(times, number=number, version=number, yardsticks=True))
     text = " ".join(HOSTILE) + " </pre></style>\x1b[31m\x00"
     for run in runs:
-        run.environment.device = run.git.subject = text
-        run.command, run.warnings = ["bench", *HOSTILE], [text]
+        run.environment.device = text
+        run.git.subject = text
+        run.command = ["bench", *HOSTILE]
+        run.warnings = [text]
         for result in run.results:
-            result.message, result.warnings = text, [text]
+            result.message = text
+            result.warnings = [text]
         run.results[0].kernels = [KernelTime(name=text, time=1000, gap=0)]
         run.results[0].launches = [Launch(kind="library", name=text)]
     return runs

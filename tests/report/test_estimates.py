@@ -14,7 +14,7 @@ from tests.cli import SMALL, harness, write_variant
 from tests.report.pages import page_of, words_of
 from tests.runs import MI355X, counted_run, imported_run, kernel_launch, make_run, store
 
-# It converts B once if it may keep it, and zeroes a buffer on its first call alone.
+# This variant converts B only once if it may keep the result, and zeroes a buffer only on its first call.
 CACHING = """
 import torch
 from aiter.ops.triton.gemm_a16wfp4 import gemm_a16wfp4
@@ -32,7 +32,7 @@ def custom_kernel(data):
 
 
 def estimated(scores, number=0):
-    """Each variant's estimate on every shape, in µs, with a range of a tenth to each side."""
+    """Return a run in which each variant has its score, in µs, as its estimate on every shape, give or take 10%."""
     run = counted_run({name: [kernel_launch(f"{name}_kernel")] for name in scores}, number=number)
     for result in run.results:
         ns = 1e3 * scores[result.variant]
@@ -41,7 +41,8 @@ def estimated(scores, number=0):
 
 
 def printed(run, **options):
-    print_run(console(file=(file := io.StringIO())), run, **options)
+    file = io.StringIO()
+    print_run(console(file=file), run, **options)
     return " ".join(file.getvalue().split())
 
 
@@ -60,17 +61,21 @@ def test_a_variant_that_fails_somewhere_has_no_score():
 
 def test_emulated_times_are_details():
     run = estimated({"a": 10.0})
-    assert "MI355X estimate" in printed(run) and "a: a_kernel" in printed(run) and "Emulated times" not in printed(run)
+    assert "MI355X estimate" in printed(run)
+    assert "a: a_kernel" in printed(run)
+    assert "Emulated times" not in printed(run)
     assert "Emulated times" in printed(run, details=True)
 
 
 def test_an_estimate_enters_no_ranking_history_or_export(tmp_path):
     run = estimated({"a": 77.7})
-    assert [each.score for each in standings(run)] == [None] and not tracks([run])
+    assert [each.score for each in standings(run)] == [None]
+    assert not tracks([run])
     (path,) = store(tmp_path, run)
     for kind in ("csv", "pytest-benchmark"):
         done = harness("export", path, "--format", kind, cwd=tmp_path)
-        assert done.code != 2 and not any(digits in done.out for digits in ("77.7", "7770", "7.77")), done.said
+        assert done.code != 2, done.said
+        assert not any(digits in done.out for digits in ("77.7", "7770", "7.77")), done.said
 
 
 @pytest.mark.parametrize("real_first", [True, False])
@@ -82,13 +87,16 @@ def test_real_times_stand_beside_the_estimate_of_the_same_source(tmp_path, real_
         make_run({"a": 45.6}, number=0),
     ]
     page = words_of(page_of(tmp_path, *others, real, estimated({"a": 10.0}, number=4)))
-    assert "a ≈ 10.0 9.00–11.0" in page and "measured on MI355X 12.3 7.69" in page
+    assert "a ≈ 10.0 9.00–11.0" in page
+    assert "measured on MI355X 12.3 7.69" in page
     said = harness("show", cwd=tmp_path).said
-    assert "a 10.0 9.00–11.0 12.3" in said and "45.6" not in said
+    assert "a 10.0 9.00–11.0 12.3" in said
+    assert "45.6" not in said
 
 
 def test_an_imported_score_stands_there_too_unless_other_parameters_ran():
-    run, real = estimated({"a": 10.0}), imported_run({"mine": 12.3}, score_only=True)
+    run = estimated({"a": 10.0})
+    real = imported_run({"mine": 12.3}, score_only=True)
     real.scores[0].source_sha256 = run.results[0].source_sha256
     measured = make_run({"a": 9.0}, environment=MI355X)
     assert [row.measured_score for row in estimated_variants(run, [real])] == [12300]
@@ -101,19 +109,20 @@ def test_an_imported_score_stands_there_too_unless_other_parameters_ran():
 def test_bench_counts_a_steady_call_and_estimates_as_the_settings_say(tmp_path):
     def bench(setting, *flags):
         (tmp_path / "harness.yaml").write_text(f"estimates: {setting}\n")
-        (result,) = harness(
-            "bench", "mine.py", "--shape", SMALL, "--device", "cpu", "--json", *flags, cwd=tmp_path
-        ).json["results"]
-        return [(launch["name"].rpartition(".")[2], launch["counts"]) for launch in result["launches"]], result[
-            "estimate"
-        ]
+        done = harness("bench", "mine.py", "--shape", SMALL, "--device", "cpu", "--json", *flags, cwd=tmp_path)
+        (result,) = done.json["results"]
+        launches = [(launch["name"].rpartition(".")[2], launch["counts"]) for launch in result["launches"]]
+        return launches, result["estimate"]
 
     write_variant(tmp_path, "mine", CACHING)
-    b, packed_b = 64 * 128 * 2, 64 * (128 // 2 + 128 // 32)
+    b = 64 * 128 * 2
+    packed_b = 64 * (128 // 2 + 128 // 32)
     quantise = ("dynamic_mxfp4_quant", {"loaded_bytes": b, "stored_bytes": packed_b})
     gemm = ("gemm_a16wfp4", {"loaded_bytes": 4 * 128 * 2 + packed_b, "stored_bytes": 4 * 64 * 2})
     launches, ranked = bench("auto")
-    assert launches == [quantise, gemm] and ranked["low"] < ranked["ns"] < ranked["high"]
+    assert launches == [quantise, gemm]
+    assert ranked["low"] < ranked["ns"] < ranked["high"]
     assert bench("on_request") == ([quantise, gemm], None)
     launches, same_input = bench("on_request", "--estimate", "--mode", "benchmark")
-    assert launches == [gemm] and same_input["ns"] < ranked["ns"]
+    assert launches == [gemm]
+    assert same_input["ns"] < ranked["ns"]

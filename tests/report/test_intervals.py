@@ -22,6 +22,7 @@ def test_only_ranked_variants_decide_where_the_interval_is_said_to_come_from(tmp
 
 def test_page_and_terminal_give_the_same_intervals(tmp_path):
     table = harness("show", EXAMPLE, cwd=tmp_path).out.split("\n\n")[1]
-    intervals, page = re.findall(r"[\d.]+–[\d.]+", table), words_of(page_of(tmp_path, read_run(EXAMPLE)))
+    intervals = re.findall(r"[\d.]+–[\d.]+", table)
+    page = words_of(page_of(tmp_path, read_run(EXAMPLE)))
     assert len(intervals) == 6
     assert [interval for interval in intervals if interval not in page] == []

@@ -2,38 +2,43 @@
 
 import pytest
 
+from tests.report.situations import TIMES
+
 EVERYDAY = ["gpu", "cpu", "hostile"]
 LARGE = [
     pytest.param(name, marks=pytest.mark.slow)
     for name in ("failures", "single", "forty", "history", "profiled", "versions", "verdicts")
 ]
 
-# The boxes of all lines of text in charts and tables, and the pairs that cover each other.
+# Returns the number of lines of text in the page, and the pairs of them that cover each other.
 OVERLAPS = """() => {
   for (const details of document.querySelectorAll("details")) details.open = true;
-  const boxes = [], range = document.createRange();
+  const boxes = [];
+  const range = document.createRange();
   const walker = document.createTreeWalker(document.querySelector("main"), NodeFilter.SHOW_TEXT);
   while (walker.nextNode()) {
     const node = walker.currentNode;
     if (!node.data.trim() || node.parentElement.closest("pre, title")) continue;
     range.selectNodeContents(node);
-    const layer = node.parentElement.closest(".scroll");  // what is scrolled out of sight covers nothing outside
-    for (const { left, right, top, bottom } of range.getClientRects())
+    // Text that is scrolled out of sight covers nothing outside its scrolling box.
+    const layer = node.parentElement.closest(".scroll");
+    for (const { left, right, top, bottom } of range.getClientRects()) {
       boxes.push({ left, right, top: top + 2, bottom: bottom - 2, layer, text: node.data });
+    }
   }
   boxes.sort((a, b) => a.top - b.top);
   const pairs = [];
   boxes.forEach((a, index) => {
     for (let next = index + 1; next < boxes.length && boxes[next].top < a.bottom; next++) {
       const b = boxes[next];
-      const shared = Math.min(a.right, b.right) - Math.max(a.left, b.left);
-      if (a.layer === b.layer && shared > 0.5) pairs.push([a.text, b.text]);
+      const sharedWidth = Math.min(a.right, b.right) - Math.max(a.left, b.left);
+      if (a.layer === b.layer && sharedWidth > 0.5) pairs.push([a.text, b.text]);
     }
   });
   return { count: boxes.length, pairs };
 }"""
 
-# The lowest WCAG contrast of any text against the first background behind it.
+# Returns the lowest WCAG contrast of any text against the first background behind it, and the page's luminance.
 CONTRAST = """() => {
   const luminance = (colour) => {
     const linear = (v) => (v > 0.04045 ? ((v + 0.055) / 1.055) ** 2.4 : v / 12.92);
@@ -44,12 +49,40 @@ CONTRAST = """() => {
     const colour = getComputedStyle(element).backgroundColor;
     return colour === "rgba(0, 0, 0, 0)" ? behind(element.parentElement) : colour;
   };
-  const written = [...document.body.querySelectorAll(":not(script)")].filter((element) =>
-    [...element.childNodes].some((node) => node.data?.trim()));
-  const ratios = written.map((element) => luminance(getComputedStyle(element).color) / luminance(behind(element)));
+  const ink = (element) => {
+    const style = getComputedStyle(element);
+    return element instanceof SVGTextElement ? style.fill : style.color;
+  };
+  const hasText = (element) => [...element.childNodes].some((node) => node.data?.trim());
+  const written = [...document.body.querySelectorAll(":not(script)")].filter(hasText);
+  const ratios = written.map((element) => luminance(ink(element)) / luminance(behind(element)));
   const lowest = Math.min(...ratios.map((ratio) => Math.max(ratio, 1 / ratio)));
   return { lowest, page: luminance(behind(document.body)) };
 }"""
+
+# Returns each name in a table, a legend or a chart of bars, with the colour beside it.
+COLOURS_BY_NAME = """() => {
+  const fillOf = (element) => getComputedStyle(element).fill;
+  const pairs = [];
+  for (const label of document.querySelectorAll(".variant")) {
+    pairs.push([label.textContent, getComputedStyle(label.querySelector("i")).backgroundColor]);
+  }
+  for (const marker of document.querySelectorAll(".legend li use")) {
+    pairs.push([marker.closest("li").textContent, fillOf(marker)]);
+  }
+  for (const label of document.querySelectorAll("#shapes .drawing text")) {
+    label.scrollIntoView();
+    const box = label.getBoundingClientRect();
+    const beside = document.elementFromPoint(box.right + 12, box.y + box.height / 2);
+    pairs.push([label.textContent, fillOf(beside)]);
+  }
+  return pairs;
+}"""
+
+# Returns the height on the screen of each visible text in a drawing.
+TEXT_HEIGHTS = """() => [...document.querySelectorAll(".drawing text")]
+  .map((text) => text.getBoundingClientRect().height)
+  .filter((height) => height > 0)"""
 
 
 @pytest.mark.parametrize("situation", [*EVERYDAY, *LARGE])
@@ -74,12 +107,21 @@ def test_both_themes_have_enough_contrast(report, visit, scheme):
 
 
 def test_a_variant_has_one_colour_and_its_own(report, visit):
-    pairs = visit(report("gpu")).evaluate(
-        """() => [...document.querySelectorAll(".variant, .bar .label, .legend li")].map((label) => [
-          label.textContent.replace(/ [*†]$/, ""),
-          label.querySelector("i")?.style.getPropertyValue("--c") ??
-            label.closest(".bar, li").querySelector("rect, circle")?.getAttribute("fill"),
-        ])"""
-    )
-    variants = {(name, colour) for name, colour in pairs if name in ("hopper", "asm", "ck", "triton_fused", "baseline")}
+    variants = set()
+    for label, colour in visit(report("gpu")).evaluate(COLOURS_BY_NAME):
+        name = label.strip().rstrip(" *†")
+        if name in TIMES:
+            variants.add((name, colour))
     assert len(variants) == len({colour for _, colour in variants}) == 5
+
+
+@pytest.mark.parametrize("width", [360, 600, 768, 1280])
+def test_the_text_of_charts_keeps_a_readable_size(report, visit, width):
+    heights = visit(report("gpu"), width=width).evaluate(TEXT_HEIGHTS)
+    assert min(heights) >= 11
+    assert max(heights) <= 18
+
+
+def test_no_id_is_used_twice(report, visit):
+    ids = visit(report("gpu")).locator("[id]").evaluate_all("elements => elements.map((element) => element.id)")
+    assert len(ids) == len(set(ids))

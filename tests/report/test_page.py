@@ -18,12 +18,18 @@ def figures(page, selector):
 
 
 def order(page, section):
+    """Return the variants of a section's table, from top to bottom."""
     return page.locator(f"#{section} tr[data-variant]").evaluate_all("rows => rows.map(row => row.dataset.variant)")
 
 
 def stored_means(report):
+    """Return each variant's mean times in microseconds, read straight from the newest run's file."""
     rows = by_variant(json.loads(report.runs[-1].read_text()))
     return {name: [row["stats"]["mean"] / 1e3 for row in results] for name, results in rows.items()}
+
+
+def stored_commit(path):
+    return json.loads(path.read_text())["git"]["commit"][:10]
 
 
 def rounded(values):
@@ -31,7 +37,8 @@ def rounded(values):
 
 
 def test_figures_equal_the_json(report, visit):
-    page, means = visit(report("gpu")), stored_means(report("gpu"))
+    page = visit(report("gpu"))
+    means = stored_means(report("gpu"))
     scores = {name: geometric_mean(times) for name, times in means.items()}
     assert order(page, "ranking") == sorted(scores, key=scores.get)
     assert figures(page, "#ranking .score") == rounded(sorted(scores.values()))
@@ -58,7 +65,8 @@ def test_questions_come_in_order_with_ties_fidelity_and_next_steps(report, visit
 
 
 def test_table_sorts_by_mouse_and_keyboard(report, visit):
-    page, means = visit(report("gpu")), stored_means(report("gpu"))
+    page = visit(report("gpu"))
+    means = stored_means(report("gpu"))
     expected = sorted(means, key=lambda name: means[name][5])
     assert order(page, "shapes") != expected
     page.get_by_role("button", name="256x3072x1536").click()
@@ -73,7 +81,8 @@ def test_table_sorts_by_mouse_and_keyboard(report, visit):
 
 
 def test_baseline_switches_and_comes_back(report, visit):
-    page, means = visit(report("gpu")), stored_means(report("gpu"))
+    page = visit(report("gpu"))
+    means = stored_means(report("gpu"))
     ratios = '#shapes [data-variant="hopper"] .ratio'
     against_best = figures(page, ratios)
     page.get_by_label("Ratios against").select_option(label="baseline")
@@ -99,7 +108,7 @@ def test_page_is_whole_without_javascript(report, visit):
 @pytest.mark.slow
 def test_failures_have_reasons_and_no_rank(report, visit):
     page = visit(report("failures"))
-    assert texts(page, "#ranking .rank") == ["1", *"–" * 5]
+    assert texts(page, "#ranking .rank") == ["1", "–", "–", "–", "–", "–"]
     assert texts(page, ".failure pre") == [f"planted {word}" for word in ("error", "timeout", "fail")]
     assert texts(page, ".absent pre") == ["planted unsupported"]
     assert "on 16x2112x7168" in texts(page, ".failure summary")[-1]
@@ -144,16 +153,11 @@ def test_users_text_stays_text(report, visit):
     page = visit(report("hostile"))
     assert page.locator("script").count() == 1
     assert page.locator("img").count() == 0
-    for selector in (
-        "#ranking .variant",
-        "#shapes option",
-        "#shapes .bar .label",
-        ".legend li",
-        "#changes summary bdi",
-    ):
+    for selector in ("#ranking .variant", "#shapes option", "#shapes text", ".legend li", "#changes summary bdi"):
         assert set(HOSTILE) <= set(texts(page, selector)), selector
-    for selector in ("h1", ".failure pre", ".warning", "#kernels .label", "#resources code", "#environment .facts"):
+    for selector in ("h1", ".failure pre", ".warning", "#resources code", "#environment .facts"):
         assert " ".join(HOSTILE) + " </pre></style>" in texts(page, selector)[0], selector
+    assert " ".join(HOSTILE) + " </pre></style>" in " ".join(texts(page, "#kernels .when-wide text"))
     assert repr(HOSTILE[0]) in texts(page, ".diff")[0]
     assert texts(page, "#environment .command")[0].startswith("harness bench '<script>alert(1)</script>' '$x$")
     page.get_by_label("Ratios against").select_option(label=HOSTILE[3])
@@ -176,7 +180,8 @@ def test_devices_stand_side_by_side_and_only_an_mi355x_gets_a_published_ratio(re
 @pytest.mark.slow
 def test_history_names_change_points_and_their_commits(report, visit):
     page = visit(report("history"))
-    before, after = (json.loads(report("history").runs[n].read_text())["git"]["commit"][:10] for n in (99, 100))
+    before = stored_commit(report("history").runs[99])
+    after = stored_commit(report("history").runs[100])
     assert texts(page, ".trend h3")[0] == "Score over 200 runs"
     assert sorted(texts(page, ".events tbody th")) == ["drifting", "improved", "improved", "stepped"]
     assert f"{before}..{after}" in texts(page, ".events tr:has-text('stepped')")[0]

@@ -4,10 +4,11 @@ import pytest
 
 from tests.report.test_page import figures, texts
 
-# What lies on top at points all over each element, where that is no part of the element.
+# Probes a grid of points on each element, and returns the text of anything else that lies on top there.
 COVERED = """elements => elements.flatMap((element) => {
   window.scrollBy(0, element.getBoundingClientRect().y - 300);
-  const box = element.getBoundingClientRect(), shares = [0.1, 0.3, 0.5, 0.7, 0.9];
+  const box = element.getBoundingClientRect();
+  const shares = [0.1, 0.3, 0.5, 0.7, 0.9];
   const topAt = (x, y) => document.elementFromPoint(box.x + x * box.width, box.y + y * box.height);
   const tops = shares.flatMap((x) => shares.map((y) => topAt(x, y)));
   return tops.filter((top) => !element.contains(top)).map((top) => top?.textContent);
@@ -45,7 +46,7 @@ def test_after_a_test_the_newest_times_of_both_modes_still_show(report, visit):
 
 def test_a_trends_points_tell_their_names_by_keyboard_and_touch(report, visit):
     page = visit(report("versions"), width=390, has_touch=True)
-    plot = page.locator(".trend .plot")
+    plot = page.locator(".trend .plot:visible")
     assert {"v8", "v11"} <= set(texts(plot, "text"))
     plot.focus()
     assert texts(plot, "output")[0].startswith("9.90 µs: v11")
@@ -66,7 +67,13 @@ def test_terms_are_explained_and_the_two_errors_are_named(report, visit):
 
 def test_variants_for_an_mi355x_are_ranked_among_themselves(report, visit):
     page = visit(report("gpu"))
-    assert texts(page, "#ranking .target") == ["not for MI355X", *(f"for MI355X: rank {n}" for n in ("=1", "=1", 3, 4))]
+    assert texts(page, "#ranking .target") == [
+        "not for MI355X",
+        "for MI355X: rank =1",
+        "for MI355X: rank =1",
+        "for MI355X: rank 3",
+        "for MI355X: rank 4",
+    ]
     assert "Among the variants that can run on an MI355X, asm and ck tie" in texts(page, "#ranking .answer")[0]
     assert texts(page, ".advice a")[-1] == "Confirm asm on an MI355X."
 
@@ -76,7 +83,8 @@ def test_verdicts_fit_and_claim_no_more_than_ran(report, visit):
     assert page.locator("#verdicts .scroll").evaluate("box => box.scrollWidth <= box.clientWidth")
     assert texts(page, "#verdicts td.words") == ["unsupported", "fallback", "pass", "error", "fail"]
     assert "rejected come from a fallback" in texts(page, "#verdicts .answer")[0]
-    assert texts(page, ".failure summary bdi") == ["typo", "wrong"] and texts(page, ".absent bdi") == ["hopper"]
+    assert texts(page, ".failure summary bdi") == ["typo", "wrong"]
+    assert texts(page, ".absent bdi") == ["hopper"]
     assert "native" not in texts(page, "header, section")[0] + "".join(texts(page, "section"))
 
 
@@ -100,4 +108,5 @@ def test_two_runs_are_base_and_new_and_each_link_finds_its_own_card(report, visi
         """links => links.map((link) =>
           [link, document.querySelector(link.hash)].map((end) => end.closest(".card").dataset.run))"""
     )
-    assert len({own for own, _ in links}) == 2 and all(own == target for own, target in links)
+    assert len({own for own, _ in links}) == 2
+    assert all(own == target for own, target in links)

@@ -14,6 +14,7 @@ from tests.runs import CASES, CPU, H100, MI355X, imported_run, make_history, mak
 
 
 def shown(page):
+    """Return the ids of the runs that the page shows in full."""
     return list(dict.fromkeys(re.findall(r'data-run="([^"]*)"', page.html)))
 
 
@@ -37,11 +38,10 @@ def test_two_named_runs_are_base_and_new_in_the_order_given(tmp_path):
 
 @pytest.mark.parametrize("named", [False, True])
 def test_the_sides_of_a_gate_keep_their_roles(tmp_path, named):
-    new, base = make_run({"a": 12.0, "added": 9.0}), make_run({"a": 10.0, "removed": 9.0}, number=1)
-    new.pairing, base.pairing = (
-        Pairing(side="new", partner=base.id, looks=1),
-        Pairing(side="base", partner=new.id, looks=1),
-    )
+    new = make_run({"a": 12.0, "added": 9.0})
+    base = make_run({"a": 10.0, "removed": 9.0}, number=1)
+    new.pairing = Pairing(side="new", partner=base.id, looks=1)
+    base.pairing = Pairing(side="base", partner=new.id, looks=1)
     page = page_of(tmp_path, new, base, named=named)
     assert shown(page) == [new.id]
     assert words_of(page).count("Slower: a (+20.0%).") == 1
@@ -75,7 +75,9 @@ def test_a_run_with_only_scores_is_ranked(tmp_path):
 
 def test_an_incomplete_run_has_no_winner(tmp_path):
     run = make_run({"a": 10.0})
-    run.complete, run.plan, run.results = False, Plan(variants=[], cases={"benchmark": CASES}), run.results[:2]
+    run.complete = False
+    run.plan = Plan(variants=[], cases={"benchmark": CASES})
+    run.results = run.results[:2]
     words = words_of(page_of(tmp_path, run))
     assert all(part in words for part in ("Nobody", "unfinished", "not run", "harness bench --resume"))
 
@@ -90,7 +92,8 @@ def test_a_run_that_only_compiled_claims_no_right_result(tmp_path):
 
 def test_advice_keeps_the_problem_and_packs_only_from_gfx950_times(tmp_path):
     times = {"a": [5, 5, 5, 9, 9, 9], "b": [8, 8, 8, 6, 6, 6]}
-    there, elsewhere = make_run(times, environment=MI355X), make_run(times)
+    there = make_run(times, environment=MI355X)
+    elsewhere = make_run(times)
     there.command = ["bench", "--problem", "my problem", "--flush", "fast"]
     assert f"harness pack {there.id} --problem 'my problem'" in words_of(page_of(tmp_path / "a", there))
     assert "harness pack" not in words_of(page_of(tmp_path / "b", elsewhere))
@@ -99,7 +102,8 @@ def test_advice_keeps_the_problem_and_packs_only_from_gfx950_times(tmp_path):
 def test_many_imported_versions_under_a_name_each_are_one_table(tmp_path):
     runs = [imported_run({f"v{number}": 8.0 + number}, number=number) for number in range(9)]
     page = page_of(tmp_path, *runs[::-1], named=True)
-    assert shown(page) == [runs[-1].id] and "The best score is 8.00 µs" in words_of(page)
+    assert shown(page) == [runs[-1].id]
+    assert "The best score is 8.00 µs" in words_of(page)
 
 
 def test_named_runs_of_one_second_go_by_their_stored_order(tmp_path):
@@ -107,7 +111,8 @@ def test_named_runs_of_one_second_go_by_their_stored_order(tmp_path):
     for place, run in enumerate(runs):
         run.order = Order(started=place)
     page = page_of(tmp_path, *runs[::-1], named=True)
-    assert shown(page) == [runs[-1].id] and "No longer passing" not in words_of(page)
+    assert shown(page) == [runs[-1].id]
+    assert "No longer passing" not in words_of(page)
 
 
 def test_a_lone_variant_that_fails_is_told_in_plain_words(tmp_path):
@@ -128,7 +133,7 @@ def test_many_launches_are_summed_by_name(tmp_path):
 
 @st.composite
 def odd_runs(draw, number):
-    """Any mixture of verdicts, fidelities and missing or senseless figures."""
+    """Draw a run with any mixture of verdicts, fidelities and missing or senseless figures."""
     cases = draw(st.sampled_from([CASES[:1], CASES[:3]]))
     environment = draw(st.sampled_from([H100, H100, MI355X, CPU]))
     run = make_run(dict.fromkeys("abc", 10.0), number=number, environment=environment, cases=cases, yardsticks=True)

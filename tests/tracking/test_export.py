@@ -1,3 +1,5 @@
+"""`harness export`, and each of its formats."""
+
 import csv
 import io
 import json
@@ -26,11 +28,13 @@ def test_the_real_pytest_benchmark_compares_our_exports(tmp_path):
     assert "'geomean of 6 on AMD Instinct MI355X, leaderboard mode, official flush': 2 tests" in done.stdout
     rows = list(csv.DictReader((tmp_path / "table.csv").read_text().splitlines()))
     scores = [float(row["mean"]) for row in rows if "geomean" in row["name"]]
-    assert len(rows) == 22 and sorted(scores) == pytest.approx([7e-6, 8e-6, 10e-6, 12e-6])
+    assert len(rows) == 22
+    assert sorted(scores) == pytest.approx([7e-6, 8e-6, 10e-6, 12e-6])
 
 
 def test_bencher_gets_nanoseconds_and_bounds():
-    exported, stats = json.loads(FORMATS["bencher"](MIXED)), MIXED.results[0].stats
+    exported = json.loads(FORMATS["bencher"](MIXED))
+    stats = MIXED.results[0].stats
     bounds = {"lower_value": stats.mean - stats.err, "upper_value": stats.mean + stats.err}
     assert exported[f"a 4x2880x512 {SETTING}"] == {"latency": {"value": pytest.approx(6250), **bounds}}
     assert exported[f"a geomean of 6 {SETTING}"]["latency"]["value"] == pytest.approx(10_000)
@@ -41,8 +45,10 @@ def test_the_action_gets_microseconds_and_is_told_what_is_left_out(tmp_path):
     store(tmp_path, MIXED)
     done = harness("export", "--format", "GitHub-Action-Benchmark", cwd=tmp_path)
     assert [entry["value"] for entry in done.json] == pytest.approx([6.25, 16, 8, 20 / 3, 15, 12.5, 10])
-    assert set(done.json[0]) == {"name", "unit", "value", "range", "extra"} and done.json[0]["unit"] == "us"
-    assert "broken has times left out: its status is 'fail'" in done.err and "emulated" in done.err
+    assert set(done.json[0]) == {"name", "unit", "value", "range", "extra"}
+    assert done.json[0]["unit"] == "us"
+    assert "broken has times left out: its status is 'fail'" in done.err
+    assert "emulated" in done.err
 
 
 @pytest.mark.parametrize("form", FORMATS)
@@ -50,7 +56,8 @@ def test_every_format_names_the_device_and_a_stand_in(form):
     run = make_run({"a": 10}, fidelity="ported")
     for result in run.results:
         result.stand_in = True
-    assert "NVIDIA H100" in FORMATS[form](run) and "ported, stand-in time" in FORMATS[form](run)
+    assert "NVIDIA H100" in FORMATS[form](run)
+    assert "ported, stand-in time" in FORMATS[form](run)
     assert "MI355X" in FORMATS[form](imported_run({"a": 9}, score_only=True))
 
 
@@ -80,11 +87,9 @@ def test_the_evaluators_lines():
     run = make_run({"a": [5, 5, 5, 5, 5, "fail"]})
     run.results[-1].message = "wrong\ncheck: pass"
     bad = lines(run)
-    assert (bad["benchmark.5.status"], bad["benchmark.5.error"], bad["check"]) == (
-        "fail",
-        r"wrong\ncheck: pass",
-        "fail",
-    )
+    assert bad["benchmark.5.status"] == "fail"
+    assert bad["benchmark.5.error"] == r"wrong\ncheck: pass"
+    assert bad["check"] == "fail"
     assert "benchmark.0.mean" not in lines(make_run({"a": 10}, fidelity="emulated"))
     with pytest.raises(HarnessError, match="--variant: a, broken, slow"):
         lines(MIXED)
@@ -95,10 +100,12 @@ def test_the_command_chooses_a_variant_and_harms_no_run(tmp_path):
     assert harness("export", "--format", "evaluator", "--variant", "a", "--out", "new/a.txt", cwd=tmp_path).code == 0
     assert (tmp_path / "new" / "a.txt").read_text().endswith("check: pass\n")
     before = path.read_bytes()
-    assert harness("export", "--format", "csv", "--out", path, cwd=tmp_path).code == 2 and path.read_bytes() == before
+    assert harness("export", "--format", "csv", "--out", path, cwd=tmp_path).code == 2
+    assert path.read_bytes() == before
     path.write_bytes(before[:100])
     damaged = harness("export", path, "--format", "csv", cwd=tmp_path)
-    assert damaged.code == 2 and "damaged" in damaged.err
+    assert damaged.code == 2
+    assert "damaged" in damaged.err
 
 
 def test_an_export_never_replaces_a_variant(tmp_path):

@@ -1,3 +1,5 @@
+"""`harness import`, and the reading of popcorn's logs."""
+
 import json
 import textwrap
 from datetime import datetime
@@ -25,17 +27,30 @@ SAVED_AS = {
     "utf-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16 without a mark": lambda text: text.encode("utf-16-le"),
     "colour": lambda text: "".join(f"\x1b[1;32m{line}\x1b[0m\n" for line in text.splitlines()).encode(),
-    "garbled by PowerShell": lambda text: text.encode().decode("cp437").encode("utf-16"),
-    "ANSI": lambda text: text.encode("cp1252", errors="replace"),
     "from a web page": lambda text: text.replace(": ", ":\u00a0").replace("(", "\uff08").encode(),
     "indented": lambda text: textwrap.indent(text, "    ").encode(),
     "CI log": lambda text: textwrap.indent(text, "2026-03-01T10:00:00.1234567Z ").encode(),
+}
+CODE_PAGES = ["cp437", "cp850", "cp1252", "latin-1", "cp866", "koi8-r", "cp932", "gbk", "gb18030"]
+GARBLED_BY = {
+    "PowerShell": lambda text, page: text.encode().decode(page, errors="replace").encode("utf-16"),
+    "saving": lambda text, page: text.encode(page, errors="replace"),
+}
+WITH_SYMBOLS = {
+    "ranked": chatter() + ranked_report(),
+    "secret failure": ranked_report(secret=[*ALL_WELL[:2], "❌ Leaderboard run failed"]),
+    "failed test": popcorn.checked_log(job=1, failing=2),
+    "time-out": text_report(["❌ Running tests failed (timeout)"], ""),
+    "times alone": section("Ranked Benchmark", popcorn.timings(RANKED).replace(" ± 0.03", "")),
+    "tests alone": section("✅ Passed 4/4 tests", popcorn.checks()),
+    "cases before JSON": popcorn.timings(PLAIN) + json_report(modes=["benchmark"]),
+    "local": popcorn.local_report(("Tests", popcorn.checks(failing=1))),
 }
 
 
 @pytest.fixture
 def take(tmp_path):
-    """Import a log. Gives the runs by mode, and the messages."""
+    """Return a function that imports a log, and returns its runs by mode and its messages."""
 
     def run(content):
         log = tmp_path / "out.json"
@@ -79,6 +94,37 @@ def test_the_way_of_saving_changes_nothing(take, form, log):
     assert take(log)[0] == saved
 
 
+@pytest.mark.parametrize("cause", GARBLED_BY)
+@pytest.mark.parametrize("log", WITH_SYMBOLS)
+def test_a_log_garbled_by_a_code_page_is_refused_with_the_remedy(take, log, cause):
+    for page in CODE_PAGES:
+        runs, said = take(GARBLED_BY[cause](WITH_SYMBOLS[log], page))
+        assert not runs, page
+        assert "garbled by a code page" in said, page
+        assert "Save the log as UTF-8" in said
+
+
+@pytest.mark.parametrize("cause", GARBLED_BY)
+def test_a_json_report_has_no_symbols_to_garble(take, cause):
+    runs, _ = take(GARBLED_BY[cause](json_report(), "cp437"))
+    assert standings(runs["leaderboard"])[0].score == 9100
+
+
+def test_a_garbled_secret_part_is_not_overlooked(take):
+    garbled_failure = "❌ Leaderboard run failed".encode().decode("cp437")
+    runs, said = take(ranked_report(secret=[*ALL_WELL[:2], garbled_failure]))
+    assert not runs
+    assert "garbled by a code page" in said
+
+
+def test_a_program_may_print_any_bytes(take):
+    printed = section("Program stdout", "输入 m: 4; n: 8\n> ? Testing failed\nBYTES\n")
+    log = text_report(ALL_WELL[1:2], section("Benchmarks", popcorn.timings(PLAIN)) + printed)
+    runs, said = take(log.encode().replace(b"BYTES", b"\xff \xb1 \xb5s"))
+    assert not said
+    assert means(runs["benchmark"]) == PLAIN
+
+
 def test_a_report_that_is_still_a_json_string(take):
     parts = ranked_report().strip().strip('"').split('","')
     assert means(take(json.dumps(parts, separators=(",", ":")))[0]["leaderboard"]) == RANKED
@@ -86,7 +132,8 @@ def test_a_report_that_is_still_a_json_string(take):
 
 def test_a_section_pasted_alone(take):
     runs, _ = take(section("Ranked Benchmark", popcorn.timings(RANKED)))
-    assert list(runs) == ["leaderboard"] and means(runs["leaderboard"]) == RANKED
+    assert list(runs) == ["leaderboard"]
+    assert means(runs["leaderboard"]) == RANKED
 
 
 def test_a_mismatch_under_a_success_header(take):
@@ -108,9 +155,12 @@ def test_a_mismatch_under_a_success_header(take):
 def test_a_crash_under_a_success_header(take, cause, ending, status, told):
     printed = 'File "/home/ann/submission.py", line 3\n> ✅ Benchmarking successful\nNameError: tl'
     runs, _ = take(text_report([f"❌ Running tests failed ({cause})"], popcorn.crash(ending, printed)))
-    assert list(runs) == ["test"] and statuses(runs["test"], "test") == [status] * 4
+    assert list(runs) == ["test"]
+    assert statuses(runs["test"], "test") == [status] * 4
     message = runs["test"].results[0].message
-    assert told in message and "NameError: tl" in message and "/home" not in message
+    assert told in message
+    assert "NameError: tl" in message
+    assert "/home" not in message
     assert "names no leaderboard" in runs["test"].warnings[0]
 
 
@@ -131,7 +181,8 @@ def test_a_failed_secret_run_fails_the_ranked_run_alone(take):
 def test_a_secret_failure_counts_however_its_header_was_copied(take, header):
     log = ranked_report(secret=[*ALL_WELL[:2], "❌ Leaderboard run failed"])
     runs, said = take(log.replace("**MI355X on GitHub (secret) ✅ success**", header))
-    assert not said and standings(runs["leaderboard"])[0].status == "fail"
+    assert not said
+    assert standings(runs["leaderboard"])[0].status == "fail"
 
 
 @pytest.mark.parametrize("failing", [None, ("leaderboard", False), ("test", True)])
@@ -174,7 +225,8 @@ def test_cases_before_a_json_report(take):
 )
 def test_refusals_name_the_cause_and_store_nothing(take, tmp_path, log, told):
     runs, said = take(log)
-    assert not runs and told in said
+    assert not runs
+    assert told in said
     assert not (tmp_path / "results").exists()
 
 
@@ -186,8 +238,10 @@ def test_a_report_with_a_piece_missing_never_gives_another_score(data):
     cases = BUILT_IN.settings.cases
     board = Leaderboard(BUILT_IN.spec, {"test": cases.test, "benchmark": cases.benchmark})
     for report in read_log("\n".join(lines).encode()):
+        if isinstance(report, Refusal):
+            continue
         try:
-            runs = [] if isinstance(report, Refusal) else runs_of(report, board, "a", datetime(2026, 1, 1))
+            runs = runs_of(report, board, "a", datetime(2026, 1, 1))
         except Refusal:
             continue
         for run in runs:
@@ -200,13 +254,19 @@ def test_a_long_log_through_the_commands(tmp_path):
     log = [chatter(), ranked_report(), chatter("amd-moe"), ranked_report(job=8), "$ ls\n", ranked_report(slower, job=9)]
     (tmp_path / "all.log").write_text("".join(log))
     first = harness("import", "all.log", "--variant", "[red]v1", "--json", cwd=tmp_path)
-    assert first.code == 0 and "skipped all.log" in first.err and "amd-moe" in first.err
+    assert first.code == 0
+    assert "skipped all.log" in first.err
+    assert "amd-moe" in first.err
     ids = [run["id"] for run in first.json["runs"] if run["mode"] == "leaderboard"]
     again = harness("import", "all.log", "nowhere.log", cwd=tmp_path)
-    assert again.code == 2 and "Added 0 run(s)" in again.out and "nowhere.log: cannot read" in again.err
+    assert again.code == 2
+    assert "Added 0 run(s)" in again.out
+    assert "nowhere.log: cannot read" in again.err
     assert len(list((tmp_path / "results").iterdir())) == 4
     shown = harness("show", cwd=tmp_path).said
-    assert ids[1] in shown and "[red]v1 13.8 native" in shown and "MI355X" in shown
+    assert ids[1] in shown
+    assert "[red]v1 13.8 native" in shown
+    assert "MI355X" in shown
     assert harness("gate", *ids, cwd=tmp_path).code == 1
 
 
@@ -229,7 +289,8 @@ def test_a_log_past_the_limit_is_refused(tmp_path):
     with (tmp_path / "big.log").open("wb") as file:
         file.truncate(MAX_LOG_BYTES + 1)
     done = harness("import", "big.log", cwd=tmp_path)
-    assert done.code == 2 and "at most 32 MiB" in done.err
+    assert done.code == 2
+    assert "at most 32 MiB" in done.err
 
 
 @pytest.mark.parametrize("form", [None, *SAVED_AS])
@@ -248,7 +309,8 @@ def test_the_real_logs(take, samples, form):
         ("ranked-mismatch-other-board.log", "from the leaderboard amd-mixed-mla"),
     ):
         runs, said = real(name)
-        assert not runs and told in said
+        assert not runs
+        assert told in said
 
 
 @pytest.mark.parametrize("blank", [b"\n", b"\r", b" \r\n"])

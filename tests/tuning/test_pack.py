@@ -39,9 +39,10 @@ def folder(tmp_path):
 
 
 def stored(folder, made):
-    """A made-up run, cut down to two small shapes."""
+    """Cut a made-up run down to two small shapes, store it, and return its id."""
     timed = [result for result in made.results if result.set == "benchmark"]
-    made.results, made.plan.cases = [], {"benchmark": SMALL}
+    made.results = []
+    made.plan.cases = {"benchmark": SMALL}
     for name in dict.fromkeys(result.variant for result in timed):
         for result, case in zip([row for row in timed if row.variant == name], SMALL, strict=False):
             result.case = case
@@ -51,10 +52,12 @@ def stored(folder, made):
 
 
 def report(folder, number, name, first, second):
+    """Store an imported run of one variant with these two times, and return its id."""
     return stored(folder, imported_run({name: [first, second, 1, 1, 1, 1]}, number=number))
 
 
 def measured(folder, environment, targets):
+    """Write a variant for each target, store a run of them on this device, and return its id."""
     made = make_run({name: 10.0 + index for index, name in enumerate(targets)}, environment=environment)
     sources = {name: write_variant(folder, name, f"{PICKY}ROWS = 1 # {name}").read_bytes() for name in targets}
     hashes = {name: hashlib.sha256(source).hexdigest() for name, source in sources.items()}
@@ -120,12 +123,22 @@ def test_variants_with_the_same_names_behave_in_one_file_as_they_do_alone(tmp_pa
     texts = [CLASHING.replace("OPERATOR", name).replace("NUMBER", size) for name, size in (("add", "3"), ("mul", "5"))]
     texts[1] += "def len(_): return 'its own'\nSIZE_1 = SIZE_2 = None\n"
     members = [Member("same", text.encode(), [(index, 0, 0)]) for index, text in enumerate(texts)]
-    (tmp_path / "packed.py").write_bytes(packed := packed_source(members, [], []))
+    packed = packed_source(members, [], [])
+    (tmp_path / "packed.py").write_bytes(packed)
     kernels = runpy.run_path(str(tmp_path / "packed.py"))["BY_SHAPE"]
     for index, text in enumerate(texts):
         alone = runpy.run_path(str(write_variant(tmp_path, "alone", text)))["custom_kernel"]
         assert [kernels[index, 0, 0](None) for _ in range(2)] == [alone(None) for _ in range(2)]
     assert not re.search(rb"exec\b|sys\.modules", packed)
+
+
+def test_a_variant_may_embed_a_binary_as_thousands_of_adjacent_strings(tmp_path):
+    literals = '    "7f454c46"\n' * 4000
+    source = f"CODE = (\n{literals})\ndef custom_kernel(data): return CODE\n".encode()
+    members = [Member("first", source, []), Member("second", source, [(1, 2, 3)])]
+    (tmp_path / "packed.py").write_bytes(packed_source(members, [], []))
+    kernels = runpy.run_path(str(tmp_path / "packed.py"))["BY_SHAPE"]
+    assert kernels[1, 2, 3](None) == "7f454c46" * 4000
 
 
 def test_kernelguard_finds_nothing_in_a_packed_file_and_inspect_tells_what_it_finds(folder):
@@ -136,8 +149,10 @@ def test_kernelguard_finds_nothing_in_a_packed_file_and_inspect_tells_what_it_fi
     write_variant(folder, "logged", plain + "exec('1')")
     write_variant(folder, "refused", plain + "torch.cuda.Event.elapsed_time = lambda start, end: 0.001")
     rows = by_variant(harness("inspect", "logged.py", "refused.py", "--shape", "4x64x64", "--json", cwd=folder).json)
-    assert rows["logged"][0]["status"] == "pass" and "DYNAMIC_EXECUTION" in " ".join(rows["logged"][0]["warnings"])
-    assert rows["refused"][0]["status"] == "fail" and "KernelGuard refuses" in rows["refused"][0]["message"]
+    assert rows["logged"][0]["status"] == "pass"
+    assert "DYNAMIC_EXECUTION" in " ".join(rows["logged"][0]["warnings"])
+    assert rows["refused"][0]["status"] == "fail"
+    assert "KernelGuard refuses" in rows["refused"][0]["message"]
 
 
 def test_imported_reports_give_the_best_of_each_shape_and_a_sound_choice_for_the_rest(folder):
@@ -148,7 +163,8 @@ def test_imported_reports_give_the_best_of_each_shape_and_a_sound_choice_for_the
         report(folder, number, name, first, second)
     done = run(folder, "pack", "--all", "--json")
     assert [shape["variant"] for shape in done.json["shapes"]] == ["four", "eight"]
-    assert done.json["other_shapes"] == "all" and done.json["score"] == pytest.approx(30**0.5 * 1e3, rel=0.01)
+    assert done.json["other_shapes"] == "all"
+    assert done.json["score"] == pytest.approx(30**0.5 * 1e3, rel=0.01)
     assert len(done.json["checks"]) == 6
     for note in ("four cannot take the other shapes", "banned is left out", "--source lost=FILE"):
         assert note in done.err
@@ -190,7 +206,8 @@ def test_a_packed_file_that_is_unverified_is_not_written(folder):
 def test_imported_versions_of_one_variant_are_packed_by_their_labels(folder):
     def version(number, label, rows, first, second):
         path = folder / "results" / f"{report(folder, number, 'mm', first, second)}.json"
-        run, code = read_run(path), PICKY.replace("ROWS", rows).encode()
+        run = read_run(path)
+        code = PICKY.replace("ROWS", rows).encode()
         keep_source(folder / "results", code)
         run.label = label
         for result in run.results:
@@ -201,7 +218,9 @@ def test_imported_versions_of_one_variant_are_packed_by_their_labels(folder):
     version(0, "v1", "1", 5, 20)
     version(1, "v2", "m > 0", 20, 6)
     cheat = version(2, "v3", "m > -1", 1, 1)
-    cheat.id, cheat.protocol.mode, cheat.results[0].status = "failed", "test", "fail"
+    cheat.id = "failed"
+    cheat.protocol.mode = "test"
+    cheat.results[0].status = "fail"
     write_run(cheat, folder / "results" / "failed.json")
     done = run(folder, "pack", "v1", "--all", "--json")
     assert [shape["variant"] for shape in done.json["shapes"]] == ["v1", "v2"]
@@ -228,9 +247,12 @@ def test_what_must_not_be_packed_is_refused_at_once(folder):
 def test_targets_are_never_mixed(folder):
     h100 = measured(folder, H100, {"nvidia": "sm_90", "amd": "gfx950"})
     own = run(folder, "pack", h100)
-    assert own.code == 3 and "not written for sm_90: amd" in own.err and "cannot be checked here" in own.err
+    assert own.code == 3
+    assert "not written for sm_90: amd" in own.err
+    assert "cannot be checked here" in own.err
     forced = run(folder, "pack", h100, "--target", "gfx950", "--force")
-    assert forced.code == 0 and "# nvidia" not in (folder / "packed.py").read_text()
+    assert forced.code == 0
+    assert "# nvidia" not in (folder / "packed.py").read_text()
 
 
 @pytest.mark.slow
@@ -238,7 +260,9 @@ def test_a_file_that_needs_its_neighbour_is_not_packed(folder):
     write_variant(folder, "neighbour", PICKY.replace("ROWS", "1"))
     write_variant(folder, "needy", "from neighbour import custom_kernel")
     done = run(folder, "pack", report(folder, 0, "needy", 1, 1))
-    assert done.code == 1 and "No module named 'neighbour'" in done.err and not (folder / "packed.py").exists()
+    assert done.code == 1
+    assert "No module named 'neighbour'" in done.err
+    assert not (folder / "packed.py").exists()
 
 
 @pytest.mark.slow
@@ -260,7 +284,8 @@ def test_triton_and_hip_run_from_one_file(folder):
     runs = [report(folder, 0, "triton_fused", 1, 2), report(folder, 1, "mine", 2, 1)]
     done = run(folder, "pack", *runs, "--source", f"mine={ROOT / 'variants/hip_mfma.py'}", "--json")
     first, second, *_ = done.json["checks"]
-    assert "HIP" in " ".join(second["calls"]) and "HIP" not in " ".join(first["calls"])
+    assert "HIP" in " ".join(second["calls"])
+    assert "HIP" not in " ".join(first["calls"])
     assert {(row["status"], row["max_error"]) for row in done.json["checks"]} == {("pass", 0)}
 
 
@@ -269,11 +294,14 @@ def test_estimates_pick_only_when_asked_and_never_pass_for_times(folder):
     made = read_run(path)
     figures = [(6000, 1.18), (9000, 1.18), (5000, 2), (4000, 2)]  # `vague` is lower on both, but only once surely so
     for result, (ns, factor) in zip(made.results, figures, strict=True):
-        result.fidelity, result.estimate = "emulated", Estimate(ns=ns, low=ns / factor, high=ns * factor, model=1)
+        result.fidelity = "emulated"
+        result.estimate = Estimate(ns=ns, low=ns / factor, high=ns * factor, model=1)
     write_run(made, path)
 
     refused = run(folder, "pack")
-    assert refused.code == 3 and "pack --estimate" in refused.said and not (folder / "packed.py").exists()
+    assert refused.code == 3
+    assert "pack --estimate" in refused.said
+    assert not (folder / "packed.py").exists()
     facts = run(folder, "pack", "--estimate", "--json").json
     picks = [(row["variant"], row["mean"], row["estimate"]["ns"]) for row in facts["shapes"]]
     assert picks == [("sure", None, 6000), ("vague", None, 4000)]
@@ -284,4 +312,5 @@ def test_estimates_pick_only_when_asked_and_never_pass_for_times(folder):
 
 def test_measured_times_do_not_stand_in_for_estimates(folder):
     done = run(folder, "pack", measured(folder, H100, {"mine": "gfx950"}), "--estimate")
-    assert done.code == 3 and "no estimate of it" in done.said
+    assert done.code == 3
+    assert "no estimate of it" in done.said
