@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from harness.model.order import Order
 from harness.model.records import Pairing, Plan, Round, Stats
+from harness.report.charts.png import encode_png
 from tests.report import situations
 from tests.report.pages import page_of, words_of
 from tests.runs import CASES, CPU, H100, MI355X, imported_run, make_history, make_run
@@ -156,9 +157,12 @@ def odd_runs(draw, number):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("error")
 @settings(max_examples=40)
 @given(odd_runs(0), odd_runs(1), st.booleans())
 def test_any_runs_give_a_page_with_only_finite_figures(tmp_path_factory, first, second, named):
     page = page_of(tmp_path_factory.mktemp("odd"), first, second, named=named)
     assert second.id in shown(page)
     assert not re.search(r"\b(nan|inf|None)\b", page.html.split("</style>")[1])
+    for drawn in page.drawn_charts.values():
+        assert encode_png(drawn).startswith(b"\x89PNG")

@@ -30,6 +30,7 @@ _BAR_HEIGHT = 15
 _BAR_SPACING = 5
 _AXIS_HEIGHT = 36  # the ticks, their labels and the axis' label
 _SHORTEST_AXIS = 140
+_TICK_MARGIN = 14  # the room for half of a tick's label, past the end of an axis
 _SHORTEST_BAR = 0.003  # of the axis, so that a tiny value can still be seen
 _PLOT_TOP = 24
 _PLOT_LEFT = 46
@@ -125,7 +126,7 @@ def _draw_bars_beside_labels(panel: Bars, width: float, label_margin: float, tex
 
 def _draw_bars_under_labels(panel: Bars, width: float) -> DrawnPanel:
     """Draw bars whose labels are too long to stand beside them. A bar's text ends the last line above the bar."""
-    axis_length = width - 2 * GAP
+    axis_length = width - 2 * _TICK_MARGIN
     labels = [_label_lines(bar, axis_length) for bar in panel.bars]
     rows_height = sum(_LINE_HEIGHT * len(lines) + _BAR_HEIGHT + _BAR_SPACING for lines in labels)
     drawing = Drawing(width, rows_height + _AXIS_HEIGHT)
@@ -134,11 +135,11 @@ def _draw_bars_under_labels(panel: Bars, width: float) -> DrawnPanel:
     for bar, lines in zip(panel.bars, labels, strict=True):
         for line in lines:
             y += _LINE_HEIGHT
-            drawing.write(line, GAP, y - 4)
-        drawing.write(bar.text, width - GAP, y - 4, align="right")
+            drawing.write(line, _TICK_MARGIN, y - 4)
+        drawing.write(bar.text, width - _TICK_MARGIN, y - 4, align="right")
         tops.append(y)
         y += _BAR_HEIGHT + _BAR_SPACING
-    _add_bars(drawing, panel, tops, GAP, axis_length)
+    _add_bars(drawing, panel, tops, _TICK_MARGIN, axis_length)
     return DrawnPanel(panel, drawing)
 
 
@@ -184,7 +185,9 @@ def _add_rectangles(axes: Axes, axis: Axis, rows: list[tuple[Bar, int]]) -> None
 
 
 def _add_dots(axes: Axes, axis: Axis, rows: list[tuple[Bar, int]], centre: float) -> None:
-    axes.add_line(Line2D([centre, centre], axes.get_ylim(), color=MUTED_INK, linewidth=1, clip_on=False))
+    # The line at the centre is drawn row by row, so that it does not cross a label above a row.
+    segments = [[(centre, max(top - 3, 0)), (centre, top + _BAR_HEIGHT + 2)] for _, top in rows]
+    axes.add_collection(LineCollection(segments, colors=[MUTED_INK], linewidths=1, clip_on=False), autolim=False)
     dots = []
     for bar, top in rows:
         if bar.value is not None:
