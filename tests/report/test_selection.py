@@ -8,12 +8,14 @@ from msgspec.structs import replace
 
 from harness.model.order import Order
 from harness.model.records import Pairing, Plan, Round, Stats
+from harness.report.charts.png import encode_png
 from tests.report import situations
 from tests.report.pages import page_of, words_of
 from tests.runs import CASES, CPU, H100, MI355X, imported_run, make_history, make_run
 
 
 def shown(page):
+    """Return the ids of the runs that the page shows in full."""
     return list(dict.fromkeys(re.findall(r'data-run="([^"]*)"', page.html)))
 
 
@@ -37,11 +39,10 @@ def test_two_named_runs_are_base_and_new_in_the_order_given(tmp_path):
 
 @pytest.mark.parametrize("named", [False, True])
 def test_the_sides_of_a_gate_keep_their_roles(tmp_path, named):
-    new, base = make_run({"a": 12.0, "added": 9.0}), make_run({"a": 10.0, "removed": 9.0}, number=1)
-    new.pairing, base.pairing = (
-        Pairing(side="new", partner=base.id, looks=1),
-        Pairing(side="base", partner=new.id, looks=1),
-    )
+    new = make_run({"a": 12.0, "added": 9.0})
+    base = make_run({"a": 10.0, "removed": 9.0}, number=1)
+    new.pairing = Pairing(side="new", partner=base.id, looks=1)
+    base.pairing = Pairing(side="base", partner=new.id, looks=1)
     page = page_of(tmp_path, new, base, named=named)
     assert shown(page) == [new.id]
     assert words_of(page).count("Slower: a (+20.0%).") == 1
@@ -75,7 +76,9 @@ def test_a_run_with_only_scores_is_ranked(tmp_path):
 
 def test_an_incomplete_run_has_no_winner(tmp_path):
     run = make_run({"a": 10.0})
-    run.complete, run.plan, run.results = False, Plan(variants=[], cases={"benchmark": CASES}), run.results[:2]
+    run.complete = False
+    run.plan = Plan(variants=[], cases={"benchmark": CASES})
+    run.results = run.results[:2]
     words = words_of(page_of(tmp_path, run))
     assert all(part in words for part in ("Nobody", "unfinished", "not run", "harness bench --resume"))
 
@@ -90,7 +93,8 @@ def test_a_run_that_only_compiled_claims_no_right_result(tmp_path):
 
 def test_advice_keeps_the_problem_and_packs_only_from_gfx950_times(tmp_path):
     times = {"a": [5, 5, 5, 9, 9, 9], "b": [8, 8, 8, 6, 6, 6]}
-    there, elsewhere = make_run(times, environment=MI355X), make_run(times)
+    there = make_run(times, environment=MI355X)
+    elsewhere = make_run(times)
     there.command = ["bench", "--problem", "my problem", "--flush", "fast"]
     assert f"harness pack {there.id} --problem 'my problem'" in words_of(page_of(tmp_path / "a", there))
     assert "harness pack" not in words_of(page_of(tmp_path / "b", elsewhere))
@@ -99,7 +103,8 @@ def test_advice_keeps_the_problem_and_packs_only_from_gfx950_times(tmp_path):
 def test_many_imported_versions_under_a_name_each_are_one_table(tmp_path):
     runs = [imported_run({f"v{number}": 8.0 + number}, number=number) for number in range(9)]
     page = page_of(tmp_path, *runs[::-1], named=True)
-    assert shown(page) == [runs[-1].id] and "The best score is 8.00 µs" in words_of(page)
+    assert shown(page) == [runs[-1].id]
+    assert "The best score is 8.00 µs" in words_of(page)
 
 
 def test_named_runs_of_one_second_go_by_their_stored_order(tmp_path):
@@ -107,7 +112,8 @@ def test_named_runs_of_one_second_go_by_their_stored_order(tmp_path):
     for place, run in enumerate(runs):
         run.order = Order(started=place)
     page = page_of(tmp_path, *runs[::-1], named=True)
-    assert shown(page) == [runs[-1].id] and "No longer passing" not in words_of(page)
+    assert shown(page) == [runs[-1].id]
+    assert "No longer passing" not in words_of(page)
 
 
 def test_a_lone_variant_that_fails_is_told_in_plain_words(tmp_path):
@@ -128,7 +134,7 @@ def test_many_launches_are_summed_by_name(tmp_path):
 
 @st.composite
 def odd_runs(draw, number):
-    """Any mixture of verdicts, fidelities and missing or senseless figures."""
+    """Draw a run with any mixture of verdicts, fidelities and missing or senseless figures."""
     cases = draw(st.sampled_from([CASES[:1], CASES[:3]]))
     environment = draw(st.sampled_from([H100, H100, MI355X, CPU]))
     run = make_run(dict.fromkeys("abc", 10.0), number=number, environment=environment, cases=cases, yardsticks=True)
@@ -151,9 +157,12 @@ def odd_runs(draw, number):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("error")
 @settings(max_examples=40)
 @given(odd_runs(0), odd_runs(1), st.booleans())
 def test_any_runs_give_a_page_with_only_finite_figures(tmp_path_factory, first, second, named):
     page = page_of(tmp_path_factory.mktemp("odd"), first, second, named=named)
     assert second.id in shown(page)
     assert not re.search(r"\b(nan|inf|None)\b", page.html.split("</style>")[1])
+    for drawn in page.drawn_charts.values():
+        assert encode_png(drawn).startswith(b"\x89PNG")
