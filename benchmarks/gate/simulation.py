@@ -24,7 +24,7 @@ from harness.config.thresholds import Thresholds, parse_threshold
 from harness.config.workspace import open_workspace
 from harness.model.records import Environment, Pairing, Protocol, Result, Round, Run, Shape, Stats, shape_of
 from harness.workflows.gate.decision_loop import decide
-from harness.workflows.gate.measuring import Wanted
+from harness.workflows.gate.measuring import ShapesByVariant
 
 Floats = NDArray[np.float64]
 NAME = "subject"
@@ -84,7 +84,7 @@ class SimulatedSides:
         self.runs = [base, new]
         self.pairs = 0
 
-    def take_rounds(self, names: Collection[str], until: int, shapes: Wanted | None = None) -> None:
+    def take_rounds(self, names: Collection[str], until: int, shapes: ShapesByVariant | None = None) -> None:
         """Give the wanted shapes of both sides their first `until` rounds, each with its mean as the only sample."""
         for run, means_of_side in zip(self.runs, self._means, strict=True):
             means_by_shape = means_of_side[:until].T.tolist()

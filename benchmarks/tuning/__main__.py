@@ -37,8 +37,8 @@ from harness.paths import builtin_root
 from harness.running.interrupts import Interrupted, raise_on_signals
 from harness.running.runner import JobRunner, open_runner
 from harness.store.tuning import Params
+from harness.workflows import winners
 from harness.workflows.pack.packing import draft_pack, pack
-from harness.workflows.tune import winners
 from harness.workflows.tune.candidates import Candidate, CandidateRunner, Group
 from harness.workflows.tune.tuning import TuneRequest, tune_on
 

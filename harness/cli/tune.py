@@ -13,7 +13,7 @@ from harness.report.terminal.tuning import print_finals, print_pruning
 from harness.running.interrupts import Interrupted
 from harness.terminal import console
 from harness.workflows.tune.tuning import TuneResult
-from harness.workflows.tune.winners import FILE_NAME
+from harness.workflows.winners import FILE_NAME
 
 
 @click.command("tune")

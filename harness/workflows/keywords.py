@@ -35,7 +35,7 @@ _TYPES: dict[str, Any] = {
 }
 
 
-class Common(TypedDict, total=False):
+class CommonKeywords(TypedDict, total=False):
     """The keywords that every public function takes."""
 
     config: StrPath | Workspace | None  # the settings, if not the nearest harness.yaml
@@ -44,9 +44,9 @@ class Common(TypedDict, total=False):
 
 
 @contextmanager
-def opened(common: Common, **keywords: object) -> Iterator[Workspace]:
+def opened(common: CommonKeywords, **keywords: object) -> Iterator[Workspace]:
     """Check the keywords, and yield the workspace. Nothing is printed inside the block unless `progress` is set."""
-    common_names = list(Common.__annotations__)
+    common_names = list(CommonKeywords.__annotations__)
     unknown = [name for name in common if name not in common_names]
     if unknown:
         raise UsageError(f"Unknown keyword '{unknown[0]}'. {suggest(unknown[0], [*keywords, *common_names])}")
@@ -55,7 +55,7 @@ def opened(common: Common, **keywords: object) -> Iterator[Workspace]:
         yield _workspace_of(common)
 
 
-def _workspace_of(common: Common) -> Workspace:
+def _workspace_of(common: CommonKeywords) -> Workspace:
     """Return the workspace that the caller gave, or open the one that `config` and `problem` name."""
     config = common.get("config")
     if isinstance(config, Workspace):
@@ -86,7 +86,7 @@ def as_words(words: Words) -> list[str]:
     return [os.fspath(word) for word in words]
 
 
-def as_share(threshold: float | str | None) -> float | None:
+def as_fraction(threshold: float | str | None) -> float | None:
     """Return a threshold such as 0.03 or "3%" as a fraction, or raise a UsageError if it is not valid."""
     if threshold is None:
         return None

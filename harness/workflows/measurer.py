@@ -23,7 +23,7 @@ from harness.running.pool import Narrow
 from harness.running.protocols import settle_protocol
 from harness.running.runner import JobRunner
 from harness.workflows.recording import CaseSets
-from harness.workflows.tune.winners import InUse
+from harness.workflows.winners import TunedParameters
 
 WARM_UP_SAMPLES = 10  # the longest warm-up of a round that has a fixed number of samples
 
@@ -45,7 +45,7 @@ class Measurer:
         self.environment = runner.environment
         record_versions(self.environment, workspace.settings.aiter_source)
         self._flush = flush
-        self._tuning = InUse(workspace, runner.environment.model)
+        self._tuning = TunedParameters(workspace, runner.environment.model)
         self._settle_protocol(mode)
 
     def using(self: Self, protocol: Mode | Protocol) -> Self:
@@ -76,7 +76,7 @@ class Measurer:
     def tuned_by(self: Self, workspace: Workspace | None) -> Self:
         """Return a copy that uses that workspace's current tuned parameters. With None, files run as written."""
         other = copy.copy(self)
-        other._tuning = InUse(workspace, self.runner.environment.model)
+        other._tuning = TunedParameters(workspace, self.runner.environment.model)
         return other
 
     def with_aiter(self: Self, source: str | None) -> Self:

@@ -9,21 +9,21 @@ from typing import TYPE_CHECKING
 from harness.running.progress import tell
 from harness.store.files import read_run
 from harness.store.references import find_run
-from harness.workflows.keywords import Common, StrPath, Words, as_words, opened
+from harness.workflows.keywords import CommonKeywords, StrPath, Words, as_words, opened
 from harness.workflows.recording import StoredRun
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-def load_run(run: StrPath = "latest", **common: Unpack[Common]) -> StoredRun:
+def load_run(run: StrPath = "latest", **common: Unpack[CommonKeywords]) -> StoredRun:
     """Read a stored run, given as a path, a label, an id or its prefix, a git revision, or `latest`."""
     with opened(common) as workspace:
         path = find_run(os.fspath(run), workspace.results, workspace.chosen_problem)
         return StoredRun.of(read_run(path), path)
 
 
-def write_report(runs: Words = (), *, out: StrPath | None = None, **common: Unpack[Common]) -> Path:
+def write_report(runs: Words = (), *, out: StrPath | None = None, **common: Unpack[CommonKeywords]) -> Path:
     """Write the HTML report and its charts into a folder, and return the page's path.
 
     Without `runs` it shows the latest run, with the history in results/. Two runs are shown as BASE and NEW.

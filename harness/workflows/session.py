@@ -24,7 +24,7 @@ from harness.running.interrupts import Interrupted
 from harness.running.recorder import Recorder
 from harness.running.runner import JobRunner, open_runner
 from harness.store.privacy import scrub
-from harness.workflows.keywords import Common, StrPath, Words, as_path, as_words, check_keywords, opened
+from harness.workflows.keywords import CommonKeywords, StrPath, Words, as_path, as_words, check_keywords, opened
 from harness.workflows.measurer import Measurer
 from harness.workflows.merging import add_controls, add_result, add_yardsticks, control_key, sort_and_warn
 from harness.workflows.recording import Recording, StoredRun, variant_folder
@@ -51,7 +51,7 @@ class Session(Measurer):
         jobs: int | None = None,
         verbose: bool = False,
         runner: JobRunner | None = None,
-        **common: Unpack[Common],
+        **common: Unpack[CommonKeywords],
     ) -> None:
         self._stack = ExitStack()
         with opened(common, device=device, mode=mode, flush=flush, timeout=timeout, jobs=jobs) as workspace:

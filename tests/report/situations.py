@@ -68,8 +68,8 @@ def failures():
         "no": "unsupported",
     }
     run = make_run(times, fidelity={"hip": "emulated"}, yardsticks=True)
-    run.warnings = ["another process used the GPU"]
-    run.results[1].warnings = ["the clock dropped while sampling"]
+    run.warn("another process used the GPU", "shared-gpu")
+    run.results[1].warn("the clock dropped while sampling", "clock-changed")
     run.results[1].max_error = 0.125
     return [run]
 
@@ -177,10 +177,10 @@ def hostile():
         run.environment.device = text
         run.git.subject = text
         run.command = ["bench", *HOSTILE]
-        run.warnings = [text]
+        run.set_warnings({text: "other"})
         for result in run.results:
             result.message = text
-            result.warnings = [text]
+            result.set_warnings({text: "other"})
         run.results[0].kernels = [KernelTime(name=text, time=1000, gap=0)]
         run.results[0].launches = [Launch(kind="library", name=text)]
     return runs

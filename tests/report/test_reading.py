@@ -81,8 +81,8 @@ def test_variants_for_an_mi355x_are_ranked_among_themselves(report, visit):
 def test_verdicts_fit_and_claim_no_more_than_ran(report, visit):
     page = visit(report("verdicts"))
     assert page.locator("#verdicts .scroll").evaluate("box => box.scrollWidth <= box.clientWidth")
-    assert texts(page, "#verdicts td.words") == ["unsupported", "fallback", "pass", "error", "fail"]
-    assert "rejected come from a fallback" in texts(page, "#verdicts .answer")[0]
+    assert texts(page, "#verdicts td.words") == ["unsupported", "unverified", "pass", "error", "fail"]
+    assert "rejected could not be checked in full" in texts(page, "#verdicts .answer")[0]
     assert texts(page, ".failure summary bdi") == ["typo", "wrong"]
     assert texts(page, ".absent bdi") == ["hopper"]
     assert "native" not in texts(page, "header, section")[0] + "".join(texts(page, "section"))

@@ -7,7 +7,7 @@ from hypothesis import given, settings, strategies as st
 from msgspec.structs import replace
 
 from harness.model.order import Order
-from harness.model.records import Pairing, Plan, Round, Stats
+from harness.model.records import Options, Pairing, Plan, Round, Stats
 from harness.report.charts.png import encode_png
 from tests.report import situations
 from tests.report.pages import page_of, words_of
@@ -95,7 +95,7 @@ def test_advice_keeps_the_problem_and_packs_only_from_gfx950_times(tmp_path):
     times = {"a": [5, 5, 5, 9, 9, 9], "b": [8, 8, 8, 6, 6, 6]}
     there = make_run(times, environment=MI355X)
     elsewhere = make_run(times)
-    there.command = ["bench", "--problem", "my problem", "--flush", "fast"]
+    there.plan.options = Options(problem="my problem")
     assert f"harness pack {there.id} --problem 'my problem'" in words_of(page_of(tmp_path / "a", there))
     assert "harness pack" not in words_of(page_of(tmp_path / "b", elsewhere))
 

@@ -9,7 +9,6 @@ import jinja2
 from markupsafe import Markup
 
 from harness import __version__
-from harness.analysis.labels import fell_back
 from harness.analysis.stats.score import ranked_time
 from harness.model.records import shape_label
 from harness.report import estimate_text, history_text, wording
@@ -65,7 +64,6 @@ def _environment() -> jinja2.Environment:
         next_steps=next_steps,
         ranked_time=ranked_time,
         shade=shade,
-        fell_back=fell_back,
         history_text=history_text,
         estimate_text=estimate_text,
     )

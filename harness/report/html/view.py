@@ -143,7 +143,7 @@ class View:
         """Return the argument that names this variant on the command line: its path or its name."""
         if self.run.plan:
             for planned in self.run.plan.variants:
-                if planned.name == variant and planned.path in self.run.command:
+                if planned.name == variant and planned.by_path:
                     return planned.path
         return variant
 

@@ -7,7 +7,7 @@ from statistics import median
 
 from rich.console import Console
 
-from harness.analysis.history.change_points import SHORTEST
+from harness.analysis.history.change_points import MIN_SERIES_RUNS
 from harness.analysis.history.series import Series, TimeShift, VariantHistory
 from harness.report import history_text, wording
 from harness.report.terminal.grid import print_grid, print_paragraph
@@ -42,8 +42,8 @@ def print_history(console: Console, tracks: list[VariantHistory], everything: bo
         console.print()
         for series in track.series:
             _print_findings(console, series, everything)
-        if all(len(series.points) < SHORTEST for series in track.series):
-            print_paragraph(console, f"Finding a change takes at least {SHORTEST} runs.", style="dim")
+        if all(len(series.points) < MIN_SERIES_RUNS for series in track.series):
+            print_paragraph(console, f"Finding a change takes at least {MIN_SERIES_RUNS} runs.", style="dim")
         elif not any(series.changes for series in track.series):
             print_paragraph(console, "No step or drift stands out from the noise.", style="dim")
         console.print()

@@ -29,7 +29,7 @@ def print_failures(console: Console, run: Run) -> None:
             print_paragraph(console, score.message, indent=2)
 
 
-def _print_failure(console: Console, run: Run, group: Alike) -> None:
+def _print_failure(console: Console, run: Run, group: FailureGroup) -> None:
     example = group.example
     failed = example.status in FAILURES
     verdict: str = "refused" if example.code == "shape-refused" else example.status
@@ -84,10 +84,10 @@ def print_margins(console: Console, run: Run) -> None:
     lines = []
     for standing in standings(run):
         failed = [result for result in standing.results if result.status in FAILURES]
-        if failed and "--edges" in run.command:
+        if failed and run.options.edges:
             smallest = shape_label(FailureGroup(failed).example.case)
             lines.append(f"{standing.variant}: the smallest case that fails is {smallest}")
-        if not failed and "--seeds" in run.command:
+        if not failed and run.options.seeds:
             margin = _tolerance_margin(standing)
             if margin:
                 lines.append(f"{standing.variant}: {margin}")

@@ -20,7 +20,7 @@ from harness.store.files import read_run
 from harness.workflows.bench.official import ask_for_official, run_official_evaluator
 from harness.workflows.bench.placement import Placement
 from harness.workflows.bench.resume import resume_run, unfinished_run
-from harness.workflows.keywords import Common, StrPath, Words, as_path, as_words, opened
+from harness.workflows.keywords import CommonKeywords, StrPath, Words, as_path, as_words, opened
 from harness.workflows.recording import Recording, StoredRun, variant_folder
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ def bench(
     official: bool = False,
     estimate: bool = False,
     verbose: bool = False,
-    **common: Unpack[Common],
+    **common: Unpack[CommonKeywords],
 ) -> StoredRun:
     """Check and time variants, and store the run. A variant that fails is a result, not an exception.
 
@@ -109,7 +109,7 @@ def test(
     resume: bool = False,
     official: bool = False,
     verbose: bool = False,
-    **common: Unpack[Common],
+    **common: Unpack[CommonKeywords],
 ) -> StoredRun:
     """Check variants on the test cases, without timing them, and store the run."""
     flags = {"device": device, "executor": executor}
@@ -153,7 +153,7 @@ def profile(
     traces: StrPath | None = None,
     estimate: bool = False,
     verbose: bool = False,
-    **common: Unpack[Common],
+    **common: Unpack[CommonKeywords],
 ) -> StoredRun:
     """Time each kernel of a variant, and write a Chrome trace for each shape. Without a GPU, count what each does."""
     flags = {"device": device, "flush": flush}
@@ -175,7 +175,7 @@ def inspect(
     timeout: float | None = None,
     out: StrPath | None = None,
     verbose: bool = False,
-    **common: Unpack[Common],
+    **common: Unpack[CommonKeywords],
 ) -> StoredRun:
     """Compile for gfx950 what variants launch, with no GPU. Each result's `launches` has the registers and LDS."""
     with opened(common, timeout=timeout) as workspace:

@@ -20,7 +20,7 @@ from harness.running.recorder import Recorder
 from harness.running.runner import JobRunner
 from harness.store.privacy import portable_path
 from harness.store.sources import keep_source
-from harness.workflows.gate.measuring import SideRunner, Wanted
+from harness.workflows.gate.measuring import ShapesByVariant, SideRunner
 from harness.workflows.gate.sides import Side
 from harness.workflows.recording import problem_argument
 from harness.workflows.session import Session
@@ -69,7 +69,7 @@ class Rounds(Protocol):
     runs: list[Run]
     pairs: int
 
-    def take_rounds(self, names: Collection[str], until: int, shapes: Wanted | None = None) -> None: ...
+    def take_rounds(self, names: Collection[str], until: int, shapes: ShapesByVariant | None = None) -> None: ...
 
     def doubts(self, thresholds: Thresholds, final: bool) -> dict[str, set[Shape]]: ...
 

@@ -31,7 +31,7 @@ from harness.workflows.gate.decision_loop import GateOptions, GateResult, measur
 from harness.workflows.gate.measuring import SideRunner
 from harness.workflows.gate.sides import Side, file_side, open_checkouts
 from harness.workflows.history.stored import known_name, narrowed, recent_noise, settings_at, variant_names
-from harness.workflows.keywords import Common, StrPath, Words, as_share, as_words, opened
+from harness.workflows.keywords import CommonKeywords, StrPath, Words, as_fraction, as_words, opened
 from harness.workflows.session import Session
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def gate(
     verbose: bool = False,
     executor: ExecutorName | None = None,
     out: StrPath | None = None,
-    **common: Unpack[Common],
+    **common: Unpack[CommonKeywords],
 ) -> Judgement:
     """Judge whether NEW is slower than BASE, or newly fails. The verdict is the judgement's `exit_code`.
 
@@ -88,7 +88,7 @@ def gate(
         options = GateOptions(
             variants=as_words(variants),
             shapes=as_words(shapes),
-            threshold=as_share(threshold),
+            threshold=as_fraction(threshold),
             mode=mode,
             flush=flush,
             device=device,

@@ -26,7 +26,7 @@ from harness.workflows.recording import CaseSets, Recording
 from harness.workflows.session import Session, control_variant
 from harness.workflows.verification import verify
 
-Wanted = Mapping[str, Collection[Shape]]  # by variant, the shapes to time
+ShapesByVariant = Mapping[str, Collection[Shape]]  # by variant, the shapes to time
 
 # The indices of the sides, where there are two. The last side is always NEW, also where it is the only one.
 BASE = 0
@@ -141,7 +141,7 @@ class SideRunner:
             run.controls = base_run.controls
             run.add_warnings(dict.fromkeys(device_warnings(run).values(), "odd-device"))
 
-    def take_rounds(self, names: Collection[str], until: int, shapes: Wanted | None = None) -> None:
+    def take_rounds(self, names: Collection[str], until: int, shapes: ShapesByVariant | None = None) -> None:
         """Time these variants until each side has `until` rounds, of all shapes or of those given for a variant."""
         shapes = shapes or {}
         self._session.runner.progress.say(f"Timing {', '.join(sorted(names))}: pairs {self.pairs + 1} to {until}")
@@ -271,7 +271,7 @@ class SideRunner:
 
     # Timing
 
-    def _due_pairs(self, names: Collection[str], until: int, shapes: Wanted) -> list[_DuePair]:
+    def _due_pairs(self, names: Collection[str], until: int, shapes: ShapesByVariant) -> list[_DuePair]:
         """Return the pairs that these variants lack up to `until`, ordered by number and then by variant."""
         due = []
         for variant in self._sides[BASE].variants:

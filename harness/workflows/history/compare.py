@@ -16,18 +16,18 @@ from harness.report.wording import run_name
 from harness.store.files import read_run
 from harness.store.references import find_runs
 from harness.workflows.history.stored import known_name, narrowed, recent_noise, split_variant, variant_names
-from harness.workflows.keywords import Common, StrPath, as_share, opened
+from harness.workflows.keywords import CommonKeywords, StrPath, as_fraction, opened
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
 def compare(
-    base: StrPath, new: StrPath, *, threshold: float | str | None = None, **common: Unpack[Common]
+    base: StrPath, new: StrPath, *, threshold: float | str | None = None, **common: Unpack[CommonKeywords]
 ) -> Judgement:
     """Compare two stored runs, or two of their variants, without gating. Each is a run, or the text `RUN:variant`."""
     with opened(common) as workspace:
-        return _compare(workspace, os.fspath(base), os.fspath(new), as_share(threshold))
+        return _compare(workspace, os.fspath(base), os.fspath(new), as_fraction(threshold))
 
 
 def _compare(workspace: Workspace, base_text: str, new_text: str, threshold: float | None) -> Judgement:

@@ -43,13 +43,13 @@ from harness.running.runner import JobRunner
 from harness.store.files import write_whole
 from harness.store.privacy import portable_path
 from harness.store.tuning import Params, Study, Winner, read_kept, write_kept
-from harness.workflows.keywords import Common, StrPath, Words, as_words, opened
+from harness.workflows.keywords import CommonKeywords, StrPath, Words, as_words, opened
 from harness.workflows.session import Session
 from harness.workflows.tune.candidates import CandidateRunner
 from harness.workflows.tune.prune import check_best, file_stem, no_gain_warnings, prune, write_survivors
 from harness.workflows.tune.search import Search
-from harness.workflows.tune.winners import all_winners, keep_winners, winners_of
 from harness.workflows.verification import objections
+from harness.workflows.winners import all_winners, keep_winners, winners_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -145,7 +145,7 @@ def tune(
     estimate: bool = False,
     out: StrPath | None = None,
     verbose: bool = False,
-    **common: Unpack[Common],
+    **common: Unpack[CommonKeywords],
 ) -> TuneResult:
     """Search a variant's parameters for each shape, and keep the winners for this device model in tuned.json.
 

@@ -24,13 +24,13 @@ from harness.model.variant import Variant
 from harness.running.recorder import Recorder, destination
 from harness.running.runner import open_runner
 from harness.store.files import check_destination
+from harness.workflows import winners
 from harness.workflows.gate.decision_loop import GateOptions, decide, store_side
 from harness.workflows.gate.measuring import BASE, SideRunner
 from harness.workflows.gate.sides import Side
-from harness.workflows.keywords import Common, StrPath, Words, as_path, as_share, as_words, opened
+from harness.workflows.keywords import CommonKeywords, StrPath, Words, as_fraction, as_path, as_words, opened
 from harness.workflows.recording import Recording, StoredRun, default_path
 from harness.workflows.session import Session
-from harness.workflows.tune import winners
 from harness.workflows.watch.saves import NewModules, Saves
 from harness.workflows.watch.snapshot import (
     LAST_GOOD,
@@ -92,7 +92,7 @@ def watch(
     cpu_times: bool = False,
     estimate: bool = False,
     verbose: bool = False,
-    **common: Unpack[Common],
+    **common: Unpack[CommonKeywords],
 ) -> Generator[WatchUpdate, None, None]:
     """Check and time a variant now, and after each save of a file that it uses, against its last good version.
 
@@ -114,7 +114,7 @@ def watch(
                 raise UsageError(f"{variant} holds {len(others) + 1} variants. Watch one at a time.")
             options = GateOptions(
                 shapes=as_words(shapes),
-                threshold=as_share(threshold),
+                threshold=as_fraction(threshold),
                 mode=mode,
                 flush=flush,
                 device=device,

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from harness.model.records import FAILURES
+from harness.model.records import FAILURES, TIMED_MODES
 from harness.model.targets import GFX950
 from harness.report import wording
 from harness.report.html.parts import Parts
@@ -48,9 +48,8 @@ def _command(parts: Parts, name: str, variants: Sequence[str], *more: str) -> st
     if run.origin == "imported":
         return ""
     arguments = [name, *(parts.view.argument(variant) for variant in variants), *more]
-    if "--problem" in run.command:
-        start = run.command.index("--problem")
-        arguments += run.command[start : start + 2]
+    if run.options.problem:
+        arguments += ["--problem", run.options.problem]
     return command_line(arguments)
 
 
@@ -58,7 +57,8 @@ def _fix_failures(parts: Parts) -> Iterator[Step]:
     view = parts.view
     first_section = "verdicts" if parts.verdicts else "ranking"
     if not view.run.complete:
-        resume = "harness bench --resume" if view.run.command[:1] == ["bench"] else ""
+        can_resume = view.run.protocol.mode in TIMED_MODES and not view.run.pairing  # a gate has to be run again
+        resume = "harness bench --resume" if can_resume else ""
         yield Step("Finish the run.", "It stopped before every case had run.", first_section, resume)
 
     broken = list(dict.fromkeys(failure.variant for failure in parts.failures if failure.status in FAILURES))
@@ -71,12 +71,6 @@ def _fix_failures(parts: Parts) -> Iterator[Step]:
     if unverified:
         reason = "A case that could not be checked in full leaves a variant without a score."
         yield Step(f"Remove what keeps {listing(unverified)} from being checked.", reason, first_section)
-
-    fell_back = [standing.variant for standing in view.standings if view.verdict(standing) == "fallback"]
-    if fell_back:
-        reason = "Its own kernel did not run, so the verdict and the time are those of its fallback."
-        command = _command(parts, "inspect", fell_back[:1])
-        yield Step(f"Fix the kernel of {listing(fell_back)}.", reason, "trust", command)
 
 
 def _command_that_shows_failure(parts: Parts, variant: str) -> str:

@@ -44,15 +44,10 @@ def verdicts(view: View) -> Verdicts | None:
 
 
 def _answer(view: View, listed: list[Standing], case_count: int) -> str:
-    fell_back = [standing.variant for standing in listed if view.verdict(standing) == "fallback"]
     unsupported = [standing.variant for standing in listed if standing.status == "unsupported"]
     unverified = [standing.variant for standing in listed if standing.status == "unverified"]
 
-    sentences = []
-    if len(listed) > 1 or not fell_back:  # For a lone variant, the sentence about its fallback says it all.
-        sentences.append(_how_many_pass(view, listed, case_count))
-    if fell_back:
-        sentences.append(f"The answers of {listing(fell_back)} come from a fallback, not from the kernel.")
+    sentences = [_how_many_pass(view, listed, case_count)]
     if unsupported and len(listed) > 1:
         sentences.append(f"{listing(unsupported)} cannot run here.")
     if unverified:

@@ -49,7 +49,7 @@ def keep_winners(workspace: Workspace, new: Sequence[Winner]) -> None:
             write_kept(path, Winners(winners=remaining))
 
 
-class InUse:
+class TunedParameters:
     """Writes a workspace's winners for one device model into jobs. Without a workspace, it leaves jobs as they are."""
 
     def __init__(self, workspace: Workspace | None, model: str) -> None:
