@@ -7,7 +7,7 @@ PYTEST := $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=lo
 
 .PHONY: bench report gate pytest-bench schema test test-all test-slurm lint format has-clang-format setup setup-slurm clean
 
-bench: .venv/ready-run
+bench: setup
 	@$(BIN)/harness bench --report $(ARGS)
 
 report: .venv/ready-run
@@ -19,7 +19,7 @@ pytest-bench: .venv/ready-test
 schema: .venv/ready-run
 	$(BIN)/python -m harness.store.schema > docs/run.schema.json
 
-gate: .venv/ready-run
+gate: setup
 	@$(BIN)/harness gate $(ARGS)
 
 test: .venv/ready-test
@@ -52,7 +52,9 @@ has-clang-format:
 	  exit 1; \
 	}
 
+# What cannot be fetched is said in one line, and the results say where a stand-in ran. So a failure stops nothing.
 setup: .venv/ready-run
+	@$(BIN)/harness setup --quiet || true
 
 setup-slurm: .venv/ready-slurm
 

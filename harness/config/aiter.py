@@ -17,8 +17,10 @@ LEADERBOARD_COMMIT = "f3be04a12a0cfd6b5e2c7a94edc774f1bc24460d"
 BINARIES_IN_CHECKOUT = Path("hsa/gfx950/f4gemm")
 CK_IN_CHECKOUT = Path("3rdparty/composable_kernel")
 CK_GEMM_IN_CHECKOUT = Path("csrc/ck_gemm_a4w4_blockscale")
-GET_CHECKOUT = "run `harness setup aiter`"
-GET_BINARIES = "run `harness setup binaries`"
+CK_CONFIG_IN_CHECKOUT = Path("3rdparty/ck_helper")
+GET_CHECKOUT = "run `harness setup`"
+GET_BINARIES = "run `harness setup`"
+GET_CK = "run `harness setup`"
 _SHORT_COMMIT_LENGTH = 10
 
 
@@ -38,6 +40,15 @@ class Checkout:
     def version(self) -> str:
         commit = (self.commit or "unknown")[:_SHORT_COMMIT_LENGTH]
         return f"{commit}+modified" if self.modified else commit
+
+
+@dataclass(frozen=True)
+class CkSources:
+    """What aiter's Composable Kernel GEMM is built from."""
+
+    library: Path  # Composable Kernel itself
+    aiter_root: Path  # a folder that has aiter's instances and its settings for CK, where a checkout has them
+    is_from_wheel: bool  # whether the library is the version that `harness setup` installs
 
 
 def home() -> Path:
@@ -81,12 +92,21 @@ def find_binaries(checkout: Checkout | None) -> Path | None:
     return next((folder for folder in folders if holds_leaderboard_binaries(folder)), None)
 
 
-def find_ck(checkout: Checkout | None) -> Path | None:
-    """Return the Composable Kernel to build the checkout's GEMM with: its own submodule, or else the one set up."""
-    if not (checkout and (checkout.root / CK_GEMM_IN_CHECKOUT).is_dir()):
+def wheel_ck() -> CkSources:
+    """Return where `harness setup` puts the parts of CK that it takes from aiter's wheel."""
+    return CkSources(home() / "ck", home() / "ck" / "aiter", is_from_wheel=True)
+
+
+def find_ck(checkout: Checkout | None) -> CkSources | None:
+    """Return the sources of aiter's CK GEMM, or None if they are not here. A checkout's own parts come first."""
+    wheel = wheel_ck()
+    aiter_root = checkout.root if checkout else wheel.aiter_root
+    if not (aiter_root / CK_GEMM_IN_CHECKOUT).is_dir():
         return None
-    folders = (checkout.root / CK_IN_CHECKOUT, home() / "ck")
-    return next((folder for folder in folders if (folder / "include/ck/ck.hpp").is_file()), None)
+    for library in (aiter_root / CK_IN_CHECKOUT, wheel.library):
+        if (library / "include/ck/ck.hpp").is_file():
+            return CkSources(library, aiter_root, is_from_wheel=library == wheel.library)
+    return None
 
 
 def holds_leaderboard_binaries(folder: Path) -> bool:

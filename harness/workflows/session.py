@@ -230,7 +230,9 @@ class Session(Measurer):
     def _missing_jobs(self, recording: Recording) -> list[Job]:
         """Return the jobs for all that the run lacks. Rounds come in order, so that a drift falls on every variant."""
         jobs = []
-        for variant, case_set, cases in recording.missing(round_number=0):
+        # All tests come first. While one worker builds a variant, no other then sits waiting for the same build.
+        first_round = sorted(recording.missing(round_number=0), key=lambda missing: missing[1] != "test")
+        for variant, case_set, cases in first_round:
             task = self._check_task(recording, cases) if case_set == "test" else self._timing_task(recording, variant)
             jobs.append(self.job(task, variant, case_set, cases))
         for number in range(1, self.protocol.rounds):

@@ -1,10 +1,12 @@
 """Fetch the parts of AMD's aiter that run without ROCm. A folder appears whole or not at all."""
 
 import hashlib
+import importlib.metadata
 import importlib.util
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -12,6 +14,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from harness import git
@@ -21,10 +24,52 @@ from harness.errors import HarnessError
 REPOSITORY = "https://github.com/ROCm/aiter.git"
 WHEEL = "amd-aiter==0.1.7.post2.dev18"  # its Python is too old, but its FP4 binaries are the leaderboard's
 WHEEL_SHA256 = "fe139d74438217c35e87e3b961166bac8db2d381eadccb371da2e63615f05a31"
+ANSWER_SECONDS = 8  # for the first answer of a git server, or of the package index
+STALL_SECONDS = 30  # without data, after which a download is given up
 _MAX_BINARY_BYTES = 2**20
 
 
-def set_up_checkout(source: str = REPOSITORY, commit: str = aiter.LEADERBOARD_COMMIT) -> tuple[Path, bool]:
+@dataclass(frozen=True)
+class Step:
+    """What became of one part of aiter."""
+
+    part: str
+    folder: Path | None = None  # None if the part is not set up
+    fetched: bool = False
+    problem: str | None = None  # why it could not be set up
+    is_optional: bool = False  # whether set-up has succeeded even without this part
+
+
+def set_up_all() -> Iterator[Step]:
+    """Set up the binaries, CK and the leaderboard's commit, and yield each outcome. No failure stops the rest."""
+    with tempfile.TemporaryDirectory() as downloads:
+        yield from _set_up_from_wheel(Path(downloads))
+    source = configured_source()
+    checkout = aiter.find_checkout(None)
+    if source is None:
+        yield Step("aiter", checkout.root if checkout else None, is_optional=True)
+        return
+    try:
+        yield Step("aiter", *set_up_checkout(source))
+    except HarnessError as error:
+        yield Step("aiter", problem=str(error).partition("\n")[0], is_optional=True)
+
+
+def configured_source() -> str | None:
+    """Return the git URL or the folder that aiter is fetched from, or None if it is not to be fetched."""
+    source = os.environ.get("HARNESS_AITER_FROM", "").strip() or REPOSITORY
+    return None if source.lower() == "none" else source
+
+
+def has_real_aiter() -> bool:
+    """Return whether torch is built for ROCm, where variants run on the aiter that is installed."""
+    try:
+        return "rocm" in importlib.metadata.version("torch")
+    except importlib.metadata.PackageNotFoundError:
+        return False
+
+
+def set_up_checkout(source: str, commit: str = aiter.LEADERBOARD_COMMIT) -> tuple[Path, bool]:
     """Put a commit of aiter in the cache. Return its folder, and whether it had to be fetched.
 
     `source` is a git URL, or the folder of a repository.
@@ -40,6 +85,7 @@ def set_up_checkout(source: str = REPOSITORY, commit: str = aiter.LEADERBOARD_CO
         source = str(local.resolve())
     with _building(target) as folder:
         _git(folder, source, "init", "--quiet")
+        _git(folder, source, "ls-remote", "--end-of-options", source, "HEAD", seconds=ANSWER_SECONDS)
         _git(folder, source, "fetch", "--quiet", "--depth=1", "--no-tags", "--end-of-options", source, commit)
         _git(folder, source, "-c", "core.autocrlf=false", "read-tree", "--reset", "-u", commit)
         if not aiter.package_in(folder):
@@ -69,20 +115,43 @@ def set_up_binaries(source: Path | None = None) -> tuple[Path, bool]:
 
 
 def set_up_ck(wheel: Path | None = None) -> tuple[Path, bool]:
-    """Put CK's headers from aiter's wheel in the cache. Return their folder, and whether they had to be fetched."""
-    target = aiter.home() / "ck"
-    ck_in_wheel = Path("aiter_meta") / aiter.CK_IN_CHECKOUT
-    if target.is_dir():
-        return target, False
-    with tempfile.TemporaryDirectory() as downloads, _building(target) as folder:
+    """Put CK's headers and aiter's instances in the cache. Return their folder, and whether they had to be fetched."""
+    target = aiter.wheel_ck()
+    if aiter.find_ck(None):
+        return target.library, False
+    with tempfile.TemporaryDirectory() as downloads, _building(target.library) as folder:
         wheel = wheel or _download_wheel(Path(downloads))
         if hashlib.sha256(wheel.read_bytes()).hexdigest() != WHEEL_SHA256:
             raise HarnessError(f"{wheel} is not the wheel {WHEEL}: its SHA-256 differs.")
-        header_folders = (f"{ck_in_wheel}/include/ck/", f"{ck_in_wheel}/library/include/")
+        aiter_root = folder / target.aiter_root.relative_to(target.library)
+        destinations = {
+            aiter.CK_IN_CHECKOUT / "include/ck": folder / "include/ck",
+            aiter.CK_IN_CHECKOUT / "library/include": folder / "library/include",
+            aiter.CK_GEMM_IN_CHECKOUT: aiter_root / aiter.CK_GEMM_IN_CHECKOUT,
+            aiter.CK_CONFIG_IN_CHECKOUT: aiter_root / aiter.CK_CONFIG_IN_CHECKOUT,
+        }
         with zipfile.ZipFile(wheel) as archive:
-            archive.extractall(downloads, [name for name in archive.namelist() if name.startswith(header_folders)])
-        shutil.copytree(Path(downloads) / ck_in_wheel, folder, dirs_exist_ok=True)
-    return target, True
+            for part, destination in destinations.items():
+                inside = f"aiter_meta/{part}/"
+                archive.extractall(downloads, [name for name in archive.namelist() if name.startswith(inside)])
+                shutil.copytree(Path(downloads, inside), destination)
+    return target.library, True
+
+
+def _set_up_from_wheel(downloads: Path) -> Iterator[Step]:
+    """Set up the two parts that come from aiter's wheel. It is downloaded once, and only if one of them is missing."""
+    binaries = aiter.find_binaries(None)
+    if binaries and aiter.find_ck(None):
+        yield Step("aiter's binaries", binaries)
+        yield Step("CK", aiter.wheel_ck().library)
+        return
+    try:
+        wheel = _download_wheel(downloads)
+        yield Step("aiter's binaries", *set_up_binaries(None if binaries else wheel))
+        yield Step("CK", *set_up_ck(wheel))
+    except HarnessError as error:
+        part = "CK" if aiter.find_binaries(None) else "aiter's binaries and CK"
+        yield Step(part, problem=str(error).partition("\n")[0])
 
 
 @contextmanager
@@ -98,19 +167,35 @@ def _building(target: Path) -> Iterator[Path]:
         folder.rename(target)
 
 
-def _git(folder: Path, source: str, *arguments: str) -> None:
-    """Run git in a folder. If git fails, raise an error that says that aiter cannot be fetched from `source`."""
+def _git(folder: Path, source: str, *arguments: str, seconds: float | None = None) -> None:
+    """Run git in a folder. If it fails or takes over `seconds`, raise an error that names the source."""
     if not shutil.which("git"):
         raise HarnessError("Setting up aiter needs git. Install it.")
     # In a git hook, these variables would name the user's own repository. Those that only carry settings stay.
     local_variables = (git.ask(folder, "rev-parse", "--local-env-vars") or "").split()
     dropped = [name for name in local_variables if "CONFIG" not in name]
     environment = {name: value for name, value in os.environ.items() if name not in dropped}
-    done = subprocess.run(
-        ["git", *arguments], cwd=folder, env=environment, capture_output=True, errors="replace", check=False
-    )
-    if done.returncode:
-        first_line = done.stderr.strip().partition("\n")[0]
+    environment |= {"GIT_HTTP_LOW_SPEED_LIMIT": "1", "GIT_HTTP_LOW_SPEED_TIME": str(STALL_SECONDS)}
+    # In a session of its own, git cannot wait for a password, and can be ended together with its helpers.
+    with subprocess.Popen(
+        ["git", *arguments],
+        cwd=folder,
+        env=environment,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        errors="replace",
+        start_new_session=True,
+    ) as process:
+        try:
+            _, printed = process.communicate(timeout=seconds)
+        except subprocess.TimeoutExpired:
+            printed = f"it gave no answer in {seconds} s"
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+    if process.returncode:
+        first_line = printed.strip().partition("\n")[0]
         raise HarnessError(
             f"Cannot fetch aiter from {source}: {first_line}\n"
             "--from takes the URL or the folder of a clone of github.com/ROCm/aiter that has the commit."
@@ -125,7 +210,8 @@ def _download_wheel(folder: Path) -> Path:
     command = [sys.executable, "-m", "pip", "download"]
     command += ["--quiet", "--no-input", "--disable-pip-version-check", "--retries=1", "--ignore-requires-python"]
     command += ["--no-deps", "--only-binary=:all:", f"--dest={folder}", WHEEL]
-    done = subprocess.run(command, capture_output=True, errors="replace", check=False)
+    environment = {"PIP_TIMEOUT": str(ANSWER_SECONDS), **os.environ}
+    done = subprocess.run(command, env=environment, capture_output=True, errors="replace", check=False)
     if done.returncode:
         last_line = done.stderr.strip().rpartition("\n")[2]
         raise HarnessError(f"pip could not download aiter's wheel: {last_line}\n{remedy}")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from harness.config.aiter import GET_BINARIES
+from harness.config.aiter import GET_BINARIES, GET_CK, find_checkout, find_ck
 from harness.config.kernelguard import kernelguard_findings
 from harness.config.server_rules import is_submission, server_findings
 from harness.model.diagnostics import SEVERITIES, Warnings
@@ -15,6 +15,7 @@ from harness.workflows.autotune_checks import Subject, check_autotuning
 from harness.workflows.measurer import Measurer
 
 ASM_CALL = "aiter.gemm_a4w4_asm"
+CK_CALLS = {"aiter.gemm_a4w4_blockscale", "aiter.gemm_a4w4_blockscale_tune"}
 ASM_KERNEL_PREFIX = "f4gemm"  # begins the names of AMD's binaries behind that call
 
 
@@ -78,7 +79,7 @@ def _check_on_cpu(measurer: Measurer, subjects: list[Subject]) -> None:
     to_emulate = []
     for subject in subjects:
         if _needs_gfx950_check(measurer, subject.variant):
-            _warn_of_missing_binaries(measurer, subject.result)
+            _warn_of_missing_kernels(measurer, subject.result)
             if _ran_other_code(measurer, subject.result) or _wants_estimate(measurer, subject):
                 to_emulate.append(subject)
             else:
@@ -127,15 +128,27 @@ def _used_stand_in_for_asm(result: Result) -> bool:
     return result.stand_in and ASM_CALL in result.calls
 
 
-def _warn_of_missing_binaries(measurer: Measurer, result: Result) -> None:
-    """Warn if a stand-in ran in place of AMD's binary, and that binary is not here to be emulated."""
+def _used_stand_in_for_ck(result: Result) -> bool:
+    return result.stand_in and not CK_CALLS.isdisjoint(result.calls)
+
+
+def _has_ck(measurer: Measurer) -> bool:
+    return find_ck(find_checkout(measurer.workspace.settings.aiter_source)) is not None
+
+
+def _warn_of_missing_kernels(measurer: Measurer, result: Result) -> None:
+    """Warn if a stand-in ran in place of AMD's kernel, and that kernel is not here to be emulated."""
     if _used_stand_in_for_asm(result) and not measurer.environment.aiter_binaries:
         result.warn(f"our stand-in ran in place of AMD's binary for gemm_a4w4_asm: {GET_BINARIES}", "stand-in")
+    if _used_stand_in_for_ck(result) and not _has_ck(measurer):
+        result.warn(f"our stand-in ran in place of AMD's CK: {GET_CK}", "stand-in")
 
 
 def _ran_other_code(measurer: Measurer, result: Result) -> bool:
     """Return whether an MI355X would run code that this GPU did not run, and that the emulator can."""
     if _used_stand_in_for_asm(result) and measurer.environment.aiter_binaries:
+        return True
+    if _used_stand_in_for_ck(result) and _has_ck(measurer):
         return True
     return bool(result.warnings_with("chip-dependent"))
 

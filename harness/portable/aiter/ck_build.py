@@ -1,4 +1,4 @@
-"""Compile one of aiter's CK instances from a checkout, with its host code, and run it through our HIP runtime."""
+"""Compile one of aiter's CK instances with its host code, and run it through our HIP runtime."""
 
 import ctypes
 import runpy
@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from harness.config.aiter import CK_GEMM_IN_CHECKOUT
+from harness.config.aiter import CK_CONFIG_IN_CHECKOUT, CK_GEMM_IN_CHECKOUT, CkSources
 from harness.paths import cache_root
 from harness.portable import emulation
 from harness.portable.cache_fault import writing_cache
@@ -37,6 +37,23 @@ __device__ __half hsin(__half), hceil(__half), hfloor(__half), hexp(__half), hlo
 // CK counts on its loads being issued as written, and clang 20 reorders them. So each of its waits is for all loads.
 #define __builtin_amdgcn_s_waitcnt(counts) __builtin_amdgcn_s_waitcnt((counts) & ~0xC00F)
 """
+# CK's host code instantiates eight kernels: with or without a main loop, with or without split-K, and for an even or
+# an odd number of steps. It refuses every K that has no main loop, and the split is known here. Leaving the other six
+# out makes the build seven times as quick, and changes no kernel.
+_ONLY_NEEDED_KERNELS = """
+namespace ck {{
+using EvenTail = constant<TailNumber::Even>;
+using OddTail = constant<TailNumber::Odd>;
+template <>
+struct static_for_product<Tuple<true_type, false_type>, Tuple<true_type, false_type>, Tuple<EvenTail, OddTail>> {{
+  template <typename Launch>
+  void operator()(Launch launch_if_chosen) const {{
+    launch_if_chosen(true_type(), {is_split}_type(), EvenTail());
+    launch_if_chosen(true_type(), {is_split}_type(), OddTail());
+  }}
+}};
+}}
+"""
 _AFTER = """
 using Instance = DeviceGemmHelperF4BlockScale<
     MFMA, {out}, {k.BLOCK_SIZE}, {k.MPerBLOCK}, {k.NPerBLOCK}, {k.KPerBLOCK}, {k.AK1}, {k.BK1}, {k.MPerXDL},
@@ -50,10 +67,10 @@ extern "C" int multiply(torch::Tensor* t, int log2_splits, hipStream_t stream) {
 """
 
 
-def multiply(checkout: Path, ck: Path, kernel_id: int, tensors: tuple[Tensor, ...], log2_splits: int) -> bool:
+def multiply(ck: CkSources, kernel_id: int, tensors: tuple[Tensor, ...], log2_splits: int) -> bool:
     """Run a CK kernel on A, B, their two scales and the output, in that order. Return whether CK accepted the shape."""
     out_type = "B16" if tensors[-1].dtype == torch.bfloat16 else "F16"
-    library = _library(checkout, ck, kernel_id, out_type)
+    library = _library(ck, kernel_id, out_type, is_split=log2_splits > 0)
     fields: list[int] = []  # of the `torch::Tensor` above, for each tensor
     for tensor in tensors:
         fields += [tensor.data_ptr(), *tensor.shape[:2], tensor.stride(-2)]
@@ -68,9 +85,9 @@ def multiply(checkout: Path, ck: Path, kernel_id: int, tensors: tuple[Tensor, ..
 
 
 @cache
-def _library(checkout: Path, ck: Path, kernel_id: int, out_type: str) -> ctypes.CDLL:
+def _library(ck: CkSources, kernel_id: int, out_type: str, is_split: bool) -> ctypes.CDLL:
     """Build and load the instance of CK's GEMM that has this number in aiter's list."""
-    sources = checkout / CK_GEMM_IN_CHECKOUT
+    sources = ck.aiter_root / CK_GEMM_IN_CHECKOUT
     kernel = runpy.run_path(str(sources / "gemm_a4w4_blockscale_common.py"))["kernels_list"][kernel_id]
     instance = _AFTER.format(
         k=kernel,
@@ -80,12 +97,19 @@ def _library(checkout: Path, ck: Path, kernel_id: int, out_type: str) -> ctypes.
         out=out_type,
     )
     header = sources / "include" / "gemm_a4w4_blockscale_common.cuh"
+    if ck.is_from_wheel:  # another version of CK may choose its kernels in another way
+        instance = _ONLY_NEEDED_KERNELS.format(is_split=str(is_split).lower()) + instance
     text = _BEFORE + header.read_text(encoding="utf-8") + instance
-    folders = (_without_half_header(), checkout / "3rdparty" / "ck_helper", ck / "include", ck / "library" / "include")
+    folders = (
+        _without_half_header(),
+        ck.aiter_root / CK_CONFIG_IN_CHECKOUT,
+        ck.library / "include",
+        ck.library / "library" / "include",
+    )
     flags = ("-std=c++20", *(f"-I{folder}" for folder in folders))
     unit = Unit(text, has_kernels=True, flags=flags, written_in=header, with_torch=False)
     try:
-        built = build.library(f"aiter's CK kernel {kernel_id} (this takes minutes, once)", [unit])
+        built = build.library(f"aiter's CK kernel {kernel_id}, which is then cached,", [unit])
     except emulation.Rejected as error:
         raise Unsupported(f"aiter's CK kernel {kernel_id}, which does not compile here: {error}") from None
     runtime.load()

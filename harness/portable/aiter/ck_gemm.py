@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from harness.config.aiter import find_ck
+from harness.config.aiter import GET_CK, find_ck
 from harness.portable import observe
 from harness.portable.aiter import ck_build
 from harness.portable.aiter.standin import stepped_gemm
@@ -62,9 +62,9 @@ def _run(call: str, tensors: tuple[Tensor, Tensor, Tensor, Tensor, Tensor], kern
         raise RuntimeError(f"CK writes bfloat16 or float16, and `Out` is {out.dtype}")
     k = 2 * x.shape[1]
     splits = 1 << log2_splits
-    if ck and setup.checkout:
+    if ck:
         observe.warn(ALTERED, "stand-in")
-        accepted = ck_build.multiply(setup.checkout.root, ck, kernel_id, tensors, log2_splits)
+        accepted = ck_build.multiply(ck, kernel_id, tensors, log2_splits)
     else:
         accepted = k % (splits * K_STEP) == 0 and k // splits > _PREFETCHED_STEPS * K_STEP
         if accepted:
@@ -79,7 +79,8 @@ def _run(call: str, tensors: tuple[Tensor, Tensor, Tensor, Tensor, Tensor], kern
 
 def _run_stand_in(tensors: tuple[Tensor, Tensor, Tensor, Tensor, Tensor], kernel_id: int, splits: int) -> None:
     x, w, x_scale, w_scale, out = tensors
+    if not on_gpu():
+        observe.warn(f"our stand-in ran in place of AMD's CK: {GET_CK}", "stand-in")
     if splits > 1 or len(w) % 32:
-        remedy = "on a CPU, run `harness setup aiter` and `harness setup ck`"
-        raise observe.Unsupported(f"CK with split-K, or with an n that is no multiple of 32 ({remedy})")
+        raise observe.Unsupported(f"CK with split-K, or with an n that is no multiple of 32 (on a CPU, {GET_CK})")
     stepped_gemm.multiply(x, w, x_scale, w_scale, out, TILES[kernel_id], splits=1)
