@@ -43,11 +43,7 @@ def text_boxes(drawing):
             label.set_text(drawable(label.get_text()))
         renderer = FigureCanvasAgg(drawing.figure).get_renderer()
         drawing.figure.draw(renderer)
-        labels = list(drawing.figure.texts)
-        for axes in drawing.figure.axes:
-            if axes.yaxis.get_visible():
-                labels += axes.get_yticklabels()
-        for label in labels:
+        for label in drawing.figure.texts:
             if label.get_text():
                 box = label.get_window_extent(renderer)
                 found.append((label.get_text(), (box.x0 + 0.5, box.y0 + 1.5, box.x1 - 0.5, box.y1 - 1.5)))
@@ -142,7 +138,7 @@ def test_a_report_is_the_same_every_time_whatever_matplotlibs_settings(tmp_path)
         return page.html, [encode_png(drawn) for drawn in page.drawn_charts.values()]
 
     first = report("first")
-    with matplotlib.rc_context({"text.usetex": True, "axes.grid": True, "figure.facecolor": "red", "font.size": 30}):
+    with matplotlib.rc_context({"text.usetex": True, "lines.marker": "x", "figure.facecolor": "red", "font.size": 30}):
         assert report("second") == first
 
 

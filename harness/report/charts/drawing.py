@@ -3,7 +3,7 @@
 import io
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 from xml.etree import ElementTree
@@ -14,6 +14,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.transforms import Affine2D
 from numpy.typing import NDArray
@@ -22,7 +23,8 @@ from harness.report.charts.palette import INK
 from harness.report.charts.text import SMALL_SIZE, TEXT_SIZE, drawable
 from harness.terminal import plain
 
-MUTED_INK = (INK, 0.75)
+MUTED = 0.75  # the opacity of axes and of secondary text
+Segment = list[tuple[float, float]]  # the two ends of a straight line
 
 # At this resolution a point, which is matplotlib's unit for fonts and lines, is one pixel.
 _DPI = 72
@@ -33,21 +35,6 @@ _STYLE: dict[Any, Any] = {
     "text.hinting": "no_hinting",  # Hinting takes time, and makes text wider than `width_of` says.
     "lines.scale_dashes": False,
     "axes.titley": 1.0,  # Without a fixed place, matplotlib measures all labels to place an empty title.
-    "axes.edgecolor": MUTED_INK,
-    "axes.linewidth": 1,
-    "axes.labelcolor": MUTED_INK,
-    "axes.axisbelow": True,
-    "axes.spines.left": False,
-    "axes.spines.right": False,
-    "axes.spines.top": False,
-    "grid.color": INK,
-    "grid.alpha": 0.14,
-    "grid.linewidth": 1,
-    "xtick.color": MUTED_INK,
-    "xtick.major.size": 3,
-    "xtick.major.width": 1,
-    "ytick.color": MUTED_INK,
-    "ytick.left": False,
     "svg.fonttype": "none",  # Text stays text, which the browser draws in the page's font.
 }
 _NO_METADATA = {"Creator": None, "Date": None, "Format": None, "Type": None}
@@ -77,11 +64,17 @@ class Drawing:
         self.transform = Affine2D().scale(1 / width, -1 / height).translate(0, 1) + self.figure.transFigure
 
     def add_axes(self, left: float, top: float, width: float, height: float) -> Axes:
+        """Add an Axes that shows nothing but its data. Its ticks would cost more time than all the rest of a panel."""
         bottom = self.height - top - height
         box = (left / self.width, bottom / self.height, width / self.width, height / self.height)
         axes = self.figure.add_axes(box)
-        axes.patch.set_visible(False)
+        axes.set_axis_off()
         return axes
+
+    def add_rules(self, segments: Sequence[Segment], opacity: float) -> None:
+        """Add thin straight lines in the colour of text, behind the data."""
+        rules = LineCollection(segments, colors=INK, alpha=opacity, linewidths=1, transform=self.transform, zorder=-1)
+        self.figure.add_artist(rules)
 
     def write(
         self,
@@ -103,7 +96,8 @@ class Drawing:
             horizontalalignment=align,
             fontsize=size,
             fontweight="bold" if bold else "normal",
-            color=MUTED_INK if muted else INK,
+            color=INK,
+            alpha=MUTED if muted else None,
         )
 
     def svg(self, name: str) -> Markup:

@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.typing import LineStyleType
 
 from harness.report.charts.axis import Axis
-from harness.report.charts.drawing import MUTED_INK, Drawing, chart_style
+from harness.report.charts.drawing import MUTED, Drawing, chart_style
 from harness.report.charts.model import AnyChart, Bar, Bars, Key, Plot, Point
 from harness.report.charts.palette import INK
 from harness.report.charts.text import SMALL_SIZE, TEXT_SIZE, width_of, wrapped
@@ -35,6 +35,7 @@ _SHORTEST_BAR = 0.003  # of the axis, so that a tiny value can still be seen
 _PLOT_TOP = 24
 _PLOT_LEFT = 46
 _PLOT_RIGHT = 36
+_GRID_OPACITY = 0.14
 
 
 @dataclass(frozen=True)
@@ -155,9 +156,9 @@ def _add_bars(drawing: Drawing, panel: Bars, tops: list[int], left: float, axis_
     """Add the axis, the bars or dots, and the whiskers. `tops` has the y of each bar's upper edge."""
     height = drawing.height - _AXIS_HEIGHT
     axes = drawing.add_axes(left, 0, axis_length, height)
-    _set_x_axis(drawing, axes, panel.axis, left, axis_length)
+    axes.set_xlim(panel.axis.low, panel.axis.high)
     axes.set_ylim(height, 0)  # This makes y count pixels from the top.
-    axes.yaxis.set_visible(False)
+    _add_x_axis(drawing, panel.axis, left, axis_length)
 
     rows = list(zip(panel.bars, tops, strict=True))
     if panel.centre is None:
@@ -187,7 +188,7 @@ def _add_rectangles(axes: Axes, axis: Axis, rows: list[tuple[Bar, int]]) -> None
 def _add_dots(axes: Axes, axis: Axis, rows: list[tuple[Bar, int]], centre: float) -> None:
     # The line at the centre is drawn row by row, so that it does not cross a label above a row.
     segments = [[(centre, max(top - 3, 0)), (centre, top + _BAR_HEIGHT + 2)] for _, top in rows]
-    axes.add_collection(LineCollection(segments, colors=[MUTED_INK], linewidths=1, clip_on=False), autolim=False)
+    axes.add_collection(LineCollection(segments, colors=INK, alpha=MUTED, linewidths=1, clip_on=False), autolim=False)
     dots = []
     for bar, top in rows:
         if bar.value is not None:
@@ -214,9 +215,14 @@ def _draw_plot(plot: Plot, width: float) -> DrawnPanel:
     axis_length = width - _PLOT_LEFT - _PLOT_RIGHT
     drawing = Drawing(width, _PLOT_TOP + plot.height + _AXIS_HEIGHT)
     axes = drawing.add_axes(_PLOT_LEFT, _PLOT_TOP, axis_length, plot.height)
-    _set_x_axis(drawing, axes, plot.x, _PLOT_LEFT, axis_length)
-    _set_y_axis(drawing, axes, plot.y)
-    axes.grid(True, clip_on=False)
+    if plot.x.logarithmic:
+        axes.set_xscale("log")
+    if plot.y.logarithmic:
+        axes.set_yscale("log")
+    axes.set_xlim(plot.x.low, plot.x.high)
+    axes.set_ylim(plot.y.low, plot.y.high)
+    _add_x_axis(drawing, plot.x, _PLOT_LEFT, axis_length)
+    _add_grid(drawing, plot, axis_length)
 
     for line in plot.lines:
         style = _line_style(line.dashed)
@@ -226,7 +232,7 @@ def _draw_plot(plot: Plot, width: float) -> DrawnPanel:
     tooltips = []
     for point in plot.points:
         x = _PLOT_LEFT + axis_length * plot.x.percent(point.x) / 100
-        y = _PLOT_TOP + plot.height * (1 - plot.y.percent(point.y) / 100)
+        y = _y_of(plot, point.y)
         tooltips.append(Tooltip(round(x, 1), round(y, 1), point.tip))
     return DrawnPanel(plot, drawing, tooltips)
 
@@ -250,31 +256,35 @@ def _add_points(axes: Axes, points: list[Point]) -> None:
         )
 
 
-def _set_x_axis(drawing: Drawing, axes: Axes, axis: Axis, left: float, length: float) -> None:
-    if axis.logarithmic:
-        axes.set_xscale("log")
-        axes.set_xticks([], minor=True)
-    # A tick's label can be a run's name, so it is written like all text that comes from users.
-    axes.tick_params(axis="x", labelbottom=False)
-    axes.set_xticks(list(axis.ticks))
-    axes.set_xlim(axis.low, axis.high)
-    axes.xaxis.set_label_coords(0, 0)  # Without a fixed place, matplotlib measures the ticks to place an empty label.
-
-    top = drawing.height - _AXIS_HEIGHT
+def _add_x_axis(drawing: Drawing, axis: Axis, left: float, length: float) -> None:
+    """Add the line, the ticks and the labels of the x axis, at the bottom of a drawing."""
+    y = drawing.height - _AXIS_HEIGHT
+    segments = [[(left, y), (left + length, y)]]
     for value, label in axis.ticks.items():
         x = left + length * axis.percent(value) / 100
-        drawing.write(label, x, top + 15, align="center", size=SMALL_SIZE, muted=True)
-    drawing.write(axis.label, left + length / 2, top + 31, align="center", size=SMALL_SIZE, muted=True)
+        segments.append([(x, y), (x, y + 3)])
+        drawing.write(label, x, y + 15, align="center", size=SMALL_SIZE, muted=True)
+    drawing.add_rules(segments, MUTED)
+    drawing.write(axis.label, left + length / 2, y + 31, align="center", size=SMALL_SIZE, muted=True)
 
 
-def _set_y_axis(drawing: Drawing, axes: Axes, axis: Axis) -> None:
-    if axis.logarithmic:
-        axes.set_yscale("log")
-        axes.set_yticks([], minor=True)
-    axes.set_yticks(list(axis.ticks), list(axis.ticks.values()))
-    axes.set_ylim(axis.low, axis.high)
-    axes.yaxis.set_label_coords(0, 0)
-    drawing.write(axis.label, 0, SMALL_SIZE, size=SMALL_SIZE, muted=True)
+def _add_grid(drawing: Drawing, plot: Plot, axis_length: float) -> None:
+    """Add a plot's grid, and the labels of its y axis."""
+    segments = []
+    for value in plot.x.ticks:
+        x = _PLOT_LEFT + axis_length * plot.x.percent(value) / 100
+        segments.append([(x, _PLOT_TOP), (x, _PLOT_TOP + plot.height)])
+    for value, label in plot.y.ticks.items():
+        y = _y_of(plot, value)
+        segments.append([(_PLOT_LEFT, y), (_PLOT_LEFT + axis_length, y)])
+        drawing.write(label, _PLOT_LEFT - 4, y + 4, align="right", size=SMALL_SIZE, muted=True)
+    drawing.add_rules(segments, _GRID_OPACITY)
+    drawing.write(plot.y.label, 0, SMALL_SIZE, size=SMALL_SIZE, muted=True)
+
+
+def _y_of(plot: Plot, value: float) -> float:
+    """Return how many pixels from the top of its drawing a plot shows this value."""
+    return _PLOT_TOP + plot.height * (1 - plot.y.percent(value) / 100)
 
 
 def _line_style(dashed: bool) -> LineStyleType:

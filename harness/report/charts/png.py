@@ -10,7 +10,6 @@ from matplotlib.image import imsave
 
 from harness.report.charts.drawing import Drawing, chart_style
 from harness.report.charts.model import AnyChart, Key, Plot, Samples
-from harness.report.charts.palette import INK
 from harness.report.charts.panels import GAP, NARROW, WIDE, DrawnChart, DrawnPanel, draw_key
 from harness.report.charts.text import SMALL_SIZE, TEXT_SIZE, width_of, wrapped
 from harness.report.wording import microseconds
@@ -172,7 +171,7 @@ def _zoom(height: float) -> float:
 
 
 def _draw_strips(drawing: Drawing, strips: list[tuple[Samples, float, float]], width: float) -> None:
-    """Draw all strips as three collections. There can be hundreds, and an Axes for each would take seconds."""
+    """Draw all strips as a few collections. There can be hundreds, and an Axes for each would take seconds."""
     line_width = 0.82 * width
     histogram_width = 0.155 * width
     guides = []
@@ -192,9 +191,9 @@ def _draw_strips(drawing: Drawing, strips: list[tuple[Samples, float, float]], w
         lines.append(_scaled(strip.line, left, bottom, line_width))
         histograms.append(_scaled(strip.histogram, left + 1.02 * line_width, bottom, histogram_width))
 
+    drawing.add_rules(guides, opacity=0.4)
     colours = [panel.colour for panel, _, _ in strips]
     for collection in (
-        LineCollection(guides, colors=INK, alpha=0.4, linewidths=1),
         LineCollection(lines, colors=colours, linewidths=1),
         PolyCollection(histograms, facecolors=colours, linewidths=0),
     ):
