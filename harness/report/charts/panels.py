@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from matplotlib.typing import LineStyleType
 
 from harness.report.charts.axis import Axis
-from harness.report.charts.drawing import MUTED, Drawing, chart_style
+from harness.report.charts.drawing import MUTED, Drawing, Segment, chart_style
 from harness.report.charts.model import AnyChart, Bar, Bars, Key, Plot, Point
 from harness.report.charts.palette import INK
 from harness.report.charts.text import SMALL_SIZE, TEXT_SIZE, width_of, wrapped
@@ -270,7 +270,7 @@ def _add_x_axis(drawing: Drawing, axis: Axis, left: float, length: float) -> Non
 
 def _add_grid(drawing: Drawing, plot: Plot, axis_length: float) -> None:
     """Add a plot's grid, and the labels of its y axis."""
-    segments = []
+    segments: list[Segment] = []
     for value in plot.x.ticks:
         x = _PLOT_LEFT + axis_length * plot.x.percent(value) / 100
         segments.append([(x, _PLOT_TOP), (x, _PLOT_TOP + plot.height)])
