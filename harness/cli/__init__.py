@@ -1,6 +1,7 @@
 """The `harness` command. Each subcommand is a module here, imported only when it is asked for."""
 
 import errno
+import gc
 import importlib
 import io
 import json
@@ -92,6 +93,7 @@ def main() -> None:
         code = signal.exit_code
     except OSError as error:
         code = _print_error(HarnessError(f"{_file_of(error)}: {error.strerror or error}."))
+    gc.freeze()  # Python would otherwise spend a tenth of a second on collecting garbage as it exits.
     sys.exit(int(code or 0))
 
 

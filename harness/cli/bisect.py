@@ -7,8 +7,8 @@ import click
 from harness.cli import judging, options
 from harness.config.workspace import Workspace
 from harness.model.records import Git
-from harness.report.gate.table import print_judgement
 from harness.report.terminal.grid import print_paragraph
+from harness.report.terminal.judgement import print_judgement
 from harness.terminal import console
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from harness.config.thresholds import parse_threshold
 from harness.errors import HarnessError
 from harness.report.gate.junit import error_junit, judgement_junit
 from harness.report.gate.markdown import error_markdown, judgement_markdown
-from harness.report.gate.table import print_judgement
+from harness.report.terminal.judgement import print_judgement
 from harness.store.files import write_output
 from harness.terminal import console
 

@@ -8,7 +8,7 @@ from harness.config.settings import TimedMode
 from harness.config.workspace import Workspace
 from harness.errors import Exit
 from harness.report.terminal.grid import print_paragraph
-from harness.report.terminal.versions import print_versions
+from harness.report.terminal.version_table import print_versions
 from harness.terminal import console
 from harness.workflows.history.filtering import HistoryFilter
 from harness.workflows.history.version_list import VersionList, list_versions

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import gc
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,10 +31,10 @@ def write_report(runs: Words = (), *, out: StrPath | None = None, **common: Unpa
 
     Without `runs` it shows the latest run, with the history in results/. Two runs are shown as BASE and NEW.
     """
-    # These are imported here because they import matplotlib, which nothing else needs.
-    from harness.report.html import folder, page, selection
+    with opened(common) as workspace, _garbage_collection_paused():
+        # These are imported here because they import matplotlib, which nothing else needs.
+        from harness.report.html import folder, page, selection
 
-    with opened(common) as workspace:
         references = as_words(runs)
         if references:
             chosen = selection.select_named(references, workspace.results, workspace.chosen_problem)
@@ -40,3 +43,15 @@ def write_report(runs: Words = (), *, out: StrPath | None = None, **common: Unpa
         for message in chosen.skipped:
             tell(f"warning: skipped {message}")
         return folder.write_report(page.build_page(chosen, workspace), Path(out or workspace.reports))
+
+
+@contextmanager
+def _garbage_collection_paused() -> Iterator[None]:
+    """Importing matplotlib and drawing make many objects that all stay alive, so collecting only takes time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

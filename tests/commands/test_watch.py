@@ -128,9 +128,12 @@ def test_the_last_good_version_keeps_the_files_that_it_imported_and_read(start, 
     (mine.parent / "parts").mkdir()
     (module := mine.parent / "parts/speed.py").write_text("NAP = 0.00")
     (kernel := mine.with_name("kernel.hip")).write_text("0")
-    mine.with_name("scale.txt").write_text("1")
-    read = "float(pathlib.Path(__file__).with_name({!r}).read_text())".format
-    mine.write_text(variant(f"from parts.speed import NAP\nNAP += {read('kernel.hip')} * {read('scale.txt')}"))
+    (mine.parent / ".settings").mkdir()
+    (scale := mine.parent / ".settings/scale.txt").write_text("1")
+    read = "float((pathlib.Path(__file__).parent / {!r}).read_text())".format
+    mine.write_text(
+        variant(f"from parts.speed import NAP\nNAP += {read('kernel.hip')} * {read('.settings/scale.txt')}")
+    )
     watch = start("--json", *TIMED)
     watch.run()
 
@@ -149,6 +152,8 @@ def test_the_last_good_version_keeps_the_files_that_it_imported_and_read(start, 
     assert watch.outcome() == "same"
     kernel.write_text("0.1")
     assert watch.outcome() == "slower"
+    scale.write_text("0.2")
+    assert watch.outcome() == "faster"
 
     module.unlink()
     assert watch.outcome() == "failing"
@@ -217,7 +222,7 @@ def test_the_gpu_is_held_only_during_a_run(mine, monkeypatch):
     def with_a_lock(runner, *arguments):
         plain(runner, *arguments)
         runner._gpus = [(str(mine), "cpu")]
-        runner.progress.advance = lambda steps: held.append(is_held())
+        runner.progress.advance = lambda steps=1: held.append(is_held())
 
     def is_held():
         try:

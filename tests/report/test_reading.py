@@ -84,7 +84,7 @@ def test_verdicts_fit_and_claim_no_more_than_ran(report, visit):
     assert texts(page, "#verdicts td.words") == ["unsupported", "unverified", "pass", "error", "fail"]
     assert "rejected could not be checked in full" in texts(page, "#verdicts .answer")[0]
     assert texts(page, ".failure summary bdi") == ["typo", "wrong"]
-    assert texts(page, ".absent bdi") == ["hopper"]
+    assert texts(page, ".absent bdi") == ["rejected", "hopper"]
     assert "native" not in texts(page, "header, section")[0] + "".join(texts(page, "section"))
 
 

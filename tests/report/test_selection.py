@@ -95,7 +95,7 @@ def test_advice_keeps_the_problem_and_packs_only_from_gfx950_times(tmp_path):
     times = {"a": [5, 5, 5, 9, 9, 9], "b": [8, 8, 8, 6, 6, 6]}
     there = make_run(times, environment=MI355X)
     elsewhere = make_run(times)
-    there.plan.options = Options(problem="my problem")
+    there.plan = Plan(variants=[], cases={"benchmark": CASES}, options=Options(problem="my problem"))
     assert f"harness pack {there.id} --problem 'my problem'" in words_of(page_of(tmp_path / "a", there))
     assert "harness pack" not in words_of(page_of(tmp_path / "b", elsewhere))
 

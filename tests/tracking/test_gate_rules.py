@@ -106,7 +106,7 @@ def test_an_unverified_variant_can_be_accepted_unless_it_passed_before_and_can_s
 def test_a_base_that_lacks_a_module_is_not_taken_for_mended():
     base = make_run({"a": 10.0, "b": "error"})
     assert verdict(base, BOTH)[0] == 0
-    base.results[-1].message = "import failed: ModuleNotFoundError: No module named 'mine._built'"
+    base.results[-1].import_error = True
     code, text = verdict(base, BOTH)
     assert (code, "gate.build" in text) == (3, True)
 

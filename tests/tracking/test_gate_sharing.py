@@ -109,7 +109,7 @@ ONE_COPY = {
         "F.delay()",
     ),
     "uses aiter and writes a file": (
-        "import aiter\nopen('table', 'w').write('{delay}')",
+        "import aiter, os\nopen('draft{delay}', 'w').write('{delay}')\nos.replace('draft{delay}', 'table')",
         "float(open('table').read())",
     ),
     "uses helper.py": ("import helper\nhelper.KEPT.append({delay})", "helper.KEPT[0]"),

@@ -9,7 +9,7 @@ import pytest
 from harness.model.records import Options
 from harness.store.files import read_run, write_run
 from harness.store.tuning import Study, read_kept
-from tests.cli import ROOT, harness
+from tests.cli import ROOT, SMALL, harness
 
 DATA = ROOT / "tests" / "data"
 RELEASES = ["d468cff", "1edc6eb"]
@@ -78,6 +78,21 @@ def test_every_option_of_an_old_command_is_found(tmp_path):
     (tmp_path / "run.json").write_text(json.dumps(written))
     expected = Options(problem="my rows", executor="slurm", edges=True, official=True)
     assert read_run(tmp_path / "run.json").options == expected
+
+
+def test_an_old_import_error_is_found_in_its_message_and_a_new_one_is_recorded(tmp_path):
+    written = json.loads((DATA / "stored-by-1edc6eb" / "bench.json").read_text())
+    (broken,) = [result for result in written["results"] if result["variant"] == "broken"]
+    assert not any(result.import_error for result in read_run(DATA / "stored-by-1edc6eb" / "bench.json").results)
+    broken["message"] = "import failed: ModuleNotFoundError: No module named 'built'"
+    (tmp_path / "old.json").write_text(json.dumps(written))
+    assert [result.variant for result in read_run(tmp_path / "old.json").results if result.import_error] == ["broken"]
+
+    (tmp_path / "early.py").write_text("import built")
+    (tmp_path / "late.py").write_text("def custom_kernel(data): import built")
+    (tmp_path / "other.py").write_text("raise ValueError('no ImportError')")
+    harness("test", "early.py", "late.py", "other.py", "--shape", SMALL, "--out", "new.json", cwd=tmp_path)
+    assert [result.import_error for result in read_run(tmp_path / "new.json").results] == [True, True, False]
 
 
 def test_an_old_warning_about_the_server_is_kept_as_a_note(tmp_path):

@@ -16,7 +16,7 @@ from harness.analysis.stats.compare import compare_runs
 from harness.analysis.stats.noise import noise_for
 from harness.config.thresholds import Thresholds
 from harness.model.records import Note
-from harness.report.terminal.versions import print_versions
+from harness.report.terminal.version_table import print_versions
 from harness.terminal import console
 from tests import popcorn
 from tests.cli import COMMAND, environment, git, harness

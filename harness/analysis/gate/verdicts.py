@@ -53,6 +53,7 @@ class VariantVerdict(Struct, kw_only=True):
     outcome: Outcome
     exit_code: Exit
     fidelity: str
+    stand_in: bool = False  # on either side, the GEMM was our stand-in and not aiter's
     details: list[str]
     accepted: str | None = None  # the reason, where it changed the exit code
     comparison: Comparison | None = None
@@ -97,6 +98,7 @@ def judge_variant(
         outcome=outcome,
         exit_code=Exit.OK if reason else exit_code,
         fidelity=" against ".join(dict.fromkeys(fidelities)),
+        stand_in=any(result.stand_in for result in (*base.values(), *new.values())),
         details=_details(findings, comparison, in_new=bool(new)),
         accepted=reason,
         comparison=comparison,

@@ -2,7 +2,6 @@
 
 from harness.analysis.gate.judgement import Judgement, SideSummary
 from harness.analysis.gate.verdicts import VariantVerdict
-from harness.analysis.labels import fidelity_words
 from harness.analysis.stats.compare import Change
 from harness.errors import Exit
 from harness.report import wording
@@ -79,9 +78,8 @@ def about(verdict: VariantVerdict) -> str:
 
 
 def compares_stand_in_times(judgement: Judgement) -> bool:
-    """Return whether any compared time is that of our stand-in for aiter. A verdict has this only in its label."""
-    label = fidelity_words("ported", stand_in=True)
-    return any(verdict.comparison and label in verdict.fidelity for verdict in judgement.variants)
+    """Return whether any compared time is that of our stand-in for aiter."""
+    return any(verdict.comparison and verdict.stand_in for verdict in judgement.variants)
 
 
 def cells(change: Change) -> list[str]:

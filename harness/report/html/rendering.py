@@ -13,7 +13,7 @@ from harness.analysis.stats.score import ranked_time
 from harness.model.records import shape_label
 from harness.report import estimate_text, history_text, wording
 from harness.report.charts.panels import key_drawing
-from harness.report.html.sections.advice import command_line, next_steps
+from harness.report.html.advice import command_line, next_steps
 from harness.report.html.sections.facts import facts
 from harness.report.html.sections.shapes import SHADES, shade
 from harness.terminal import plain

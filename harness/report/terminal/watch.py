@@ -9,8 +9,8 @@ from harness.analysis.stats.compare import Comparison
 from harness.model.launches import counted
 from harness.model.records import Result, Run, shape_label, shape_of
 from harness.report import wording
-from harness.report.gate.table import VERDICT_STYLES, print_verdict
 from harness.report.terminal.grid import Cell, print_grid, print_paragraph
+from harness.report.terminal.judgement import VERDICT_STYLES, print_verdict
 from harness.report.terminal.notes import print_failures, print_warnings
 
 ESTIMATED = "Counted in the gfx950 emulator, and estimated for an MI355X. Nothing here is a measured time."
