@@ -138,3 +138,8 @@ def code_of(error: BaseException, default: Code) -> Code:
         seen.append(link)
         link = link.__cause__ or link.__context__
     return default
+
+
+def names_import_error(text: str) -> bool:
+    """Return whether a variant's exception or output tells of a failed import, also one that the variant caught."""
+    return "ImportError" in text or "ModuleNotFoundError" in text

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from harness.model.diagnostics import Code
+from harness.model.diagnostics import Code, names_import_error
 from harness.model.jobs import Job
 from harness.model.messages import Began, Compiling, Event, Finished, Idle, Measured, Ready, Refused, Start
 from harness.model.records import Case, Fidelity, Result, Status, shape_label
@@ -123,6 +123,7 @@ class Assignment:
                     official_status=status,
                     code=self._code(),
                     message=self._explain(),
+                    import_error=names_import_error(self.worker.tail.decode(errors="replace")),
                 )
             )
             for case in self._lost_cases

@@ -26,13 +26,16 @@ def locked(name: str, on_busy: Callable[[], None], patience: float = 0) -> Itera
     if holder in _held:
         raise HarnessError(f"An open Session of this program holds the {name}. Use that Session, or close it.")
     digest = hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
-    lock = FileLock(_shared_folder() / f"{digest}.lock", mode=0o666)  # any user may take it
+    path = _shared_folder() / f"{digest}.lock"
+    # Any user may take the lock, and a Session may be closed by another thread than the one that opened it.
+    lock = FileLock(path, mode=0o666, thread_local=False)
     try:
         lock.acquire(timeout=patience)
     except Timeout:
         on_busy()
         lock.acquire()
     try:
+        os.utime(path)  # so that nothing that cleans old files out of /tmp removes it now
         _held.add(holder)
         yield
     finally:

@@ -1,11 +1,11 @@
 """Bring a run that any earlier release stored up to today's records. Nothing else in the harness knows of old runs.
 
-Every step leaves a run of today as it is. The file on disk does not change.
+Every step leaves a finished run of today as it is. The file on disk does not change.
 """
 
 from itertools import pairwise
 
-from harness.model.diagnostics import SEVERITIES, Code
+from harness.model.diagnostics import SEVERITIES, Code, names_import_error
 from harness.model.records import Options, Plan, Result, Run
 
 # Before there were codes, these messages were told apart by their first words.
@@ -85,4 +85,4 @@ def _mark_import_errors(run: Run) -> None:
     """Set `import_error`, which used to show only in the message."""
     for result in run.results:
         if result.status == "error":
-            result.import_error = "ModuleNotFoundError" in result.message or "ImportError" in result.message
+            result.import_error = names_import_error(result.message)

@@ -10,7 +10,7 @@ from pathlib import Path
 import torch
 from msgspec.structs import replace
 
-from harness.model.diagnostics import Code, code_of
+from harness.model.diagnostics import Code, code_of, names_import_error
 from harness.model.messages import Began, Event, Finished, Start
 from harness.model.records import Case, Result, Status, reseeded
 from harness.model.rules import RULES
@@ -239,7 +239,7 @@ class VariantJob:
 
 
 def _is_import_error(error: BaseException) -> bool:
-    return any(isinstance(link, ImportError) for link in causes_of(error))
+    return any(isinstance(link, ImportError) or names_import_error(str(link)) for link in causes_of(error))
 
 
 def _fault_of_reference(problem: Problem, outcome: CaseOutcome) -> ProblemFault | None:

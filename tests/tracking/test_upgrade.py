@@ -90,9 +90,12 @@ def test_an_old_import_error_is_found_in_its_message_and_a_new_one_is_recorded(t
 
     (tmp_path / "early.py").write_text("import built")
     (tmp_path / "late.py").write_text("def custom_kernel(data): import built")
-    (tmp_path / "other.py").write_text("raise ValueError('no ImportError')")
-    harness("test", "early.py", "late.py", "other.py", "--shape", SMALL, "--out", "new.json", cwd=tmp_path)
-    assert [result.import_error for result in read_run(tmp_path / "new.json").results] == [True, True, False]
+    (tmp_path / "kept.py").write_text("def custom_kernel(data): raise RuntimeError(repr(ImportError('built')))")
+    (tmp_path / "crash.py").write_text("import os\nprint(repr(ImportError('built')))\nos._exit(3)")
+    (tmp_path / "other.py").write_text("raise ValueError('no')")
+    files = ["early.py", "late.py", "kept.py", "crash.py", "other.py"]
+    harness("test", *files, "--shape", SMALL, "--out", "new.json", cwd=tmp_path)
+    assert [result.import_error for result in read_run(tmp_path / "new.json").results] == [True] * 4 + [False]
 
 
 def test_an_old_warning_about_the_server_is_kept_as_a_note(tmp_path):

@@ -26,13 +26,13 @@ struct Memo {
 struct Entry {
   Step step;
   Role role;
-  u32 previous;               // the entry before this one
-  u32 latest[entry_roles];    // with each role, up to and including this entry
-  u32 latest_exchange;        // likewise, among the updates
-  const Race* clash;          // between two stores in the list, of different values
-  const Knowledge* released;  // what a wave learns by reading the value as a flag
-  Memo appended;              // the list that the last step made by adding itself to this one
-  Memo replaced;              // the history that the last store of a new value made of this list
+  u32 previous;                 // the entry before this one
+  u32 latest[entry_roles];      // with each role, up to and including this entry
+  u32 latest_exchange;          // likewise, among the updates
+  const Race* clash;            // between two stores in the list, of different values
+  const VectorClock* released;  // what a wave learns by reading the value as a flag
+  Memo appended;                // the list that the last step made by adding itself to this one
+  Memo replaced;                // the history that the last store of a new value made of this list
 };
 
 // The lists of entries that a byte's next access is checked against. A store that follows all of the present list

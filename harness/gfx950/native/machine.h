@@ -60,7 +60,7 @@ struct Progress {
 struct Tree;
 
 // What happens before a point in a wave: a vector clock. Copies leave out the waves that the launch does not have.
-struct Knowledge {
+struct VectorClock {
   u64 workgroup;
   const Tree* others;    // the other workgroups that it has heard from, through flags
   const Tree* acquired;  // the part of that which it had heard when its caches were last invalidated
@@ -73,7 +73,7 @@ struct InFlight {
   u64 lanes;
   Chain done;
   u32 time;
-  Knowledge* news;  // what its wave learns when it finishes, if anything
+  VectorClock* incoming_clock;  // what its wave learns when it finishes, if anything
 };
 
 // The operations in flight on one path, oldest first, in a ring.
@@ -122,13 +122,13 @@ struct Wave {
   const Instruction* scalar_loads[scalar_registers];  // the last load into each register
   Queue memory_queue;
   Queue lds_queue;
-  Knowledge knows;
-  Knowledge* scalar_news;                  // as InFlight::news, for all scalar operations
+  VectorClock vector_clock;
+  VectorClock* scalar_incoming_clock;      // as InFlight::incoming_clock, for all scalar operations
   const Instruction* cached_scalar_store;  // the first since the last s_dcache_wb
   u32* executions;                         // for each memory instruction of the program
 
   bool can_run() const { return state == running || state == yielded; }
-  Progress& progress() { return knows.waves[id]; }
+  Progress& progress() { return vector_clock.waves[id]; }
   u64 active() const { return pair(exec); }
 
   // These read and write two neighbouring scalar registers as one value.

@@ -3,13 +3,13 @@
 
 #include "shared.h"
 
-// Knowledge of other workgroups, by the digits of their numbers. A tree never changes, so copies share their branches,
-// and a counter that thousands of workgroups add to costs a few nodes for each. Only the workgroup that has the turn
-// makes new nodes, as no other has read a flag yet.
+// VectorClock of other workgroups, by the digits of their numbers. A tree never changes, so copies share their
+// branches, and a counter that thousands of workgroups add to costs a few nodes for each. Only the workgroup that has
+// the turn makes new nodes, as no other has read a flag yet.
 struct Tree {
   static constexpr u32 digit_bits = 3;
   static constexpr u32 width = 1 << digit_bits;
-  const void* branches[width];  // trees, or Knowledge at the lowest level
+  const void* branches[width];  // trees, or VectorClock at the lowest level
 };
 
 namespace {
@@ -25,7 +25,7 @@ u32 tree_height(const Launch& launch) {
 }
 
 // Takes the later of each pair of times. Returns whether `into` changed.
-bool catch_up(const Launch& launch, Knowledge& into, const Knowledge& from) {
+bool catch_up(const Launch& launch, VectorClock& into, const VectorClock& from) {
   bool changed = false;
   u32* ours = (u32*)into.waves;
   const u32* theirs = (const u32*)from.waves;
@@ -37,22 +37,22 @@ bool catch_up(const Launch& launch, Knowledge& into, const Knowledge& from) {
   return changed;
 }
 
-u32 size_of_knowledge(const Launch& launch) {
-  return sizeof(Knowledge) - (most_waves - wave_count(launch)) * sizeof(Progress);
+u32 size_of_clock(const Launch& launch) {
+  return sizeof(VectorClock) - (most_waves - wave_count(launch)) * sizeof(Progress);
 }
 
 // Returns what the tree knows of a workgroup, or null.
-const Knowledge* find(const Launch& launch, const Tree* tree, u64 workgroup) {
+const VectorClock* find(const Launch& launch, const Tree* tree, u64 workgroup) {
   const void* node = tree;
   for (u32 level = tree_height(launch); level && node; --level) {
     node = ((const Tree*)node)->branches[digit(workgroup, level)];
   }
-  return (const Knowledge*)node;
+  return (const VectorClock*)node;
 }
 
-const Knowledge* join_leaves(Launch& launch, const Knowledge* first, const Knowledge* second) {
-  Knowledge both;
-  __builtin_memcpy(&both, first, size_of_knowledge(launch));
+const VectorClock* join_leaves(Launch& launch, const VectorClock* first, const VectorClock* second) {
+  VectorClock both;
+  __builtin_memcpy(&both, first, size_of_clock(launch));
   if (!catch_up(launch, both, *second)) {
     return first;
   }
@@ -71,7 +71,7 @@ const void* join_nodes(Launch& launch, const void* first, const void* second, u3
     return first;
   }
   if (!level) {
-    return join_leaves(launch, (const Knowledge*)first, (const Knowledge*)second);
+    return join_leaves(launch, (const VectorClock*)first, (const VectorClock*)second);
   }
   Tree both;
   for (u32 index = 0; index < Tree::width; ++index) {
@@ -93,7 +93,7 @@ const Tree* join(Launch& launch, const Tree* first, const Tree* second) {
 }
 
 // Returns a node that also knows what the leaf knows. The leaf must last as long as the launch.
-const void* with_leaf(Launch& launch, const void* node, const Knowledge* leaf, u32 level) {
+const void* with_leaf(Launch& launch, const void* node, const VectorClock* leaf, u32 level) {
   if (!level) {
     return join_nodes(launch, node, leaf, 0);
   }
@@ -104,7 +104,7 @@ const void* with_leaf(Launch& launch, const void* node, const Knowledge* leaf, u
   return branch == before ? node : launch.shared->trees.copy(launch, changed);
 }
 
-const Tree* with_workgroup(Launch& launch, const Tree* tree, const Knowledge* leaf) {
+const Tree* with_workgroup(Launch& launch, const Tree* tree, const VectorClock* leaf) {
   return (const Tree*)with_leaf(launch, tree, leaf, tree_height(launch));
 }
 
@@ -128,7 +128,7 @@ Missing missing_within_workgroup(const Step& earlier, const Step& later, const P
 }
 
 // Returns what another workgroup's step lacks to have reached the memory that all chiplets share.
-Missing missing_to_be_visible(const Step& step, const Knowledge* theirs) {
+Missing missing_to_be_visible(const Step& step, const VectorClock* theirs) {
   if (!theirs) {
     return Missing::flag;
   }
@@ -160,16 +160,16 @@ void write_back(Wave& wave, const Instruction& instruction) {
   if (!instruction.coherent || !launch.has_global_flags) {
     return;
   }
-  Knowledge after = wave.knows;
+  VectorClock after = wave.vector_clock;
   for (Progress& progress : after.waves) {
     progress.finished[int(Path::memory)] = progress.issued;
     progress.written_back = progress.issued;
   }
   // LLVM leaves out the wait that follows where the wave has no access outstanding. The source is right all the same.
   if (!launch.may_skip_write_back_wait || waits_for_an_access(wave)) {
-    learn_when_finished(wave, Path::memory, after);
+    merge_clock_when_finished(wave, Path::memory, after);
   } else {
-    learn(launch, wave.knows, after);
+    merge_clock(launch, wave.vector_clock, after);
   }
 }
 
@@ -179,14 +179,14 @@ void invalidate(Wave& wave, const Instruction& instruction) {
   if (!instruction.coherent || !wave.group->has_turn || !launch.has_global_flags) {
     return;
   }
-  if (const Knowledge* own = remember(launch, launch.shared->trees, wave.knows)) {
-    wave.knows.acquired = with_workgroup(launch, wave.knows.others, own);
+  if (const VectorClock* own = remember(launch, launch.shared->trees, wave.vector_clock)) {
+    wave.vector_clock.acquired = with_workgroup(launch, wave.vector_clock.others, own);
   }
 }
 
 }  // namespace
 
-void learn(Launch& launch, Knowledge& into, const Knowledge& from) {
+void merge_clock(Launch& launch, VectorClock& into, const VectorClock& from) {
   into.others = join(launch, into.others, from.others);
   if (from.workgroup == into.workgroup) {
     catch_up(launch, into, from);
@@ -194,52 +194,53 @@ void learn(Launch& launch, Knowledge& into, const Knowledge& from) {
     return;
   }
   into.others = with_workgroup(launch, into.others, &from);
-  if (const Knowledge* own = find(launch, from.others, into.workgroup)) {
+  if (const VectorClock* own = find(launch, from.others, into.workgroup)) {
     catch_up(launch, into, *own);
   }
 }
 
-Knowledge* remember(Launch& launch, Arena& arena, const Knowledge& knowledge) {
-  return arena.copy(launch, knowledge, size_of_knowledge(launch));
+VectorClock* remember(Launch& launch, Arena& arena, const VectorClock& clock) {
+  return arena.copy(launch, clock, size_of_clock(launch));
 }
 
-void learn_when_finished(Wave& wave, Path path, const Knowledge& knowledge) {
+void merge_clock_when_finished(Wave& wave, Path path, const VectorClock& added) {
   Launch& launch = *wave.group->launch;
   Queue& queue = path == Path::lds ? wave.lds_queue : wave.memory_queue;
-  Knowledge*& news = path == Path::scalar ? wave.scalar_news : queue[queue.count - 1].news;
-  if (!news) {
-    news = remember(launch, wave.group->histories->arena, wave.knows);
+  VectorClock*& incoming_clock =
+      path == Path::scalar ? wave.scalar_incoming_clock : queue[queue.count - 1].incoming_clock;
+  if (!incoming_clock) {
+    incoming_clock = remember(launch, wave.group->histories->arena, wave.vector_clock);
   }
-  if (news) {
-    learn(launch, *news, knowledge);
+  if (incoming_clock) {
+    merge_clock(launch, *incoming_clock, added);
   }
 }
 
 void share_knowledge(Workgroup& group) {
-  Knowledge& all = group.waves[0].knows;
+  VectorClock& all = group.waves[0].vector_clock;
   for (u32 id = 1; id < group.wave_count; ++id) {
-    learn(*group.launch, all, group.waves[id].knows);
+    merge_clock(*group.launch, all, group.waves[id].vector_clock);
   }
   for (u32 id = 1; id < group.wave_count; ++id) {
-    group.waves[id].knows = all;
+    group.waves[id].vector_clock = all;
   }
 }
 
-Missing missing_between(const Launch& launch, const Step& earlier, const Step& later, const Knowledge& knows,
+Missing missing_between(const Launch& launch, const Step& earlier, const Step& later, const VectorClock& vector_clock,
                         bool in_lds) {
   if (earlier.workgroup == later.workgroup) {
-    return missing_within_workgroup(earlier, later, knows.waves[earlier.wave], in_lds);
+    return missing_within_workgroup(earlier, later, vector_clock.waves[earlier.wave], in_lds);
   }
-  Missing missing = missing_to_be_visible(earlier, find(launch, knows.others, earlier.workgroup));
+  Missing missing = missing_to_be_visible(earlier, find(launch, vector_clock.others, earlier.workgroup));
   bool may_be_stale = later.action == Action::load && !later.coherent;
-  if (missing == Missing::nothing && may_be_stale && !was_acquired(launch, earlier, knows)) {
+  if (missing == Missing::nothing && may_be_stale && !was_acquired(launch, earlier, vector_clock)) {
     return Missing::acquire;
   }
   return missing;
 }
 
-bool was_acquired(const Launch& launch, const Step& step, const Knowledge& knows) {
-  return missing_to_be_visible(step, find(launch, knows.acquired, step.workgroup)) == Missing::nothing;
+bool was_acquired(const Launch& launch, const Step& step, const VectorClock& vector_clock) {
+  return missing_to_be_visible(step, find(launch, vector_clock.acquired, step.workgroup)) == Missing::nothing;
 }
 
 void define_fences() {

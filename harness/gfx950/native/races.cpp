@@ -302,7 +302,7 @@ u32 RaceCheck::unordered_across_exchange(u32 list) {
 
 // Returns what is missing for an entry's step to happen before this one.
 Missing RaceCheck::missing(u32 entry) {
-  return missing_between(launch, records.entries[entry].step, step, wave.knows, in_lds);
+  return missing_between(launch, records.entries[entry].step, step, wave.vector_clock, in_lds);
 }
 
 // A write that a wave has read as a flag is done, whether or not its own wave has waited for it.
@@ -335,7 +335,7 @@ u32 RaceCheck::latest_flag_read(u32 list) {
     if (!read.may_read_flag || missing(entry) != Missing::nothing) {
       continue;
     }
-    if (!may_be_stale || !read.coherent || was_acquired(launch, read, wave.knows)) {
+    if (!may_be_stale || !read.coherent || was_acquired(launch, read, wave.vector_clock)) {
       break;
     }
   }
@@ -370,20 +370,20 @@ bool RaceCheck::is_racy_flag(const Step& write, const Step& read) const {
 // Lets the wave learn what the latest write released, if this step can read that write as a flag.
 void RaceCheck::acquire(u32 list) {
   launch.read_a_flag = true;
-  const Knowledge* released = records.entries[list].released;
+  const VectorClock* released = records.entries[list].released;
   u32 write = max(records.latest(list, Role::store), records.latest(list, Role::update));
   if (released && signals(records.entries[write].step, step)) {
-    learn_when_finished(wave, step.path, *released);
+    merge_clock_when_finished(wave, step.path, *released);
   }
 }
 
 // Returns what a reader of this step's write learns. An atomic passes on what the write before it released.
-const Knowledge* RaceCheck::release(const Knowledge* earlier) {
+const VectorClock* RaceCheck::release(const VectorClock* earlier) {
   if (!(in_lds ? launch.has_lds_flags : launch.has_global_flags)) {
     return nullptr;
   }
   if (!own_release) {
-    Knowledge* own = remember(launch, records.arena, wave.knows);
+    VectorClock* own = remember(launch, records.arena, wave.vector_clock);
     // LDS serves a wave in order, so whoever sees this write has missed none before it.
     if (own && step.path == Path::lds) {
       own->waves[step.wave].finished[int(Path::lds)] = step.time;
@@ -393,9 +393,9 @@ const Knowledge* RaceCheck::release(const Knowledge* earlier) {
   if (!earlier || !own_release) {
     return own_release;
   }
-  Knowledge* both = remember(launch, records.arena, *own_release);
+  VectorClock* both = remember(launch, records.arena, *own_release);
   if (both) {
-    learn(launch, *both, *earlier);
+    merge_clock(launch, *both, *earlier);
   }
   return both;
 }
@@ -443,7 +443,7 @@ u32 RaceCheck::replace(const History& old) {
 Race RaceCheck::race_with(u32 entry, Span span) {
   Race race{records.entries[entry].step, step, span.address, missing(entry), in_lds};
   for (u32 id = 0; race.missing == Missing::flag && id < wave.group->wave_count; ++id) {
-    Missing for_neighbour = missing_between(launch, race.earlier, step, wave.group->waves[id].knows, in_lds);
+    Missing for_neighbour = missing_between(launch, race.earlier, step, wave.group->waves[id].vector_clock, in_lds);
     if (for_neighbour == Missing::nothing || for_neighbour == Missing::acquire) {
       race.missing = Missing::barrier_after_flag;
     }

@@ -87,7 +87,7 @@ class RaceCheck {
   bool is_racy_flag(const Step& write, const Step& read) const;
 
   void acquire(u32 list);
-  const Knowledge* release(const Knowledge* earlier);
+  const VectorClock* release(const VectorClock* earlier);
   u32 append(u32 list, Role);
   u32 replace(const History&);
 
@@ -105,9 +105,9 @@ class RaceCheck {
   struct {
     u32 list;
     u32 entry;
-  } flag_read = {};                        // the last answer of latest_flag_read
-  const Race* new_clash = nullptr;         // a clash that check_store has just found
-  const Knowledge* own_release = nullptr;  // made when it is first needed
+  } flag_read = {};                          // the last answer of latest_flag_read
+  const Race* new_clash = nullptr;           // a clash that check_store has just found
+  const VectorClock* own_release = nullptr;  // made when it is first needed
 };
 
 // racy_loads.cpp

@@ -114,8 +114,8 @@ void start_wave(Wave& wave) {
   wave.memory_queue.count = 0;
   wave.lds_queue.first = 0;
   wave.lds_queue.count = 0;
-  wave.knows = {.workgroup = wave.group->id};
-  wave.scalar_news = nullptr;
+  wave.vector_clock = {.workgroup = wave.group->id};
+  wave.scalar_incoming_clock = nullptr;
   wave.cached_scalar_store = nullptr;
   __builtin_memset(wave.executions, 0, execution_bytes(launch));
 

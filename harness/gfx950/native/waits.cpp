@@ -1,4 +1,4 @@
-// s_waitcnt. A load's data is in its register at once here, so what keeps a kernel honest is this record of the
+// s_waitcnt. A load's data is in its register at once here, so a missing wait is found from this record of the
 // operations that the chip might not have finished. Memory and LDS each finish in order, and scalar loads in any.
 #include "access.h"
 #include "order.h"
@@ -30,8 +30,8 @@ void retire_oldest(Wave& wave, Queue& queue) {
   const InFlight& entry = queue[0];
   Path path = &queue == &wave.lds_queue ? Path::lds : Path::memory;
   wave.progress().finished[int(path)] = max(wave.progress().finished[int(path)], entry.time);
-  if (entry.news) {
-    learn(*wave.group->launch, wave.knows, *entry.news);
+  if (entry.incoming_clock) {
+    merge_clock(*wave.group->launch, wave.vector_clock, *entry.incoming_clock);
   }
   keep_longer(wave.chain, entry.done);
   ++queue.first;
@@ -46,10 +46,10 @@ void retire_scalars(Wave& wave) {
   if (!wave.cached_scalar_store) {
     wave.progress().finished[int(Path::scalar)] = wave.progress().issued;
   }
-  if (wave.scalar_news) {
-    learn(*wave.group->launch, wave.knows, *wave.scalar_news);
+  if (wave.scalar_incoming_clock) {
+    merge_clock(*wave.group->launch, wave.vector_clock, *wave.scalar_incoming_clock);
   }
-  wave.scalar_news = nullptr;
+  wave.scalar_incoming_clock = nullptr;
 }
 
 void mark_destinations(Registers& registers, Queue& queue) {

@@ -64,7 +64,7 @@ class Subject:
 
 
 class Invocation:
-    """`data` is what the variant is called with, and `pristine` an untouched copy that the checks use."""
+    """A variant with its present input. `data` is what it is called with, and `pristine` a copy for the checks."""
 
     def __init__(self, subject: Subject, case: Case) -> None:
         self.subject = subject

@@ -51,7 +51,10 @@ class CaseInputs:
 
 
 class Measurement:
-    """`run` takes the whole round. Variants that take turns call `prepare`, `take_sample` and `finish` themselves."""
+    """One round of samples of one case, under one flush.
+
+    `run` takes the whole round. Variants that take turns call `prepare`, `take_sample` and `finish` themselves.
+    """
 
     def __init__(
         self,

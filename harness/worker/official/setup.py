@@ -33,9 +33,11 @@ class EvaluatorSetup(Struct, kw_only=True):
 
 
 def set_up() -> None:
+    """Prepare this process as the worker asked in its environment variables."""
     wanted = msgspec.json.decode(os.environ["HARNESS_EVALUATOR_SETUP"], type=EvaluatorSetup)
     # An evaluator waits for ever for a worker that has crashed, so the harness has to be told.
-    faulthandler.enable(os.open(os.environ["HARNESS_EVALUATOR_CRASH"], os.O_WRONLY | os.O_APPEND), all_threads=False)
+    crash_file = os.open(os.environ["HARNESS_EVALUATOR_CRASH"], os.O_WRONLY | os.O_APPEND)
+    faulthandler.enable(crash_file, all_threads=False)
     builds = Path(wanted.builds)
     shutil.rmtree(builds / "aiter-configs", ignore_errors=True)
     install.preload(wanted.backend)
