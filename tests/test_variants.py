@@ -14,6 +14,7 @@ from triton.backends.nvidia.driver import CudaDriver
 from harness.paths import builtin_root
 from harness.portable import emulation, hip, observe
 from harness.portable.aiter.asm_gemm import choose
+from harness.portable.emulation.torch_calls import TorchCalls
 from harness.problem.mxfp4.formats import quantise
 from harness.problem.mxfp4.inputs import pack
 from harness.problem.mxfp4.reference import reference
@@ -54,7 +55,28 @@ def test_awkward_shapes_are_exact_and_rely_on_nothing_doubtful(name):
     for shape in AWKWARD:
         problem = Problem(*shape)
         assert torch.equal(kernel(problem.data), problem.expected), shape
-    assert set(observe.current().coded_warnings.values()) <= {"chip-dependent"}
+    harmless = {"chip-dependent", "stand-in"} if name == "ck" else {"chip-dependent"}  # tests have no CK set up
+    assert set(observe.current().coded_warnings.values()) <= harmless
+
+
+@pytest.mark.triton
+@in_worker("cpu")
+@pytest.mark.parametrize("name", ["baseline", "asm", "ck", "a16wfp4"])
+def test_the_same_weights_are_padded_once_and_new_ones_anew(name):
+    def launches(data, expected):
+        with emulation.counted(), TorchCalls():
+            output = kernel(data)
+        assert torch.equal(output, expected)
+        return len(emulation.take().launches)
+
+    kernel = load(name)
+    emulation.watch()
+    problem = Problem(*AWKWARD[1])
+    other = pack(problem.data[0], -problem.data[1])
+    kernel(problem.data)
+    emulation.take()
+    on_the_same = launches(problem.data, problem.expected)
+    assert launches(other, reference(other)) > on_the_same
 
 
 def launches_without_spills(kernel):

@@ -6,6 +6,9 @@ One launch, or two where a long K is split into float32 partial sums. The kernel
 with one row for each 16 rows of weights and one for each 32 rows of scales.
 """
 
+import math
+from functools import lru_cache
+
 import torch
 from aiter.ops.triton.gemm.basic.gemm_a16wfp4 import gemm_a16wfp4_preshuffle
 from task import input_t, output_t
@@ -27,9 +30,11 @@ K_STEP = 256
 
 def choose_config(m, n, k):
     """Quantising A is most of the work, so a tile has as few rows as leave one workgroup for each compute unit."""
-    block_n = 256 if m > 32 and n % 256 == 0 else 128 if m > 32 and n % 128 == 0 else 64
+    widths = (256, 128) if m > 32 else ()
+    block_n = next((width for width in widths if n % width == 0), 64)
     splits = k // 1024 if m <= 32 and k >= 2048 else 1
-    block_m = next((rows for rows in (4, 8, 16) if -(-m // rows) * (n // block_n) * splits <= COMPUTE_UNITS), 32)
+    workgroups_for_each_row = n // block_n * splits
+    block_m = next((rows for rows in (4, 8, 16) if math.ceil(m / rows) * workgroups_for_each_row <= COMPUTE_UNITS), 32)
     return {
         "BLOCK_SIZE_M": block_m,
         "BLOCK_SIZE_N": block_n,
@@ -44,15 +49,28 @@ def choose_config(m, n, k):
     }
 
 
+@lru_cache(maxsize=1)
+def weights_and_scales(b_shuffled, b_scales, extra_k):
+    """Return B and its scales as the kernel reads them, with `extra_k` zeros appended along K.
+
+    The cache holds the tensors themselves, so it cannot mistake new weights for old ones.
+    """
+    weights = b_shuffled.view(torch.uint8).view(len(b_shuffled) // 16, -1)
+    scales = b_scales.view(torch.uint8).view(len(b_scales) // 32, -1)
+    if extra_k:
+        weights = torch.nn.functional.pad(weights, (0, 8 * extra_k))
+        scales = scales.clamp(max=254)  # their padding may be NaN (255), which zeros would not cancel
+    return weights, scales
+
+
 def custom_kernel(data: input_t) -> output_t:
     a, _, _, b_shuffled, b_scales = data
-    (m, k), n = a.shape, len(b_shuffled)
-    weights = b_shuffled.view(torch.uint8).view(n // 16, -1)
-    scales = b_scales.view(torch.uint8).view(len(b_scales) // 32, -1)
-    if extra := -k % K_STEP:
+    m, k = a.shape
+    n = len(b_shuffled)
+    extra = -k % K_STEP
+    weights, scales = weights_and_scales(b_shuffled, b_scales, extra)
+    if extra:
         a = torch.nn.functional.pad(a, (0, extra))
-        weights = torch.nn.functional.pad(weights, (0, 8 * extra))
-        scales = scales.clamp(max=254)  # their padding may be NaN (255), which zeros would not cancel
     config = choose_config(m, n, k + extra) | TUNED.get((m, n, k), {})
     if n % config["BLOCK_SIZE_N"] or (k + extra) % config["BLOCK_SIZE_K"]:
         raise ValueError(f"the tile must divide n = {n} and k = {k + extra}, as the kernel masks neither")

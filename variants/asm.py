@@ -6,7 +6,7 @@ A is packed row-major. Its scales are shuffled in tiles of 32 rows by 8 blocks, 
 tiles cannot, and those that can add bfloat16 partial sums, which miss the tolerance.
 """
 
-from functools import cache
+from functools import cache, lru_cache
 
 import aiter
 import torch
@@ -62,24 +62,32 @@ def buffers(m, n, k, tile_m, device):
     )
 
 
-def pad_k(b_shuffled, b_scales):
-    """Append zero blocks up to a whole step. The scales' padding may be NaN (255), which zeros would not cancel."""
-    n, k = len(b_shuffled), 2 * b_shuffled.shape[1]
+@lru_cache(maxsize=1)
+def padded_weights(b_shuffled, b_scales):
+    """Append zero blocks up to a whole step.
+
+    The cache holds the tensors themselves, so it cannot mistake new weights for old ones.
+    """
+    n = len(b_shuffled)
+    k = 2 * b_shuffled.shape[1]
     groups = torch.nn.functional.pad(b_shuffled.view(torch.uint8).view(n // 16, 8 * k), (0, 8 * (-k % K_STEP)))
-    return groups.view(n, -1).view(dtypes.fp4x2), b_scales.view(torch.uint8).clamp(max=254).view(dtypes.fp8_e8m0)
+    scales = b_scales.view(torch.uint8).clamp(max=254)  # their padding may be NaN (255), which zeros would not cancel
+    return groups.view(n, -1).view(dtypes.fp4x2), scales.view(dtypes.fp8_e8m0)
 
 
 def custom_kernel(data: input_t) -> output_t:
     a, _, _, b_shuffled, b_scales = data
     m, k = a.shape
     if k % K_STEP:
-        b_shuffled, b_scales = pad_k(b_shuffled, b_scales)
-    n, padded_k = len(b_shuffled), 2 * b_shuffled.shape[1]
+        b_shuffled, b_scales = padded_weights(b_shuffled, b_scales)
+    n = len(b_shuffled)
+    padded_k = 2 * b_shuffled.shape[1]
     tile_m, quantise_rows = choose_tiling(m, n, k).values()
     a_packed, a_scales, out = buffers(m, n, padded_k, tile_m, a.device)
 
     grid = (len(a_scales) // quantise_rows, padded_k // K_STEP)
     quantise[grid](a.contiguous(), a_packed, a_scales, m, k, padded_k, quantise_rows, K_STEP)
-    a_packed, a_scales = a_packed.view(dtypes.fp4x2), a_scales.view(dtypes.fp8_e8m0)
+    a_packed = a_packed.view(dtypes.fp4x2)
+    a_scales = a_scales.view(dtypes.fp8_e8m0)
     aiter.gemm_a4w4_asm(a_packed, b_shuffled, a_scales, b_scales, out, kernel_name(tile_m), log2_k_split=0)
     return out[:m]

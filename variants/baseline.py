@@ -6,6 +6,8 @@ Quantise A, pad and shuffle its scales, and let aiter's gemm_a4w4 choose a kerne
 kernels get wrong are padded first. None of the task's shapes is.
 """
 
+from functools import lru_cache
+
 import aiter
 import torch
 from aiter import dtypes
@@ -22,11 +24,15 @@ def may_get_wide_tile(m, n):
     return m > 256 or not 192 <= n <= 16384
 
 
-def pad_b(b_shuffled, b_scales, extra_n, extra_k):
-    """Append zero rows and blocks. The scales' padding may be NaN (255), which zeros would not cancel."""
+@lru_cache(maxsize=1)
+def padded_weights(b_shuffled, b_scales, extra_n, extra_k):
+    """Append zero rows and blocks.
+
+    The cache holds the tensors themselves, so it cannot mistake new weights for old ones.
+    """
     n = len(b_shuffled)
     groups = torch.nn.functional.pad(b_shuffled.view(torch.uint8).view(n // 16, -1), (0, 8 * extra_k, 0, extra_n // 16))
-    scales = b_scales.view(torch.uint8).clamp(max=254)
+    scales = b_scales.view(torch.uint8).clamp(max=254)  # their padding may be NaN (255), which zeros would not cancel
     return groups.view(n + extra_n, -1).view(dtypes.fp4x2), scales.view(dtypes.fp8_e8m0)
 
 
@@ -44,9 +50,12 @@ def multiply(a, b_shuffled, b_scales):
 
 def custom_kernel(data: input_t) -> output_t:
     a, _, _, b_shuffled, b_scales = data
-    (m, k), n = a.shape, len(b_shuffled)
-    extra_n, extra_k = -n % WIDE_TILE if may_get_wide_tile(m, n) else 0, -k % K_STEP
-    if extra_n or extra_k:
-        padded_a = torch.nn.functional.pad(a, (0, extra_k))
-        return multiply(padded_a, *pad_b(b_shuffled, b_scales, extra_n, extra_k))[:, :n].contiguous()
-    return multiply(a, b_shuffled, b_scales)
+    m, k = a.shape
+    n = len(b_shuffled)
+    extra_n = -n % WIDE_TILE if may_get_wide_tile(m, n) else 0
+    extra_k = -k % K_STEP
+    if not extra_n and not extra_k:
+        return multiply(a, b_shuffled, b_scales)
+    padded_a = torch.nn.functional.pad(a, (0, extra_k))
+    padded_b, padded_scales = padded_weights(b_shuffled, b_scales, extra_n, extra_k)
+    return multiply(padded_a, padded_b, padded_scales)[:, :n].contiguous()

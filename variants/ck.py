@@ -23,13 +23,22 @@ TILE_ROWS = [64] * 4 + [96] * 4 + [128] * 4 + [64, 96] + [32] * 4 + [256] * 2
 TUNE = {"instance": [0, 1, 4, 8, 12, 13, 14, 15], "quantise_rows": [2, 4, 8, 16]}
 TUNED: dict = {}
 
+COMPUTE_UNITS = 256
 K_STEP = 256
 MIN_K = 3 * K_STEP
 WIDEST_TILE = 512
 
 
 def choose_tiling(m, n, k):
-    return {"instance": 14, "quantise_rows": 8} | TUNED.get((m, n, k), {})
+    """Take a taller tile only where there are still enough tiles for every compute unit. All three are 128 wide."""
+    columns = triton.cdiv(n, 128)
+    if triton.cdiv(m, 128) * columns >= 2 * COMPUTE_UNITS and m >= 128:
+        instance = 8
+    elif triton.cdiv(m, 64) * columns >= COMPUTE_UNITS and m >= 64:
+        instance = 12
+    else:
+        instance = 14
+    return {"instance": instance, "quantise_rows": 8} | TUNED.get((m, n, k), {})
 
 
 @triton.jit
@@ -66,7 +75,10 @@ def pad(b_ptr, scales_ptr, new_b_ptr, new_scales_ptr, k, padded_k, scales_k, ste
 
 @lru_cache(maxsize=1)
 def padded_weights(b_shuffled, b_scales, padded_k):
-    """Append zero blocks. The cache holds the tensors themselves, so it cannot mistake new weights for old ones."""
+    """Append zero blocks.
+
+    The cache holds the tensors themselves, so it cannot mistake new weights for old ones.
+    """
     n = len(b_shuffled)
     k = 2 * b_shuffled.shape[1]
     rows = triton.cdiv(n, WIDEST_TILE) * WIDEST_TILE  # CK reads whole tiles, and drops the columns past n

@@ -91,7 +91,8 @@ def split_in_four(x):
 def pack_on_gfx950(blocks, scales):
     """The chip divides by the scale and rounds. Four conversions fill a register, which is then taken as bytes."""
     even, odd = tl.split(blocks.reshape(blocks.shape[0], 16, 2))
-    evens, odds = split_in_four(even), split_in_four(odd)
+    evens = split_in_four(even)
+    odds = split_in_four(odd)
     scale = (scales << 23).to(tl.float32, bitcast=True)
     word = evens[0].to(tl.int32, bitcast=True)  # any register will do, as all four bytes are replaced
     for byte in tl.static_range(4):
@@ -134,7 +135,9 @@ def fused_gemm(
     block_m: tl.constexpr, block_n: tl.constexpr, block_k: tl.constexpr, gfx950: tl.constexpr,
 ):  # fmt: skip
     """One tile of out[split], over `steps` steps along K. Rows past the edge repeat the last, and are not stored."""
-    tile_n, tile_m, split = tl.program_id(0), tl.program_id(1), tl.program_id(2)
+    tile_n = tl.program_id(0)
+    tile_m = tl.program_id(1)
+    split = tl.program_id(2)
     padded_k: tl.constexpr = (k + 255) // 256 * 256
     rows = tile_m * block_m + tl.arange(0, block_m)
     weight_groups = tl.minimum(tile_n * (block_n // 16) + tl.arange(0, block_n // 16), n // 16 - 1)
@@ -182,7 +185,8 @@ def add_splits(partials_ptr, out_ptr, size, splits: tl.constexpr, block: tl.cons
 
 def custom_kernel(data: input_t) -> output_t:
     a, _, _, b_shuffled, b_scales = data
-    (m, k), n = a.shape, len(b_shuffled)
+    m, k = a.shape
+    n = len(b_shuffled)
     tiling = choose_tiling(m, n, k)
     steps = tiling.steps_per_split or triton.cdiv(k, tiling.block_k)
     splits = triton.cdiv(k, steps * tiling.block_k)
