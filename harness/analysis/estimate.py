@@ -16,6 +16,10 @@ VERSION = 1  # of the model; every estimate stores it
 
 _CYCLES_PER_NS = 2.39
 _SIMD_INSTRUCTIONS = ("vector", "mfma")  # These kinds of instruction compete for the issue slots of a SIMD.
+_TORCH_PRODUCTS = {
+    "mm", "addmm", "bmm", "baddbmm", "addbmm", "mv", "addmv", "dot", "matmul", "linear", "einsum", "tensordot", "inner",
+    "_int_mm", "_scaled_mm",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -42,17 +46,40 @@ RANGE = 1.18
 # For calls with library launches, the first factor covers nine in ten of those times, and the second covers all.
 LIBRARY_RANGE = 1.36
 WIDEST_LIBRARY_RANGE = 2.0
+# The estimate of a stand-in's kernels lies within this factor of the estimate of aiter's own.
+STAND_IN_RANGE = 1.1
 
 
-def estimate(launches: Sequence[Launch], chip: Chip = MI355X) -> Estimate:
-    """Return the time of a call that makes these launches, with a range that widens with its share of library time."""
+def estimate(launches: Sequence[Launch], chip: Chip = MI355X, *, stand_in: bool = False) -> Estimate:
+    """Return the time of a call that makes these launches.
+
+    The range widens with the call's share of library time, and if a stand-in did its GEMM.
+    """
     times = [launch_ns(launch, chip) for launch in launches]
     ns = chip.timer_ns + sum(times) + chip.gap_ns * (len(launches) - 1)
     library_ns = sum(time for time, launch in zip(times, launches, strict=True) if launch.kind == "library")
     factor = RANGE
     if library_ns:
         factor = LIBRARY_RANGE + (WIDEST_LIBRARY_RANGE - LIBRARY_RANGE) * library_ns / ns
+    if stand_in:
+        factor *= STAND_IN_RANGE
     return Estimate(ns=ns, low=max(ns / factor, chip.timer_ns), high=ns * factor, model=VERSION)
+
+
+def why_no_estimate(launches: Sequence[Launch]) -> str | None:
+    """Return why a call must not be estimated, or None if it may be.
+
+    Of a library's launch only the bytes are known. That will do for a copy or a cast, and not for a matrix product.
+    """
+    libraries = [launch.name for launch in launches if launch.kind == "library"]
+    for name in libraries:
+        if name.startswith("aiter.") and "gemm" in name:
+            return f"our stand-in for {name} does not do the work that AMD's kernel does: run `harness setup`"
+        if name.removeprefix("torch.").rstrip("_") in _TORCH_PRODUCTS:
+            return f"only the bytes of {name} are known, and they do not give the time of a matrix product"
+    if len(libraries) == len(launches):
+        return "every launch is a library's, of which only the bytes are known"
+    return None
 
 
 def launch_ns(launch: Launch, chip: Chip = MI355X) -> float:

@@ -22,7 +22,6 @@ from harness.portable.cache_fault import writing_cache
 from harness.portable.observe import Unsupported
 
 LEADERBOARD_ROOT = "/home/runner/aiter"
-TRITON_CONFIGS = "aiter/ops/triton/configs"
 TUNED_TABLE = "aiter/configs/a4w4_blockscale_tuned_gemm.csv"
 
 _COMPILED = ("hsa", "csrc", "3rdparty")  # linked and not copied: a change to these would need a new build of aiter
@@ -76,7 +75,7 @@ def needs_checkout(feature: str) -> Unsupported:
 
 @functools.cache
 def root() -> Path:
-    """Return this worker's copy of the checkout. Without a checkout, it holds only the configs and the binaries."""
+    """Return this worker's copy of the checkout. Without a checkout, it holds only a tuning table and the binaries."""
     with writing_cache():
         folder = _copy_of(setup.checkout) if setup.checkout else setup.folder
         _add_missing_files(folder)
@@ -94,7 +93,6 @@ def local_path(path: str | os.PathLike[str]) -> Path:
 
 def _add_missing_files(folder: Path) -> None:
     table = folder / TUNED_TABLE
-    (folder / TRITON_CONFIGS / "gemm").mkdir(parents=True, exist_ok=True)
     table.parent.mkdir(parents=True, exist_ok=True)
     if not table.exists():
         header = "cu_num,M,N,K,kernelId,splitK,us,kernelName,tflops,bw,errRatio\n"
@@ -140,7 +138,9 @@ def _check_access(relative: Path, writes: bool) -> None:
     is_compiled = bool(relative.parts) and relative.parts[0] in _COMPILED
     if writes and is_compiled:
         raise Unsupported(f"changing aiter's {relative}, which would need a new build of aiter")
-    may_be_shipped = is_compiled or relative.suffix in (".py", ".co") or relative.name.startswith("f4gemm")
+    is_code = relative.suffix in (".py", ".co") or relative.name.startswith("f4gemm")
+    # The Triton configs are under aiter/ops. The stand-in would ignore one that a variant wrote there.
+    may_be_shipped = is_compiled or is_code or relative.is_relative_to("aiter/ops")
     if may_be_shipped and not setup.checkout and not os.path.lexists(root() / relative):
         raise needs_checkout(f"aiter's file {relative}")
 

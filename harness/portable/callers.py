@@ -1,6 +1,5 @@
 """Find out whose code called a stand-in: the variant's, a library's or the harness's. All stack inspection is here."""
 
-import dis
 import inspect
 from collections.abc import Callable, Iterator
 from types import FrameType
@@ -10,7 +9,6 @@ LIBRARIES = ("torch", "triton", "harness")  # any other package is the variant's
 
 # These modules only act for their callers, so their frames are always passed over.
 _HELPERS = (__name__, "harness.torch_private", "harness.portable.triton_private")
-_NAMING_INSTRUCTIONS = {"IMPORT_NAME", "IMPORT_FROM", "LOAD_ATTR", "LOAD_METHOD"}
 
 
 def frames() -> Iterator[FrameType]:
@@ -48,13 +46,6 @@ def variant_is_caller() -> bool:
 def is_running(function: Callable[..., Any]) -> bool:
     """Return whether this thread is inside a call of a function."""
     return any(frame.f_code is function.__code__ for frame in frames())
-
-
-def is_at_import_or_attribute(frame: FrameType) -> bool:
-    """Return whether a frame is executing an import or a dot in its source, and not a call such as `hasattr`."""
-    opcodes = frame.f_code.co_code[frame.f_lasti :: 2]
-    opcode = next(opcode for opcode in opcodes if opcode != dis.EXTENDED_ARG)
-    return dis.opname[opcode] in _NAMING_INSTRUCTIONS
 
 
 def package_of(frame: FrameType) -> str:

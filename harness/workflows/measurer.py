@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from harness.analysis.estimate import estimate
+from harness.analysis.estimate import estimate, why_no_estimate
 from harness.config.aiter import record_versions
 from harness.config.settings import FlushChoice
 from harness.config.workspace import Workspace
@@ -179,5 +179,9 @@ class Measurer:
             return
         if not job.variant or not self.is_for_mi355x(job.variant):
             return
-        if result.status in ANSWERED and counted(result.launches):
-            result.estimate = estimate(result.launches)
+        if result.status not in ANSWERED or not counted(result.launches):
+            return
+        if reason := why_no_estimate(result.launches):
+            result.warn(f"no estimate, as {reason}", "stand-in" if result.stand_in else "portability")
+        else:
+            result.estimate = estimate(result.launches, stand_in=result.stand_in)

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 
+from harness.analysis.estimate import why_no_estimate
 from harness.portable import emulation, observe
 from harness.portable.aiter import tuning_table
 from harness.portable.aiter.asm_gemm import KERNELS, AsmKernel, choose
@@ -137,6 +138,19 @@ def test_the_torch_operators_are_the_same_calls():
     assert problem.is_answer(torch.ops.aiter.gemm_a4w4_asm.default(*problem.a4w4, problem.output(), SMALL))
     with pytest.raises(observe.Unsupported, match="gemm_a8w8"):
         torch.ops.aiter.gemm_a8w8()
+
+
+@in_worker("cpu")
+def test_a_stand_in_is_listed_by_its_bytes_and_gets_no_estimate():
+    aiter = install()
+    problem = Problem(32, 64, 768)
+    for name, options in {"gemm_a4w4_asm": [SMALL], "gemm_a4w4_blockscale": []}.items():
+        with emulation.counted():
+            assert problem.is_answer(getattr(aiter, name)(*problem.a4w4, problem.output(), *options))
+        (launch,) = emulation.take().launches
+        assert (launch.kind, launch.counts.stored_bytes) == ("library", 32 * 64 * 2)
+        assert f"stand-in for aiter.{name} " in why_no_estimate([launch])
+        assert observe.take().stand_in_gemm
 
 
 @in_worker("cpu")

@@ -1,7 +1,7 @@
 """AMD's own binaries behind gemm_a4w4_asm, and the stand-in beside them and beside aiter's own Python."""
 
 import importlib
-import itertools
+import json
 import os
 import sys
 
@@ -10,9 +10,10 @@ import torch
 
 from harness import Session
 from harness.config.variants import select_variants
-from harness.portable import observe
+from harness.paths import builtin_root
+from harness.portable import aiter_files, observe
 from harness.portable.aiter.asm_gemm import KERNELS
-from harness.portable.aiter.standin import shipped
+from harness.portable.aiter.standin.triton_gemm import DEFAULT_STEPS
 from harness.portable.aiter_files import setup
 from harness.workflows.verification import verify
 from tests import golden
@@ -20,6 +21,7 @@ from tests.cli import harness, write_variant
 from tests.portable.aiter_worker import Problem, install, warned
 from tests.portable.test_aiter_a4w4 import SMALL, SPLITTING
 from tests.portable.test_aiter_setup import needs_binaries
+from tests.portable.test_aiter_triton_gemm import CONFIG
 from tests.portable.triton_worker import in_worker
 
 WIDE_TILE = """
@@ -101,31 +103,62 @@ def answers(aiter):
     """Return the results of calls that both the stand-in and a checkout have."""
     x = golden.matrix(40, 512, 1).to("cuda")
     x[0, :32] = torch.arange(32, device="cuda") / 4 - 2
+    quantisers = {
+        "triton": aiter.ops.triton.quant.dynamic_mxfp4_quant,
+        "hip": aiter.get_hip_quant(aiter.QuantType.per_1x32),
+    }
     found = {}
-    for name, quantiser in {"triton": aiter.get_triton_quant, "hip": aiter.get_hip_quant}.items():
-        codes, scales = quantiser(aiter.QuantType.per_1x32)(x, shuffle=False)
-        found[name] = codes.view(torch.uint8).tolist(), scales.view(torch.uint8)[:40].tolist()
-    weights = [(2112, 7168), (2880, 512), (3072, 1536), (4096, 512), (7168, 2048), (64, 256)]
-    rows = [1, 8, 9, 16, 17, 31, 32, 33, 64, 65, 128, 129, 256, 257, 2048, 2049, 4096, 4097]
-    for gemm, shuffle, m, (n, k) in itertools.product(("afp4wfp4", "a16wfp4"), (False, True), rows, weights):
-        module = importlib.import_module(f"aiter.ops.triton.gemm.basic.gemm_{gemm}")
-        config, _ = module._get_config(m, n, k // 2, shuffle)
-        found[gemm, shuffle, m, n, k] = config["BLOCK_SIZE_K"], config["NUM_KSPLIT"]
+    for name, quantiser in quantisers.items():
+        codes, scales = quantiser(x)
+        found[name] = codes.view(torch.uint8).tolist(), scales.view(torch.uint8).tolist(), scales.stride()
+    problem = Problem(5, 64, 1536)
+    multiply = aiter.ops.triton.gemm.basic.gemm_a16wfp4.gemm_a16wfp4_preshuffle
+    for splits in (2, 4):
+        config = CONFIG | {"BLOCK_SIZE_K": 512, "NUM_KSPLIT": splits}
+        found[splits] = multiply(problem.a, *problem.preshuffled, config=config, skip_reduce=True).tolist()
     return found
 
 
 @pytest.mark.slow
 @in_worker("cpu")
 def test_the_stand_in_answers_as_the_leaderboards_checkout_does(aiter_checkout):
-    from harness.portable import aiter_files
-
     ours = answers(install())
     aiter_files.root.cache_clear()
     del sys.meta_path[0]
-    assert ours == answers(install(aiter_checkout))
-    for file in (aiter_checkout / aiter_files.TRITON_CONFIGS / "gemm").glob("gfx950-GEMM-A[1F]*WFP4*-N=*.json"):
-        n, k = (int(part[2:]) for part in file.stem.split("-")[-2:])
-        assert file.stem.removeprefix("gfx950-") in shipped.STEPS_AND_SPLITS or shipped.may_have_other_file(n, k)
+    aiter = install(aiter_checkout)
+    for module in ("quant", "gemm.basic.gemm_a16wfp4"):
+        importlib.import_module(f"aiter.ops.triton.{module}")
+    assert ours == answers(aiter)
+
+
+@pytest.mark.parametrize("call", DEFAULT_STEPS)
+def test_no_shipped_config_has_a_partial_step_where_the_stand_in_uses_its_own(aiter_checkout, call):
+    def steps(file):
+        return {config["BLOCK_SIZE_K"] for config in json.loads(file.read_text()).values()}
+
+    folder = aiter_checkout / "aiter/ops/triton/configs/gemm"
+    stem = {"gemm_afp4wfp4": "gfx950-GEMM-AFP4WFP4", "gemm_a16wfp4_preshuffle": "gfx950-GEMM-A16WFP4_PRESHUFFLED"}[call]
+    assert steps(folder / f"{stem}.json") == {DEFAULT_STEPS[call]}
+    files = list(folder.glob(f"{stem}-N=*.json"))
+    assert files
+    for file in files:
+        k = int(file.stem.partition("K=")[2])
+        assert all(k % step == 0 for step in steps(file)), file.name
+
+
+@pytest.mark.slow
+def test_the_stand_ins_estimate_of_a16wfp4_is_within_a_tenth_of_aiters(aiter_checkout, tmp_path):
+    def benchmarks(settings):
+        (tmp_path / "harness.yaml").write_text(settings)
+        done = harness("bench", builtin_root() / "variants/a16wfp4.py", "--device", "cpu", "--json", cwd=tmp_path)
+        results = [result for result in done.json["results"] if result["set"] == "benchmark"]
+        return sorted(results, key=lambda result: list(result["case"].values()))
+
+    pairs = list(zip(benchmarks("{}"), benchmarks(f"aiter_source: {aiter_checkout}"), strict=True))
+    assert len(pairs) == 6
+    for ours, real in pairs:
+        assert (ours["stand_in"], real["stand_in"]) == (True, False)
+        assert ours["estimate"]["ns"] == pytest.approx(real["estimate"]["ns"], rel=0.1), ours["case"]
 
 
 @pytest.mark.slow

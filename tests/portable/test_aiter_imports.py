@@ -8,12 +8,13 @@ from pathlib import Path
 import pytest
 import torch
 
+from harness.config.aiter import GET_CHECKOUT
 from harness.errors import HarnessError
 from harness.portable import observe
 from harness.portable.aiter.exports import MODULES
 from harness.portable.aiter.missing import Lacking
 from harness.portable.install import install as install_for_variant
-from tests.portable.aiter_worker import install, warned
+from tests.portable.aiter_worker import install
 from tests.portable.triton_worker import in_worker
 
 
@@ -50,7 +51,10 @@ def test_what_we_lack_is_unsupported_when_used_even_if_caught():
     assert observe.take() == observe.Observed()
     for name, use in {
         "aiter.jit.core.bd_dir": lambda: f"{bd_dir}/ck",
-        "_gemm_a16wfp4_kernel (run `harness setup aiter`)": lambda: _gemm_a16wfp4_kernel[(1,)](),
+        f"_gemm_a16wfp4_kernel ({GET_CHECKOUT})": lambda: _gemm_a16wfp4_kernel[(1,)](),
+        f"gemm_a16wfp4.gemm_a16wfp4 ({GET_CHECKOUT})": aiter.ops.triton.gemm.basic.gemm_a16wfp4.gemm_a16wfp4,
+        f"fp4_utils.mxfp4_to_f32 ({GET_CHECKOUT})": aiter.fp4_utils.mxfp4_to_f32,
+        "fp4_utils.dynamic_mxfp4_quant": lambda: aiter.get_triton_quant(aiter.QuantType.per_1x32)(None),
         "gluon.gemm_afp4wfp4.gemm_afp4wfp4": gemm_afp4wfp4,
         "aiter.gemm_a8w8": lambda: aiter.gemm_a8w8(),
     }.items():
@@ -64,17 +68,10 @@ def test_questions_get_an_answer_and_spoil_no_verdict():
     aiter = install()
     assert inspect.unwrap(aiter) is aiter
     assert inspect.getmembers(aiter.ops)
-    assert not hasattr(aiter, "__file__")
-    assert observe.take() == observe.Observed()
-
-    try:
-        from aiter.ops.triton.gemm.newer.gemm_afp4wfp4 import gemm_afp4wfp4
-    except ImportError:
-        from aiter.ops.triton.gemm_afp4wfp4 import gemm_afp4wfp4
-    assert inspect.isfunction(gemm_afp4wfp4)
+    assert inspect.getmodule(compile("", "elsewhere.py", "exec")) is None  # it looks at every module's file
+    assert hasattr(aiter, "__file__")
     assert hasattr(aiter, "get_torch_quant"), "a submission would fall back here, and not on an MI355X"
-    assert warned("looked for aiter.ops.triton.gemm.newer.gemm_afp4wfp4")
-    assert not observe.current().unsupported
+    assert observe.take() == observe.Observed()
 
 
 @in_worker("cpu")
@@ -84,20 +81,24 @@ def test_a_patch_that_the_stand_in_would_ignore_is_unsupported():
     aiter.ops.triton.quant.dynamic_mxfp4_quant(x)
     aiter.ops.triton._triton_kernels.quant.quant._mxfp4_quant_op = None
     observe.take()
-    with pytest.raises(observe.Unsupported, match=r"replacing .*_mxfp4_quant_op .*harness setup aiter"):
+    with pytest.raises(observe.Unsupported, match=r"replacing .*_mxfp4_quant_op .*harness setup"):
         aiter.ops.triton.quant.dynamic_mxfp4_quant(x)
+    lacking = importlib.import_module("aiter.ops.triton.utils.gemm_config_utils")
+    with pytest.raises(observe.Unsupported, match=r"replacing .*get_gemm_config .*harness setup"):
+        lacking.get_gemm_config = dict
 
 
 @in_worker("cpu")
-def test_the_leaderboards_path_leads_to_the_configs_and_never_to_our_files():
+def test_the_leaderboards_path_leads_to_the_tuning_table_and_never_to_our_files():
     aiter = install()
-    configs = Path(aiter.__file__).parent / "ops" / "triton" / "configs"
-    assert configs.samefile(aiter.ops.triton.utils.core.AITER_TRITON_CONFIGS_PATH)
-    assert configs.samefile("/home/runner/aiter/aiter/ops/triton/configs")
-    assert Path("/home/runner/aiter/aiter/configs/a4w4_blockscale_tuned_gemm.csv").read_text().startswith("cu_num,")
+    table = Path(aiter.__file__).parent / "configs" / "a4w4_blockscale_tuned_gemm.csv"
+    assert table.samefile("/home/runner/aiter/aiter/configs/a4w4_blockscale_tuned_gemm.csv")
+    assert table.read_text().startswith("cu_num,")
     for lacking in (aiter.utility.fp4_utils.__file__, "/home/runner/aiter/hsa/gfx950/bf16gemm/any.co"):
-        with pytest.raises(observe.Unsupported, match="harness setup aiter"):
+        with pytest.raises(observe.Unsupported, match="harness setup"):
             Path(lacking).read_bytes()
+    with pytest.raises(observe.Unsupported, match="harness setup"):
+        Path("/home/runner/aiter/aiter/ops/triton/configs/gemm/gfx950-GEMM-AFP4WFP4.json").write_text("{}")
 
 
 CHECKOUT = {

@@ -4,10 +4,8 @@ import pytest
 import torch
 import triton
 import triton.language as tl
-from hypothesis import given, strategies as st
 
 from harness.portable import observe
-from harness.portable.aiter.standin import formats
 from harness.problem.mxfp4.formats import dequantise, quantise
 from harness.problem.mxfp4.layouts import unshuffle_scales
 from tests import golden
@@ -64,56 +62,17 @@ def test_layouts_match_the_golden_case():
             refused()
 
 
-@given(st.integers(0, 0x7F5F), st.lists(st.integers(0, 0xFFFF), min_size=31, max_size=31))
-def test_torch_rounding_is_the_references_at_every_scale(largest, others):
-    bits = [largest]
-    for other in others:
-        magnitude = max(largest - other % 1024, 0)
-        sign = other & 0x8000
-        bits.append(magnitude | sign)
-    block = torch.tensor([bits], dtype=torch.int32).to(torch.int16).view(torch.bfloat16)
-    ours = formats.quantise(block)
-    expected = quantise(block)
-    assert all(map(torch.equal, ours, expected))
-    assert torch.equal(formats.dequantise(*ours).double(), dequantise(*expected))
-
-
-@in_worker("cpu", "gpu")
-def test_conversions_between_fp4_and_float():
-    utilities = install().utility.fp4_utils
-    every_byte = torch.arange(256, device="cuda").to(torch.uint8).reshape(2, 8, 16)
-    values = utilities.mxfp4_to_f32(every_byte)
-    assert values.shape == (2, 8, 32)
-    assert values[0, 1, 14:18].tolist() == [6, 0.5, -0.0, 0.5]
-    assert torch.equal(as_bytes(utilities.f32_to_mxfp4(values)), every_byte)
-    scales = utilities.e8m0_to_f32(every_byte.flatten())
-    assert scales[:255].tolist() == [2.0**exponent for exponent in range(-127, 128)]
-    assert scales[255].isnan()
-
-
 @pytest.mark.triton
-@in_worker("cpu", "sm_90", "gpu")
-def test_the_padded_quantiser_fills_its_last_tile_and_rounds_ties_away_from_zero():
-    aiter = install()
-    x = golden.matrix(31, 320, 1).to("cuda")
-    ties = [0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 5, 6, -0.25, -2.5, 0.2490234375, 4.96875]
-    x[0, :32] = torch.tensor(ties + [0] * 20, device="cuda")
-    packed, scales = aiter.get_triton_quant(aiter.QuantType.per_1x32)(x, shuffle=True)
-    assert (packed.dtype, scales.dtype, scales.shape) == (aiter.dtypes.fp4x2, aiter.dtypes.fp8_e8m0, (256, 16))
-    assert aiter.fp4_utils.mxfp4_to_f32(packed)[0, :12].tolist() == [0.5, 1, 1.5, 2, 3, 4, 6, 6, -0.5, -3, 0, 4]
-    scale_bytes = quantise(x)[1]
-    padded = torch.nn.functional.pad(scale_bytes, (0, 6, 0, 1), value=127)
-    assert torch.equal(unshuffle_scales(as_bytes(scales), 32, 16), padded)
-    assert "aiter_source" in observe.current().suspects[0]
-    assert torch.equal(as_bytes(aiter.fp4_utils.dynamic_mxfp4_quant(x)[1])[:31, :10], scale_bytes)
-
-    tall = golden.matrix(64, 320, 1).to("cuda")
-    if type(triton.runtime.driver.active).__name__ == "AbsentHopper":  # the emulator sees that aiter's rows overlap
-        with pytest.raises(observe.KernelFault, match="between this store and another workgroup's store"):
-            aiter.fp4_utils.dynamic_mxfp4_quant(tall, shuffle=True)
-        return
-    misplaced = aiter.fp4_utils.dynamic_mxfp4_quant(tall, shuffle=True)[1]
-    assert not torch.equal(unshuffle_scales(as_bytes(misplaced), 64, 10), quantise(tall)[1])
+@in_worker("cpu", "gpu")
+def test_rounding_is_the_references_at_every_scale():
+    generator = torch.Generator().manual_seed(0)
+    largest = torch.arange(0, 0x7F60, dtype=torch.int32)[:, None]
+    below = torch.randint(0, 1024, (len(largest), 32), generator=generator, dtype=torch.int32)
+    below[:, 0] = 0
+    signs = torch.randint(0, 2, below.shape, generator=generator, dtype=torch.int32) << 15
+    bits = (largest - below).clamp(min=0) | signs
+    x = bits.to(torch.int16).view(torch.bfloat16).view(-1, 256).to("cuda")
+    assert all(map(torch.equal, install().ops.triton.quant.dynamic_mxfp4_quant(x), quantise(x)))
 
 
 @in_worker("cpu", "sm_90", "gpu")
@@ -166,39 +125,12 @@ def test_kernels_and_device_functions_give_the_golden_blocks():
         values, packed, scales, 32, 1, 16, 1, 8, 1, m, 32, 1, 32, 8, 32, 32, 0, SHUFFLE=True
     )
     assert unshuffle_scales(scales, m, 1).tolist() == scale_bytes
-    assert packed.tolist() != codes
-    assert torch.equal(packed, as_bytes(aiter.fp4_utils.dynamic_mxfp4_quant(values)[0]))
     assert warned("ties away from zero")
 
-
-@pytest.mark.triton
-@in_worker("cpu", "sm_90", "gpu")
-def test_the_references_kernel_covers_several_tiles_per_program():
-    kernel = install().ops.triton._triton_kernels.quant.quant._dynamic_mxfp4_quant_kernel
-    x = golden.matrix(5, 320, 1).to("cuda")
-    packed, scales = (torch.zeros((5, width), dtype=torch.uint8, device="cuda") for width in (160, 10))
-    kernel[2, 3](x, packed, scales, 320, 1, 160, 1, 10, 1, 5, 320, 4, 64, 2, 1, 32, SCALING_MODE=0, waves_per_eu=0)
-    assert all(map(torch.equal, (packed, scales), quantise(x)))
-
-
-@pytest.mark.triton
-@in_worker("cpu", "gpu")
-def test_program_numbers_become_tiles():
-    ids = install().ops.triton.utils._triton.pid_preprocessing
-
-    @triton.jit
-    def record(out_ptr):
-        program = tl.program_id(0)
-        row, column = ids.pid_grid(program, 5, 2, GROUP_SIZE_M=2)
-        plain_row, plain_column = ids.pid_grid(program, 5, 2)
-        tl.store(out_ptr + program, 10 * row + column)
-        tl.store(out_ptr + 10 + program, 10 * plain_row + plain_column)
-        tl.store(out_ptr + 20 + program, ids.remap_xcd(program, 10))
-
-    out = torch.zeros((3, 10), dtype=torch.int32, device="cuda")
-    record[(10,)](out)
-    assert out.tolist() == [
-        [0, 10, 1, 11, 20, 30, 21, 31, 40, 41],
-        [0, 1, 10, 11, 20, 21, 30, 31, 40, 41],
-        [0, 2, 4, 5, 6, 7, 8, 9, 1, 3],
-    ]
+    ties = [0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 5, 6, -0.25, -2.5, 0.2490234375, 4.96875]
+    values[0] = torch.tensor(ties + [0] * 20, device="cuda")
+    aiter.fp4_utils._dynamic_mxfp4_quant_kernel_asm_layout[1, 8](
+        values, packed, scales, 32, 1, 16, 1, 8, 1, m, 32, 1, 32, 8, 32, 32, 0, SHUFFLE=True
+    )
+    rounded = dequantise(packed[:1], unshuffle_scales(scales, 1, 1))
+    assert rounded[0, :12].tolist() == [0.5, 1, 1.5, 2, 3, 4, 6, 6, -0.5, -3, 0, 4]

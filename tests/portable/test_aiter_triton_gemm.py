@@ -1,14 +1,12 @@
-"""The stand-ins for aiter's four Triton GEMMs, and their settings."""
-
-import json
-from pathlib import Path
+"""The stand-ins for aiter's Triton GEMMs, and their settings."""
 
 import pytest
 import torch
 from hypothesis import given, strategies as st
 
-from harness.portable import observe
-from harness.portable.aiter.standin.triton_configs import get_splitk
+from harness.analysis.estimate import why_no_estimate
+from harness.portable import emulation, observe
+from harness.portable.aiter.standin.triton_configs import split_k
 from tests.portable.aiter_worker import Problem, install, warned
 from tests.portable.triton_worker import in_worker
 
@@ -26,125 +24,111 @@ CONFIG = {
 }
 
 
-def modules():
-    """Install aiter, and return its modules of afp4 and of a16 GEMMs."""
+def gemms():
+    """Install aiter, and return gemm_afp4wfp4 and gemm_a16wfp4_preshuffle."""
     basic = install().ops.triton.gemm.basic
-    return basic.gemm_afp4wfp4, basic.gemm_a16wfp4
+    return basic.gemm_afp4wfp4.gemm_afp4wfp4, basic.gemm_a16wfp4.gemm_a16wfp4_preshuffle
 
 
 @pytest.mark.slow
 @pytest.mark.triton
 @in_worker("cpu", "sm_90", "gpu")
-def test_plain_forms_honour_strides_and_short_splits():
-    (afp4, a16) = modules()
+def test_the_plain_form_honours_strides_and_short_splits():
+    afp4, _ = gemms()
     problem = Problem(35, 80, 384)
     column_major = problem.a_scales.T.contiguous().T
     y = problem.output()[:35].T.contiguous().T
     config = CONFIG | {"BLOCK_SIZE_K": 128, "NUM_KSPLIT": 3, "GROUP_SIZE_M": 2}
-    assert afp4.gemm_afp4wfp4(problem.a_codes, problem.b_codes, column_major, problem.b_scales, y=y, config=config) is y
+    assert afp4(problem.a_codes, problem.b_codes, column_major, problem.b_scales, y=y, config=config) is y
     assert problem.is_answer(y)
     assert "SPLITK_BLOCK_SIZE" not in config
-    assert problem.is_answer(a16.gemm_a16wfp4(problem.a, problem.b_codes, problem.b_scales, config=config))
 
 
 @in_worker("cpu", "gpu")
 def test_a_partial_step_reads_past_the_scales():
-    (afp4, a16) = modules()
+    afp4, _ = gemms()
     problem = Problem(4, 64, 384)
-    b = (problem.b_codes, problem.b_scales.clone())
-    assert not a16.gemm_a16wfp4(problem.a, *b, config=CONFIG)[:, -1].isfinite().any()
-    assert warned("does not divide")
     roomy = [torch.nn.functional.pad(scales, (0, 4))[:, :12] for scales in (problem.a_scales, problem.b_scales)]
-    assert problem.is_answer(afp4.gemm_afp4wfp4(problem.a_codes, problem.b_codes, *roomy, config=CONFIG))
-
-
-@in_worker("cpu", "gpu")
-def test_the_switch_to_16_bit_partial_sums_and_a_replaced_config_are_honoured():
-    (afp4, _) = modules()
-    problem = Problem(32, 64, 1024)
-    arguments = (problem.a_codes, problem.b_codes, problem.a_scales, problem.b_scales)
-    afp4._get_config = lambda m, n, k: (CONFIG | {"NUM_KSPLIT": 4}, True)
-    assert problem.is_answer(afp4.gemm_afp4wfp4(*arguments, y=problem.output()))
-    afp4.set_use_gemm_splitk_bf16(True)
-    assert not problem.is_answer(afp4.gemm_afp4wfp4(*arguments, y=problem.output()))
+    assert problem.is_answer(afp4(problem.a_codes, problem.b_codes, *roomy, config=CONFIG))
+    out = afp4(problem.a_codes, problem.b_codes, roomy[0], problem.b_scales.clone(), config=CONFIG)
+    assert not out[:, -1].isfinite().any()
+    assert warned("does not divide")
 
 
 @in_worker("cpu")
-def test_a_shipped_config_is_the_leaderboards_or_unsupported():
-    afp4, _ = modules()
-    assert [afp4._get_config(m, 2112, 3584)[0]["NUM_KSPLIT"] for m in (16, 64)] == [14, 1]
-    with pytest.raises(observe.Unsupported, match="harness setup aiter"):
-        afp4._get_config(16, 8192, 4096)
+def test_a_call_without_a_config_is_unsupported_where_the_shipped_config_would_show():
+    afp4, a16 = gemms()
+    problem = Problem(4, 64, 768)
+    assert problem.is_answer(afp4(problem.a_codes, problem.b_codes, problem.a_scales, problem.b_scales))
+    ragged = Problem(4, 64, 384)
+    for call in (
+        lambda: afp4(problem.a_codes, problem.b_codes, problem.a_scales, problem.b_scales, skip_reduce=True),
+        lambda: afp4(ragged.a_codes, ragged.b_codes, ragged.a_scales, ragged.b_scales),
+        lambda: a16(problem.a, *problem.preshuffled),
+    ):
+        with pytest.raises(observe.Unsupported, match=r"shipped config .*harness setup"):
+            call()
 
 
 @pytest.mark.slow
 @pytest.mark.triton
 @in_worker("cpu", "sm_90", "gpu")
 def test_preshuffled_a16_returns_partials_only_when_it_really_splits():
-    (_, a16) = modules()
+    _, a16 = gemms()
     problem = Problem(5, 96, 768)
-    call = a16.gemm_a16wfp4_preshuffle
-    partials = call(problem.a, *problem.preshuffled, config=CONFIG | {"NUM_KSPLIT": 4}, skip_reduce=True)
+    partials = a16(problem.a, *problem.preshuffled, config=CONFIG | {"NUM_KSPLIT": 4}, skip_reduce=True)
     assert (partials.shape, partials.dtype) == ((3, 5, 96), torch.float32)
     assert problem.is_answer(partials.sum(0).bfloat16())
     assert warned("reads past the end of w")
-    config = a16.serialize_dict(CONFIG | {"NUM_KSPLIT": 2})
-    assert problem.is_answer(
-        a16.gemm_a16wfp4_preshuffle_(problem.a, *problem.preshuffled, config=config, skip_reduce=True)
-    )
+    assert problem.is_answer(a16(problem.a, *problem.preshuffled, config=CONFIG | {"NUM_KSPLIT": 2}, skip_reduce=True))
 
 
-@in_worker("cpu", "gpu")
-def test_preshuffled_afp4_takes_plain_scales_below_32_rows():
-    call = modules()[0].gemm_afp4wfp4_preshuffle
-    few = Problem(31, 64, 512)
-    many = Problem(32, 64, 512)
-    w, w_scales = few.preshuffled
-    config = CONFIG | {"NUM_KSPLIT": 2}
-    assert few.is_answer(call(few.a_codes, w, few.a_scales, w_scales, config=config))
-    assert config["SPLITK_BLOCK_SIZE"] == 256
-    assert warned("NUM_KSPLIT=2")
-    assert many.is_answer(call(many.a_codes, w, many.a_scales_shuffled.view(8, -1), w_scales))
-    with pytest.raises(AssertionError, match="BLOCK_SIZE_M"):
-        call(many.a_codes, w, many.a_scales_shuffled.view(8, -1), w_scales, config=dict(CONFIG))
+@pytest.mark.triton
+@in_worker("cpu")
+def test_only_a_config_that_was_compared_with_aiter_is_counted_and_estimated():
+    afp4, a16 = gemms()
+    problem = Problem(5, 128, 1024)
+
+    def launches(gemm, *operands, config):
+        with emulation.counted():
+            assert problem.is_answer(gemm(*operands, config=config))
+        assert observe.take().stand_in_gemm
+        return emulation.take().launches
+
+    product, total = launches(a16, problem.a, *problem.preshuffled, config=CONFIG | {"NUM_KSPLIT": 2, "num_warps": 8})
+    assert (product.name, product.grid, product.threads) == ("stand_in_gemm", (2, 2, 1), 512)
+    assert all("mfma_scale" in instruction for instruction in product.resources.mfma)
+    assert product.counts.instructions["mfma"]
+    assert why_no_estimate([product, total]) is None
+    for uncompared in (
+        launches(a16, problem.a, *problem.preshuffled, config=None),
+        launches(a16, problem.a, *problem.preshuffled, config=CONFIG | {"GROUP_SIZE_M": 2}),
+        launches(afp4, problem.a_codes, problem.b_codes, problem.a_scales, problem.b_scales, config=CONFIG),
+    ):
+        assert "our stand-in for aiter.ops.triton.gemm_a" in why_no_estimate(uncompared)
 
 
-@in_worker("cpu", "gpu")
-def test_atomic_add_keeps_what_y_holds():
-    (_, a16) = modules()
-    problem = Problem(32, 64, 512)
-    arguments = (problem.a, problem.b_codes, problem.b_scales, True)
-    assert problem.is_answer(a16.gemm_a16wfp4(*arguments, config=CONFIG | {"NUM_KSPLIT": 2}))
-    assert warned("ignores NUM_KSPLIT")
-    assert torch.equal(a16.gemm_a16wfp4(*arguments, y=problem.output(), config=CONFIG), problem.expected + 7)
+@pytest.mark.slow
+@in_worker("cpu")
+def test_a_config_that_does_not_fit_our_kernel_is_unsupported_and_no_failure():
+    _, a16 = gemms()
+    problem = Problem(4, 64, 256)
+    with pytest.raises(observe.Unsupported, match=r"does not compile .*harness setup"):
+        a16(problem.a, *problem.preshuffled, config=CONFIG | {"num_warps": 32})
 
 
 @in_worker("gpu")
 @pytest.mark.parametrize("tile", [(4, 32, 1024), (32, 128, 512), (64, 32, 256), (256, 256, 256)], ids=str)
 def test_any_tile_fits_the_gpu(tile):
-    (_, a16) = modules()
+    _, a16 = gemms()
     problem = Problem(70, 320, 2048)
     config = CONFIG | dict(zip(("BLOCK_SIZE_M", "BLOCK_SIZE_N", "BLOCK_SIZE_K"), tile, strict=True))
-    assert problem.is_answer(a16.gemm_a16wfp4_preshuffle(problem.a, *problem.preshuffled, config=config))
-
-
-@in_worker("cpu")
-def test_config_files_are_read_by_shape_and_then_by_m():
-    call = modules()[1].gemm_a16wfp4_preshuffle
-    from aiter.ops.triton.utils._triton.arch_info import get_arch
-    from aiter.ops.triton.utils.core import AITER_TRITON_CONFIGS_PATH
-
-    by_m = {"M_LEQ_8": CONFIG | {"NUM_KSPLIT": 4}, "any": CONFIG | {"NUM_KSPLIT": 2}}
-    name = f"gemm/{get_arch()}-GEMM-A16WFP4_PRESHUFFLED-N=64-K=1024.json"
-    Path(AITER_TRITON_CONFIGS_PATH, name).write_text(json.dumps(by_m))
-    for m, n, shape in [(5, 64, (4, 5, 64)), (9, 64, (2, 9, 64)), (5, 128, (5, 128))]:
-        problem = Problem(m, n, 1024)
-        assert call(problem.a, *problem.preshuffled, skip_reduce=True).shape == shape
+    assert problem.is_answer(a16(problem.a, *problem.preshuffled, config=config))
 
 
 @in_worker("cpu")
 def test_refusals():
-    call = modules()[1].gemm_a16wfp4_preshuffle
+    _, call = gemms()
     problem = Problem(4, 64, 768)
     w, scales = problem.preshuffled
     for error, cause, config in [
@@ -167,13 +151,13 @@ def test_refusals():
     ("k", "asked", "got"), [(7168, 14, 14), (7168, 8, 7), (7168, 4, 2), (1536, 4, 3), (1536, 2, 1)]
 )
 def test_aiters_own_splits(k, asked, got):
-    assert get_splitk(k // 2, 512, asked) == (k // got, 512, got)
+    assert split_k(k, 512, asked) == (k // got, got)
 
 
 @given(st.integers(1, 200), st.sampled_from([64, 128, 256, 512]), st.integers(1, 32))
 def test_splits_are_whole_steps_that_cover_k_exactly(k_in_64s, step, asked):
     k = 64 * k_in_64s
-    chunk, _, count = get_splitk(k // 2, step, asked)
-    assert chunk % step == 0
+    chunk, count = split_k(k, step, asked)
+    assert chunk % step == 0 or count == 1
     assert 1 <= count <= asked
-    assert chunk * count == k or (count == 1 and chunk >= k)
+    assert chunk * count == k

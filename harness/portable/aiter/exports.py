@@ -28,8 +28,6 @@ _QUANTISERS = COMPILED["module_quant"] | _from(
     ".standin.quantisers", "get_triton_quant", "get_hip_quant", "per_1x32_f4_quant_triton", "per_1x32_f4_quant_hip"
 )
 _QUANT_OP = _from(".standin.kernels.quantise", "_mxfp4_quant_op")
-_QUANT_KERNEL = _from(".standin.kernels.quantise", "_dynamic_mxfp4_quant_kernel")
-_TRITON_QUANT = _from(".standin.quantisers", "dynamic_mxfp4_quant") | _QUANT_OP
 _A4W4 = (
     _from(".routed_gemm", "gemm_a4w4")
     | _from(".tuning_table", "get_GEMM_config", "AITER_CONFIGS")
@@ -39,28 +37,6 @@ _A4W4 = (
     | COMPILED["module_gemm_a4w4_blockscale_tune"]
     | COMPILED["module_gemm_common"]
 )
-_SPLIT = _from(".standin.triton_configs", "get_splitk")
-_AFP4_CONFIG = _from(".standin.triton_configs", _get_config="afp4wfp4_config")
-_A16_CONFIG = _from(".standin.triton_configs", _get_config="a16wfp4_config")
-_JSON = _from("json", serialize_dict="dumps", deserialize_str="loads")
-_CONFIGS_PATH = _from(".jit", AITER_TRITON_CONFIGS_PATH="constants.triton_configs")
-_AFP4 = (
-    _SPLIT
-    | _JSON
-    | _AFP4_CONFIG
-    | _CONFIGS_PATH
-    | _from(".standin.triton_gemm", "gemm_afp4wfp4", "gemm_afp4wfp4_preshuffle", gemm_afp4wfp4_="gemm_afp4wfp4")
-    | _from(".standin.triton_gemm", "_USE_GEMM_SPLITK_BF16", "set_use_gemm_splitk_bf16")
-)
-_A16 = (
-    _from(".standin.triton_gemm", "gemm_a16wfp4", "gemm_a16wfp4_preshuffle")
-    | _from(".standin.triton_gemm", gemm_a16wfp4_="gemm_a16wfp4", gemm_a16wfp4_preshuffle_="gemm_a16wfp4_preshuffle")
-    | _SPLIT
-    | _JSON
-    | _A16_CONFIG
-)
-_PID_GRID = _from(".standin.kernels.program_ids", "pid_grid")
-_PROGRAM_IDS = _PID_GRID | _from(".standin.kernels.program_ids", "remap_xcd")
 
 MODULES: dict[str, Exports] = {
     "aiter": (
@@ -90,32 +66,15 @@ MODULES: dict[str, Exports] = {
     "aiter.ops.gemm_op_common": COMPILED["module_gemm_common"],
     "aiter.ops.quant": _UTILITIES | _ENUMS | _QUANTISERS,
     "aiter.ops.shuffle": _from(".standin.layouts", "shuffle_weight"),
-    "aiter.ops.triton._triton_kernels.activation": _QUANT_OP,
-    "aiter.ops.triton._triton_kernels.gemm.basic.gemm_a16wfp4": _QUANT_OP | _PID_GRID | _A16_CONFIG,
-    "aiter.ops.triton._triton_kernels.gemm.basic.gemm_afp4wfp4": _PROGRAM_IDS | _AFP4_CONFIG,
-    "aiter.ops.triton._triton_kernels.quant.fused_mxfp4_quant": _QUANT_OP,
-    "aiter.ops.triton._triton_kernels.quant.quant": _QUANT_OP | _QUANT_KERNEL,
-    "aiter.ops.triton.gemm.basic.gemm_a16wfp4": _A16,
-    "aiter.ops.triton.gemm.basic.gemm_afp4wfp4": _AFP4,
-    "aiter.ops.triton.gemm_a16wfp4": _A16,
-    "aiter.ops.triton.gemm_afp4wfp4": _AFP4,
-    "aiter.ops.triton.quant": _TRITON_QUANT,
-    "aiter.ops.triton.quant.quant": _TRITON_QUANT | _QUANT_KERNEL,
-    "aiter.ops.triton.utils._triton.arch_info": _from(
-        ".state", "get_arch", is_fp4_avail="is_available", is_fp8_avail="is_available"
-    ),
-    "aiter.ops.triton.utils._triton.kernel_repr": _from(".standin.triton_configs", "make_kernel_repr"),
-    "aiter.ops.triton.utils._triton.pid_preprocessing": _PROGRAM_IDS,
-    "aiter.ops.triton.utils.common_utils": _JSON,
-    "aiter.ops.triton.utils.core": _CONFIGS_PATH,
-    "aiter.ops.triton.utils.gemm_config_utils": _from(".standin.triton_configs", "get_gemm_config") | _CONFIGS_PATH,
+    "aiter.ops.triton._triton_kernels.quant.quant": _QUANT_OP,
+    "aiter.ops.triton.gemm.basic.gemm_a16wfp4": _from(".standin.triton_gemm", "gemm_a16wfp4_preshuffle"),
+    "aiter.ops.triton.gemm.basic.gemm_afp4wfp4": _from(".standin.triton_gemm", "gemm_afp4wfp4"),
+    "aiter.ops.triton.quant": _QUANT_OP | _from(".standin.quantisers", "dynamic_mxfp4_quant"),
     "aiter.utility.dtypes": _from(
         ".dtypes", "fp4x2", "fp8_e8m0", "fp8", "bf16", "fp16", "fp32", "i8", "i16", "i32", "u32"
     ),
     "aiter.utility.fp4_utils": (
-        _from(".standin.formats", "mxfp4_to_f32", "e8m0_to_f32", "f32_to_mxfp4")
-        | _from(".standin.layouts", "e8m0_shuffle")
-        | _from(".standin.quantisers", dynamic_mxfp4_quant="padded_mxfp4_quant")
+        _from(".standin.layouts", "e8m0_shuffle")
         | _from(".standin.quantisers", _dynamic_mxfp4_quant_kernel_asm_layout="asm_layout_kernel")
     ),
 }

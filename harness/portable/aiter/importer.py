@@ -1,6 +1,7 @@
 """Answer every import of `aiter` and its modules: from the checkout, from `exports`, or as something that we lack."""
 
 import importlib
+import sys
 from collections.abc import Sequence
 from functools import partial
 from importlib.abc import Loader, MetaPathFinder
@@ -8,7 +9,7 @@ from importlib.machinery import ModuleSpec
 from operator import attrgetter
 from types import ModuleType
 
-from harness.portable import aiter_files
+from harness.portable import aiter_files, callers
 from harness.portable.aiter import checkout, jit, missing
 from harness.portable.aiter.exports import MODULES
 from harness.portable.aiter.state import host
@@ -22,11 +23,9 @@ class Importer(MetaPathFinder, Loader):
             return None
         if checkout.covers(name):
             return checkout.find_spec(name)
-        if name not in MODULES:
-            parent, _, leaf = name.rpartition(".")
-            is_attribute = leaf in MODULES.get(parent, ())
-            if is_attribute or missing.is_absent(name):
-                return None
+        parent, _, leaf = name.rpartition(".")
+        if name not in MODULES and leaf in MODULES.get(parent, ()):  # it is an attribute, and no module
+            return None
         return ModuleSpec(name, self, is_package=True)
 
     def create_module(self, spec: ModuleSpec) -> ModuleType:
@@ -48,7 +47,7 @@ def _get_attribute(module: ModuleType, name: str) -> object:
         return _fetch_export(module, name)
     if name == "__all__":
         return [public for public in _names(module.__name__) if not public.startswith("_")]
-    if name == "__file__" and not missing.is_probe():
+    if name == "__file__" and not _library_asks():
         return _file_of(module.__name__)
     child = f"{module.__name__}.{name}"
     if checkout.covers(child) and name.isidentifier() and not name.startswith("__"):
@@ -87,6 +86,12 @@ def _names(module: str) -> list[str]:
         if parent == module:
             names.append(leaf)
     return names
+
+
+def _library_asks() -> bool:
+    """Return whether a library is asking for an attribute, as `inspect` does when it scans all modules for a file."""
+    package = callers.package_outside("harness.portable.aiter.")
+    return package in callers.LIBRARIES or package in sys.stdlib_module_names
 
 
 def _file_of(module: str) -> str:

@@ -24,7 +24,7 @@ _operators: dict[str, Function] = {}
 
 
 class Constants:
-    """The constants of aiter.jit.core and aiter.ops.triton.utils.core. Each is computed when it is first imported."""
+    """The constants of aiter.jit.core. Each is computed when it is first imported."""
 
     @property
     def root(self) -> str:
@@ -37,10 +37,6 @@ class Constants:
     @property
     def hsa(self) -> str:
         return f"{self.root}/hsa/"
-
-    @property
-    def triton_configs(self) -> str:
-        return f"{self.root}/{aiter_files.TRITON_CONFIGS}"
 
     @property
     def tuned_table(self) -> str:

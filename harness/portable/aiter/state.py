@@ -11,7 +11,7 @@ from harness.portable.aiter_files import needs_checkout
 from harness.portable.cuda_on_cpu import is_host
 
 # A variant may replace these, as the stand-in looks them up at each call.
-_REPLACEABLE = {"_USE_GEMM_SPLITK_BF16", "_get_config", "get_GEMM_config", "gemm_a4w4", "gemm_a4w4_asm"}
+_REPLACEABLE = {"get_GEMM_config", "gemm_a4w4", "gemm_a4w4_asm"}
 
 
 @dataclass
@@ -74,8 +74,3 @@ def get_arch() -> str:
 
 def get_cu_num() -> int:
     return MI355X.units
-
-
-def is_available() -> bool:
-    """Answer aiter's `is_fp4_avail` and `is_fp8_avail`. gfx950 has both formats."""
-    return True

@@ -19,6 +19,7 @@ from harness.portable.emulation.findings import (
     report_operands,
     report_rejection,
     take,
+    trial,
     watch,
     watching,
 )
@@ -44,6 +45,7 @@ __all__ = [
     "report_rejection",
     "resources_of",
     "take",
+    "trial",
     "watch",
     "watching",
 ]

@@ -1,1 +1,1 @@
-"""Imitations of aiter's kernels, for where the real ones are absent or cannot run: torch on a CPU, Triton on NVIDIA."""
+"""Imitations of aiter's kernels, for where the real ones are absent or cannot run."""

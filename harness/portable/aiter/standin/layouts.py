@@ -4,9 +4,11 @@ import torch
 from torch import Tensor
 
 from harness.portable import emulation
-from harness.portable.aiter.standin.formats import NAN_SCALE
 from harness.portable.aiter.state import note_call, on_gpu
 from harness.portable.observe import Unsupported
+
+BLOCK = 32  # the values that share a scale
+NAN_SCALE = 0xFF
 
 
 def ceil_div(size: int, step: int) -> int:
@@ -60,22 +62,5 @@ def e8m0_shuffle(scale: Tensor | None) -> Tensor | None:
     emulation.report_operands([scale], [scale])
     if emulation.counting():
         emulation.report_library("aiter.utility.fp4_utils.e8m0_shuffle, second copy", [padded], [padded])
-    return shuffle_scales(padded)
-
-
-def shuffle_scales(padded: Tensor) -> Tensor:
-    """Return scales with each tile of 32 rows by 8 blocks interleaved."""
-    rows, blocks = padded.shape
-    return padded.view(rows // 32, 2, 16, blocks // 8, 2, 4).permute(0, 3, 5, 2, 4, 1).reshape(rows, blocks)
-
-
-def unshuffle_scales(groups: Tensor) -> Tensor:
-    """Return plain scales, with their padding, from a tensor in which each row holds 32 shuffled rows."""
-    count, width = groups.shape
-    return groups.reshape(count, width // 256, 4, 16, 2, 2).permute(0, 5, 3, 1, 4, 2).reshape(count * 32, width // 32)
-
-
-def unshuffle_weights(groups: Tensor) -> Tensor:
-    """Return plain packed weights from a tensor in which each row holds 16 shuffled rows."""
-    count, width = groups.shape
-    return groups.reshape(count, width // 256, 16, 16).transpose(1, 2).reshape(count * 16, width // 16)
+    tiles = padded.view(len(padded) // 32, 2, 16, padded.shape[1] // 8, 2, 4)
+    return tiles.permute(0, 3, 5, 2, 4, 1).reshape(padded.shape)

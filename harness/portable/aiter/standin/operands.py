@@ -5,9 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from harness.portable.aiter.standin import formats
-from harness.portable.aiter.standin.formats import BLOCK, NAN_SCALE
-from harness.portable.aiter.standin.layouts import ceil_div, pad, unshuffle_scales, unshuffle_weights
+from harness.portable.aiter.standin.layouts import BLOCK, NAN_SCALE, ceil_div, pad
 from harness.portable.observe import Unsupported, suspect, warn
 
 
@@ -28,16 +26,14 @@ class Packed:
     rows: int
     k: int
 
-    def values(self) -> Tensor:
-        """Return the matrix as float32."""
-        codes = unshuffle_weights(self.codes.tensor) if self.codes.shuffled else self.codes.tensor
-        scales = unshuffle_scales(self.scales.tensor) if self.scales.shuffled else self.scales.tensor
-        return formats.dequantise(codes[: self.rows], scales[: self.rows, : self.k // BLOCK])
+    @property
+    def tensors(self) -> tuple[Tensor, Tensor]:
+        return self.codes.tensor, self.scales.tensor
 
     def in_whole_steps(self, name: str, step: int) -> "Packed":
-        """Return the matrix with K padded to whole steps, as the plain Triton GEMMs read it.
+        """Return the matrix with K padded to whole steps, as aiter's Triton GEMM on plain weights reads it.
 
-        In a last, partial step they mask the codes, and not the scales.
+        In a last, partial step it masks the codes, and not the scales.
         """
         k = pad(self.k, step)
         if k == self.k:

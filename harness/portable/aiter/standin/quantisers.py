@@ -1,4 +1,4 @@
-"""aiter's three MXFP4 quantisers, which differ in their rounding and in how they lay out the scales."""
+"""aiter's MXFP4 quantisers, which differ in their rounding and in how they lay out the scales."""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -10,24 +10,25 @@ from torch import Tensor
 from harness.portable import emulation
 from harness.portable.aiter import dtypes
 from harness.portable.aiter.dtypes import QuantType
-from harness.portable.aiter.standin import formats
-from harness.portable.aiter.standin.formats import BLOCK, Rounding
 from harness.portable.aiter.standin.kernels import quantise as kernels
-from harness.portable.aiter.standin.layouts import ceil_div, pad, uninitialised_scales
+from harness.portable.aiter.standin.layouts import BLOCK, ceil_div, pad, uninitialised_scales
 from harness.portable.aiter.standin.operands import destination
-from harness.portable.aiter.state import note_call, on_gpu
+from harness.portable.aiter.state import note_call
 from harness.portable.cuda_on_cpu import refuse_host_pointers
 from harness.portable.observe import Unsupported, suspect, warn
 
 Quantised = tuple[Tensor, Tensor]  # packed codes, and scales
 
 
-class _ShuffledScales(NamedTuple):
-    """How a quantiser stores shuffled scales. Stored rows and blocks beyond the input's get the scale 127."""
+class _Rounding(NamedTuple):
+    """How a quantiser chooses a block's scale."""
 
-    rows: int
-    blocks: int
-    pitch: int  # the bytes that a row takes
+    carry: int  # added to the bits of a block's largest magnitude, it carries into the exponent from some mantissa up
+    lowest_scale: int
+
+
+_REFERENCE = _Rounding(kernels.REFERENCE_CARRY.value, lowest_scale=0)
+_HIP = _Rounding(carry=0x400000, lowest_scale=92)  # from 1.5, and of a largest magnitude of at least 1e-10
 
 
 def dynamic_mxfp4_quant(x: Tensor, scaling_mode: str = "even") -> Quantised:
@@ -36,23 +37,8 @@ def dynamic_mxfp4_quant(x: Tensor, scaling_mode: str = "even") -> Quantised:
     m, blocks = _scale_shape(x, scaling_mode)
     packed = _empty_codes(x)
     scales = uninitialised_scales(blocks, m, x.device).T
-    _quantise_into(x, packed, scales, formats.REFERENCE)
+    _quantise_into(x, packed, scales, _REFERENCE)
     return packed, scales
-
-
-def padded_mxfp4_quant(x: Tensor, scaling_mode: str = "even", shuffle: bool = False) -> Quantised:
-    """Quantise as `fp4_utils.dynamic_mxfp4_quant` does.
-
-    The scales are padded whether or not they are shuffled, and the pitch of shuffled ones leaves the padding out.
-    """
-    note_call("utility.fp4_utils.dynamic_mxfp4_quant")
-    warn_of_ties()
-    m, blocks = _scale_shape(x, scaling_mode)
-    packed = _empty_codes(x)
-    scales = uninitialised_scales(pad(m, 256), pad(blocks, 8), x.device)
-    layout = _ShuffledScales(pad(m, 32), pad(blocks, 8), pitch=blocks) if shuffle else None
-    _quantise_into(x, packed, scales, formats.FP4_UTILS, layout)
-    return packed.view(dtypes.fp4x2), scales.view(dtypes.fp8_e8m0)
 
 
 def warn_of_ties(*_args: object, **_named: object) -> None:
@@ -67,7 +53,7 @@ def warn_of_ties(*_args: object, **_named: object) -> None:
 def per_1x32_f4_quant_triton(
     x: Tensor, scale: Tensor | None = None, quant_dtype: torch.dtype = dtypes.fp4x2, shuffle: bool = False
 ) -> Quantised:
-    """Quantise with fp4_utils' quantiser, which is the checkout's if there is one."""
+    """Quantise with fp4_utils' quantiser, which only a checkout has."""
     _require_fp4(quant_dtype)
     if scale is not None:
         warn("aiter's Triton per_1x32 quantiser ignores `scale`", "portability")
@@ -115,8 +101,7 @@ def dynamic_per_group_scaled_quant_fp4(
     packed = destination(call, out.view(torch.uint8), (m, k // 2), (k // 2, 1))
     written_scales = destination(call, scales.view(torch.uint8), (scale_rows, blocks), (blocks, 1))
     x = input.as_strided((m, k), (input.stride(-2), 1))
-    layout = _ShuffledScales(m, blocks, pitch=blocks) if shuffle_scale else None
-    _quantise_into(x, packed, written_scales, formats.HIP, layout)
+    _quantise_into(x, packed, written_scales, _HIP, shuffle_scale)
 
 
 def get_triton_quant(qType: QuantType) -> Callable[..., Any]:
@@ -160,33 +145,20 @@ def _empty_codes(x: Tensor) -> Tensor:
     return torch.empty((len(x), x.shape[1] // 2), dtype=torch.uint8, device=x.device)
 
 
-def _quantise_into(
-    x: Tensor, packed: Tensor, scales: Tensor, rounding: Rounding, shuffled: _ShuffledScales | None = None
-) -> None:
-    """Quantise `x` into `packed` and `scales`. Without `shuffled`, the scales are stored by their strides."""
+def _quantise_into(x: Tensor, packed: Tensor, scales: Tensor, rounding: _Rounding, shuffle: bool = False) -> None:
+    """Quantise `x` into `packed` and `scales`. Without `shuffle`, the scales are stored by their strides."""
     emulation.report_operands([x], [packed, scales])
+    if not emulation.executing():
+        return
     m, k = x.shape
-    stored_rows, stored_blocks, pitch = shuffled or (m, 0, 0)
-    if on_gpu():
-        height = 8
-        width = 256
-        kernels.quantise_tile[ceil_div(stored_rows, height), ceil_div(k, width)](
+    blocks = ceil_div(k, BLOCK)
+    height = 8
+    width = 256
+    with emulation.trial():  # our kernel's counts say nothing about aiter's
+        kernels.stand_in_quantise[ceil_div(m, height), ceil_div(k, width)](
             x, packed, scales, *x.stride(), *packed.stride(), *scales.stride(),
-            m, k, stored_rows, stored_blocks, pitch, height, width, shuffled is not None, *rounding,
+            m, k, m, blocks, blocks, height, width, shuffle, *rounding, TIES_AWAY=False,
         )  # fmt: skip
-        return
-    codes, plain_scales = formats.quantise(x, rounding)
-    packed[:] = codes
-    blocks = plain_scales.shape[1]
-    if shuffled is None:
-        scales[:m, :blocks] = plain_scales
-        return
-    row = torch.arange(stored_rows)[:, None]
-    block = torch.arange(stored_blocks)
-    row_offsets = row // 32 * 32 * pitch + row % 16 * 4 + row // 16 % 2
-    block_offsets = block // 8 * 256 + block % 4 * 64 + block // 4 % 2 * 2
-    padding = (0, stored_blocks - blocks, 0, stored_rows - m)
-    scales.view(-1)[row_offsets + block_offsets] = torch.nn.functional.pad(plain_scales, padding, value=127)
 
 
 asm_layout_kernel = kernels._dynamic_mxfp4_quant_kernel_asm_layout

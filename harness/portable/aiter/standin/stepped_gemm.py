@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from harness.portable import emulation
 from harness.portable.aiter.standin import product
 from harness.portable.aiter.standin.layouts import ceil_div, pad
 from harness.portable.aiter.standin.operands import by_row_strides, destination
@@ -34,6 +35,10 @@ def multiply(
     if chunk < k:
         suspect(SPLIT_K)
     sums = written if bias is None else torch.empty_like(written, dtype=torch.float32)
-    product.multiply(a, b, sums, tile, chunk, add=splits > 1, alpha=alpha)
+    emulation.report_operands([*a.tensors, *b.tensors], [written])
+    if not emulation.executing():
+        return
+    with emulation.trial():  # our kernel's counts say nothing about AMD's
+        product.multiply(a, b, sums, tile, chunk, add=splits > 1, alpha=alpha)
     if bias is not None:
         written.copy_(sums + bias)

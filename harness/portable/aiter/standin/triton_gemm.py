@@ -1,31 +1,33 @@
-"""aiter's four Triton GEMMs: A packed (afp4) or floating point (a16), and B plain or preshuffled."""
+"""Two of aiter's Triton GEMMs: packed A with plain B, and floating-point A with preshuffled B."""
 
-import importlib
 import json
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from harness.portable import triton_private
+from harness.portable import emulation, triton_private
 from harness.portable.aiter.standin import triton_configs
 from harness.portable.aiter.standin.operands import Packed, by_strides, destination
 from harness.portable.aiter.standin.product import Tile, multiply, sum_splits
-from harness.portable.aiter.standin.triton_configs import Config, a16wfp4_config, afp4wfp4_config
-from harness.portable.aiter.state import note_call, replaceable
+from harness.portable.aiter.standin.triton_configs import Config
+from harness.portable.aiter.state import note_call, on_gpu
+from harness.portable.aiter_files import needs_checkout
 from harness.portable.cuda_on_cpu import refuse_host_pointers
 from harness.portable.observe import warn
 
-# aiter's two modules of Triton GEMMs.
-_AFP4 = "gemm_afp4wfp4"
-_A16 = "gemm_a16wfp4"
-_USE_GEMM_SPLITK_BF16 = False
-
-
-def set_use_gemm_splitk_bf16(value: bool) -> None:
-    """Choose whether the afp4 GEMMs keep their partial sums in the output's dtype, and not in float32."""
-    module = importlib.import_module(f"aiter.ops.triton.gemm.basic.{_AFP4}")
-    vars(module)["_USE_GEMM_SPLITK_BF16"] = value
+# Every config that aiter ships for a call has a step that divides k, provided that k is a multiple of this.
+DEFAULT_STEPS = {"gemm_afp4wfp4": 256, "gemm_a16wfp4_preshuffle": 512}
+# With these settings, the estimate of our a16wfp4 kernels has been found to be within 10% of that of aiter's.
+COMPARED_SETTINGS = {
+    "BLOCK_SIZE_M": (4, 8, 16, 32),
+    "BLOCK_SIZE_N": (32, 64, 128, 256),
+    "BLOCK_SIZE_K": (256, 512),
+    "GROUP_SIZE_M": (1,),
+    "num_warps": (4, 8),
+    "num_stages": (1, 2),
+    "waves_per_eu": (1, 2),
+    "matrix_instr_nonkdim": (16,),
+}
 
 
 def gemm_afp4wfp4(
@@ -40,63 +42,17 @@ def gemm_afp4wfp4(
 ) -> Tensor:
     """Return x·wᵀ for packed x and w with plain scales."""
     call = "gemm_afp4wfp4"
-    _begin(call, x=x, w=w, x_scales=x_scales, w_scales=w_scales)
+    note_call(f"ops.triton.{call}", gemm=True)
+    _check_packed(call, x=x, w=w, x_scales=x_scales, w_scales=w_scales)
     b = _weights(w, w_scales, shuffled=False)
     a = by_strides("x", x, x_scales, len(x), b.k, shuffled=False, scales_shuffled=False)
-    config = _copy(config) or _default_config(_AFP4, a.rows, b, skip_reduce)
-    step = _prepare_plain(call, config, b.k, min_step=128)
-    return _run(call, a.in_whole_steps("x", step), b.in_whole_steps("w", step), config, dtype, y, skip_reduce)
-
-
-def gemm_afp4wfp4_preshuffle(
-    x: Tensor,
-    w: Tensor,
-    x_scales: Tensor,
-    w_scales: Tensor,
-    dtype: torch.dtype = torch.bfloat16,
-    y: Tensor | None = None,
-    config: Config | None = None,
-    use_aot: bool = True,
-    skip_reduce: bool = False,
-) -> Tensor:
-    """Return x·wᵀ for packed x and shuffled w. The scales of x are shuffled too if it has at least 32 rows."""
-    call = "gemm_afp4wfp4_preshuffle"
-    _begin(call, x=x, w=w, x_scales=x_scales, w_scales=w_scales)
-    b = _weights(w, w_scales, shuffled=True)
-    a = by_strides("x", x, x_scales, len(x), b.k, shuffled=False, scales_shuffled=len(x) >= 32)
-    if config is None:  # the only one of the four that adjusts the caller's own dict
-        config = _default_config(_AFP4, a.rows, b, skip_reduce)
-    _prepare_preshuffled(call, config, b)
-    if (a.rows < 32) != (config["BLOCK_SIZE_M"] <= 16):
-        raise AssertionError(f"{call} needs BLOCK_SIZE_M of at most 16 for M < 32, and of at least 32 otherwise")
-    if config["NUM_KSPLIT"] == 2:
-        warn(f"the verdict depends on the aiter build: in newer ones {call} is wrong with NUM_KSPLIT=2", "portability")
-    return _run(call, a, b, config, dtype, y, skip_reduce)
-
-
-def gemm_a16wfp4(
-    x: Tensor,
-    w: Tensor,
-    w_scales: Tensor,
-    atomic_add: bool = False,
-    dtype: torch.dtype = torch.bfloat16,
-    y: Tensor | None = None,
-    config: Config | None = None,
-) -> Tensor:
-    """Quantise x, and return x·wᵀ for packed w. With `atomic_add`, the product is added to `y`."""
-    call = "gemm_a16wfp4"
-    _begin(call, w=w, w_scales=w_scales)
-    b = _weights(w, w_scales, shuffled=False)
-    config = _copy(config) or _default_config(_A16, len(x), b, skip_reduce=False)
-    if atomic_add and config.get("NUM_KSPLIT", 1) > 1:
-        warn(f"{call} ignores NUM_KSPLIT with atomic_add=True: its first split does all of K", "portability")
-    step = _prepare_plain(call, config, b.k, min_step=64, split=not atomic_add)
-    if atomic_add and y is None:
-        y = torch.zeros((len(x), b.rows), dtype=dtype, device=x.device)
-    x = _activations(call, x, b.k)
-    if b.k % step:
-        x = torch.nn.functional.pad(x, (0, -b.k % step))
-    return _run(call, x, b.in_whole_steps("w", step), config, dtype, y, skip_reduce=False, add=atomic_add)
+    config = _settle_config(call, config, a.rows, b.k, skip_reduce)
+    step = max(config["BLOCK_SIZE_K"], 128)
+    config["BLOCK_SIZE_K"] = step
+    with emulation.trial():
+        out = _run(call, a.in_whole_steps("x", step), b.in_whole_steps("w", step), config, dtype, y, skip_reduce)
+    emulation.report_operands([*a.tensors, *b.tensors], [out])
+    return out
 
 
 def gemm_a16wfp4_preshuffle(
@@ -109,20 +65,36 @@ def gemm_a16wfp4_preshuffle(
     config: Config | None = None,
     skip_reduce: bool = False,
 ) -> Tensor:
-    """Quantise x, and return x·wᵀ for shuffled w."""
+    """Quantise x, and return x·wᵀ for shuffled w.
+
+    With `COMPARED_SETTINGS`, our kernels do nearly the work that aiter's do, so they are listed with their counts. Any
+    other call is listed as a library's launch, which gets no estimate.
+    """
     call = "gemm_a16wfp4_preshuffle"
-    _begin(call, w=w, w_scales=w_scales)
+    is_like_aiter = not on_gpu() and _has_been_compared(config)
+    note_call(f"ops.triton.{call}", gemm=True, launches=not is_like_aiter)
+    _check_packed(call, w=w, w_scales=w_scales)
     if not prequant:
         raise AssertionError(f"{call} has no form with prequant=False")
     b = _weights(w, w_scales, shuffled=True)
-    config = _copy(config) or _default_config(_A16, len(x), b, skip_reduce)
-    _prepare_preshuffled(call, config, b)
-    return _run(call, _activations(call, x, b.k), b, config, dtype, y, skip_reduce)
+    config = _settle_config(call, config, len(x), b.k, skip_reduce)
+    config["BLOCK_SIZE_N"] = max(config["BLOCK_SIZE_N"], 32)
+    _check_preshuffled(call, config, b)
+    a = _activations(call, x, b.k)
+    if is_like_aiter:
+        return _run(call, a, b, config, dtype, y, skip_reduce)
+    with emulation.trial():
+        out = _run(call, a, b, config, dtype, y, skip_reduce)
+    emulation.report_operands([a, *b.tensors], [out])
+    return out
 
 
-def _begin(call: str, **packed: Tensor) -> None:
-    """Record a call, and raise what Triton would for its packed tensors and scales."""
-    note_call(f"ops.triton.{call}", gemm=True)
+def _has_been_compared(config: Config | None) -> bool:
+    return config is not None and all(config.get(key) in values for key, values in COMPARED_SETTINGS.items())
+
+
+def _check_packed(call: str, **packed: Tensor) -> None:
+    """Raise what Triton would for a call's packed tensors and scales."""
     refuse_host_pointers(packed.values())
     for name, tensor in packed.items():
         # Triton knows neither fp4x2 nor E8M0, unless the submission has added them to its table.
@@ -131,39 +103,28 @@ def _begin(call: str, **packed: Tensor) -> None:
             raise KeyError(f"{call} cannot take {name} as {tensor.dtype}: use {name}.view(torch.uint8)")
 
 
-def _copy(config: Config | str | None) -> Config | None:
-    """Return a copy of a config, made through JSON.
-
-    aiter passes the dict on in that form, to a function of the same name with a trailing underscore.
-    """
-    text = config if isinstance(config, str) else json.dumps(config)
-    return json.loads(text)
-
-
-def _module_global(module: str, name: str, ours: object) -> Any:
-    """Return what the variant has put under a name in a module of GEMMs, by either of its two paths, or else `ours`."""
-    found = replaceable(f"aiter.ops.triton.gemm.basic.{module}", name, ours)
-    if found is not ours:
-        return found
-    return replaceable(f"aiter.ops.triton.{module}", name, ours)
-
-
-def _default_config(module: str, m: int, b: Packed, skip_reduce: bool) -> Config:
-    """Return the config for a call that brings none, from the variant's `_get_config` if it has replaced that."""
-    ours = afp4wfp4_config if module == _AFP4 else a16wfp4_config
-    get_config = _module_global(module, "_get_config", ours)
-    shape = (m, b.rows, b.k // 2)
-    if get_config is ours:
-        # The exact split matters only where the caller sees the partial sums, or where they are rounded.
-        config, _ = ours(*shape, b.codes.shuffled, exact=skip_reduce or _rounds_partial_sums(module))
-        return config
-    if b.codes.shuffled:
-        return dict(get_config(*shape, True)[0])
-    return dict(get_config(*shape)[0])
-
-
-def _rounds_partial_sums(call: str) -> bool:
-    return call.startswith(_AFP4) and bool(_module_global(_AFP4, "_USE_GEMM_SPLITK_BF16", False))
+def _settle_config(call: str, config: Config | None, m: int, k: int, skip_reduce: bool) -> Config:
+    """Return the caller's config fitted to k. Without one, return ours if aiter's own would give the same answer."""
+    if config is not None:
+        # aiter passes the config on as JSON, and raises what that raises.
+        return triton_configs.fitted(call, json.loads(json.dumps(config)), k)
+    step = DEFAULT_STEPS[call]
+    divides_k = k % step == 0 or k == step // 2  # aiter cuts the step down to a short k
+    if skip_reduce or not divides_k:
+        raise needs_checkout(f"aiter's shipped config for {call}, with skip_reduce or with k no multiple of {step}")
+    ours = {
+        "BLOCK_SIZE_M": 16 if m < 32 else 32,
+        "BLOCK_SIZE_N": 64,
+        "BLOCK_SIZE_K": step,
+        "GROUP_SIZE_M": 1,
+        "NUM_KSPLIT": 8 if m <= 32 and k >= 4096 else 1,
+        "num_warps": 4,
+        "num_stages": 1,
+        "waves_per_eu": 2,
+        "matrix_instr_nonkdim": 16,
+        "cache_modifier": None,
+    }
+    return triton_configs.fitted(call, ours, k)
 
 
 def _weights(w: Tensor, scales: Tensor, shuffled: bool) -> Packed:
@@ -182,19 +143,8 @@ def _activations(call: str, x: Tensor, k: int) -> Tensor:
     return x[:, :k]
 
 
-def _prepare_plain(call: str, config: Config, k: int, min_step: int, split: bool = True) -> int:
-    """Check and adjust the config of a GEMM on plain weights, in place. Return its step along K."""
-    triton_configs.check(call, config)
-    triton_configs.fit_to_k(config, k, split)
-    config["BLOCK_SIZE_K"] = max(config["BLOCK_SIZE_K"], min_step)
-    return int(config["BLOCK_SIZE_K"])
-
-
-def _prepare_preshuffled(call: str, config: Config, b: Packed) -> None:
-    """Check and adjust the config of a GEMM on shuffled weights, in place."""
-    triton_configs.check(call, config)
-    triton_configs.fit_to_k(config, b.k)
-    config["BLOCK_SIZE_N"] = max(config["BLOCK_SIZE_N"], 32)
+def _check_preshuffled(call: str, config: Config, b: Packed) -> None:
+    """Refuse a step with which aiter's GEMM on shuffled weights does not compile, and warn of a read past them."""
     step = config["BLOCK_SIZE_K"]
     if step < 256 or b.k % step:
         raise ValueError(f"{call} does not compile with BLOCK_SIZE_K={step}: it must be at least 256 and divide {b.k}")
@@ -206,31 +156,18 @@ def _prepare_preshuffled(call: str, config: Config, b: Packed) -> None:
 
 
 def _run(
-    call: str,
-    a: Packed | Tensor,
-    b: Packed,
-    config: Config,
-    dtype: torch.dtype,
-    y: Tensor | None,
-    skip_reduce: bool,
-    add: bool = False,
+    call: str, a: Packed | Tensor, b: Packed, config: Config, dtype: torch.dtype, y: Tensor | None, skip_reduce: bool
 ) -> Tensor:
     """Multiply as the config says, and return the output. With `skip_reduce`, a split GEMM returns its partial sums."""
     m = a.rows if isinstance(a, Packed) else len(a)
     shape = (m, b.rows)
     device = b.codes.tensor.device
-    tile = Tile(config["BLOCK_SIZE_M"], config["BLOCK_SIZE_N"], config["BLOCK_SIZE_K"], config["GROUP_SIZE_M"])
+    options = {} if on_gpu() else triton_configs.launch_options(config) | {"B_CACHE": config["cache_modifier"]}
+    tile = Tile(config["BLOCK_SIZE_M"], config["BLOCK_SIZE_N"], config["BLOCK_SIZE_K"], config["GROUP_SIZE_M"], options)
     refuse_host_pointers([a, y])
     partials = None
     if config["NUM_KSPLIT"] > 1:
-        precision = torch.float32
-        if _rounds_partial_sums(call):
-            if y is None:
-                raise AttributeError(
-                    f"with _USE_GEMM_SPLITK_BF16, {call} takes the partial sums' dtype from y: pass it"
-                )
-            precision = y.dtype
-        partials = torch.empty((config["NUM_KSPLIT"], *shape), dtype=precision, device=device)
+        partials = torch.empty((config["NUM_KSPLIT"], *shape), dtype=torch.float32, device=device)
         multiply(a, b, partials, tile, config["SPLITK_BLOCK_SIZE"])
         if skip_reduce:
             return partials
@@ -238,7 +175,7 @@ def _run(
         y = torch.empty(shape, dtype=dtype, device=device)
     written = destination(call, y, shape, y.stride())
     if partials is None:
-        multiply(a, b, written, tile, b.k, add=add)
+        multiply(a, b, written, tile, b.k)
     else:
         sum_splits(partials, written)
     return y

@@ -1,1 +1,1 @@
-"""Triton code: what variants launch or call themselves, and what stands in for aiter's kernels on NVIDIA."""
+"""The stand-in's Triton kernels. They run natively on NVIDIA, and on a CPU as gfx950 machine code in the emulator."""

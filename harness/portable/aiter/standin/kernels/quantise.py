@@ -1,8 +1,4 @@
-"""Quantising to MXFP4 in Triton, in portable operations that mean the same on AMD, on NVIDIA and interpreted.
-
-A scaled magnitude lies in the binade that starts at 1, 2 or 4 (those below 1 count as in the first), where FP4 values
-are half that start apart. Adding 2^22 times the start makes float32's own rounding pick the nearest, ties to even.
-"""
+"""Quantising to MXFP4 in Triton, in portable operations that mean the same on AMD and on NVIDIA."""
 
 import triton
 import triton.language as tl
@@ -23,28 +19,40 @@ def _power_of_two(biased_exponent):
     return (biased_exponent << 23).to(tl.float32, bitcast=True)
 
 
+@triton.constexpr_function
+def _lowest_magnitude(code, ties_away):
+    """Return the bits of the lowest float32 that rounds to an FP4 code from 1 to 7."""
+    # These are 0.25, 0.75, 1.25, 1.75, 2.5, 3.5 and 5, which lie halfway between FP4's values.
+    midpoints = (0x3E800000, 0x3F400000, 0x3FA00000, 0x3FE00000, 0x40200000, 0x40600000, 0x40A00000)
+    midpoint = midpoints[code - 1]
+    wins_ties = ties_away or code % 2 == 0
+    return midpoint if wins_ties else midpoint + 1
+
+
 @triton.jit
 def _quantise(
     x, ROWS: tl.constexpr, WIDTH: tl.constexpr, BLOCK: tl.constexpr,
     CARRY: tl.constexpr, LOWEST: tl.constexpr, TIES_AWAY: tl.constexpr,
 ):  # fmt: skip
-    """Return a tile's packed codes and scale bytes. The last three parameters are the fields of `formats.Rounding`."""
+    """Return a tile's packed codes and scale bytes. No scale byte is below LOWEST."""
     blocks = tl.reshape(x.to(tl.float32), (ROWS, WIDTH // BLOCK, BLOCK))
     scales = _scale_bytes(blocks, CARRY, LOWEST)
-    magnitudes = tl.minimum(tl.abs(blocks) * _power_of_two(254 - scales), 6.0)
-    binades = tl.maximum(magnitudes.to(tl.int32, bitcast=True) >> 23, 127)
-    if TIES_AWAY:
-        steps = ((magnitudes * _power_of_two(256 - binades)).to(tl.int32) + 1) >> 1
-    else:
-        steps = (magnitudes + _power_of_two(binades + 22)).to(tl.int32, bitcast=True) & 7
-    codes = (steps + 2 * (binades - 127)) | ((blocks.to(tl.int32, bitcast=True) >> 28) & 8)
+    magnitudes = (tl.abs(blocks) * _power_of_two(254 - scales)).to(tl.int32, bitcast=True)
+    codes = tl.zeros_like(magnitudes)
+    for code in tl.static_range(1, 8):
+        codes = tl.where(magnitudes >= _lowest_magnitude(code, TIES_AWAY), code, codes)
+    codes |= (blocks.to(tl.int32, bitcast=True) >> 28) & 8
     even, odd = tl.split(tl.reshape(codes, (ROWS, WIDTH // 2, 2)))
     return (even | (odd << 4)).to(tl.uint8), tl.reshape(scales, (ROWS, WIDTH // BLOCK)).to(tl.uint8)
 
 
 @triton.jit
 def round_to_mxfp4(x, ROWS: tl.constexpr, WIDTH: tl.constexpr):
-    """Return the values that quantising and dequantising would give, in bfloat16, without making the codes."""
+    """Return the values that quantising and dequantising would give, in bfloat16, without making the codes.
+
+    A scaled value lies in the binade that starts at 1, 2 or 4 (those below 1 count as in the first), where FP4 values
+    are half that start apart. Adding 2^22 times the start makes float32's own rounding pick the nearest, ties to even.
+    """
     blocks = tl.reshape(x.to(tl.float32), (ROWS, WIDTH // 32, 32))
     scales = _scale_bytes(blocks, REFERENCE_CARRY)
     scaled = tl.minimum(tl.maximum(blocks * _power_of_two(254 - scales), -6.0), 6.0)
@@ -60,17 +68,16 @@ def _mxfp4_quant_op(x, BLOCK_SIZE_N, BLOCK_SIZE_M, MXFP4_QUANT_BLOCK_SIZE):
     return _quantise(x, BLOCK_SIZE_M, BLOCK_SIZE_N, MXFP4_QUANT_BLOCK_SIZE, REFERENCE_CARRY, 0, False)
 
 
-@triton.jit
-def quantise_tile(
+@triton.jit(do_not_specialize=["m", "stored_rows", "stored_blocks", "pitch"])
+def stand_in_quantise(
     x_ptr, packed_ptr, scales_ptr,
     x_row_stride, x_stride, packed_row_stride, packed_stride, scale_row_stride, scale_stride,
     m, k, stored_rows, stored_blocks, pitch,
     ROWS: tl.constexpr, WIDTH: tl.constexpr, SHUFFLE: tl.constexpr,
     CARRY: tl.constexpr, LOWEST: tl.constexpr, TIES_AWAY: tl.constexpr,
-    TILES: tl.constexpr = 1, index=0,
 ):  # fmt: skip
-    """Quantise one of this program's TILES tiles. Shuffled scales take `pitch` bytes a row, and are padded with 127."""
-    tile = tl.program_id(1) * TILES + index
+    """Quantise this program's tile. Shuffled scales take `pitch` bytes a row, and are padded with 127."""
+    tile = tl.program_id(1)
     rows = (tl.program_id(0) * ROWS + tl.arange(0, ROWS)).to(tl.int64)[:, None]
     columns = (tile * WIDTH + tl.arange(0, WIDTH))[None, :]
     x = tl.load(x_ptr + rows * x_row_stride + columns * x_stride, mask=(rows < m) & (columns < k), other=0.0)
@@ -99,27 +106,9 @@ def _dynamic_mxfp4_quant_kernel_asm_layout(
 ):  # fmt: skip
     """Quantise one block of BLOCK_SIZE rows in each program. As in aiter, the scales' pitch leaves the padding out."""
     tl.static_assert(MXFP4_QUANT_BLOCK_SIZE == 32, "an MXFP4 block has 32 values")
-    quantise_tile(
+    stand_in_quantise(
         x_ptr, x_fp4_ptr, bs_ptr,
         stride_x_m, stride_x_n, stride_x_fp4_m, stride_x_fp4_n, stride_bs_m, stride_bs_n,
         M, N, scaleM_pad, scaleN_pad, scaleN,
         BLOCK_SIZE, 32, SHUFFLE, REFERENCE_CARRY, 0, True,
     )  # fmt: skip
-
-
-@triton.jit
-def _dynamic_mxfp4_quant_kernel(
-    x_ptr, x_fp4_ptr, bs_ptr,
-    stride_x_m_in, stride_x_n_in, stride_x_fp4_m_in, stride_x_fp4_n_in, stride_bs_m_in, stride_bs_n_in, M, N,
-    BLOCK_SIZE_M: tl.constexpr, BLOCK_SIZE_N: tl.constexpr, NUM_ITER: tl.constexpr, NUM_STAGES: tl.constexpr,
-    MXFP4_QUANT_BLOCK_SIZE: tl.constexpr, EVEN_M_N: tl.constexpr = False, SCALING_MODE: tl.constexpr = 0,
-):  # fmt: skip
-    """Quantise NUM_ITER tiles along a row in each program, and store plain scales."""
-    tl.static_assert(MXFP4_QUANT_BLOCK_SIZE == 32, "an MXFP4 block has 32 values")
-    for index in tl.range(NUM_ITER, num_stages=NUM_STAGES):
-        quantise_tile(
-            x_ptr, x_fp4_ptr, bs_ptr,
-            stride_x_m_in, stride_x_n_in, stride_x_fp4_m_in, stride_x_fp4_n_in, stride_bs_m_in, stride_bs_n_in,
-            M, N, 0, 0, 0,
-            BLOCK_SIZE_M, BLOCK_SIZE_N, False, REFERENCE_CARRY, 0, False, NUM_ITER, index,
-        )  # fmt: skip
