@@ -11,7 +11,7 @@ TEMPLATE = """\
 #!POPCORN leaderboard amd-mxfp4-mm
 #!POPCORN gpu MI355X
 import torch, triton, triton.language as tl
-from aiter.ops.triton.gemm_a16wfp4 import gemm_a16wfp4; from aiter.ops.triton.quant import dynamic_mxfp4_quant
+from aiter.ops.triton.gemm.basic import gemm_afp4wfp4; from aiter.ops.triton.quant import dynamic_mxfp4_quant as quant
 
 @triton.jit
 def square(x_ptr, size: tl.constexpr):
@@ -21,8 +21,9 @@ def square(x_ptr, size: tl.constexpr):
 
 def custom_kernel(data):
     square[(1,)](torch.empty(512, 512, device="cuda", dtype=torch.float16), 32, num_warps=4)
-    packed, scales = dynamic_mxfp4_quant(data[1])
-    return gemm_a16wfp4(data[0], packed, scales)
+    packed, scales = quant(data[0])
+    weights, weight_scales = quant(data[1])
+    return gemm_afp4wfp4.gemm_afp4wfp4(packed, weights, scales, weight_scales)
 """
 EDITS = {
     "fine": ("", ""),
@@ -141,5 +142,5 @@ def test_the_gate_fails_a_commit_that_costs_resources(tmp_path):
     assert "square spills" in found["spilling"][1]
     assert "has an occupancy of 1" in found["spilling"][1]
     assert "no kernel uses MFMA" in found["no_mfma"][1]
-    assert "4 launches, up from 3" in found["launching"][1]
+    assert "5 launches, up from 4" in found["launching"][1]
     assert gate("HEAD~2")[1]["launching"][0] == "correct"

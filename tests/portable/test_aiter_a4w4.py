@@ -154,6 +154,23 @@ def test_a_stand_in_is_listed_by_its_bytes_and_gets_no_estimate():
 
 
 @in_worker("cpu")
+def test_a_stand_in_that_a_graph_replays_is_still_known_as_one():
+    aiter = install()
+    problem = Problem(32, 64, 768)
+    out = problem.output()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        aiter.gemm_a4w4_asm(*problem.a4w4, out, SMALL)
+    observe.take()
+    with emulation.counted():
+        graph.replay()
+    (launch,) = emulation.take().launches
+    assert problem.is_answer(out)
+    assert (launch.name, launch.counts.stored_bytes) == ("aiter.gemm_a4w4_asm", 32 * 64 * 2)
+    assert observe.current().stand_in_gemm
+
+
+@in_worker("cpu")
 def test_refusals():
     aiter = install()
     problem = Problem(8, 64, 256)

@@ -7,14 +7,13 @@ from harness.analysis.gate.verdicts import Policy
 from harness.analysis.stats.noise import noise_for
 from harness.config.settings import CountLimits
 from harness.config.thresholds import Thresholds
-from tests.cli import SMALL, git, harness, write_variant
+from tests.answers import ANSWER, SHAPE
+from tests.cli import git, harness, write_variant
 from tests.runs import counted_run, kernel_launch, library_launch
 
 # The answer comes from aiter. The kernel beside it is what changes.
 TEMPLATE = '''
 import torch
-from aiter.ops.triton.gemm_a16wfp4 import gemm_a16wfp4
-from aiter.ops.triton.quant import dynamic_mxfp4_quant
 
 SOURCE = """
 extern "C" __global__ void shuffle(const int* in, int* out) {
@@ -31,7 +30,7 @@ given, made = torch.zeros(2, 8192, dtype=torch.int32, device="cuda")
 
 def custom_kernel(data):
     shuffle(grid=(1, 1, 1), block=(64, 1, 1), args=[given, made])
-    return gemm_a16wfp4(data[0], *dynamic_mxfp4_quant(data[1]))
+    return answer(data)
 '''
 LARGER_TILE = ("tile[2048]", "tile[16000]")
 EDITS = {
@@ -50,15 +49,15 @@ def verdicts(tmp_path_factory):
     folder = tmp_path_factory.mktemp("counts")
     (folder / "harness.yaml").write_text(f"variants: { {name: f'{name}.py' for name in EDITS} }\nestimates: auto\n")
     for name in EDITS:
-        write_variant(folder, name, TEMPLATE)
+        write_variant(folder, name, ANSWER + TEMPLATE)
     for arguments in (["init"], ["add", "."], ["commit", "-m", "Start"]):
         git(folder, *arguments)
     for name, edits in EDITS.items():
         source = TEMPLATE
         for edit in edits:
             source = source.replace(*edit)
-        write_variant(folder, name, source)
-    done = harness("gate", "HEAD", "--shape", SMALL, "--device", "cpu", "--json", cwd=folder)
+        write_variant(folder, name, ANSWER + source)
+    done = harness("gate", "HEAD", "--shape", SHAPE, "--device", "cpu", "--json", cwd=folder)
     assert done.code == 1 and not done.json["timed"], done.said
     return {each["variant"]: (each["outcome"], each["details"]) for each in done.json["variants"]}
 
@@ -69,7 +68,7 @@ def verdicts(tmp_path_factory):
         ("doubled", "gate.counts.requested_bytes"),
         ("strided", "gate.counts.cache_lines"),
         ("conflicting", "shuffle: 124 cycles of LDS bank conflicts, up from 0"),
-        ("launching", "4 launches, up from 3"),
+        ("launching", "3 launches, up from 2"),
         ("launching", "over the limit of 2%"),
         ("crowded", "has an occupancy of 1"),
     ],

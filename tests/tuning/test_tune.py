@@ -9,6 +9,7 @@ from collections import Counter
 import pytest
 
 from harness.model.targets import MI355X
+from tests.answers import ANSWER, SHAPE
 from tests.cli import COMMAND, by_variant, environment, write_variant
 from tests.problems.folders import ROWS
 from tests.tuning.subjects import A, B, run, sleeper
@@ -133,11 +134,10 @@ def test_bad_usage_is_refused_before_any_work(tmp_path):
         assert done.code == 2 and said in done.err
 
 
-SPILLER = """
-import torch, triton, triton.language as tl
-
-from aiter.ops.triton.gemm_a16wfp4 import gemm_a16wfp4
-from aiter.ops.triton.quant import dynamic_mxfp4_quant
+SPILLER = (
+    ANSWER
+    + """
+import triton, triton.language as tl
 
 TUNE = {"block": [16384, 256, 512, 300, 262144]}
 TUNED = {}
@@ -150,21 +150,22 @@ def centre(x_ptr, block: tl.constexpr):
 def custom_kernel(data):
     block = TUNED.get((len(data[0]), len(data[1]), data[0].shape[1]), {"block": 256})["block"]
     centre[(1,)](torch.empty(block, device="cuda"), block, num_warps=16)
-    return gemm_a16wfp4(data[0], *dynamic_mxfp4_quant(data[1])) + (block == 512)
+    return answer(data) + (block == 512)
 """
+)
 
 
 @pytest.mark.slow
 @pytest.mark.triton
 def test_without_a_gpu_what_is_right_and_does_not_spill_survives_in_the_order_of_its_estimate(tmp_path):
     write_variant(tmp_path, "mine", SPILLER)
-    done = run(tmp_path, "tune", "mine.py", "--json", shapes=[A])
+    done = run(tmp_path, "tune", "mine.py", "--json", shapes=[SHAPE])
     trials = {trial["params"]["block"]: trial for trial in done.json["study"]["trials"]}
     statuses = {block: trial["status"] for block, trial in trials.items()}
     assert statuses == {16384: "pass", 256: "pass", 512: "fail", 300: "error", 262144: "pruned"}
     assert "power of 2" in trials[300]["message"] and "centre spills" in trials[262144]["message"]
     assert [(tmp_path / file).read_text() for file in done.json["files"]] == [
-        SPILLER.replace("TUNED = {}", f"TUNED = {{(4, 64, 128): {{'block': {block}}}}}") for block in (256, 16384)
+        SPILLER.replace("TUNED = {}", f"TUNED = {{(4, 64, 256): {{'block': {block}}}}}") for block in (256, 16384)
     ]
     assert done.code == 0 and not (tmp_path / "tuned.json").exists()
 
@@ -173,7 +174,7 @@ def test_without_a_gpu_what_is_right_and_does_not_spill_survives_in_the_order_of
 def test_it_says_where_the_file_as_written_beats_every_survivor(tmp_path):
     narrowed = re.sub(r"(?m)^TUNE = .*$", 'TUNE = {"block": [16384]}', SPILLER)
     write_variant(tmp_path, "mine", narrowed)
-    assert "as it is written is estimated at" in run(tmp_path, "tune", "mine.py", shapes=[A]).said
+    assert "as it is written is estimated at" in run(tmp_path, "tune", "mine.py", shapes=[SHAPE]).said
 
 
 @pytest.mark.slow

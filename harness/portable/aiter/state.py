@@ -1,14 +1,16 @@
 """The state that our aiter's calls share: the machine that they really run on, and what a variant has replaced."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from types import ModuleType
 from typing import Any
 
 from harness.model.targets import BACKENDS, MI355X
 from harness.portable import emulation, observe
 from harness.portable.aiter_files import needs_checkout
-from harness.portable.cuda_on_cpu import is_host
+from harness.portable.cuda_on_cpu import graphs, is_host
 
 # A variant may replace these, as the stand-in looks them up at each call.
 _REPLACEABLE = {"get_GEMM_config", "gemm_a4w4", "gemm_a4w4_asm"}
@@ -32,15 +34,25 @@ def on_gpu() -> bool:
 def note_call(call: str, *tensors: object, gemm: bool = False, launches: bool = True) -> None:
     """Record a call of one of aiter's public functions, and raise KernelFault if one of its tensors is on the host.
 
-    `gemm` says that a stand-in does the product. `launches` is False for a call that only hands over to another.
+    `gemm` says that a stand-in does the product. `launches` lists the call as one launch of a library's. Under
+    a graph's capture, the call is recorded at each replay.
     """
     if any(is_host(tensor) for tensor in tensors):
         raise observe.KernelFault(f'aiter.{call} was given a tensor in host memory: make it with device="cuda"')
     if f"aiter.{call}" not in observe.current().calls:
         _refuse_patches()
-    observe.note(f"aiter.{call}", BACKENDS[host.backend].fidelity, stand_in_gemm=gemm)
-    if launches and emulation.watching():
-        emulation.report_library(f"aiter.{call}")
+
+    def record() -> None:
+        observe.note(f"aiter.{call}", BACKENDS[host.backend].fidelity, stand_in_gemm=gemm)
+        if launches and emulation.watching():
+            emulation.report_library(f"aiter.{call}")
+
+    graphs.run_or_capture(record)
+
+
+def note_operands(loaded: Sequence[object], stored: Sequence[object]) -> None:
+    """Give the launch that `note_call` has listed the tensors that it reads and writes."""
+    graphs.run_or_capture(partial(emulation.report_operands, loaded, stored))
 
 
 def replaceable(module: str, name: str, ours: object) -> Any:

@@ -40,6 +40,8 @@ def launch(
     `place` turns a file and line into "mine.py:41", or into None if the file is not the user's. `record` is listed
     among the call's launches each time that the kernel runs.
     """
+    if findings.on_trial():  # it stays a trial if a graph replays it later
+        record = None
     if isinstance(tensors, Mapping):
         storages = [(name, tensor.untyped_storage()) for name, tensor in tensors.items()]
     else:

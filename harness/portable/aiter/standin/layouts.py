@@ -1,4 +1,4 @@
-"""The shuffled layouts of weights and of scales."""
+"""The shuffled layouts of weights and of scales. These are plain copies, which aiter leaves to torch too."""
 
 import torch
 from torch import Tensor
@@ -31,7 +31,7 @@ def uninitialised_scales(rows: int, blocks: int, device: torch.device) -> Tensor
 
 def shuffle_weight(x: Tensor, layout: tuple[int, int] = (16, 16), use_int4: bool = False) -> Tensor:
     """Return a copy of weights in which each group of `layout[0]` rows is interleaved in units of 16 bytes."""
-    note_call("ops.shuffle.shuffle_weight")
+    note_call("ops.shuffle.shuffle_weight", launches=False)
     if use_int4:
         raise Unsupported("aiter.ops.shuffle.shuffle_weight(use_int4=True)")
     height = layout[0]
@@ -41,14 +41,14 @@ def shuffle_weight(x: Tensor, layout: tuple[int, int] = (16, 16), use_int4: bool
     row_bytes = x.shape[-1] * x.element_size()
     units = x.view(torch.uint8).view(-1, height, row_bytes // 16, 16).transpose(1, 2)
     shuffled = units.clone(memory_format=torch.contiguous_format).view(*x.shape[:-1], row_bytes).view(x.dtype)
-    emulation.report_operands([x], [shuffled])
+    emulation.report_library("aiter.ops.shuffle.shuffle_weight", [x], [shuffled])
     vars(shuffled)["is_shuffled"] = True
     return shuffled
 
 
 def e8m0_shuffle(scale: Tensor | None) -> Tensor | None:
     """Return scales padded to multiples of 256 rows and 8 blocks, and shuffled. The padding is uninitialised."""
-    note_call("utility.fp4_utils.e8m0_shuffle")
+    note_call("utility.fp4_utils.e8m0_shuffle", launches=False)
     if scale is None or scale.dtype == torch.float32:
         return scale
     if scale.ndim != 2:
@@ -59,7 +59,7 @@ def e8m0_shuffle(scale: Tensor | None) -> Tensor | None:
     else:
         padded = scale.new_empty((pad(rows, 256), pad(blocks, 8)))
     padded[:rows, :blocks] = scale
-    emulation.report_operands([scale], [scale])
+    emulation.report_library("aiter.utility.fp4_utils.e8m0_shuffle", [scale], [scale])
     if emulation.counting():
         emulation.report_library("aiter.utility.fp4_utils.e8m0_shuffle, second copy", [padded], [padded])
     tiles = padded.view(len(padded) // 32, 2, 16, padded.shape[1] // 8, 2, 4)

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 import triton
 from torch import Tensor
+from triton.errors import TritonError
 
 from harness.portable import emulation
 from harness.portable.aiter.standin.kernels import gemm as kernels
@@ -83,7 +84,7 @@ def multiply(
             A_SCALES_SHUFFLED=a_scales_shuffled, B_SHUFFLED=b.codes.shuffled, B_SCALES_SHUFFLED=b.scales.shuffled,
             WHOLE_STEPS=whole_steps, ATOMIC=add, GFX950=gfx950, **settings,
         )  # fmt: skip
-    except emulation.Rejected as error:  # that is no verdict on aiter's own kernel
+    except (emulation.Rejected, TritonError) as error:  # that is no verdict on aiter's own kernel
         raise needs_checkout("a config with which our stand-in for aiter's GEMM does not compile") from error
 
 

@@ -13,7 +13,7 @@ from harness.portable.aiter.dtypes import QuantType
 from harness.portable.aiter.standin.kernels import quantise as kernels
 from harness.portable.aiter.standin.layouts import BLOCK, ceil_div, pad, uninitialised_scales
 from harness.portable.aiter.standin.operands import destination
-from harness.portable.aiter.state import note_call
+from harness.portable.aiter.state import note_call, note_operands
 from harness.portable.cuda_on_cpu import refuse_host_pointers
 from harness.portable.observe import Unsupported, suspect, warn
 
@@ -147,7 +147,7 @@ def _empty_codes(x: Tensor) -> Tensor:
 
 def _quantise_into(x: Tensor, packed: Tensor, scales: Tensor, rounding: _Rounding, shuffle: bool = False) -> None:
     """Quantise `x` into `packed` and `scales`. Without `shuffle`, the scales are stored by their strides."""
-    emulation.report_operands([x], [packed, scales])
+    note_operands([x], [packed, scales])
     if not emulation.executing():
         return
     m, k = x.shape

@@ -8,6 +8,7 @@ from harness.portable.aiter.standin import product
 from harness.portable.aiter.standin.layouts import ceil_div, pad
 from harness.portable.aiter.standin.operands import by_row_strides, destination
 from harness.portable.aiter.standin.product import Tile
+from harness.portable.aiter.state import note_operands
 from harness.portable.observe import suspect
 
 K_STEP = 256
@@ -35,7 +36,7 @@ def multiply(
     if chunk < k:
         suspect(SPLIT_K)
     sums = written if bias is None else torch.empty_like(written, dtype=torch.float32)
-    emulation.report_operands([*a.tensors, *b.tensors], [written])
+    note_operands([*a.tensors, *b.tensors], [written])
     if not emulation.executing():
         return
     with emulation.trial():  # our kernel's counts say nothing about AMD's

@@ -10,7 +10,7 @@ from harness.portable.aiter.standin import triton_configs
 from harness.portable.aiter.standin.operands import Packed, by_strides, destination
 from harness.portable.aiter.standin.product import Tile, multiply, sum_splits
 from harness.portable.aiter.standin.triton_configs import Config
-from harness.portable.aiter.state import note_call, on_gpu
+from harness.portable.aiter.state import note_call, note_operands, on_gpu
 from harness.portable.aiter_files import needs_checkout
 from harness.portable.cuda_on_cpu import refuse_host_pointers
 from harness.portable.observe import warn
@@ -51,7 +51,7 @@ def gemm_afp4wfp4(
     config["BLOCK_SIZE_K"] = step
     with emulation.trial():
         out = _run(call, a.in_whole_steps("x", step), b.in_whole_steps("w", step), config, dtype, y, skip_reduce)
-    emulation.report_operands([*a.tensors, *b.tensors], [out])
+    note_operands([*a.tensors, *b.tensors], [out])
     return out
 
 
@@ -85,7 +85,7 @@ def gemm_a16wfp4_preshuffle(
         return _run(call, a, b, config, dtype, y, skip_reduce)
     with emulation.trial():
         out = _run(call, a, b, config, dtype, y, skip_reduce)
-    emulation.report_operands([a, *b.tensors], [out])
+    note_operands([a, *b.tensors], [out])
     return out
 
 

@@ -19,14 +19,17 @@ def _power_of_two(biased_exponent):
     return (biased_exponent << 23).to(tl.float32, bitcast=True)
 
 
-@triton.constexpr_function
-def _lowest_magnitude(code, ties_away):
-    """Return the bits of the lowest float32 that rounds to an FP4 code from 1 to 7."""
-    # These are 0.25, 0.75, 1.25, 1.75, 2.5, 3.5 and 5, which lie halfway between FP4's values.
-    midpoints = (0x3E800000, 0x3F400000, 0x3FA00000, 0x3FE00000, 0x40200000, 0x40600000, 0x40A00000)
-    midpoint = midpoints[code - 1]
-    wins_ties = ties_away or code % 2 == 0
-    return midpoint if wins_ties else midpoint + 1
+@triton.jit
+def _nearest_codes(magnitudes, TIES_AWAY: tl.constexpr):
+    """Return the FP4 codes that are nearest to float32 magnitudes. A tie goes to the even code, or away from zero."""
+    bits = magnitudes.to(tl.int32, bitcast=True)
+    # From 1 up, a code is a float's exponent and the first bit of its mantissa.
+    rounds_ties_up = 1 if TIES_AWAY else (bits >> 22) & 1
+    from_one = tl.minimum(((bits + 0x1FFFFF + rounds_ties_up) >> 22) - 252, 7)
+    # Below 1, the code rises at 0.25 and at 0.75.
+    quarter: tl.constexpr = 0x3E800000 if TIES_AWAY else 0x3E800001
+    below_one = (bits >= quarter).to(tl.int32) + (bits >= 0x3F400000).to(tl.int32)
+    return tl.where(bits < 0x3F800000, below_one, from_one)
 
 
 @triton.jit
@@ -37,10 +40,7 @@ def _quantise(
     """Return a tile's packed codes and scale bytes. No scale byte is below LOWEST."""
     blocks = tl.reshape(x.to(tl.float32), (ROWS, WIDTH // BLOCK, BLOCK))
     scales = _scale_bytes(blocks, CARRY, LOWEST)
-    magnitudes = (tl.abs(blocks) * _power_of_two(254 - scales)).to(tl.int32, bitcast=True)
-    codes = tl.zeros_like(magnitudes)
-    for code in tl.static_range(1, 8):
-        codes = tl.where(magnitudes >= _lowest_magnitude(code, TIES_AWAY), code, codes)
+    codes = _nearest_codes(tl.abs(blocks) * _power_of_two(254 - scales), TIES_AWAY)
     codes |= (blocks.to(tl.int32, bitcast=True) >> 28) & 8
     even, odd = tl.split(tl.reshape(codes, (ROWS, WIDTH // 2, 2)))
     return (even | (odd << 4)).to(tl.uint8), tl.reshape(scales, (ROWS, WIDTH // BLOCK)).to(tl.uint8)
