@@ -103,6 +103,7 @@ def test_only_a_config_that_was_compared_with_aiter_is_counted_and_estimated():
     for uncompared in (
         launches(a16, problem.a, *problem.preshuffled, config=None),
         launches(a16, problem.a, *problem.preshuffled, config=CONFIG | {"GROUP_SIZE_M": 2}),
+        launches(a16, problem.a, *problem.preshuffled, config=CONFIG | {"BLOCK_SIZE_M": 4, "num_warps": 8}),
         launches(afp4, problem.a_codes, problem.b_codes, problem.a_scales, problem.b_scales, config=CONFIG),
     ):
         assert "our stand-in for aiter.ops.triton.gemm_a" in why_no_estimate(uncompared)

@@ -91,7 +91,7 @@ def multiply(
 def sum_splits(partials: Tensor, out: Tensor) -> None:
     """Add up partial products [splits, m, n], and store the sum in `out`."""
     splits, m, n = partials.shape
-    rows, columns = (4, 128) if on_gpu() else (16, 64)  # on gfx950, as many workgroups as aiter launches
+    rows, columns = (1, 512) if on_gpu() else (16, 64)  # on gfx950, as many workgroups as aiter launches
     kernels.stand_in_sum[ceil_div(m, rows), ceil_div(n, columns)](
         partials, out, *out.stride(), m, n, splits, triton.next_power_of_2(splits), rows, columns
     )

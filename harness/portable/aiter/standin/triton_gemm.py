@@ -5,6 +5,7 @@ import json
 import torch
 from torch import Tensor
 
+from harness.gfx950 import WAVE
 from harness.portable import emulation, triton_private
 from harness.portable.aiter.standin import triton_configs
 from harness.portable.aiter.standin.operands import Packed, by_strides, destination
@@ -28,6 +29,7 @@ COMPARED_SETTINGS = {
     "waves_per_eu": (1, 2),
     "matrix_instr_nonkdim": (16,),
 }
+_MIN_VALUES_PER_THREAD = 4  # of a tile of A. With fewer, our estimate has been 14% too low.
 
 
 def gemm_afp4wfp4(
@@ -90,7 +92,11 @@ def gemm_a16wfp4_preshuffle(
 
 
 def _has_been_compared(config: Config | None) -> bool:
-    return config is not None and all(config.get(key) in values for key, values in COMPARED_SETTINGS.items())
+    """Return whether a config is of the kind whose estimate has been found to be close to aiter's."""
+    if config is None or any(config.get(key) not in values for key, values in COMPARED_SETTINGS.items()):
+        return False
+    values_per_thread = config["BLOCK_SIZE_M"] * config["BLOCK_SIZE_K"] // (config["num_warps"] * WAVE)
+    return bool(values_per_thread >= _MIN_VALUES_PER_THREAD)
 
 
 def _check_packed(call: str, **packed: Tensor) -> None:

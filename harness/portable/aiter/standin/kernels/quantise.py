@@ -68,7 +68,7 @@ def _mxfp4_quant_op(x, BLOCK_SIZE_N, BLOCK_SIZE_M, MXFP4_QUANT_BLOCK_SIZE):
     return _quantise(x, BLOCK_SIZE_M, BLOCK_SIZE_N, MXFP4_QUANT_BLOCK_SIZE, REFERENCE_CARRY, 0, False)
 
 
-@triton.jit(do_not_specialize=["m", "stored_rows", "stored_blocks", "pitch"])
+@triton.jit(do_not_specialize=["scale_stride", "m", "stored_rows", "stored_blocks", "pitch"])
 def stand_in_quantise(
     x_ptr, packed_ptr, scales_ptr,
     x_row_stride, x_stride, packed_row_stride, packed_stride, scale_row_stride, scale_stride,
