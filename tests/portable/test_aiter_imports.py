@@ -7,10 +7,12 @@ from pathlib import Path
 
 import pytest
 import torch
+import triton
+import triton.language as tl
 
 from harness.config.aiter import GET_CHECKOUT
 from harness.errors import HarnessError
-from harness.portable import observe
+from harness.portable import emulation, observe
 from harness.portable.aiter.exports import MODULES
 from harness.portable.aiter.missing import Lacking
 from harness.portable.install import install as install_for_variant
@@ -61,6 +63,28 @@ def test_what_we_lack_is_unsupported_when_used_even_if_caught():
         with pytest.raises(observe.Unsupported):
             use()
         assert name in observe.take().unsupported[0]
+
+
+@pytest.mark.triton
+@in_worker("cpu", "sm_90")
+def test_a_device_function_that_we_lack_makes_a_kernel_unsupported():
+    install()
+    from aiter.ops.triton.utils._triton.pid_preprocessing import remap_xcd
+
+    @triton.jit
+    def without(out_ptr):
+        tl.store(out_ptr, 1)
+
+    @triton.jit
+    def renumber(out_ptr):
+        tl.store(out_ptr, remap_xcd(tl.program_id(0), 8))
+
+    out = torch.zeros(1, dtype=torch.int32, device="cuda")
+    without[(1,)](out)
+    assert not observe.current().unsupported
+    with pytest.raises((observe.Unsupported, emulation.Rejected)):
+        renumber[(1,)](out)
+    assert observe.current().unsupported == [f"{remap_xcd.__name__} ({GET_CHECKOUT})"]
 
 
 @in_worker("cpu")

@@ -15,6 +15,8 @@ class Lacking(ModuleType):
     """A module, function, kernel or constant that can be imported and passed around, but not used."""
 
     def __getattr__(self, name: str) -> "Lacking":
+        if name.startswith("__triton_"):  # Triton asks this of whatever a kernel refers to
+            self._refuse()
         return attribute(self.__name__, name)
 
     def __setattr__(self, name: str, value: object) -> None:

@@ -1,12 +1,11 @@
 #!POPCORN leaderboard amd-mxfp4-mm
 #!POPCORN gpu MI355X
-"""An autotuned Triton GEMM on aiter's device functions, which splits K and adds the parts by atomics."""
+"""An autotuned Triton GEMM on aiter's device function, which splits K and adds the parts by atomics."""
 
 import torch
 import triton
 import triton.language as tl
 from aiter.ops.triton._triton_kernels.quant.quant import _mxfp4_quant_op
-from aiter.ops.triton.utils._triton.pid_preprocessing import pid_grid, remap_xcd
 
 CONFIGS = [triton.Config({"tile_n": size, "waves_per_eu": 2, "matrix_instr_nonkdim": 16}) for size in (64, 32)]
 
@@ -16,7 +15,7 @@ CONFIGS = [triton.Config({"tile_n": size, "waves_per_eu": 2, "matrix_instr_nonkd
 @triton.jit
 def gemm(a, b, scales, c, m, n, k, tile_n: tl.constexpr, whole_rows: tl.constexpr):
     tl.assume(k > 0)
-    tile_row, tile_column = pid_grid(remap_xcd(tl.program_id(0), tl.num_programs(0)), tl.cdiv(m, 16), n // tile_n)
+    tile_row, tile_column = tl.program_id(0) // (n // tile_n), tl.program_id(0) % (n // tile_n)
     rows, columns = tile_row * 16 + tl.arange(0, 16), tile_column * tile_n + tl.arange(0, tile_n)
     total = tl.zeros((16, tile_n), tl.float32)
     for start in range(tl.program_id(1) * 256, k, tl.num_programs(1) * 256):
