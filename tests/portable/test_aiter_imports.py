@@ -82,9 +82,10 @@ def test_a_device_function_that_we_lack_makes_a_kernel_unsupported():
     out = torch.zeros(1, dtype=torch.int32, device="cuda")
     without[(1,)](out)
     assert not observe.current().unsupported
-    with pytest.raises((observe.Unsupported, emulation.Rejected)):
+    with pytest.raises(observe.Unsupported):
         renumber[(1,)](out)
     assert observe.current().unsupported == [f"{remap_xcd.__name__} ({GET_CHECKOUT})"]
+    assert not emulation.take().errors
 
 
 @in_worker("cpu")

@@ -14,8 +14,9 @@ from triton.runtime.errors import OutOfResources
 from harness.portable import triton_private
 from harness.portable.cache_fault import CacheFault
 from harness.portable.emulation.findings import Rejected, on_trial
+from harness.portable.observe import Unsupported
 from harness.portable.triton_adapt.driver import Driver
-from harness.portable.triton_adapt.errors import explain
+from harness.portable.triton_adapt.errors import causes, explain
 
 # Whatever replaces this method imports this module first.
 stock_run = triton.JITFunction.run
@@ -41,6 +42,9 @@ def compile_and_load(kernel: Any, args: Sequence[Any], options: dict[str, Any]) 
     except Exception as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise CacheFault(f"{error.strerror}, here or in {tempfile.gettempdir()}") from error
+        root_cause = causes(error)[-1]
+        if isinstance(root_cause, Unsupported):  # the kernel uses something that we lack, and gfx950 may not
+            raise root_cause from None
         if on_trial() and isinstance(error, DOES_NOT_FIT):
             raise
         diagnostics = _printed_by(build) if isinstance(error, RuntimeError) else ""

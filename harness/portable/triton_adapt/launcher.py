@@ -15,7 +15,7 @@ from harness.gfx950 import WAVE, Triple
 from harness.model.launches import Launch, Resources
 from harness.portable import emulation
 from harness.portable.observe import note
-from harness.portable.triton_adapt.errors import is_users, source_file
+from harness.portable.triton_adapt.errors import is_ours, is_users, source_file
 
 _FLOAT_FORMATS = {"fp16": "<e", "fp32": "<f", "f32": "<f", "fp64": "<d"}
 
@@ -43,7 +43,9 @@ class TritonKernel:
         return emulation.resources_of(self.machine_code, threads=self.threads, dynamic_lds=self.metadata.shared)
 
     def describe(self, grid: Triple) -> Launch:
-        """Return the record of a launch."""
+        """Return the record of a launch. A kernel of the harness's own has no figures, unless it is a stand-in."""
+        if is_ours(source_file(self.source.fn)) and not self.source.name.startswith("stand_in_"):
+            return Launch(kind="library", name=self.source.name)
         return Launch(
             kind="triton",
             name=self.source.name,
