@@ -43,8 +43,8 @@ class TritonKernel:
         return emulation.resources_of(self.machine_code, threads=self.threads, dynamic_lds=self.metadata.shared)
 
     def describe(self, grid: Triple) -> Launch:
-        """Return the record of a launch. A stand-in's kernel is recorded by its name alone."""
-        if is_ours(source_file(self.source.fn)):
+        """Return the record of a launch. A kernel of the harness's own has no figures, unless it is a stand-in."""
+        if is_ours(source_file(self.source.fn)) and not self.source.name.startswith("stand_in_"):
             return Launch(kind="library", name=self.source.name)
         return Launch(
             kind="triton",

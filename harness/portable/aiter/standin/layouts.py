@@ -1,12 +1,14 @@
-"""The shuffled layouts of weights and of scales."""
+"""The shuffled layouts of weights and of scales. These are plain copies, which aiter leaves to torch too."""
 
 import torch
 from torch import Tensor
 
 from harness.portable import emulation
-from harness.portable.aiter.standin.formats import NAN_SCALE
 from harness.portable.aiter.state import note_call, on_gpu
 from harness.portable.observe import Unsupported
+
+BLOCK = 32  # the values that share a scale
+NAN_SCALE = 0xFF
 
 
 def ceil_div(size: int, step: int) -> int:
@@ -29,7 +31,7 @@ def uninitialised_scales(rows: int, blocks: int, device: torch.device) -> Tensor
 
 def shuffle_weight(x: Tensor, layout: tuple[int, int] = (16, 16), use_int4: bool = False) -> Tensor:
     """Return a copy of weights in which each group of `layout[0]` rows is interleaved in units of 16 bytes."""
-    note_call("ops.shuffle.shuffle_weight")
+    note_call("ops.shuffle.shuffle_weight", launches=False)
     if use_int4:
         raise Unsupported("aiter.ops.shuffle.shuffle_weight(use_int4=True)")
     height = layout[0]
@@ -39,14 +41,14 @@ def shuffle_weight(x: Tensor, layout: tuple[int, int] = (16, 16), use_int4: bool
     row_bytes = x.shape[-1] * x.element_size()
     units = x.view(torch.uint8).view(-1, height, row_bytes // 16, 16).transpose(1, 2)
     shuffled = units.clone(memory_format=torch.contiguous_format).view(*x.shape[:-1], row_bytes).view(x.dtype)
-    emulation.report_operands([x], [shuffled])
+    emulation.report_library("aiter.ops.shuffle.shuffle_weight", [x], [shuffled])
     vars(shuffled)["is_shuffled"] = True
     return shuffled
 
 
 def e8m0_shuffle(scale: Tensor | None) -> Tensor | None:
     """Return scales padded to multiples of 256 rows and 8 blocks, and shuffled. The padding is uninitialised."""
-    note_call("utility.fp4_utils.e8m0_shuffle")
+    note_call("utility.fp4_utils.e8m0_shuffle", launches=False)
     if scale is None or scale.dtype == torch.float32:
         return scale
     if scale.ndim != 2:
@@ -57,25 +59,8 @@ def e8m0_shuffle(scale: Tensor | None) -> Tensor | None:
     else:
         padded = scale.new_empty((pad(rows, 256), pad(blocks, 8)))
     padded[:rows, :blocks] = scale
-    emulation.report_operands([scale], [scale])
+    emulation.report_library("aiter.utility.fp4_utils.e8m0_shuffle", [scale], [scale])
     if emulation.counting():
         emulation.report_library("aiter.utility.fp4_utils.e8m0_shuffle, second copy", [padded], [padded])
-    return shuffle_scales(padded)
-
-
-def shuffle_scales(padded: Tensor) -> Tensor:
-    """Return scales with each tile of 32 rows by 8 blocks interleaved."""
-    rows, blocks = padded.shape
-    return padded.view(rows // 32, 2, 16, blocks // 8, 2, 4).permute(0, 3, 5, 2, 4, 1).reshape(rows, blocks)
-
-
-def unshuffle_scales(groups: Tensor) -> Tensor:
-    """Return plain scales, with their padding, from a tensor in which each row holds 32 shuffled rows."""
-    count, width = groups.shape
-    return groups.reshape(count, width // 256, 4, 16, 2, 2).permute(0, 5, 3, 1, 4, 2).reshape(count * 32, width // 32)
-
-
-def unshuffle_weights(groups: Tensor) -> Tensor:
-    """Return plain packed weights from a tensor in which each row holds 16 shuffled rows."""
-    count, width = groups.shape
-    return groups.reshape(count, width // 256, 16, 16).transpose(1, 2).reshape(count * 16, width // 16)
+    tiles = padded.view(len(padded) // 32, 2, 16, padded.shape[1] // 8, 2, 4)
+    return tiles.permute(0, 3, 5, 2, 4, 1).reshape(padded.shape)
