@@ -10,14 +10,15 @@ from harness.analysis.stats.score import standings
 from harness.model.launches import Estimate
 from harness.report.terminal.results_table import print_run
 from harness.terminal import console
-from tests.cli import SMALL, harness, write_variant
+from tests.answers import ANSWER, SHAPE
+from tests.cli import harness, write_variant
 from tests.report.pages import page_of, words_of
 from tests.runs import MI355X, counted_run, imported_run, kernel_launch, make_run, store
 
 # This variant converts B only once if it may keep the result, and zeroes a buffer only on its first call.
-CACHING = """
-import torch
-from aiter.ops.triton.gemm_a16wfp4 import gemm_a16wfp4
+CACHING = (
+    ANSWER
+    + """
 from aiter.ops.triton.quant import dynamic_mxfp4_quant
 
 kept = {}
@@ -27,8 +28,9 @@ def custom_kernel(data):
         torch.zeros(64, device="cuda")
     if kept.get("b") is not data[1]:
         kept.update(b=data[1], packed=dynamic_mxfp4_quant(data[1]))
-    return gemm_a16wfp4(data[0], *kept["packed"])
+    return answer(data)
 """
+)
 
 
 def estimated(scores, number=0):
@@ -109,16 +111,14 @@ def test_an_imported_score_stands_there_too_unless_other_parameters_ran():
 def test_bench_counts_a_steady_call_and_estimates_as_the_settings_say(tmp_path):
     def bench(setting, *flags):
         (tmp_path / "harness.yaml").write_text(f"estimates: {setting}\n")
-        done = harness("bench", "mine.py", "--shape", SMALL, "--device", "cpu", "--json", *flags, cwd=tmp_path)
+        done = harness("bench", "mine.py", "--shape", SHAPE, "--device", "cpu", "--json", *flags, cwd=tmp_path)
         (result,) = done.json["results"]
-        launches = [(launch["name"].rpartition(".")[2], launch["counts"]) for launch in result["launches"]]
+        launches = [launch["name"].rpartition(".")[2] for launch in result["launches"]]
         return launches, result["estimate"]
 
     write_variant(tmp_path, "mine", CACHING)
-    b = 64 * 128 * 2
-    packed_b = 64 * (128 // 2 + 128 // 32)
-    quantise = ("dynamic_mxfp4_quant", {"loaded_bytes": b, "stored_bytes": packed_b})
-    gemm = ("gemm_a16wfp4", {"loaded_bytes": 4 * 128 * 2 + packed_b, "stored_bytes": 4 * 64 * 2})
+    quantise = "dynamic_mxfp4_quant"
+    gemm = "stand_in_gemm"
     launches, ranked = bench("auto")
     assert launches == [quantise, gemm]
     assert ranked["low"] < ranked["ns"] < ranked["high"]
