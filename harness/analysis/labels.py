@@ -11,8 +11,10 @@ _NEVER_RAN_CODES = ("not-run", "import-failed", "gfx950-rejects", "server-refuse
 
 
 def fidelity_words(fidelity: Fidelity, stand_in: bool) -> str:
-    """Return a fidelity as it is shown, which says so if a ported time is that of a stand-in."""
-    return "ported, stand-in time" if fidelity == "ported" and stand_in else fidelity
+    """Return a fidelity as it is shown, which says so if our stand-in did the GEMM."""
+    if not stand_in:
+        return fidelity
+    return "emulated, stand-in" if fidelity == "emulated" else f"{fidelity}, stand-in time"
 
 
 def fidelity_of(run: Run, standing: Standing) -> str:

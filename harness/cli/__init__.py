@@ -15,37 +15,52 @@ from harness import __version__
 from harness.errors import HarnessError, UsageError, suggest
 from harness.running.interrupts import Interrupted, raise_on_signals
 
-COMMANDS = {
-    "bench": "Check and time variants, and store the run.",
-    "watch": "Check and time a variant on each save, against its last good version.",
-    "test": "Check variants, without timing them.",
-    "run": "Run a script with all that a variant gets.",
-    "collect": "Wait for a run that was left with Slurm, and store it.",
-    "profile": "Time each kernel of a variant.",
-    "inspect": "Compile for gfx950, and show each kernel's registers and LDS.",
-    "calibrate": "Compare the fast cache flush with the official one.",
-    "list": "List the variants and the stored runs.",
-    "show": "Print the table of a stored run.",
-    "history": "Show each variant over time, with its changes.",
-    "versions": "List each version's times by shape, and mark the best.",
-    "note": "Add a note to a version.",
-    "source": "Print or diff a variant's source from a stored run.",
-    "import": "Store popcorn's reports as MI355X runs.",
-    "export": "Write a run in another tool's format.",
-    "compare": "Compare two stored runs, or two variants.",
-    "gate": "Fail if a change is slower or breaks a variant.",
-    "bisect": "Find the commit that made a variant slower or broke it.",
-    "report": "Write a page and charts for runs and their history.",
-    "tune": "Search a variant's parameters for each shape.",
-    "pack": "Write the best choice for each shape as one submission.",
-    "init": "Make a workspace with the built-in variants.",
-    "setup": "Fetch AMD's aiter, to run in place of our stand-in.",
-    "doctor": "Say what this machine can run.",
+COMMANDS_BY_TASK = {
+    "Get started": {
+        "init": "Make a workspace with the built-in variants.",
+        "setup": "Install AMD's aiter, binaries and CK in place of our stand-in.",
+        "doctor": "Say what this machine can run.",
+        "list": "List the variants and the stored runs.",
+    },
+    "Check and measure": {
+        "bench": "Check and time variants, and store the run.",
+        "test": "Check variants, without timing them.",
+        "watch": "Check and time a variant on each save.",
+        "collect": "Wait for a run that was left with Slurm, and store it.",
+        "calibrate": "Compare the fast cache flush with the official one.",
+    },
+    "Look inside a kernel": {
+        "profile": "Time each kernel of a variant.",
+        "inspect": "Compile for gfx950, and show each kernel's registers and LDS.",
+        "run": "Run a script with all that a variant gets.",
+    },
+    "Read results": {
+        "show": "Print the table of a stored run.",
+        "report": "Write a page and charts for runs and their history.",
+        "export": "Write a run in another tool's format.",
+        "import": "Store popcorn's reports as MI355X runs.",
+    },
+    "Track versions": {
+        "history": "Show each variant over time, with its changes.",
+        "versions": "List each version's times by shape, and mark the best.",
+        "note": "Add a note to a version.",
+        "source": "Print or diff a variant's source from a stored run.",
+    },
+    "Catch regressions": {
+        "compare": "Compare two stored runs, or two variants.",
+        "gate": "Fail if a change is slower or breaks a variant.",
+        "bisect": "Find the commit that made a variant slower or broke it.",
+    },
+    "Tune and submit": {
+        "tune": "Search a variant's parameters for each shape.",
+        "pack": "Write the best choice for each shape as one submission.",
+    },
 }
+COMMANDS = {name: summary for commands in COMMANDS_BY_TASK.values() for name, summary in commands.items()}
 
 
 class _LazyCommands(click.Group):
-    """Lists the commands from COMMANDS, and imports only the one that is run.
+    """Lists the commands by task, and imports only the one that is run.
 
     Once the `list` command is imported, its module hides the built-in `list` here, so these methods never call that.
     """
@@ -60,11 +75,13 @@ class _LazyCommands(click.Group):
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl([*COMMANDS.items()])
+        width = max(map(len, COMMANDS))
+        for task, commands in COMMANDS_BY_TASK.items():
+            with formatter.section(task):
+                formatter.write_dl([(name.ljust(width), summary) for name, summary in commands.items()])
 
 
-@click.group(cls=_LazyCommands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_LazyCommands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 @click.version_option(__version__, prog_name="harness")
 @click.option("--config", type=click.Path(path_type=Path), metavar="FILE", help="Default: the nearest harness.yaml.")
 @click.pass_context

@@ -13,6 +13,10 @@ NOTE = (
     "Estimated from counts of the emulated machine code, and not measured. The range is the model's error on kernels "
     "that it was not fitted to. Variants whose ranges overlap are ties."
 )
+MARK = "≈"
+LEGEND = f"{MARK} is an {TITLE} from emulated counts, not a measurement. Overlapping ranges are ties."
+RANGE_NOTE = "The range of an estimate is the model's error on kernels that it was not fitted to."
+NONE = "no estimate"
 MEASURED = "measured on MI355X"
 
 
@@ -25,6 +29,16 @@ class Bound:
     place: str  # among the call's launches, as in "2 of 3"
     ns: float
     words: str
+
+
+def time(estimate: Estimate) -> str:
+    """Format an estimate in microseconds, with the mark that tells it from a measured time."""
+    return f"{MARK}{wording.microseconds(estimate.ns)}"
+
+
+def ratio(numerator: Estimate, denominator: Estimate) -> str:
+    """Format the ratio of two estimates, which is an estimate too."""
+    return f"{MARK}{wording.times(numerator.ns / denominator.ns)}"
 
 
 def span(estimate: Estimate) -> str:

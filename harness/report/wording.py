@@ -1,6 +1,7 @@
 """Format numbers and facts, so that they read the same in every kind of output."""
 
 import math
+import re
 from collections.abc import Sequence
 
 from harness.analysis.labels import fidelity_words
@@ -12,12 +13,19 @@ STAND_IN_NOTE = (
     "stand-in time: the GEMM is our stand-in for aiter's. It tells how the strategy's launches, tiles and splits fare "
     "on this GPU, not how fast AMD's kernel is."
 )
+STAND_IN_MARK = "†"
+STAND_IN_LEGEND = f"{STAND_IN_MARK} Our stand-in did the GEMM, so these results are not those of AMD's kernel."
 EMULATED_NOTE = "Emulated times say nothing about a GPU, and are never ranked."
+NUMBER = re.compile(r"\d+(?:[x.]\d+)*")  # such as 128, 32x128 or 1.5
 
 
 def numerical_error(value: float) -> str:
     """Format the largest error of an output. The value is NaN if a wrong element is NaN or infinite."""
-    return "not finite" if math.isnan(value) else f"{value:.3g}"
+    if math.isnan(value):
+        return "not finite"
+    if 100 <= value < 1e9:
+        return f"{value:,.0f}"
+    return f"{value:.3g}"
 
 
 def figure(value: float) -> str:
@@ -75,6 +83,11 @@ def mean_and_error(stats: Stats) -> str:
 
 def fidelity_label(standing: Standing) -> str:
     return fidelity_words(standing.fidelity, standing.stand_in)
+
+
+def marked(name: str, stand_in: bool) -> str:
+    """Return a name with the mark that STAND_IN_LEGEND explains, if our stand-in did the GEMM."""
+    return f"{name} {STAND_IN_MARK}" if stand_in else name
 
 
 def device_label(environment: Environment) -> str:
@@ -135,8 +148,17 @@ def capitalised(text: str) -> str:
 
 
 def truncated(text: str, length: int) -> str:
-    """Cut text to at most `length` characters. If it is cut, the last one is an ellipsis."""
-    return text if len(text) <= length else f"{text[: length - 1]}…"
+    """Cut text to at most `length` characters, the last of which is then an ellipsis.
+
+    A number is kept whole or left out, because `32x12…` would name another tile than `32x128`.
+    """
+    if len(text) <= length:
+        return text
+    end = length - 1
+    for number in NUMBER.finditer(text):
+        if 0 < number.start() < end < number.end():
+            end = number.start()
+    return f"{text[:end]}…"
 
 
 def kernel_name(name: str, length: int) -> str:

@@ -302,3 +302,14 @@ def test_a_kernel_source_that_both_versions_would_read_leaves_no_verdict(start, 
     verdicts = watch.run()["verdicts"]
     assert verdicts["outcome"] == "incomparable"
     assert "edited work.hip" in verdicts["details"][0]
+
+
+@pytest.mark.slow
+def test_it_names_the_users_files_and_none_from_the_cache(start, mine, monkeypatch):
+    copies = mine.parent / "cache" / "aiter-copies"
+    copies.mkdir(parents=True)
+    (copies / "library.py").write_text("NAP = 0")
+    mine.with_name("helper.py").write_text("from library import NAP")
+    mine.write_text(variant(f"import sys\nsys.path.append({str(copies)!r})\nfrom helper import NAP"))
+    monkeypatch.setenv("HARNESS_CACHE", str(copies.parent))
+    assert start().text().endswith("Watching mine.py and helper.py.")

@@ -50,7 +50,8 @@ def test_variants_whose_ranges_overlap_are_ties():
     run = estimated({"slow": 20.0, "first": 10.0, "third": 13.0, "second": 12.0})
     found = [(row.variant, row.ties) for row in estimated_variants(run)]
     assert found == [("first", ["second"]), ("second", ["first", "third"]), ("third", ["second"]), ("slow", [])]
-    assert "second 12.0 10.8–13.2 first and third" in printed(run)
+    assert "second pass ≈12.0 10.8–13.2" in printed(run)
+    assert "second first and third" in printed(run, details=True)
 
 
 def test_a_variant_that_fails_somewhere_has_no_score():
@@ -59,10 +60,11 @@ def test_a_variant_that_fails_somewhere_has_no_score():
     assert [(row.variant, bool(row.score)) for row in estimated_variants(run)] == [("a", True), ("b", False)]
 
 
-def test_emulated_times_are_details():
+def test_bounds_and_emulated_times_are_details():
     run = estimated({"a": 10.0})
     assert "MI355X estimate" in printed(run)
-    assert "a: a_kernel" in printed(run)
+    assert "a: a_kernel" not in printed(run)
+    assert "a: a_kernel" in printed(run, details=True)
     assert "Emulated times" not in printed(run)
     assert "Emulated times" in printed(run, details=True)
 
@@ -90,7 +92,7 @@ def test_real_times_stand_beside_the_estimate_of_the_same_source(tmp_path, real_
     assert "a ≈ 10.0 9.00–11.0" in page
     assert "measured on MI355X 12.3 7.69" in page
     said = harness("show", cwd=tmp_path).said
-    assert "a 10.0 9.00–11.0 12.3" in said
+    assert ("a pass ≈10.0 9.00–11.0 12.3" if real_first else "a pass 12.3 ≈10.0 9.00–11.0") in said
     assert "45.6" not in said
 
 

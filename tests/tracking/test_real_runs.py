@@ -21,7 +21,8 @@ FORMAT_1 = ROOT / "tests/data/format-1.json"  # never edit or replace this file
 
 def test_a_format_1_run_is_shown(tmp_path):
     shown = harness("show", FORMAT_1, cwd=tmp_path)
-    assert "a16wfp4 13.1 2.01× 1.15× ported, stand-in time" in shown.said
+    assert "a16wfp4 † pass 13.1 2.01× ported" in shown.said
+    assert "a16wfp4 † pass 13.1 2.01× 1.15× ported" in harness("show", FORMAT_1, "--details", cwd=tmp_path).said
     assert max(map(len, shown.out.splitlines())) <= 80
 
 

@@ -4,6 +4,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.analysis.comparable import differences, obstacles
+from harness.analysis.gate.estimates import estimate_pairs
 from harness.analysis.gate.evidence import duplicates, loosened, strays
 from harness.analysis.gate.verdicts import Policy, Rows, VariantVerdict, judge_variant
 from harness.analysis.stats.compare import compare_runs, with_scores_as_results
@@ -117,6 +118,8 @@ def _verdicts(base: Run, new: Run, thresholds: Thresholds, noise: Noise, policy:
         )
         if new.protocol.mode == "inspect" and verdict.outcome == "correct":
             verdict = replace(verdict, outcome="compiles")  # No kernel ran, so no answer was checked.
+        if not policy.gating and not verdict.comparison:
+            verdict = replace(verdict, estimates=estimate_pairs(base, new, name))
         verdicts.append(verdict)
     return verdicts
 

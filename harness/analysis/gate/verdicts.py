@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.analysis.gate.counts import judge_counts
+from harness.analysis.gate.estimates import EstimatePair
 from harness.analysis.gate.resources import judge_resources
 from harness.analysis.labels import cases_label, fidelity_words
 from harness.analysis.stats.compare import Comparison, Verdict
@@ -57,6 +58,7 @@ class VariantVerdict(Struct, kw_only=True):
     details: list[str]
     accepted: str | None = None  # the reason, where it changed the exit code
     comparison: Comparison | None = None
+    estimates: list[EstimatePair] = []  # only from `compare`, and only where no time was compared
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A judgement as JUnit XML: a suite for each variant, and a test for its outcome, each shape and its score."""
 
 import re
+from collections.abc import Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from harness.analysis.gate.judgement import Judgement
@@ -48,14 +49,23 @@ def _add_variant(suite: Element, verdict: VariantVerdict, gating: bool) -> None:
     outcome_tag = failure_tag
     if not failure_tag and (verdict.accepted or verdict.outcome in ("never passed", "undecided")):
         outcome_tag = "skipped"
-    _add_case(suite, "outcome", outcome_tag, "\n".join([verdict_text.about(verdict), *verdict_text.details(verdict)]))
+    lines = [verdict_text.about(verdict), *verdict_text.details(verdict)]
+    for pair in verdict.estimates:
+        lines.append(f"{pair.label}: {_named(verdict_text.ESTIMATE_COLUMNS, verdict_text.estimate_cells(pair))}")
+    _add_case(suite, "outcome", outcome_tag, "\n".join(lines))
 
     if not verdict.comparison:
         return
     for change in verdict.comparison.changes:
-        figures = zip(verdict_text.COLUMNS, verdict_text.cells(change), strict=True)
-        text = ", ".join(f"{column} {cell}" for column, cell in figures)
+        text = _named(verdict_text.COLUMNS, verdict_text.cells(change))
+        if verdict.stand_in:
+            text += f" ({verdict.fidelity})"
         _add_case(suite, change.label, _change_tag(change, verdict, failure_tag), text)
+
+
+def _named(columns: Sequence[str], cells: list[str]) -> str:
+    """Return a table's row as text, with each cell that is not empty after its column's name."""
+    return ", ".join(f"{column} {cell}" for column, cell in zip(columns, cells, strict=True) if cell)
 
 
 def _change_tag(change: Change, verdict: VariantVerdict, failure_tag: str | None) -> str | None:

@@ -1,11 +1,11 @@
 """A judgement as GitHub's Markdown, for a pull request or a job summary."""
 
 import re
+from collections.abc import Sequence
 
 from harness.analysis.gate.judgement import Judgement
 from harness.analysis.gate.verdicts import VariantVerdict
 from harness.analysis.stats.compare import Comparison
-from harness.report import wording
 from harness.report.gate import text as verdict_text
 from harness.terminal import plain
 
@@ -27,10 +27,7 @@ def judgement_markdown(judgement: Judgement) -> str:
     blocks.append(_bullets(sides))
     for verdict in judgement.variants:
         blocks += _variant_blocks(verdict)
-    if judgement.timed:
-        blocks.append(verdict_text.LEGEND)
-    if verdict_text.compares_stand_in_times(judgement):
-        blocks.append(wording.STAND_IN_NOTE)
+    blocks += verdict_text.legends(judgement)
     if judgement.notes:
         blocks.append("### Notes")
         blocks.append(_bullets(judgement.notes))
@@ -46,19 +43,27 @@ def _variant_blocks(verdict: VariantVerdict) -> list[str]:
     if details := verdict_text.details(verdict):
         blocks.append(_fenced("\n".join(details)))
     if verdict.comparison:
-        blocks.append(_table(verdict.comparison))
+        blocks.append(_comparison_table(verdict.comparison))
+    if verdict.estimates:
+        rows = [[pair.label, *verdict_text.estimate_cells(pair)] for pair in verdict.estimates]
+        blocks.append(_table(verdict_text.ESTIMATE_COLUMNS, rows))
     return blocks
 
 
-def _table(comparison: Comparison) -> str:
-    headers = ["shape", *verdict_text.COLUMNS]
-    alignments = [":--" if header in ("shape", "verdict") else "--:" for header in headers]
-    rows = [headers, alignments]
+def _comparison_table(comparison: Comparison) -> str:
+    rows = []
     for change in comparison.changes:
         *figures, verdict = verdict_text.cells(change)
-        label = re.sub(r"[^\w=,.-]", "?", change.label)
-        rows.append([label, *figures, verdict if change.verdict == "same" else f"**{verdict}**"])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+        rows.append([change.label, *figures, verdict if change.verdict == "same" else f"**{verdict}**"])
+    return _table(verdict_text.COLUMNS, rows)
+
+
+def _table(columns: Sequence[str], rows: list[list[str]]) -> str:
+    """Return a table whose rows begin with a shape's label, go on with figures, and end with a word."""
+    lines = [["shape", *columns], [":--", *("--:" for _ in columns[:-1]), ":--"]]
+    for label, *cells in rows:
+        lines.append([re.sub(r"[^\w=,.-]", "?", label), *cells])
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def _bullets(items: list[str]) -> str:

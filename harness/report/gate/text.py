@@ -1,12 +1,16 @@
 """Describe a judgement, in the same words for the terminal, Markdown and JUnit."""
 
+from harness.analysis.estimate_table import overlap
+from harness.analysis.gate.estimates import EstimatePair
 from harness.analysis.gate.judgement import Judgement, SideSummary
 from harness.analysis.gate.verdicts import VariantVerdict
 from harness.analysis.stats.compare import Change
 from harness.errors import Exit
-from harness.report import wording
+from harness.report import estimate_text, wording
 
 COLUMNS = ("BASE µs", "NEW µs", "ratio", "bound", "threshold", "verdict")
+ESTIMATE_COLUMNS = ("BASE estimated µs", "NEW estimated µs", "ratio", "NEW is")
+_STAND_IN = "stand-in: our stand-in did the GEMM, so these results are not those of AMD's kernel."
 LEGEND = (
     'A ratio is NEW over BASE, and its bound is the one that decided. "same" needs the 95% upper bound under the '
     'threshold. The bound of "slower" or "faster" allows for all shapes, variants and looks together.'
@@ -77,9 +81,19 @@ def about(verdict: VariantVerdict) -> str:
     return f"{verdict.outcome} ({'; '.join(facts)})"
 
 
-def compares_stand_in_times(judgement: Judgement) -> bool:
-    """Return whether any compared time is that of our stand-in for aiter."""
-    return any(verdict.comparison and verdict.stand_in for verdict in judgement.variants)
+def legends(judgement: Judgement) -> list[str]:
+    """Return the paragraphs that explain the judgement's tables and marks."""
+    paragraphs = []
+    if judgement.timed:
+        paragraphs.append(LEGEND)
+    if any(verdict.estimates for verdict in judgement.variants):
+        paragraphs.append(estimate_text.LEGEND)
+    stand_ins = [verdict for verdict in judgement.variants if verdict.stand_in]
+    if any(verdict.comparison for verdict in stand_ins):
+        paragraphs.append(wording.STAND_IN_NOTE)
+    elif stand_ins:
+        paragraphs.append(_STAND_IN)
+    return paragraphs
 
 
 def cells(change: Change) -> list[str]:
@@ -92,6 +106,24 @@ def cells(change: Change) -> list[str]:
         f"{100 * change.threshold:g}%",
         change.verdict,
     ]
+
+
+def estimate_cells(pair: EstimatePair) -> list[str]:
+    """Return a text for each of ESTIMATE_COLUMNS."""
+    sides = []
+    for estimate in (pair.base, pair.new):
+        sides.append(f"{estimate_text.time(estimate)} ({estimate_text.span(estimate)})" if estimate else "none")
+    if not pair.base or not pair.new:
+        return [*sides, "", ""]
+    if pair.base.model != pair.new.model:
+        return [*sides, "", "from another model"]
+    if overlap(pair.base, pair.new):
+        outcome = "a tie"
+    elif pair.new.ns < pair.base.ns:
+        outcome = "lower"
+    else:
+        outcome = "higher"
+    return [*sides, estimate_text.ratio(pair.new, pair.base), outcome]
 
 
 def details(verdict: VariantVerdict) -> list[str]:
@@ -119,4 +151,4 @@ def _bound(change: Change) -> str:
 
 
 def _ratio(value: float) -> str:
-    return f"{value:.3f}" if value < 10 else f"{value:.3g}"
+    return f"{value:.3f}" if value < 10 else wording.figure(value)

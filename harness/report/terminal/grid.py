@@ -11,12 +11,15 @@ from rich.segment import Segment, Segments
 from rich.text import Text
 
 from harness.model.records import Case, value_label
+from harness.report.wording import NUMBER
 from harness.terminal import plain
 
 Cell = str | Text
 MAX_NAME_WIDTH = 30
 _WIDE_GAP = 3
 _NARROW_GAP = 1
+_WORD_PART = re.compile(r"[^_,:/<]+[_,:/<]*|[_,:/<]+")  # a part of a name or a path, up to its separator
+_NUMBER_OR_CHARACTER = re.compile(rf"{NUMBER.pattern}|.")
 
 
 class _Styled(NamedTuple):
@@ -45,7 +48,8 @@ def dim_row(cells: Iterable[str]) -> list[Cell]:
 
 def print_paragraph(console: Console, text: str, indent: int = 0, style: str = "") -> None:
     """Print text wrapped to the console's width, with every line indented."""
-    for line in Text(plain(text), style).wrap(console, console.width - indent):
+    width = console.width - indent
+    for line in Text(_break_long_words(plain(text), width), style).wrap(console, width):
         line.rstrip()
         console.print(Text(" " * indent) + line)
 
@@ -180,7 +184,26 @@ def _folded(console: Console, text: str, width: int) -> list[str]:
         return text.split("\n")
     if "=" in text and " " not in text:
         text = _break_between_arguments(text, width)
-    return [line.plain.rstrip() for line in Text(text).wrap(console, width, overflow="fold")]
+    lines = Text(_break_long_words(text, width)).wrap(console, width, overflow="fold")
+    return [line.plain.rstrip() for line in lines]
+
+
+def _break_long_words(text: str, width: int) -> str:
+    """Put line breaks into each word that is wider than a line, and never into a number that fits on one."""
+
+    def broken(word: re.Match[str]) -> str:
+        if cell_len(word[0]) <= width:
+            return word[0]
+        lines = [""]
+        for part in _WORD_PART.findall(word[0]):
+            pieces = [part] if cell_len(part) <= width else _NUMBER_OR_CHARACTER.findall(part)
+            for piece in pieces:
+                if lines[-1] and cell_len(lines[-1] + piece) > width:
+                    lines.append("")
+                lines[-1] += piece
+        return "\n".join(lines)
+
+    return re.sub(r"\S+", broken, text)
 
 
 def _break_between_arguments(case: str, width: int) -> str:

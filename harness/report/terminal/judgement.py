@@ -7,7 +7,6 @@ from harness.analysis.gate.judgement import Judgement
 from harness.analysis.gate.verdicts import VariantVerdict
 from harness.analysis.stats.compare import Comparison
 from harness.errors import Exit
-from harness.report import wording
 from harness.report.gate import text as verdict_text
 from harness.report.terminal.grid import Cell, print_grid, print_paragraph
 
@@ -22,18 +21,19 @@ def print_judgement(console: Console, judgement: Judgement) -> None:
     previous_was_long = True
     for verdict in judgement.variants:
         # Verdicts of a single line follow each other without a blank line.
-        is_long = bool(verdict.comparison or verdict.details)
+        is_long = bool(verdict.comparison or verdict.estimates or verdict.details)
         if is_long or previous_was_long:
             console.print()
         previous_was_long = is_long
         print_verdict(console, verdict)
         if verdict.comparison:
             _print_comparison(console, verdict.comparison)
+        if verdict.estimates:
+            rows = [[pair.label, *verdict_text.estimate_cells(pair)] for pair in verdict.estimates]
+            print_grid(console, ["shape", *verdict_text.ESTIMATE_COLUMNS], rows, words=1)
     console.print()
-    if judgement.timed:
-        print_paragraph(console, verdict_text.LEGEND, style="dim")
-    if verdict_text.compares_stand_in_times(judgement):
-        print_paragraph(console, wording.STAND_IN_NOTE, style="dim")
+    for legend in verdict_text.legends(judgement):
+        print_paragraph(console, legend, style="dim")
     for note in judgement.notes:
         print_paragraph(console, f"note: {note}")
     print_paragraph(console, verdict_text.headline(judgement), style=EXIT_STYLES[judgement.exit_code])

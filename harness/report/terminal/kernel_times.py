@@ -7,7 +7,8 @@ from harness.model.records import Result, Run, shape_label
 from harness.report import wording
 from harness.report.terminal.grid import print_grid, print_paragraph
 
-NAME_WIDTH = 48
+MIN_NAME_WIDTH = 30
+TIMES_WIDTH = 30  # the room that the columns before the name need
 
 
 def print_kernels(console: Console, run: Run) -> None:
@@ -19,9 +20,10 @@ def print_kernels(console: Console, run: Run) -> None:
 
 
 def _print_call(console: Console, result: Result) -> None:
+    name_width = max(console.width - TIMES_WIDTH, MIN_NAME_WIDTH)
     rows = []
     for number, kernel in enumerate(result.kernels, 1):
-        name = wording.kernel_name(kernel.name, NAME_WIDTH)
+        name = wording.kernel_name(kernel.name, name_width)
         rows.append([str(number), wording.microseconds(kernel.gap), wording.microseconds(kernel.time), name])
     total_gap = sum(kernel.gap for kernel in result.kernels)
     total_time = sum(kernel.time for kernel in result.kernels)

@@ -40,7 +40,8 @@ def print_launches(console: Console, ranked: list[Standing]) -> None:
         return
     for standing in shown:
         console.print()
-        print_paragraph(console, f"{standing.variant} on gfx950", style="bold")
+        stand_in = any(result.stand_in for result in standing.results)
+        print_paragraph(console, f"{wording.marked(standing.variant, stand_in)} on gfx950", style="bold")
         _print_sequences(console, standing.results)
         _print_resources(console, standing.results)
     console.print()
@@ -70,7 +71,7 @@ def _print_resources(console: Console, results: list[Result]) -> None:
             if launch.resources:
                 kernels.setdefault(launch.name, []).append((result, launch, launch.resources))
     for name, uses in kernels.items():
-        print_grid(console, [name[:40], *HEADERS], [_row(result, launch, used) for result, launch, used in uses])
+        print_grid(console, [name, *HEADERS], [_row(result, launch, used) for result, launch, used in uses])
         instructions = sorted({instruction for _, _, used in uses for instruction in used.mfma})
         compilers = sorted({launch.compiler for _, launch, _ in uses if launch.compiler})
         print_paragraph(console, ", ".join([*compilers, *instructions]), style="dim")
@@ -80,7 +81,7 @@ def _row(result: Result, launch: Launch, used: Resources) -> list[Cell]:
     workgroups = prod(launch.grid) if launch.grid else 0
     return [
         shape_label(result.case),
-        str(workgroups),
+        f"{workgroups:,}",
         f"{workgroups / COMPUTE_UNITS:.2f}",
         str(launch.threads),
         f"{used.vgprs}+{used.agprs}" if used.agprs else str(used.vgprs),
@@ -88,5 +89,5 @@ def _row(result: Result, launch: Launch, used: Resources) -> list[Cell]:
         wording.figure(used.lds / 1024),
         Text(str(used.spills), "bold red" if used.spills else ""),
         str(used.occupancy),
-        str(sum(used.mfma.values())),
+        f"{sum(used.mfma.values()):,}",
     ]

@@ -6,20 +6,28 @@ from harness.analysis.failures import FailureGroup, alike
 from harness.analysis.labels import cases_label
 from harness.analysis.stats.score import Standing, standings
 from harness.model.findings import Diagnosis
-from harness.model.records import FAILURES, Result, Run, shape_label
+from harness.model.records import FAILURES, TIMED_MODES, Result, Run, shape_label
+from harness.report import wording
 from harness.report.terminal.grid import print_paragraph
 from harness.report.terminal.tuning import params_label
 
 MAX_LINES = 24
 MAP_ROWS = 8
+MAX_NAMES = 5  # of the variants that share a note
+MAX_CASES = 2  # A warning names this many cases, and counts them if there are more.
+# Under a ranking, one sentence stands for every warning of these codes.
+_SHORT_WARNINGS = {"load-outside": "a kernel loads out of bounds, which can fault on a GPU"}
 # A digit of a diagnosis' map tells how much of its block is wrong, from 0 for nothing to 9 for everything.
 _PARTLY_WRONG = "4"
 _SHADES = str.maketrans("0123456789", ".+++++++##")
 
 
-def print_failures(console: Console, run: Run) -> None:
-    """Print every failure. Cases of one variant that failed alike are printed once, for the smallest of them."""
-    for group in alike(run.results):
+def print_failures(console: Console, run: Run, with_skipped: bool = True) -> None:
+    """Print every failure. Cases of one variant that failed alike are printed once, for the smallest of them.
+
+    `with_skipped` includes the variants that are written for another chip.
+    """
+    for group in alike(result for result in run.results if with_skipped or result.code != "wrong-target"):
         console.print()
         _print_failure(console, run, group)
     for score in run.scores:
@@ -116,15 +124,76 @@ def print_parameters(console: Console, run: Run) -> None:
         print_paragraph(console, f"tuned: {result.variant} on {_where([result], run)}: {params_label(result.params)}")
 
 
-def print_warnings(console: Console, run: Run, details: bool = False) -> None:
-    """Print each warning once for each variant. `details` adds the warnings that put no result in doubt."""
+def print_caveats(console: Console, run: Run, with_skipped: bool = False, most: int | None = None) -> None:
+    """Print each warning once, with the variants that have it, and say which variants ran with tuned parameters.
+
+    `with_skipped` names the variants that are written for another chip. `most` limits the number of notes. A warning
+    that bears on a verdict is always printed, with all of its variants.
+    """
+    findings: dict[str, list[Result]] = {}
+    notes: dict[str, list[Result]] = {}
+    for result in run.results:
+        for text, bears_on_verdict in _caveats_of(run, result).items():
+            groups = findings if bears_on_verdict else notes
+            groups.setdefault(text, []).append(result)
+    most_common = sorted(notes, key=lambda text: -len(_variants(notes[text])))[:most]
+
+    warnings = list(run.warnings)
+    warnings += [f"{_who(results, run, len(results))}: {text}" for text, results in findings.items()]
+    warnings += [f"{_who(notes[text], run, MAX_NAMES)}: {text}" for text in most_common]
+    if len(notes) > len(most_common):
+        warnings.append(f"{len(notes) - len(most_common)} more, which `harness show --details` lists")
+    remarks = _skipped_variants(run) if with_skipped else []
+    if tuned := _variants([result for result in run.results if result.params]):
+        remarks.append(f"{wording.listing(tuned, MAX_NAMES)} ran with tuned parameters, which --details lists.")
+
+    if warnings or remarks:
+        console.print()
+    for warning in warnings:
+        print_paragraph(console, f"warning: {warning}", style="yellow")
+    for remark in remarks:
+        print_paragraph(console, remark)
+
+
+def _caveats_of(run: Run, result: Result) -> dict[str, bool]:
+    """Return the text to show for each of a result's concerns, and whether that concern bears on a verdict."""
+    short = _SHORT_WARNINGS if run.protocol.mode in TIMED_MODES else {}
+    codes = result.coded_warnings
+    return {short.get(codes[text], text): text in result.findings for text in result.concerns}
+
+
+def _skipped_variants(run: Run) -> list[str]:
+    """Return a sentence for each reason why variants were not meant to run on this device."""
+    groups: dict[str, list[Result]] = {}
+    for result in run.results:
+        if result.code == "wrong-target":
+            groups.setdefault(result.message, []).append(result)
+    return [f"skipped {', '.join(_variants(results))}: {message}" for message, results in groups.items()]
+
+
+def _variants(results: list[Result]) -> list[str]:
+    return list(dict.fromkeys(result.variant for result in results))
+
+
+def _who(results: list[Result], run: Run, most: int) -> str:
+    """Name the variants of these results. For a single variant, add the cases unless they are all of its cases."""
+    names = _variants(results)
+    if len(names) > 1:
+        return wording.listing(names, most)
+    if len(results) == sum(result.variant == names[0] for result in run.results):
+        return names[0]
+    if len(results) > MAX_CASES:
+        return f"{names[0]} on {len(results)} cases"
+    return f"{names[0]} on {cases_label(results)}"
+
+
+def print_warnings(console: Console, run: Run) -> None:
+    """Print every warning in full for each variant, with its cases. That includes those that are only details."""
     groups: dict[tuple[str, str], list[Result]] = {}
     for result in run.results:
-        warnings = result.concerns
-        if details:  # A warning that is part of the message was already printed with the failure.
-            warnings = [warning for warning in result.warnings if warning not in result.message]
-        for warning in warnings:
-            groups.setdefault((result.variant, warning), []).append(result)
+        for warning in result.warnings:
+            if warning not in result.message:  # Otherwise it was already printed with the failure.
+                groups.setdefault((result.variant, warning), []).append(result)
 
     if run.warnings or groups:
         console.print()

@@ -20,7 +20,8 @@ def print_official(console: Console, run: Run) -> None:
         if ours or theirs:
             label = f"score ({wording.score_name(run.protocol.ranking_by, short=True)})"
             rows.append([label, "", "", *_times(ours, theirs)])
-        headers = [variant, "our\nverdict", "official\nverdict", "ours\nµs", "official\nµs", "ours over\nofficial"]
+        name = wording.marked(variant, any(pair.ours.stand_in for pair in pairs))
+        headers = [name, "our\nverdict", "official\nverdict", "ours\nµs", "official\nµs", "ours over\nofficial"]
         print_grid(console, headers, rows)
         verdicts_differ = any(pair.agree is False for pair in pairs)
         print_paragraph(console, _agreement(pairs), style="bold red" if verdicts_differ else "")

@@ -4,35 +4,43 @@ from collections import Counter
 
 from rich.console import Console
 
-from harness.analysis.labels import verdict_of
+from harness.analysis.labels import fidelity_words
 from harness.analysis.stats.score import BASELINE, Standing
 from harness.model.records import Run
+from harness.report import wording
+from harness.report.terminal.entries import Entry, estimated_ns
 from harness.report.terminal.grid import print_paragraph
 
 MAX_ROWS = 20  # A run with more variants than this is summarised.
 BEST = 10  # the number of variants that a summary still lists
 MAX_WARNINGS = 10
-MAX_NAMES = 5
 MAX_CAUSE = 150
 
 
-def shortlist(ranked: list[Standing]) -> list[Standing]:
-    """Return the variants with the best scores, and the baseline."""
-    scored = [standing for standing in ranked if standing.score]
-    return [standing for place, standing in enumerate(scored) if place < BEST or standing.variant == BASELINE]
+def shortlist(entries: list[Entry]) -> list[Entry]:
+    """Return the variants with the best scores, those with the best estimates, and the baseline if it has either."""
+    measured = [entry for entry in entries if entry.standing.score]
+    estimated = sorted((entry for entry in entries if entry.estimated_score), key=estimated_ns)
+    names = {entry.standing.variant for entry in (*measured[:BEST], *estimated[:BEST])} | {BASELINE}
+    return [entry for entry in entries if entry.standing.variant in names and _has_score(entry)]
 
 
-def print_count(console: Console, run: Run, ranked: list[Standing]) -> None:
-    verdicts = Counter(verdict_of(run, standing) for standing in ranked)
+def _has_score(entry: Entry) -> bool:
+    return bool(entry.standing.score or entry.estimated_score)
+
+
+def print_count(console: Console, run: Run, entries: list[Entry]) -> None:
+    verdicts = Counter(entry.verdict for entry in entries)
     if run.plan:
-        verdicts["unfinished"] += max(0, len(run.plan.variants) - len(ranked))
-    fidelities = Counter(standing.fidelity for standing in ranked if standing.status == "pass")
+        verdicts["unfinished"] += max(0, len(run.plan.variants) - len(entries))
+    passing = [entry for entry in entries if entry.standing.status == "pass"]
+    fidelities = Counter(fidelity_words(entry.standing.fidelity, entry.stand_in) for entry in passing)
     console.print()
     print_paragraph(console, f"{verdicts.total()} variants: {_listed(verdicts)}.", style="bold")
     if fidelities:
-        print_paragraph(console, f"Fidelity of those without a failure: {_listed(fidelities)}.")
-    scored = sum(bool(standing.score) for standing in ranked)
-    best = f"The best {BEST} of {scored} scores follow. " if scored > BEST else ""
+        print_paragraph(console, f"Fidelity of those without a failure: {_listed(fidelities, '; ')}.")
+    scored = sum(map(_has_score, entries))
+    best = f"The best of the {scored} that have a score or an estimate follow. " if scored > BEST else ""
     print_paragraph(console, f"{best}`harness show --details` lists every variant.", style="dim")
 
 
@@ -42,9 +50,7 @@ def print_brief_failures(console: Console, ranked: list[Standing]) -> None:
     for standing in sorted(ranked, key=lambda standing: standing.status):
         if standing.status != "pass":
             message = next((row.message for row in standing.results if row.status == standing.status), "")
-            cause = message.partition("\n")[0]
-            if len(cause) > MAX_CAUSE:
-                cause = f"{cause[:MAX_CAUSE]}…"
+            cause = wording.truncated(message.partition("\n")[0], MAX_CAUSE)
             groups.setdefault(f"{standing.status}: {cause}", []).append(standing.variant)
     if groups:
         console.print()
@@ -53,29 +59,6 @@ def print_brief_failures(console: Console, ranked: list[Standing]) -> None:
         print_paragraph(console, ", ".join(names), indent=2)
 
 
-def print_brief_warnings(console: Console, run: Run) -> None:
-    """Print the run's warnings, and the warnings that the most variants have."""
-    groups: dict[str, list[str]] = {}
-    for result in run.results:
-        for warning in result.concerns:
-            names = groups.setdefault(warning, [])
-            if result.variant not in names:
-                names.append(result.variant)
-    most_common = sorted(groups, key=lambda warning: -len(groups[warning]))[:MAX_WARNINGS]
-
-    lines = list(run.warnings)
-    for warning in most_common:
-        names = groups[warning]
-        others = f" and {len(names) - MAX_NAMES} more" if len(names) > MAX_NAMES else ""
-        lines.append(f"{', '.join(names[:MAX_NAMES])}{others}: {warning}")
-    if len(groups) > MAX_WARNINGS:
-        lines.append(f"{len(groups) - MAX_WARNINGS} more, which `harness show --details` lists")
-    if lines:
-        console.print()
-    for line in lines:
-        print_paragraph(console, f"warning: {line}", style="yellow")
-
-
-def _listed(counts: Counter) -> str:
+def _listed(counts: Counter, separator: str = ", ") -> str:
     """Format counts as in "18 pass, 3 fail"."""
-    return ", ".join(f"{count} {word}" for word, count in counts.most_common() if count)
+    return separator.join(f"{count} {word}" for word, count in counts.most_common() if count)

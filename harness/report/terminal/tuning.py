@@ -114,4 +114,4 @@ def _print_causes(console: Console, trials: list[Trial]) -> None:
 
 def _cause(trial: Trial) -> str:
     """Return the start of the first line of a trial's message."""
-    return trial.message.partition("\n")[0][:MAX_CAUSE]
+    return wording.truncated(trial.message.partition("\n")[0], MAX_CAUSE)

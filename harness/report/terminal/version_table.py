@@ -11,7 +11,7 @@ from rich.text import Text
 from harness.analysis.history.versions import Version, VersionRow, VersionTable
 from harness.report import history_text, wording
 from harness.report.terminal.grid import Cell, print_grid, print_paragraph
-from harness.report.terminal.results_table import verdict_cell
+from harness.report.terminal.variant_table import verdict_cell
 
 MAX_MATCHES = 3
 
@@ -88,13 +88,18 @@ def _time_cell(table: VersionTable, row: VersionRow, column: str) -> Cell:
 
 
 def _print_leaders(console: Console, table: VersionTable, columns: list[str], with_variant: bool) -> None:
+    with_fidelity = len({row.fidelity for row in table.rows if table.time(row, "score")}) > 1
     rows = []
     for column in columns:
         if best := table.best(column):
             names = [history_text.version_name(row, with_variant) for row in best]
-            rows.append([column, wording.microseconds(table.time(best[0], column) or 0), wording.listing(names, 5)])
+            cells = [column, wording.microseconds(table.time(best[0], column) or 0), wording.listing(names, 5)]
+            if with_fidelity:
+                cells.append("; ".join(dict.fromkeys(row.fidelity for row in best)))
+            rows.append(cells)
+    word_headers = ["version", "fidelity"] if with_fidelity else ["version"]
     if rows:
-        print_grid(console, ["best", "µs", "version"], rows, words=1)
+        print_grid(console, ["best", "µs", *word_headers], rows, words=len(word_headers))
 
 
 def _remarks(notes: list[str], matches: list[str], width: int, whole: bool) -> list[str]:

@@ -11,7 +11,7 @@ from harness.model.records import Result, Run, shape_label, shape_of
 from harness.report import wording
 from harness.report.terminal.grid import Cell, print_grid, print_paragraph
 from harness.report.terminal.judgement import VERDICT_STYLES, print_verdict
-from harness.report.terminal.notes import print_failures, print_warnings
+from harness.report.terminal.notes import print_caveats, print_failures
 
 ESTIMATED = "Counted in the gfx950 emulator, and estimated for an MI355X. Nothing here is a measured time."
 
@@ -28,7 +28,7 @@ def print_change(console: Console, run: Run, last_good: Run, judgement: Judgemen
         if verdict.comparison:
             _print_times(console, run, verdict.comparison)
     _print_counts(console, last_good, run)
-    print_warnings(console, run)
+    print_caveats(console, run)
 
 
 def _print_times(console: Console, run: Run, comparison: Comparison) -> None:
@@ -65,8 +65,11 @@ def _print_counts(console: Console, last_good: Run, run: Run) -> None:
         rows.append([shape_label(after.case), *first])
         rows += [["", *cells] for cells in others]
     if rows:
-        print_grid(console, ["shape", "", "last good", "now", "change"], rows)
+        stand_in = any(result.stand_in for result in (*last_good.results, *run.results))
+        print_grid(console, [wording.marked("shape", stand_in), "", "last good", "now", "change"], rows)
         print_paragraph(console, f"{ESTIMATED} Counts that stayed the same are left out.", style="dim")
+        if stand_in:
+            print_paragraph(console, wording.STAND_IN_LEGEND, style="dim")
 
 
 def _changed_figures(before: Result, after: Result) -> list[list[str]]:

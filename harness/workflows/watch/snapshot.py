@@ -97,9 +97,15 @@ class Snapshot:
 def own_modules(imported: Iterable[Path], homes: Collection[Path], began_ns: int) -> set[Path]:
     """Return the imported files that the user may edit. For a link, both the link and its target are returned.
 
-    A file that the run generated in a temporary folder or a cache is left out, unless it lies in one of `homes`.
+    The harness's own cache is left out, where each worker has a copy of aiter. So is a file that the run generated in
+    a temporary folder or another cache. A file in one of `homes` stays, unless the harness's cache lies in between.
     """
-    scratch_folders = (Path(tempfile.gettempdir()).resolve(), Path.home().resolve() / ".cache", cache_root().resolve())
+    own_cache = cache_root().resolve()
+    scratch_folders = (Path(tempfile.gettempdir()).resolve(), Path.home().resolve() / ".cache")
+
+    def is_ours(path: Path) -> bool:
+        in_cached_home = any(path.is_relative_to(home) and home.is_relative_to(own_cache) for home in homes)
+        return path.is_relative_to(own_cache) and not in_cached_home
 
     def was_generated(path: Path) -> bool:
         in_scratch = any(path.is_relative_to(folder) for folder in scratch_folders)
@@ -110,7 +116,7 @@ def own_modules(imported: Iterable[Path], homes: Collection[Path], began_ns: int
     for file in imported:
         paths.add(file.parent.resolve() / file.name)
         paths.add(file.resolve())
-    return {path for path in paths if path.is_file() and not was_generated(path)}
+    return {path for path in paths if path.is_file() and not is_ours(path) and not was_generated(path)}
 
 
 def forget_bytecode(paths: Iterable[Path]) -> None:

@@ -57,7 +57,7 @@ class WatchUpdate:
     last_good: StoredRun | None  # the newest earlier run in which every case passed
     judgement: Judgement | None  # against that version
     saved: list[Path]  # the files that caused this run; none for the first
-    watched: list[Path]
+    watched: list[Path]  # The variant's own file comes first.
     seconds: float
 
 
@@ -240,12 +240,13 @@ class Watch:
         stored = self._store(run)
         if stored.exit_code == Exit.OK:
             self._keep_as_last_good(stored, imported)
+        present = [path for path, content in self._snapshot.files.items() if content is not None]
         return WatchUpdate(
             run=stored,
             last_good=last_good.run if last_good else None,
             judgement=judgement,
             saved=saved,
-            watched=sorted(path for path, content in self._snapshot.files.items() if content is not None),
+            watched=sorted(present, key=lambda path: (path != self._path, path)),
             seconds=(time.time_ns() - began_ns) / _NS_PER_SECOND,
         )
 
