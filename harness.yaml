@@ -30,7 +30,7 @@ variants:
     description: CUDA C++ for H100 and H200, not for MI355X
     target: sm_90
 
-# Without ROCm: a checkout of github.com/ROCm/aiter, to run in place of the one from `harness setup aiter`.
+# Without ROCm: a checkout of github.com/ROCm/aiter, to run in place of the one from `harness setup`.
 aiter_source: null
 
 # When to estimate MI355X times without one. auto: wherever kernels are emulated anyway. on_request: only with

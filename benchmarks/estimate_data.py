@@ -1,4 +1,4 @@
-"""Count what kernels with known MI355X times do, for estimate_fit.py. Needs `harness setup aiter`, and no GPU.
+"""Count what kernels with known MI355X times do, for estimate_fit.py. Needs `harness setup`, and no GPU.
 
     .venv/bin/python -m benchmarks.estimate_data FOLDER [--submissions TABLE.tsv SOURCES] [--aiter]
 
@@ -73,7 +73,7 @@ def count_submission(source: Path, repository: str, microseconds: dict[str, floa
 def count_aiters_table() -> list[Timed]:
     """Count the launch of each assembly kernel in the table of aiter's tuner."""
     checkout = find_checkout(None)
-    assert checkout, "run `harness setup aiter`"
+    assert checkout, "run `harness setup`"
     with (checkout.package / "configs/a4w4_blockscale_tuned_gemm.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if "_ZN" in row["kernelName"]]  # mangled names are assembly's
     return [count_aiters_row(row) for row in rows]

@@ -4,7 +4,7 @@
 
 Of each kernel and kind, a seeded sample of the instructions that ran is tried. For each removal that goes unnoticed,
 the output says why the instruction was not needed if that shows in the code around it, and otherwise prints that code.
-aiter's Triton GEMMs are its own after `harness setup aiter`, and stand-ins before.
+aiter's Triton GEMMs are its own after `harness setup`, and stand-ins before.
 """
 
 import argparse

@@ -4,7 +4,7 @@
 
 It runs each group of kernels, draws s_nops that they executed, and launches each kernel again with one of them gone, or
 shorter by a wait state. A change that goes unnoticed must have a known reason, or the exit code is 1. aiter's Triton
-GEMMs need `harness setup aiter`, and its binaries `harness setup binaries`.
+GEMMs and its binaries need `harness setup`.
 """
 
 import argparse
@@ -72,7 +72,7 @@ def main() -> int:
     parser.add_argument("--show", action="store_true", help="print the code around each change that goes unnoticed")
     options = parser.parse_args()
     if not find_checkout(None) or not find_binaries(None):
-        sys.exit("This needs `harness setup aiter`.")
+        sys.exit("This needs `harness setup`.")
     groups: dict[str, Callable[[], None]] = {
         "our Triton": partial(run_variants, "triton_fused"),
         "our HIP": partial(run_variants, "hip_mfma"),

@@ -7,15 +7,9 @@ import click
 from harness.config.aiter import LEADERBOARD_COMMIT
 from harness.errors import Exit, UsageError
 from harness.terminal import plain
-from harness.workflows.setup import (
-    Step,
-    configured_source,
-    has_real_aiter,
-    set_up_all,
-    set_up_binaries,
-    set_up_checkout,
-    set_up_ck,
-)
+from harness.workflows.setup.all_parts import Failed, Outcome, Ready, has_real_aiter, set_up_all
+from harness.workflows.setup.checkout import configured_source, set_up_checkout
+from harness.workflows.setup.wheels import set_up_binaries, set_up_ck, set_up_ck_compiler
 
 
 @click.group("setup", invoke_without_command=True)
@@ -24,8 +18,9 @@ from harness.workflows.setup import (
 def command(context: click.Context, quiet: bool) -> int:
     """Fetch what runs AMD's own kernels without ROCm: aiter's binaries, CK, and the leaderboard's aiter.
 
-    The first two come from the package index. aiter comes from GitHub, unless HARNESS_AITER_FROM names a folder,
-    another git URL, or `none`. Without aiter, our stand-in runs for its Triton kernels.
+    The first two come from the package index, with a compiler for CK. aiter comes from GitHub, unless
+    HARNESS_AITER_FROM names a folder, another git URL, or `none`. Without aiter, our stand-in runs for its Triton
+    kernels.
 
     The commands below set up one part each, also from a file.
     """
@@ -36,23 +31,24 @@ def command(context: click.Context, quiet: bool) -> int:
             click.echo("Nothing to set up: torch is built for ROCm, where variants use the aiter that is installed.")
         return Exit.OK
     code = Exit.OK
-    for step in set_up_all():
-        if step.fetched or step.problem or not quiet:
-            click.echo(plain(_describe(step)), err=quiet)
-        if step.problem and not step.is_optional:
+    for outcome in set_up_all():
+        is_news = isinstance(outcome, Failed) or (isinstance(outcome, Ready) and outcome.fetched)
+        if is_news or not quiet:
+            click.echo(plain(_describe(outcome)), err=quiet)
+        if isinstance(outcome, Failed) and not outcome.is_optional:
             code = Exit.BAD_INPUT
     return code
 
 
-def _describe(step: Step) -> str:
-    if step.folder:
-        return f"{step.part}: {'now' if step.fetched else 'already'} in {step.folder}"
-    if not step.problem:
-        return f"{step.part}: not fetched, since HARNESS_AITER_FROM is none. Our stand-in runs instead."
-    problem = step.problem.rstrip(".")
-    if step.is_optional:
-        return f"{problem}. Our stand-in runs instead. Set HARNESS_AITER_FROM to another source, or to none."
-    return f"{problem}. Our stand-in runs instead of {step.part}. See `harness setup --help` for other sources."
+def _describe(outcome: Outcome) -> str:
+    """Return one line about a part."""
+    if isinstance(outcome, Ready):
+        when = "now" if outcome.fetched else "already"
+        return f"{outcome.part}: {when} in {outcome.folder}"
+    if isinstance(outcome, Failed):
+        cause = str(outcome.cause).partition("\n")[0].rstrip(".")
+        return f"{cause}. {outcome.consequence}"
+    return "aiter: not fetched, since HARNESS_AITER_FROM is none. Our stand-in runs instead."
 
 
 @command.command("aiter")
@@ -95,10 +91,12 @@ def binaries(source: Path | None) -> int:
 def ck(wheel: Path | None) -> int:
     """Take Composable Kernel and aiter's instances of it from the package index.
 
-    With these, a CPU compiles and runs aiter's own CK GEMM.
+    With these, a CPU compiles and runs aiter's own CK GEMM. Unless --from is given, CK's compiler is fetched too.
     """
     folder, fetched = set_up_ck(wheel)
     _print_location("CK is", folder, fetched)
+    if wheel is None:
+        _print_location("CK's compiler is", *set_up_ck_compiler())
     return Exit.OK
 
 

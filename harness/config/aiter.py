@@ -18,9 +18,10 @@ BINARIES_IN_CHECKOUT = Path("hsa/gfx950/f4gemm")
 CK_IN_CHECKOUT = Path("3rdparty/composable_kernel")
 CK_GEMM_IN_CHECKOUT = Path("csrc/ck_gemm_a4w4_blockscale")
 CK_CONFIG_IN_CHECKOUT = Path("3rdparty/ck_helper")
-GET_CHECKOUT = "run `harness setup`"
-GET_BINARIES = "run `harness setup`"
-GET_CK = "run `harness setup`"
+# CK's waits count on its loads being issued as written. This version holds clang 21, which keeps their order.
+# clang 20 and clang 22 reorder them, and the emulator finds the races that follow.
+CK_ZIGLANG_VERSION = "0.16.0"
+RUN_SETUP = "run `harness setup`"
 _SHORT_COMMIT_LENGTH = 10
 
 
@@ -107,6 +108,17 @@ def find_ck(checkout: Checkout | None) -> CkSources | None:
         if (library / "include/ck/ck.hpp").is_file():
             return CkSources(library, aiter_root, is_from_wheel=library == wheel.library)
     return None
+
+
+def ck_compiler_folder() -> Path:
+    """Return where `harness setup` puts the compiler for CK. The folder's name changes with the version."""
+    return home() / f"ziglang-{CK_ZIGLANG_VERSION}"
+
+
+def find_ck_compiler() -> Path | None:
+    """Return the program that holds the clang for CK, or None if it is not set up."""
+    program = ck_compiler_folder() / "ziglang" / "zig"
+    return program if program.is_file() else None
 
 
 def holds_leaderboard_binaries(folder: Path) -> bool:

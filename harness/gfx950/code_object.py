@@ -3,6 +3,7 @@
 import ctypes
 import io
 import mmap
+import re
 import struct
 from collections import Counter
 from collections.abc import Sequence
@@ -152,6 +153,20 @@ class CodeObject:
     def places(self, address: int) -> list[tuple[str, int]]:
         """Return the source file and line of an instruction, and then of each call that was inlined around it."""
         return self._lines.places(address)
+
+    @cached_property
+    def compiler(self) -> str | None:
+        """The clang that built this file, such as "clang 20.1.2", or None if the file does not say.
+
+        The file also names the compilers of the libraries that were linked in. None of those can be newer.
+        """
+        comment = self._elf.get_section_by_name(".comment")
+        found = re.findall(rb"clang version (\d+)\.(\d+)\.(\d+)", comment.data()) if comment else []
+        versions = [tuple(int(number) for number in numbers) for numbers in found]
+        if not versions:
+            return None
+        major, minor, patch = max(versions)
+        return f"clang {major}.{minor}.{patch}"
 
     @cached_property
     def _lines(self) -> lines.Lines:

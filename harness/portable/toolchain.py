@@ -70,6 +70,19 @@ def packaged() -> Path | None:
     return Path(spec.origin).with_name("zig")
 
 
+@cache
+def in_zig(zig: Path) -> Compiler:
+    """Return the clang in another copy of ziglang's program than the installed one."""
+    compiler = _probe(_zig_command(zig))
+    if compiler is None:
+        raise Unsupported(f"HIP with {zig}, which does not run. Delete its folder, and run `harness setup`")
+    return compiler
+
+
+def _zig_command(zig: Path) -> tuple[str, ...]:
+    return str(zig), "clang", f"--target={platform.machine()}-linux-gnu", f"-isystem{zig.parent}/lib/include"
+
+
 def _probe(command: tuple[str, ...]) -> Compiler | None:
     """Return the compiler that a command runs, or None if it is not a clang that knows gfx950."""
     try:
@@ -95,7 +108,7 @@ def _candidates(*, only_packaged: bool) -> Iterator[tuple[str, ...]]:
             yield (str(Path(hipcc).resolve().parents[1] / "llvm/bin/clang"),)
         yield ("/opt/rocm/llvm/bin/clang",)
     if zig := packaged():
-        yield str(zig), "clang", f"--target={platform.machine()}-linux-gnu", f"-isystem{zig.parent}/lib/include"
+        yield _zig_command(zig)
     if not only_packaged:
         yield ("clang",)
         for major in range(OLDEST_FOR_GFX950, OLDEST_FOR_GFX950 + 10):

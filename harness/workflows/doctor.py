@@ -5,7 +5,7 @@ import shutil
 from dataclasses import dataclass
 from typing import Literal
 
-from harness.config.aiter import GET_BINARIES, GET_CHECKOUT, record_versions
+from harness.config.aiter import RUN_SETUP, find_checkout, find_ck, find_ck_compiler, record_versions
 from harness.config.workspace import Workspace
 from harness.errors import HarnessError
 from harness.model import tasks
@@ -66,7 +66,7 @@ def examine(workspace: Workspace, device: str) -> list[SetupCheck]:
     checks.append(_check_variants(environment))
     checks.append(SetupCheck("torch", "ok", f"{environment.torch} on Python {environment.python}"))
     checks.append(_check_triton(environment.triton))
-    checks += _check_aiter(environment)
+    checks += _check_aiter(workspace, environment)
     checks.append(_check_compiler(environment))
     checks += _check_flush(workspace, environment)
     return checks
@@ -108,19 +108,28 @@ def _check_triton(version: str | None) -> SetupCheck:
     return SetupCheck("Triton", "note", f"{version}; the harness supports 3.6 (the leaderboard's) to 3.9")
 
 
-def _check_aiter(environment: Environment) -> list[SetupCheck]:
+def _check_aiter(workspace: Workspace, environment: Environment) -> list[SetupCheck]:
     if environment.backend == "rocm":
         return [SetupCheck("aiter", "ok", str(environment.aiter))]
     return [
-        _check_aiter_part("aiter", environment.aiter, what="Triton kernels and configs", remedy=GET_CHECKOUT),
-        _check_aiter_part("aiter's binaries", environment.aiter_binaries, what="assembly GEMM", remedy=GET_BINARIES),
+        _check_aiter_part("aiter", environment.aiter, what="Triton kernels and configs"),
+        _check_aiter_part("aiter's binaries", environment.aiter_binaries, what="assembly GEMM"),
+        _check_ck(workspace),
     ]
 
 
-def _check_aiter_part(topic: str, commit: str | None, what: str, remedy: str) -> SetupCheck:
+def _check_aiter_part(topic: str, commit: str | None, what: str) -> SetupCheck:
     if commit:
         return SetupCheck(topic, "ok", f"AMD's {what}, of commit {commit}")
-    return SetupCheck(topic, "note", f"our stand-in runs. For AMD's {what}, {remedy}")
+    return SetupCheck(topic, "note", f"our stand-in runs. For AMD's {what}, {RUN_SETUP}")
+
+
+def _check_ck(workspace: Workspace) -> SetupCheck:
+    if not find_ck(find_checkout(workspace.settings.aiter_source)):
+        return SetupCheck("CK", "note", f"our stand-in runs. For AMD's Composable Kernel GEMM, {RUN_SETUP}")
+    if not find_ck_compiler():
+        return SetupCheck("CK", "note", f"AMD's GEMM runs with its waits widened. For its own compiler, {RUN_SETUP}")
+    return SetupCheck("CK", "ok", "AMD's Composable Kernel GEMM, compiled on first use")
 
 
 def _check_compiler(environment: Environment) -> SetupCheck:

@@ -153,7 +153,9 @@ def test_piped_output_is_as_wide_as_columns_says(tmp_path, columns, widest):
 @pytest.mark.parametrize("columns", [40, 41, 42, 43, 44, 68, 69, 70, 100])
 def test_a_kernels_name_is_never_cut_in_its_number(tmp_path, columns):
     launch = kernel_launch(ASM_KERNEL)
-    launch.resources = Resources(vgprs=64, agprs=0, sgprs=32, lds=0, vgpr_spills=0, sgpr_spills=0, scratch=0, occupancy=8)
+    launch.resources = Resources(
+        vgprs=64, agprs=0, sgprs=32, lds=0, vgpr_spills=0, sgpr_spills=0, scratch=0, occupancy=8
+    )
     launch.by_line = {"gemm.s:1": Counts(lines=1)}
     run = counted_run({"asm": [launch]})
     run.protocol.mode = "profile"

@@ -17,7 +17,7 @@ from harness.problem.mxfp4 import inputs
 from tests.gfx950.test_decoder import check_files, needs_llvm
 from tests.portable.triton_worker import in_worker
 
-needs_binaries = pytest.mark.skipif(not find_binaries(None), reason="needs `harness setup binaries`")
+needs_binaries = pytest.mark.skipif(not find_binaries(None), reason="needs `harness setup`")
 NOP = 0xBF800000
 NO_WAIT = 0xBF8CCF7F
 

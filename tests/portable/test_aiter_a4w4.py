@@ -34,7 +34,7 @@ def test_asm_is_exact_and_stops_at_row_m(shape):
     assert (out[problem.m :] == 7).all()
     assert observe.current().stand_in_gemm
     assert observe.current().fidelity != "native"
-    assert warned("harness setup binaries") == (not on_gpu())
+    assert warned("`harness setup`") == (not on_gpu())
 
 
 @in_worker("cpu", "gpu")
@@ -44,7 +44,7 @@ def test_the_stand_in_is_no_kinder_than_the_binaries():
     ragged = Problem(5, 320, 256)
     with pytest.raises(observe.KernelFault, match="writes into the next row"):
         aiter.gemm_a4w4_asm(*ragged.a4w4, ragged.output(), SPLITTING)
-    with pytest.raises(observe.Unsupported, match="harness setup binaries"):
+    with pytest.raises(observe.Unsupported, match="`harness setup`"):
         aiter.gemm_a4w4_asm(*short.a4w4, short.output(), SMALL)
 
 
@@ -57,7 +57,7 @@ def test_ck_needs_three_whole_steps_in_each_split():
             aiter.gemm_a4w4_blockscale(*refused.a4w4, refused.output(), log2_splits)
     problem = Problem(5, 64, 1536)
     assert problem.is_answer(aiter.gemm_a4w4_blockscale(*problem.a4w4, problem.output()))
-    with pytest.raises(observe.Unsupported, match="harness setup ck"):
+    with pytest.raises(observe.Unsupported, match="`harness setup`"):
         aiter.gemm_a4w4_blockscale(*problem.a4w4, problem.output(), splitK=1)
 
 

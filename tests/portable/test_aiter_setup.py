@@ -6,11 +6,13 @@ import zipfile
 import pytest
 
 from harness.config import aiter
+from harness.errors import HarnessError
+from harness.workflows.setup.wheels import set_up_binaries
 from tests.cli import SMALL, git, harness, write_variant
 from tests.portable.test_aiter_imports import write
 
 BINARIES = aiter.find_binaries(None)
-needs_binaries = pytest.mark.skipif(not BINARIES, reason="run `harness setup binaries`")
+needs_binaries = pytest.mark.skipif(not BINARIES, reason="run `harness setup`")
 
 USES_CHECKOUT = """
     from pathlib import Path
@@ -52,7 +54,7 @@ def test_later_commands_use_the_checkout_afresh_and_record_it_and_the_setting_wi
     commit = repository(tmp_path / "clone")
     result, version = check()
     assert (result["status"], version) == ("unsupported", None)
-    assert "harness setup aiter" in result["message"]
+    assert "`harness setup`" in result["message"]
 
     done = run("setup", "aiter", "--from", (tmp_path / "clone").as_uri(), "--commit", commit.upper())
     assert done.code == 0
@@ -105,9 +107,6 @@ def test_binaries_are_held_to_their_hashes(run, tmp_path):
 
 
 def test_without_the_index_the_error_says_what_to_do(tmp_path, monkeypatch):
-    from harness.errors import HarnessError
-    from harness.workflows.setup import set_up_binaries
-
     monkeypatch.setattr("sys.prefix", str(tmp_path))
     for name, value in {"HARNESS_AITER": tmp_path, "PIP_NO_INDEX": 1, "PIP_FIND_LINKS": tmp_path}.items():
         monkeypatch.setenv(name, str(value))
@@ -131,7 +130,7 @@ TIES = """
 
 
 @pytest.mark.slow
-def test_verdicts_on_what_the_leaderboard_has_and_on_what_it_gets_wrong(run, tmp_path):
+def test_what_only_the_leaderboard_has_is_unsupported(run, tmp_path):
     right = "\nfrom reference import ref_kernel as custom_kernel"
     sources = {name: text + right for name, text in LACKING.items()}
     sources["misspelt"] = "import flydls" + right
@@ -139,7 +138,16 @@ def test_verdicts_on_what_the_leaderboard_has_and_on_what_it_gets_wrong(run, tmp
     paths = [write_variant(tmp_path, f"v_{name}", text) for name, text in sources.items()]
     stored = run("test", *paths, "--shape", "16x64x512", "--device", "cpu", "--json").json
     results = {result["variant"][2:]: result for result in stored["results"]}
-    expected = dict.fromkeys(LACKING, "unsupported") | {"misspelt": "error", "ties": "fail"}
+    expected = dict.fromkeys(LACKING, "unsupported") | {"misspelt": "error", "ties": "unsupported"}
     assert {name: result["status"] for name, result in results.items()} == expected
-    assert "ties away from zero" in results["ties"]["message"]
-    assert "aiter_source" in results["ties"]["message"]
+    assert "`harness setup`" in results["ties"]["message"]
+
+
+@pytest.mark.slow
+def test_the_quantiser_that_rounds_ties_wrongly_fails_and_is_named(run, tmp_path, aiter_checkout):
+    (tmp_path / "harness.yaml").write_text(f"aiter_source: {aiter_checkout}")
+    variant = write_variant(tmp_path, "ties", TIES)
+    (result,) = run("test", variant, "--shape", "16x64x512", "--device", "cpu", "--json").json["results"]
+    assert result["status"] == "fail"
+    assert "ties away from zero" in result["message"]
+    assert "aiter_source" in result["message"]

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.config.aiter import GET_CHECKOUT
+from harness.config.aiter import RUN_SETUP
 from tests.cli import by_variant, harness
 
 HERE = Path(__file__).parent
@@ -20,7 +20,7 @@ def verdict_of(row):
     """Return the kind of a wrong or an unsupported result, and otherwise the result's message or status."""
     if row["code"] in ("wrong-output", "kernel-fault"):
         return "wrong"
-    if row["status"] == "unsupported" and GET_CHECKOUT in row["message"]:
+    if row["status"] == "unsupported" and RUN_SETUP in row["message"]:
         return "needs a checkout"
     return row["message"] or row["status"]
 

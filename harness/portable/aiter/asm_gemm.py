@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from harness import gfx950
-from harness.config.aiter import GET_BINARIES
+from harness.config.aiter import RUN_SETUP
 from harness.errors import suggest
 from harness.model.launches import Launch
 from harness.model.targets import MI355X
@@ -201,13 +201,13 @@ def _run_stand_in(kernel: AsmKernel, operands: _Operands, log2_splits: int) -> N
     m, n, k = operands.shape
     out = operands.out
     if not on_gpu():
-        warn(f"our stand-in ran in place of AMD's binary for gemm_a4w4_asm: {GET_BINARIES}", "stand-in")
+        warn(f"our stand-in ran in place of AMD's binary for gemm_a4w4_asm: {RUN_SETUP}", "stand-in")
     if kernel.overruns(n) and m > 1 and out.stride(0) < pad(n, kernel.n):
         raise KernelFault(_describe_overrun(kernel, n))
     if not kernel.shuffled and len(out) < pad(m, kernel.m):
         raise KernelFault(f"{kernel.label} stores whole tiles, so `out` needs {pad(m, kernel.m)} rows")
     if k % K_STEP or n % 32:
-        raise Unsupported(f"{kernel.label} at n = {n}, k = {k}, where only its binary can tell ({GET_BINARIES})")
+        raise Unsupported(f"{kernel.label} at n = {n}, k = {k}, where only its binary can tell ({RUN_SETUP})")
     scaled_bias = None
     if not kernel.shuffled and operands.bias is not None and operands.beta:
         bias = operands.bias[:m] if operands.bias.ndim == 2 else operands.bias

@@ -8,14 +8,13 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from harness.config.aiter import CK_CONFIG_IN_CHECKOUT, CK_GEMM_IN_CHECKOUT, CkSources
+from harness.config.aiter import CK_CONFIG_IN_CHECKOUT, CK_GEMM_IN_CHECKOUT, RUN_SETUP, CkSources, find_ck_compiler
 from harness.paths import cache_root
-from harness.portable import emulation
+from harness.portable import emulation, observe, toolchain
 from harness.portable.cache_fault import writing_cache
 from harness.portable.cuda_on_cpu.runtime import Stream
 from harness.portable.hip import build, runtime
 from harness.portable.hip.source import Unit
-from harness.portable.observe import Unsupported
 
 # aiter's code asks a tensor only for these. CK's headers name functions that this GEMM never calls.
 _BEFORE = """
@@ -34,9 +33,14 @@ namespace at::hip { inline hipStream_t getCurrentHIPStream() { return current_st
 namespace std { using ::acosf, ::asinf, ::atanf, ::ceilf, ::cosf, ::coshf, ::expf, ::floorf, ::logf, ::powf; }
 namespace std { using ::sinf, ::sinhf, ::tanf, ::tanhf; }
 __device__ __half hsin(__half), hceil(__half), hfloor(__half), hexp(__half), hlog(__half);
-// CK counts on its loads being issued as written, and clang 20 reorders them. So each of its waits is for all loads.
+"""
+# A compiler other than the one for CK may reorder CK's loads. Each wait then has to be for all of them.
+_WIDENED_WAITS = """
 #define __builtin_amdgcn_s_waitcnt(counts) __builtin_amdgcn_s_waitcnt((counts) & ~0xC00F)
 """
+_WIDENED_WAITS_WARNING = (
+    f"CK's waits were widened to all loads, which makes it slower. To build it unchanged, {RUN_SETUP}"
+)
 # CK's host code instantiates eight kernels: with or without a main loop, with or without split-K, and for an even or
 # an odd number of steps. It refuses every K that has no main loop, and the split is known here. Leaving the other six
 # out makes the build seven times as quick, and changes no kernel.
@@ -70,7 +74,10 @@ extern "C" int multiply(torch::Tensor* t, int log2_splits, hipStream_t stream) {
 def multiply(ck: CkSources, kernel_id: int, tensors: tuple[Tensor, ...], log2_splits: int) -> bool:
     """Run a CK kernel on A, B, their two scales and the output, in that order. Return whether CK accepted the shape."""
     out_type = "B16" if tensors[-1].dtype == torch.bfloat16 else "F16"
-    library = _library(ck, kernel_id, out_type, is_split=log2_splits > 0)
+    zig = find_ck_compiler()
+    if zig is None:
+        observe.warn(_WIDENED_WAITS_WARNING, "stand-in")
+    library = _library(ck, zig, kernel_id, out_type, is_split=log2_splits > 0)
     fields: list[int] = []  # of the `torch::Tensor` above, for each tensor
     for tensor in tensors:
         fields += [tensor.data_ptr(), *tensor.shape[:2], tensor.stride(-2)]
@@ -85,7 +92,7 @@ def multiply(ck: CkSources, kernel_id: int, tensors: tuple[Tensor, ...], log2_sp
 
 
 @cache
-def _library(ck: CkSources, kernel_id: int, out_type: str, is_split: bool) -> ctypes.CDLL:
+def _library(ck: CkSources, zig: Path | None, kernel_id: int, out_type: str, is_split: bool) -> ctypes.CDLL:
     """Build and load the instance of CK's GEMM that has this number in aiter's list."""
     sources = ck.aiter_root / CK_GEMM_IN_CHECKOUT
     kernel = runpy.run_path(str(sources / "gemm_a4w4_blockscale_common.py"))["kernels_list"][kernel_id]
@@ -99,7 +106,8 @@ def _library(ck: CkSources, kernel_id: int, out_type: str, is_split: bool) -> ct
     header = sources / "include" / "gemm_a4w4_blockscale_common.cuh"
     if ck.is_from_wheel:  # another version of CK may choose its kernels in another way
         instance = _ONLY_NEEDED_KERNELS.format(is_split=str(is_split).lower()) + instance
-    text = _BEFORE + header.read_text(encoding="utf-8") + instance
+    before = _BEFORE if zig else _BEFORE + _WIDENED_WAITS
+    text = before + header.read_text(encoding="utf-8") + instance
     folders = (
         _without_half_header(),
         ck.aiter_root / CK_CONFIG_IN_CHECKOUT,
@@ -107,11 +115,12 @@ def _library(ck: CkSources, kernel_id: int, out_type: str, is_split: bool) -> ct
         ck.library / "library" / "include",
     )
     flags = ("-std=c++20", *(f"-I{folder}" for folder in folders))
-    unit = Unit(text, has_kernels=True, flags=flags, written_in=header, with_torch=False)
+    compiler = toolchain.in_zig(zig) if zig else None
+    unit = Unit(text, has_kernels=True, flags=flags, written_in=header, with_torch=False, own_compiler=compiler)
     try:
         built = build.library(f"aiter's CK kernel {kernel_id}, which is then cached,", [unit])
     except emulation.Rejected as error:
-        raise Unsupported(f"aiter's CK kernel {kernel_id}, which does not compile here: {error}") from None
+        raise observe.Unsupported(f"aiter's CK kernel {kernel_id}, which does not compile here: {error}") from None
     runtime.load()
     return ctypes.CDLL(str(built))
 

@@ -19,7 +19,7 @@ from harness.portable.build_cache import ensure, entry
 from harness.portable.hip import diagnostics, padding, scaled_mfma
 from harness.portable.hip.source import HERE, INCLUDE, Unit
 from harness.portable.observe import Unsupported, compiling, warn
-from harness.portable.toolchain import Failed, clang
+from harness.portable.toolchain import Compiler, Failed, clang
 
 SONAME = "libamdhip64.so.7"
 
@@ -130,7 +130,7 @@ def _tuning_flags(flags: Sequence[str]) -> list[str]:
 def _code_object(unit: Unit, tuning: list[str]) -> Path:
     """Compile a unit's kernels to optimised IR, and that to a code object."""
     device_libraries = []
-    for bitcode in (_amd_files() / "lib/ocml.bc", _amd_files() / "lib/ockl.bc", _target_facts()):
+    for bitcode in (_amd_files() / "lib/ocml.bc", _amd_files() / "lib/ockl.bc", _target_facts(unit.compiler)):
         device_libraries += ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", str(bitcode)]
     language = (*_DEVICE, *(flag for flag in tuning if flag.startswith("-f")))
     flags = ("-S", "-gline-tables-only", f"-cuid={unit.label}", *device_libraries, *tuning)
@@ -138,7 +138,7 @@ def _code_object(unit: Unit, tuning: list[str]) -> Path:
 
     def generate(output: Path) -> None:
         try:
-            shutil.copyfile(_generate(optimised.read_text(), tuning), output)
+            shutil.copyfile(_generate(unit.compiler, optimised.read_text(), tuning), output)
         except Failed:
             # Only a compile of the source can say on which line. With -c the driver would look for an ld.lld.
             _compile(unit, ".o", language, *flags, "-Xclang", "-emit-obj")
@@ -147,42 +147,42 @@ def _code_object(unit: Unit, tuning: list[str]) -> Path:
     return ensure(_entry(".co", optimised.name, _remedies_digest()), generate)
 
 
-def _generate(llvm_ir: str, tuning: list[str]) -> Path:
+def _generate(compiler: Compiler, llvm_ir: str, tuning: list[str]) -> Path:
     """Turn optimised IR into a code object. The remedies that cost instructions are used only where they are needed."""
     # LLVM refuses an option that is given twice.
     remedies = () if "disable-machine-sink" in " ".join(tuning) else scaled_mfma.flags(llvm_ir)
     command = (*_FROM_IR, "-O3", *tuning, *remedies, "-Xclang", "-disable-llvm-passes")
-    shift_bytes = clang().version.startswith("clang 20.")
+    shift_bytes = compiler.version.startswith("clang 20.")
 
     mended = scaled_mfma.mend(llvm_ir, shift_bytes=shift_bytes, pin_variables=False)
-    linked = _compile_and_link(command, mended)
+    linked = _compile_and_link(compiler, command, mended)
     if scaled_mfma.has_scalar_scale(padding.instructions(linked)):
         mended = scaled_mfma.mend(llvm_ir, shift_bytes=shift_bytes, pin_variables=True)
-        linked = _compile_and_link(command, mended)
+        linked = _compile_and_link(compiler, command, mended)
 
     writes_back_by_hand = "buffer_wbl2" in llvm_ir
     if not writes_back_by_hand and not wait_states.WaitStates(padding.instructions(linked)).hazards():
         return linked
-    assemble = partial(_compile_and_link, _FROM_ASSEMBLY)
-    assembly = clang().run(*command, "-S", "-o", "-", text=mended)
+    assemble = partial(_compile_and_link, compiler, _FROM_ASSEMBLY)
+    assembly = compiler.run(*command, "-S", "-o", "-", text=mended)
     if writes_back_by_hand:
         assembly = padding.wait_after_write_backs(assembly)
     padded = padding.pad(assembly, assemble)
     return assemble(padded or assembly)
 
 
-def _compile_and_link(command: Sequence[str], text: str) -> Path:
+def _compile_and_link(compiler: Compiler, command: Sequence[str], text: str) -> Path:
     """Return the code object that a command of clang's makes of IR or assembly."""
-    compiled = ensure(_entry(".o", clang().version, command, text), partial(clang().run, *command, "-o", text=text))
-    return ensure(_entry(".co", compiled.name), partial(clang().link, "--no-undefined", compiled, "-o"))
+    compiled = ensure(_entry(".o", compiler.version, command, text), partial(compiler.run, *command, "-o", text=text))
+    return ensure(_entry(".co", compiled.name), partial(compiler.link, "--no-undefined", compiled, "-o"))
 
 
-def _target_facts() -> Path:
+def _target_facts(compiler: Compiler) -> Path:
     """Return bitcode that defines the constants by which AMD's device libraries know their target."""
     lines = [f"@__oclc_{name} = linkonce_odr addrspace(4) constant {value}\n" for name, value in _TARGET_FACTS.items()]
     text = "".join(lines)
     command = (*_FROM_IR, "-emit-llvm", "-O0", "-o")
-    return ensure(_entry(".bc", clang().version, text), partial(clang().run, *command, text=text))
+    return ensure(_entry(".bc", compiler.version, text), partial(compiler.run, *command, text=text))
 
 
 # Host code
@@ -235,14 +235,15 @@ def _compile(unit: Unit, suffix: str, language: Sequence[str], *flags: str) -> P
 
     def run(*arguments: str | Path) -> str:
         headers = ("-Xclang", "-fno-validate-pch", "-Xclang", "-include-pch", "-Xclang", _precompiled(unit, language))
-        return clang().run(*command, *headers, "-", *arguments, text=unit.code)
+        return unit.compiler.run(*command, *headers, "-", *arguments, text=unit.code)
 
     included = []
     is_ours = unit.written_in == HERE  # every entry depends on our own sources already
     if _INCLUDE.search(unit.code) and not is_ours:
         # A header may lie anywhere and have any name, so only the compiler knows which ones the product depends on.
         included = _dependency_digests(run("-MM", "-o", "-"))
-    return ensure(_entry(suffix, clang().version, command, unit.with_torch, unit.code, included), partial(run, "-o"))
+    product = _entry(suffix, unit.compiler.version, command, unit.with_torch, unit.code, included)
+    return ensure(product, partial(run, "-o"))
 
 
 def _dependency_digests(rule: str) -> list[tuple[str, str]]:
@@ -259,7 +260,7 @@ def _precompiled(unit: Unit, language: Sequence[str]) -> Path:
     header = INCLUDE / ("extension.h" if unit.with_torch else "hip.h")
     output = ("-S", "-Xclang", "-emit-pch", "-fpch-instantiate-templates")
     command = (*language, unit.standard, *_system_flags(), *output, str(header), "-o")
-    return ensure(_entry(".pch", clang(), command), partial(clang().run, *command))
+    return ensure(_entry(".pch", unit.compiler, command), partial(unit.compiler.run, *command))
 
 
 @cache

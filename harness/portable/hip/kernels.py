@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from harness.gfx950 import CodeObject, Kernel, Triple
 from harness.model.launches import Launch
-from harness.portable import emulation, toolchain
+from harness.portable import emulation
 from harness.portable.hip import source
 from harness.portable.observe import note
 
@@ -106,7 +106,7 @@ class Function:
             name=self.name,
             grid=grid,
             threads=threads,
-            compiler=toolchain.clang().version,
+            compiler=self.code.compiler,
             resources=emulation.resources_of(self.kernel, threads=threads, dynamic_lds=dynamic_lds),
             isa=self.kernel.disassemble() if emulation.keeping_isa() else None,
         )

@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from harness.portable import aiter_files, callers
+from harness.portable import aiter_files, callers, toolchain
 
 HERE = Path(__file__).resolve().parent
 INCLUDE = HERE / "include"
@@ -55,9 +55,15 @@ class Unit:
     flags: tuple[str, ...]
     written_in: Path
     with_torch: bool = True
+    own_compiler: toolchain.Compiler | None = None  # for a unit that the usual compiler gets wrong
 
     def __post_init__(self) -> None:
         _by_label[self.label] = self
+
+    @property
+    def compiler(self) -> toolchain.Compiler:
+        """The clang that compiles this unit."""
+        return self.own_compiler or toolchain.clang()
 
     @cached_property
     def label(self) -> str:

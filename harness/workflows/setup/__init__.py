@@ -1,0 +1,1 @@
+"""Fetch the parts of AMD's aiter that run without ROCm."""
