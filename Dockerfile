@@ -8,6 +8,9 @@ RUN apt-get update \
 # PyTorch's CPU build, which spares several gigabytes of CUDA libraries.
 RUN pip install --no-cache-dir --index-url https://download.pytorch.org/whl/cpu torch==2.13.0
 
+# Not in the cache, which a volume hides when the image runs.
+ENV HARNESS_AITER=/opt/aiter
+
 COPY . /opt/mxfp4-harness
 RUN make -C /opt/mxfp4-harness setup
 

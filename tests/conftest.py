@@ -19,6 +19,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.pop("HARNESS_KEEP_WARM", None)  # each test chooses
 # An aiter that the developer has set up would change verdicts. The binaries from `make setup` are still found.
 os.environ["HARNESS_AITER"] = str(Path(__file__).parent / "no-aiter-here")
+os.environ["HARNESS_AITER_FROM"] = "none"  # no test contacts GitHub
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores the Ctrl-C that tests send
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50, database=None)
