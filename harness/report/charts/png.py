@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from matplotlib.collections import LineCollection, PolyCollection
-from matplotlib.image import imsave
+from PIL import Image
 
 from harness.report.charts.drawing import Drawing, chart_style
 from harness.report.charts.model import AnyChart, Key, Plot, Samples
@@ -26,8 +26,6 @@ _STRIP_LABELS_WIDTH = 60  # enough for "00000 µs"
 _ZOOM = 1.5
 _MAX_ZOOMED_HEIGHT = 1500
 _MAX_HEIGHT = 30_000
-
-_COMPRESSION = 3  # zlib's default of 6 takes half as long again, and the files are no smaller.
 
 
 @dataclass(frozen=True)
@@ -142,8 +140,8 @@ def encode_png(drawn: DrawnChart) -> bytes:
         y = round(top * zoom)
         image[y : y + rows, x : x + columns] = pixels
     file = io.BytesIO()
-    options = {"compress_level": _COMPRESSION}
-    imsave(file, image, format="png", origin="upper", dpi=96, pil_kwargs=options)
+    # A palette of 256 colours makes the file a third of the size.
+    Image.fromarray(image).convert("RGB").quantize(method=Image.Quantize.FASTOCTREE).save(file, "png", dpi=(96, 96))
     return file.getvalue()
 
 
