@@ -6,7 +6,8 @@ Every step leaves a run of today as it is. The file on disk does not change.
 from itertools import pairwise
 
 from harness.model.diagnostics import SEVERITIES, Code
-from harness.model.records import Options, Plan, Result, Run
+from harness.model.early_stops import warn_of_early_stops
+from harness.model.records import Options, Plan, Protocol, Result, Run
 
 # Before there were codes, these messages were told apart by their first words.
 _CODE_BY_FIRST_WORDS: dict[str, Code] = {
@@ -16,6 +17,7 @@ _CODE_BY_FIRST_WORDS: dict[str, Code] = {
     "on import": "import-failed",
     "it is written for": "wrong-target",
 }
+_FEW_SAMPLES_IN_SOME_ROUND = "fewer than 10 samples, so the error is itself unsure"
 
 
 def upgrade(run: Run) -> Run:
@@ -25,6 +27,7 @@ def upgrade(run: Run) -> Run:
         _add_codes(result)
     for result in run.results:
         _apply_severities(result)
+        _name_early_rounds(result, run.protocol)
     if run.plan and not run.plan.options and run.origin == "measured":  # the fields below were added together
         _add_options(run, run.plan)
         _mark_import_errors(run)
@@ -63,6 +66,13 @@ def _apply_severities(result: Result) -> None:
     # This warning also went to files that the server would never see, so it does not show that one would be refused.
     result.warning_codes = ["server-rule" if code == "server-refuses" else code for code in result.warning_codes]
     result.apply_severities()
+
+
+def _name_early_rounds(result: Result, protocol: Protocol) -> None:
+    """Replace the warning that named no round, and that also went to rounds which the leaderboard's rule had ended."""
+    if _FEW_SAMPLES_IN_SOME_ROUND in result.warnings:
+        result.warn(_FEW_SAMPLES_IN_SOME_ROUND, "few-samples")  # It may have been stored without its code.
+        warn_of_early_stops(result, protocol)
 
 
 def _add_options(run: Run, plan: Plan) -> None:

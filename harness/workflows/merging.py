@@ -2,6 +2,7 @@
 
 from harness.analysis.stats.controls import device_warnings
 from harness.analysis.stats.yardsticks import under_floor, yardsticks_of
+from harness.model.early_stops import warn_of_early_stops
 from harness.model.records import ANSWERED, CaseSet, Plan, Result, Run, Shape, Yardsticks, shape_of
 from harness.model.statistics import summarise_rounds
 
@@ -20,6 +21,7 @@ def add_result(run: Run, result: Result) -> None:
     """Join a worker's result to what the run has for that case. A failure in any round is final."""
     index = _index_of_same_case(run, result)
     if index is None:
+        warn_of_early_stops(result, run.protocol)
         run.results.append(result)
         return
     earlier = run.results[index]
@@ -28,6 +30,7 @@ def add_result(run: Run, result: Result) -> None:
         return
     if result.status in ANSWERED:
         _include_earlier_rounds(result, earlier)
+        warn_of_early_stops(result, run.protocol)
     run.results[index] = result
 
 

@@ -173,7 +173,7 @@ def test_a_strip_is_small_and_keeps_a_lone_spike_in_its_place(count, data):
     samples = [5000.0] * count
     spike = data.draw(st.integers(0, count - 1))
     samples[spike] = 90_000.0
-    strip = make_strip([samples])
+    strip = make_strip([samples], mean=np.mean(samples))
     assert (strip.low, strip.high, strip.count) == (5000, 90_000, count)
     assert len(strip.xs) <= MAX_POINTS
     assert strip.xs[strip.ys.index(100)] == pytest.approx(100 * spike / (count - 1))

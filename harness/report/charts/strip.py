@@ -14,10 +14,11 @@ MAX_POINTS = 120
 MAX_ROUND_MARKS = 20
 
 
-def make_strip(rounds: Sequence[Sequence[float]]) -> Strip | None:
+def make_strip(rounds: Sequence[Sequence[float]], mean: float) -> Strip | None:
     """Return the strip of these samples, which are in nanoseconds, or None if there are no samples.
 
-    The strip spans all samples, because it is there to show outliers.
+    The strip spans all samples, because it is there to show outliers. `mean` is the result's own mean, in which each
+    round counts alike, however many samples it has.
     """
     samples = np.array([sample for round_samples in rounds for sample in round_samples], dtype=np.float64)
     if len(samples) == 0:
@@ -25,8 +26,10 @@ def make_strip(rounds: Sequence[Sequence[float]]) -> Strip | None:
     low = float(samples.min())
     high = float(samples.max())
     heights = np.full(len(samples), 50.0)
+    mean_height = 50.0
     if high > low:
         heights = 100 * (samples - low) / (high - low)
+        mean_height = 100 * (mean - low) / (high - low)
 
     if len(samples) == 1:
         xs = [0.0, 100.0]
@@ -35,7 +38,7 @@ def make_strip(rounds: Sequence[Sequence[float]]) -> Strip | None:
         kept = extremes(heights, MAX_POINTS)
         xs = (100 * kept / (len(samples) - 1)).tolist()
         ys = heights[kept].tolist()
-    return Strip(xs, ys, _histogram(heights), float(heights.mean()), _round_starts(rounds), low, high, len(samples))
+    return Strip(xs, ys, _histogram(heights), mean_height, _round_starts(rounds), low, high, len(samples))
 
 
 def extremes(values: NDArray[np.float64], most: int) -> NDArray[np.intp]:

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from harness.model.records import FAILURES, TIMED_MODES
 from harness.model.targets import GFX950
@@ -21,8 +21,9 @@ NEAR_FLOOR = 1.1  # A time within this ratio of the read floor is not worth more
 class Step:
     action: str
     reason: str
-    section: str  # the section that the step links to
+    section: str  # the section, or the place in a section, that the step links to
     command: str = ""
+    links: dict[str, str] = field(default_factory=dict)  # where a step concerns several places, each by its name
 
 
 def next_steps(parts: Parts) -> list[Step]:
@@ -145,13 +146,15 @@ def _settle_doubts(parts: Parts) -> Iterator[Step]:
         reason = "This run cannot tell them apart. The gate takes two files, and measures them in turn."
         yield Step(f"Settle the tie of {listing(winners)}.", reason, "ranking")
 
-    warned = []
+    warned = {}
     if parts.view.run.warnings:
-        warned.append("the run")
+        warned["the run"] = "trust"
     if parts.trust:
-        warned += [evidence.standing.variant for evidence in parts.trust.variants if evidence.warnings]
+        warned |= {each.standing.variant: each.anchor for each in parts.trust.variants if each.warnings}
     if warned:
-        yield Step(f"Read the warnings of {listing(warned)}.", "They may put a result in doubt.", "trust")
+        action = f"Read the warnings of {listing(list(warned))}."
+        first = next(iter(warned.values()))
+        yield Step(action, "They may put a result in doubt.", first, links=warned if len(warned) > 1 else {})
 
 
 def _measure_further(parts: Parts) -> Iterator[Step]:

@@ -10,6 +10,7 @@ from markupsafe import Markup
 
 from harness import __version__
 from harness.analysis.stats.score import ranked_time
+from harness.model.early_stops import early_stops
 from harness.model.records import shape_label
 from harness.report import estimate_text, history_text, wording
 from harness.report.charts.panels import key_drawing
@@ -60,6 +61,7 @@ def _environment() -> jinja2.Environment:
         wording=wording,
         key_drawing=key_drawing,
         shades=SHADES,
+        early_stops=early_stops,
         facts=facts,
         next_steps=next_steps,
         ranked_time=ranked_time,

@@ -27,8 +27,6 @@ from harness.worker.timing import profiling
 from harness.worker.timing.sampling import Sampler
 from harness.worker.timing.timers import HostNotHidden, choose_timer
 
-FEW_SAMPLES = 10
-TOO_FEW_SAMPLES = f"fewer than {FEW_SAMPLES} samples, so the error is itself unsure"
 SYNCHRONISES = "the call synchronises, or its host work is very long, so it is timed under the official flush"
 USES_NEW_MEMORY = "a repeated call is wrong where `torch.empty` gives {}: is a buffer or a flag never zeroed?"
 STALE_BY_ADDRESS = (
@@ -203,8 +201,6 @@ class CaseRunner:
             measurement = self.measurement(limits, "official", is_warm_up)
             measurement.run()
         self.keep(measurement)
-        if len(measurement.series.samples) < FEW_SAMPLES:
-            self._outcome.warnings[TOO_FEW_SAMPLES] = "few-samples"
 
     def _time_first_call(self) -> Sampler:
         """Check one call, timed without a flush. That time is an emulated kernel's only sample."""

@@ -18,6 +18,7 @@ class Evidence:
     """The samples, warnings and errors of one variant."""
 
     standing: Standing
+    anchor: str  # the name by which the advice links to this variant's warnings
     timed: list[tuple[Result, Samples | None]]
     warnings: list[tuple[str, str]]  # the cases and the text of each warning
     largest_error: float | None  # over test and benchmark cases
@@ -33,14 +34,14 @@ class Trust:
 
 
 def trust(view: View) -> Trust | None:
-    every_variant = [_evidence(view, standing) for standing in view.standings]
+    every_variant = [_evidence(view, standing, place) for place, standing in enumerate(view.standings, 1)]
     variants = [evidence for evidence in every_variant if evidence.timed or evidence.warnings]
     if not variants and not view.run.warnings:
         return None
     return Trust(_answer(variants, view.run.warnings), variants, _chart(view, variants))
 
 
-def _evidence(view: View, standing: Standing) -> Evidence:
+def _evidence(view: View, standing: Standing, place: int) -> Evidence:
     timed = [result for result in standing.results if ranked_time(result)]
     warned: dict[str, list[Result]] = {}
     for result in standing.results:
@@ -52,6 +53,7 @@ def _evidence(view: View, standing: Standing) -> Evidence:
             relative_errors.append(result.stats.err / result.stats.mean)
     return Evidence(
         standing=standing,
+        anchor=f"evidence-{place}",
         timed=[(result, _samples(view, standing, result)) for result in timed],
         warnings=[(view.where(results), shortened(warning)) for warning, results in warned.items()],
         largest_error=largest_error(standing.results),
@@ -60,7 +62,8 @@ def _evidence(view: View, standing: Standing) -> Evidence:
 
 
 def _samples(view: View, standing: Standing, result: Result) -> Samples | None:
-    strip = make_strip([each_round.samples for each_round in result.rounds])
+    assert result.stats
+    strip = make_strip([each_round.samples for each_round in result.rounds], result.stats.mean)
     if strip is None:
         return None
     return Samples(view.label(standing), shape_label(result.case), view.colours[standing.variant], strip)
