@@ -56,6 +56,7 @@ def diagnose(
         patterns += how.characterise(mismatch)
     if not repeatable:
         patterns.append(pattern("unsteady", UNSTEADY))
+    whole_map = where.draw(mismatch.wrong)
     return Diagnosis(
         cause=cause,
         patterns=patterns,
@@ -63,7 +64,8 @@ def diagnose(
         rows=mismatch.got.shape[0],
         columns=mismatch.got.shape[1],
         wrong=mismatch.count,
-        map=where.draw(mismatch.wrong),
+        map=whole_map,
+        close_up=where.draw_close_up(mismatch.wrong, whole_map),
     )
 
 

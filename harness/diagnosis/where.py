@@ -4,10 +4,12 @@ import torch
 from torch import Tensor
 
 from harness.diagnosis.mismatch import indices
-from harness.model.findings import Finding, pattern
+from harness.model.findings import CloseUp, Finding, pattern
 
 MAP_ROWS = 16
 MAP_COLUMNS = 64
+CLOSE_UP_ROWS = 32
+CLOSE_UP_COLUMNS = 64
 PERIODS = (2, 4, 8, 16, 32, 64, 128, 256, 512)  # after which a pattern of rows or columns may repeat
 EDGE_TILES = (16, 32, 64, 128, 256, 512)  # lengths of tiles, of which the last may be partial
 TILE_SIDES = (4, 8, 16, 32, 64)  # of square tiles that may all be wrong in the same places
@@ -82,6 +84,22 @@ def draw(wrong: Tensor) -> list[str]:
     shares = torch.nn.functional.adaptive_avg_pool2d(wrong.float()[None], cells)[0]
     digits = torch.where(shares < 1, (shares * 8).ceil(), 9).int()
     return ["".join(map(str, row)) for row in digits.tolist()]
+
+
+def draw_close_up(wrong: Tensor, whole_map: list[str]) -> CloseUp | None:
+    """Return the window that holds the first wrong element, or None if the map already tells of every element.
+
+    In a map, a pattern that is finer than the cells looks like an even shade.
+    """
+    if set("".join(whole_map)) <= {"0", "9"}:
+        return None
+    first_row = int(indices(wrong.any(1))[0])
+    first_column = int(indices(wrong[first_row])[0])
+    row = first_row - first_row % CLOSE_UP_ROWS
+    column = first_column - first_column % CLOSE_UP_COLUMNS
+    window = wrong[row : row + CLOSE_UP_ROWS, column : column + CLOSE_UP_COLUMNS]
+    digits = ["".join("9" if is_wrong else "0" for is_wrong in line) for line in window.tolist()]
+    return CloseUp(row=row, column=column, map=digits)
 
 
 def _describe_period(marked: Tensor, unit: int) -> str | None:

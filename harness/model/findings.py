@@ -55,6 +55,14 @@ class Finding(Struct, frozen=True):
     text: str
 
 
+class CloseUp(Struct, kw_only=True):
+    """A window of the output, element by element. `row` and `column` are those of its first element."""
+
+    row: int
+    column: int
+    map: list[str]  # a digit for each element: 0 if it is right, and 9 if it is wrong
+
+
 class Diagnosis(Struct, kw_only=True):
     """Where an output is wrong, and why. It is seen as a matrix whose columns are its last dimension."""
 
@@ -65,6 +73,7 @@ class Diagnosis(Struct, kw_only=True):
     columns: int
     wrong: int
     map: list[str] = []  # a digit for each cell of a grid over the output: 0 has no wrong element, 9 only wrong ones
+    close_up: CloseUp | None = None  # around the first wrong element, if a cell of the map is only partly wrong
 
 
 def cause(code: CauseCode, text: str) -> Finding:

@@ -7,6 +7,7 @@ import pytest
 from tests.cli import harness
 from tests.once import made_once
 from tests.report import situations
+from tests.report.pages import page_of
 from tests.runs import store
 
 
@@ -81,3 +82,16 @@ def visit(browser, tmp_path):
     for page in pages:
         page.close()
     assert complaints == []
+
+
+@pytest.fixture
+def visit_runs(visit, tmp_path_factory):
+    """Open the page of some runs. This is quicker than `report`, because it starts no command and draws no PNG file."""
+
+    def open_page(*runs, **options):
+        folder = tmp_path_factory.mktemp("page")
+        report = Report([], folder)
+        report.index.write_text(page_of(folder, *runs).html, encoding="utf-8")
+        return visit(report, **options)
+
+    return open_page

@@ -4,9 +4,21 @@ import hashlib
 
 import numpy as np
 
-from harness.model.launches import Launch, Resources
+from harness.model.launches import Estimate, Launch, Resources
 from harness.model.records import KernelTime, Note, Plan, PlannedVariant
-from tests.runs import CASES, CPU, MI355X, PROFILE, imported_run, make_history, make_run, source_of
+from tests.cli import ROOT
+from tests.runs import (
+    CASES,
+    CPU,
+    MI355X,
+    PROFILE,
+    counted_run,
+    imported_run,
+    kernel_launch,
+    make_history,
+    make_run,
+    source_of,
+)
 
 HOSTILE = [
     "<script>alert(1)</script>",
@@ -163,6 +175,45 @@ def profiled():
             KernelTime(name="_gemm", time=6400, gap=1200),
         ]
     return [run]
+
+
+def estimated_run(scores):
+    """A run on a CPU. `scores` maps a variant to its estimate in µs on every shape, or to None if it has none."""
+    run = counted_run({name: [kernel_launch(f"_gemm_preshuffle_kernel_of_{name}")] for name in scores})
+    for result in run.results:
+        score = scores[result.variant]
+        result.estimate = Estimate(ns=1e3 * score, low=850 * score, high=1180 * score, model=1) if score else None
+        result.launches[0].resources = Resources(
+            vgprs=96, agprs=16, sgprs=40, lds=8192, vgpr_spills=0, sgpr_spills=0, scratch=0, occupancy=4
+        )
+        result.launches[0].resources.mfma = {"v_mfma_scale_f32_16x16x128_f8f6f4": 8}
+        built_in = ROOT / "variants" / f"{result.variant}.py"
+        if built_in.exists():
+            result.source_sha256 = hashlib.sha256(built_in.read_bytes()).hexdigest()
+    return run
+
+
+def estimates():
+    """The lowest estimate is that of a variant that fails a shape. Two variants ran on stand-ins."""
+    scores = {"wrong": 5.0, "hip_mfma": 7.1, "triton_fused": 7.3, "a16wfp4": 8.0, "mine": 8.2, "asm": 8.4}
+    run = estimated_run(scores | {"baseline": 21.3, "ck": None})
+    run.results[1].refuse("fail", "wrong-output", "planted")
+    for result in run.results:
+        result.stand_in = result.variant in ("a16wfp4", "ck")
+    return [run]
+
+
+def edited():
+    """Versions of one kernel. One does not import, and the newest is the slowest by far."""
+    runs = []
+    for number, score in enumerate([8.70, 8.73, "error", 8.98, 12.0]):
+        mode = "test" if score == "error" else "leaderboard"
+        run = make_run({"mine": score}, number=number, version=number, mode=mode, yardsticks=True)
+        run.label = f"v{number + 1}"
+        runs.append(run)
+    for result in runs[2].results:
+        result.message = "import failed: NameError: name '<b>' is not defined\n  File mine.py, line 7"
+    return runs
 
 
 def hostile():

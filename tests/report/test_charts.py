@@ -1,5 +1,6 @@
 """The charts: their drawings, PNG files, axes, strips and colours."""
 
+import io
 import re
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pytest
 from hypothesis import given, strategies as st
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_hex, to_rgb
+from PIL import Image
 
 from harness.report.charts import axis
 from harness.report.charts.drawing import Drawing, chart_style
@@ -32,7 +34,10 @@ EYES = {
     "deutan": [[0.3673, 0.8606, -0.2280], [0.2801, 0.6725, 0.0474], [-0.0118, 0.0429, 0.9689]],
     "tritan": [[1.2555, -0.0767, -0.1788], [-0.0784, 0.9308, 0.1476], [0.0047, 0.6914, 0.3039]],
 }
-LARGE = [pytest.param(name, marks=pytest.mark.slow) for name in ("cpu", "single", "forty", "history", "profiled")]
+LARGE = [
+    pytest.param(name, marks=pytest.mark.slow)
+    for name in ("cpu", "single", "forty", "history", "profiled", "estimates")
+]
 
 
 def text_boxes(drawing):
@@ -123,6 +128,14 @@ def test_bars_are_as_long_as_their_values():
         has_colour = (pixels == np.round(255 * np.array(to_rgb(colour)))).all(axis=2)
         lengths.append(has_colour.sum(axis=1).max())
     assert lengths[1] / lengths[0] == pytest.approx(4, rel=0.02)
+
+
+def test_a_png_file_has_a_palette_that_keeps_the_colours():
+    image = Image.open(io.BytesIO(encode_png(bar_chart(*(Bar("name", colour, 1, "1") for colour in COLOURS)))))
+    assert image.mode == "P"
+    large_areas = np.array([colour for area, colour in image.convert("RGB").getcolors() if area > 5000])
+    for colour in (*COLOURS, "white"):
+        assert np.abs(large_areas - 255 * np.array(to_rgb(colour))).max(axis=1).min() <= 2
 
 
 def test_a_tooltip_lies_on_its_point(tmp_path):

@@ -7,7 +7,7 @@ from tests.report.situations import TIMES
 EVERYDAY = ["gpu", "cpu", "hostile"]
 LARGE = [
     pytest.param(name, marks=pytest.mark.slow)
-    for name in ("failures", "single", "forty", "history", "profiled", "versions", "verdicts")
+    for name in ("failures", "single", "forty", "history", "profiled", "versions", "verdicts", "estimates", "edited")
 ]
 
 # Returns the number of lines of text in the page, and the pairs of them that cover each other.
@@ -100,7 +100,7 @@ def test_no_text_overlaps_or_widens_the_page(report, visit, situation):
 @pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_both_themes_have_enough_contrast(report, visit, scheme):
-    for situation in ("gpu", "hostile", "versions"):
+    for situation in ("gpu", "hostile", "versions", "estimates", "edited"):
         found = visit(report(situation), color_scheme=scheme).evaluate(CONTRAST)
         assert (found["page"] > 0.5) == (scheme == "light")
         assert found["lowest"] >= 4.5

@@ -10,8 +10,8 @@ from statistics import median
 from typing import NamedTuple
 
 from harness.analysis.comparable import Conditions, code_identity, conditions
-from harness.analysis.labels import VERDICTS, fidelity_of, verdict_of
-from harness.analysis.stats.score import cases_of, ranked_time, standings
+from harness.analysis.labels import VERDICTS, cases_label, fidelity_of, verdict_of
+from harness.analysis.stats.score import Standing, cases_of, ranked_time, standings
 from harness.model.order import Order, in_order, ordered_by
 from harness.model.records import TIMED_MODES, Environment, Note, Protocol, Run, shape_label
 
@@ -42,7 +42,9 @@ class VersionRow:
     version: Version
     verdict: str  # the worst on this device, in any mode
     verdict_mode: str | None  # the mode that gave it, if not the table's
+    reason: str  # why the verdict is not a pass: the first such case and its message, if one was recorded
     fidelity: str
+    stand_in: bool  # whether our stand-in did the GEMM in any of its runs
     runs: list[str]
     score: float | None
     times: list[float | None]
@@ -59,6 +61,7 @@ class VersionTable:
     shapes: list[str]
     rows: list[VersionRow]  # oldest first
     ordered_by: list[str]
+    scored_shapes: list[str]  # the shapes that the scores are made of
 
     def best(self, column: str) -> list[VersionRow]:
         """Return the rows that are best in a column, the fastest first.
@@ -79,7 +82,9 @@ class _VariantRun:
     source_sha256: str | None
     params: dict[str, tuple[str, ...]]
     verdict: str
+    reason: str
     fidelity: str
+    stand_in: bool
     score: float | None
     times: dict[str, float]
 
@@ -128,7 +133,9 @@ def summarise_run(run: Run) -> RunSummary:
             source_sha256=code_identity(standing.results).source_sha256 or imported_sources.get(standing.variant),
             params=params,
             verdict=verdict_of(run, standing),
+            reason=_reason(run, standing),
             fidelity=fidelity_of(run, standing),
+            stand_in=standing.stand_in,
             score=standing.score,
             times=times,
         )
@@ -146,6 +153,16 @@ def summarise_run(run: Run) -> RunSummary:
         shapes=[shape_label(case) for case in cases_of(run, "benchmark")],
         outcomes=outcomes,
     )
+
+
+def _reason(run: Run, standing: Standing) -> str:
+    """Return the message of the first case that has the variant's verdict, or "" for a pass or if there is none."""
+    if standing.status == "pass":
+        return ""
+    for result in standing.results:
+        if result.status == standing.status and result.message:
+            return f"{cases_label([result])}: {result.message}"
+    return next((score.message for score in run.scores if score.variant == standing.variant), "")
 
 
 def version_tables(summaries: Iterable[RunSummary], variants: Collection[str] = ()) -> list[VersionTable]:
@@ -294,7 +311,9 @@ def _table(runs: list[RunSummary], history: _History) -> VersionTable:
     rows = [
         _row(version, repeats, conditions(newest), shapes, set(scored_shapes)) for version, repeats in history.items()
     ]
-    table = VersionTable(newest.problem, newest.environment, newest.protocol, shapes, rows, ordered_by(runs))
+    table = VersionTable(
+        newest.problem, newest.environment, newest.protocol, shapes, rows, ordered_by(runs), scored_shapes
+    )
     for column in ("score", *shapes):
         _mark_best(table, column)
     return table
@@ -335,7 +354,9 @@ def _row(
         version=version,
         verdict=worst.outcome.verdict,
         verdict_mode=verdict_mode,
+        reason=worst.outcome.reason,
         fidelity=newest.outcome.fidelity,
+        stand_in=any(outcome.stand_in for _, outcome in in_table or on_device),
         runs=[run.id for run, _ in in_table],
         score=median(scores) if scores else None,
         times=times,

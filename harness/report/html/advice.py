@@ -166,7 +166,7 @@ def _measure_further(parts: Parts) -> Iterator[Step]:
     if passing and view.only_compiled:
         yield Step("Check the results.", "This run only compiled the code.", "verdicts", _command(parts, "test", named))
     elif passing and view.on_cpu:
-        speed = "only an estimate of" if parts.estimates else "nothing about"
+        speed = "only an estimate of" if parts.estimates and parts.estimates.rows else "nothing about"
         reason = f"A CPU shows whether a kernel is right, and {speed} its speed."
         yield Step("Time what passes on a GPU.", reason, "verdicts", _command(parts, "bench", named))
     elif passing and view.run.protocol.mode == "test":

@@ -21,6 +21,7 @@ from harness.report.html.view import View
 SECTIONS = {
     "ranking": "Who wins?",
     "verdicts": "Is it right?",
+    "trends": "What is the trend?",
     "shapes": "Where?",
     "headroom": "How much is left?",
     "trust": "Can I trust it?",
@@ -67,8 +68,8 @@ def build_page(selection: Selection, workspace: Workspace) -> Page:
     not_compared = _why_not_compared(runs)
     version_tables = versions(selection.versions, selection.folders)
 
-    # Two sections also have content that belongs to the whole page, and not to one run.
-    has_page_content = {"changes": bool(history or not_compared), "versions": bool(version_tables)}
+    # Some sections have content that belongs to the whole page, and not to one run.
+    has_page_content = {"trends": bool(history), "changes": bool(not_compared), "versions": bool(version_tables)}
     sections = []
     for name in _section_order(runs, selection, has_versions=bool(version_tables)):
         contributors = [parts for parts in runs if getattr(parts, name, None)]

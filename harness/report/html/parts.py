@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from harness.analysis.estimate_table import EstimatedVariant, estimated_variants
 from harness.analysis.stats.score import Standing
 from harness.config.thresholds import Thresholds
 from harness.report.charts.model import AnyChart, Bars, Chart
 from harness.report.html.sections.changes import Changes, changes
+from harness.report.html.sections.estimates import Estimates, estimates
 from harness.report.html.sections.headroom import Headroom, headroom
 from harness.report.html.sections.kernel_times import kernel_times
 from harness.report.html.sections.ranking import Ranking, ranking
@@ -34,14 +34,23 @@ class Parts:
     setbacks: list[TrendEvent]
     kernels: Chart[Bars] | None
     resources: ResourceUse | None
-    estimates: list[EstimatedVariant]
+    estimates: Estimates | None
     emulated: list[Standing]  # in order of name, because an order by time would be a ranking
 
     @property
     def charts(self) -> list[AnyChart]:
         """The charts of all parts."""
         charts: list[AnyChart] = []
-        for part in (self.verdicts, self.ranking, self.shapes, self.headroom, self.trust, self.changes, self.resources):
+        for part in (
+            self.verdicts,
+            self.ranking,
+            self.shapes,
+            self.headroom,
+            self.trust,
+            self.changes,
+            self.estimates,
+            self.resources,
+        ):
             if part and part.chart:
                 charts.append(part.chart)
         if self.headroom and self.headroom.roofline:
@@ -59,7 +68,7 @@ def gather(view: View, shown: Shown, selection: Selection, thresholds: Threshold
         view=view,
         verdicts=verdicts(view),
         failures=failures(view),
-        ranking=ranking(view, shown.noise),
+        ranking=ranking(view, shown.noise, selection.versions),
         shapes=shapes(view),
         headroom=headroom(view),
         trust=trust(view),
@@ -67,7 +76,7 @@ def gather(view: View, shown: Shown, selection: Selection, thresholds: Threshold
         setbacks=setbacks(selection.tracks, view.run),
         kernels=kernel_times(view),
         resources=resources(view),
-        estimates=estimated_variants(view.run, shown.counterparts),
+        estimates=estimates(view, shown.counterparts),
         emulated=[standing for standing in view.standings_by_name if _has_emulated_time(standing)],
     )
 

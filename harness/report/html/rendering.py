@@ -17,6 +17,8 @@ from harness.report.charts.panels import key_drawing
 from harness.report.html.advice import command_line, next_steps
 from harness.report.html.sections.facts import facts
 from harness.report.html.sections.shapes import SHADES, shade
+from harness.report.html.sections.verdicts import shortened
+from harness.report.html.sections.wrong_map import wrong_pictures
 from harness.terminal import plain
 
 TEMPLATES = Path(__file__).parent / "templates"
@@ -66,6 +68,8 @@ def _environment() -> jinja2.Environment:
         next_steps=next_steps,
         ranked_time=ranked_time,
         shade=shade,
+        shortened=shortened,
+        wrong_pictures=wrong_pictures,
         history_text=history_text,
         estimate_text=estimate_text,
     )
@@ -78,10 +82,10 @@ def _without_control_characters(value: object) -> object:
     return value
 
 
-def _shape_header(label: str) -> str:
-    """Let a label such as 16x2112x7168 break before its last dimension."""
+def _shape_header(label: str) -> Markup:
+    """Let a label such as 16x2112x7168 break before its last dimension, and any other label after its commas."""
     if not label[:1].isdigit():
-        return label
+        return Markup(",<wbr>").join(plain(label).split(","))
     return Markup("<wbr>x").join(label.rsplit("x", 1))
 
 

@@ -7,13 +7,16 @@ from functools import cached_property
 from harness.analysis.labels import fidelity_of, verdict_of
 from harness.analysis.stats.score import Standing, cases_of, ranked_time, standings
 from harness.analysis.stats.yardsticks import yardsticks_of
-from harness.model.records import Case, Result, Run, Yardsticks, shape_label
+from harness.model.records import FAILURES, Case, Result, Run, Yardsticks, shape_label
 from harness.model.targets import ANY_TARGET, GFX950, MI355X, gpu_model
 from harness.problem.spec import Spec
 from harness.report import wording
 
-# Where a chart mixes fidelities, a mark after the name tells them apart, and the caption explains it.
-_MARKS = {"ported": "*", "ported, stand-in time": "†", "emulated": "‡"}
+# In a chart, a stand-in always has a mark after its name, and the caption explains it.
+STAND_IN_MARK = "†"
+STAND_IN_KEY = f"{STAND_IN_MARK}\u00a0Our stand-in did the GEMM, and not AMD's kernel."
+# These marks are needed only where a run mixes fidelities.
+_FIDELITY_MARKS = {"native": "", "ported": "*", "emulated": "‡"}
 
 
 @dataclass(frozen=True)
@@ -37,12 +40,22 @@ class View:
         return [standing for standing in self.standings if any(map(ranked_time, standing.results))]
 
     @cached_property
+    def contenders(self) -> list[Standing]:
+        """The timed variants that may be the best of a shape. A variant that fails anywhere may be fast by mistake."""
+        doubtful = {result.variant for result in self.run.results if result.status in (*FAILURES, "unverified")}
+        return [standing for standing in self.timed if standing.variant not in doubtful]
+
+    @cached_property
     def cases(self) -> list[Case]:
         return cases_of(self.run, "benchmark")
 
     @cached_property
     def fidelities(self) -> list[str]:
         return sorted({self.fidelity(standing) for standing in self.standings} - {""})
+
+    @cached_property
+    def mixes_fidelities(self) -> bool:
+        return len({standing.fidelity for standing in self.standings if self.fidelity(standing)}) > 1
 
     @property
     def on_cpu(self) -> bool:
@@ -106,11 +119,22 @@ class View:
     def fidelity(self, standing: Standing) -> str:
         return fidelity_of(self.run, standing)
 
-    def mark(self, standing: Standing) -> str | None:
-        """Return the sign of the variant's fidelity, or None if it needs none."""
-        if len(self.fidelities) <= 1:
-            return None
-        return _MARKS.get(self.fidelity(standing))
+    def fastest(self, case: Case) -> tuple[float, Standing] | None:
+        """Return the contenders' lowest time on a case and the variant that has it, or None if they have none."""
+        timed = []
+        for standing in self.contenders:
+            if time := ranked_time(standing.result("benchmark", case)):
+                timed.append((time, standing))
+        return min(timed, key=lambda pair: pair[0], default=None)
+
+    def mark(self, standing: Standing) -> str:
+        """Return the signs of the variant's fidelity and of a stand-in, or "" if it needs none."""
+        mark = ""
+        if self.mixes_fidelities and self.fidelity(standing):
+            mark = _FIDELITY_MARKS[standing.fidelity]
+        if not standing.stand_in:
+            return mark
+        return mark + STAND_IN_MARK if standing.fidelity == "emulated" else STAND_IN_MARK
 
     def label(self, standing: Standing) -> str:
         """Return the variant's name for a chart, with the mark of its fidelity."""
@@ -119,14 +143,18 @@ class View:
 
     def caption(self, shown: Iterable[Standing], more: str = "") -> str:
         """Return a caption that names the device, the protocol and the fidelity of these variants."""
-        marks = {self.fidelity(standing): self.mark(standing) for standing in shown if self.fidelity(standing)}
-        explained = sorted(f"{mark}\u00a0{fidelity}" for fidelity, mark in marks.items() if mark)
+        marks = {(self.mark(standing), self._meaning_of_mark(standing)) for standing in shown}
+        explained = sorted(f"{mark}\u00a0{meaning}" for mark, meaning in marks if mark)
         prefix = "otherwise " if explained else ""
-        explained += [prefix + fidelity for fidelity, mark in marks.items() if not mark]
+        explained += sorted(prefix + meaning for mark, meaning in marks if meaning and not mark)
         facts = self.setting
         if explained:
             facts += " · " + "; ".join(explained)
         return f"{facts}. {more}".strip()
+
+    def _meaning_of_mark(self, standing: Standing) -> str:
+        """Return the variant's fidelity. Code that gave no answer has none, but may have called a stand-in."""
+        return self.fidelity(standing) or ("stand-in" if standing.stand_in else "")
 
     def where(self, results: Sequence[Result]) -> str:
         """Name the cases of these results, which are all of one variant."""
@@ -146,6 +174,11 @@ class View:
                 if planned.name == variant and planned.by_path:
                     return planned.path
         return variant
+
+
+def marked(variant: str, stand_in: bool) -> str:
+    """Return a variant's name for a chart that marks only stand-ins. STAND_IN_KEY explains the mark."""
+    return f"{variant} {STAND_IN_MARK}" if stand_in else variant
 
 
 def _case_label(result: Result) -> str:

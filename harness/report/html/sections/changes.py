@@ -44,6 +44,7 @@ def changes(view: View, base: Run, thresholds: Thresholds, noise: Noise, folders
     passed_before = {name for name, standing in before.items() if standing.status == "pass"}
     broken = [now.variant for now in view.standings if now.status != "pass" and now.variant in passed_before]
     notes = _notes_on_variants(before, view.standings, compared)
+    notes += _notes_on_stand_ins(base, rows)
     notes += [f"{difference}." for difference in differences(base, view.run)]
     return Changes(
         answer=_answer(rows, broken),
@@ -81,6 +82,16 @@ def _notes_on_variants(
         notes.append(f"Only in NEW: {listing(added, 8)}.")
     if removed:
         notes.append(f"Only in BASE: {listing(removed, 8)}.")
+    return notes
+
+
+def _notes_on_stand_ins(base: Run, rows: list[tuple[Standing, Comparison]]) -> list[str]:
+    """Return a sentence for each compared variant that ran on a stand-in in only one of the two runs."""
+    in_base = {standing.variant: standing.stand_in for standing in standings(base)}
+    notes = []
+    for now, _ in rows:
+        if now.stand_in != in_base[now.variant]:
+            notes.append(f"{now.variant} ran on a stand-in only in {'NEW' if now.stand_in else 'BASE'}.")
     return notes
 
 
@@ -123,5 +134,6 @@ def _chart(view: View, base: Run, rows: list[tuple[Standing, Comparison]]) -> Ch
         ends += [min(end, 2 * score.ratio) for end in (score.low, score.high)]
     panel = Bars("", around("NEW over BASE (ratio)", ends, LEAST_SPAN), bars, centre=1)
     note = f"BASE is {wording.run_name(base)}, NEW is {wording.run_name(view.run)}. Above 1 is slower."
+    note = " ".join([note, *_notes_on_stand_ins(base, rows)])
     caption = view.caption([standing for standing, _ in rows], note)
     return Chart(view.file("changes"), "Change of score", caption, [panel])

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from harness.analysis.stats.score import Standing, ranked_time
+from harness.analysis.stats.score import Standing
 from harness.analysis.stats.yardsticks import Rates, rates
-from harness.model.records import Case, shape_label
+from harness.model.records import shape_label
 from harness.report import wording
 from harness.report.charts.model import Bar, Bars, Chart, Plot
 from harness.report.charts.palette import DARK_GREY, LIGHT_GREY
@@ -47,7 +47,7 @@ def headroom(view: View) -> Headroom | None:
     known = references(view)
     gaps = []
     for index, case in enumerate(view.cases):
-        fastest = _fastest(view, case)
+        fastest = view.fastest(case)
         if fastest is None:
             continue
         time, standing = fastest
@@ -68,15 +68,6 @@ def headroom(view: View) -> Headroom | None:
     title = "The fastest variant of each shape, against its references"
     chart = Chart(view.file("headroom"), title, caption, [_panel(view, gap) for gap in gaps])
     return Headroom(_answer(gaps, known, widest), known, gaps, widest, chart, roofline(view))
-
-
-def _fastest(view: View, case: Case) -> tuple[float, Standing] | None:
-    """Return the lowest time on a case and the variant that has it, or None if the case has no time."""
-    timed = []
-    for standing in view.timed:
-        if time := ranked_time(standing.result("benchmark", case)):
-            timed.append((time, standing))
-    return min(timed, key=lambda pair: pair[0], default=None)
 
 
 def _answer(gaps: list[Gap], known: list[Reference], widest: Gap | None) -> str:

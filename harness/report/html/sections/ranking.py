@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
+from harness.analysis.history.versions import VersionTable
 from harness.analysis.stats.compare import rounds_show_noise, score_interval, tie, with_scores_as_results
 from harness.analysis.stats.noise import Noise
 from harness.analysis.stats.score import BASELINE, Standing
-from harness.model.records import Result, shape_of
+from harness.model.records import Result, shape_label, shape_of
 from harness.report import wording
 from harness.report.charts.model import Bar, Bars, Chart
+from harness.report.html.sections.version_tables import name_in_a_sentence
 from harness.report.html.view import View
 from harness.report.wording import count, listing, times
 
@@ -23,6 +25,7 @@ class Place:
 
 @dataclass(frozen=True)
 class Ranking:
+    best_version: str  # a sentence that names the best version, if that is not in this run
     answer: str
     places: list[Place]
     unranked: list[Standing]
@@ -39,7 +42,7 @@ class Ranking:
         return _rank_label(place, self.places)
 
 
-def ranking(view: View, noise: Noise) -> Ranking | None:
+def ranking(view: View, noise: Noise, versions: list[VersionTable]) -> Ranking | None:
     places = _places(view, noise, view.standings)
     if view.checks_first and not places:
         return None
@@ -54,6 +57,7 @@ def ranking(view: View, noise: Noise) -> Ranking | None:
     if len(mi355x_places) > 1:
         answer += " " + _answer_for_mi355x(mi355x_places)
     return Ranking(
+        best_version=_best_version(view, versions),
         answer=answer,
         places=places,
         unranked=unranked,
@@ -121,6 +125,31 @@ def _method(view: View, noise: Noise, places: list[Place]) -> str:
     if len(places) > 1:
         method += " Two variants tie where the interval of their ratio holds 1."
     return method
+
+
+def _best_version(view: View, tables: list[VersionTable]) -> str:
+    """Name the best version of this run's kernels, or return "" if the run holds it or has other shapes than it.
+
+    Imported files count as versions of one kernel, whatever their names.
+    """
+    run = view.run
+    table = next((table for table in tables if any(run.id in row.runs for row in table.rows)), None)
+    if table is None or set(table.scored_shapes) != {shape_label(case) for case in view.cases}:
+        return ""
+    variants = {standing.variant for standing in view.standings}
+    scores = []
+    for row in table.rows:
+        is_related = row.version.variant in variants or (row.version.imported and run.origin == "imported")
+        if is_related and row.verdict == "pass" and row.score:
+            scores.append((row.score, row))
+    if not scores:
+        return ""
+    score, best = min(scores, key=lambda pair: pair[0])
+    shown = wording.microseconds(score)
+    if any(run.id in row.runs and wording.microseconds(other) == shown for other, row in scores):
+        return ""
+    name = name_in_a_sentence(best, with_variant=variants != {best.version.variant})
+    return f"The best version is {name}, at {shown} µs."
 
 
 def _answer(view: View, places: list[Place]) -> str:

@@ -10,7 +10,7 @@ from harness.model.launches import Launch
 from harness.model.records import Result
 from harness.report.charts.axis import Axis
 from harness.report.charts.model import Bar, Bars, Chart
-from harness.report.html.view import View
+from harness.report.html.view import STAND_IN_KEY, View, marked
 from harness.report.wording import listing
 
 # The limits of gfx950, at which the chart's axes end.
@@ -37,6 +37,7 @@ class CompiledKernel:
 class ResourceUse:
     answer: str
     variants: dict[str, list[CompiledKernel]]
+    stand_ins: list[str]  # the variants whose GEMM was our stand-in
     spilling: list[str]
     compilers: list[str]
     chart: Chart[Bars] | None
@@ -59,7 +60,12 @@ def resources(view: View) -> ResourceUse | None:
     else:
         answer = "Every launch is a library call, whose resources are not known."
     compilers = sorted({launch.compiler for launch in launches if launch.compiler})
-    return ResourceUse(answer, variants, spilling, compilers, _chart(view, variants))
+    stand_ins = [name for name, kernels in variants.items() if _has_stand_in(kernels)]
+    return ResourceUse(answer, variants, stand_ins, spilling, compilers, _chart(view, variants, stand_ins))
+
+
+def _has_stand_in(kernels: list[CompiledKernel]) -> bool:
+    return any(result.stand_in for kernel in kernels for result in kernel.results)
 
 
 def _kernels_of(standing: Standing) -> list[CompiledKernel]:
@@ -76,7 +82,7 @@ def _kernels_of(standing: Standing) -> list[CompiledKernel]:
     return list(kernels.values())
 
 
-def _chart(view: View, variants: dict[str, list[CompiledKernel]]) -> Chart[Bars] | None:
+def _chart(view: View, variants: dict[str, list[CompiledKernel]], stand_ins: list[str]) -> Chart[Bars] | None:
     vgprs: dict[str, float] = {}
     lds: dict[str, float] = {}
     occupancy: dict[str, float] = {}
@@ -89,17 +95,22 @@ def _chart(view: View, variants: dict[str, list[CompiledKernel]]) -> Chart[Bars]
     if not vgprs:
         return None
     panels = [
-        _panel(view, "VGPRs", "registers per lane", MAX_VGPRS, vgprs),
-        _panel(view, "LDS", "KiB per workgroup", MAX_LDS_KIB, lds),
-        _panel(view, "Occupancy", "waves per SIMD", MAX_WAVES, occupancy),
+        _panel(view, "VGPRs", "registers per lane", MAX_VGPRS, vgprs, stand_ins),
+        _panel(view, "LDS", "KiB per workgroup", MAX_LDS_KIB, lds, stand_ins),
+        _panel(view, "Occupancy", "waves per SIMD", MAX_WAVES, occupancy, stand_ins),
     ]
     caption = (
         "Compiled for gfx950, not run on it. The worst of each variant's own kernels. Axes end at the chip's limit."
     )
+    if vgprs.keys() & stand_ins:
+        caption += f" {STAND_IN_KEY}"
     return Chart(view.file("resources"), "Resources by variant", caption, panels)
 
 
-def _panel(view: View, title: str, unit: str, limit: int, values: dict[str, float]) -> Bars:
-    bars = [Bar(name, view.colours[name], value, f"{value:.3g}") for name, value in values.items()]
+def _panel(view: View, title: str, unit: str, limit: int, values: dict[str, float], stand_ins: list[str]) -> Bars:
+    bars = [
+        Bar(marked(name, name in stand_ins), view.colours[name], value, f"{value:.3g}")
+        for name, value in values.items()
+    ]
     ticks = {float(tick): str(tick) for tick in range(0, limit + 1, limit // 4)}
     return Bars(title, Axis(unit, 0, limit, ticks), bars)

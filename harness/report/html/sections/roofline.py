@@ -64,7 +64,7 @@ def _variant_points(
     for standing in reversed(shown):
         if time := ranked_time(standing.result("benchmark", case)):
             rate = _teraflops(flops, time)
-            tip = f"{standing.variant}, {shape_label(case)}: {wording.figure(rate)} TFLOP/s"
+            tip = f"{view.label(standing)}, {shape_label(case)}: {wording.figure(rate)} TFLOP/s"
             points.append(Point(intensity, rate, view.colours[standing.variant], marker, tip))
     return points
 

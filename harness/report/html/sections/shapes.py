@@ -4,8 +4,8 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.analysis.stats.score import Standing, best_times, ranked_time, score_of
-from harness.model.records import Case, shape_label, shape_of
+from harness.analysis.stats.score import Standing, ranked_time, score_of
+from harness.model.records import Case, shape_label
 from harness.report import wording
 from harness.report.charts.model import Bar, Bars, Chart
 from harness.report.html.sections.references import references
@@ -21,10 +21,11 @@ class Cell:
     time: float | None
     best: float | None  # the best time of the cell's column
     instead: str = ""  # the text to show if there is no time
+    contends: bool = True  # whether the time may be the best
 
     @property
     def shade(self) -> int | None:
-        if not self.time or not self.best:
+        if not self.time or not self.best or not self.contends:
             return None
         return shade(self.time / self.best)
 
@@ -43,6 +44,7 @@ class Shapes:
     gain: float | None  # the share of the winner's score that the best choice per shape saves
     variants: list[Row]
     references: list[Row]  # the first is the best choice per shape
+    best_has_stand_in: bool  # whether the best time of any shape is a stand-in's
     chart: Chart[Bars]
 
 
@@ -54,8 +56,9 @@ def shade(ratio: float, limits: Sequence[float] = SHADES) -> int:
 def shapes(view: View) -> Shapes | None:
     if not view.timed:
         return None
-    best_by_shape = best_times(view.run)
-    best = [best_by_shape.get(shape_of(case)) for case in view.cases]
+    fastest = [view.fastest(case) for case in view.cases]
+    best = [found[0] if found else None for found in fastest]
+    best_has_stand_in = any(standing.stand_in for _, standing in filter(None, fastest))
     best_score = _score(view, best)
     winning_score = view.standings[0].score
     gain = 1 - best_score / winning_score if best_score and winning_score else None
@@ -66,23 +69,27 @@ def shapes(view: View) -> Shapes | None:
         if reference.comparable:
             reference_rows.append(_reference_row(view, reference.name, reference.times, best))
 
-    answer = _answer(variant_rows, best_score, gain)
-    failing_leaders = [row.name for row in variant_rows if _leads_but_fails(row)]
-    if failing_leaders:
-        answer += f" Other cases do not pass in {listing(failing_leaders)}."
+    answer = _answer(view, variant_rows, best_score, gain)
+    left_out = [standing.variant for standing in view.timed if standing not in view.contenders]
+    if left_out:
+        answer += f" No time of {listing(left_out)} counts as a best, because other cases do not pass."
 
-    panels = [_panel(view, case) for case in view.cases if shape_of(case) in best_by_shape]
-    caption = view.caption(view.timed, "Each shape has its own scale. Whiskers show a standard error of 1% or more.")
+    panels = [_panel(view, case) for case in view.cases if _is_timed(view, case)]
+    note = "Each shape has its own scale. Whiskers show a standard error of 1% or more."
+    if left_out:
+        note += " “No pass” marks a variant that does not pass another case."
+    caption = view.caption(view.timed, note)
     chart = Chart(view.file("shapes"), "Mean time per shape", caption, panels)
-    return Shapes(answer, best_score, gain, variant_rows, reference_rows, chart)
+    return Shapes(answer, best_score, gain, variant_rows, reference_rows, best_has_stand_in, chart)
 
 
 def _variant_row(view: View, standing: Standing, best: list[float | None]) -> Row:
     verdict = view.verdict(standing)
     cells = [Cell(standing.score, view.standings[0].score, "no score" if verdict == "pass" else verdict)]
+    contends = standing in view.contenders
     for case, best_time in zip(view.cases, best, strict=True):
         result = standing.result("benchmark", case)
-        cells.append(Cell(ranked_time(result), best_time, instead_of_time(result)))
+        cells.append(Cell(ranked_time(result), best_time, instead_of_time(result), contends))
     return Row(standing.variant, cells, standing)
 
 
@@ -92,10 +99,8 @@ def _reference_row(view: View, name: str, times: list[float | None], best: list[
     return Row(name, cells)
 
 
-def _leads_but_fails(row: Row) -> bool:
-    if row.standing is None or row.standing.status == "pass":
-        return False
-    return any(cell.shade == 0 for cell in row.cells)
+def _is_timed(view: View, case: Case) -> bool:
+    return any(ranked_time(standing.result("benchmark", case)) for standing in view.timed)
 
 
 def _score(view: View, times: list[float | None]) -> float | None:
@@ -106,7 +111,9 @@ def _score(view: View, times: list[float | None]) -> float | None:
     return score_of(known, view.run.protocol.ranking_by)
 
 
-def _answer(rows: list[Row], best_score: float | None, gain: float | None) -> str:
+def _answer(view: View, rows: list[Row], best_score: float | None, gain: float | None) -> str:
+    if not view.contenders:
+        return "No shape has a best variant."
     if len(rows) == 1:
         return f"Only {rows[0].name} was timed, so it is the best choice on each of its shapes."
     wins = {}
@@ -115,7 +122,7 @@ def _answer(rows: list[Row], best_score: float | None, gain: float | None) -> st
         if shapes_won:
             wins[row.name] = shapes_won
     if best_score is None or not wins:
-        return "Some shapes have no time, so no choice per shape reaches a score."
+        return "Some shapes have no time that counts, so no choice per shape reaches a score."
 
     score = f"{wording.microseconds(best_score)} µs"
     leader = max(wins, key=lambda name: wins[name])
@@ -141,4 +148,7 @@ def _bar(view: View, standing: Standing, case: Case) -> Bar:
     interval = None
     if error >= VISIBLE_ERROR * time:
         interval = ((time - error) / 1e3, (time + error) / 1e3)
-    return Bar(label, colour, time / 1e3, wording.microseconds(time), interval)
+    text = wording.microseconds(time)
+    if standing not in view.contenders:
+        text += ", no pass"
+    return Bar(label, colour, time / 1e3, text, interval)

@@ -1,4 +1,4 @@
-"""Trend lines with change points: one chart for each device, protocol and fidelity of the history."""
+"""The section "What is the trend?": scores with change points, in one chart for each device, protocol and fidelity."""
 
 from dataclasses import dataclass
 
@@ -24,10 +24,12 @@ KINDS = {"step": "step", "drift": "drift", "unconfirmed": "unconfirmed jump", "o
 
 @dataclass(frozen=True)
 class TrendEvent:
-    """A change point or an outlier of one variant. `after` is the first run that shows it."""
+    """A change point or an outlier of one variant. `before` is the last run without it, and `after` the first with it."""
 
     variant: str
+    stand_in: bool
     change: history.TimeShift
+    before: history.RunTime
     after: history.RunTime
 
     @property
@@ -99,16 +101,21 @@ def _answer(track: history.VariantHistory, events: list[TrendEvent], run_count: 
     if not events:
         return f"No change point in {runs}."
     latest = events[0]
+    name = f"{latest.variant} (stand-in time)" if latest.stand_in else latest.variant
     return (
         f"{count(len(events), 'change')} in {runs}. "
-        f"The latest is a {percent(latest.change.ratio)} {latest.kind} of {latest.variant}."
+        f"The latest is a {percent(latest.change.ratio)} {latest.kind} of {name}."
     )
 
 
 def _events(series: history.Series) -> list[TrendEvent]:
     """Return the changes and outliers of a series, the oldest first."""
     changes = sorted([*series.changes, *series.outliers], key=lambda change: change.after)
-    return [TrendEvent(series.variant, change, series.points[change.after]) for change in changes]
+    points = series.points
+    return [
+        TrendEvent(series.variant, series.stand_in, change, points[change.before], points[change.after])
+        for change in changes
+    ]
 
 
 def _run_axis(ordered: list[history.RunTime]) -> Axis:

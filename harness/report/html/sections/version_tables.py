@@ -51,6 +51,11 @@ def versions(tables: list[VersionTable], folders: Sequence[Path]) -> Versions | 
     return Versions([_table(table, with_variant) for table in tables], diffs, noted, with_variant)
 
 
+def name_in_a_sentence(row: VersionRow, with_variant: bool) -> str:
+    name = history_text.version_name(row, with_variant)
+    return f"{name} (stand-in time)" if row.stand_in else name
+
+
 def _spans_several_runs(table: VersionTable) -> bool:
     last_runs = {row.runs[-1] if row.runs else None for row in table.rows}
     return len(last_runs) > 1
@@ -92,7 +97,7 @@ def _answer(table: VersionTable, with_variant: bool) -> str:
         return f"No passing version has a score here. Passing: {passing} of {len(table.rows)}."
     best_score = best[0].score or 0
     score = f"{wording.microseconds(best_score)} µs"
-    names = [history_text.version_name(row, with_variant) for row in best]
+    names = [name_in_a_sentence(row, with_variant) for row in best]
     if len(table.rows) == 1:
         return f"{names[0]} is the only version here, with a score of {score}."
 

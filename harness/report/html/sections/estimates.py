@@ -1,0 +1,193 @@
+"""The section "MI355X estimate": which variant is estimated fastest, by how much, and how far to believe it."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from harness.analysis.estimate_table import EstimatedVariant, estimated_variants
+from harness.analysis.stats.score import BASELINE, Standing
+from harness.model.launches import Estimate
+from harness.model.records import Run
+from harness.paths import builtin_root
+from harness.problem.spec import BUILT_IN
+from harness.report import estimate_text, wording
+from harness.report.charts.model import Bar, Bars, Chart
+from harness.report.html.view import STAND_IN_KEY, View, marked
+from harness.report.wording import count, listing, microseconds, times
+
+# The tiles of these built-in variants were chosen by their estimates.
+TUNED_BY_THE_MODEL = ("hip_mfma", "triton_fused")
+# This is second place on the final board, in nanoseconds. First place scored 4.35 µs, which is the timer's floor.
+BEST_REAL_SCORE = 7590
+BOARD_SHAPES = 6
+
+
+@dataclass(frozen=True)
+class Cell:
+    estimate: Estimate | None
+    ratio: float | None = None  # to the best of its column; only a ranked variant has one
+
+    @property
+    def is_best(self) -> bool:
+        return self.ratio == 1
+
+
+@dataclass(frozen=True)
+class Row:
+    """A variant that has an estimate on at least one shape."""
+
+    data: EstimatedVariant
+    verdict: str
+    stand_in: bool
+    cells: list[Cell]  # the score, then the shapes
+    ties: list[str]
+
+
+@dataclass(frozen=True)
+class Estimates:
+    answer: str
+    caveat: str  # empty unless the model has judged kernels that it also tuned
+    rows: list[Row]
+    without_estimate: list[Standing]  # the variants that pass, and have no estimate on any shape
+    chart: Chart[Bars] | None
+
+
+def estimates(view: View, counterparts: Sequence[Run]) -> Estimates | None:
+    """Return the section's content. Only a variant that passes every case, with an estimate on each, is ranked."""
+    found = [data for data in estimated_variants(view.run, counterparts) if any(data.estimates)]
+    standings = {standing.variant: standing for standing in view.standings}
+    estimated = {data.variant for data in found}
+    without_estimate = [
+        standing
+        for standing in view.standings_by_name
+        if standing.variant not in estimated and view.verdict(standing) == "pass"
+    ]
+    if not found and not any(_is_emulated_stand_in(view, standing) for standing in without_estimate):
+        return None
+
+    ranked = [data for data in found if data.score and view.verdict(standings[data.variant]) == "pass"]
+    rows = [_row(view, data, standings[data.variant], ranked) for data in found]
+    scores = {data.variant: data.score for data in ranked if data.score}
+    caveat = _caveat(view, ranked, scores)
+    answer = _answer(rows, scores, without_estimate)
+    chart = _chart(view, rows, without_estimate, caveat) if scores else None
+    return Estimates(answer, caveat, rows, without_estimate, chart)
+
+
+def _is_emulated_stand_in(view: View, standing: Standing) -> bool:
+    """Return whether the variant went through the benchmark in the emulator, where a reader expects an estimate."""
+    return bool(view.cases) and not view.only_compiled and standing.stand_in and standing.fidelity == "emulated"
+
+
+def _row(view: View, data: EstimatedVariant, standing: Standing, ranked: list[EstimatedVariant]) -> Row:
+    ranked_names = [other.variant for other in ranked]
+    if data.variant in ranked_names:
+        columns = zip(*([other.score, *other.estimates] for other in ranked), strict=True)
+        lowest = [min(estimate.ns for estimate in column) for column in columns]
+        own = [estimate for estimate in (data.score, *data.estimates) if estimate]
+        cells = [Cell(estimate, estimate.ns / best) for estimate, best in zip(own, lowest, strict=True)]
+        ties = [name for name in data.ties if name in ranked_names]
+    else:
+        cells = [Cell(estimate) for estimate in (None, *data.estimates)]
+        ties = []
+    # The estimates of a run on an MI355X come from another run, so their results are asked and not the standing.
+    stand_in = any(result.stand_in for result in data.results if result)
+    return Row(data, view.verdict(standing), stand_in, cells, ties)
+
+
+def _answer(rows: list[Row], scores: dict[str, Estimate], without_estimate: list[Standing]) -> str:
+    sentences = []
+    if scores:
+        sentences += _about_the_best(rows, scores)
+    else:
+        sentences.append("No variant passes every case with an estimate on every shape, so none is ranked.")
+    if without_estimate:
+        names = listing([standing.variant for standing in without_estimate])
+        verbs = "passes, but has" if len(without_estimate) == 1 else "pass, but have"
+        sentences.append(f"{names} {verbs} no estimate.")
+    return " ".join(sentences)
+
+
+def _about_the_best(rows: list[Row], scores: dict[str, Estimate]) -> list[str]:
+    """Return the sentences about the lowest estimate, its ties, and its lead over the baseline."""
+    names = {row.data.variant: row.data.variant + (" (on a stand-in)" if row.stand_in else "") for row in rows}
+    best, score = next(iter(scores.items()))
+    ties = next(row.ties for row in rows if row.data.variant == best)
+    figures = f"about {microseconds(score.ns)} µs on an MI355X (range {estimate_text.span(score)})"
+    if len(scores) == 1:
+        return [f"{names[best]} is estimated at {figures}."]
+
+    sentences = [f"{names[best]} has the lowest estimate, {figures}."]
+    if ties:
+        verb = "ties" if len(ties) == 1 else "tie"
+        sentences.append(f"{listing([names[name] for name in ties])} {verb} with it.")
+    if BASELINE in scores and BASELINE not in (best, *ties):
+        sentences.append(f"It is estimated {times(scores[BASELINE].ns / score.ns)} as fast as {names[BASELINE]}.")
+    return sentences
+
+
+def _caveat(view: View, ranked: list[EstimatedVariant], scores: dict[str, Estimate]) -> str:
+    """Return the sentences about the kernels that the model tuned, or "" where they would not be true."""
+    tuned = [data.variant for data in ranked if _was_tuned_by_the_model(data)]
+    if not tuned or not _has_the_boards_score(view):
+        return ""
+    if len(tuned) == 1:
+        subject = f"Our kernel {tuned[0]} was tuned with the same model that estimates it, so its estimate is"
+    else:
+        which = "two leading kernels" if tuned == list(scores)[:2] else "two kernels"
+        subject = f"Our {which}, {listing(tuned)}, were tuned with the same model, so their estimates are"
+    return (
+        f"{subject} probably too low. The best credible score on the real board is "
+        f"{microseconds(BEST_REAL_SCORE)} µs, and we estimate {microseconds(scores[tuned[0]].ns)} µs for {tuned[0]}."
+    )
+
+
+def _was_tuned_by_the_model(data: EstimatedVariant) -> bool:
+    """Return whether this is one of those built-in files, with the parameters that it came with."""
+    if data.variant not in TUNED_BY_THE_MODEL:
+        return False
+    file = builtin_root() / "variants" / f"{data.variant}.py"
+    if not file.is_file():  # A user of a checkout may have removed it.
+        return False
+    digest = hashlib.sha256(file.read_bytes()).hexdigest()
+    return all(result and result.source_sha256 == digest and not result.params for result in data.results)
+
+
+def _has_the_boards_score(view: View) -> bool:
+    """Return whether the run's score is the geometric mean of the built-in problem's six shapes, and of no others."""
+    protocol = view.run.protocol
+    if view.run.problem != BUILT_IN.name or protocol.problem_sha256 or protocol.ranking_by != "geom":
+        return False
+    on_the_board = [case for case in view.cases if BUILT_IN.published(case) and "values" not in case]
+    return len(on_the_board) == len(view.cases) == BOARD_SHAPES
+
+
+def _chart(view: View, rows: list[Row], without_estimate: list[Standing], caveat: str) -> Chart[Bars]:
+    bars = []
+    for row in rows:
+        name = row.data.variant
+        cell = row.cells[0]
+        label = marked(name, row.stand_in)
+        if cell.estimate and cell.ratio:
+            score = cell.estimate
+            text = f"≈ {microseconds(score.ns)} µs, {'★ best' if cell.is_best else times(cell.ratio)}"
+            interval = (score.low / 1e3, score.high / 1e3)
+            bars.append(Bar(label, view.colours[name], score.ns / 1e3, text, interval, hollow=True))
+        else:
+            text = "no estimate on some shapes" if row.verdict == "pass" else f"{row.verdict}, so not ranked"
+            bars.append(Bar(label, view.colours[name], None, text))
+    for standing in without_estimate:
+        label = marked(standing.variant, standing.stand_in)
+        bars.append(Bar(label, view.colours[standing.variant], None, "no estimate"))
+
+    sentences = [
+        f"Estimated from code that was emulated, for {view.run.protocol.mode} mode, and not measured.",
+        "Lower is better. Whiskers show the model's range, and variants whose ranges overlap are ties.",
+    ]
+    if any(row.stand_in for row in rows) or any(standing.stand_in for standing in without_estimate):
+        sentences.append(STAND_IN_KEY)
+    if caveat:
+        sentences.append(caveat)
+    average = wording.score_name(view.run.protocol.ranking_by)
+    panel = Bars.from_zero("", f"estimated {average} of {count(len(view.cases), 'shape')} (µs)", bars)
+    return Chart(view.file("estimates"), "Estimated score on an MI355X", " ".join(sentences), [panel])

@@ -1,0 +1,68 @@
+"""No column is lost, on a phone or on a sheet of A4."""
+
+import pytest
+
+from tests.runs import CPU, make_run
+
+A4_WIDTH = 703  # pixels between the page's margins
+SITUATIONS = ["gpu", "estimates", "edited"]
+SITUATIONS += [pytest.param(name, marks=pytest.mark.slow) for name in ("verdicts", "forty", "history", "versions")]
+
+# Scrolls each wide table to its end, and returns how far its last column then starts after the pinned names.
+ROOM_BEFORE_LAST_COLUMN = """() => {
+  for (const details of document.querySelectorAll("details")) details.open = true;
+  const room = {};
+  for (const box of document.querySelectorAll(".scroll:has(.pinned)")) {
+    if (box.scrollWidth <= box.clientWidth) continue;
+    box.scrollLeft = box.scrollWidth;
+    const headers = [...box.querySelectorAll("thead th")].map((header) => header.getBoundingClientRect());
+    room[box.ariaLabel] = headers.at(-1).left - headers[0].right;
+  }
+  return room;
+}"""
+
+# Returns the number of cells, and the text of those that reach outside their table's box or hide a part of their text.
+CUT_CELLS = """() => {
+  for (const details of document.querySelectorAll("details")) details.open = true;
+  const cells = [...document.querySelectorAll(".scroll :is(th, td)")].filter((cell) => cell.checkVisibility());
+  const cut = cells.filter((cell) => {
+    const own = cell.getBoundingClientRect();
+    const box = cell.closest(".scroll").getBoundingClientRect();
+    return own.right > box.right + 1 || own.bottom > box.bottom + 1 || cell.scrollWidth > cell.clientWidth + 1;
+  });
+  return { count: cells.length, cut: cut.map((cell) => cell.textContent.trim()) };
+}"""
+
+
+def assert_whole_on_paper(page):
+    page.emulate_media(media="print")
+    found = page.evaluate(CUT_CELLS)
+    assert found["count"] > 50
+    assert found["cut"] == []
+    assert page.evaluate("document.documentElement.scrollWidth") == A4_WIDTH
+
+
+@pytest.mark.parametrize("situation", SITUATIONS)
+def test_pinned_names_leave_the_last_column_whole_on_a_phone(report, visit, situation):
+    room = visit(report(situation), width=390).evaluate(ROOM_BEFORE_LAST_COLUMN)
+    assert room
+    assert {table: pixels for table, pixels in room.items() if pixels < -0.5} == {}
+
+
+def test_a_table_of_bounds_keeps_its_shapes_in_view(report, visit):
+    box = visit(report("estimates"), width=390).locator("#estimates details .scroll").first
+    shape = box.locator("tbody th").first
+    before = shape.bounding_box()["x"]
+    assert box.evaluate("box => { box.scrollLeft = box.scrollWidth; return box.scrollLeft }") > 100
+    assert shape.bounding_box()["x"] == before
+
+
+@pytest.mark.parametrize("situation", SITUATIONS)
+def test_every_column_is_printed_on_a4(report, visit, situation):
+    assert_whole_on_paper(visit(report(situation), width=A4_WIDTH))
+
+
+def test_a_table_of_forty_cases_is_printed_whole_on_a4(visit_runs):
+    cases = [{"m": m, "n": 2112, "k": 7168} for m in range(1, 41)]
+    run = make_run({"mine": 2e5}, environment=CPU, fidelity="emulated", samples=1, cases=cases)
+    assert_whole_on_paper(visit_runs(run, width=A4_WIDTH))
