@@ -10,14 +10,15 @@ from harness.analysis.stats.score import standings
 from harness.model.launches import Estimate
 from harness.report.terminal.results_table import print_run
 from harness.terminal import console
-from tests.cli import SMALL, harness, write_variant
+from tests.answers import ANSWER, SHAPE
+from tests.cli import harness, write_variant
 from tests.report.pages import page_of, words_of
 from tests.runs import MI355X, counted_run, imported_run, kernel_launch, make_run, store
 
 # This variant converts B only once if it may keep the result, and zeroes a buffer only on its first call.
-CACHING = """
-import torch
-from aiter.ops.triton.gemm_a16wfp4 import gemm_a16wfp4
+CACHING = (
+    ANSWER
+    + """
 from aiter.ops.triton.quant import dynamic_mxfp4_quant
 
 kept = {}
@@ -27,8 +28,9 @@ def custom_kernel(data):
         torch.zeros(64, device="cuda")
     if kept.get("b") is not data[1]:
         kept.update(b=data[1], packed=dynamic_mxfp4_quant(data[1]))
-    return gemm_a16wfp4(data[0], *kept["packed"])
+    return answer(data)
 """
+)
 
 
 def estimated(scores, number=0):
@@ -50,7 +52,8 @@ def test_variants_whose_ranges_overlap_are_ties():
     run = estimated({"slow": 20.0, "first": 10.0, "third": 13.0, "second": 12.0})
     found = [(row.variant, row.ties) for row in estimated_variants(run)]
     assert found == [("first", ["second"]), ("second", ["first", "third"]), ("third", ["second"]), ("slow", [])]
-    assert "second 12.0 10.8–13.2 first and third" in printed(run)
+    assert "second pass ≈12.0 10.8–13.2" in printed(run)
+    assert "second first and third" in printed(run, details=True)
 
 
 def test_a_variant_that_fails_somewhere_has_no_score():
@@ -59,10 +62,11 @@ def test_a_variant_that_fails_somewhere_has_no_score():
     assert [(row.variant, bool(row.score)) for row in estimated_variants(run)] == [("a", True), ("b", False)]
 
 
-def test_emulated_times_are_details():
+def test_bounds_and_emulated_times_are_details():
     run = estimated({"a": 10.0})
     assert "MI355X estimate" in printed(run)
-    assert "a: a_kernel" in printed(run)
+    assert "a: a_kernel" not in printed(run)
+    assert "a: a_kernel" in printed(run, details=True)
     assert "Emulated times" not in printed(run)
     assert "Emulated times" in printed(run, details=True)
 
@@ -90,7 +94,7 @@ def test_real_times_stand_beside_the_estimate_of_the_same_source(tmp_path, real_
     assert "a ≈ 10.0 9.00–11.0" in page
     assert "measured on MI355X 12.3 7.69" in page
     said = harness("show", cwd=tmp_path).said
-    assert "a 10.0 9.00–11.0 12.3" in said
+    assert ("a pass ≈10.0 9.00–11.0 12.3" if real_first else "a pass 12.3 ≈10.0 9.00–11.0") in said
     assert "45.6" not in said
 
 
@@ -109,16 +113,14 @@ def test_an_imported_score_stands_there_too_unless_other_parameters_ran():
 def test_bench_counts_a_steady_call_and_estimates_as_the_settings_say(tmp_path):
     def bench(setting, *flags):
         (tmp_path / "harness.yaml").write_text(f"estimates: {setting}\n")
-        done = harness("bench", "mine.py", "--shape", SMALL, "--device", "cpu", "--json", *flags, cwd=tmp_path)
+        done = harness("bench", "mine.py", "--shape", SHAPE, "--device", "cpu", "--json", *flags, cwd=tmp_path)
         (result,) = done.json["results"]
-        launches = [(launch["name"].rpartition(".")[2], launch["counts"]) for launch in result["launches"]]
+        launches = [launch["name"].rpartition(".")[2] for launch in result["launches"]]
         return launches, result["estimate"]
 
     write_variant(tmp_path, "mine", CACHING)
-    b = 64 * 128 * 2
-    packed_b = 64 * (128 // 2 + 128 // 32)
-    quantise = ("dynamic_mxfp4_quant", {"loaded_bytes": b, "stored_bytes": packed_b})
-    gemm = ("gemm_a16wfp4", {"loaded_bytes": 4 * 128 * 2 + packed_b, "stored_bytes": 4 * 64 * 2})
+    quantise = "dynamic_mxfp4_quant"
+    gemm = "stand_in_gemm"
     launches, ranked = bench("auto")
     assert launches == [quantise, gemm]
     assert ranked["low"] < ranked["ns"] < ranked["high"]
