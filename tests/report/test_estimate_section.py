@@ -1,8 +1,11 @@
 """The page's estimates, its marks for the best, and its marks for stand-ins, read in real Chromium."""
 
 import pytest
+from msgspec.structs import replace
 
 from harness.analysis.labels import fidelity_words
+from harness.store.files import read_run
+from tests.cli import ROOT
 from tests.report.pages import page_of
 from tests.report.situations import estimated_run, estimates
 from tests.report.test_page import order, texts
@@ -42,6 +45,27 @@ def test_a_variant_with_an_estimate_on_only_some_shapes_is_not_ranked(visit_runs
     page = visit_runs(run)
     assert texts(page, "#estimates .answer")[0].startswith("whole is estimated at about 9.00 µs")
     assert page.locator(f"{row('partial')} .ratio").count() == 0
+
+
+def test_a_variant_that_the_official_evaluator_rejects_is_the_best_of_nothing(visit_runs):
+    estimated = estimated_run({"rejected": 5.0, "right": 9.0, "slow": 20.0})
+    timed = make_run({"rejected": [5] * 6, "right": [9] * 6})
+    for run in (estimated, timed):
+        run.official = [replace(run.results[0], status="fail", message="mismatch found")]
+
+    page = visit_runs(estimated)
+    assert texts(page, "#estimates .answer")[0].startswith("right has the lowest estimate")
+    assert texts(page, f"{row('rejected')} .status") == ["official fail"]
+    assert "on 4x2880x512, in the official evaluator" in texts(page, ".failure summary")[0]
+    assert texts(page, ".failure pre") == ["mismatch found"]
+    assert texts(visit_runs(timed), "#shapes .best .time") == ["9.00"] * 7
+
+
+def test_a_variant_with_a_measured_time_is_not_said_to_lack_an_estimate(visit_runs):
+    page = visit_runs(read_run(ROOT / "results" / "example-h100.json"))
+    assert order(page, "estimates") == ["hip_mfma"]
+    assert "no estimate" not in page.locator("#estimates").inner_text()
+    assert page.locator("#estimates .ratio").count() == 0
 
 
 def test_a_lone_stand_in_without_an_estimate_says_so(visit_runs):
@@ -152,7 +176,7 @@ def test_a_timed_stand_in_is_marked_where_it_is_the_only_variant(visit_runs):
     assert page.locator(".events .stand-in").count() == 1
     assert page.locator(".versions tbody .stand-in").count() == 2
     for section in ("#versions", "#trends", "#ranking"):
-        assert "(stand-in time)" in texts(page, f"{section} .answer")[0], section
+        assert "(stand-in)" in texts(page, f"{section} .answer")[0], section
 
 
 def test_a_ratio_between_a_stand_in_and_the_real_kernel_says_so(visit_runs):

@@ -24,5 +24,5 @@ def test_page_and_terminal_give_the_same_intervals(tmp_path):
     table = harness("show", EXAMPLE, cwd=tmp_path).out.split("\n\n")[1]
     intervals = re.findall(r"[\d.]+–[\d.]+", table)
     page = words_of(page_of(tmp_path, read_run(EXAMPLE)))
-    assert len(intervals) == 6
+    assert len(intervals) == 7  # six measured scores, and the range of hip_mfma's estimate
     assert [interval for interval in intervals if interval not in page] == []

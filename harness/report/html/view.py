@@ -12,10 +12,7 @@ from harness.model.targets import ANY_TARGET, GFX950, MI355X, gpu_model
 from harness.problem.spec import Spec
 from harness.report import wording
 
-# In a chart, a stand-in always has a mark after its name, and the caption explains it.
-STAND_IN_MARK = "†"
-STAND_IN_KEY = f"{STAND_IN_MARK}\u00a0Our stand-in did the GEMM, and not AMD's kernel."
-# These marks are needed only where a run mixes fidelities.
+# These marks are needed only where a run mixes fidelities. A stand-in always has its mark.
 _FIDELITY_MARKS = {"native": "", "ported": "*", "emulated": "‡"}
 
 
@@ -42,7 +39,8 @@ class View:
     @cached_property
     def contenders(self) -> list[Standing]:
         """The timed variants that may be the best of a shape. A variant that fails anywhere may be fast by mistake."""
-        doubtful = {result.variant for result in self.run.results if result.status in (*FAILURES, "unverified")}
+        results = [*self.run.results, *self.run.official]
+        doubtful = {result.variant for result in results if result.status in (*FAILURES, "unverified")}
         return [standing for standing in self.timed if standing.variant not in doubtful]
 
     @cached_property
@@ -134,7 +132,7 @@ class View:
             mark = _FIDELITY_MARKS[standing.fidelity]
         if not standing.stand_in:
             return mark
-        return mark + STAND_IN_MARK if standing.fidelity == "emulated" else STAND_IN_MARK
+        return mark + wording.STAND_IN_MARK if standing.fidelity == "emulated" else wording.STAND_IN_MARK
 
     def label(self, standing: Standing) -> str:
         """Return the variant's name for a chart, with the mark of its fidelity."""
@@ -176,9 +174,9 @@ class View:
         return variant
 
 
-def marked(variant: str, stand_in: bool) -> str:
-    """Return a variant's name for a chart that marks only stand-ins. STAND_IN_KEY explains the mark."""
-    return f"{variant} {STAND_IN_MARK}" if stand_in else variant
+def name_in_words(name: str, stand_in: bool) -> str:
+    """Return a name for a sentence or a title, where no legend explains the mark of a stand-in."""
+    return f"{name} (stand-in)" if stand_in else name
 
 
 def _case_label(result: Result) -> str:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.analysis.estimate_table import EstimatedVariant, estimated_variants
+from harness.analysis.estimate_table import EstimatedVariant
 from harness.analysis.stats.score import BASELINE, Standing
 from harness.model.launches import Estimate
 from harness.model.records import Run
@@ -12,7 +12,8 @@ from harness.paths import builtin_root
 from harness.problem.spec import BUILT_IN
 from harness.report import estimate_text, wording
 from harness.report.charts.model import Bar, Bars, Chart
-from harness.report.html.view import STAND_IN_KEY, View, marked
+from harness.report.html.view import View, name_in_words
+from harness.report.terminal.entries import Entry, entries_of, estimated_ns
 from harness.report.wording import count, listing, microseconds, times
 
 # The tiles of these built-in variants were chosen by their estimates.
@@ -24,12 +25,20 @@ BOARD_SHAPES = 6
 
 @dataclass(frozen=True)
 class Cell:
+    """The estimate of a score or of one shape."""
+
     estimate: Estimate | None
-    ratio: float | None = None  # to the best of its column; only a ranked variant has one
+    ratio: float | None = None  # to the best of its column; only a ranked variant with a rival has one
 
     @property
     def is_best(self) -> bool:
         return self.ratio == 1
+
+    @property
+    def ratio_text(self) -> str:
+        if self.ratio is None:
+            return ""
+        return "★ best" if self.is_best else times(self.ratio)
 
 
 @dataclass(frozen=True)
@@ -37,14 +46,22 @@ class Row:
     """A variant that has an estimate on at least one shape."""
 
     data: EstimatedVariant
-    verdict: str
-    stand_in: bool
+    entry: Entry
     cells: list[Cell]  # the score, then the shapes
     ties: list[str]
+
+    @property
+    def objection(self) -> str:
+        """What keeps the variant from passing, or "" if it passes."""
+        if self.entry.passed:
+            return ""
+        return "official fail" if self.entry.verdict == "pass" else self.entry.verdict
 
 
 @dataclass(frozen=True)
 class Estimates:
+    """The content of the section, for one run."""
+
     answer: str
     caveat: str  # empty unless the model has judged kernels that it also tuned
     rows: list[Row]
@@ -54,19 +71,14 @@ class Estimates:
 
 def estimates(view: View, counterparts: Sequence[Run]) -> Estimates | None:
     """Return the section's content. Only a variant that passes every case, with an estimate on each, is ranked."""
-    found = [data for data in estimated_variants(view.run, counterparts) if any(data.estimates)]
-    standings = {standing.variant: standing for standing in view.standings}
-    estimated = {data.variant for data in found}
-    without_estimate = [
-        standing
-        for standing in view.standings_by_name
-        if standing.variant not in estimated and view.verdict(standing) == "pass"
-    ]
-    if not found and not any(_is_emulated_stand_in(view, standing) for standing in without_estimate):
+    entries = sorted(entries_of(view.run, counterparts), key=estimated_ns)
+    ranked = [entry.estimated for entry in entries if entry.estimated and entry.estimated_score]
+    rows = [_row(entry, entry.estimated, ranked) for entry in entries if entry.estimated]
+    # A variant that has a measured time needs no estimate, so it is not reported as lacking one.
+    without_estimate = [entry.standing for entry in entries if entry.passed and not (entry.estimated or entry.timed)]
+    if not rows and not any(_is_emulated_stand_in(view, standing) for standing in without_estimate):
         return None
 
-    ranked = [data for data in found if data.score and view.verdict(standings[data.variant]) == "pass"]
-    rows = [_row(view, data, standings[data.variant], ranked) for data in found]
     scores = {data.variant: data.score for data in ranked if data.score}
     caveat = _caveat(view, ranked, scores)
     answer = _answer(rows, scores, without_estimate)
@@ -79,20 +91,18 @@ def _is_emulated_stand_in(view: View, standing: Standing) -> bool:
     return bool(view.cases) and not view.only_compiled and standing.stand_in and standing.fidelity == "emulated"
 
 
-def _row(view: View, data: EstimatedVariant, standing: Standing, ranked: list[EstimatedVariant]) -> Row:
-    ranked_names = [other.variant for other in ranked]
-    if data.variant in ranked_names:
-        columns = zip(*([other.score, *other.estimates] for other in ranked), strict=True)
-        lowest = [min(estimate.ns for estimate in column) for column in columns]
-        own = [estimate for estimate in (data.score, *data.estimates) if estimate]
-        cells = [Cell(estimate, estimate.ns / best) for estimate, best in zip(own, lowest, strict=True)]
-        ties = [name for name in data.ties if name in ranked_names]
-    else:
-        cells = [Cell(estimate) for estimate in (None, *data.estimates)]
-        ties = []
-    # The estimates of a run on an MI355X come from another run, so their results are asked and not the standing.
-    stand_in = any(result.stand_in for result in data.results if result)
-    return Row(data, view.verdict(standing), stand_in, cells, ties)
+def _row(entry: Entry, data: EstimatedVariant, ranked: list[EstimatedVariant]) -> Row:
+    """Return a variant's row. Its ratios and its ties are those among the `ranked` variants."""
+    if not entry.estimated_score:
+        return Row(data, entry, [Cell(estimate) for estimate in (None, *data.estimates)], ties=[])
+    if len(ranked) == 1:  # A lone variant is the best of nothing.
+        return Row(data, entry, [Cell(estimate) for estimate in (data.score, *data.estimates)], ties=[])
+    columns = zip(*([other.score, *other.estimates] for other in ranked), strict=True)
+    lowest = [min(estimate.ns for estimate in column) for column in columns]
+    own = [estimate for estimate in (data.score, *data.estimates) if estimate]
+    cells = [Cell(estimate, estimate.ns / best) for estimate, best in zip(own, lowest, strict=True)]
+    ties = [other.variant for other in ranked if other.variant in data.ties]
+    return Row(data, entry, cells, ties)
 
 
 def _answer(rows: list[Row], scores: dict[str, Estimate], without_estimate: list[Standing]) -> str:
@@ -110,7 +120,7 @@ def _answer(rows: list[Row], scores: dict[str, Estimate], without_estimate: list
 
 def _about_the_best(rows: list[Row], scores: dict[str, Estimate]) -> list[str]:
     """Return the sentences about the lowest estimate, its ties, and its lead over the baseline."""
-    names = {row.data.variant: row.data.variant + (" (on a stand-in)" if row.stand_in else "") for row in rows}
+    names = {row.data.variant: name_in_words(row.data.variant, row.entry.stand_in) for row in rows}
     best, score = next(iter(scores.items()))
     ties = next(row.ties for row in rows if row.data.variant == best)
     figures = f"about {microseconds(score.ns)} µs on an MI355X (range {estimate_text.span(score)})"
@@ -167,25 +177,26 @@ def _chart(view: View, rows: list[Row], without_estimate: list[Standing], caveat
     for row in rows:
         name = row.data.variant
         cell = row.cells[0]
-        label = marked(name, row.stand_in)
-        if cell.estimate and cell.ratio:
-            score = cell.estimate
-            text = f"≈ {microseconds(score.ns)} µs, {'★ best' if cell.is_best else times(cell.ratio)}"
+        label = row.entry.name
+        if score := cell.estimate:
+            text = f"{estimate_text.MARK} {microseconds(score.ns)} µs"
+            if cell.ratio:
+                text += f", {cell.ratio_text}"
             interval = (score.low / 1e3, score.high / 1e3)
             bars.append(Bar(label, view.colours[name], score.ns / 1e3, text, interval, hollow=True))
         else:
-            text = "no estimate on some shapes" if row.verdict == "pass" else f"{row.verdict}, so not ranked"
+            text = f"{row.objection}, so not ranked" if row.objection else "no estimate on some shapes"
             bars.append(Bar(label, view.colours[name], None, text))
     for standing in without_estimate:
-        label = marked(standing.variant, standing.stand_in)
-        bars.append(Bar(label, view.colours[standing.variant], None, "no estimate"))
+        label = wording.marked(standing.variant, standing.stand_in)
+        bars.append(Bar(label, view.colours[standing.variant], None, estimate_text.NONE))
 
     sentences = [
         f"Estimated from code that was emulated, for {view.run.protocol.mode} mode, and not measured.",
         "Lower is better. Whiskers show the model's range, and variants whose ranges overlap are ties.",
     ]
-    if any(row.stand_in for row in rows) or any(standing.stand_in for standing in without_estimate):
-        sentences.append(STAND_IN_KEY)
+    if any(row.entry.stand_in for row in rows) or any(standing.stand_in for standing in without_estimate):
+        sentences.append(wording.STAND_IN_LEGEND)
     if caveat:
         sentences.append(caveat)
     average = wording.score_name(view.run.protocol.ranking_by)

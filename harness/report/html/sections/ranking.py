@@ -10,12 +10,14 @@ from harness.model.records import Result, shape_label, shape_of
 from harness.report import wording
 from harness.report.charts.model import Bar, Bars, Chart
 from harness.report.html.sections.version_tables import name_in_a_sentence
-from harness.report.html.view import View
+from harness.report.html.view import View, name_in_words
 from harness.report.wording import count, listing, times
 
 
 @dataclass(frozen=True)
 class Place:
+    """A variant's row in the ranking. Times are in nanoseconds."""
+
     standing: Standing
     score: float
     interval: tuple[float, float]
@@ -25,6 +27,8 @@ class Place:
 
 @dataclass(frozen=True)
 class Ranking:
+    """The content of the section, for one run."""
+
     best_version: str  # a sentence that names the best version, if that is not in this run
     answer: str
     places: list[Place]
@@ -36,13 +40,16 @@ class Ranking:
 
     @property
     def winners(self) -> list[Place]:
+        """The places that share the first rank."""
         return [place for place in self.places if place.rank == 1]
 
     def rank_label(self, place: Place) -> str:
+        """Return the place's rank among all variants, as text."""
         return _rank_label(place, self.places)
 
 
 def ranking(view: View, noise: Noise, versions: list[VersionTable]) -> Ranking | None:
+    """Return the section's content, or None if no variant has a score and the verdicts lead the page."""
     places = _places(view, noise, view.standings)
     if view.checks_first and not places:
         return None
@@ -103,6 +110,7 @@ def _places(view: View, noise: Noise, standings: list[Standing]) -> list[Place]:
 
 
 def _shares_rank(place: Place, places: list[Place]) -> bool:
+    """Return whether another variant has the same rank."""
     return sum(other.rank == place.rank for other in places) > 1
 
 
@@ -152,35 +160,41 @@ def _best_version(view: View, tables: list[VersionTable]) -> str:
     return f"The best version is {name}, at {shown} µs."
 
 
+def _name(place: Place) -> str:
+    """Return the variant's name for a sentence."""
+    return name_in_words(place.standing.variant, place.standing.stand_in)
+
+
 def _answer(view: View, places: list[Place]) -> str:
+    """Name the winners. A lone winner is compared with the runner-up and with the baseline."""
     if not places:
         return "Nobody: no variant has a time on every shape and a pass on every case."
     best = places[0]
-    name = best.standing.variant
+    name = _name(best)
     score = f"{wording.microseconds(best.score)} µs"
-    if best.standing.stand_in and best.standing.fidelity == "ported":
-        score += " (stand-in time)"
     caveat = " These are CPU times, which say nothing about a GPU." if view.on_cpu else ""
     if len(places) == 1:
         return f"{name} scores {score}. No other variant has a score.{caveat}"
 
-    winners = [place.standing.variant for place in places if place.rank == 1]
+    winners = [_name(place) for place in places if place.rank == 1]
     if len(winners) > 1:
         return f"{listing(winners)} tie for first place, at about {score}.{caveat}"
     rivals = [places[1]]
     rivals += [place for place in places[2:] if place.standing.variant == BASELINE]
-    leads = [f"{times(rival.score / best.score)} as fast as {rival.standing.variant}" for rival in rivals]
+    leads = [f"{times(rival.score / best.score)} as fast as {_name(rival)}" for rival in rivals]
     return f"{name} wins at {score}: {' and '.join(leads)}.{caveat}"
 
 
 def _answer_for_mi355x(places: list[Place]) -> str:
-    leaders = [place.standing.variant for place in places if place.rank == 1]
+    """Name the leaders among the variants that can run on an MI355X."""
+    leaders = [_name(place) for place in places if place.rank == 1]
     verb = "tie" if len(leaders) > 1 else "leads"
     score = wording.microseconds(places[0].score)
     return f"Among the variants that can run on an MI355X, {listing(leaders)} {verb} at {score} µs."
 
 
 def _chart(view: View, places: list[Place]) -> Chart[Bars]:
+    """Return a bar for each score, with its interval and its ties."""
     bars = []
     for place in places:
         low, high = place.interval

@@ -10,8 +10,8 @@ from harness.model.launches import Launch
 from harness.model.records import Result
 from harness.report.charts.axis import Axis
 from harness.report.charts.model import Bar, Bars, Chart
-from harness.report.html.view import STAND_IN_KEY, View, marked
-from harness.report.wording import listing
+from harness.report.html.view import View
+from harness.report.wording import STAND_IN_LEGEND, listing, marked
 
 # The limits of gfx950, at which the chart's axes end.
 MAX_VGPRS = 512
@@ -103,7 +103,7 @@ def _chart(view: View, variants: dict[str, list[CompiledKernel]], stand_ins: lis
         "Compiled for gfx950, not run on it. The worst of each variant's own kernels. Axes end at the chip's limit."
     )
     if vgprs.keys() & stand_ins:
-        caption += f" {STAND_IN_KEY}"
+        caption += f" {STAND_IN_LEGEND}"
     return Chart(view.file("resources"), "Resources by variant", caption, panels)
 
 

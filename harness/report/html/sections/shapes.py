@@ -72,12 +72,12 @@ def shapes(view: View) -> Shapes | None:
     answer = _answer(view, variant_rows, best_score, gain)
     left_out = [standing.variant for standing in view.timed if standing not in view.contenders]
     if left_out:
-        answer += f" No time of {listing(left_out)} counts as a best, because other cases do not pass."
+        answer += f" No time of {listing(left_out)} counts as a best, as a check did not pass."
 
     panels = [_panel(view, case) for case in view.cases if _is_timed(view, case)]
     note = "Each shape has its own scale. Whiskers show a standard error of 1% or more."
     if left_out:
-        note += " “No pass” marks a variant that does not pass another case."
+        note += " “No pass” marks a variant that did not pass every check."
     caption = view.caption(view.timed, note)
     chart = Chart(view.file("shapes"), "Mean time per shape", caption, panels)
     return Shapes(answer, best_score, gain, variant_rows, reference_rows, best_has_stand_in, chart)

@@ -11,6 +11,7 @@ from harness.report.charts.axis import Axis, around
 from harness.report.charts.model import Chart, Key, Line, Plot, Point
 from harness.report.charts.palette import DARK_GREY
 from harness.report.charts.strip import extremes
+from harness.report.html.view import name_in_words
 from harness.report.wording import count, percent
 
 LEAST_RUNS = 3  # A ratio describes two runs better than a line does.
@@ -24,7 +25,10 @@ KINDS = {"step": "step", "drift": "drift", "unconfirmed": "unconfirmed jump", "o
 
 @dataclass(frozen=True)
 class TrendEvent:
-    """A change point or an outlier of one variant. `before` is the last run without it, and `after` the first with it."""
+    """A change point or an outlier of one variant.
+
+    `before` is the last run without it, and `after` is the first run with it.
+    """
 
     variant: str
     stand_in: bool
@@ -101,7 +105,7 @@ def _answer(track: history.VariantHistory, events: list[TrendEvent], run_count: 
     if not events:
         return f"No change point in {runs}."
     latest = events[0]
-    name = f"{latest.variant} (stand-in time)" if latest.stand_in else latest.variant
+    name = name_in_words(latest.variant, latest.stand_in)
     return (
         f"{count(len(events), 'change')} in {runs}. "
         f"The latest is a {percent(latest.change.ratio)} {latest.kind} of {name}."
@@ -151,7 +155,7 @@ def _panel(series: history.Series, colour: str, run_numbers: dict[str, int], x_a
         tip = _tip(series.points[index])
         points.append(Point(float(xs[index]), float(ys[index]), colour, "o", tip, radius=4 if has_dot else 0))
 
-    title = f"{series.variant} (stand-in time)" if series.stand_in else series.variant
+    title = name_in_words(series.variant, series.stand_in)
     return Plot(title, x_axis, y_axis, lines, points, _notes(series))
 
 

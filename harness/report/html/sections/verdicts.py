@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from harness.analysis.failures import alike
+from harness.analysis.labels import cases_label
 from harness.analysis.stats.score import Standing, cases_of, largest_error
 from harness.model.findings import Diagnosis
 from harness.model.records import FAILURES, Case, CaseSet, Status, shape_label
@@ -99,6 +100,10 @@ def failures(view: View) -> list[Failure]:
             official_passes = example.status in FAILURES and example.official_status == "pass"
             message = shortened(example.message)
             found.append(Failure(standing.variant, example.status, where, message, official_passes, example.diagnosis))
+    for result in view.run.official:
+        if result.status in FAILURES:
+            where = f"{cases_label([result])}, in the official evaluator"
+            found.append(Failure(result.variant, result.status, where, shortened(result.message)))
     for score in view.run.scores:
         if score.status != "pass":
             found.append(Failure(score.variant, score.status, "", shortened(score.message)))

@@ -8,6 +8,7 @@ from pathlib import Path
 from harness.analysis.history.versions import Version, VersionRow, VersionTable
 from harness.report import history_text, wording
 from harness.report.html.sections.diffs import MAX_LINES, MAX_TOTAL_LINES, Diff, diff_of
+from harness.report.html.view import name_in_words
 
 SHADES = (1, 1.02, 1.05, 1.1, 1.25)  # Versions of one kernel lie closer together than variants do.
 MAX_DIFFS = 200
@@ -52,8 +53,7 @@ def versions(tables: list[VersionTable], folders: Sequence[Path]) -> Versions | 
 
 
 def name_in_a_sentence(row: VersionRow, with_variant: bool) -> str:
-    name = history_text.version_name(row, with_variant)
-    return f"{name} (stand-in time)" if row.stand_in else name
+    return name_in_words(history_text.version_name(row, with_variant), row.stand_in)
 
 
 def _spans_several_runs(table: VersionTable) -> bool:
