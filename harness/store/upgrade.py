@@ -70,7 +70,8 @@ def _apply_severities(result: Result) -> None:
 
 def _name_early_rounds(result: Result, protocol: Protocol) -> None:
     """Replace the warning that named no round, and that also went to rounds which the leaderboard's rule had ended."""
-    if _FEW_SAMPLES_IN_SOME_ROUND in result.warnings:
+    can_tell_why = protocol.limits is not None and any(taken.samples for taken in result.rounds)
+    if can_tell_why and _FEW_SAMPLES_IN_SOME_ROUND in result.warnings:
         result.warn(_FEW_SAMPLES_IN_SOME_ROUND, "few-samples")  # It may have been stored without its code.
         warn_of_early_stops(result, protocol)
 

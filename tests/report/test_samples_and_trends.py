@@ -42,6 +42,20 @@ def test_a_round_that_a_cap_ended_is_named_in_its_warning(visit_runs):
     assert warning.startswith("On 4x2880x512: round 2 stopped after 3 samples, at the cap of 120 s on the clock")
 
 
+def test_an_old_warning_stays_where_the_run_does_not_record_its_limits(visit_runs):
+    run = run_with_rounds(Round(samples=[8096.0] * 3))
+    run.protocol.limits = None
+    assert texts(visit_runs(run), "#trust .warning") == [f"On 4x2880x512: {OLD_WARNING}"]
+
+
+def test_an_unverified_result_stays_so_when_its_old_warning_goes(visit_runs):
+    run = run_with_rounds(Round(samples=[8096.0] * 3))
+    run.results[0].status = "unverified"
+    page = visit_runs(run)
+    assert texts(page, '[data-variant="mine"] .status') == ["unverified"]
+    assert texts(page, ".warning") == []
+
+
 def test_a_strips_line_is_the_printed_mean(visit_runs):
     page = visit_runs(run_with_rounds(LONG_ROUND, Round(samples=[9000.0] * 3)))
     printed = float(texts(page, "#trust .mean")[0].split("±")[0])
