@@ -81,7 +81,7 @@ def test_a_wrong_output_is_diagnosed_once_drawn_and_dumped(session, folder):
     assert not torch.equal(saved["output"], saved["expected"])
 
     assert harness("report", "wrong.json", "--out", "page", cwd=folder).code == 0
-    assert '<rect x="32" y="0"' in next(folder.glob("page/*.html")).read_text()
+    assert '<path d="M32 0h32v1' in next(folder.glob("page/*.html")).read_text()
 
 
 def test_edges_find_a_dropped_tail_and_let_a_shape_be_refused_by_name(session):

@@ -5,8 +5,7 @@ import hashlib
 import numpy as np
 
 from harness.model.launches import Estimate, Launch, Resources
-from harness.model.records import KernelTime, Note, Plan, PlannedVariant
-from tests.cli import ROOT
+from harness.model.records import KernelTime, Note, Options, Plan, PlannedVariant
 from tests.runs import (
     CASES,
     CPU,
@@ -187,9 +186,8 @@ def estimated_run(scores):
             vgprs=96, agprs=16, sgprs=40, lds=8192, vgpr_spills=0, sgpr_spills=0, scratch=0, occupancy=4
         )
         result.launches[0].resources.mfma = {"v_mfma_scale_f32_16x16x128_f8f6f4": 8}
-        built_in = ROOT / "variants" / f"{result.variant}.py"
-        if built_in.exists():
-            result.source_sha256 = hashlib.sha256(built_in.read_bytes()).hexdigest()
+    planned = [PlannedVariant(name=name, path=f"variants/{name}.py", source_sha256="") for name in scores]
+    run.plan = Plan(variants=planned, cases={}, options=Options())
     return run
 
 

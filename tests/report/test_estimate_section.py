@@ -32,7 +32,7 @@ def test_the_estimates_open_with_an_answer_and_have_ratios_and_a_chart(report, v
 def test_a_variant_that_fails_or_has_no_estimate_is_not_ranked(report, visit):
     page = visit(report("estimates"))
     assert order(page, "estimates")[-2:] == ["wrong", "ck"]
-    assert texts(page, f"{row('wrong')} td")[:3] == ["fail", "≈ 5.004.25–5.90", "no estimate"]
+    assert texts(page, f"{row('wrong')} td")[:3] == ["fail", "≈ 5.004.25–5.90", "fail"]
     assert texts(page, f"{row('ck')} td") == ["no estimate", "It passes, and is not ranked here."]
     assert page.locator(f":is({row('wrong')}, {row('ck')}) :is(.ratio, .shade0)").count() == 0
     assert texts(page, "#estimates .answer")[0].endswith("ck passes, but has no estimate.")
@@ -66,6 +66,7 @@ def test_a_variant_with_a_measured_time_is_not_said_to_lack_an_estimate(visit_ru
     assert order(page, "estimates") == ["hip_mfma"]
     assert "no estimate" not in page.locator("#estimates").inner_text()
     assert page.locator("#estimates .ratio").count() == 0
+    assert texts(page, "#estimates .caveat")[0].startswith("Our kernel hip_mfma was tuned")
 
 
 def test_a_lone_stand_in_without_an_estimate_says_so(visit_runs):
@@ -106,24 +107,28 @@ def test_that_caveat_claims_no_more_than_the_run_shows(visit_runs, scores, start
     assert caveat.endswith("we estimate 7.00 µs for triton_fused.")
 
 
-@pytest.mark.parametrize("change", ["source", "parameters", "fewer shapes", "another shape", "problem", "score"])
-def test_that_caveat_is_left_out_where_it_is_not_true(tmp_path, change):
+@pytest.mark.parametrize("change", [{"by_path": True}, {"path": "mine.py"}])
+def test_that_caveat_is_left_out_for_a_users_file_of_the_same_name(tmp_path, change):
     run = estimated_run({"hip_mfma": 7.0})
-    if change == "source":
-        for result in run.results:
-            result.source_sha256 = "0" * 64
-    elif change == "parameters":
-        run.results[0].params = {"block": 16}
-    elif change == "fewer shapes":
+    run.plan.variants = [replace(run.plan.variants[0], **change)]
+    html = page_of(tmp_path, run).html
+    assert "hip_mfma is estimated at" in html
+    assert "tuned with the same model" not in html
+
+
+@pytest.mark.parametrize("change", ["fewer shapes", "another shape", "problem", "score"])
+def test_only_a_score_like_the_boards_is_compared_with_it(tmp_path, change):
+    run = estimated_run({"hip_mfma": 7.0})
+    if change == "fewer shapes":
         run.results.pop()
     elif change == "another shape":
-        run.results[0].case["m"] = 8
+        run.results[0].case = run.results[0].case | {"m": 8}
     elif change == "problem":
         run.protocol.problem_sha256 = "0" * 64
     else:
         run.protocol.ranking_by = "mean"
     html = page_of(tmp_path, run).html
-    assert "hip_mfma is estimated at" in html
+    assert "tuned with the same model" in html
     assert "real board" not in html
 
 

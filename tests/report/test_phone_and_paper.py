@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.report import situations
 from tests.runs import CPU, make_run
 
 A4_WIDTH = 703  # pixels between the page's margins
@@ -33,6 +34,23 @@ CUT_CELLS = """() => {
   return { count: cells.length, cut: cut.map((cell) => cell.textContent.trim()) };
 }"""
 
+# Returns the words and shapes that are split over two lines, in the elements that the selector finds.
+SPLIT_WORDS = r"""(elements) => {
+  const split = [];
+  for (const element of elements) {
+    const texts = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
+    while (texts.nextNode()) {
+      for (const word of texts.currentNode.data.matchAll(/\w+/g)) {
+        const range = new Range();
+        range.setStart(texts.currentNode, word.index);
+        range.setEnd(texts.currentNode, word.index + word[0].length);
+        if (range.getClientRects().length > 1) split.push(word[0]);
+      }
+    }
+  }
+  return split;
+}"""
+
 
 def assert_whole_on_paper(page):
     page.emulate_media(media="print")
@@ -60,6 +78,24 @@ def test_a_table_of_bounds_keeps_its_shapes_in_view(report, visit):
 @pytest.mark.parametrize("situation", SITUATIONS)
 def test_every_column_is_printed_on_a4(report, visit, situation):
     assert_whole_on_paper(visit(report(situation), width=A4_WIDTH))
+
+
+@pytest.mark.parametrize("situation", ["gpu", "estimates", "verdicts"])
+def test_no_header_or_verdict_is_split_on_a4(report, visit, situation):
+    page = visit(report(situation), width=A4_WIDTH)
+    page.emulate_media(media="print")
+    labels = page.locator("thead th, .status")
+    assert labels.count() > 10
+    assert labels.evaluate_all(SPLIT_WORDS) == []
+
+
+def test_no_shape_is_split_in_its_number_on_a_phone(visit_runs):
+    [run] = situations.cpu()
+    for result in run.results:
+        result.set = "test"
+    shapes = visit_runs(run, width=390).locator(".resources tbody .name small")
+    assert "test 256x3072x1536" in shapes.all_inner_texts()
+    assert shapes.evaluate_all(SPLIT_WORDS) == []
 
 
 def test_a_table_of_forty_cases_is_printed_whole_on_a4(visit_runs):

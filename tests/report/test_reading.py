@@ -74,7 +74,10 @@ def test_variants_for_an_mi355x_are_ranked_among_themselves(report, visit):
         "for MI355X: rank 3",
         "for MI355X: rank 4",
     ]
-    assert "Among the variants that can run on an MI355X, asm (stand-in) and ck (stand-in) tie" in texts(page, "#ranking .answer")[0]
+    assert (
+        "Among the variants that can run on an MI355X, asm (stand-in) and ck (stand-in) tie"
+        in texts(page, "#ranking .answer")[0]
+    )
     assert texts(page, ".advice a")[-1] == "Confirm asm on an MI355X."
 
 

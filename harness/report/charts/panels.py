@@ -9,6 +9,7 @@ from functools import cached_property
 
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.colors import to_rgba
 from matplotlib.lines import Line2D
 from matplotlib.typing import LineStyleType
 
@@ -31,6 +32,7 @@ _BAR_SPACING = 5
 _AXIS_HEIGHT = 36  # the ticks, their labels and the axis' label
 _SHORTEST_AXIS = 140
 _TICK_MARGIN = 14  # the room for half of a tick's label, past the end of an axis
+_HOLLOW_TINT = 0.2  # the opacity inside an outline, which is hard to see alone on a dark page
 _SHORTEST_BAR = 0.003  # of the axis, so that a tiny value can still be seen
 _PLOT_TOP = 24
 _PLOT_LEFT = 46
@@ -179,7 +181,7 @@ def _add_rectangles(axes: Axes, axis: Axis, rows: list[tuple[Bar, int]]) -> None
         end = max(axis.clamp(bar.value), start + _SHORTEST_BAR * (axis.high - axis.low))
         bottom = top + _BAR_HEIGHT
         outlines.append([(start, top), (end, top), (end, bottom), (start, bottom)])
-        fills.append("none" if bar.hollow else bar.colour)
+        fills.append(to_rgba(bar.colour, _HOLLOW_TINT if bar.hollow else 1))
         edges.append(bar.colour if bar.hollow else "none")
     rectangles = PolyCollection(outlines, facecolors=fills, edgecolors=edges, linestyles=[(0, (3, 2))], clip_on=False)
     axes.add_collection(rectangles, autolim=False)

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from harness.analysis.labels import fidelity_of, verdict_of
+from harness.analysis.labels import cases_label, fidelity_of, verdict_of
 from harness.analysis.stats.score import Standing, cases_of, ranked_time, standings
 from harness.analysis.stats.yardsticks import yardsticks_of
-from harness.model.records import FAILURES, Case, Result, Run, Yardsticks, shape_label
+from harness.model.records import FAILURES, Case, Result, Run, Yardsticks
 from harness.model.targets import ANY_TARGET, GFX950, MI355X, gpu_model
 from harness.problem.spec import Spec
 from harness.report import wording
@@ -163,7 +163,7 @@ class View:
         whole_set = [result for result in standing.results if result.set == first.set]
         if len(results) > 1 and list(results) == whole_set:
             return f"all {len(results)} {first.set} cases"
-        return ", ".join(_case_label(result) for result in results)
+        return cases_label(results)
 
     def argument(self, variant: str) -> str:
         """Return the argument that names this variant on the command line: its path or its name."""
@@ -177,11 +177,6 @@ class View:
 def name_in_words(name: str, stand_in: bool) -> str:
     """Return a name for a sentence or a title, where no legend explains the mark of a stand-in."""
     return f"{name} (stand-in)" if stand_in else name
-
-
-def _case_label(result: Result) -> str:
-    label = shape_label(result.case)
-    return f"test\u00a0{label}" if result.set == "test" else label
 
 
 def instead_of_time(result: Result | None) -> str:

@@ -1,14 +1,13 @@
 """The section "MI355X estimate": which variant is estimated fastest, by how much, and how far to believe it."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 
 from harness.analysis.estimate_table import EstimatedVariant
 from harness.analysis.stats.score import BASELINE, Standing
 from harness.model.launches import Estimate
 from harness.model.records import Run
-from harness.paths import builtin_root
 from harness.problem.spec import BUILT_IN
 from harness.report import estimate_text, wording
 from harness.report.charts.model import Bar, Bars, Chart
@@ -80,7 +79,7 @@ def estimates(view: View, counterparts: Sequence[Run]) -> Estimates | None:
         return None
 
     scores = {data.variant: data.score for data in ranked if data.score}
-    caveat = _caveat(view, ranked, scores)
+    caveat = _caveat(view, scores)
     answer = _answer(rows, scores, without_estimate)
     chart = _chart(view, rows, without_estimate, caveat) if scores else None
     return Estimates(answer, caveat, rows, without_estimate, chart)
@@ -136,37 +135,39 @@ def _about_the_best(rows: list[Row], scores: dict[str, Estimate]) -> list[str]:
     return sentences
 
 
-def _caveat(view: View, ranked: list[EstimatedVariant], scores: dict[str, Estimate]) -> str:
-    """Return the sentences about the kernels that the model tuned, or "" where they would not be true."""
-    tuned = [data.variant for data in ranked if _was_tuned_by_the_model(data)]
-    if not tuned or not _has_the_boards_score(view):
+def _caveat(view: View, scores: dict[str, Estimate]) -> str:
+    """Return the sentences about the kernels that the model tuned, or "" if none of them is ranked."""
+    tuned = [variant for variant in scores if _was_tuned_by_the_model(view.run, variant)]
+    if not tuned:
         return ""
     if len(tuned) == 1:
         subject = f"Our kernel {tuned[0]} was tuned with the same model that estimates it, so its estimate is"
     else:
         which = "two leading kernels" if tuned == list(scores)[:2] else "two kernels"
         subject = f"Our {which}, {listing(tuned)}, were tuned with the same model, so their estimates are"
-    return (
-        f"{subject} probably too low. The best credible score on the real board is "
-        f"{microseconds(BEST_REAL_SCORE)} µs, and we estimate {microseconds(scores[tuned[0]].ns)} µs for {tuned[0]}."
+    caveat = f"{subject} probably too low."
+    if _has_the_boards_score(view):
+        caveat += (
+            f" The best credible score on the real board is {microseconds(BEST_REAL_SCORE)} µs, "
+            f"and we estimate {microseconds(scores[tuned[0]].ns)} µs for {tuned[0]}."
+        )
+    return caveat
+
+
+def _was_tuned_by_the_model(run: Run, variant: str) -> bool:
+    """Return whether this is one of those built-in variants, of any release, and not a user's file of that name."""
+    if variant not in TUNED_BY_THE_MODEL or run.problem != BUILT_IN.name or not run.plan:
+        return False
+    return any(
+        planned.name == variant and not planned.by_path and PurePath(planned.path).stem == variant
+        for planned in run.plan.variants
     )
-
-
-def _was_tuned_by_the_model(data: EstimatedVariant) -> bool:
-    """Return whether this is one of those built-in files, with the parameters that it came with."""
-    if data.variant not in TUNED_BY_THE_MODEL:
-        return False
-    file = builtin_root() / "variants" / f"{data.variant}.py"
-    if not file.is_file():  # A user of a checkout may have removed it.
-        return False
-    digest = hashlib.sha256(file.read_bytes()).hexdigest()
-    return all(result and result.source_sha256 == digest and not result.params for result in data.results)
 
 
 def _has_the_boards_score(view: View) -> bool:
     """Return whether the run's score is the geometric mean of the built-in problem's six shapes, and of no others."""
     protocol = view.run.protocol
-    if view.run.problem != BUILT_IN.name or protocol.problem_sha256 or protocol.ranking_by != "geom":
+    if protocol.problem_sha256 or protocol.ranking_by != "geom":
         return False
     on_the_board = [case for case in view.cases if BUILT_IN.published(case) and "values" not in case]
     return len(on_the_board) == len(view.cases) == BOARD_SHAPES
