@@ -1,5 +1,6 @@
 """The charts: their drawings, PNG files, axes, strips and colours."""
 
+import io
 import re
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import pytest
 from hypothesis import given, strategies as st
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import to_hex, to_rgb
+from PIL import Image
 
 from harness.report.charts import axis
 from harness.report.charts.drawing import Drawing, chart_style
@@ -32,7 +34,10 @@ EYES = {
     "deutan": [[0.3673, 0.8606, -0.2280], [0.2801, 0.6725, 0.0474], [-0.0118, 0.0429, 0.9689]],
     "tritan": [[1.2555, -0.0767, -0.1788], [-0.0784, 0.9308, 0.1476], [0.0047, 0.6914, 0.3039]],
 }
-LARGE = [pytest.param(name, marks=pytest.mark.slow) for name in ("cpu", "single", "forty", "history", "profiled")]
+LARGE = [
+    pytest.param(name, marks=pytest.mark.slow)
+    for name in ("cpu", "single", "forty", "history", "profiled", "estimates")
+]
 
 
 def text_boxes(drawing):
@@ -125,6 +130,14 @@ def test_bars_are_as_long_as_their_values():
     assert lengths[1] / lengths[0] == pytest.approx(4, rel=0.02)
 
 
+def test_a_png_file_has_a_palette_that_keeps_the_colours():
+    image = Image.open(io.BytesIO(encode_png(bar_chart(*(Bar("name", colour, 1, "1") for colour in COLOURS)))))
+    assert image.mode == "P"
+    large_areas = np.array([colour for area, colour in image.convert("RGB").getcolors() if area > 5000])
+    for colour in (*COLOURS, "white"):
+        assert np.abs(large_areas - 255 * np.array(to_rgb(colour))).max(axis=1).min() <= 2
+
+
 def test_a_tooltip_lies_on_its_point(tmp_path):
     [drawn] = page_of(tmp_path, *situations.single()).drawn_charts["roofline.png"].panels
     pixels = drawn.drawing.pixels(zoom=1)
@@ -173,7 +186,7 @@ def test_a_strip_is_small_and_keeps_a_lone_spike_in_its_place(count, data):
     samples = [5000.0] * count
     spike = data.draw(st.integers(0, count - 1))
     samples[spike] = 90_000.0
-    strip = make_strip([samples])
+    strip = make_strip([samples], mean=np.mean(samples))
     assert (strip.low, strip.high, strip.count) == (5000, 90_000, count)
     assert len(strip.xs) <= MAX_POINTS
     assert strip.xs[strip.ys.index(100)] == pytest.approx(100 * spike / (count - 1))
