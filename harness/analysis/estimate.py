@@ -114,21 +114,21 @@ def explain(launch: Launch) -> tuple[float, str]:
     """Return `launch_ns` for the launch, and a phrase that says what bounds that time."""
     counts = launch.counts or Counts()
     ns = launch_ns(launch)
-    moved = f"{(counts.loaded_bytes + counts.stored_bytes) / 1e6:.2g} MB"
+    moved = _size(counts.loaded_bytes + counts.stored_bytes)
     if launch.kind == "library" or not counts.longest_chain:
-        return ns, f"a kernel that was not emulated, counted as a launch and {moved}"
+        return ns, f"a library call, counted as a launch that moves {moved}"
 
     vector = counts.instructions.get("vector", 0)
     mfma = counts.instructions.get("mfma", 0)
     bytes_per_line = counts.requested_bytes // max(1, counts.lines)
-    kb_per_workgroup = counts.workgroup_lines * LINE_BYTES / max(1, counts.workgroups) / 1000
+    bytes_per_workgroup = counts.workgroup_lines * LINE_BYTES // max(1, counts.workgroups)
     descriptions = {
-        "code": f"fetching {counts.code_bytes / 1000:.1f} kB of code into a cold cache",
+        "code": f"fetching {_size(counts.code_bytes)} of code into a cold cache",
         "chain": _describe_chain(counts.longest_chain, counts),
-        "issue": f"{vector} vector and {mfma} MFMA instructions",
-        "requests": f"{counts.lines} requests for cache lines, {bytes_per_line} of {LINE_BYTES} bytes used each",
-        "fetches": f"fetching {kb_per_workgroup:.0f} kB for each workgroup",
-        "lds": f"{counts.lds_cycles} LDS cycles, {counts.bank_conflicts} of them bank conflicts",
+        "issue": f"{vector:,} vector and {mfma:,} MFMA instructions",
+        "requests": f"{counts.lines:,} requests for cache lines, {bytes_per_line} of {LINE_BYTES} bytes used each",
+        "fetches": f"fetching {_size(bytes_per_workgroup)} for each workgroup",
+        "lds": f"{counts.lds_cycles:,} LDS cycles, {counts.bank_conflicts:,} of them bank conflicts",
         "memory": f"moving {moved} through HBM",
     }
     cycles = {"code": MI355X.code_byte * counts.code_bytes, **limits(counts)}
@@ -137,13 +137,24 @@ def explain(launch: Launch) -> tuple[float, str]:
     return ns, f"{descriptions[bottleneck]} on {busy_units} of {COMPUTE_UNITS} compute units"
 
 
+def _size(byte_count: int) -> str:
+    """Format a number of bytes, as in "510 B", "4.2 kB" or "130 MB"."""
+    for unit, unit_bytes in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        amount = byte_count / unit_bytes
+        if amount >= 10:
+            return f"{amount:,.0f} {unit}"
+        if amount >= 1:
+            return f"{amount:.1f} {unit}"
+    return f"{byte_count} B"
+
+
 def _describe_chain(chain: Chain, counts: Counts) -> str:
     """Name what takes most of a chain's time: issuing instructions, or waiting for memory."""
     if chain.issue > _chain_cycles(chain, counts, MI355X) / 2:
-        return f"{chain.issue} cycles of instructions in a row"
+        return f"{chain.issue:,} cycles of instructions in a row"
     trips = chain.cold_trips + chain.warm_trips
     noun = "trip" if trips == 1 else "trips"
-    return f"{trips} dependent {noun} to memory"
+    return f"{trips:,} dependent {noun} to memory"
 
 
 def _chain_cycles(chain: Chain, counts: Counts, chip: Chip) -> float:

@@ -22,13 +22,13 @@ MEASURED = "measured on MI355X"
 
 @dataclass(frozen=True)
 class Bound:
-    """The estimated time of one launch. `words` says what limits it."""
+    """The estimated time of one launch, and what limits it."""
 
     shape: str
     kernel: str
     place: str  # among the call's launches, as in "2 of 3"
     ns: float
-    words: str
+    cause: str
 
 
 def time(estimate: Estimate) -> str:
@@ -52,11 +52,13 @@ def bounds(row: EstimatedVariant, every_launch: bool) -> list[Bound]:
     for result in row.results:
         if result is None:
             continue
-        call = []
+        shape = shape_label(result.case)
+        in_call = []
         for number, launch in enumerate(result.launches, 1):
-            ns, words = explain(launch)
-            call.append(Bound(shape_label(result.case), launch.name, f"{number} of {len(result.launches)}", ns, words))
-        if not every_launch:
-            call = sorted(call, key=lambda bound: bound.ns)[-1:]
-        found += call
+            ns, cause = explain(launch)
+            in_call.append(Bound(shape, launch.name, f"{number} of {len(result.launches)}", ns, cause))
+        if every_launch:
+            found += in_call
+        elif in_call:
+            found.append(max(in_call, key=lambda bound: bound.ns))
     return found

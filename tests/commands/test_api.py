@@ -24,7 +24,8 @@ def run_examples(folder, home):
     env = cli.warm_environment(PYTHONPATH=home, CUDA_VISIBLE_DEVICES="")
     done = subprocess.run([sys.executable, "-c", program], cwd=folder, env=env, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
-    assert done.stdout.startswith("baseline pass") and "4x128x512" in done.stdout
+    assert done.stdout.startswith("baseline pass")
+    assert "verdict" in done.stdout
 
 
 @pytest.mark.slow

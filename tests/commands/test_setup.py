@@ -87,7 +87,7 @@ def test_ck_runs_unchanged_with_its_own_compiler(tmp_path, home):
     result = bench_ck(tmp_path, home)
     (gemm,) = [launch for launch in result["launches"] if launch["kind"] == "hip"]
     assert gemm["compiler"].startswith("clang 21.")
-    assert gemm["counts"] is not None
+    assert gemm["counts"]["instructions"]["mfma"] > 0
     assert result["warnings"] == []
 
 

@@ -189,10 +189,10 @@ def test_a_save_during_a_run_replaces_it(start, mine):
     mine.write_text(variant(hold="mine.py"))
     watch = start(*TIMED)
     wait_until(mine.with_name("waiting").exists)
-    mine.write_text(variant("NAP = 0.06"))
+    mine.write_text(variant("NAP = 0.15"))
     assert "Watching mine.py." in watch.text()
     assert len(list(mine.parent.glob("results/*.json"))) == 1
-    mine.write_text(variant())
+    mine.write_text(variant("NAP = 0.03"))  # long enough to hide a busy machine's delays
     said = watch.text()
     assert "saved mine.py" in said and "mine: faster" in said and "last good µs" in said and "CPU times" in said
     mine.write_text(variant("NAP = [bold]"))

@@ -58,7 +58,7 @@ def test_piped_output_is_plain_and_leads_with_verdicts(workspace):
     assert "\x1b" not in done.out + done.err
     assert "[red]mine> hello [bold]" in done.err
     assert max(len(line) for line in done.out.splitlines() if not line.startswith("Stored")) <= 80
-    assert done.said.index("[red]mine pass 1/1 2/2 0 native") < done.said.index("geomean")
+    assert done.said.index("[red]mine pass") < done.said.index("Mean ± standard error")
 
 
 def test_every_way_of_naming_a_run(workspace):

@@ -77,7 +77,7 @@ def test_a_new_workspace_runs_the_template_and_resumes_only_its_own_runs(tmp_pat
     assert (home / "variants/template.py").read_bytes() == (BLEND / "template.py").read_bytes()
     settings = home / "harness.yaml"
     settings.write_text(settings.read_text().replace("flops: null", "flops: 3 * size"))
-    done = run(home, "bench", "--mode", "benchmark", "--device", "cpu")
+    done = run(home, "bench", "--mode", "benchmark", "--device", "cpu", "--details")
     assert done.code == 0 and "TFLOP/s" in done.said and "GB/s" not in done.said, done.said
     [path] = (home / "results").glob("*.json")
     stored = json.loads(path.read_text())

@@ -173,7 +173,7 @@ def test_host_time_is_shown_with_its_share(tmp_path):
     timed = next(row for row in stored.results if row.stats)
     timed.stats.mean, timed.host_time = 40_000, 30_000
     write_run(stored, tmp_path / "run.json")
-    assert "30.0 (75%)" in run(tmp_path, "show", "run.json").said
+    assert "30.0 (75%)" in run(tmp_path, "show", "run.json", "--details").said
 
 
 @pytest.mark.slow

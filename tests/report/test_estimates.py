@@ -4,10 +4,11 @@ import io
 
 import pytest
 
+from harness.analysis.estimate import explain
 from harness.analysis.estimate_table import estimated_variants
 from harness.analysis.history.series import tracks
 from harness.analysis.stats.score import standings
-from harness.model.launches import Estimate
+from harness.model.launches import Chain, Counts, Estimate, Launch
 from harness.report.terminal.results_table import print_run
 from harness.terminal import console
 from tests.answers import ANSWER, SHAPE
@@ -128,3 +129,10 @@ def test_bench_counts_a_steady_call_and_estimates_as_the_settings_say(tmp_path):
     launches, same_input = bench("on_request", "--estimate", "--mode", "benchmark")
     assert launches == [gemm]
     assert same_input["ns"] < ranked["ns"]
+
+
+def test_what_bounds_a_launch_is_written_without_exponents():
+    copy = Launch(kind="library", name="copy", counts=Counts(loaded_bytes=65_000_000, stored_bytes=65_000_000))
+    assert explain(copy)[1].endswith("moves 130 MB")
+    long_chain = Counts(workgroups=256, longest_chain=Chain(issue=426_496))
+    assert explain(Launch(kind="hip", name="gemm", counts=long_chain))[1].startswith("426,496 cycles")

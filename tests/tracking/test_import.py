@@ -265,7 +265,7 @@ def test_a_long_log_through_the_commands(tmp_path):
     assert len(list((tmp_path / "results").iterdir())) == 4
     shown = harness("show", cwd=tmp_path).said
     assert ids[1] in shown
-    assert "[red]v1 13.8 native" in shown
+    assert "[red]v1 pass 13.8 native" in shown
     assert "MI355X" in shown
     assert harness("gate", *ids, cwd=tmp_path).code == 1
 
@@ -277,7 +277,7 @@ def test_runs_with_only_a_score_through_the_commands(tmp_path):
     done = harness("import", "a.txt", "b.txt", "--json", cwd=tmp_path)
     assert done.code == 1
     base, same, slow, failed = (run["id"] for run in done.json["runs"])
-    assert "fused 9.10 native" in harness("show", base, cwd=tmp_path).said
+    assert "fused pass 9.10 native" in harness("show", base, cwd=tmp_path).said
     assert "not the secret one" in harness("show", cwd=tmp_path).said
     assert [run["pass"] for run in harness("list", "--json", cwd=tmp_path).json["runs"]] == ["1/1"] * 3 + ["0/1"]
     [series] = harness("history", "--json", cwd=tmp_path).json["tracks"][0]["series"]

@@ -122,7 +122,7 @@ def test_another_problem_is_tuned_by_its_own_arguments(tmp_path):
         tmp_path, "mine", f"import time\nTUNE = {{'nap': [0.0]}}\nTUNE_BY = ['width']\nTUNED = {{}}\n{source}"
     )
     assert run(tmp_path, *TUNE, "--problem", ROWS).code == 0
-    done = run(tmp_path, "bench", "mine.py", "--problem", ROWS)
+    done = run(tmp_path, "bench", "mine.py", "--problem", ROWS, "--details")
     assert done.said.count("tuned: mine on") == done.said.count("nap=0.0") == 2, done.said
 
 

@@ -9,7 +9,7 @@ from harness.analysis.stats.score import cases_of, ranked_time
 from harness.analysis.stats.yardsticks import rates, yardsticks_of
 from harness.model.records import Result, Run, shape_label
 from harness.report import estimate_text, wording
-from harness.report.terminal.entries import Entry
+from harness.report.entries import Entry
 from harness.report.terminal.grid import Cell, case_header, print_grid, print_paragraph
 from harness.report.terminal.variant_table import verdict_cell
 
@@ -37,7 +37,7 @@ def print_bounds(console: Console, entries: list[Entry]) -> None:
         for kernel, bounds in kernels.items():
             print_paragraph(console, f"{name}: {kernel}")
             for bound in bounds:
-                print_paragraph(console, f"{bound.shape}: {wording.microseconds(bound.ns)} µs, {bound.words}", indent=2)
+                print_paragraph(console, f"{bound.shape}: {wording.microseconds(bound.ns)} µs, {bound.cause}", indent=2)
 
 
 def _print_ties(console: Console, entries: list[Entry]) -> None:

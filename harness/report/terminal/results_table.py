@@ -6,10 +6,10 @@ from rich.console import Console
 
 from harness.model.records import TIMED_MODES, Run
 from harness.report import estimate_text, wording
+from harness.report.entries import Entry, entries_of
 from harness.report.terminal import summary
 from harness.report.terminal.counts import print_counts
 from harness.report.terminal.details import print_bounds, print_details
-from harness.report.terminal.entries import Entry, entries_of
 from harness.report.terminal.grid import print_paragraph
 from harness.report.terminal.kernel_times import print_kernels
 from harness.report.terminal.launches import print_launches

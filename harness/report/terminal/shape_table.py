@@ -12,7 +12,7 @@ from harness.analysis.stats.yardsticks import yardstick_score, yardsticks_of
 from harness.model.launches import Estimate
 from harness.model.records import Case, Result, Run
 from harness.report import estimate_text, wording
-from harness.report.terminal.entries import Entry, estimated_ns
+from harness.report.entries import Entry, estimated_ns
 from harness.report.terminal.grid import Cell, case_header, dim_row, print_grid
 from harness.report.terminal.variant_table import YARDSTICKS, verdict_cell
 

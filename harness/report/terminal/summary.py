@@ -8,7 +8,7 @@ from harness.analysis.labels import fidelity_words
 from harness.analysis.stats.score import BASELINE, Standing
 from harness.model.records import Run
 from harness.report import wording
-from harness.report.terminal.entries import Entry, estimated_ns
+from harness.report.entries import Entry, estimated_ns
 from harness.report.terminal.grid import print_paragraph
 
 MAX_ROWS = 20  # A run with more variants than this is summarised.

@@ -13,7 +13,7 @@ from harness.analysis.stats.score import BASELINE, Standing, cases_of, largest_e
 from harness.analysis.stats.yardsticks import yardstick_score
 from harness.model.records import CaseSet, Run
 from harness.report import estimate_text, wording
-from harness.report.terminal.entries import Entry
+from harness.report.entries import Entry
 from harness.report.terminal.grid import Cell, dim_row, print_columns, print_grid
 
 YARDSTICKS = {"library": "(bf16 GEMM)", "read": "(read B)", "launch": "(launch)"}

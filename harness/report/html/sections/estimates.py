@@ -11,8 +11,8 @@ from harness.model.records import Run
 from harness.problem.spec import BUILT_IN
 from harness.report import estimate_text, wording
 from harness.report.charts.model import Bar, Bars, Chart
+from harness.report.entries import Entry, entries_of, estimated_ns
 from harness.report.html.view import View, name_in_words
-from harness.report.terminal.entries import Entry, entries_of, estimated_ns
 from harness.report.wording import count, listing, microseconds, times
 
 # The tiles of these built-in variants were chosen by their estimates.

@@ -1,4 +1,4 @@
-"""The variants of a run, in the order and under the names by which the terminal's tables show them."""
+"""The variants of a run, in the order and under the names by which the terminal and the page show them."""
 
 import math
 from collections.abc import Sequence
