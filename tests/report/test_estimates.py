@@ -134,5 +134,6 @@ def test_bench_counts_a_steady_call_and_estimates_as_the_settings_say(tmp_path):
 def test_what_bounds_a_launch_is_written_without_exponents():
     copy = Launch(kind="library", name="copy", counts=Counts(loaded_bytes=65_000_000, stored_bytes=65_000_000))
     assert explain(copy)[1].endswith("moves 130 MB")
-    long_chain = Counts(workgroups=256, longest_chain=Chain(issue=426_496))
+    chain = Chain(issue=426_496)
+    long_chain = Counts(workgroups=1, resident_workgroups=1, longest_chain=chain, total_chain=chain)
     assert explain(Launch(kind="hip", name="gemm", counts=long_chain))[1].startswith("426,496 cycles")
