@@ -68,6 +68,7 @@ def _as_json(tuned: TuneResult) -> dict[str, object]:
             "case": final.case,
             "params": final.params,
             "mean": final.winner.mean if final.winner else None,
+            "stand_in": tuned.study.used_stand_in(final.case),
             "changed": final.winner not in (None, final.incumbent),
             "incumbent": final.incumbent,
             "finalists": final.challengers,

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from harness.errors import HarnessError
 from harness.model.launches import Estimate
-from harness.model.records import FORMAT, Case, Environment, Protocol, Status, Value, shape_of
+from harness.model.records import FORMAT, Case, Environment, Protocol, Result, Status, Value, shape_of
 from harness.store.files import MAX_RUN_BYTES, read_json_text, write_whole
 
 Params = dict[str, Value]
@@ -24,6 +24,12 @@ class Trial(Struct, kw_only=True):
     mean: float | None = None  # of the search's samples, which never count in the finals
     samples: int = 0
     estimate: Estimate | None = None  # without a GPU
+    stand_in: bool = False  # the GEMM was ours, not aiter's
+
+    @classmethod
+    def of(cls, case: Case, params: Params, result: Result) -> "Trial":
+        """Return the trial of a candidate whose first check gave this result."""
+        return cls(case=case, params=params, status=result.status, message=result.message, stand_in=result.stand_in)
 
 
 class Study(Struct, kw_only=True):
@@ -42,6 +48,10 @@ class Study(Struct, kw_only=True):
         shape = shape_of(case)
         return [trial for trial in self.trials if shape_of(trial.case) == shape]
 
+    def used_stand_in(self, case: Case) -> bool:
+        """Return whether our stand-in did the GEMM in any trial on this case's shape."""
+        return any(trial.stand_in for trial in self.on(case))
+
     def survivors(self, case: Case) -> list[Trial]:
         """Return the shape's trials that passed, by rising estimate. Trials without an estimate come last."""
         passed = (trial for trial in self.on(case) if trial.status == "pass")
@@ -59,6 +69,7 @@ class Winner(Struct, kw_only=True):
     source_sha256: str
     timed_on: str  # differs from `model` only after --force
     mean: float
+    stand_in: bool = False  # the GEMM that was timed is ours, not aiter's
 
     @property
     def place(self) -> tuple[object, ...]:

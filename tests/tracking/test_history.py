@@ -23,6 +23,17 @@ def test_the_command_names_the_commit_the_drift_and_the_files_it_skips(tmp_path)
     assert max(map(len, done.out.splitlines())) <= 80
 
 
+def test_the_command_marks_a_stand_in_with_the_dagger(tmp_path):
+    run = make_run({"ours": 10, "amds": 11})
+    for result in run.results:
+        result.stand_in = result.variant == "ours"
+    store(tmp_path, run)
+    said = harness("history", cwd=tmp_path).said
+    assert "ours †" in said
+    assert "amds †" not in said
+    assert "† stand-in time" in said
+
+
 def test_only_times_that_compare_share_a_track():
     settings = [
         {},

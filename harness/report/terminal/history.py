@@ -36,7 +36,7 @@ def print_history(console: Console, tracks: list[VariantHistory], everything: bo
         headers = ["variant", "runs", "last\nµs", "best\nµs", "last over\nbest", "trend", "best run"]
         print_grid(console, headers, [_row(series) for series in track.series], words=2)
         if any(series.stand_in for series in track.series):
-            print_paragraph(console, f"* {wording.STAND_IN_NOTE}", style="dim")
+            print_paragraph(console, f"{wording.STAND_IN_MARK} {wording.STAND_IN_NOTE}", style="dim")
         if len(track.series) == 1 and len(track.series[0].points) > 1:
             _print_runs(console, track.series[0], everything)
         console.print()
@@ -53,7 +53,7 @@ def _row(series: Series) -> list[str]:
     last = series.points[-1]
     best = series.points[series.best]
     return [
-        f"{series.variant}*" if series.stand_in else series.variant,
+        wording.marked(series.variant, series.stand_in),
         str(len(series.points)),
         wording.microseconds(last.score),
         wording.microseconds(best.score),

@@ -26,6 +26,7 @@ def print_finals(console: Console, study: Study, finals: Sequence[Final], size: 
     print_paragraph(console, f"{study.variant}: {size} candidates a shape. Times on {where}")
     headers = ["shape", "tried", "failed", "incumbent\nµs", "winner\nµs", "change", ""]
     print_grid(console, headers, [_final_row(study, final) for final in finals], words=1)
+    _print_stand_in_legend(console, study, [final.case for final in finals])
     console.print()
     for final in finals:
         if final.winner:
@@ -53,7 +54,7 @@ def _final_row(study: Study, final: Final) -> list[str]:
     else:
         verdict = "new winner"
     return [
-        shape_label(final.case),
+        _marked_shape(study, final.case),
         str(len(tried)),
         str(len(failed)),
         wording.microseconds(old) if old else "failed",
@@ -73,9 +74,10 @@ def print_pruning(console: Console, study: Study, cases: Sequence[Case], size: i
         spilling = statuses["pruned"]
         surviving = statuses["pass"]
         refused = statuses.total() - spilling - surviving
-        rows.append([shape_label(case), str(not_reached), str(refused), str(spilling), str(surviving)])
+        rows.append([_marked_shape(study, case), str(not_reached), str(refused), str(spilling), str(surviving)])
     print_grid(console, ["shape", "not reached", "refused\nor wrong", "spill", "survive"], rows)
     _print_best_estimates(console, study, cases)
+    _print_stand_in_legend(console, study, cases)
 
     without_estimate = [trial for case in cases for trial in study.survivors(case) if trial.message]
     if without_estimate:
@@ -91,10 +93,19 @@ def _print_best_estimates(console: Console, study: Study, cases: Sequence[Case])
             if trial.estimate:
                 time = wording.microseconds(trial.estimate.ns)
                 span = estimate_text.span(trial.estimate)
-                rows.append([shape_label(case), str(place), time, span, params_label(trial.params)])
+                rows.append([_marked_shape(study, case), str(place), time, span, params_label(trial.params)])
     if rows:
         print_grid(console, [estimate_text.TITLE, "file", "µs", "range", "parameters"], rows, words=1)
         print_paragraph(console, "Estimated from counts of the emulated machine code, and not measured.", style="dim")
+
+
+def _marked_shape(study: Study, case: Case) -> str:
+    return wording.marked(shape_label(case), study.used_stand_in(case))
+
+
+def _print_stand_in_legend(console: Console, study: Study, cases: Sequence[Case]) -> None:
+    if any(study.used_stand_in(case) for case in cases):
+        print_paragraph(console, wording.STAND_IN_LEGEND, style="dim")
 
 
 def _print_causes(console: Console, trials: list[Trial]) -> None:

@@ -81,7 +81,10 @@ class CandidateRunner:
         results = self.session.check(variant, "benchmark", [trial.case for trial in trials])
         for trial in trials:
             for result in results:
-                if result.case == trial.case and result.status != "pass":
+                if result.case != trial.case:
+                    continue
+                trial.stand_in |= result.stand_in
+                if result.status != "pass":
                     trial.status = result.status
                     trial.message = result.message
                     trial.mean = None

@@ -6,6 +6,8 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from harness.analysis.tuning.proposals import propose
 from harness.config.settings import TimedMode
 from harness.config.tunable import Tunable
@@ -106,6 +108,7 @@ def _estimate(candidate_runner: CandidateRunner, trials: list[Trial], mode: Time
         trial = trials[index]
         trial.estimate = result.estimate
         trial.message = result.message
+        trial.stand_in |= result.stand_in
         if result.status in ("fail", "error", "unverified"):
             trial.status = result.status
 
@@ -117,13 +120,14 @@ def _compiled_trial(case: Case, params: Params, result: Result) -> Trial:
     """
     if unchecked := result.warnings_with("gfx950-not-checked"):
         raise NoVerdict(f"Nothing can be pruned here: {unchecked[0]}")
+    trial = Trial.of(case, params, result)
     if result.status == "pass":
         for launch in result.launches:
             used = launch.resources
             if used and (used.spills or used.scratch):
                 spills = f"{used.vgpr_spills} VGPRs, {used.sgpr_spills} SGPRs, {used.scratch} bytes of scratch"
-                return Trial(case=case, params=params, status="pruned", message=f"{launch.name} spills: {spills}")
-    return Trial(case=case, params=params, status=result.status, message=result.message)
+                return replace(trial, status="pruned", message=f"{launch.name} spills: {spills}")
+    return trial
 
 
 def write_survivors(tunable: Tunable, study: Study, cases: Sequence[Case], folder: Path) -> list[Path]:

@@ -152,7 +152,7 @@ class Search:
                 self._require_timeable(result)
             case, params = batch[index]
             durations.append(time.monotonic() - started_at[index])
-            self._study.trials.append(Trial(case=case, params=params, status=result.status, message=result.message))
+            self._study.trials.append(Trial.of(case, params, result))
             self._save()
         self._check_seconds = median(durations) if durations else 0.0
 

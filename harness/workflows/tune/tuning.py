@@ -387,6 +387,7 @@ def _store_winners(workspace: Workspace, request: TuneRequest, tuned: TuneResult
             source_sha256=variant.sha256,
             timed_on=model,
             mean=round(final.winner.mean or 0, 1),
+            stand_in=final.winner.trial.stand_in,
         )
         for final in tuned.finals
         if final.winner
