@@ -15,7 +15,7 @@ variants:
     description: One quantising launch, then aiter's assembly GEMM
   ck:
     path: variants/ck.py
-    description: Padded A into the Composable Kernel GEMM
+    description: One quantising launch, then aiter's Composable Kernel GEMM
   triton_fused:
     path: variants/triton_fused.py
     description: A Triton GEMM that quantises A as it goes
