@@ -9,11 +9,12 @@ from harness.errors import Exit, UsageError
 from harness.terminal import plain
 from harness.workflows.setup.all_parts import Failed, Outcome, Ready, has_real_aiter, set_up_all
 from harness.workflows.setup.checkout import configured_source, set_up_checkout
-from harness.workflows.setup.wheels import set_up_binaries, set_up_ck, set_up_ck_compiler
+from harness.workflows.setup.folders import Placed
+from harness.workflows.setup.wheels import aiter_wheel, set_up_binaries, set_up_ck, set_up_ck_compiler
 
 
 @click.group("setup", invoke_without_command=True)
-@click.option("--quiet", "-q", is_flag=True, help="Print only what was fetched or failed, on standard error.")
+@click.option("--quiet", "-q", is_flag=True, help="Print only what changed or failed, on standard error.")
 @click.pass_context
 def command(context: click.Context, quiet: bool) -> int:
     """Fetch what runs AMD's own kernels without ROCm: aiter's binaries, CK, and the leaderboard's aiter.
@@ -32,7 +33,7 @@ def command(context: click.Context, quiet: bool) -> int:
         return Exit.OK
     code = Exit.OK
     for outcome in set_up_all():
-        is_news = isinstance(outcome, Failed) or (isinstance(outcome, Ready) and outcome.fetched)
+        is_news = isinstance(outcome, Failed) or (isinstance(outcome, Ready) and outcome.placed.action != "none")
         if is_news or not quiet:
             click.echo(plain(_describe(outcome)), err=quiet)
         if isinstance(outcome, Failed) and not outcome.is_optional:
@@ -43,8 +44,7 @@ def command(context: click.Context, quiet: bool) -> int:
 def _describe(outcome: Outcome) -> str:
     """Return one line about a part."""
     if isinstance(outcome, Ready):
-        when = "now" if outcome.fetched else "already"
-        return f"{outcome.part}: {when} in {outcome.folder}"
+        return f"{outcome.part}: {_location(outcome.placed)}"
     if isinstance(outcome, Failed):
         cause = str(outcome.cause).partition("\n")[0].rstrip(".")
         return f"{cause}. {outcome.consequence}"
@@ -62,10 +62,10 @@ def checkout(source: str | None, commit: str) -> int:
     source = source or configured_source()
     if source is None:
         raise UsageError("HARNESS_AITER_FROM is none. Name a clone of aiter there, or with --from.")
-    folder, fetched = set_up_checkout(source, commit)
-    short_commit = folder.name[:10]
-    _print_location(f"aiter {short_commit} is", folder, fetched)
-    if folder.name == LEADERBOARD_COMMIT:
+    placed = set_up_checkout(source, commit)
+    short_commit = placed.folder.name[:10]
+    _print_location(f"aiter {short_commit} is", placed)
+    if placed.folder.name == LEADERBOARD_COMMIT:
         click.echo("It is the leaderboard's commit. Without ROCm, every command uses it unless aiter_source is set.")
     else:
         click.echo("It is not the leaderboard's commit. To use it, set aiter_source in harness.yaml to that folder.")
@@ -81,8 +81,8 @@ def binaries(source: Path | None) -> int:
 
     Each must have the hash that it has at the leaderboard's commit.
     """
-    folder, fetched = set_up_binaries(source)
-    _print_location("aiter's binaries are", folder, fetched)
+    with aiter_wheel(source) as get_source:
+        _print_location("aiter's binaries are", set_up_binaries(get_source, even_if_found=source is not None))
     return Exit.OK
 
 
@@ -93,13 +93,21 @@ def ck(wheel: Path | None) -> int:
 
     With these, a CPU compiles and runs aiter's own CK GEMM. Unless --from is given, CK's compiler is fetched too.
     """
-    folder, fetched = set_up_ck(wheel)
-    _print_location("CK is", folder, fetched)
+    with aiter_wheel(wheel) as get_wheel:
+        _print_location("CK is", set_up_ck(get_wheel))
     if wheel is None:
-        _print_location("CK's compiler is", *set_up_ck_compiler())
+        _print_location("CK's compiler is", set_up_ck_compiler())
     return Exit.OK
 
 
-def _print_location(start_of_sentence: str, folder: Path, fetched: bool) -> None:
-    when = "now" if fetched else "already"
-    click.echo(plain(f"{start_of_sentence} {when} in {folder}"))
+def _print_location(start_of_sentence: str, placed: Placed) -> None:
+    click.echo(plain(f"{start_of_sentence} {_location(placed)}"))
+
+
+def _location(placed: Placed) -> str:
+    """Say where a part is, and what set-up did to it."""
+    state = {"none": "already", "fetched": "now", "repaired": "repaired"}[placed.action]
+    location = f"{state} in {placed.folder}"
+    if placed.changed_files:
+        return f"{location}. The files that had been changed are kept in {placed.changed_files}"
+    return location

@@ -58,6 +58,18 @@ def home() -> Path:
     return Path(chosen).resolve() if chosen else cache_root() / "aiter"
 
 
+def is_checkout_declined() -> bool:
+    """Return whether the user has told `harness setup` not to fetch aiter's sources."""
+    return os.environ.get("HARNESS_AITER_FROM", "").strip().lower() == "none"
+
+
+def how_to_get_checkout() -> str:
+    """Return what the user must do to get aiter's sources."""
+    if is_checkout_declined():
+        return f"HARNESS_AITER_FROM is none: unset it or set it to a clone of aiter, and {RUN_SETUP}"
+    return RUN_SETUP
+
+
 def package_in(folder: Path) -> Path | None:
     """Return the `aiter` package, given the repository's root or the package itself, or None if it is neither."""
     for package in (folder / "aiter", folder):

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness.config.aiter import BINARIES_IN_CHECKOUT, RUN_SETUP, Checkout, find_binaries
+from harness.config.aiter import BINARIES_IN_CHECKOUT, Checkout, find_binaries, how_to_get_checkout
 from harness.paths import cache_root
 from harness.portable.cache_fault import writing_cache
 from harness.portable.observe import Unsupported
@@ -70,7 +70,7 @@ def needs_checkout(feature: str) -> Unsupported:
     """Return the exception to raise for a part of aiter that we lack. Without a checkout, it says to get one."""
     if setup.checkout:
         return Unsupported(feature)
-    return Unsupported(f"{feature} ({RUN_SETUP})")
+    return Unsupported(f"{feature} ({how_to_get_checkout()})")
 
 
 @functools.cache

@@ -75,7 +75,7 @@ def in_zig(zig: Path) -> Compiler:
     """Return the clang in another copy of ziglang's program than the installed one."""
     compiler = _probe(_zig_command(zig))
     if compiler is None:
-        raise Unsupported(f"HIP with {zig}, which does not run. Delete its folder, and run `harness setup`")
+        raise Unsupported(f"HIP with {zig}, which does not run. If it is damaged, `harness setup` repairs it")
     return compiler
 
 

@@ -5,7 +5,14 @@ import shutil
 from dataclasses import dataclass
 from typing import Literal
 
-from harness.config.aiter import RUN_SETUP, find_checkout, find_ck, find_ck_compiler, record_versions
+from harness.config.aiter import (
+    RUN_SETUP,
+    find_checkout,
+    find_ck,
+    find_ck_compiler,
+    how_to_get_checkout,
+    record_versions,
+)
 from harness.config.workspace import Workspace
 from harness.errors import HarnessError
 from harness.model import tasks
@@ -112,21 +119,21 @@ def _check_aiter(workspace: Workspace, environment: Environment) -> list[SetupCh
     if environment.backend == "rocm":
         return [SetupCheck("aiter", "ok", str(environment.aiter))]
     return [
-        _check_aiter_part("aiter", environment.aiter, what="Triton kernels and configs"),
-        _check_aiter_part("aiter's binaries", environment.aiter_binaries, what="assembly GEMM"),
+        _check_aiter_part("aiter", environment.aiter, what="Triton kernels and configs", remedy=how_to_get_checkout()),
+        _check_aiter_part("aiter's binaries", environment.aiter_binaries, what="assembly GEMM", remedy=RUN_SETUP),
         _check_ck(workspace),
     ]
 
 
-def _check_aiter_part(topic: str, commit: str | None, what: str) -> SetupCheck:
+def _check_aiter_part(topic: str, commit: str | None, what: str, remedy: str) -> SetupCheck:
     if commit:
         return SetupCheck(topic, "ok", f"AMD's {what}, of commit {commit}")
-    return SetupCheck(topic, "note", f"our stand-in runs. For AMD's {what}, {RUN_SETUP}")
+    return SetupCheck(topic, "note", f"our stand-in runs in place of AMD's {what} ({remedy})")
 
 
 def _check_ck(workspace: Workspace) -> SetupCheck:
     if not find_ck(find_checkout(workspace.settings.aiter_source)):
-        return SetupCheck("CK", "note", f"our stand-in runs. For AMD's Composable Kernel GEMM, {RUN_SETUP}")
+        return SetupCheck("CK", "note", f"our stand-in runs in place of AMD's Composable Kernel GEMM ({RUN_SETUP})")
     if not find_ck_compiler():
         return SetupCheck("CK", "note", f"AMD's GEMM runs with its waits widened. For its own compiler, {RUN_SETUP}")
     return SetupCheck("CK", "ok", "AMD's Composable Kernel GEMM, compiled on first use")

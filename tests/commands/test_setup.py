@@ -1,13 +1,16 @@
 """Plain `harness setup`, and AMD's CK as it then runs. The slow tests download from the package index."""
 
+import os
 import shutil
 import socket
 
 import pytest
 
 from harness.config import aiter
+from harness.workflows.setup.folders import RECORD
 from tests.cli import harness
 from tests.once import made_once
+from tests.portable.test_aiter_imports import write
 from tests.portable.test_aiter_setup import repository
 
 SHAPE_FOR_CK = "16x256x1024"
@@ -30,6 +33,15 @@ def without_index(folder):
     return {"PIP_NO_INDEX": 1, "PIP_FIND_LINKS": folder}
 
 
+def set_up_in(home, *arguments, **env):
+    return harness("setup", *arguments, cwd=home.parent, env={"HARNESS_AITER": home, **env})
+
+
+def contents(folder):
+    files = [file for file in folder.rglob("*") if file.is_file() and file.name != RECORD]
+    return {str(file.relative_to(folder)): file.read_bytes() for file in files}
+
+
 def bench_ck(folder, home):
     done = harness(
         "bench", "ck", "--shape", SHAPE_FOR_CK, "--device", "cpu", "--json", cwd=folder, env={"HARNESS_AITER": home}
@@ -42,9 +54,9 @@ def bench_ck(folder, home):
 
 def test_each_source_that_cannot_be_reached_gets_one_line(tmp_path):
     env = {"HARNESS_AITER": tmp_path / "aiter", "HARNESS_AITER_FROM": "absent", **without_index(tmp_path)}
-    done = harness("setup", cwd=tmp_path, env=env)
+    done = harness("setup", "--quiet", cwd=tmp_path, env=env)
     assert done.code == 2
-    from_index, from_git = done.out.splitlines()
+    from_index, from_git = done.err.splitlines()
     assert from_index.startswith("pip could not download amd-aiter")
     assert from_git.startswith("Cannot fetch aiter from absent")
     assert "HARNESS_AITER_FROM" in from_git
@@ -59,6 +71,92 @@ def test_the_variable_names_the_source_of_aiter(tmp_path):
     declined = harness("setup", "aiter", cwd=tmp_path, env=env | {"HARNESS_AITER_FROM": "None"})
     assert declined.code == 2
     assert "HARNESS_AITER_FROM is none" in declined.said
+
+
+@pytest.mark.parametrize(
+    ("part", "name"),
+    [("ck", "ck"), ("aiter", aiter.LEADERBOARD_COMMIT), ("binaries", "f4gemm")],
+)
+def test_a_folder_of_the_user_is_refused_before_anything_is_fetched(tmp_path, part, name):
+    write(tmp_path / "aiter" / name, {"notes.txt": "mine"})
+    done = set_up_in(tmp_path / "aiter", part, "--from", tmp_path / "aiter" / name / "notes.txt")
+    assert done.code == 2, done.said
+    assert f"{tmp_path / 'aiter' / name} is in the way" in done.said
+    assert "HARNESS_AITER" in done.said
+    assert contents(tmp_path / "aiter") == {f"{name}/notes.txt": b"mine"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["notes.txt", "include/ck/ck.hpp", "include/ck/mine.hpp"])
+def test_the_users_own_ck_is_left_alone_and_the_other_parts_are_set_up(tmp_path, home, name):
+    own = tmp_path / "aiter"
+    write(own / "ck", {name: "mine"})
+    (own / aiter.ck_compiler_folder().name).symlink_to(home / aiter.ck_compiler_folder().name)
+    done = set_up_in(own)
+    assert done.code == 2, done.said
+    assert f"{own / 'ck'} is in the way" in done.said
+    assert "CK's compiler: already in" in done.said
+    assert contents(own / "ck") == {name: b"mine"}
+
+
+@pytest.mark.slow
+def test_folders_without_a_record_are_completed_or_taken_as_they_are(tmp_path, home):
+    earlier = tmp_path / "aiter"
+    for headers in ("ck/include", "ck/library"):
+        shutil.copytree(home / headers, earlier / headers)
+    write(earlier / aiter.LEADERBOARD_COMMIT, {"aiter/ops/triton/__init__.py": ""})
+    done = set_up_in(earlier, "ck")
+    assert done.code == 0, done.said
+    assert contents(earlier / "ck") == contents(home / "ck")
+
+    again = set_up_in(earlier, **without_index(tmp_path))
+    assert again.code == 0, again.said
+    assert again.out.count("already in") == 4
+
+
+@pytest.mark.slow
+def test_a_damaged_ck_and_a_truncated_compiler_are_repaired(tmp_path, home):
+    damaged = shutil.copytree(home, tmp_path / "aiter")
+    zig = damaged / aiter.ck_compiler_folder().name / "ziglang/zig"
+    size = zig.stat().st_size
+    os.truncate(zig, 1000)
+    shutil.rmtree(damaged / "ck/include/ck/utility")
+    os.truncate(damaged / "ck/include/ck/ck.hpp", 10)
+
+    done = set_up_in(damaged, "--quiet")
+    assert done.code == 0, done.said
+    assert "CK: repaired in" in done.err
+    assert "CK's compiler: repaired in" in done.err
+    assert contents(damaged / "ck") == contents(home / "ck")
+    assert zig.stat().st_size == size
+    assert os.access(zig, os.X_OK)
+    assert set_up_in(damaged, "--quiet", **without_index(tmp_path)).said == ""
+
+
+@pytest.mark.skipif(not aiter.find_binaries(None), reason="run `harness setup`")
+def test_a_home_that_cannot_be_written_is_named_for_each_part(tmp_path):
+    (tmp_path / "file").touch()
+    env = {"HARNESS_AITER": tmp_path / "file" / "aiter", "HARNESS_AITER_FROM": tmp_path, **without_index(tmp_path)}
+    done = harness("setup", cwd=tmp_path, env=env)
+    assert done.code == 2, done.said
+    _, *failures = done.out.splitlines()
+    for line, part in zip(failures, ["CK", "CK's compiler", "aiter"], strict=True):
+        assert "Set HARNESS_AITER to a folder that you can write" in line
+        assert line.endswith(f"Set-up went on without {part}.")
+
+
+@pytest.mark.slow
+def test_without_ck_bench_states_each_caveat_once(tmp_path):
+    done = harness("bench", "ck", "--shape", SHAPE_FOR_CK, "--device", "cpu", cwd=tmp_path)
+    assert done.code == 0, done.said
+    assert "ck †" in done.out
+    assert done.out.count("stand-in") == 1
+    assert done.out.count("warning:") == 1
+    assert "AMD's CK is not set up, so there is no estimate: run `harness setup`" in done.said
+
+
+def test_the_list_describes_ck_as_it_is(tmp_path):
+    assert "ck One quantising launch, then aiter's Composable Kernel GEMM" in harness("list", cwd=tmp_path).said
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ import pytest
 
 from harness.config import aiter
 from harness.errors import HarnessError
-from harness.workflows.setup.wheels import set_up_binaries
+from harness.workflows.setup.wheels import aiter_wheel, set_up_binaries
 from tests.cli import SMALL, git, harness, write_variant
 from tests.portable.test_aiter_imports import write
 
@@ -71,6 +71,35 @@ def test_later_commands_use_the_checkout_afresh_and_record_it_and_the_setting_wi
     assert (result["status"], version) == ("fail", other[:10])
 
 
+@pytest.mark.slow
+def test_an_unsupported_call_names_the_variable_only_if_it_keeps_aiter_away(run, tmp_path):
+    variant = write_variant(tmp_path, "mine", USES_CHECKOUT)
+    for source, is_named in [("none", True), ("", False)]:
+        done = run("test", variant, "--shape", SMALL, "--device", "cpu", HARNESS_AITER_FROM=source)
+        assert done.code == 3, done.said
+        assert "`harness setup`" in done.said
+        assert ("HARNESS_AITER_FROM is none" in done.said) == is_named
+
+
+def test_a_repair_of_the_checkout_keeps_what_the_user_changed_or_added(run, tmp_path):
+    commit = repository(tmp_path / "clone")
+    set_up = ("setup", "aiter", "--from", "clone", "--commit", commit)
+    assert run(*set_up).code == 0
+    checkout = tmp_path / "set up" / commit
+    marker = "aiter/ops/triton/marker.py"
+    write(checkout, {marker: "edited", "notes.txt": "added"})
+
+    done = run(*set_up)
+    assert done.code == 0, done.said
+    (kept,) = (tmp_path / "set up").glob("*-changed-*")
+    assert "repaired in" in done.said
+    assert f"kept in {kept}" in done.said
+    assert (kept / marker).read_text() == "edited"
+    assert (checkout / "notes.txt").read_text() == "added"
+    assert (checkout / marker).read_text() == (tmp_path / "clone" / marker).read_text()
+    assert "already in" in run(*set_up).said
+
+
 def test_a_source_without_the_commit_is_refused_and_leaves_nothing(run, tmp_path):
     repository(tmp_path / "clone")
     git(tmp_path / "clone", "rm", "-r", "aiter/ops")
@@ -110,8 +139,8 @@ def test_without_the_index_the_error_says_what_to_do(tmp_path, monkeypatch):
     monkeypatch.setattr("sys.prefix", str(tmp_path))
     for name, value in {"HARNESS_AITER": tmp_path, "PIP_NO_INDEX": 1, "PIP_FIND_LINKS": tmp_path}.items():
         monkeypatch.setenv(name, str(value))
-    with pytest.raises(HarnessError, match="pass the wheel with --from"):
-        set_up_binaries()
+    with pytest.raises(HarnessError, match="pass the wheel with --from"), aiter_wheel() as get_wheel:
+        set_up_binaries(get_wheel)
 
 
 LACKING = {

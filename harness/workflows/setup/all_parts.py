@@ -1,15 +1,15 @@
 """Set up every part of aiter, and say what became of each."""
 
 import importlib.metadata
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness.config import aiter
 from harness.errors import HarnessError
-from harness.workflows.setup.checkout import configured_source, set_up_checkout
-from harness.workflows.setup.wheels import download_aiter_wheel, set_up_binaries, set_up_ck, set_up_ck_compiler
+from harness.workflows.setup.checkout import configured_source, is_set_up, set_up_checkout
+from harness.workflows.setup.folders import FolderError, Placed, has_record
+from harness.workflows.setup.wheels import aiter_wheel, set_up_binaries, set_up_ck, set_up_ck_compiler
 
 
 @dataclass(frozen=True)
@@ -17,8 +17,7 @@ class Ready:
     """A part that is set up."""
 
     part: str
-    folder: Path
-    fetched: bool
+    placed: Placed
 
 
 @dataclass(frozen=True)
@@ -40,9 +39,7 @@ Outcome = Ready | Declined | Failed
 
 def set_up_all() -> Iterator[Outcome]:
     """Set up the binaries, CK and the leaderboard's commit, and yield each outcome. No failure stops the rest."""
-    yield from _set_up_from_aiter_wheel()
-    if aiter.find_ck(None):
-        yield _set_up_compiler()
+    yield from _set_up_from_index()
     yield _set_up_sources()
 
 
@@ -54,38 +51,54 @@ def has_real_aiter() -> bool:
         return False
 
 
-def _set_up_from_aiter_wheel() -> Iterator[Outcome]:
-    """Set up the two parts that come from aiter's wheel. It is downloaded once, and only if one of them is missing."""
-    has_binaries = aiter.find_binaries(None) is not None
-    has_both = has_binaries and aiter.find_ck(None) is not None
+def _set_up_from_index() -> Iterator[Outcome]:
+    """Set up the two parts that come from aiter's wheel, and then CK's compiler, unless that wheel cannot be had.
+
+    The wheel is downloaded once, and only if a part needs it.
+    """
+    waiting: dict[str, Callable[[Callable[[], Path]], Placed]] = {"aiter's binaries": set_up_binaries, "CK": set_up_ck}
     try:
-        with tempfile.TemporaryDirectory() as downloads:
-            wheel = None if has_both else download_aiter_wheel(Path(downloads))
-            yield Ready("aiter's binaries", *set_up_binaries(None if has_binaries else wheel))
-            yield Ready("CK", *set_up_ck(wheel))
+        with aiter_wheel() as get_wheel:
+            for part, set_up in list(waiting.items()):
+                try:
+                    yield Ready(part, set_up(get_wheel))
+                except FolderError as error:
+                    yield Failed(error, f"Set-up went on without {part}.")
+                del waiting[part]
     except HarnessError as error:
-        lacking = "CK" if aiter.find_binaries(None) else "aiter's binaries and CK"
-        yield Failed(error, f"Our stand-in runs instead of {lacking}. See `harness setup --help` for other sources.")
+        lacking = " and ".join(waiting)
+        yield Failed(error, f"Set-up went on without {lacking}. See `harness setup --help` for other sources.")
+    else:
+        yield _set_up_compiler()
 
 
 def _set_up_compiler() -> Outcome:
     try:
-        return Ready("CK's compiler", *set_up_ck_compiler())
+        return Ready("CK's compiler", set_up_ck_compiler())
+    except FolderError as error:
+        return Failed(error, "Set-up went on without CK's compiler.")
     except HarnessError as error:
-        return Failed(
-            error, "CK runs with its waits widened. To work offline, set PIP_FIND_LINKS to a folder of wheels."
-        )
+        consequence = "Set-up went on without CK's compiler. To work offline, set PIP_FIND_LINKS to a folder of wheels."
+        return Failed(error, consequence)
 
 
 def _set_up_sources() -> Outcome:
-    checkout = aiter.find_checkout(None)
-    if checkout:
-        return Ready("aiter", checkout.root, fetched=False)
+    folder = aiter.home() / aiter.LEADERBOARD_COMMIT
     source = configured_source()
-    if source is None:
-        return Declined()
+    is_damaged = False
     try:
-        return Ready("aiter", *set_up_checkout(source))
+        if is_set_up(folder):
+            return Ready("aiter", Placed(folder))
+        is_damaged = has_record(folder)
+        if source is not None:
+            return Ready("aiter", set_up_checkout(source))
+        if is_damaged:
+            raise HarnessError("Cannot fetch aiter, since HARNESS_AITER_FROM is none.")
+        return Declined()
+    except FolderError as error:
+        return Failed(error, "Set-up went on without aiter.")
     except HarnessError as error:
+        if is_damaged:
+            return Failed(error, f"{folder} stays damaged. Set HARNESS_AITER_FROM to a source, or delete that folder.")
         consequence = "Our stand-in runs instead. Set HARNESS_AITER_FROM to another source, or to none."
         return Failed(error, consequence, is_optional=True)
