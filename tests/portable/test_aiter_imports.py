@@ -10,7 +10,7 @@ import torch
 import triton
 import triton.language as tl
 
-from harness.config.aiter import RUN_SETUP
+from harness.config.aiter import how_to_get_checkout
 from harness.errors import HarnessError
 from harness.portable import emulation, observe
 from harness.portable.aiter.exports import MODULES
@@ -53,9 +53,9 @@ def test_what_we_lack_is_unsupported_when_used_even_if_caught():
     assert observe.take() == observe.Observed()
     for name, use in {
         "aiter.jit.core.bd_dir": lambda: f"{bd_dir}/ck",
-        f"_gemm_a16wfp4_kernel ({RUN_SETUP})": lambda: _gemm_a16wfp4_kernel[(1,)](),
-        f"gemm_a16wfp4.gemm_a16wfp4 ({RUN_SETUP})": aiter.ops.triton.gemm.basic.gemm_a16wfp4.gemm_a16wfp4,
-        f"fp4_utils.mxfp4_to_f32 ({RUN_SETUP})": aiter.fp4_utils.mxfp4_to_f32,
+        f"_gemm_a16wfp4_kernel ({how_to_get_checkout()})": lambda: _gemm_a16wfp4_kernel[(1,)](),
+        f"gemm_a16wfp4.gemm_a16wfp4 ({how_to_get_checkout()})": aiter.ops.triton.gemm.basic.gemm_a16wfp4.gemm_a16wfp4,
+        f"fp4_utils.mxfp4_to_f32 ({how_to_get_checkout()})": aiter.fp4_utils.mxfp4_to_f32,
         "fp4_utils.dynamic_mxfp4_quant": lambda: aiter.get_triton_quant(aiter.QuantType.per_1x32)(None),
         "gluon.gemm_afp4wfp4.gemm_afp4wfp4": gemm_afp4wfp4,
         "aiter.gemm_a8w8": lambda: aiter.gemm_a8w8(),
@@ -84,7 +84,7 @@ def test_a_device_function_that_we_lack_makes_a_kernel_unsupported():
     assert not observe.current().unsupported
     with pytest.raises(observe.Unsupported):
         renumber[(1,)](out)
-    assert observe.current().unsupported == [f"{remap_xcd.__name__} ({RUN_SETUP})"]
+    assert observe.current().unsupported == [f"{remap_xcd.__name__} ({how_to_get_checkout()})"]
     assert not emulation.take().errors
 
 
