@@ -6,6 +6,7 @@ a maximum. docs/estimates.md gives the model's errors.
 """
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,10 +17,10 @@ VERSION = 1  # of the model; every estimate stores it
 
 _CYCLES_PER_NS = 2.39
 _SIMD_INSTRUCTIONS = ("vector", "mfma")  # These kinds of instruction compete for the issue slots of a SIMD.
-_TORCH_PRODUCTS = {
-    "mm", "addmm", "bmm", "baddbmm", "addbmm", "mv", "addmv", "dot", "matmul", "linear", "einsum", "tensordot", "inner",
-    "_int_mm", "_scaled_mm",
-}  # fmt: skip
+# torch's operators that do far more arithmetic than their bytes show. A convolution or a distance can stand for a GEMM.
+_TORCH_PRODUCT = re.compile(
+    r"(mm|mv|dot|inner|dist)(_|$)|matmul|linear|einsum|conv(?!ert)|attention|linalg|rnn|lstm|gru"
+)
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def why_no_estimate(launches: Sequence[Launch]) -> str | None:
     for name in libraries:
         if name.startswith("aiter.") and "gemm" in name:
             return f"our stand-in for {name} does not do the work that AMD's kernel does: run `harness setup`"
-        if name.removeprefix("torch.").rstrip("_") in _TORCH_PRODUCTS:
+        if name.startswith("torch.") and _TORCH_PRODUCT.search(name):
             return f"only the bytes of {name} are known, and they do not give the time of a matrix product"
     if len(libraries) == len(launches):
         return "every launch is a library's, of which only the bytes are known"

@@ -15,13 +15,26 @@ def library(name):
     return Launch(kind="library", name=name, counts=Counts(loaded_bytes=1000))
 
 
-@pytest.mark.parametrize("name", ["aiter.gemm_a4w4_blockscale_tune", "torch.mm", "torch.addmm_", "torch.matmul"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "aiter.gemm_a4w4_blockscale_tune",
+        "torch.mm",
+        "torch.addmm_",
+        "torch.matmul",
+        "torch.conv1d",
+        "torch.convolution",
+        "torch._cdist_forward",
+        "torch._grouped_mm",
+        "torch.scaled_dot_product_attention",
+    ],
+)
 def test_a_product_that_is_known_by_its_bytes_takes_the_estimate_away(name):
     assert name in why_no_estimate([kernel_launch("mine"), library(name)])
 
 
 def test_copies_count_beside_a_kernel_and_not_alone():
-    copies = [library("torch.copy_"), library("aiter.ops.triton.quant.dynamic_mxfp4_quant")]
+    copies = [library("torch.copy_"), library("torch.sum"), library("aiter.ops.triton.quant.dynamic_mxfp4_quant")]
     assert why_no_estimate([*copies, kernel_launch("mine")]) is None
     assert "only the bytes" in why_no_estimate(copies)
 
