@@ -99,28 +99,15 @@ gate:
   threshold: 2% # the smallest change that counts, for a shape or a score: 3%, 2.5% or 0.03
   imported_threshold: 7% # the same for one shape of an imported run
   thresholds: [] # exceptions by variant, shape or both, such as {variant: asm, shape: 4x2880x512, threshold: 5%}
-  on_undecided: fail # fail: too much noise for a verdict exits 3. warn: it exits 0.
+  on_undecided: fail # fail: times or estimates that cannot tell exit 3. warn: they exit 0.
   samples: 64 # samples of each shape in one round; a multiple of 32 is the most even
   max_pairs: 32 # stop at this many pairs of rounds
   budget: 600 # or once the rounds have taken this many seconds
   import_paths: [] # folders, relative to this file, that each side imports from first; read from each side
   shared_paths: [] # files and folders of the working tree that both sides may use, such as an ignored clone of aiter
   build: null # a shell command that runs beside this file in each side's checkout; read from each side
-  resources: # what a change may cost on gfx950, judged where there is no GPU; null is no limit
-    more_spills: 0 # further registers that a kernel spills
-    lost_occupancy: 0 # waves per SIMD that a kernel loses, unless the variant is estimated faster
-    more_launches: 0 # further launches in a call
-    keep_mfma: true # fail if a call stops using MFMA, or scaled MFMA
-  counts: # by how much a figure of an emulated call may grow on a shape; null is no limit
-    estimate: 2% # the time that is estimated for an MI355X
-    instructions: 5%
-    mfma: 5%
-    requested_bytes: 5% # that the lanes of memory instructions ask for
-    cache_lines: 5% # that those touch, counted anew for each access
-    memory_bytes: 5% # distinct bytes loaded and stored
-    bank_conflicts: 5% # as a share of BASE's LDS cycles
-    waits: 25%
-    barriers: 25%
+  # Without a GPU the MI355X estimate decides. A limit that you write under `counts` or `resources` always holds, even
+  # against a faster estimate. docs/gate.md lists their keys.
 
 # For `--executor slurm`. The jobs must see this folder at the same path as the login node does.
 slurm:

@@ -1,6 +1,6 @@
-"""Count what kernels with known MI355X times do, for estimate_fit.py. Needs `harness setup`, and no GPU.
+"""Trace kernels with known MI355X times, for estimate_fit.py. Needs `harness setup`, and no GPU.
 
-    .venv/bin/python -m benchmarks.estimate_data FOLDER [--submissions TABLE.tsv SOURCES] [--aiter]
+    .venv/bin/python -m benchmarks.estimate_data FOLDER [--submissions SOURCES TABLE.tsv ...] [--aiter]
 
 TABLE and SOURCES are as for real_verdicts.py, and a column named for a shape, such as 4x2880x512, holds its time in µs.
 This runs other people's code. --aiter takes the times of aiter's tuner. A file that FOLDER has is not made again.
@@ -8,38 +8,38 @@ This runs other people's code. --aiter takes the times of aiter's tuner. A file 
 
 import argparse
 import csv
+import dataclasses
 import functools
 import math
 import multiprocessing
+import pickle
 import re
 import runpy
 import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from unittest import mock
 
-import msgspec
 import torch
 
-from benchmarks.estimate_fit import Timed
+from benchmarks.estimate_times import Timed
 from harness.config.aiter import find_checkout
+from harness.gfx950.timing.traces import TracedLaunch
 from harness.model.launches import Launch
 from harness.portable import emulation, install
+from harness.portable.emulation import timing
 from harness.portable.emulation.torch_calls import TorchCalls
 from harness.problem.mxfp4 import inputs, supplied
 from harness.problem.mxfp4.formats import BLOCK
 
 CPU = torch.device("cpu")
 TOLERANCE = 0.01  # relative and absolute, as on the leaderboard
-LONGEST_K = 4096  # a longer loop is counted at this length and at half of it, and extrapolated
 K_STEP = 256  # the part of K that aiter's assembly kernels take in one step
 SCALE_OF_ONE = 127  # in E8M0
 # aiter's assembly GEMM wants the rows of the scales and of the output padded to multiples of these.
 SCALE_ROW_PADDING = 256
 OUTPUT_ROW_PADDING = 32
-
-Counts = dict[str, Any]  # a launch's counts as plain dicts and numbers
 
 
 @functools.cache
@@ -48,68 +48,52 @@ def data_for(shape: str) -> inputs.Inputs:
     return inputs.generate(m, n, k, 0, CPU)
 
 
-def count_launches(call: Callable[[], object]) -> list[Launch]:
-    """Return the launches of a second call. The first only compiles and fills caches, so its kernels need not run."""
+def trace(warm_up: Callable[[], object], call: Callable[[], object]) -> tuple[list[Launch], list[TracedLaunch]]:
+    """Return a call's launches, and the traces of the emulated ones. The warm-up only compiles and fills caches."""
     emulation.watch(execute=False)
-    call()
+    warm_up()
     emulation.watch()
-    with emulation.counted(), TorchCalls():
+    with mock.patch.object(timing, "timing_of", wraps=timing.timing_of) as spy, emulation.counted(), TorchCalls():
         call()
-    return emulation.take().launches
+    return emulation.take().launches, [each.args[0] for each in spy.call_args_list]
 
 
-def count_submission(source: Path, repository: str, microseconds: dict[str, float]) -> list[Timed]:
-    """Count a submission's launches on each shape for which it has a time."""
+def trace_submission(source: Path, row: dict[str, str], microseconds: dict[str, float]) -> list[Timed]:
+    """Trace a submission on each shape for which it has a time. In leaderboard mode the inputs are new tensors."""
     for module in supplied.modules(CPU, TOLERANCE, TOLERANCE):
         sys.modules[module.__name__] = module
     kernel = runpy.run_path(str(source), run_name="submission")["custom_kernel"]
+    mode = row.get("mode", "benchmark")
     timed = []
     for shape, us in microseconds.items():
-        launches = count_launches(functools.partial(kernel, data_for(shape)))
-        timed.append(Timed(group=repository, source=source.name, shape=shape, ns=1000 * us, launches=launches))
+        data = data_for(shape)
+        timed_data = tuple(tensor.clone() for tensor in data) if mode == "leaderboard" else data
+        launches, traces = trace(functools.partial(kernel, data), functools.partial(kernel, timed_data))
+        timed.append(Timed(row["repository"], str(source), shape, mode, 1000 * us, launches, traces))
     return timed
 
 
-def count_aiters_table() -> list[Timed]:
-    """Count the launch of each assembly kernel in the table of aiter's tuner."""
+def trace_aiters_table() -> list[Timed]:
+    """Trace the launch of each assembly kernel in the table of aiter's tuner."""
     checkout = find_checkout(None)
     assert checkout, "run `harness setup`"
     with (checkout.package / "configs/a4w4_blockscale_tuned_gemm.csv").open() as file:
         rows = [row for row in csv.DictReader(file) if "_ZN" in row["kernelName"]]  # mangled names are assembly's
-    return [count_aiters_row(row) for row in rows]
+    return [trace_aiters_row(row) for row in rows]
 
 
-def count_aiters_row(row: dict[str, str]) -> Timed:
-    """Count one launch. Every workgroup of a launch does the same, so one is run, and the rest is arithmetic."""
+def trace_aiters_row(row: dict[str, str]) -> Timed:
+    """Every workgroup of a launch does the same, so one is run. estimate_times.py repeats it over the whole shape."""
     m, n, k = (int(row[column]) for column in ("M", "N", "K"))
     name = row["kernelName"]
     tile_m, tile_n = map(int, re.findall(r"\d+", name)[-2:])
-    one_workgroup = count_workgroup(name, min(m, tile_m), tile_n, k)
-    workgroups = math.ceil(m / tile_m) * math.ceil(n / tile_n)
-
-    counts = extrapolate({}, one_workgroup, steps=workgroups - 1)
-    for key in ("code_bytes", "resident_workgroups", "longest_chain"):  # these do not grow with the workgroups
-        counts[key] = one_workgroup[key]
-    counts["loaded_bytes"] = (m + n) * (k // 2 + k // BLOCK)  # FP4 values and their scales
-    counts["stored_bytes"] = 2 * m * n  # bfloat16
-    launch = msgspec.convert({"kind": "asm", "name": name, "counts": counts}, Launch)
-    ns = 1000 * float(row["us"])
-    return Timed(group=f"{tile_m}x{tile_n}", source=name, shape=f"{m}x{n}x{k}", ns=ns, launches=[launch])
-
-
-def count_workgroup(name: str, m: int, n: int, k: int) -> Counts:
-    """Return the counts of an assembly kernel on a shape of one tile."""
-    if k <= LONGEST_K:
-        return emulate_asm_gemm(name, m, n, max(K_STEP, k // K_STEP * K_STEP))
-    half_k = LONGEST_K // 2
-    at_half = emulate_asm_gemm(name, m, n, half_k)
-    at_longest = emulate_asm_gemm(name, m, n, LONGEST_K)
-    return extrapolate(at_half, at_longest, steps=(k - LONGEST_K) / half_k)
+    launches, traces = trace_asm_gemm(name, min(m, tile_m), tile_n, max(K_STEP, k // K_STEP * K_STEP))
+    return Timed(f"{tile_m}x{tile_n}", name, f"{m}x{n}x{k}", "tuner", 1000 * float(row["us"]), launches, traces)
 
 
 @functools.cache
-def emulate_asm_gemm(name: str, m: int, n: int, k: int) -> Counts:
-    """Run one of aiter's assembly kernels on zeros, and return its counts."""
+def trace_asm_gemm(name: str, m: int, n: int, k: int) -> tuple[list[Launch], list[TracedLaunch]]:
+    """Run one of aiter's assembly kernels on zeros."""
     import aiter
 
     def values(rows: int) -> torch.Tensor:
@@ -121,66 +105,63 @@ def emulate_asm_gemm(name: str, m: int, n: int, k: int) -> Counts:
 
     operands = [values(m), values(n), scales(m), scales(n)]
     out = torch.empty(round_up(m, OUTPUT_ROW_PADDING), n, dtype=torch.bfloat16, device="cuda")
-    (launch,) = count_launches(lambda: aiter.gemm_a4w4_asm(*operands, out, name, log2_k_split=0))
-    return msgspec.to_builtins(launch.counts)
+    call = functools.partial(aiter.gemm_a4w4_asm, *operands, out, name, log2_k_split=0)
+    launches, (traced,) = trace(call, call)
+    # The regions go by the operands' numbers, since their addresses mean nothing in another process.
+    numbers = {operand.data_ptr(): number for number, operand in enumerate([*operands, out], 1)}
+    regions = [region._replace(address=region.address and numbers.get(region.address, 0)) for region in traced.regions]
+    return launches, [dataclasses.replace(traced, regions=regions)]
 
 
 def round_up(number: int, multiple: int) -> int:
     return math.ceil(number / multiple) * multiple
 
 
-def extrapolate(first: Any, second: Any, steps: float) -> Any:
-    """Return the counts that follow `steps` more steps of the size from `first` to `second`. A missing count is 0."""
-    if isinstance(second, dict):
-        first = first or {}
-        return {key: extrapolate(first.get(key, 0), value, steps) for key, value in second.items()}
-    return round(second + (second - first) * steps)
-
-
-def count_into(file: Path, count: Callable[[], list[Timed]]) -> None:
-    """Write what `count` returns to a file, unless that exists. It runs in a process of its own, as a variant does."""
+def trace_into(file: Path, trace_all: Callable[[], list[Timed]]) -> None:
+    """Write what `trace_all` returns to a file, unless that exists. It has a process of its own, as a variant does."""
     if file.exists():
         return
 
     def work() -> None:
         with tempfile.TemporaryDirectory() as folder:
             install.install("cpu", Path(folder))
-            file.write_bytes(msgspec.json.encode(count()))
+            file.write_bytes(pickle.dumps(trace_all()))
 
     process = multiprocessing.get_context("fork").Process(target=work)
     process.start()
     process.join()
-    print(file.name, "failed" if process.exitcode else "counted", flush=True)
+    print(file.name, "failed" if process.exitcode else "traced", flush=True)
 
 
-def count_submissions(table: Path, sources: Path, folder: Path) -> None:
-    """Count each submission of the table that has times, from the last row to the first, into a file of its own."""
+def trace_submissions(table: Path, sources: Path, folder: Path) -> None:
+    """Trace each submission of the table that has times, into a file of its own."""
     with table.open(encoding="utf-8-sig", newline="") as file:
-        rows = list(enumerate(csv.DictReader(file, delimiter="\t"), 1))
-    for number, row in reversed(rows):
+        rows = list(csv.DictReader(file, delimiter="\t"))
+    for number, row in enumerate(rows, 1):
         times = {column: float(us) for column, us in row.items() if re.fullmatch(r"\d+x\d+x\d+", column) and us}
         if not times:
             continue
         for shape in times:
             data_for(shape)  # before the fork, so that all submissions share the inputs
         source = sources / (row.get("file") or f"{row['repository']}/{row['commit']}/{row['path']}")
-        count_into(folder / f"{number:03}.json", functools.partial(count_submission, source, row["repository"], times))
+        trace_into(folder / f"{table.stem}-{number:03}.pickle", functools.partial(trace_submission, source, row, times))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--submissions", nargs=2, type=Path, metavar=("TABLE", "SOURCES"))
+    parser.add_argument("--submissions", nargs="+", type=Path, metavar=("SOURCES", "TABLE"))
     parser.add_argument("--aiter", action="store_true")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     torch.set_num_threads(1)
     install.preload("cpu")
-    if options.aiter:
-        count_into(options.folder / "aiter.json", count_aiters_table)
     if options.submissions:
-        table, sources = options.submissions
-        count_submissions(table, sources, options.folder)
+        sources, *tables = options.submissions
+        for table in tables:
+            trace_submissions(table, sources, options.folder)
+    if options.aiter:
+        trace_into(options.folder / "aiter.pickle", trace_aiters_table)
 
 
 if __name__ == "__main__":

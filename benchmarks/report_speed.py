@@ -20,6 +20,13 @@ from tests.runs import store
 
 store(Path.cwd(), *forty(samples=int(sys.argv[1])))
 """
+WRITE_ESTIMATES = """
+from pathlib import Path
+from tests.report.situations import forty_estimates
+from tests.runs import store
+
+store(Path.cwd(), *forty_estimates())
+"""
 REPEATS = 3
 
 
@@ -33,6 +40,7 @@ SITUATIONS = {
     "one run, 6 variants": Situation([WRITE_RUNS, "0", "1"], 5, 2),
     "40 variants": Situation([WRITE_FORTY, "100"], 5, 2),
     "40 variants, 1,000 samples": Situation([WRITE_FORTY, "1000"], 5, 2),
+    "40 variants, estimated": Situation([WRITE_ESTIMATES], 5, 2),
     "1,000 runs, 6 variants": Situation([WRITE_RUNS, "0", "1000"], 20, 10),
 }
 

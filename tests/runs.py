@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from harness.analysis.estimate import estimate
-from harness.model.launches import Chain, Counts, Launch, counted
+from harness.model.launches import Chain, Counts, Estimate, Launch, Timing, counted
 from harness.model.records import Environment, Git, Limits, Plan, Protocol, Result, Round, Run, Score, Stats, Yardsticks
 from harness.model.statistics import summarise
 from harness.problem.spec import BUILT_IN
@@ -129,11 +129,18 @@ def imported_run(times, *, number=0, score_only=False, mode="leaderboard"):
 def kernel_launch(name="kernel", **counts):
     chain = Chain(issue=400, cold_trips=2)
     counts = Counts(workgroups=1, resident_workgroups=256, longest_chain=chain, total_chain=chain, **counts)
-    return Launch(kind="hip", name=name, grid=(1, 1, 1), threads=64, counts=counts)
+    timing = Timing(by_cause={"instructions": 170, "memory": 750 + counts.loaded_bytes / 6000})
+    return Launch(kind="hip", name=name, grid=(1, 1, 1), threads=64, counts=counts, timing=timing)
 
 
 def library_launch(loaded_bytes):
     return Launch(kind="library", name="torch.add", counts=Counts(loaded_bytes=loaded_bytes))
+
+
+def estimate_of(ns, *, spread=1.2, model=1, cause="kernel"):
+    """A made-up estimate. Without a `cause`, the ranges of two times give that of their ratio."""
+    by_cause = {"timer": 4000, cause: ns - 4000} if cause else {}
+    return Estimate(ns=ns, low=ns / spread, high=ns * spread, model=model, by_cause=by_cause)
 
 
 def counted_run(launches, *, number=0):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from harness.analysis.comparable import code_identity
+from harness.analysis.estimate_pairs import tied
 from harness.analysis.stats.score import Standing, cases_of, ranked_time, score_of, standings
 from harness.model.launches import Estimate
 from harness.model.records import Case, Ranking, Result, Run, shape_of
@@ -21,7 +22,7 @@ class EstimatedVariant:
     measured: list[float | None]  # for each benchmark case, the time of the same code on an MI355X
     score: Estimate | None  # only if the variant passed, and every case has an estimate
     measured_score: float | None
-    ties: list[str] = field(default_factory=list)  # the variants whose score's range overlaps with its own
+    ties: list[str] = field(default_factory=list)  # the variants whose score the model cannot tell from its own
 
     @property
     def estimates(self) -> list[Estimate | None]:
@@ -64,25 +65,35 @@ def estimated_variants(run: Run, others: Sequence[Run] = ()) -> list[EstimatedVa
     rows = [row for row in rows if any(row.results)]
     rows.sort(key=lambda row: row.score.ns if row.score else math.inf)
     for row in rows:
-        row.ties = [other.variant for other in rows if other is not row and overlap(row.score, other.score)]
+        row.ties = [other.variant for other in rows if other is not row and tied(row.score, other.score)]
     return rows
 
 
 def estimated_score(estimates: Sequence[Estimate], ranking: Ranking) -> Estimate:
     """Return the score of the cases' estimates. Its range runs from the score of their lows to that of their highs."""
+    ns = score_of([estimate.ns for estimate in estimates], ranking)
     return Estimate(
-        ns=score_of([estimate.ns for estimate in estimates], ranking),
+        ns=ns,
         low=score_of([estimate.low for estimate in estimates], ranking),
         high=score_of([estimate.high for estimate in estimates], ranking),
         model=estimates[0].model,
+        stand_in=any(estimate.stand_in for estimate in estimates),
+        by_cause={cause: share * ns for cause, share in _shares_of_score(estimates, ranking).items()},
     )
 
 
-def overlap(one: Estimate | None, other: Estimate | None) -> bool:
-    """Return whether both estimates exist and their ranges overlap."""
-    if one is None or other is None:
-        return False
-    return one.low <= other.high and other.low <= one.high
+def _shares_of_score(estimates: Sequence[Estimate], ranking: Ranking) -> dict[str, float]:
+    """Return each cause's share of the score. There are none if an estimate that counts has no causes."""
+    scored = estimates[-1:] if ranking == "last" else estimates
+    if not all(estimate.by_cause for estimate in scored):
+        return {}
+    # In a geometric mean every case weighs the same. In an arithmetic one a case weighs as much as its time.
+    weights = [1.0 if ranking == "geom" else estimate.ns for estimate in scored]
+    shares: dict[str, float] = {}
+    for estimate, weight in zip(scored, weights, strict=True):
+        for cause, ns in estimate.by_cause.items():
+            shares[cause] = shares.get(cause, 0) + ns / estimate.ns * weight / sum(weights)
+    return shares
 
 
 def _row(own: _VariantInRun, cases: list[Case], counterparts: list[_VariantInRun]) -> EstimatedVariant:

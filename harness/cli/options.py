@@ -88,7 +88,7 @@ out = click.option(
 label = click.option("--label", metavar="NAME", help="A name for the run, by which other commands find it.")
 notes = click.option("--note", "notes", multiple=True, metavar="TEXT", help="Store a note with it. May be repeated.")
 verbose = click.option("-v", "--verbose", is_flag=True, help="Show what variants print.")
-details = click.option("--details", is_flag=True, help="Add whole warnings, errors, rates, bounds and launches.")
+details = click.option("--details", is_flag=True, help="Add whole warnings, errors, rates, breakdowns and launches.")
 estimate = click.option("--estimate", is_flag=True, help="Estimate MI355X times, also where that is not the default.")
 problem = click.option(
     "--problem", type=click.Path(path_type=Path), metavar="DIR", help="A problem's folder, with its task.yml."

@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
 from harness.analysis.comparable import obstacles
 from harness.cli import options, placement
@@ -11,7 +12,8 @@ from harness.config.workspace import Workspace
 from harness.errors import Exit, HarnessError
 from harness.model.launches import Estimate
 from harness.model.records import ExecutorName, Run, shape_label
-from harness.report import estimate_text, wording
+from harness.report import difference_text, estimate_text, wording
+from harness.report.terminal.estimate_pairs import print_estimates
 from harness.report.terminal.grid import print_grid, print_paragraph
 from harness.report.terminal.tuning import params_label
 from harness.running.executors import choose_executor
@@ -124,6 +126,8 @@ def _as_json(draft: Draft, packed: PackResult) -> dict[str, object]:
             "params": pick.params,
             "mean": None if pick.estimate else pick.ns,
             "estimate": pick.estimate,
+            "runner_up": pick.runner_up,
+            "lead": pick.lead,
         }
         for pick in draft.picks
     ]
@@ -183,6 +187,12 @@ def _print_estimates(draft: Draft, score: Estimate, fallback: str) -> None:
     rows.append(_estimate_row("score", score, variant=""))
     rows.append(["others", "", "", fallback])
     print_grid(out, ["shape", "estimated µs", "range", "variant"], rows, words=1)
+    leads = [
+        replace(pick.lead, label=f"{pick.lead.label}, against {pick.runner_up}") for pick in draft.picks if pick.lead
+    ]
+    if leads:
+        print_estimates(out, leads, sides=("runner-up", "pick"))
+        print_paragraph(out, difference_text.LEGEND, style="dim")
 
 
 def _estimate_row(label: str, estimate: Estimate, variant: str) -> list[str]:

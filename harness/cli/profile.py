@@ -27,7 +27,8 @@ from harness.workflows.recording import variant_folder
 def command(workspace: Workspace, as_json: bool, **given: Any) -> int:
     """Show the time of each kernel and the gaps between them, and write a Chrome trace for each shape.
 
-    Without a GPU, show what each kernel does on gfx950 instead: exact counts, by kernel and by source line.
+    Without a GPU, show where the estimated time on an MI355X goes instead: by launch, by cause and by source line. Up
+    to three things to try follow, and then exact counts of what each kernel does on gfx950.
     """
     run = profile(config=workspace, progress=True, **given)
     code = print_stored_run(run, as_json)

@@ -8,6 +8,8 @@ import click
 import harness
 from harness.cli import options, placement
 from harness.config.workspace import Workspace
+from harness.report import difference_text
+from harness.report.terminal.estimate_pairs import print_estimates
 from harness.report.terminal.grid import print_paragraph
 from harness.report.terminal.tuning import print_finals, print_pruning
 from harness.running.interrupts import Interrupted
@@ -76,7 +78,14 @@ def _as_json(tuned: TuneResult) -> dict[str, object]:
         for final in tuned.finals
     ]
     files = [options.shown(path) for path in tuned.files]
-    return {"size": tuned.size, "seconds": tuned.seconds, "shapes": shapes, "files": files, "study": tuned.study}
+    return {
+        "size": tuned.size,
+        "seconds": tuned.seconds,
+        "shapes": shapes,
+        "estimates": tuned.gains,
+        "files": files,
+        "study": tuned.study,
+    }
 
 
 def _print_tuned(tuned: TuneResult) -> None:
@@ -86,6 +95,9 @@ def _print_tuned(tuned: TuneResult) -> None:
         remarks = _remarks_on_winners(tuned)
     else:
         print_pruning(out, tuned.study, tuned.cases, tuned.size)
+        if tuned.gains:
+            print_estimates(out, tuned.gains, sides=("as written", "file 1"))
+            print_paragraph(out, difference_text.LEGEND, style="dim")
         remarks = _remarks_on_survivors(tuned)
     print_paragraph(out, f"Took {tuned.seconds:.0f} s. Every trial is in {options.shown(tuned.path)}")
     for remark in remarks:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from harness.model.records import Case, Ranking
 from harness.model.rules import RulesName
@@ -82,29 +82,29 @@ class ThresholdRule(Struct):
 
 
 class ResourceLimits(Struct, frozen=True):
-    more_spills: Annotated[int, Meta(ge=0)] | None = 0
-    lost_occupancy: Annotated[int, Meta(ge=0)] | None = 0
-    more_launches: Annotated[int, Meta(ge=0)] | None = 0
-    keep_mfma: bool = True
+    """What a change may cost on gfx950. UNSET is a key that the user left out, and None removes a limit."""
+
+    more_spills: Annotated[int, Meta(ge=0)] | UnsetType | None = UNSET
+    lost_occupancy: Annotated[int, Meta(ge=0)] | UnsetType | None = UNSET
+    more_launches: Annotated[int, Meta(ge=0)] | UnsetType | None = UNSET
+    keep_mfma: bool | UnsetType | None = UNSET
 
 
 class CountLimits(Struct, frozen=True):
-    """How much each count may grow before the gate fails, written like a threshold. None switches a limit off."""
+    """How much each count may grow, written like a threshold. UNSET and None are as in ResourceLimits."""
 
-    estimate: str | None = "2%"
-    instructions: str | None = "5%"
-    mfma: str | None = "5%"
-    requested_bytes: str | None = "5%"
-    cache_lines: str | None = "5%"
-    memory_bytes: str | None = "5%"
-    bank_conflicts: str | None = "5%"
-    waits: str | None = "25%"
-    barriers: str | None = "25%"
+    estimate: str | UnsetType | None = UNSET
+    instructions: str | UnsetType | None = UNSET
+    mfma: str | UnsetType | None = UNSET
+    requested_bytes: str | UnsetType | None = UNSET
+    cache_lines: str | UnsetType | None = UNSET
+    memory_bytes: str | UnsetType | None = UNSET
+    bank_conflicts: str | UnsetType | None = UNSET
+    waits: str | UnsetType | None = UNSET
+    barriers: str | UnsetType | None = UNSET
 
 
 class GateSettings(Struct):
-    resources: ResourceLimits
-    counts: CountLimits
     threshold: str
     imported_threshold: str
     thresholds: list[ThresholdRule]
@@ -115,6 +115,8 @@ class GateSettings(Struct):
     import_paths: list[str]
     shared_paths: list[str]
     build: str | None
+    resources: ResourceLimits = ResourceLimits()
+    counts: CountLimits = CountLimits()
 
 
 class SlurmSettings(Struct):

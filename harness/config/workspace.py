@@ -207,7 +207,7 @@ def _check_thresholds(gate: GateSettings, spec: Spec, document: TypedYaml) -> No
     check("threshold", parse_threshold, gate.threshold)
     check("imported_threshold", parse_threshold, gate.imported_threshold)
     for name, limit in asdict(gate.counts).items():
-        if limit is not None:
+        if isinstance(limit, str):
             check(f"counts.{name}", parse_threshold, limit)
     for index, rule in enumerate(gate.thresholds):
         check(f"thresholds[{index}].threshold", parse_threshold, rule.threshold)

@@ -15,6 +15,7 @@ from harness.gfx950.execution import Launch, Limits
 from harness.gfx950.findings import LaunchFinding, LineOf
 from harness.gfx950.memory import FindBuffer, Footprint
 from harness.gfx950.program import Program
+from harness.gfx950.timing.traces import TracedLaunch
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Report:
     output: str  # of printf
     footprints: list[Footprint]
     count: Callable[[], LaunchCounts]
+    traced: Callable[[LaunchCounts], TracedLaunch]  # only for a launch that was traced
 
     @cached_property
     def counts(self) -> LaunchCounts:
@@ -35,7 +37,7 @@ class Report:
 class Emulator:
     def __init__(self, path: Path) -> None:
         """Load the shared library at `path`, which is native/*.cpp compiled with `library.compiler_flags()`."""
-        self._library, self.handlers = library.load(path)
+        self.native, self.handlers = library.load(path)
         self._program = lru_cache(maxsize=256)(lambda kernel: Program(kernel, self.handlers))
 
     def launch(
@@ -50,6 +52,7 @@ class Emulator:
         cores: int | None = None,
         line_of: LineOf = lambda address: None,
         limits: Limits | None = None,
+        trace: bool = False,
     ) -> Report:
         """Run the kernel on `grid` workgroups of `block` threads, check it, and return what was found.
 
@@ -61,11 +64,12 @@ class Emulator:
         if min(*grid, *block, dynamic_lds) < 0 or not 0 < threads <= MAX_THREADS or lds > LDS_BYTES:
             raise ValueError(f"gfx950 cannot launch {grid} workgroups of {block} threads with {lds} bytes of LDS")
         program = self._program(kernel)
-        launch = Launch(self._library, kernel, program, grid, block, arguments, dynamic_lds, find, limits or Limits())
+        limits = limits or Limits()
+        launch = Launch(self.native, kernel, program, grid, block, arguments, dynamic_lds, find, limits, trace)
         execution, found = races.run_and_check(launch, cores or len(os.sched_getaffinity(0)), line_of)
         found += wait_states.check(program, execution.tallies["executed"], line_of)
         output = "".join(execution.host_calls.output) if execution.host_calls else ""
-        return Report(_worth_reporting(found), output, execution.memory.footprints(), execution.count)
+        return Report(_worth_reporting(found), output, execution.memory.footprints(), execution.count, execution.traced)
 
 
 def _worth_reporting(found: list[LaunchFinding]) -> list[LaunchFinding]:

@@ -17,6 +17,8 @@ from harness.gfx950.host_calls import HostCalls
 from harness.gfx950.interface import MOST_USER_REGISTERS, NO_WORKGROUP, POISON, Finding, HostThread, Race, Touch
 from harness.gfx950.memory import FindBuffer, Memory
 from harness.gfx950.program import Program
+from harness.gfx950.timing.costs import cost_table
+from harness.gfx950.timing.traces import Recorder, TracedLaunch
 
 _YIELDS = 64  # Each makes all later workgroups wait, which is slow in a large grid.
 _UNLIMITED = 2**64 - 1
@@ -58,7 +60,12 @@ class Launch:
     dynamic_lds: int
     find: FindBuffer
     limits: Limits
+    is_traced: bool = False
     tracked: set[int] = field(default_factory=set)  # the addresses of the regions that were loaded and then written
+
+    @property
+    def resident_workgroups(self) -> int:
+        return dispatch.resident_workgroups(self.kernel, math.prod(self.block), self.dynamic_lds)
 
 
 class Replacement(NamedTuple):
@@ -110,6 +117,14 @@ class Execution:
         self.reads_fresh_lds = np.zeros(instruction_count, np.bool_)
 
         self.state = self._first_state()
+        self._recorder = None
+        if launch.is_traced and order == FORWARDS and not replacement:
+            self._recorder = Recorder(
+                math.prod(launch.grid), math.prod(launch.block), launch.resident_workgroups, self.state.scratch_bytes
+            )
+            self.state.traced_workgroups = self._recorder.workgroups.ctypes.data
+            self.state.traced_count = len(self._recorder.workgroups)
+            self.state.traces = ctypes.addressof(self._recorder.traces)
         if replacement:
             self.state.replaced = replacement.racy.ctypes.data
             self.state.replaced_count = len(replacement.racy)
@@ -143,6 +158,26 @@ class Execution:
             total=TimedChain._make(sum(values) for values in zip(*totals, strict=True)),
         )
 
+    def traced(self, counts: LaunchCounts) -> TracedLaunch:
+        """Return the traces of this run, with what the model of the chip needs of its counts."""
+        assert self._recorder, "the launch was not traced"
+        launch = self.launch
+        stores = [tally for tally in counts.tallies if "_store" in tally.instruction.name]
+        to_buffers = [tally for tally in stores if tally.instruction.encoding != "SCRATCH"]
+        cached_bytes = sum(tally.bytes for tally in to_buffers if not tally.instruction.is_coherent)
+        cached_share = cached_bytes / max(1, sum(tally.bytes for tally in to_buffers))
+        uses_scratch = len(stores) > len(to_buffers)
+        return TracedLaunch(
+            units=self._recorder.unit_traces(),
+            costs=cost_table(launch.program.instructions),
+            addresses=[address for address, _ in launch.program.instructions],
+            regions=self.memory.traced_regions(),
+            workgroups=math.prod(launch.grid),
+            resident_workgroups=launch.resident_workgroups,
+            dirty_bytes=round(cached_share * counts.stored_bytes),
+            scratch_bytes=launch.kernel.scratch * math.prod(launch.block) if uses_scratch else 0,
+        )
+
     def _summed_tallies(self) -> list[Tally]:
         """Return a tally for each instruction that ran."""
         sums = {name: self.tallies[name].sum(axis=0).tolist() for name, _ in interface.Tally._fields_}
@@ -173,7 +208,7 @@ class Execution:
             rows=program.rows,
             rsrc2=kernel.descriptor.rsrc2,
             mode=dispatch.first_mode(kernel),
-            most_resident=dispatch.resident_workgroups(kernel, math.prod(launch.block), launch.dynamic_lds),
+            most_resident=launch.resident_workgroups,
             user_registers=user_registers,
             cold_latency=latencies.cold,
             warm_latency=latencies.warm,

@@ -25,6 +25,7 @@ _SCALAR_TYPES = {
     "u32": ctypes.c_uint32,
     "u64": ctypes.c_uint64,
     "i32": ctypes.c_int32,
+    "double": ctypes.c_double,
 }
 
 _COMMENT_OR_DIRECTIVE = re.compile(r"//.*|^#(pragma once|include .*)$", re.MULTILINE)

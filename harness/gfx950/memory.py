@@ -14,6 +14,7 @@ import numpy as np
 
 from harness.gfx950.code_object import Kernel
 from harness.gfx950.interface import CHIPLETS, LINE_BYTES, Region, Touch, Use
+from harness.gfx950.timing.traces import TracedRegion
 
 # The addresses that buffers get, which are called places.
 _FIRST_PLACE = 0x1000_1000_0000
@@ -86,6 +87,7 @@ class Memory:
         self._host_threads = host_threads
         self._tracked = tracked
         self._buffers: dict[int, Buffer] = {}  # the memory that outlasts the launch, by the index of its region
+        self._line_count = 0
         self._copies: list[ctypes.Array[ctypes.c_char]] = []
 
     def add_code(self, address: int, size: int) -> None:
@@ -116,6 +118,16 @@ class Memory:
         """Return what the run did to each buffer that it touched."""
         used = [index for index in self._buffers if self.regions[index].use != Use.UNTOUCHED]
         return [Footprint(self._buffers[index], self.records[index].touched) for index in used]
+
+    def traced_regions(self) -> list[TracedRegion]:
+        """Return what the model of the chip needs to know of each region."""
+        traced = []
+        for index, region in enumerate(self._known_regions()):
+            address = self._buffers[index].address if index in self._buffers else None
+            cached = self.records[index].cached
+            lines = np.count_nonzero(cached.view(f"u{CHIPLETS}"))
+            traced.append(TracedRegion(address, region.first_line, int(lines), int(np.count_nonzero(cached))))
+        return traced
 
     def count(self, how: Touch) -> int:
         """Return the number of the buffers' bytes that were touched in any of these ways."""
@@ -181,6 +193,8 @@ class Memory:
         )
         for field, array in records._asdict().items():
             setattr(region, field, array.ctypes.data)
+        region.first_line = self._line_count
+        self._line_count += lines
         self.regions[len(self.names)] = region
         self.records.append(records)
         self.names.append(name)

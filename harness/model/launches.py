@@ -6,6 +6,17 @@ from msgspec import Struct
 
 NO_LINE = "(no source line)"  # in `Launch.by_line`, for code that is from no file of the user's
 
+Flaw = Literal[
+    "spills",
+    "atomics",
+    "scattered_accesses",
+    "bank_conflicts",
+    "late_loads",
+    "idle_units",
+    "few_resident",
+    "vector_work",
+]
+
 
 class Resources(Struct, kw_only=True):
     """What a kernel takes from a compute unit. Registers and scratch are per lane, LDS is per workgroup."""
@@ -54,6 +65,25 @@ class Counts(Struct, kw_only=True, omit_defaults=True):
     total_chain: Chain | None = None  # each workgroup's longest, summed
 
 
+class Gain(Struct, kw_only=True):
+    """What a kernel would save without one flaw."""
+
+    ns: float
+    line: str | None = None  # of the source, where the flaw is worst
+
+
+class Timing(Struct, kw_only=True):
+    """What our model of the chip expects of a kernel, in nanoseconds. It is no measurement."""
+
+    by_cause: dict[str, float]  # These add up to the kernel's time. docs/estimates.md lists the causes.
+    by_line: dict[str, dict[str, float]] = {}  # the same, for the source lines that take longest
+    gains: dict[Flaw, Gain] = {}
+
+    @property
+    def ns(self) -> float:
+        return sum(self.by_cause.values())
+
+
 class Launch(Struct, kw_only=True):
     """One launch. A library call has only a name and its operands' bytes, as we do not run AMD's kernel for it."""
 
@@ -66,6 +96,7 @@ class Launch(Struct, kw_only=True):
     isa: str | None = None  # the assembly, on request
     counts: Counts | None = None
     by_line: dict[str, Counts] = {}  # in a profile, under "mine.py:41"
+    timing: Timing | None = None  # of an emulated kernel that was counted
 
 
 class Estimate(Struct, kw_only=True):
@@ -75,6 +106,9 @@ class Estimate(Struct, kw_only=True):
     low: float  # the range is the model's error on kernels that its fit did not see
     high: float
     model: int  # its version
+    by_cause: dict[str, float] = {}  # nanoseconds that add up to `ns`. The first model left this empty.
+    by_launch: list[float] = []  # the nanoseconds of each of the call's launches. Likewise, and a score has none.
+    stand_in: bool = False  # our stand-in did the GEMM, and the range allows for that
 
 
 def counted(launches: list[Launch]) -> bool:

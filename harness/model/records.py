@@ -337,6 +337,15 @@ class Pairing(Struct, kw_only=True):
     looks: int  # how many times the gate could have stopped, which its intervals allow for
 
 
+class EstimatedChange(Struct, kw_only=True):
+    """The verdict of the MI355X estimates on one shape, or on the score. It is no measurement."""
+
+    verdict: str  # same, faster, slower or undecided
+    ratio: float | None = None  # new over old, with its range; None between two versions of the model
+    low: float | None = None
+    high: float | None = None
+
+
 class Verdicts(Struct, kw_only=True):
     """What `watch` found, against the last good version. Shapes go by their labels, and the score by `score`."""
 
@@ -345,6 +354,8 @@ class Verdicts(Struct, kw_only=True):
     shapes: dict[str, str] = {}  # same, faster, slower or undecided, where times were judged
     ratios: dict[str, float] = {}  # of those times, new over old
     details: list[str] = []
+    estimated: bool = False  # the outcome is the verdict of the estimates
+    estimates: dict[str, EstimatedChange] = {}  # where both versions have one
 
 
 class Note(Struct, kw_only=True):

@@ -154,8 +154,7 @@ class Measurer:
     def is_for_mi355x(self, variant: Variant) -> bool:
         """Return whether the variant is meant to run on an MI355X."""
         if variant.target == ANY_TARGET:
-            # In a problem folder, `any` says nothing about the board's GPU.
-            return not self.workspace.settings.problem
+            return self.workspace.spec.target == GFX950
         return variant.target == GFX950
 
     def _settle_protocol(self, mode: Mode) -> None:
@@ -175,13 +174,23 @@ class Measurer:
 
     def _add_estimate(self, job: Job, result: Result) -> None:
         """Estimate the result's time on an MI355X, if the settings want that and its launches were counted."""
-        if self.workspace.settings.estimates == "on_request":
+        setting = self.workspace.settings.estimates
+        if setting == "on_request" or not job.variant or result.status not in ANSWERED:
             return
-        if not job.variant or not self.is_for_mi355x(job.variant):
+        if not self.is_for_mi355x(job.variant):
+            if setting == "always" and result.set == "benchmark":
+                result.warn(_why_not_for_mi355x(job.variant), "portability")
             return
-        if result.status not in ANSWERED or not counted(result.launches):
+        if not counted(result.launches):
             return
         if reason := why_no_estimate(result.launches):
             result.warn(f"no estimate, as {reason}", "stand-in" if result.stand_in else "portability")
         else:
             result.estimate = estimate(result.launches, stand_in=result.stand_in)
+
+
+def _why_not_for_mi355x(variant: Variant) -> str:
+    """Return the note for a variant that was asked for an estimate, and is not written for the chip of the model."""
+    if variant.target == ANY_TARGET:
+        return "no estimate, as this problem is not for gfx950: give the variant `target: gfx950` in harness.yaml"
+    return f"no estimate, as the variant is written for {variant.target}, and only gfx950 is modelled"

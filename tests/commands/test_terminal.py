@@ -87,7 +87,7 @@ def test_details_have_what_the_default_leaves_out(tmp_path):
     results_of(run, "asm")[0].params = {"tile": 32}
     default = show(tmp_path, run).said
     details = show(tmp_path, run, "--details").said
-    for words in (OUTSIDE, "max error", "ties with", "What bounds each kernel", "tile=32", "on gfx950", "all 6 cases"):
+    for words in (OUTSIDE, "max error", "ties with", "for a breakdown", "tile=32", "on gfx950", "all 6 cases"):
         assert words in details
         assert words not in default
     assert "asm ran with tuned parameters" in default
@@ -174,7 +174,7 @@ def test_an_emulated_stand_in_is_marked_in_the_exports_and_the_gate(tmp_path):
     done = harness("compare", f"{path}:asm", f"{path}:a16wfp4", *outputs, cwd=tmp_path)
     for text in (done.said, (tmp_path / "out.md").read_text(), (tmp_path / "out.xml").read_text()):
         assert "emulated, stand-in against emulated" in text
-        assert "≈9.00 (8.10–9.90)" in text
+        assert "≈9.00" in text
 
 
 def test_compare_shows_the_estimates_of_two_variants(tmp_path):
@@ -187,10 +187,10 @@ def test_compare_shows_the_estimates_of_two_variants(tmp_path):
 
     done = compare("asm", "hip_mfma")
     assert done.code == 0
-    assert "score ≈12.0 (10.8–13.2) ≈7.00 (6.30–7.70) ≈0.58× lower" in done.said
+    assert re.search(r"score ≈12.0 ≈7.00 ≈0.583 0.\d+–0.\d+ faster", done.said)
     assert "not a measurement" in done.said
-    assert "≈0.93× a tie" in compare("triton_fused", "hip_mfma").said
-    assert rows_of(compare("baseline", "ck"), "16x2112x7168") == ["16x2112x7168 ≈20.0 (18.0–22.0) none"]
+    assert "Undecided by estimate" in compare("hip_mfma", "triton_fused").said
+    assert rows_of(compare("baseline", "ck"), "16x2112x7168") == ["16x2112x7168 ≈20.0 none"]
     (verdict,) = compare("asm", "hip_mfma", "--json").json["variants"]
     assert verdict["comparison"] is None
     assert verdict["estimates"][0]["new"]["ns"] == 7000

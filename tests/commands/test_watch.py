@@ -250,7 +250,7 @@ def test_without_a_gpu_it_shows_the_change_in_counts_and_estimate(start, mine):
     assert "MI355X estimate" in watch.text()
     mine.write_text(source.replace("TUNED: dict = {}", 'TUNED = {(4, 64, 128): {"block_m": 64}}'))
     said = watch.text()
-    assert all(words in said for words in (f"{SMALL} estimated µs", "MFMA instructions", "Nothing here is a measured"))
+    assert all(words in said for words in (f"{SMALL} ≈", "est. verdict", "MFMA instructions", "Nothing here is a"))
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import hashlib
 
 import numpy as np
 
-from harness.model.launches import Estimate, Launch, Resources
+from harness.model.launches import Estimate, Gain, Launch, Resources, Timing
 from harness.model.records import KernelTime, Note, Options, Plan, PlannedVariant
 from tests.runs import (
     CASES,
@@ -14,6 +14,7 @@ from tests.runs import (
     counted_run,
     imported_run,
     kernel_launch,
+    library_launch,
     make_history,
     make_run,
     source_of,
@@ -199,6 +200,50 @@ def estimates():
     for result in run.results:
         result.stand_in = result.variant in ("a16wfp4", "ck")
     return [run]
+
+
+def slow_kernel(name="_gemm", file="mine.py", scale=1.0):
+    """A kernel with every cause, six source lines and three flaws. None of its times is a round number."""
+    by_cause = {"instructions": 1689.3, "busy_simd": 186.4, "memory": 2794.4, "memory_queue": 124.9, "lds": 24.9}
+    by_cause |= {"spills": 904.6, "atomics": 1204.7, "barrier": 264.6, "code": 64.5, "write_back": 14.8}
+    by_cause = {cause: scale * ns for cause, ns in (by_cause | {"slow_clock": 44.9}).items()}
+    by_line = {}
+    for number, cause in enumerate(["memory", "instructions", "atomics", "spills", "barrier", "busy_simd"]):
+        by_line[f"{file}:{41 + number}"] = {cause: 0.83 * by_cause[cause], "code": 0.1 * by_cause["code"]}
+    gains = {
+        "late_loads": Gain(ns=2100 * scale, line=f"{file}:41"),
+        "idle_units": Gain(ns=6900 * scale),
+        "vector_work": Gain(ns=1500 * scale, line=f"{file}:42"),
+    }
+    launch = kernel_launch(name)
+    launch.timing = Timing(by_cause=by_cause, by_line=by_line, gains=gains)
+    return launch
+
+
+def broken_down():
+    """Estimates with their parts: a lone kernel, a stand-in of three launches, and a binary without source lines."""
+    binary = slow_kernel("f4gemm_bf16_per1x32Fp4_BpreShuffle_32x128", scale=1.3)
+    binary.kind = "asm"
+    binary.timing.by_line = {}
+    launches = {
+        "mine": [slow_kernel()],
+        "split": [library_launch(777_777), slow_kernel("_gemm_a16wfp4_preshuffle_kernel"), kernel_launch("_sum")],
+        "binary": [binary],
+    }
+    run = counted_run(launches)
+    for result in run.results:
+        result.stand_in = result.variant == "split"
+    return [run]
+
+
+def forty_estimates():
+    """Forty variants without a GPU, each with two kernels that have every cause."""
+    launches = {}
+    for index in range(40):
+        name = f"fused_splitk_{index}"
+        gemm = slow_kernel("_gemm_preshuffle_kernel", f"{name}.py", scale=1 + index / 20)
+        launches[name] = [gemm, slow_kernel("_reduce_kernel", f"{name}.py", scale=0.3)]
+    return [counted_run(launches)]
 
 
 def edited():

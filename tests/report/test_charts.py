@@ -18,7 +18,7 @@ from PIL import Image
 from harness.report.charts import axis
 from harness.report.charts.drawing import Drawing, chart_style
 from harness.report.charts.model import Bar, Bars, Chart, Plot
-from harness.report.charts.palette import COLOURS, assign_colours
+from harness.report.charts.palette import CAUSE_COLOURS, COLOURS, assign_colours
 from harness.report.charts.panels import DrawnChart
 from harness.report.charts.png import Sheet, encode_png
 from harness.report.charts.strip import MAX_POINTS, make_strip
@@ -36,7 +36,7 @@ EYES = {
 }
 LARGE = [
     pytest.param(name, marks=pytest.mark.slow)
-    for name in ("cpu", "single", "forty", "history", "profiled", "estimates")
+    for name in ("cpu", "single", "forty", "history", "profiled", "estimates", "broken_down")
 ]
 
 
@@ -193,15 +193,16 @@ def test_a_strip_is_small_and_keeps_a_lone_spike_in_its_place(count, data):
     assert strip.bins[-1] >= 6
 
 
+@pytest.mark.parametrize("colours", [COLOURS, CAUSE_COLOURS], ids=["variants", "causes"])
 @pytest.mark.parametrize("eye", EYES)
-def test_colours_stay_apart_for_colour_blind_readers(eye):
+def test_colours_stay_apart_for_colour_blind_readers(eye, colours):
     def lab(colour):
         """Return the colour as this eye sees it, in CIELAB, where distance is visible difference."""
         seen = np.clip(EYES[eye] @ np.array(to_rgb(colour)) ** 2.2, 0, 1)
         x, y, z = np.cbrt([[0.434, 0.376, 0.190], [0.213, 0.715, 0.072], [0.018, 0.109, 0.873]] @ seen)
         return np.array([116 * y, 500 * (x - y), 200 * (y - z)])
 
-    assert min(np.linalg.norm(lab(a) - lab(b)) for a, b in combinations(COLOURS, 2)) > 15
+    assert min(np.linalg.norm(lab(a) - lab(b)) for a, b in combinations(colours, 2)) > 15
 
 
 @given(st.lists(st.text(min_size=1), unique=True, min_size=1, max_size=40))

@@ -152,7 +152,6 @@ def test_an_emulated_stand_in_is_marked_in_every_table_and_chart(report, visit):
     page = visit(report("estimates"))
     for table in ("#estimates .estimates", "#resources", "#emulated"):
         assert texts(page, f"{table} th:has(.stand-in) .variant") == ["a16wfp4", "ck"], table
-    assert texts(page, ".bounds summary:has(.stand-in) .variant") == ["a16wfp4"]
     assert texts(page, '#verdicts [data-variant="ck"] th small') == [fidelity_words("emulated", stand_in=True)]
     for section in ("#estimates", "#resources"):
         assert {"a16wfp4 †", "ck †", "asm"} <= set(texts(page, f"{section} .drawing text"))

@@ -4,11 +4,10 @@ import io
 
 import pytest
 
-from harness.analysis.estimate import explain
 from harness.analysis.estimate_table import estimated_variants
 from harness.analysis.history.series import tracks
 from harness.analysis.stats.score import standings
-from harness.model.launches import Chain, Counts, Estimate, Launch
+from harness.model.launches import Estimate
 from harness.report.terminal.results_table import print_run
 from harness.terminal import console
 from tests.answers import ANSWER, SHAPE
@@ -63,11 +62,9 @@ def test_a_variant_that_fails_somewhere_has_no_score():
     assert [(row.variant, bool(row.score)) for row in estimated_variants(run)] == [("a", True), ("b", False)]
 
 
-def test_bounds_and_emulated_times_are_details():
+def test_emulated_times_are_details():
     run = estimated({"a": 10.0})
     assert "MI355X estimate" in printed(run)
-    assert "a: a_kernel" not in printed(run)
-    assert "a: a_kernel" in printed(run, details=True)
     assert "Emulated times" not in printed(run)
     assert "Emulated times" in printed(run, details=True)
 
@@ -129,11 +126,3 @@ def test_bench_counts_a_steady_call_and_estimates_as_the_settings_say(tmp_path):
     launches, same_input = bench("on_request", "--estimate", "--mode", "benchmark")
     assert launches == [gemm]
     assert same_input["ns"] < ranked["ns"]
-
-
-def test_what_bounds_a_launch_is_written_without_exponents():
-    copy = Launch(kind="library", name="copy", counts=Counts(loaded_bytes=65_000_000, stored_bytes=65_000_000))
-    assert explain(copy)[1].endswith("moves 130 MB")
-    chain = Chain(issue=426_496)
-    long_chain = Counts(workgroups=1, resident_workgroups=1, longest_chain=chain, total_chain=chain)
-    assert explain(Launch(kind="hip", name="gemm", counts=long_chain))[1].startswith("426,496 cycles")

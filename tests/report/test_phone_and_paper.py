@@ -67,14 +67,6 @@ def test_pinned_names_leave_the_last_column_whole_on_a_phone(report, visit, situ
     assert {table: pixels for table, pixels in room.items() if pixels < -0.5} == {}
 
 
-def test_a_table_of_bounds_keeps_its_shapes_in_view(report, visit):
-    box = visit(report("estimates"), width=390).locator("#estimates details .scroll").first
-    shape = box.locator("tbody th").first
-    before = shape.bounding_box()["x"]
-    assert box.evaluate("box => { box.scrollLeft = box.scrollWidth; return box.scrollLeft }") > 100
-    assert shape.bounding_box()["x"] == before
-
-
 @pytest.mark.parametrize("situation", SITUATIONS)
 def test_every_column_is_printed_on_a4(report, visit, situation):
     assert_whole_on_paper(visit(report(situation), width=A4_WIDTH))

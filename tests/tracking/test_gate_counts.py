@@ -32,22 +32,22 @@ def custom_kernel(data):
     shuffle(grid=(1, 1, 1), block=(64, 1, 1), args=[given, made])
     return answer(data)
 '''
-LARGER_TILE = ("tile[2048]", "tile[16000]")
 EDITS = {
     "doubled": [("value = in[lane];", "value = in[lane] + ((const volatile int*)in)[lane];")],
     "strided": [("in[lane]", "in[32 * lane]")],
     "conflicting": [("tile[lane]", "tile[32 * lane]"), ("tile[(63", "tile[32 * (63")],
     "launching": [("    return", "    made.zero_()\n    return")],
     "commented": [("  int lane", "  // Reverse the lanes.\n\n  int lane"), ("def custom", "# The entry.\ndef custom")],
-    "crowded": [LARGER_TILE],
-    "crowded_but_faster": [LARGER_TILE, ("  value = in[4096 + lane + value];\n", "")],
+    "crowded": [("tile[2048]", "tile[16000]")],
 }
 
 
-@pytest.fixture(scope="module")
-def verdicts(tmp_path_factory):
+@pytest.fixture(scope="module", params=["auto", "on_request"])
+def gate(request, tmp_path_factory):
+    """Whether estimates were made, and each edit's outcome, exit code and details."""
     folder = tmp_path_factory.mktemp("counts")
-    (folder / "harness.yaml").write_text(f"variants: { {name: f'{name}.py' for name in EDITS} }\nestimates: auto\n")
+    variants = {name: f"{name}.py" for name in EDITS}
+    (folder / "harness.yaml").write_text(f"variants: {variants}\nestimates: {request.param}\n")
     for name in EDITS:
         write_variant(folder, name, ANSWER + TEMPLATE)
     for arguments in (["init"], ["add", "."], ["commit", "-m", "Start"]):
@@ -58,8 +58,10 @@ def verdicts(tmp_path_factory):
             source = source.replace(*edit)
         write_variant(folder, name, ANSWER + source)
     done = harness("gate", "HEAD", "--shape", SHAPE, "--device", "cpu", "--json", cwd=folder)
-    assert done.code == 1 and not done.json["timed"], done.said
-    return {each["variant"]: (each["outcome"], each["details"]) for each in done.json["variants"]}
+    assert done.code in (1, 3) and not done.json["timed"], done.said
+    verdicts = done.json["variants"]
+    found = {each["variant"]: (each["outcome"], each["exit_code"], " ".join(each["details"])) for each in verdicts}
+    return request.param == "auto", found
 
 
 @pytest.mark.parametrize(
@@ -69,30 +71,29 @@ def verdicts(tmp_path_factory):
         ("strided", "gate.counts.cache_lines"),
         ("conflicting", "shuffle: 124 cycles of LDS bank conflicts, up from 0"),
         ("launching", "3 launches, up from 2"),
-        ("launching", "over the limit of 2%"),
         ("crowded", "has an occupancy of 1"),
     ],
 )
 @pytest.mark.slow
-def test_it_catches(verdicts, name, words):
-    outcome, details = verdicts[name]
-    assert (outcome, words in " ".join(details)) == ("heavier", True), details
+def test_it_names_what_grew_and_only_a_faster_estimate_excuses_it(gate, name, words):
+    estimated, verdicts = gate
+    outcome, code, details = verdicts[name]
+    assert words in details
+    assert (outcome, code) in ([("slower", 1), ("undecided", 3)] if estimated else [("heavier", 1)])
 
 
 @pytest.mark.slow
-def test_comments_change_no_figure(verdicts):
-    assert verdicts["commented"] == ("correct", [])
-
-
-@pytest.mark.slow
-def test_occupancy_may_be_lost_for_a_better_estimate(verdicts):
-    outcome, (detail,) = verdicts["crowded_but_faster"]
-    assert outcome == "correct" and detail.startswith("estimated for an MI355X") and "(-" in detail
+def test_comments_change_no_figure(gate):
+    estimated, verdicts = gate
+    assert verdicts["commented"] == ("same" if estimated else "correct", 0, "")
 
 
 def gated(before, after, limits=None, **policy):
+    """The gate on two sides that have counts and no estimates."""
     base, new = counted_run({"a": before}), counted_run({"a": after}, number=1)
-    policy = Policy(counts=CountLimits(**{"estimate": None, **(limits or {})}), **policy)
+    for result in (*base.results, *new.results):
+        result.estimate = None
+    policy = Policy(counts=CountLimits(**(limits or {})), **policy)
     judgement = judge(base, new, Thresholds.everywhere(0.02), noise_for(new), policy)
     return judgement.exit_code, " ".join(judgement.variants[0].details)
 
@@ -120,7 +121,7 @@ def test_a_kernel_that_replaces_a_library_call_is_judged_by_its_bytes():
     assert gated([library_launch(4096)], [kernel_launch(lines=32, loaded_bytes=8192)])[0] == 1
 
 
-def test_an_estimate_is_no_time_and_missing_counts_are_no_pass():
+def test_counts_are_no_time_and_missing_counts_are_no_pass():
     assert gated([kernel_launch()], [kernel_launch()], require_timing=True)[0] == 3
     uncounted = kernel_launch()
     uncounted.counts = None

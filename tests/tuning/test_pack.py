@@ -14,7 +14,7 @@ from harness.report.packed_source import Member, packed_source
 from harness.store.files import read_run, write_run
 from harness.store.sources import keep_source
 from tests.cli import ROOT, by_variant, harness, write_variant
-from tests.runs import CPU, H100, imported_run, make_run
+from tests.runs import CPU, H100, estimate_of, imported_run, make_run
 from tests.tuning.subjects import A, B, run, sleeper
 
 # All copies use the same names. Each is right only where `ROWS` allows.
@@ -308,6 +308,32 @@ def test_estimates_pick_only_when_asked_and_never_pass_for_times(folder):
     assert (facts["score"], facts["estimate"]["ns"]) == (None, pytest.approx(24e6**0.5))
     assert "from estimates, not measurements" in (folder / "packed.py").read_text()
     assert re.search(r"estimate, not measured.*score 4.90 3.19–7.53", run(folder, "pack", "--estimate").said)
+    leads = [(row["runner_up"], row["lead"]["verdict"]) for row in facts["shapes"]]
+    assert leads == [("vague", "undecided"), ("sure", "undecided")]
+
+
+def with_estimates(folder, estimates):
+    """Store a run in which each variant has one estimate on every shape, and return its id."""
+    path = folder / "results" / f"{measured(folder, CPU, dict.fromkeys(estimates, 'gfx950'))}.json"
+    made = read_run(path)
+    for result in made.results:
+        result.fidelity = "emulated"
+        result.estimate = estimates[result.variant]
+    write_run(made, path)
+    return made.id
+
+
+def test_a_clear_lead_wins_though_the_ranges_of_the_two_times_overlap(folder):
+    with_estimates(folder, {"near": estimate_of(12_000, spread=1.2), "best": estimate_of(6000, spread=3)})
+    said = run(folder, "pack", "--estimate").said
+    assert len(re.findall(r"against near ≈12.0 ≈6.00 ≈0.500 \S+ faster", said)) == 2, said
+
+
+def test_estimates_of_an_earlier_model_are_left_out(folder):
+    with_estimates(folder, {"old": estimate_of(5000, model=1), "new": estimate_of(9000, model=2)})
+    done = run(folder, "pack", "--estimate", "--json")
+    assert {row["variant"] for row in done.json["shapes"]} == {"new"}
+    assert "is left out: an earlier version of the model estimated it" in done.said
 
 
 def test_measured_times_do_not_stand_in_for_estimates(folder):

@@ -174,7 +174,18 @@ def test_without_a_gpu_what_is_right_and_does_not_spill_survives_in_the_order_of
 def test_it_says_where_the_file_as_written_beats_every_survivor(tmp_path):
     narrowed = re.sub(r"(?m)^TUNE = .*$", 'TUNE = {"block": [16384]}', SPILLER)
     write_variant(tmp_path, "mine", narrowed)
-    assert "as it is written is estimated at" in run(tmp_path, "tune", "mine.py", shapes=[SHAPE]).said
+    said = run(tmp_path, "tune", "mine.py", shapes=[SHAPE]).said
+    assert "as it is written is estimated at" in said
+    assert re.search(rf"as written µs file 1 µs .* {SHAPE} ≈\S+ ≈\S+ ≈\S+ \S+ slower", said), said
+
+    # Trials that another version of the model estimated are tried again.
+    (path,) = (tmp_path / "results/tuning").glob("*.json")
+    study = json.loads(path.read_text())
+    model = study["trials"][0]["estimate"]["model"]
+    study["trials"][0]["estimate"].update(model=model - 1, ns=1.0)
+    path.write_text(json.dumps(study))
+    (pair,) = run(tmp_path, "tune", "mine.py", "--json", shapes=[SHAPE]).json["estimates"]
+    assert (pair["verdict"], pair["new"]["model"]) == ("slower", model)
 
 
 @pytest.mark.slow

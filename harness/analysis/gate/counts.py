@@ -1,11 +1,8 @@
-"""Compare what a call does on gfx950, counted and estimated, with what it did before. This needs no GPU or rounds."""
+"""Compare the counts of what a call does on gfx950 with what it did before. This needs no GPU or rounds."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from statistics import geometric_mean
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from harness.analysis.estimate import estimate
 from harness.config.settings import CountLimits
 from harness.config.thresholds import parse_threshold
 from harness.model.launches import Counts, Launch, counted
@@ -37,58 +34,25 @@ MEASURES = {
 }
 
 
-@dataclass(frozen=True)
-class CountChange:
-    """How one variant's counts and estimates changed."""
-
-    losses: list[str]  # what grew past its limit
-    remarks: list[str]
-    estimated_faster: bool  # in the geometric mean of the shapes
-
-
 class _Change(NamedTuple):
-    """A count or an estimated time on one shape, in BASE and in NEW."""
+    """A count on one shape, in BASE and in NEW."""
 
     shape: str
-    old: float
-    new: float
+    old: int
+    new: int
 
 
-def judge_counts(pairs: list[tuple[Result, Result]], limits: CountLimits) -> CountChange:
-    """Compare one variant's cases, each given as (BASE, NEW). Cases without counts on both sides are skipped."""
-    pairs = [(before, after) for before, after in pairs if counted(before.launches) and counted(after.launches)]
-    losses = _count_losses(pairs, limits)
-    remarks = []
-    if any(_makes_fewer_library_calls(before, after) for before, after in pairs):
-        remarks.append(_FEWER_LIBRARY_CALLS)
+def grown_counts(pairs: Sequence[tuple[Result, Result]], limits: CountLimits) -> list[str]:
+    """Return a sentence for each count that grew past its limit, in a kernel or in the whole call.
 
-    # Both sides are estimated anew, because stored estimates may come from different versions of the model.
-    times = [
-        _Change(shape_label(after.case), estimate(before.launches).ns, estimate(after.launches).ns)
-        for before, after in pairs
-        if before.estimate and after.estimate
-    ]
-    if not times:
-        return CountChange(losses, remarks, estimated_faster=False)
-    for shape, old, new in times:
-        if limits.estimate is not None and new > old * (1 + parse_threshold(limits.estimate)):
-            change = _describe_times(old, new)
-            losses.append(f"estimated for an MI355X on {shape}: {change}, over the limit of {limits.estimate}")
-    old_mean = geometric_mean(time.old for time in times)
-    new_mean = geometric_mean(time.new for time in times)
-    if new_mean != old_mean:
-        remarks.append(f"estimated for an MI355X, in the geometric mean: {_describe_times(old_mean, new_mean)}")
-    return CountChange(losses, remarks, estimated_faster=new_mean < old_mean)
-
-
-def _count_losses(pairs: list[tuple[Result, Result]], limits: CountLimits) -> list[str]:
-    """Return a sentence for each count that grew past its limit, in a kernel or in the whole call."""
+    Each case is given as (BASE, NEW). Cases without counts on both sides are skipped.
+    """
     grown: dict[tuple[str, str], list[_Change]] = {}
-    for before, after in pairs:
+    for before, after in _with_counts(pairs):
         keys = ["memory_bytes"] if _makes_fewer_library_calls(before, after) else list(MEASURES)
         for key in keys:
             limit = getattr(limits, key)
-            if limit is None:
+            if not isinstance(limit, str):
                 continue
             measure = MEASURES[key]
             for kernel in _kernels_over_limit(before.launches, after.launches, measure, parse_threshold(limit)):
@@ -96,6 +60,17 @@ def _count_losses(pairs: list[tuple[Result, Result]], limits: CountLimits) -> li
                 new = _total(after.launches, measure.of, kernel)
                 grown.setdefault((kernel or "the call", key), []).append(_Change(shape_label(after.case), old, new))
     return [_describe_loss(where, key, getattr(limits, key), changes) for (where, key), changes in grown.items()]
+
+
+def count_remarks(pairs: Sequence[tuple[Result, Result]]) -> list[str]:
+    """Return a sentence if some counts of these cases could not be compared."""
+    if any(_makes_fewer_library_calls(before, after) for before, after in _with_counts(pairs)):
+        return [_FEWER_LIBRARY_CALLS]
+    return []
+
+
+def _with_counts(pairs: Sequence[tuple[Result, Result]]) -> list[tuple[Result, Result]]:
+    return [(before, after) for before, after in pairs if counted(before.launches) and counted(after.launches)]
 
 
 def _kernels_over_limit(before: list[Launch], after: list[Launch], measure: Measure, limit: float) -> list[str | None]:
@@ -139,7 +114,3 @@ def _describe_loss(where: str, key: str, limit: str, changes: list[_Change]) -> 
     if other_shapes:
         text += f"; also on {', '.join(other_shapes)}"
     return text
-
-
-def _describe_times(old: float, new: float) -> str:
-    return f"{new / 1e3:.2f} µs, from {old / 1e3:.2f} ({new / old - 1:+.1%})"

@@ -4,7 +4,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from harness.analysis.comparable import differences, obstacles
-from harness.analysis.gate.estimates import estimate_pairs
 from harness.analysis.gate.evidence import duplicates, loosened, strays
 from harness.analysis.gate.verdicts import Policy, Rows, VariantVerdict, judge_variant
 from harness.analysis.stats.compare import compare_runs, with_scores_as_results
@@ -115,11 +114,10 @@ def _verdicts(base: Run, new: Run, thresholds: Thresholds, noise: Noise, policy:
             policy,
             named=name in named,
             expects_times=expects_times,
+            ranking=new.protocol.ranking_by,
         )
         if new.protocol.mode == "inspect" and verdict.outcome == "correct":
             verdict = replace(verdict, outcome="compiles")  # No kernel ran, so no answer was checked.
-        if not policy.gating and not verdict.comparison:
-            verdict = replace(verdict, estimates=estimate_pairs(base, new, name))
         verdicts.append(verdict)
     return verdicts
 
@@ -165,14 +163,20 @@ def _time_notes(new: Run, verdicts: list[VariantVerdict], noise: Noise, policy: 
             f"no time was judged, only correctness and gfx950 resources{estimates}: there is no GPU "
             "(--cpu-times judges plain torch code)"
         )
-    elif untimed := [verdict.variant for verdict in verdicts if verdict.outcome in ("correct", "fixed", "added")]:
+    elif untimed := [verdict.variant for verdict in verdicts if _was_judged_without_times(verdict)]:
         notes.append(f"no time was judged for {', '.join(untimed)}: emulated, or not timed on both sides")
+    if any(verdict.comparison and verdict.estimates for verdict in verdicts):
+        notes.append("where a variant has both measured times and MI355X estimates, the times decide")
     if on_cpu and changes:
         notes.append("these are CPU times, which say nothing about a GPU")
     if assumed := [change for change in changes if change.assumed_noise]:
         source = noise.describe(shape_of(change.case) for change in assumed if change.case)
         notes.append(f"a side has too few rounds to show its own noise, so the intervals use {source}")
     return notes
+
+
+def _was_judged_without_times(verdict: VariantVerdict) -> bool:
+    return verdict.estimated or verdict.outcome in ("correct", "fixed", "added")
 
 
 def _result_warnings(sides: dict[str, Run]) -> list[str]:

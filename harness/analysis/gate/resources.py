@@ -1,6 +1,6 @@
 """Compare a variant's launches, spills, occupancy and use of MFMA on gfx950 with BASE's. This needs no GPU."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from harness.config.settings import ResourceLimits
@@ -16,7 +16,7 @@ class ResourceChange:
     doubts: list[str]  # why the figures cannot be compared
 
 
-def judge_resources(pairs: list[tuple[Result, Result]], limits: ResourceLimits) -> ResourceChange:
+def judge_resources(pairs: Sequence[tuple[Result, Result]], limits: ResourceLimits) -> ResourceChange:
     """Compare one variant's cases, each given as (BASE, NEW). A finding that several shapes share is reported once."""
     shapes_by_loss: dict[str, list[str]] = {}
     doubts = []
@@ -52,7 +52,7 @@ def _compilers_by_kind(launches: list[Launch]) -> dict[str, str]:
 
 def _losses(before: list[Launch], after: list[Launch], limits: ResourceLimits) -> Iterator[str]:
     """Yield what got worse on one case, each as the start of a sentence that its shapes will end."""
-    if limits.more_launches is not None and len(after) > len(before) + limits.more_launches:
+    if isinstance(limits.more_launches, int) and len(after) > len(before) + limits.more_launches:
         yield f"{len(after)} launches, up from {len(before)},"
 
     old = _resources_by_kernel(before)
@@ -64,14 +64,15 @@ def _losses(before: list[Launch], after: list[Launch], limits: ResourceLimits) -
     for name, now in new.items():
         earlier = old.get(former_names.get(name, name))
         earlier_spills = earlier.spills if earlier else 0
-        if limits.more_spills is not None and now.spills > earlier_spills + limits.more_spills:
+        if isinstance(limits.more_spills, int) and now.spills > earlier_spills + limits.more_spills:
             yield f"{name} spills {now.spills} registers, up from {earlier_spills},"
-        if earlier and limits.lost_occupancy is not None and now.occupancy < earlier.occupancy - limits.lost_occupancy:
+        may_lose = limits.lost_occupancy
+        if earlier and isinstance(may_lose, int) and now.occupancy < earlier.occupancy - may_lose:
             yield f"{name} has an occupancy of {now.occupancy} waves per SIMD, down from {earlier.occupancy},"
 
     # The instructions of a library's GEMM cannot be seen, so work that moved there may still use MFMA.
     moved_to_a_library = _library_gemms(after) > _library_gemms(before)
-    if limits.keep_mfma and not moved_to_a_library:
+    if limits.keep_mfma is True and not moved_to_a_library:
         if _uses(old, "v_mfma") and not _uses(new, "v_mfma"):
             yield "no kernel uses MFMA any more"
         elif _uses(old, "v_mfma_scale") and not _uses(new, "v_mfma_scale"):

@@ -4,17 +4,17 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import replace
 
-from harness.analysis.gate.counts import judge_counts
-from harness.analysis.gate.estimates import EstimatePair
+from harness.analysis.estimate_pairs import EstimatePair
+from harness.analysis.gate.estimates import EstimatedVerdict, Pair, judge_estimates
 from harness.analysis.gate.resources import judge_resources
 from harness.analysis.labels import cases_label, fidelity_words
 from harness.analysis.stats.compare import Comparison, Verdict
 from harness.analysis.stats.score import lowest_fidelity, ranked_time
+from harness.config.limits import DEFAULT_RESOURCES, with_defaults
 from harness.config.settings import CountLimits, ResourceLimits
 from harness.errors import Exit
-from harness.model.records import ANSWERED, FAILURES, CaseSet, Result, Shape
+from harness.model.records import ANSWERED, FAILURES, CaseSet, Ranking, Result, Shape
 
 Outcome = Literal[
     Verdict,
@@ -42,10 +42,10 @@ class Policy:
     gating: bool = True  # Without this, only runs that cannot be compared end in an error.
     cpu_times: bool = False  # Times that were taken on a CPU are judged too.
     require_timing: bool = False  # There is no verdict unless times were judged.
-    warn_on_undecided: bool = False  # Times that are too noisy to decide do not change the exit code.
+    warn_on_undecided: bool = False  # Times or estimates that cannot tell do not change the exit code.
     across_variants: bool = False  # A variant is held against another one, so their fidelities may differ.
     accepted: dict[str, str] = field(default_factory=dict)  # the reasons given with --accept, by variant
-    resources: ResourceLimits = field(default_factory=ResourceLimits)
+    resources: ResourceLimits = field(default_factory=ResourceLimits)  # as the user wrote them, like `counts`
     counts: CountLimits = field(default_factory=CountLimits)
 
 
@@ -58,7 +58,8 @@ class VariantVerdict(Struct, kw_only=True):
     details: list[str]
     accepted: str | None = None  # the reason, where it changed the exit code
     comparison: Comparison | None = None
-    estimates: list[EstimatePair] = []  # only from `compare`, and only where no time was compared
+    estimates: list[EstimatePair] = []  # They decide only where no time was compared.
+    estimated: bool = False  # the outcome is the verdict of those estimates, and no measurement
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,7 @@ class _Findings:
     stuck: list[Result]  # They gave no right answer in NEW, and are not newly broken.
     untimed: list[Result]  # Their times should have been compared, and were not.
     overreads: list[str]
+    estimates: EstimatedVerdict
     losses: list[str]  # Resources or counts got worse by more than their limits.
     remarks: list[str]
     doubts: list[str]  # These say why the two sides cannot be compared.
@@ -82,14 +84,23 @@ class _Findings:
 
 
 def judge_variant(
-    name: str, base: Rows, new: Rows, comparison: Comparison | None, policy: Policy, named: bool, expects_times: bool
+    name: str,
+    base: Rows,
+    new: Rows,
+    comparison: Comparison | None,
+    policy: Policy,
+    *,
+    named: bool,
+    expects_times: bool,
+    ranking: Ranking,
 ) -> VariantVerdict:
     """Return the verdict on one variant, given its results in both runs and the comparison of its times, if any.
 
     `named` says that the variant was asked for by name. `expects_times` says that the runs are of a kind whose times
     are judged.
     """
-    findings = _examine(base, new, comparison, policy, named, expects_times)
+    estimates = judge_estimates(list(base.values()), list(new.values()), policy.counts, policy.resources, ranking)
+    findings = _examine(base, new, comparison, estimates, policy, named=named, expects_times=expects_times)
     outcome, exit_code = _outcome(findings, comparison, policy, in_base=bool(base))
     # --accept never lets a new failure through, nor a case that passed and can no longer be checked.
     may_be_accepted = exit_code != Exit.OK and not findings.broken and not findings.lost_a_pass
@@ -104,11 +115,20 @@ def judge_variant(
         details=_details(findings, comparison, in_new=bool(new)),
         accepted=reason,
         comparison=comparison,
+        estimates=_shown_estimates(findings),
+        estimated=not comparison and outcome == findings.estimates.verdict,
     )
 
 
 def _examine(
-    base: Rows, new: Rows, comparison: Comparison | None, policy: Policy, named: bool, expects_times: bool
+    base: Rows,
+    new: Rows,
+    comparison: Comparison | None,
+    estimates: EstimatedVerdict,
+    policy: Policy,
+    *,
+    named: bool,
+    expects_times: bool,
 ) -> _Findings:
     common = [(before, new[key]) for key, before in base.items() if key in new]
     answered = [(before, after) for before, after in common if before.status in ANSWERED and after.status in ANSWERED]
@@ -119,16 +139,10 @@ def _examine(
     # A case that is skipped on this chip is excused, unless the variant was asked for by name.
     unexcused = any(named or not after.skipped for after in stuck)
 
-    # Fidelities, counts and resources are compared only between two versions of one variant.
+    # Fidelities and compilers have to agree only between two versions of one variant.
     versions = [] if policy.across_variants else answered
-    counts = judge_counts([] if comparison else versions, policy.counts)  # A measured time knows better than counts.
-    resource_limits = policy.resources
-    if counts.estimated_faster:
-        resource_limits = replace(resource_limits, lost_occupancy=None)
-    resources = judge_resources(versions, resource_limits)
-    losses = list(resources.losses)
-    if not resources.doubts:
-        losses += counts.losses
+    resources = judge_resources(versions, with_defaults(policy.resources, DEFAULT_RESOURCES))
+    losses, remarks = _losses_and_remarks(estimates, resources.losses, comparison, policy)
     doubts = _changed_fidelity(versions) + resources.doubts
     if any(before.status == "error" and before.import_error for before in fixed):
         doubts.append("BASE lacks a module that NEW has. If it is built or ignored by git, set gate.build")
@@ -141,14 +155,35 @@ def _examine(
         stuck=stuck,
         untimed=_untimed(common, comparison, expects_times, policy),
         overreads=_new_overreads(base, new),
+        estimates=estimates,
         losses=losses,
-        remarks=counts.remarks,
+        remarks=remarks,
         doubts=doubts,
         still_failing=fails_in_both or unexcused,
         answered_in_both=bool(answered),
         passes_in_new=any(after.status == "pass" for after in new.values()),
         lost_a_pass=any(before.status == "pass" and after.status == "unverified" for before, after in common),
     )
+
+
+def _losses_and_remarks(
+    estimates: EstimatedVerdict, resource_losses: list[str], comparison: Comparison | None, policy: Policy
+) -> tuple[list[str], list[str]]:
+    """Return the sentences that make a variant `heavier`, and those that only explain its outcome."""
+    if comparison:  # A measured time knows better than counts and estimates.
+        return [], resource_losses
+    if not policy.across_variants:
+        return estimates.losses, estimates.remarks
+    # The limits are for two versions of one variant.
+    return [], (estimates.losses + estimates.remarks if estimates.verdict else [])
+
+
+def _shown_estimates(findings: _Findings) -> list[EstimatePair]:
+    """Return the rows of the table of estimates. Code that newly fails or is unverified is never shown as faster."""
+    rows = findings.estimates.rows
+    if not findings.broken and not findings.unverified:
+        return rows
+    return [EstimatePair(label=row.label, base=row.base, new=None) for row in rows if row.base]
 
 
 def _outcome(findings: _Findings, comparison: Comparison | None, policy: Policy, in_base: bool) -> tuple[Outcome, Exit]:
@@ -161,8 +196,11 @@ def _outcome(findings: _Findings, comparison: Comparison | None, policy: Policy,
         return "slower", Exit.FAILED
     if findings.overreads:
         return "overreads", Exit.FAILED
-    if findings.losses and not comparison:
+    if findings.losses:
         return "heavier", Exit.FAILED
+    estimated = None if comparison or findings.doubts else findings.estimates.verdict
+    if estimated == "slower":
+        return "slower", Exit.FAILED
 
     if findings.doubts:
         return "incomparable", Exit.NO_VERDICT
@@ -183,6 +221,10 @@ def _outcome(findings: _Findings, comparison: Comparison | None, policy: Policy,
     exit_code = Exit.NO_VERDICT if policy.require_timing and in_base else Exit.OK
     if not findings.passes_in_new:
         return "never passed", exit_code
+    if estimated == "undecided" and (findings.estimates.needs_new_base or not policy.warn_on_undecided):
+        return "undecided", Exit.NO_VERDICT
+    if estimated:
+        return estimated, exit_code
     if findings.fixed:
         return "fixed", exit_code
     if findings.answered_in_both:
@@ -193,7 +235,10 @@ def _outcome(findings: _Findings, comparison: Comparison | None, policy: Policy,
 def _details(findings: _Findings, comparison: Comparison | None, in_new: bool) -> list[str]:
     """Return the sentences that explain a verdict."""
     details = _describe_failures("in NEW", findings.broken + findings.unverified)
-    details += findings.overreads + findings.losses + findings.remarks + findings.doubts
+    details += findings.overreads + findings.losses
+    if not findings.broken and not findings.unverified:
+        details += findings.remarks
+    details += findings.doubts
     if comparison:
         with_slow_rounds = [change.label for change in comparison.changes if change.tail]
         if with_slow_rounds:
@@ -223,9 +268,7 @@ def _new_overreads(base: Rows, new: Rows) -> list[str]:
     return [f"new in NEW: {text}" for text in dict.fromkeys(found)]
 
 
-def _untimed(
-    common: list[tuple[Result, Result]], comparison: Comparison | None, expects_times: bool, policy: Policy
-) -> list[Result]:
+def _untimed(common: list[Pair], comparison: Comparison | None, expects_times: bool, policy: Policy) -> list[Result]:
     """Return NEW's results for the shapes whose times should have been compared, and were not."""
     untimed = []
     for before, after in common:
@@ -239,7 +282,7 @@ def _untimed(
     return untimed
 
 
-def _changed_fidelity(pairs: list[tuple[Result, Result]]) -> list[str]:
+def _changed_fidelity(pairs: list[Pair]) -> list[str]:
     """Return a sentence for each way in which the fidelity of a case differs between BASE and NEW."""
     groups: dict[tuple[str, str], list[Result]] = {}
     for before, after in pairs:

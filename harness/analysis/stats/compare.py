@@ -1,7 +1,7 @@
 """Compare times as ratios, with confidence intervals and verdicts."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal
@@ -54,13 +54,18 @@ class Comparison(Struct, kw_only=True):
 
     @property
     def verdict(self) -> Verdict:
-        """The worst verdict of any shape or of the score. A faster shape does not make up for a slower one."""
-        verdicts = {change.verdict for change in self.changes}
-        if "slower" in verdicts:
-            return "slower"
-        if "undecided" in verdicts:
-            return "undecided"
-        return "faster" if "faster" in verdicts else "same"
+        """The worst verdict of any shape or of the score."""
+        return worst_verdict(change.verdict for change in self.changes)
+
+
+def worst_verdict(verdicts: Iterable[Verdict]) -> Verdict:
+    """Return a variant's verdict, given those of its shapes. A faster shape does not make up for a slower one."""
+    found = set(verdicts)
+    if "slower" in found:
+        return "slower"
+    if "undecided" in found:
+        return "undecided"
+    return "faster" if "faster" in found else "same"
 
 
 def compare_runs(base: Run, new: Run, thresholds: Thresholds, noise: Noise, alike: bool = True) -> list[Comparison]:

@@ -45,6 +45,10 @@ void read_lds(Wave&, const Instruction&, Access&);
 void write_lds(Wave&, const Instruction&, const Access&);
 void update_lds(Wave&, const Instruction&, Access&, Update);
 
+// trace.cpp
+void trace_global(Wave&, const Access&);
+void trace_scratch(Wave&, const Access&);
+
 // counts.cpp
 void count_lds(Wave&, const Access&, Action);
 void count_trip(Wave&, const Instruction&, bool cold);

@@ -104,7 +104,9 @@ void count_lds(Wave& wave, const Access& access, Action action) {
     }
   }
   wave.tally->lds_cycles += pattern.cycles;
-  wave.tally->conflicts += pattern.cycles - service.group_count;
+  u64 conflicts = pattern.cycles - service.group_count;
+  wave.tally->conflicts += conflicts;
+  wave.record(Traced::lds, pattern.cycles | (conflicts << trace_second_field_shift));
 }
 
 // Notes when the current memory instruction will be done.

@@ -49,7 +49,8 @@ Use settle_use(Workgroup& group, Region& region, bool writes, bool polls) {
 
 // Counts the cache lines that one instruction touches.
 struct LineCounter {
-  Workgroup& group;
+  Wave& wave;
+  Workgroup& group = *wave.group;
   u32 stamp = ++group.host_thread->accesses;
   u32 lines = 0;
   u32 new_lines = 0;  // that the workgroup had not touched before
@@ -66,6 +67,7 @@ struct LineCounter {
       ++lines;
       new_lines += stamps[line] < group.first_access;
       stamps[line] = stamp;
+      wave.record(Traced::line, (region.first_line + line) % first_scratch_line);
       region.cached[line * chiplets + group.id % chiplets] = true;
     }
   }
@@ -81,7 +83,8 @@ void each_lane(Wave& wave, const Instruction& instruction, const Access& access,
   if (check.needs_turn()) {
     wait_for_turn(group);
   }
-  LineCounter counter{group};
+  trace_global(wave, access);
+  LineCounter counter{wave};
   u64 left = access.lanes;
   while (left) {
     int lane = __builtin_ctzll(left);

@@ -165,6 +165,7 @@ struct Region {
   u8* original;    // for each byte that was stored or updated, its value before the launch
   u8* cached;      // for each line and chiplet, whether that chiplet touched the line
   u32* stamps;     // for each host thread and line, the number of the last access
+  u64 first_line;  // the number that its first line has in a trace
   Use use;
 };
 
@@ -186,6 +187,105 @@ struct Chain {
   u64 cold_trips;
   u64 warm_trips;
   u64 lds_trips;
+};
+
+// --- Traces ---
+
+// A trace is a list of words. Each has its kind in its top two bits, and its value in the others. An instruction's word
+// is followed by those that describe its accesses.
+enum class Traced : u8 {
+  instruction,  // its position in the program
+  access,       // to global memory or scratch: its bytes
+  line,         // of the cache, that the access touches
+  lds,          // the cycles, and above them those that bank conflicts added
+};
+constexpr u32 trace_kind_shift = 30;
+constexpr u32 trace_second_field_shift = 15;
+constexpr u32 first_scratch_line = 0x20000000;
+
+// What one wave did, in order.
+struct WaveTrace {
+  u32* words;
+  u64 room;
+  u64 count;  // A count above the room means that the rest was left out.
+  u64 first_scratch_line;
+};
+
+// --- Replaying traces ---
+
+// The part of a compute unit that an instruction needs.
+enum class Unit : u8 { scalar, vector, matrix, lds, load, store, atomic, scalar_load, wait, barrier };
+
+// What a wave spends its time on.
+enum class Cause : u8 { code, instructions, busy_simd, memory, memory_queue, spills, atomics, lds, barrier };
+constexpr int cause_count = 9;
+
+// What one instruction of a program costs. All times in a replay are in cycles.
+struct Cost {
+  Unit unit;
+  u8 counters;     // the bits of Counter
+  u8 memory_left;  // the vmcnt of an s_waitcnt
+  u8 lds_left;     // its lgkmcnt
+  bool is_spill;
+  bool skips_l1;
+  // With these three a replay asks what the kernel would take without a flaw.
+  bool is_left_out;
+  bool has_no_conflicts;
+  bool is_coalesced;
+  u16 holds_wave;
+  u16 holds_unit;
+  u32 code_line;
+};
+
+// What a compute unit gets from the chip during one launch. timing/chip.py says what each of these is.
+struct Rates {
+  double wave_start;
+  double taken_branch;
+  double code_fetch;
+  double lds_latency;
+  double scalar_latency;
+  double l1_latency;
+  double l2_latency;
+  double atomic_latency;
+  double spill_latency;
+  double store_latency;
+  double line_lookup;
+  double address_queue;
+  double l2_line;
+  double spill_line;
+  double stored_line;
+  double atomic_line;
+  double smallest_write;  // in bytes
+  u64 l1_lines;
+  u64 most_misses;
+};
+
+// Where a line is, as far as one compute unit can tell.
+struct CachedLine {
+  double first_latency;  // These two are for its first fetch, which may miss in L2.
+  double first_cycles;
+  double arrives;
+  u64 fetch;  // the number of the fetch that last brought it into L1, or 0 if there was none
+};
+
+constexpr int most_outstanding_misses = 512;
+
+// One compute unit's workgroups, to be put through the scheduler.
+struct Replay {
+  const Cost* costs;
+  const u32* words;   // the traces of all waves, one after another, with the lines numbered from 0
+  const u64* starts;  // of each wave's words, and last their end
+  u64 workgroup_count;
+  u64 waves_per_workgroup;
+  u64 resident_workgroups;
+  Rates rates;
+
+  CachedLine* lines;     // one for each line
+  double* code_arrives;  // zeros, one for each line of code
+
+  double* spent;         // for each instruction and Cause, the cycles of all waves
+  double cycles;         // until the last wave has ended
+  double matrix_cycles;  // for which the matrix units were busy, on average
 };
 
 // --- Findings ---
@@ -332,6 +432,11 @@ struct Launch {
   u64 cold_latency;
   u64 warm_latency;
   u64 lds_latency;
+
+  // The workgroups whose waves are traced, and one trace for each of those waves.
+  const u64* traced_workgroups;
+  u64 traced_count;
+  WaveTrace* traces;
 
   // The host.
   Region* regions;

@@ -12,6 +12,7 @@ int sched_yield();
 int usleep(unsigned);
 }
 #pragma GCC visibility push(hidden)
+#define EXPORT extern "C" __attribute__((visibility("default")))
 
 template <class To, class From>
 constexpr To bit_cast(const From& from) {
@@ -114,7 +115,8 @@ struct Wave {
   u64 clock;  // for s_memtime
   Chain chain;
   Chain scalar_loads_done;
-  Tally* tally;  // the current instruction's
+  Tally* tally;      // the current instruction's
+  WaveTrace* trace;  // null for most waves
   u8* scratch;
 
   // These follow its memory instructions.
@@ -126,6 +128,17 @@ struct Wave {
   VectorClock* scalar_incoming_clock;      // as InFlight::incoming_clock, for all scalar operations
   const Instruction* cached_scalar_store;  // the first since the last s_dcache_wb
   u32* executions;                         // for each memory instruction of the program
+
+  // Adds a word to the wave's trace, if it has one.
+  void record(Traced kind, u32 value) {
+    if (!trace) {
+      return;
+    }
+    if (trace->count < trace->room) {
+      trace->words[trace->count] = (u32(kind) << trace_kind_shift) | value;
+    }
+    ++trace->count;
+  }
 
   bool can_run() const { return state == running || state == yielded; }
   Progress& progress() { return vector_clock.waves[id]; }
@@ -190,6 +203,9 @@ void note_poll(Wave&, const Instruction&, u64 address, u64 value);
 void issue(Wave&, const Instruction&);
 void check_pending(Wave&, const Instruction&);
 void wait_for(Wave&, u32 memory_left, u32 lds_left);
+
+// trace.cpp
+void start_traces(Workgroup&);
 
 // counts.cpp
 void keep_longer(Chain&, const Chain& other);

@@ -109,6 +109,7 @@ void transfer_scratch(Wave& wave, const Instruction& instruction, Access& access
   u64 bytes = access.size * __builtin_popcountll(access.lanes);
   wave.tally->bytes += bytes;
   wave.tally->lines += (bytes + line_bytes - 1) / line_bytes;  // The chip interleaves the lanes' words.
+  trace_scratch(wave, access);
   EACH_LANE_OF (access.lanes) {
     u64 address = u32(access.address[lane]);
     u8* at = wave.scratch + lane * size + address;

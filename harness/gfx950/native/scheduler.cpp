@@ -139,6 +139,7 @@ void start_workgroup(Workgroup& group, u64 id) {
   for (u32 index = 0; index < group.wave_count; ++index) {
     start_wave(group.waves[index]);
   }
+  start_traces(group);
   if (launch.mode & mode_rounding) {
     report(group.waves[0], *group.waves[0].next, Problem::rounding_mode);
   }
@@ -169,6 +170,7 @@ void run_wave(Wave& wave) {
     const Instruction& instruction = *wave.next++;
     wave.tally = tallies + (&instruction - program);
     ++wave.tally->executed;
+    wave.record(Traced::instruction, &instruction - program);
     wave.chain.cycles += instruction.cycles;
     wave.chain.issue += instruction.cycles;
     if ((wave.mode & mode_skips_vectors) && instruction.is_vector) {
@@ -465,8 +467,6 @@ void note_poll(Wave& wave, const Instruction& instruction, u64 address, u64 valu
 }
 
 void define(const char* names, Handler run, const char* suffix) { on_define(names, suffix, run); }
-
-#define EXPORT extern "C" __attribute__((visibility("default")))
 
 // Calls back with each definition, so that Python can look handlers up by name.
 EXPORT void list_instructions(OnDefine callback) {

@@ -61,13 +61,18 @@ def counts_by_line(counted: gfx950.LaunchCounts, line_of: Callable[[int], str]) 
     return {line: _summed(tallies) for line, tallies in tallies_by_line.items()}
 
 
+def dense_tensors(values: Iterable[object]) -> list[torch.Tensor]:
+    """Return the dense tensors among these values, without the empty ones."""
+    tensors = [value for value in values if isinstance(value, torch.Tensor)]
+    return [tensor for tensor in tensors if tensor.layout == torch.strided and tensor.numel() > 0]
+
+
 def bytes_in(values: Iterable[object]) -> int:
     """Return the total size of the dense tensors among these values. A broadcast dimension counts once."""
     total = 0
-    for value in values:
-        if isinstance(value, torch.Tensor) and value.layout == torch.strided and value.numel() > 0:
-            sizes = [size for size, stride in zip(value.shape, value.stride(), strict=True) if stride != 0]
-            total += math.prod(sizes) * value.element_size()
+    for tensor in dense_tensors(values):
+        sizes = [size for size, stride in zip(tensor.shape, tensor.stride(), strict=True) if stride != 0]
+        total += math.prod(sizes) * tensor.element_size()
     return total
 
 

@@ -1,6 +1,6 @@
 """The launches and compile errors of the current call. The worker starts watching, and takes them after each case."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from harness.model.diagnostics import Coded
 from harness.model.launches import Counts, Launch
-from harness.portable.emulation.counts import bytes_in
+from harness.portable.emulation.counts import bytes_in, dense_tensors
 from harness.portable.observe import warn
 
 
@@ -29,6 +29,7 @@ class _State:
     counting: bool = False
     on_trial: bool = False
     findings: Findings = field(default_factory=Findings)
+    used_buffers: set[int] = field(default_factory=set)
 
 
 _state = _State()
@@ -101,13 +102,13 @@ def report(launch: Launch) -> None:
     _state.findings.launches.append(launch)
 
 
-def report_library(name: str, loaded: Iterable[object] = (), stored: Iterable[object] = ()) -> None:
+def report_library(name: str, loaded: Sequence[object] = (), stored: Sequence[object] = ()) -> None:
     """Record a launch of a kernel that we do not have, with the tensors that it reads and writes."""
     report(Launch(kind="library", name=name, counts=Counts() if counting() else None))
     report_operands(loaded, stored)
 
 
-def report_operands(loaded: Iterable[object], stored: Iterable[object]) -> None:
+def report_operands(loaded: Sequence[object], stored: Sequence[object]) -> None:
     """Add tensors to the library launch that was recorded last."""
     if not counting() or not _state.findings.launches:
         return
@@ -115,6 +116,17 @@ def report_operands(loaded: Iterable[object], stored: Iterable[object]) -> None:
     if last.kind == "library" and last.counts is not None:
         last.counts.loaded_bytes += bytes_in(loaded)
         last.counts.stored_bytes += bytes_in(stored)
+        note_used(tensor.untyped_storage().data_ptr() for tensor in dense_tensors([*loaded, *stored]))
+
+
+def note_used(addresses: Iterable[int]) -> None:
+    """Note that a launch of the counted call has used the buffers at these addresses."""
+    _state.used_buffers.update(addresses)
+
+
+def used_buffers() -> frozenset[int]:
+    """Return the addresses of the buffers that the counted call has used so far."""
+    return frozenset(_state.used_buffers)
 
 
 def take() -> Findings:
@@ -129,6 +141,7 @@ def counted() -> Iterator[None]:
     """Forget the launches so far, and record those of this block with their counts."""
     was_watching = _state.watching
     _state.findings.launches = []
+    _state.used_buffers = set()
     _state.counting = True
     _state.watching = True
     try:

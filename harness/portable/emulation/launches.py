@@ -1,5 +1,6 @@
 """Launch a kernel on tensors. Tensors on an NVIDIA GPU are copied to the host, and what changed is copied back."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -8,12 +9,12 @@ import torch
 from msgspec.structs import replace
 
 from harness import torch_private
-from harness.gfx950 import Buffer, Footprint, Kernel, LaunchCounts, LaunchFinding, Triple
+from harness.gfx950 import Buffer, Footprint, Kernel, LaunchFinding, Report, Triple
 from harness.gfx950.dispatch import resident_workgroups
 from harness.model.launches import NO_LINE, Launch
 from harness.portable import observe
 from harness.portable.cuda_on_cpu import graphs, streams
-from harness.portable.emulation import findings
+from harness.portable.emulation import findings, timing
 from harness.portable.emulation.build import emulator
 from harness.portable.emulation.counts import counts_by_line, launch_counts
 from harness.portable.emulation.device_memory import Storage, holds, memory
@@ -54,23 +55,34 @@ def launch(
                 return found
         return None
 
-    def with_counts(record: Launch, counts: LaunchCounts) -> Launch:
+    def with_counts(record: Launch, report: Report) -> Launch:
         resident = resident_workgroups(kernel, math.prod(block), dynamic_lds)
-        counted = replace(record, counts=launch_counts(counts, math.prod(grid), resident))
+        counted = replace(record, counts=launch_counts(report.counts, math.prod(grid), resident))
         if findings.keeping_lines():
-            counted.by_line = counts_by_line(counts, lambda address: line_of(address) or NO_LINE)
+            counted.by_line = counts_by_line(report.counts, lambda address: line_of(address) or NO_LINE)
+        traced = dataclasses.replace(report.traced(report.counts), warm_buffers=findings.used_buffers())
+        counted.timing = timing.timing_of(traced, report.counts.tallies, line_of)
+        findings.note_used(footprint.buffer.address for footprint in report.footprints)
         return counted
 
     def run() -> None:
+        is_counted = record is not None and findings.counting()
         # Staging is our work and varies with the data, so it must not count among the variant's torch calls.
         with torch_private.no_torch_function(), torch_private.no_torch_dispatch():
             staging = _Staging(storages)
             report = emulator().launch(
-                kernel, grid, block, arguments, find=staging.find, dynamic_lds=dynamic_lds, line_of=line_of
+                kernel,
+                grid,
+                block,
+                arguments,
+                find=staging.find,
+                dynamic_lds=dynamic_lds,
+                line_of=line_of,
+                trace=is_counted,
             )
             staging.copy_back()
-        if record and findings.counting():
-            findings.report(with_counts(record, report.counts))
+        if record and is_counted:
+            findings.report(with_counts(record, report))
         elif record:
             findings.report(record)
         observe.current().communicates |= kernel.communicates

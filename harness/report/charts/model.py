@@ -1,9 +1,18 @@
 """The three forms of chart: labelled bars, plots on two axes, and strips of samples."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from harness.report.charts.axis import Axis, from_zero
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A stretch of a stacked bar."""
+
+    length: float
+    colour: str
 
 
 @dataclass(frozen=True)
@@ -17,6 +26,12 @@ class Bar:
     interval: tuple[float, float] | None = None
     start: float = 0
     hollow: bool = False  # A value that this run did not measure is drawn as an outline.
+    pieces: Sequence[Piece] = ()  # They fill the bar from its start, in place of its colour.
+
+    @classmethod
+    def stacked(cls, label: str, pieces: Sequence[Piece], text: str) -> "Bar":
+        """Return a bar that is as long as its pieces together."""
+        return cls(label, "none", sum(piece.length for piece in pieces), text, pieces=pieces)
 
     @property
     def end(self) -> float:

@@ -3,6 +3,7 @@
 Places are fixed in pixels and marks are drawn as collections, because automatic layout and single artists are slow.
 """
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -38,6 +39,7 @@ _PLOT_TOP = 24
 _PLOT_LEFT = 46
 _PLOT_RIGHT = 36
 _GRID_OPACITY = 0.14
+_BREAK = (math.nan, math.nan)  # matplotlib lifts the pen at such a point.
 
 
 @dataclass(frozen=True)
@@ -165,6 +167,7 @@ def _add_bars(drawing: Drawing, panel: Bars, tops: list[int], left: float, axis_
     rows = list(zip(panel.bars, tops, strict=True))
     if panel.centre is None:
         _add_rectangles(axes, panel.axis, rows)
+        _add_pieces(axes, rows)
     else:
         _add_dots(axes, panel.axis, rows, panel.centre)
     _add_whiskers(axes, panel.axis, rows)
@@ -175,7 +178,7 @@ def _add_rectangles(axes: Axes, axis: Axis, rows: list[tuple[Bar, int]]) -> None
     fills = []
     edges = []
     for bar, top in rows:
-        if bar.value is None:
+        if bar.value is None or bar.pieces:
             continue
         start = axis.clamp(bar.start)
         end = max(axis.clamp(bar.value), start + _SHORTEST_BAR * (axis.high - axis.low))
@@ -185,6 +188,20 @@ def _add_rectangles(axes: Axes, axis: Axis, rows: list[tuple[Bar, int]]) -> None
         edges.append(bar.colour if bar.hollow else "none")
     rectangles = PolyCollection(outlines, facecolors=fills, edgecolors=edges, linestyles=[(0, (3, 2))], clip_on=False)
     axes.add_collection(rectangles, autolim=False)
+
+
+def _add_pieces(axes: Axes, rows: list[tuple[Bar, int]]) -> None:
+    """Add the pieces of stacked bars. Each colour is one thick, broken line, which takes less SVG than rectangles."""
+    lines: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    for bar, top in rows:
+        middle = top + _BAR_HEIGHT / 2
+        start = bar.start
+        for piece in bar.pieces:
+            lines[piece.colour] += [(start, middle), (start + piece.length, middle), _BREAK]
+            start += piece.length
+    if lines:
+        pieces = LineCollection(list(lines.values()), colors=list(lines), linewidths=_BAR_HEIGHT, clip_on=False)
+        axes.add_collection(pieces, autolim=False)
 
 
 def _add_dots(axes: Axes, axis: Axis, rows: list[tuple[Bar, int]], centre: float) -> None:

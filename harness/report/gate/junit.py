@@ -6,8 +6,9 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from harness.analysis.gate.judgement import Judgement
 from harness.analysis.gate.verdicts import VariantVerdict
-from harness.analysis.stats.compare import Change
+from harness.analysis.stats.compare import Verdict
 from harness.errors import Exit
+from harness.report import difference_text
 from harness.report.gate import text as verdict_text
 from harness.terminal import plain
 
@@ -50,17 +51,22 @@ def _add_variant(suite: Element, verdict: VariantVerdict, gating: bool) -> None:
     if not failure_tag and (verdict.accepted or verdict.outcome in ("never passed", "undecided")):
         outcome_tag = "skipped"
     lines = [verdict_text.about(verdict), *verdict_text.details(verdict)]
-    for pair in verdict.estimates:
-        lines.append(f"{pair.label}: {_named(verdict_text.ESTIMATE_COLUMNS, verdict_text.estimate_cells(pair))}")
     _add_case(suite, "outcome", outcome_tag, "\n".join(lines))
 
-    if not verdict.comparison:
-        return
-    for change in verdict.comparison.changes:
+    changes = verdict.comparison.changes if verdict.comparison else []
+    for change in changes:
         text = _named(verdict_text.COLUMNS, verdict_text.cells(change))
-        if verdict.stand_in:
-            text += f" ({verdict.fidelity})"
-        _add_case(suite, change.label, _change_tag(change, verdict, failure_tag), text)
+        _add_case(suite, change.label, _shape_tag(change.verdict, verdict, failure_tag), text + _stand_in(verdict))
+    for pair in verdict.estimates:
+        text = _named(verdict_text.ESTIMATE_COLUMNS, difference_text.cells(pair))
+        # An estimate that did not give the outcome fails nothing.
+        tag = _shape_tag(pair.verdict, verdict, failure_tag if verdict.estimated else None)
+        _add_case(suite, f"{pair.label} (estimate)", tag, text + _stand_in(verdict))
+
+
+def _stand_in(verdict: VariantVerdict) -> str:
+    """Return the words that end a row whose figures are a stand-in's, or "" for any other row."""
+    return f" ({verdict.fidelity})" if verdict.stand_in else ""
 
 
 def _named(columns: Sequence[str], cells: list[str]) -> str:
@@ -68,11 +74,11 @@ def _named(columns: Sequence[str], cells: list[str]) -> str:
     return ", ".join(f"{column} {cell}" for column, cell in zip(columns, cells, strict=True) if cell)
 
 
-def _change_tag(change: Change, verdict: VariantVerdict, failure_tag: str | None) -> str | None:
+def _shape_tag(of_shape: Verdict | None, verdict: VariantVerdict, failure_tag: str | None) -> str | None:
     """Return the element that marks one shape or the score, or None if it passes."""
-    if change.verdict in ("same", "faster"):
+    if of_shape in ("same", "faster"):
         return None
-    if failure_tag and change.verdict in ("slower", verdict.outcome):
+    if failure_tag and of_shape in ("slower", verdict.outcome):
         return failure_tag
     # This includes an undecided shape of a variant that is slower elsewhere, since that shape needed no more rounds.
     return "skipped"

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Sequence
 
+from harness.analysis.estimate_pairs import EstimatePair
 from harness.analysis.gate.judgement import Judgement
 from harness.analysis.gate.verdicts import VariantVerdict
 from harness.analysis.stats.compare import Comparison
+from harness.report import difference_text
 from harness.report.gate import text as verdict_text
 from harness.terminal import plain
 
@@ -45,8 +47,7 @@ def _variant_blocks(verdict: VariantVerdict) -> list[str]:
     if verdict.comparison:
         blocks.append(_comparison_table(verdict.comparison))
     if verdict.estimates:
-        rows = [[pair.label, *verdict_text.estimate_cells(pair)] for pair in verdict.estimates]
-        blocks.append(_table(verdict_text.ESTIMATE_COLUMNS, rows))
+        blocks.append(_estimates_table(verdict.estimates))
     return blocks
 
 
@@ -54,8 +55,20 @@ def _comparison_table(comparison: Comparison) -> str:
     rows = []
     for change in comparison.changes:
         *figures, verdict = verdict_text.cells(change)
-        rows.append([change.label, *figures, verdict if change.verdict == "same" else f"**{verdict}**"])
+        rows.append([change.label, *figures, _emphasised(verdict)])
     return _table(verdict_text.COLUMNS, rows)
+
+
+def _estimates_table(pairs: list[EstimatePair]) -> str:
+    rows = []
+    for pair in pairs:
+        *figures, verdict = difference_text.cells(pair)
+        rows.append([pair.label, *figures, _emphasised(verdict)])
+    return _table(verdict_text.ESTIMATE_COLUMNS, rows)
+
+
+def _emphasised(verdict: str) -> str:
+    return verdict if verdict in ("same", "") else f"**{verdict}**"
 
 
 def _table(columns: Sequence[str], rows: list[list[str]]) -> str:

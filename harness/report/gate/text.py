@@ -1,15 +1,13 @@
 """Describe a judgement, in the same words for the terminal, Markdown and JUnit."""
 
-from harness.analysis.estimate_table import overlap
-from harness.analysis.gate.estimates import EstimatePair
 from harness.analysis.gate.judgement import Judgement, SideSummary
 from harness.analysis.gate.verdicts import VariantVerdict
 from harness.analysis.stats.compare import Change
 from harness.errors import Exit
-from harness.report import estimate_text, wording
+from harness.report import difference_text, wording
 
 COLUMNS = ("BASE µs", "NEW µs", "ratio", "bound", "threshold", "verdict")
-ESTIMATE_COLUMNS = ("BASE estimated µs", "NEW estimated µs", "ratio", "NEW is")
+ESTIMATE_COLUMNS = difference_text.columns("BASE", "NEW")
 _STAND_IN = "stand-in: our stand-in did the GEMM, so these results are not those of AMD's kernel."
 LEGEND = (
     'A ratio is NEW over BASE, and its bound is the one that decided. "same" needs the 95% upper bound under the '
@@ -43,9 +41,16 @@ def _outcomes(verdicts: list[VariantVerdict]) -> str:
     """List the variants by outcome, as in "slower: a, b; same: c"."""
     groups: dict[str, list[str]] = {}
     for verdict in verdicts:
-        outcome = f"{verdict.outcome} (accepted)" if verdict.accepted else verdict.outcome
+        outcome = outcome_words(verdict)
+        if verdict.accepted:
+            outcome += " (accepted)"
         groups.setdefault(outcome, []).append(verdict.variant)
     return "; ".join(f"{outcome}: {', '.join(names)}" for outcome, names in groups.items())
+
+
+def outcome_words(verdict: VariantVerdict) -> str:
+    """Return a variant's outcome, with a mark if it comes from estimates."""
+    return f"{verdict.outcome} by estimate" if verdict.estimated else verdict.outcome
 
 
 def setting(judgement: Judgement) -> str:
@@ -78,7 +83,7 @@ def about(verdict: VariantVerdict) -> str:
     if verdict.comparison:
         base_rounds, new_rounds = verdict.comparison.score.rounds
         facts.append(f"{base_rounds} against {wording.count(new_rounds, 'round')}")
-    return f"{verdict.outcome} ({'; '.join(facts)})"
+    return f"{outcome_words(verdict)} ({'; '.join(facts)})"
 
 
 def legends(judgement: Judgement) -> list[str]:
@@ -87,7 +92,7 @@ def legends(judgement: Judgement) -> list[str]:
     if judgement.timed:
         paragraphs.append(LEGEND)
     if any(verdict.estimates for verdict in judgement.variants):
-        paragraphs.append(estimate_text.LEGEND)
+        paragraphs.append(difference_text.LEGEND)
     stand_ins = [verdict for verdict in judgement.variants if verdict.stand_in]
     if any(verdict.comparison for verdict in stand_ins):
         paragraphs.append(wording.STAND_IN_NOTE)
@@ -106,24 +111,6 @@ def cells(change: Change) -> list[str]:
         f"{100 * change.threshold:g}%",
         change.verdict,
     ]
-
-
-def estimate_cells(pair: EstimatePair) -> list[str]:
-    """Return a text for each of ESTIMATE_COLUMNS."""
-    sides = []
-    for estimate in (pair.base, pair.new):
-        sides.append(f"{estimate_text.time(estimate)} ({estimate_text.span(estimate)})" if estimate else "none")
-    if not pair.base or not pair.new:
-        return [*sides, "", ""]
-    if pair.base.model != pair.new.model:
-        return [*sides, "", "from another model"]
-    if overlap(pair.base, pair.new):
-        outcome = "a tie"
-    elif pair.new.ns < pair.base.ns:
-        outcome = "lower"
-    else:
-        outcome = "higher"
-    return [*sides, estimate_text.ratio(pair.new, pair.base), outcome]
 
 
 def details(verdict: VariantVerdict) -> list[str]:

@@ -6,7 +6,7 @@ from harness.analysis.comparable import obstacles
 from harness.analysis.stats.score import standings
 from harness.config.thresholds import Thresholds
 from harness.config.workspace import Workspace
-from harness.report import estimate_text
+from harness.report import breakdown_text, estimate_text
 from harness.report.charts.model import AnyChart
 from harness.report.charts.palette import assign_colours
 from harness.report.charts.panels import DrawnChart
@@ -28,12 +28,13 @@ SECTIONS = {
     "changes": "What changed?",
     "versions": "Which version is best?",
     "estimates": estimate_text.TITLE,
+    "breakdown": breakdown_text.TITLE,
     "kernels": "Time per kernel",
     "resources": "gfx950 resources",
     "emulated": "Emulated times",
 }
 # A page without GPU times starts with these sections.
-CHECKS = ("verdicts", "estimates", "resources")
+CHECKS = ("verdicts", "estimates", "breakdown", "resources")
 
 
 @dataclass(frozen=True)

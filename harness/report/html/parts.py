@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from harness.analysis.stats.score import Standing
 from harness.config.thresholds import Thresholds
 from harness.report.charts.model import AnyChart, Bars, Chart
+from harness.report.html.sections.breakdown import Breakdowns, breakdown
 from harness.report.html.sections.changes import Changes, changes
 from harness.report.html.sections.estimates import Estimates, estimates
 from harness.report.html.sections.headroom import Headroom, headroom
@@ -35,6 +36,7 @@ class Parts:
     kernels: Chart[Bars] | None
     resources: ResourceUse | None
     estimates: Estimates | None
+    breakdown: Breakdowns | None
     emulated: list[Standing]  # in order of name, because an order by time would be a ranking
 
     @property
@@ -49,6 +51,7 @@ class Parts:
             self.trust,
             self.changes,
             self.estimates,
+            self.breakdown,
             self.resources,
         ):
             if part and part.chart:
@@ -64,6 +67,7 @@ def gather(view: View, shown: Shown, selection: Selection, thresholds: Threshold
     changed = None
     if shown.base:
         changed = changes(view, shown.base, thresholds, shown.noise, selection.folders)
+    estimated = estimates(view, shown.counterparts)
     return Parts(
         view=view,
         verdicts=verdicts(view),
@@ -76,7 +80,8 @@ def gather(view: View, shown: Shown, selection: Selection, thresholds: Threshold
         setbacks=setbacks(selection.tracks, view.run),
         kernels=kernel_times(view),
         resources=resources(view),
-        estimates=estimates(view, shown.counterparts),
+        estimates=estimated,
+        breakdown=breakdown(view, estimated),
         emulated=[standing for standing in view.standings_by_name if _has_emulated_time(standing)],
     )
 

@@ -1,6 +1,7 @@
 """What an emulated call did on gfx950, by kernel and by source line."""
 
 from collections.abc import Callable
+from itertools import compress
 
 from rich.console import Console
 
@@ -87,7 +88,7 @@ def _print_call(console: Console, result: Result) -> None:
 
     for number, launch in launches.items():
         if any(line != NO_LINE for line in launch.by_line):
-            _print_source_lines(console, f"{number}: {launch.name}", launch.by_line)
+            _print_source_lines(console, f"launch {number}", launch.by_line)
 
 
 def _cell(figure: Figure, launch: Launch) -> str:
@@ -100,7 +101,8 @@ def _cell(figure: Figure, launch: Launch) -> str:
 def _print_source_lines(console: Console, title: str, by_line: dict[str, Counts]) -> None:
     """Print the source lines that matter most, in order of issue cycles, and the sum of the others.
 
-    A line matters by its largest share of any one figure, so that a strided load shows although it issues little.
+    A line matters by its largest share of any one figure, so that a strided load shows although it issues little. A
+    column without any figure is left out.
     """
     figures = {line: [figure(counts) for figure in _BY_LINE.values()] for line, counts in by_line.items()}
     totals = _column_sums(list(figures.values()))
@@ -119,9 +121,9 @@ def _print_source_lines(console: Console, title: str, by_line: dict[str, Counts]
 
     rows = []
     for line, values in shown.items():
-        cells = [f"{value:,}" if value else "" for value in values]
+        cells = [f"{value:,}" if value else "" for value in compress(values, totals)]
         rows.append([line, *cells])
-    print_grid(console, [title, *_BY_LINE], rows)
+    print_grid(console, [title, *compress(_BY_LINE, totals)], rows)
 
 
 def _column_sums(rows: list[list[int]]) -> list[int]:

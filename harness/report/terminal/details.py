@@ -1,4 +1,4 @@
-"""What `--details` adds to a run's tables: host times, rates, ties, bounds and emulated times."""
+"""What `--details` adds to a run's tables: host times, rates, ties, breakdowns and emulated times."""
 
 from collections.abc import Callable
 from itertools import compress
@@ -10,6 +10,7 @@ from harness.analysis.stats.yardsticks import rates, yardsticks_of
 from harness.model.records import Result, Run, shape_label
 from harness.report import estimate_text, wording
 from harness.report.entries import Entry
+from harness.report.terminal.breakdown import print_brief_breakdowns
 from harness.report.terminal.grid import Cell, case_header, print_grid, print_paragraph
 from harness.report.terminal.variant_table import verdict_cell
 
@@ -20,24 +21,9 @@ def print_details(console: Console, run: Run, entries: list[Entry]) -> None:
     for entry in timed:
         _print_rates(console, run, entry)
     _print_ties(console, entries)
-    print_bounds(console, entries)
+    if run.protocol.mode != "profile":  # A profile has shown its breakdowns in full.
+        print_brief_breakdowns(console, entries)
     _print_emulated_times(console, run, entries)
-
-
-def print_bounds(console: Console, entries: list[Entry]) -> None:
-    """Print the estimated time of each launch, and what limits it."""
-    estimated = [(entry.name, entry.estimated) for entry in entries if entry.estimated]
-    if estimated:
-        console.print()
-        print_paragraph(console, "What bounds each kernel, by the estimate", style="bold")
-    for name, row in estimated:
-        kernels: dict[str, list[estimate_text.Bound]] = {}
-        for bound in estimate_text.bounds(row, every_launch=True):
-            kernels.setdefault(bound.kernel, []).append(bound)
-        for kernel, bounds in kernels.items():
-            print_paragraph(console, f"{name}: {kernel}")
-            for bound in bounds:
-                print_paragraph(console, f"{bound.shape}: {wording.microseconds(bound.ns)} µs, {bound.cause}", indent=2)
 
 
 def _print_ties(console: Console, entries: list[Entry]) -> None:

@@ -46,12 +46,14 @@ def dim_row(cells: Iterable[str]) -> list[Cell]:
     return [Text(cell, "dim") for cell in cells]
 
 
-def print_paragraph(console: Console, text: str, indent: int = 0, style: str = "") -> None:
-    """Print text wrapped to the console's width, with every line indented."""
+def print_paragraph(console: Console, text: str, indent: int = 0, style: str = "", marker: str = "") -> None:
+    """Print text wrapped to the console's width, with every line indented. `marker` ends the first line's indent."""
     width = console.width - indent
+    margin = marker.rjust(indent)
     for line in Text(_break_long_words(plain(text), width), style).wrap(console, width):
         line.rstrip()
-        console.print(Text(" " * indent) + line)
+        console.print(Text(margin) + line)
+        margin = " " * indent
 
 
 def print_columns(console: Console, columns: Mapping[str, Sequence[Cell]], words: int = 0) -> None:
@@ -66,22 +68,25 @@ def print_grid(
     rows: Sequence[Sequence[Cell]],
     words: int = 0,
     under: Mapping[int, Sequence[str]] | None = None,
+    name_width: int = MAX_NAME_WIDTH,
 ) -> None:
     """Print a table, in several parts if it is too wide. The first column names the rows, and starts every part.
 
     The first column and the last `words` columns are aligned left, and the others right. `under` holds lines to print
-    under a row in the first part, by the row's index.
+    under a row in the first part, by the row's index. A name that is longer than `name_width` is folded. The later
+    parts leave out the rows for which they have nothing.
     """
     header_row = [_Styled(plain(header), "bold") for header in headers]
     body = [[_styled(cell) for cell in row] for row in rows]
     columns = []
-    for index, width in enumerate(_widths(console, [header_row, *body])):
+    for index, width in enumerate(_widths(console, [header_row, *body], name_width)):
         columns.append(_Column(index, width, left_aligned=index == 0 or index >= len(headers) - words))
 
     first_part, *other_parts = _split(columns, console.width)
     _print_part(console, first_part, header_row, body, under or {})
     for part in other_parts:
-        _print_part(console, part, header_row, body, {})
+        filled = [row for row in body if any(row[column.index].text for column in part[1:])]
+        _print_part(console, part, header_row, filled, {})
 
 
 def _styled(cell: Cell) -> _Styled:
@@ -90,10 +95,10 @@ def _styled(cell: Cell) -> _Styled:
     return _Styled(plain(str(cell)))
 
 
-def _widths(console: Console, rows: list[list[_Styled]]) -> list[int]:
+def _widths(console: Console, rows: list[list[_Styled]], fold_at: int) -> list[int]:
     """Return the width of each column. Long names are folded, and every other column has to fit beside the names."""
     names, *other_columns = zip(*rows, strict=False)
-    name_width = max(cell_len(line) for name in names for line in _folded(console, name.text, MAX_NAME_WIDTH))
+    name_width = max(cell_len(line) for name in names for line in _folded(console, name.text, fold_at))
     room = max(console.width - name_width - _NARROW_GAP, 1)
     widths = [name_width]
     for column in other_columns:

@@ -8,9 +8,10 @@ from harness.analysis.gate.verdicts import VariantVerdict
 from harness.analysis.stats.compare import Comparison
 from harness.errors import Exit
 from harness.report.gate import text as verdict_text
+from harness.report.terminal.estimate_pairs import print_estimates
 from harness.report.terminal.grid import Cell, print_grid, print_paragraph
+from harness.report.terminal.styles import VERDICT_STYLES
 
-VERDICT_STYLES = {"slower": "bold red", "faster": "green", "undecided": "yellow", "same": ""}
 EXIT_STYLES = {Exit.OK: "bold", Exit.FAILED: "bold red", Exit.NO_VERDICT: "bold yellow"}
 
 
@@ -29,8 +30,7 @@ def print_judgement(console: Console, judgement: Judgement) -> None:
         if verdict.comparison:
             _print_comparison(console, verdict.comparison)
         if verdict.estimates:
-            rows = [[pair.label, *verdict_text.estimate_cells(pair)] for pair in verdict.estimates]
-            print_grid(console, ["shape", *verdict_text.ESTIMATE_COLUMNS], rows, words=1)
+            print_estimates(console, verdict.estimates, sides=("BASE", "NEW"))
     console.print()
     for legend in verdict_text.legends(judgement):
         print_paragraph(console, legend, style="dim")

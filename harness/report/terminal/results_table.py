@@ -8,8 +8,9 @@ from harness.model.records import TIMED_MODES, Run
 from harness.report import estimate_text, wording
 from harness.report.entries import Entry, entries_of
 from harness.report.terminal import summary
+from harness.report.terminal.breakdown import print_breakdowns
 from harness.report.terminal.counts import print_counts
-from harness.report.terminal.details import print_bounds, print_details
+from harness.report.terminal.details import print_details
 from harness.report.terminal.grid import print_paragraph
 from harness.report.terminal.kernel_times import print_kernels
 from harness.report.terminal.launches import print_launches
@@ -18,7 +19,7 @@ from harness.report.terminal.official import print_official
 from harness.report.terminal.shape_table import print_shapes
 from harness.report.terminal.variant_table import print_checks, print_scores
 
-_MORE = "--details adds whole warnings, errors, rates, bounds and launches."
+_MORE = "--details adds whole warnings, errors, rates, breakdowns and launches."
 
 
 def print_run(console: Console, run: Run, details: bool = False, others: Sequence[Run] = ()) -> None:
@@ -36,11 +37,10 @@ def print_run(console: Console, run: Run, details: bool = False, others: Sequenc
 
     _print_tables(console, run, entries, details)
     if mode == "profile":
+        print_breakdowns(console, entries)
         print_counts(console, ranked)
     if details:
         print_details(console, run, entries)
-    elif mode == "profile":
-        print_bounds(console, entries)
     print_kernels(console, run)
     if details or mode == "inspect":
         print_launches(console, ranked)

@@ -8,12 +8,14 @@ from harness.analysis.gate.judgement import Judgement
 from harness.analysis.stats.compare import Comparison
 from harness.model.launches import counted
 from harness.model.records import Result, Run, shape_label, shape_of
-from harness.report import wording
+from harness.report import difference_text, wording
+from harness.report.terminal.estimate_pairs import print_estimates
 from harness.report.terminal.grid import Cell, print_grid, print_paragraph
-from harness.report.terminal.judgement import VERDICT_STYLES, print_verdict
+from harness.report.terminal.judgement import print_verdict
 from harness.report.terminal.notes import print_caveats, print_failures
+from harness.report.terminal.styles import VERDICT_STYLES
 
-ESTIMATED = "Counted in the gfx950 emulator, and estimated for an MI355X. Nothing here is a measured time."
+COUNTED = "Counted in the gfx950 emulator. Nothing here is a measured time."
 
 
 def print_change(console: Console, run: Run, last_good: Run, judgement: Judgement) -> None:
@@ -27,6 +29,9 @@ def print_change(console: Console, run: Run, last_good: Run, judgement: Judgemen
         print_verdict(console, verdict)
         if verdict.comparison:
             _print_times(console, run, verdict.comparison)
+        if verdict.estimates:
+            print_estimates(console, verdict.estimates, sides=("last good", "now"))
+            print_paragraph(console, difference_text.LEGEND, style="dim")
     _print_counts(console, last_good, run)
     print_caveats(console, run)
 
@@ -52,7 +57,7 @@ def _print_times(console: Console, run: Run, comparison: Comparison) -> None:
 
 
 def _print_counts(console: Console, last_good: Run, run: Run) -> None:
-    """Print the estimates and the emulator's counts that changed, for each shape that both runs counted."""
+    """Print the emulator's counts that changed, for each shape that both runs counted."""
     earlier = {shape_of(result.case): result for result in last_good.results if result.set == "benchmark"}
     rows = []
     for after in run.results:
@@ -67,18 +72,14 @@ def _print_counts(console: Console, last_good: Run, run: Run) -> None:
     if rows:
         stand_in = any(result.stand_in for result in (*last_good.results, *run.results))
         print_grid(console, [wording.marked("shape", stand_in), "", "last good", "now", "change"], rows)
-        print_paragraph(console, f"{ESTIMATED} Counts that stayed the same are left out.", style="dim")
+        print_paragraph(console, f"{COUNTED} Counts that stayed the same are left out.", style="dim")
         if stand_in:
             print_paragraph(console, wording.STAND_IN_LEGEND, style="dim")
 
 
 def _changed_figures(before: Result, after: Result) -> list[list[str]]:
-    """Return a row for the estimate and for each count that changed, or else one row that says that none did."""
+    """Return a row for each count that changed, or else one row that says that none did."""
     rows = []
-    if before.estimate and after.estimate:
-        old = before.estimate.ns
-        new = after.estimate.ns
-        rows.append(["estimated µs", wording.microseconds(old), wording.microseconds(new), _change(old, new)])
     new_totals = _totals(after)
     for name, old in _totals(before).items():
         new = new_totals[name]
@@ -98,8 +99,6 @@ def _totals(result: Result) -> dict[str, float]:
 
 
 def _change(old: float, new: float) -> str:
-    if old == new:
-        return "none"
     if old == 0:
         return "new"
     return f"{new / old - 1:+.1%}"

@@ -13,6 +13,8 @@ from harness.config.workspace import Workspace
 from harness.errors import Exit, HarnessError, NoVerdict
 from harness.git import revisions
 from harness.model.records import Git, Run
+from harness.report import difference_text
+from harness.report.gate.text import outcome_words
 from harness.running.runner import JobRunner, open_runner
 from harness.store.files import check_destination
 from harness.workflows.gate.build import build
@@ -222,15 +224,21 @@ def _is_clearly_good(verdict: VariantVerdict, symptom: frozenset[str]) -> bool:
     """Return whether the verdict rules out the symptom that is being looked for."""
     if verdict.outcome in ("failing", "missing"):
         return False
+    if "heavier" in symptom and verdict.outcome == "slower":  # one cause can give either
+        return False
     if "slower" not in symptom:  # the fault is not a slowdown, so a commit that runs is good however fast it is
         return True
+    if verdict.estimated:
+        return verdict.outcome in ("same", "faster")
     if not verdict.comparison or verdict.outcome in ("incomparable", "untimed"):
         return False
     return verdict.comparison.verdict in ("same", "faster")
 
 
 def _describe(verdict: VariantVerdict) -> str:
-    text = f"{verdict.variant} {verdict.outcome}"
+    text = f"{verdict.variant} {outcome_words(verdict)}"
     if verdict.comparison:
         text += f" (score {verdict.comparison.score.ratio:.3f}×)"
+    elif verdict.estimated and (change := verdict.estimates[-1].difference):
+        text += f" ({verdict.estimates[-1].label} {difference_text.ratio_and_range(change)})"
     return text

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from typing import TYPE_CHECKING
 
@@ -59,6 +60,9 @@ def _compare(workspace: Workspace, base_text: str, new_text: str, threshold: flo
         base = _renamed(narrowed(workspace, base, [base_name]), new_name)
         new = narrowed(workspace, new, [new_name])
     policy = Policy(gating=False, cpu_times=True, across_variants=across_variants)
+    if not across_variants:  # The user's limits are for two versions of one variant.
+        gate = workspace.settings.gate
+        policy = dataclasses.replace(policy, resources=gate.resources, counts=gate.counts)
     return judge(base, new, thresholds, noise, policy, (base_label, new_label))
 
 

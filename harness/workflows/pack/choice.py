@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.analysis.comparable import obstacles
+from harness.analysis.estimate_pairs import EstimatePair, candidate_pair, tied
 from harness.analysis.stats.score import cases_of
 from harness.config.tunable import Key
 from harness.errors import HarnessError, NoVerdict
@@ -25,6 +26,8 @@ class Pick:
     params: Params  # the parameters that it ran with
     ns: float  # its mean time, or its estimate
     estimate: Estimate | None  # set only if it was picked by its estimate
+    runner_up: str | None = None  # the variant with the lowest estimate among the others
+    lead: EstimatePair | None = None  # how its own estimate compares with the runner-up's
 
 
 def require_comparable(runs: Sequence[Run]) -> None:
@@ -57,26 +60,32 @@ def _default_target(run: Run, targets: Sequence[str]) -> str:
 
 def best_picks(variants: Sequence[EligibleVariant], by_estimate: bool) -> list[Pick]:
     """Return the fastest variant for each shape on which any variant has a time, or an estimate."""
-    lowest_cost: dict[Shape, float] = {}
-    picks: dict[Shape, Pick] = {}
+    by_shape: dict[Shape, list[Pick]] = {}
     for eligible in variants:
         for result in eligible.standing.results:
-            shape = shape_of(result.case)
-            cost = ranking_cost(result, by_estimate)
-            if not cost:
-                continue
-            if shape not in lowest_cost or cost < lowest_cost[shape]:
-                written_params = eligible.written_params(result.case)
+            if cost := ranking_cost(result, by_estimate):
+                params = result.params or eligible.written_params(result.case)
                 estimate = result.estimate if by_estimate else None
-                lowest_cost[shape] = cost
-                picks[shape] = Pick(
-                    case=result.case,
-                    chosen=eligible,
-                    params=result.params or written_params,
-                    ns=estimate.ns if estimate else cost,
-                    estimate=estimate,
-                )
-    return list(picks.values())
+                pick = Pick(case=result.case, chosen=eligible, params=params, ns=cost, estimate=estimate)
+                by_shape.setdefault(shape_of(result.case), []).append(pick)
+    rankings = [sorted(candidates, key=lambda pick: pick.ns) for candidates in by_shape.values()]
+    return [_best_by_estimate(ranking) if by_estimate else ranking[0] for ranking in rankings]
+
+
+def _best_by_estimate(ranking: list[Pick]) -> Pick:
+    """Return the best of one shape's candidates, which come with the lowest estimate first, and its lead.
+
+    Among those that tie with the first, the slow end of the range decides. So a call with kernels that were not
+    emulated, whose range is wide, has to win clearly.
+    """
+    estimated = [(pick, pick.estimate) for pick in ranking if pick.estimate]
+    contenders = [(pick, estimate) for pick, estimate in estimated if tied(estimate, ranking[0].estimate)]
+    best, best_estimate = min(contenders, key=lambda contender: contender[1].high)
+    for other, estimate in estimated:
+        if (other.chosen.code, other.params) != (best.chosen.code, best.params):
+            lead = candidate_pair(shape_label(best.case), estimate, best_estimate)
+            return replace(best, runner_up=other.chosen.variant.name, lead=lead)
+    return best
 
 
 def in_benchmark_order(picks: Sequence[Pick], runs: Sequence[Run], by_estimate: bool) -> tuple[list[Pick], list[str]]:

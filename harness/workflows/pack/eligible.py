@@ -46,14 +46,11 @@ class EligibleVariant:
 
 
 def ranking_cost(result: Result, by_estimate: bool) -> float | None:
-    """Return the nanoseconds that a result is ranked by, or None if it cannot be ranked.
-
-    An estimate counts with its slow end, because a kernel that was not emulated has a wide range.
-    """
+    """Return the nanoseconds that a result is ranked by, or None if it cannot be ranked."""
     if not by_estimate:
         return ranked_time(result)
     if result.estimate and result.status == "pass":
-        return result.estimate.high
+        return result.estimate.ns
     return None
 
 
@@ -65,6 +62,7 @@ def eligible_variants(
     `sources` holds the files that --source names, by variant or label.
     """
     standings_by_run = [(run, standing) for run in runs for standing in standings(run)]
+    newest_model = max((model for run in runs for model in _models(run.results)), default=None)
     run_counts = Counter(standing.variant for _, standing in standings_by_run)
     failed_modes = {}
     if any(run.origin == "imported" for run in runs):
@@ -88,6 +86,9 @@ def eligible_variants(
                 lack = "no estimate of it" if by_estimate else "only its score, not its shapes"
                 notes.append(f"{name} is left out: run {run.id} has {lack}")
             continue
+        if by_estimate and _models(standing.results) != {newest_model}:
+            notes.append(f"{name} of run {run.id} is left out: an earlier version of the model estimated it")
+            continue
         given_files = [sources[key] for key in (run.label, standing.variant) if key and key in sources]
         variant = find_variant(workspace, run, standing.variant, given_files)
         if not variant:
@@ -101,6 +102,11 @@ def eligible_variants(
         if not has_digest and not given_files and standing.variant in workspace.variants:
             notes.append(f"{name} is taken as its file is now: a report does not say what was submitted")
     return eligible, list(dict.fromkeys(notes))
+
+
+def _models(results: Sequence[Result]) -> set[int]:
+    """Return the versions of the model that estimated these results. Estimates of two versions do not compare."""
+    return {result.estimate.model for result in results if result.estimate}
 
 
 def _server_refusal(variant: Variant, workspace: Workspace) -> str | None:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from harness.analysis.estimate import VERSION
+from harness.analysis.estimate_pairs import EstimatePair, candidate_pair
 from harness.analysis.tuning.proposals import propose
 from harness.config.settings import TimedMode
 from harness.config.tunable import Tunable
@@ -38,6 +40,7 @@ def prune(
     The first batch, with at least one candidate for each shape, is always compiled. Each later batch is up to twice
     as large as the one before, as far as the deadline allows.
     """
+    _forget_other_models(candidate_runner, study)
     tunable = candidate_runner.tunable
     per_shape = max(1, candidate_runner.parallel_workers // len(cases))
     while True:
@@ -75,10 +78,10 @@ def check_best(candidate_runner: CandidateRunner, study: Study, cases: Sequence[
     return [result for result in results if result.status != "pass"]
 
 
-def no_gain_warnings(
+def estimated_gains(
     candidate_runner: CandidateRunner, study: Study, cases: Sequence[Case], mode: TimedMode
-) -> list[str]:
-    """Return a warning for each shape on which the file as it is written has a better estimate than any survivor."""
+) -> list[EstimatePair]:
+    """Return how each shape's best survivor compares with the file as it is written, if that survivor is estimated."""
     as_written = []
     best_estimates = []
     for case in cases:
@@ -88,14 +91,31 @@ def no_gain_warnings(
             best_estimates.append(survivors[0].estimate)
     _estimate(candidate_runner, as_written, mode)
 
-    warnings = []
+    pairs = []
     for trial, best in zip(as_written, best_estimates, strict=True):
-        if trial.estimate and trial.estimate.ns < best.ns:
-            warnings.append(
-                f"on {shape_label(trial.case)} the file as it is written is estimated at "
-                f"{trial.estimate.ns / 1e3:.2f} µs, and the best survivor at {best.ns / 1e3:.2f}"
-            )
-    return warnings
+        if trial.estimate:
+            pairs.append(candidate_pair(shape_label(trial.case), trial.estimate, best))
+        else:
+            pairs.append(EstimatePair(label=shape_label(trial.case), base=None, new=best))
+    return pairs
+
+
+def no_gain_warnings(gains: Sequence[EstimatePair]) -> list[str]:
+    """Return a warning for each shape on which the file as it is written is estimated faster than any survivor."""
+    return [
+        f"on {pair.label} the file as it is written is estimated at {pair.base.ns / 1e3:.2f} µs, "
+        f"and the best survivor at {pair.new.ns / 1e3:.2f}"
+        for pair in gains
+        if pair.base and pair.new and pair.verdict == "slower"
+    ]
+
+
+def _forget_other_models(candidate_runner: CandidateRunner, study: Study) -> None:
+    """Drop the trials that another version of the model estimated, so that the search can try them again."""
+    kept = [trial for trial in study.trials if not trial.estimate or trial.estimate.model == VERSION]
+    if dropped := len(study.trials) - len(kept):
+        candidate_runner.runner.progress.say(f"Dropping {dropped} trials that another version of the model estimated.")
+        study.trials = kept
 
 
 def _estimate(candidate_runner: CandidateRunner, trials: list[Trial], mode: TimedMode) -> None:

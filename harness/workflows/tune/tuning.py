@@ -15,6 +15,7 @@ import msgspec
 from msgspec.structs import replace
 
 from harness.analysis.comparable import conditions
+from harness.analysis.estimate_pairs import EstimatePair
 from harness.analysis.tuning.finals import Final
 from harness.config.cases import select_cases
 from harness.config.settings import FlushChoice, TimedMode
@@ -46,7 +47,14 @@ from harness.store.tuning import Params, Study, Winner, read_kept, write_kept
 from harness.workflows.keywords import CommonKeywords, StrPath, Words, as_words, opened
 from harness.workflows.session import Session
 from harness.workflows.tune.candidates import CandidateRunner
-from harness.workflows.tune.prune import check_best, file_stem, no_gain_warnings, prune, write_survivors
+from harness.workflows.tune.prune import (
+    check_best,
+    estimated_gains,
+    file_stem,
+    no_gain_warnings,
+    prune,
+    write_survivors,
+)
 from harness.workflows.tune.search import Search
 from harness.workflows.verification import objections
 from harness.workflows.winners import all_winners, keep_winners, winners_of
@@ -102,6 +110,7 @@ class TuneResult:
     warnings: list[str] = field(default_factory=list)
     seconds: float = 0.0
     rejected: list[Result] = field(default_factory=list)  # of pruning's best survivors, which were checked in full
+    gains: list[EstimatePair] = field(default_factory=list)  # of those survivors, over the file as it is written
 
     @property
     def exit_code(self) -> Exit:
@@ -261,7 +270,8 @@ def _prune(
     tuned.rejected = check_best(candidate_runner, study, request.cases, request.mode)
     for result in tuned.rejected:
         tuned.warnings.append(f"the best survivor on {shape_label(result.case)}: {result.status}: {result.message}")
-    tuned.warnings += no_gain_warnings(candidate_runner, study, request.cases, request.mode)
+    tuned.gains = estimated_gains(candidate_runner, study, request.cases, request.mode)
+    tuned.warnings += no_gain_warnings(tuned.gains)
     tuned.files = write_survivors(request.tunable, study, request.cases, request.out or workspace.candidates)
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from harness import git
+from harness.analysis.estimate_pairs import EstimatePair
 from harness.analysis.gate.judgement import Judgement, judge
 from harness.analysis.stats.noise import noise_for
 from harness.config.cases import select_cases
@@ -19,7 +20,7 @@ from harness.config.labels import checked_label, checked_notes
 from harness.config.settings import FlushChoice, TimedMode
 from harness.config.variants import read_source, select_variants
 from harness.errors import Exit, HarnessError, UsageError
-from harness.model.records import Note, Run, Verdicts
+from harness.model.records import EstimatedChange, Note, Run, Verdicts
 from harness.model.variant import Variant
 from harness.running.recorder import Recorder, destination
 from harness.running.runner import open_runner
@@ -380,4 +381,19 @@ def _verdicts(last_good: Run, judgement: Judgement) -> Verdicts:
         shapes={change.label: change.verdict for change in changes},
         ratios={change.label: change.ratio for change in changes},
         details=[*verdict.details, *judgement.obstacles],
+        estimated=verdict.estimated,
+        estimates=_estimated_changes(verdict.estimates),
     )
+
+
+def _estimated_changes(pairs: list[EstimatePair]) -> dict[str, EstimatedChange]:
+    """Return the verdict of each shape that has one, and of the score, by label."""
+    changes = {}
+    for pair in pairs:
+        if not pair.verdict:
+            continue
+        change = EstimatedChange(verdict=pair.verdict)
+        if pair.difference:
+            change = replace(change, ratio=pair.difference.ratio, low=pair.difference.low, high=pair.difference.high)
+        changes[pair.label] = change
+    return changes

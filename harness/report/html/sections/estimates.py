@@ -194,7 +194,7 @@ def _chart(view: View, rows: list[Row], without_estimate: list[Standing], caveat
 
     sentences = [
         f"Estimated from code that was emulated, for {view.run.protocol.mode} mode, and not measured.",
-        "Lower is better. Whiskers show the model's range, and variants whose ranges overlap are ties.",
+        "Lower is better. Whiskers show the model's range for one time. The difference of two has a narrower range.",
     ]
     if any(row.entry.stand_in for row in rows) or any(standing.stand_in for standing in without_estimate):
         sentences.append(wording.STAND_IN_LEGEND)

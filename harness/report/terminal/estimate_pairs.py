@@ -1,0 +1,20 @@
+"""Pairs of estimates in the terminal."""
+
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.text import Text
+
+from harness.analysis.estimate_pairs import EstimatePair
+from harness.report import difference_text
+from harness.report.terminal.grid import Cell, print_grid
+from harness.report.terminal.styles import VERDICT_STYLES
+
+
+def print_estimates(console: Console, pairs: Sequence[EstimatePair], sides: tuple[str, str]) -> None:
+    """Print the estimates of both sides, with their ratio and the verdict. `sides` names the two."""
+    rows: list[list[Cell]] = []
+    for pair in pairs:
+        *figures, verdict = difference_text.cells(pair)
+        rows.append([pair.label, *figures, Text(verdict, VERDICT_STYLES.get(verdict, ""))])
+    print_grid(console, ["shape", *difference_text.columns(*sides)], rows, words=1)

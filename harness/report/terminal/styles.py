@@ -1,0 +1,3 @@
+"""The colours of verdicts in the terminal."""
+
+VERDICT_STYLES = {"slower": "bold red", "faster": "green", "undecided": "yellow", "same": ""}
