@@ -30,7 +30,7 @@ FITTED_ON_CHIP = {
     "sharing": 0.5,
     "code_fetch": 30,
     "line_lookup": 2,
-    "address_queue": 500,
+    "address_queue": 1000,
     "atomic_rate": 1000,
     "clock_drop": 0.5,
 }

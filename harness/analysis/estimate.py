@@ -24,8 +24,8 @@ class CallCosts:
     """What a call takes apart from its emulated kernels. docs/estimates.md gives the source of each constant."""
 
     timer_ns: float = 4360  # what the timer reads for a call that launches nothing
-    gap_ns: float = 2740  # from the end of one kernel to the start of the next
-    library_bytes_per_ns: float = 607  # for a library's kernel, whose code we do not have
+    gap_ns: float = 2760  # from the end of one kernel to the start of the next
+    library_bytes_per_ns: float = 600  # for a library's kernel, whose code we do not have
 
 
 LEADERBOARD = CallCosts()

@@ -67,9 +67,8 @@ class TracedLaunch:
     resident_workgroups: int  # on the whole chip
     dirty_bytes: int  # that stay in L2 until the kernel ends
     scratch_bytes: int  # for each workgroup
-    warm_buffers: frozenset[int] = (
-        frozenset()
-    )  # the addresses of those that earlier launches left in the Infinity Cache
+    # The addresses of the buffers that earlier launches left in the Infinity Cache.
+    warm_buffers: frozenset[int] = frozenset()
 
 
 class Recorder:
