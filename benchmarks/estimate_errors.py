@@ -1,7 +1,6 @@
 """Say how far estimates are from real times, and what the gate makes of real pairs. estimate_fit.py uses this."""
 
 import itertools
-import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean, geometric_mean
@@ -89,24 +88,15 @@ def print_pairs(predictions: Sequence[Prediction]) -> None:
             by_author[pair[0].real.group].append(pair)
             by_author["all"].append(pair)
     for author, own in sorted(by_author.items()):
-        needed = np.quantile([needed_spread(pair) for pair in own], 0.9)
         held = fmean(range_holds(pair) for pair in own)
-        print(
-            f"{author}: of {len(own):,} pairs that differ, the range holds {held:.1%}. Nine in ten need {needed:.3f}."
-        )
+        print(f"{author}: of {len(own):,} pairs that differ, the range holds {held:.1%}.")
 
     print_verdicts("one shape", [[pair] for pair in pairs])
     by_sources = defaultdict(list)
     for pair in pairs:
         ordered = sorted(pair, key=lambda prediction: prediction.real.source)
         by_sources[ordered[0].real.source, ordered[1].real.source].append((ordered[0], ordered[1]))
-    print_verdicts("all shapes that both have", list(by_sources.values()))
-
-
-def needed_spread(pair: Pair) -> float:
-    """Return the smallest SPREAD with which the range of the pair's difference would hold the real ratio."""
-    faster, slower = pair
-    return abs(math.log(faster.ratio / slower.ratio)) / math.sqrt(distance(faster.estimate, slower.estimate))
+    print_verdicts("all shapes that both have", [shapes for shapes in by_sources.values() if len(shapes) > 1])
 
 
 def range_holds(pair: Pair) -> bool:

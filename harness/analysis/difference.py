@@ -8,8 +8,10 @@ from msgspec import Struct
 from harness.analysis.estimate import STAND_IN_RANGE
 from harness.model.launches import Estimate
 
-# The logarithm of a real ratio lies within SPREAD * sqrt(distance) of the estimated one, for nine in ten real pairs.
-SPREAD = 0.2
+# For nine in ten real pairs of different code, the logarithm of the real ratio is off from the estimated one by at most
+# sqrt(SMALLEST_SPREAD ** 2 + SPREAD ** 2 * distance).
+SMALLEST_SPREAD = 0.04
+SPREAD = 0.23
 
 Direction = Literal["faster", "slower"]
 
@@ -39,8 +41,10 @@ def difference(base: Estimate, new: Estimate) -> Difference | None:
     if not base.by_cause or not new.by_cause:  # Nothing says what the two share.
         return Difference(ratio=ratio, low=new.low / base.high, high=new.high / base.low)
     moved = distance(base, new)
-    factor = math.exp(SPREAD * math.sqrt(moved))
-    if moved and (base.stand_in or new.stand_in):  # A change may do something else to aiter's kernel than to ours.
+    if not moved:
+        return Difference(ratio=ratio, low=ratio, high=ratio)
+    factor = math.exp(math.hypot(SMALLEST_SPREAD, SPREAD * math.sqrt(moved)))
+    if base.stand_in or new.stand_in:  # A change may do something else to aiter's kernel than to ours.
         factor *= STAND_IN_RANGE
     return Difference(ratio=ratio, low=ratio / factor, high=ratio * factor)
 

@@ -29,10 +29,11 @@ class CallCosts:
 
 
 LEADERBOARD = CallCosts()
-# Nine in ten of the times that the fit did not see lie within this factor of their estimate.
-RANGE = 1.18
-# For calls with library launches, the first factor covers nine in ten of those times, and the second covers all.
-LIBRARY_RANGE = 1.36
+# At least nine in ten of the times that the fit did not see lie within this factor of their estimate.
+RANGE = 1.15
+# The same for calls with library launches, which took a small share of each call. The range grows with that share,
+# towards the second factor. That one is a guess, since no real time is of a call that is mostly a library's.
+LIBRARY_RANGE = 1.2
 WIDEST_LIBRARY_RANGE = 2.0
 # The estimate of a stand-in's kernels lies within this factor of the estimate of aiter's own.
 STAND_IN_RANGE = 1.1

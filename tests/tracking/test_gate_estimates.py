@@ -46,6 +46,8 @@ def gate(folder, new, *options, lines=1000, written="{}", command="gate"):
         ([DOUBLE], 500, "{}", "slower", 1),
         ([HALF, HALF, DOUBLE], 1000, "{}", "slower", 1),
         ([HALF, UNCLEAR], 1000, "{}", "undecided", 3),
+        ([HALF, BASE], 2000, "{}", "faster", 0),
+        ([HALF, HALF, UNCLEAR], 2000, "{}", "undecided", 3),
         ([BASE], 2000, "{}", "undecided", 3),
         ([BASE], 2000, "{on_undecided: warn}", "undecided", 0),
         ([BASE], 2000, "{counts: {cache_lines: null}}", "same", 0),

@@ -64,9 +64,9 @@ def judge_estimates(
     if not any(before.estimate or after.estimate for before, after in shapes):
         return EstimatedVerdict(losses=growth(pairs), remarks=remarks)
 
-    rows = [_shape_row(pair, limit, grew=bool(growth([pair]))) for pair in shapes]
-    if len(rows) > 1:
-        rows.append(_score_row(rows, limit, ranking))
+    rows = _rows(shapes, limit, ranking, grew=[False] * len(shapes))
+    if rows[-1].verdict != "faster":  # Where the score is clearly faster, counts only explain.
+        rows = _rows(shapes, limit, ranking, grew=[bool(growth([pair])) for pair in shapes])
     if unestimated:
         labels = cases_label(after for _, after in unestimated)
         remarks.append(f"a side has no estimate on {labels}, so only counts and resources were judged there")
@@ -114,6 +114,14 @@ def _is_past(change: Difference | None, limit: str | None) -> bool:
     if change is None or limit is None:
         return False
     return change.ratio > 1 + parse_threshold(limit)
+
+
+def _rows(shapes: Sequence[Pair], limit: str | None, ranking: Ranking, grew: Sequence[bool]) -> list[EstimatePair]:
+    """Return a row for each shape, and then one for the score if there are several."""
+    rows = [_shape_row(pair, limit, has_grown) for pair, has_grown in zip(shapes, grew, strict=True)]
+    if len(rows) > 1:
+        rows.append(_score_row(rows, limit, ranking))
+    return rows
 
 
 def _shape_row(pair: Pair, limit: str | None, grew: bool) -> EstimatePair:
