@@ -64,7 +64,7 @@ work:
 
 protocol:
   mode: leaderboard # leaderboard: tests first, then new inputs for every sample. benchmark: one input.
-  rules: auto # whose evaluator to time after: auto for the problem's own, or a name such as amd_202602 or pmpp_v2
+  rules: auto # whose evaluator to time after: auto for the problem's own, serving, or a name such as pmpp_v2
   flush: auto # official, fast, or auto: fast on a device model where `harness calibrate` found that it holds
   ranking_by: geom # the score: geom (geometric mean of the benchmark times), mean, or last
   secret_seed: null # a number that is mixed into every case's seed, as in the leaderboard's secret run

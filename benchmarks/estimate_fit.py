@@ -17,12 +17,13 @@ from scipy.optimize import least_squares
 
 from benchmarks.estimate_errors import Prediction, print_errors, print_pairs, print_ranges
 from benchmarks.estimate_times import TUNER, Timed, read_times
-from harness.analysis.estimate import CallCosts, estimate
+from harness.analysis.estimate import PROFILER, CallCosts, estimate
 from harness.gfx950.timing.chip import Chip
 from harness.gfx950.timing.replay import replay
 from harness.model.launches import Launch, Timing
+from harness.model.rules import SERVING_LAYERS
 from harness.portable.emulation.build import emulator
-from harness.portable.emulation.timing import by_cause
+from harness.portable.emulation.timing import by_cause, when_repeated
 
 # The constants that are fitted, with the round numbers from which each fit starts.
 FITTED_ON_CHIP = {
@@ -35,7 +36,7 @@ FITTED_ON_CHIP = {
     "clock_drop": 0.5,
 }
 FITTED_FOR_CALL = {"gap_ns": 2000, "library_bytes_per_ns": 1000}
-TUNER_NS = 2000  # what aiter's tuner reads beyond the kernel's own time; fitted too, and no part of the model
+DISPATCH_NS = 2000  # fitted too, on the times of aiter's tuner
 PULL_TO_START = 1  # the weight with which a fit holds each constant near its start
 OUTLIER_SCALE = 0.05  # a logarithmic error beyond this counts less and less, so that a wrong label pulls less
 STEP = 0.04  # for the derivatives. A smaller one would see only the jitter in the order of the waves.
@@ -46,7 +47,7 @@ TILE_FOLDS = 5
 class Model(NamedTuple):
     chip: Chip
     costs: CallCosts
-    tuner_ns: float
+    dispatch_ns: float
 
 
 def model_of(log_factors: np.ndarray) -> Model:
@@ -54,19 +55,20 @@ def model_of(log_factors: np.ndarray) -> Model:
     factors = iter(np.exp(log_factors).tolist())
     chip = Chip(**{name: start * next(factors) for name, start in FITTED_ON_CHIP.items()})
     costs = CallCosts(**{name: start * next(factors) for name, start in FITTED_FOR_CALL.items()})
-    return Model(chip, costs, TUNER_NS * next(factors))
+    return Model(chip, costs, DISPATCH_NS * next(factors))
 
 
 def launches_on(chip: Chip, timed: Timed) -> list[Launch]:
     """Return a call's launches with their times on this chip."""
-    if timed.mode == TUNER:  # The tuner repeats one kernel, whose code stays in the cache.
-        chip = dataclasses.replace(chip, code_fetch=0)
-    timings = (Timing(by_cause=by_cause(replay(emulator().native, traced, chip))) for traced in timed.traces)
+    runs = [(traced, chip) for traced in timed.traces]
+    if timed.mode == TUNER:
+        runs = [when_repeated(traced, chip, SERVING_LAYERS.count) for traced in timed.traces]
+    timings = (Timing(by_cause=by_cause(replay(emulator().native, *run))) for run in runs)
     return [launch if launch.kind == "library" else replace(launch, timing=next(timings)) for launch in timed.launches]
 
 
 def predict(model: Model, timed: Timed, launches: list[Launch]) -> Prediction:
-    costs = CallCosts(timer_ns=model.tuner_ns) if timed.mode == TUNER else model.costs
+    costs = dataclasses.replace(PROFILER, dispatch_ns=model.dispatch_ns) if timed.mode == TUNER else model.costs
     return Prediction(timed, estimate(launches, costs))
 
 

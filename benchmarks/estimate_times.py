@@ -12,13 +12,10 @@ from harness.gfx950.interface import CHIPLETS, TRACE_KIND_SHIFT
 from harness.gfx950.timing.traces import TracedLaunch, joined, names_line
 from harness.model.launches import Launch
 from harness.model.targets import COMPUTE_UNITS
-from harness.problem.mxfp4.formats import BLOCK
 
 TUNER = "tuner"  # the mode of the times in aiter's table
 A_OPERANDS = (1, 3)  # the numbers of A and its scales among the operands of aiter's GEMM
 B_OPERANDS = (2, 4)
-ROTATED_COPIES = 101  # of the inputs, between which the tuner takes turns
-INFINITY_CACHE_BYTES = 256 << 20
 TRACED_ROUNDS = 2  # of resident workgroups
 
 
@@ -42,7 +39,7 @@ def read_times(folder: Path) -> list[Timed]:
 def on_whole_shape(timed: Timed) -> TracedLaunch:
     """Return the launch for a row of aiter's table, which has the trace of only one workgroup."""
     (one,) = timed.traces
-    m, n, k = map(int, timed.shape.split("x"))
+    m, n, _ = map(int, timed.shape.split("x"))
     tile_m, tile_n = map(int, timed.group.split("x"))
     columns = math.ceil(n / tile_n)
     workgroups = np.arange(math.ceil(m / tile_m) * columns)
@@ -67,14 +64,12 @@ def on_whole_shape(timed: Timed) -> TracedLaunch:
     (unit,) = one.units
     waves = [with_own_lines(wave, repeat, repeats) for repeat in range(repeats) for wave in unit.waves]
     repeated = joined(waves, unit.waves_per_workgroup, share=unit.share * repeats / on_unit)
-    is_warm = ROTATED_COPIES * (m + n) * (k // 2 + k // BLOCK) <= INFINITY_CACHE_BYTES
     return dataclasses.replace(
         one,
         units=[repeated],
         regions=regions,
         workgroups=len(workgroups),
         dirty_bytes=one.dirty_bytes * len(workgroups),
-        warm_buffers=frozenset(A_OPERANDS + B_OPERANDS if is_warm else ()),
     )
 
 

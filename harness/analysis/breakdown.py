@@ -1,9 +1,9 @@
-"""Account for all of an estimate: the timer's floor, each launch, and each gap between two."""
+"""Account for all of an estimate: each launch, and the timer's floor, the gap or the dispatch before it."""
 
 from dataclasses import dataclass, field
 from typing import Literal
 
-from harness.model.launches import Launch
+from harness.model.launches import Estimate, Launch
 from harness.model.records import Result
 
 
@@ -11,9 +11,9 @@ from harness.model.records import Result
 class Step:
     """One part of a call's estimated time."""
 
-    kind: Literal["timer", "gap", "launch"]
+    kind: Literal["timer", "gaps", "dispatch", "launch"]  # All but a launch are named for their cause.
     ns: float
-    number: int = 0  # of the launch, from 1. A gap has that of the launch after it.
+    number: int = 0  # of the launch, from 1. Any other step has that of the launch after it.
     launch: Launch | None = None
     by_cause: dict[str, float] = field(default_factory=dict)  # A launch's causes add up to its time.
 
@@ -26,10 +26,19 @@ def steps(result: Result) -> list[Step]:
     estimate = result.estimate
     if not estimate or not estimate.by_launch:
         return []
-    found = [Step("timer", estimate.by_cause["timer"])]
+    found = []
     for number, (launch, ns) in enumerate(zip(result.launches, estimate.by_launch, strict=True), 1):
-        if number > 1:
-            found.append(Step("gap", estimate.by_cause["gaps"] / (len(result.launches) - 1), number))
+        found.append(_step_before(estimate, number))
         by_cause = launch.timing.by_cause if launch.timing else {"library": ns}
         found.append(Step("launch", ns, number, launch, by_cause))
     return found
+
+
+def _step_before(estimate: Estimate, number: int) -> Step:
+    """Return what comes before the launch with this number."""
+    launches = len(estimate.by_launch)
+    if "dispatch" in estimate.by_cause:
+        return Step("dispatch", estimate.by_cause["dispatch"] / launches, number)
+    if number == 1:
+        return Step("timer", estimate.by_cause["timer"], number)
+    return Step("gaps", estimate.by_cause["gaps"] / (launches - 1), number)

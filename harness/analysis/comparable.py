@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from harness.model.records import Environment, Protocol, Result, Run, shape_label, shape_of
-from harness.model.rules import DEFAULT_RULES
+from harness.model.rules import DEFAULT_RULES, SERVING
 
 VERSIONS = ("torch", "triton", "aiter", "runtime", "driver", "python")
 
@@ -40,7 +40,8 @@ def conditions(run: _Measured) -> Conditions:
     """Return the conditions under which a run was measured."""
     protocol = run.protocol
     # A board's reports were all timed by that board, and the earlier imports do not name its rules.
-    rules = DEFAULT_RULES if getattr(run, "origin", None) == "imported" else protocol.rules
+    is_from_board = getattr(run, "origin", None) == "imported" and protocol.rules != SERVING
+    rules = DEFAULT_RULES if is_from_board else protocol.rules
     return Conditions(run.problem, run.environment.model, protocol.mode, protocol.ranking_by, protocol.flush, rules)
 
 

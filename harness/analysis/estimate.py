@@ -1,7 +1,8 @@
-"""Estimate what the leaderboard's timer would read for a call on an MI355X.
+"""Estimate what the timer would read for a call on an MI355X.
 
-A call takes the timer's floor, its launches, and a gap between each two. The time of an emulated launch comes from
-harness/gfx950/timing. docs/estimates.md gives the model's errors.
+On the leaderboard a call takes the timer's floor, its launches, and a gap between each two. Under the serving rules it
+takes its launches, and a dispatch for each. The time of an emulated launch comes from harness/gfx950/timing.
+docs/estimates.md gives the model's errors.
 """
 
 import re
@@ -10,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness.model.launches import Counts, Estimate, Launch
+from harness.model.rules import SERVING, RulesName
 
 VERSION = 2  # of the model, with its constants here and in gfx950/timing; every estimate stores it
 
@@ -25,10 +27,13 @@ class CallCosts:
 
     timer_ns: float = 4360  # what the timer reads for a call that launches nothing
     gap_ns: float = 2760  # from the end of one kernel to the start of the next
+    dispatch_ns: float = 0  # what the timer reads of each launch beyond the time of its waves
     library_bytes_per_ns: float = 600  # for a library's kernel, whose code we do not have
 
 
 LEADERBOARD = CallCosts()
+# A profiler adds up the kernels' own times, so it sees neither a floor nor gaps.
+PROFILER = CallCosts(timer_ns=0, gap_ns=0, dispatch_ns=2580)
 # At least nine in ten of the times that the fit did not see lie within this factor of their estimate.
 RANGE = 1.15
 # The same for calls with library launches, which took a small share of each call. The range grows with that share,
@@ -39,13 +44,22 @@ WIDEST_LIBRARY_RANGE = 2.0
 STAND_IN_RANGE = 1.1
 
 
+def costs_under(rules: RulesName) -> CallCosts:
+    return PROFILER if rules == SERVING else LEADERBOARD
+
+
 def estimate(launches: Sequence[Launch], costs: CallCosts = LEADERBOARD, *, stand_in: bool = False) -> Estimate:
     """Return the time of a call that makes these launches.
 
     The range widens with the call's share of library time, and if a stand-in did its GEMM.
     """
     causes_by_launch = [_causes(launch, costs) for launch in launches]
-    by_cause = defaultdict(float, timer=costs.timer_ns, gaps=costs.gap_ns * (len(launches) - 1))
+    by_cause = defaultdict[str, float](float)
+    if costs.dispatch_ns:
+        by_cause["dispatch"] = costs.dispatch_ns * len(launches)
+    else:
+        by_cause["timer"] = costs.timer_ns
+        by_cause["gaps"] = costs.gap_ns * (len(launches) - 1)
     for causes in causes_by_launch:
         for cause, ns in causes.items():
             by_cause[cause] += ns

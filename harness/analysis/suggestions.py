@@ -25,14 +25,16 @@ def suggestions(result: Result) -> list[Suggestion]:
     """Return at most three suggestions, with the largest gain first."""
     in_call = steps(result)
     launches = [step for step in in_call if step.kind == "launch"]
-    found = [suggestion for step in launches for suggestion in _within_kernel(step)]
-    found += _fusions(in_call)
+    # This is what one more launch would add to the call, apart from its work.
+    launch_ns = next((step.ns for step in in_call if step.kind == "dispatch"), LEADERBOARD.gap_ns)
+    found = [suggestion for step in launches for suggestion in _within_kernel(step, launch_ns)]
+    found += _fusions(launches, launch_ns)
     smallest = SMALLEST_SHARE * sum(step.ns for step in in_call)
     worthwhile = [suggestion for suggestion in found if suggestion.gain_ns >= smallest]
     return sorted(worthwhile, key=lambda suggestion: -suggestion.gain_ns)[:MOST]
 
 
-def _within_kernel(step: Step) -> list[Suggestion]:
+def _within_kernel(step: Step, launch_ns: float) -> list[Suggestion]:
     """Return the suggestions for one kernel. The code of aiter's binaries cannot be changed, only how it is called."""
     launch = step.launch
     if not launch or not launch.timing:
@@ -42,19 +44,17 @@ def _within_kernel(step: Step) -> list[Suggestion]:
         if launch.kind == "asm" and flaw != "idle_units":
             continue
         # These two remedies leave partial results, which take another launch to add up.
-        extra_ns = LEADERBOARD.gap_ns if flaw in ("idle_units", "atomics") else 0
+        extra_ns = launch_ns if flaw in ("idle_units", "atomics") else 0
         found.append(Suggestion(flaw, gain.ns - extra_ns, step.number, launch, gain.line))
     return found
 
 
-def _fusions(in_call: list[Step]) -> list[Suggestion]:
+def _fusions(launches: list[Step], launch_ns: float) -> list[Suggestion]:
     """Suggest doing without each launch but the longest.
 
-    That saves a gap. The work of a kernel has to be done elsewhere, and that of a library's copy or cast mostly not.
+    That saves a gap or a dispatch. A kernel's work has to be done elsewhere, and a library's copy or cast mostly not.
     """
-    launches = [step for step in in_call if step.kind == "launch"]
-    gaps = [step for step in in_call if step.kind == "gap"]
-    if not gaps:
+    if len(launches) < 2:
         return []
     kernels = [step for step in launches if step.launch and step.launch.kind != "library"]
     main = max(kernels or launches, key=lambda step: step.ns)
@@ -62,5 +62,5 @@ def _fusions(in_call: list[Step]) -> list[Suggestion]:
     for step in launches:
         if step is not main and step.launch:
             saved_work = step.ns if step.launch.kind == "library" else 0
-            found.append(Suggestion("extra_launch", gaps[0].ns + saved_work, step.number, step.launch))
+            found.append(Suggestion("extra_launch", launch_ns + saved_work, step.number, step.launch))
     return found

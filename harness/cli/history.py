@@ -10,6 +10,7 @@ from harness.config.settings import TimedMode
 from harness.config.thresholds import parse_threshold
 from harness.config.workspace import Workspace
 from harness.errors import Exit
+from harness.model.records import TIMED_MODES
 from harness.report.terminal.grid import print_paragraph
 from harness.report.terminal.history import print_history
 from harness.terminal import console
@@ -19,7 +20,7 @@ from harness.workflows.history.filtering import HistoryFilter, matching_runs
 @click.command("history")
 @options.variants
 @click.option("--device", default="", metavar="TEXT", help="Only devices with this in their name: h100, mi355x, cpu.")
-@click.option("--mode", type=options.choice("leaderboard", "benchmark"), help="Only runs of this mode.")
+@click.option("--mode", type=options.choice(*TIMED_MODES), help="Only runs of this mode.")
 @click.option("--shape", metavar="MxNxK", help="Follow this shape's time in place of the score.")
 @click.option("--order", type=options.choice("time", "commit"), default="time", help="By run (the default) or commit.")
 @click.option(

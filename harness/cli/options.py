@@ -11,6 +11,8 @@ import msgspec
 
 from harness.config.settings import MAX_ROUNDS, MAX_SECONDS
 from harness.config.workspace import open_workspace
+from harness.model.records import TIMED_MODES
+from harness.model.rules import SERVING
 from harness.paths import short_path
 from harness.problem.spec import SEED_LIMIT
 from harness.running.progress import tell as tell
@@ -51,10 +53,10 @@ shapes = click.option(
     "--shape", "shapes", multiple=True, metavar="MxNxK", help="Only this shape, or key=value,... May be repeated."
 )
 device = click.option("--device", default="auto", metavar="D", help="auto (the default), cpu, or a GPU: 0, cuda:1.")
-mode = click.option(
-    "--mode",
-    type=choice("leaderboard", "benchmark"),
-    help="leaderboard draws new inputs for each sample; benchmark reuses one.",
+rules = click.option(
+    "--rules",
+    type=choice("leaderboard", "serving"),
+    help="leaderboard (the default) times one call on cold caches; serving times kernels as aiter's tuner does.",
 )
 official = click.option("--official", is_flag=True, help="Also run the problem folder's own eval.py, and compare.")
 flush = click.option(
@@ -94,6 +96,24 @@ problem = click.option(
     "--problem", type=click.Path(path_type=Path), metavar="DIR", help="A problem's folder, with its task.yml."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the table, for errors too.")
+
+
+def mode(command: Callable[..., int]) -> Callable[..., int]:
+    """Pass the command the mode that `--mode` and `--rules` choose together. Serving is a mode of its own."""
+
+    @rules
+    @click.option(
+        "--mode",
+        type=choice(*TIMED_MODES),
+        help="leaderboard draws new inputs for each sample; benchmark reuses one; serving is --rules serving.",
+    )
+    @wraps(command)
+    def with_mode(rules: str | None, mode: str | None, **options: Any) -> int:
+        if rules and mode and (rules == SERVING) != (mode == SERVING):
+            raise click.UsageError(f"The {rules} rules have no {mode} mode. Leave out --mode.")
+        return command(mode=mode or rules, **options)
+
+    return with_mode
 
 
 def workspace(command: Callable[..., int]) -> Callable[..., int]:

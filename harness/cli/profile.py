@@ -15,6 +15,7 @@ from harness.workflows.recording import variant_folder
 @click.command("profile")
 @click.argument("variant", metavar="VARIANT")
 @options.shapes
+@options.rules
 @options.device
 @options.flush
 @options.timeout

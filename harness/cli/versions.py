@@ -7,6 +7,7 @@ from harness.cli import options
 from harness.config.settings import TimedMode
 from harness.config.workspace import Workspace
 from harness.errors import Exit
+from harness.model.records import TIMED_MODES
 from harness.report.terminal.grid import print_paragraph
 from harness.report.terminal.version_table import print_versions
 from harness.terminal import console
@@ -17,7 +18,7 @@ from harness.workflows.history.version_list import VersionList, list_versions
 @click.command("versions")
 @options.variants
 @click.option("--device", default="", metavar="TEXT", help="Only devices with this in their name: h100, mi355x, cpu.")
-@click.option("--mode", type=options.choice("leaderboard", "benchmark"), help="Only this mode's table.")
+@click.option("--mode", type=options.choice(*TIMED_MODES), help="Only this mode's table.")
 @click.option("--grep", multiple=True, metavar="TEXT", help="Only versions with TEXT in a note or their source.")
 @click.option("--details", is_flag=True, help="Print notes whole.")
 @options.as_json

@@ -22,7 +22,7 @@ def select_cases(
     if shapes:
         cases[main_set] = _cases_for_shapes(workspace, shapes, main_set)
     else:
-        if mode in ("leaderboard", "inspect") and configured.test:
+        if mode in ("leaderboard", "serving", "inspect") and configured.test:
             cases["test"] = configured.test
         cases[main_set] = getattr(configured, main_set)
     if not cases[main_set]:

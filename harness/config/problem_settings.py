@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from harness.config.settings import Cases, ModeSettings, ProtocolSettings, RulesChoice, Settings, VariantEntry, Work
 from harness.config.typed_yaml import TypedYaml
 from harness.model.records import Case, Value, shape_label, shape_of
-from harness.model.rules import DEFAULT_RULES, RULES, Rules
+from harness.model.rules import DEFAULT_RULES, RULES, SERVING, Rules
 from harness.problem.folder.cases import checked_case, number_repeats
 from harness.problem.folder.family import find_family
 from harness.problem.folder.formula import evaluate
@@ -23,7 +23,7 @@ def defaults_for(spec: Spec, built_in: Settings, rules: RulesChoice = "auto") ->
     if rules == "auto":
         family = find_family(spec.task) if isinstance(spec, FolderSpec) else None
         rules = family.rules if family else DEFAULT_RULES
-    if rules != DEFAULT_RULES:
+    if rules not in (DEFAULT_RULES, SERVING):  # Serving has a stopping rule that no setting changes.
         built_in = replace(built_in, protocol=_with_stopping_rule(built_in.protocol, RULES[rules]))
     if not isinstance(spec, FolderSpec):
         return built_in

@@ -9,7 +9,7 @@ from harness.model.rules import RulesName
 from harness.problem.spec import SEED_LIMIT
 
 Guard = Literal["memory", "ordering", "subclass", "inputs", "tampering"]
-TimedMode = Literal["leaderboard", "benchmark"]
+TimedMode = Literal["leaderboard", "benchmark", "serving"]
 FlushChoice = Literal["auto", "official", "fast"]
 RulesChoice = Literal["auto", RulesName]
 

@@ -10,10 +10,10 @@ from msgspec.structs import asdict, replace
 
 from harness.config.aiter import find_checkout, home as aiter_home, package_in
 from harness.config.problem_settings import check_against, defaults_for, for_another_problem
-from harness.config.settings import GateSettings, Settings, VariantEntry
+from harness.config.settings import GateSettings, RulesChoice, Settings, VariantEntry
 from harness.config.thresholds import parse_threshold
 from harness.config.typed_yaml import TypedYaml
-from harness.model.rules import RulesName
+from harness.model.rules import SERVING
 from harness.paths import builtin_root
 from harness.problem.folder.spec import FolderSpec
 from harness.problem.spec import BUILT_IN, Spec
@@ -56,7 +56,7 @@ class Workspace:
             paths += [str(checkout.root / name) for name in ("hsa", "csrc", "3rdparty")]
         return paths
 
-    def under(self, rules: RulesName) -> "Workspace":
+    def under(self, rules: RulesChoice) -> "Workspace":
         """Return a copy in which samples are taken by these rules."""
         settings = replace(self.settings, protocol=replace(self.settings.protocol, rules=rules))
         return dataclasses.replace(self, settings=settings)
@@ -109,6 +109,9 @@ def open_workspace(config: Path | None = None, problem: Path | None = None, orig
     rules = document.read(Settings, built_in).protocol.rules
     defaults = defaults_for(spec, built_in, rules)
     settings = document.read(Settings, defaults)
+
+    if settings.protocol.rules == SERVING or settings.protocol.mode == SERVING:  # Each implies the other.
+        settings.protocol = replace(settings.protocol, rules=SERVING, mode=SERVING)
 
     notes = []
     if problem and _is_for_another_problem(problem_in_file, settings, defaults, spec):

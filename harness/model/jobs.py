@@ -52,8 +52,8 @@ class Job(Struct, kw_only=True):
 
     @property
     def is_ranked(self) -> bool:
-        """Whether the variant has to pass the calls of a ranked run."""
-        return self.task.is_ranked and self.set == "benchmark" and self.protocol.mode == "leaderboard"
+        """Whether the variant has to pass calls on new inputs, as a ranked run and a server bring them."""
+        return self.task.is_ranked and self.set == "benchmark" and self.protocol.mode in ("leaderboard", "serving")
 
     @property
     def has_debugger(self) -> bool:

@@ -100,7 +100,7 @@ class Launch(Struct, kw_only=True):
 
 
 class Estimate(Struct, kw_only=True):
-    """What the leaderboard's timer would read on an MI355X, by our model of the chip. It is no measurement."""
+    """What the run's timer would read on an MI355X, by our model of the chip. It is no measurement."""
 
     ns: float
     low: float  # the range is the model's error on kernels that its fit did not see

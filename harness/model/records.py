@@ -23,7 +23,7 @@ from harness.model.targets import (
 
 FORMAT = 1
 
-Mode = Literal["test", "benchmark", "leaderboard", "profile", "inspect"]
+Mode = Literal["test", "benchmark", "leaderboard", "serving", "profile", "inspect"]
 CaseSet = Literal["test", "benchmark"]
 Flush = Literal["official", "fast", "none"]
 Status = Literal["pass", "fail", "error", "timeout", "unsupported", "unverified"]
@@ -36,7 +36,7 @@ Shape = tuple[tuple[str, Value], ...]
 
 FAILURES: tuple[Status, ...] = ("fail", "error", "timeout")
 ANSWERED: tuple[Status, ...] = ("pass", "unverified")  # every answer that was checked was right
-TIMED_MODES: tuple[Mode, ...] = ("leaderboard", "benchmark")
+TIMED_MODES: tuple[Mode, ...] = ("leaderboard", "benchmark", "serving")
 REPEAT = "#"  # a key that numbers the cases of a problem which differ by their seed alone, from the second on
 
 

@@ -1,7 +1,7 @@
-"""How each family of GPU MODE's evaluators takes its samples, as of reference-kernels f83cb92."""
+"""How samples are taken: by each family of GPU MODE's evaluators as of reference-kernels f83cb92, and for serving."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Final, Literal
 
 RulesName = Literal[
     "amd_202602",
@@ -15,8 +15,10 @@ RulesName = Literal[
     "nvidia_group",
     "pmpp",
     "pmpp_v2",
+    "serving",
 ]
 DEFAULT_RULES: RulesName = "amd_202602"  # of the built-in problem, and of every run that names none
+SERVING: Final = "serving"  # the rules that follow aiter's run_perftest, and their only timed mode
 LARGEST_FLUSH = 16000 * 2**22  # bytes, which is 62.5 GiB
 SEED_STEP = 13
 
@@ -42,12 +44,29 @@ class Batch:
 
 
 @dataclass(frozen=True)
+class Layers:
+    """Inputs that stand for a model's layers of one shape. Each keeps its weights, and a sample calls each in turn."""
+
+    count: int
+    bytes: int  # fewer layers where their inputs would take more than this
+
+    def count_for(self, input_bytes: int) -> int:
+        """Return the number of layers whose inputs have this size."""
+        return max(1, min(self.count, self.bytes // max(input_bytes, 1)))
+
+
+# The count is aiter's. Kernels read about a sixth of an MXFP4 input, so the bytes outgrow any GPU's last cache.
+SERVING_LAYERS = Layers(count=101, bytes=4 * 2**30)
+
+
+@dataclass(frozen=True)
 class Rules:
     """One evaluator's way of sampling. The worker's `Measurement` follows it."""
 
     # events: two device events around the call. host: the host's clock, until the device is idle.
     # graph: a captured graph of flushes and calls, less one of the flushes alone.
-    clock: Literal["events", "host", "graph"] = "events"
+    # profiler: the sum of the kernels' own times, as torch's profiler reads them.
+    clock: Literal["events", "host", "graph", "profiler"] = "events"
     flush_bytes: int = 0
     flush_value: int | None = None  # the 64-bit word that the flush writes; None for random numbers
     leaderboard: Caps = Caps(100, 30, warm_up_seconds=0.01)
@@ -59,11 +78,12 @@ class Rules:
     seed_step: int | None = SEED_STEP  # a ranked sample has a new input, this far on; None: it keeps its inputs
     checks_benchmark: bool = False  # whether every sample is checked in benchmark mode too
     batch: Batch | None = None
+    layers: Layers | None = None
 
     @property
     def counts_host_time(self) -> bool:
         """Whether host time can show in a sample. The largest flush outlasts any launches, and a graph has none."""
-        return self.clock != "graph" and self.flush_bytes < LARGEST_FLUSH
+        return self.clock in ("events", "host") and self.flush_bytes < LARGEST_FLUSH
 
     @property
     def allows_extra_steps(self) -> bool:
@@ -122,4 +142,5 @@ RULES: dict[RulesName, Rules] = {
         seed_step=0,
     ),
     "pmpp_v2": _PMPP_V2,
+    "serving": Rules(clock="profiler", benchmark=Caps(20, 5, warm_up_samples=0), min_samples=10, layers=SERVING_LAYERS),
 }

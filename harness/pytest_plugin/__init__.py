@@ -23,7 +23,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("harness", "mxfp4-harness").addoption
     add("--harness-variant", action="append", default=[], metavar="VARIANT", help="A name or a file. Default: all.")
     add("--harness-shape", action="append", default=[], metavar="MxNxK", help="Default: the benchmark cases.")
-    add("--harness-mode", type=str.lower, choices=("leaderboard", "benchmark"), help="Default: as in harness.yaml.")
+    modes = ("leaderboard", "benchmark", "serving")
+    add("--harness-mode", type=str.lower, choices=modes, help="Default: as in harness.yaml.")
     add("--harness-flush", type=str.lower, choices=("auto", "official", "fast"), help="Default: as in harness.yaml.")
     add("--harness-device", default="auto", metavar="D", help="auto (the default), cpu, or a GPU: 0, cuda:1.")
     add("--harness-config", metavar="FILE", help="The settings, if not the nearest harness.yaml.")

@@ -54,7 +54,7 @@ class SourceLine:
 
 @dataclass(frozen=True)
 class Part:
-    """The timer's floor, a gap or a launch."""
+    """The timer's floor, a gap, a dispatch or a launch."""
 
     row: Row
     causes: list[Row]  # They add up to the row. Only an emulated kernel has them.
@@ -120,7 +120,7 @@ def _breakdown(result: Result) -> Breakdown:
 def _step_name(step: Step) -> str:
     if step.launch:
         return f"launch {step.number}: {_launch_name(step)}"
-    return CAUSES[_only_cause(step)][0]
+    return CAUSES[step.kind][0]
 
 
 def _launch_name(step: Step) -> str:
@@ -129,21 +129,17 @@ def _launch_name(step: Step) -> str:
     return f"{name} (library)" if step.launch.kind == "library" else name
 
 
-def _only_cause(step: Step) -> str:
-    """Return the cause of a step that is no launch."""
-    return "timer" if step.kind == "timer" else "gaps"
-
-
 def _totals_by_name(in_call: list[Step]) -> list[_Unrounded]:
-    """Return the timer's floor, all launches of each name, and all gaps."""
-    timer, *others = in_call
+    """Return the timer's floor, all launches of each name, and all gaps or dispatches."""
     by_name = defaultdict(list)
-    for step in others:
+    for step in in_call:
         if step.launch:
             by_name[_launch_name(step)].append(step)
-    launches = [_unrounded(f"{len(same)} × {name}", same) for name, same in by_name.items()]
-    gaps = [step for step in others if step.kind == "gap"]
-    return [_unrounded(_step_name(timer), [timer]), *launches, _unrounded(f"{len(gaps)} gaps", gaps)]
+    parts = [_unrounded(_step_name(step), [step]) for step in in_call if step.kind == "timer"]
+    parts += [_unrounded(f"{len(same)} × {name}", same) for name, same in by_name.items()]
+    between = [step for step in in_call if step.kind in ("gaps", "dispatch")]
+    noun = "gaps" if between[0].kind == "gaps" else "dispatches"
+    return [*parts, _unrounded(f"{len(between)} {noun}", between)]
 
 
 def _unrounded(name: str, same: list[Step]) -> _Unrounded:
@@ -151,7 +147,7 @@ def _unrounded(name: str, same: list[Step]) -> _Unrounded:
     by_cause: dict[str, float] = defaultdict(float)
     by_line: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for step in same:
-        own_causes = step.by_cause if step.launch else {_only_cause(step): step.ns}
+        own_causes = step.by_cause if step.launch else {step.kind: step.ns}
         for cause, ns in own_causes.items():
             by_cause[cause] += ns
     timings = [step.launch.timing for step in same if step.launch and step.launch.timing]

@@ -17,6 +17,7 @@ REMAINDER = "the rest"  # of a kernel's time, after its longest source lines
 CAUSES = {
     "timer": ("timer's floor", "what the leaderboard's timer reads for a call that launches nothing"),
     "gaps": ("gap", "from the end of one kernel to the start of the next"),
+    "dispatch": ("dispatch", "what a profiler reads of a launch before its first wave starts and after its last ends"),
     "library": ("library call", "a kernel that is not emulated, counted by the bytes that it moves"),
     "instructions": ("issuing instructions", "a wave issues at most one instruction in four cycles"),
     "busy_simd": ("busy SIMD", "a wave waits for the vector, scalar or matrix unit"),
@@ -34,6 +35,7 @@ CAUSES = {
 GROUPS = {
     "timer's floor": ("timer",),
     "gaps": ("gaps",),
+    "dispatch": ("dispatch",),
     "library calls": ("library",),
     "compute": ("instructions", "busy_simd", "code", "slow_clock"),
     "memory": ("memory", "memory_queue", "write_back"),
@@ -66,7 +68,7 @@ def _problem_and_remedy(suggestion: Suggestion) -> tuple[str, str]:
     is_triton = launch.kind == "triton"
     match suggestion.flaw:
         case "extra_launch":
-            return f"{kernel} adds a gap to the call", "Do its work in another of the kernels"
+            return f"{kernel} costs time merely by being launched", "Do its work in another of the kernels"
         case "spills":
             spills = launch.resources.vgpr_spills if launch.resources else 0
             if not spills:

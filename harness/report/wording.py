@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from harness.analysis.labels import fidelity_words
 from harness.analysis.stats.score import Standing
 from harness.model.records import Environment, Git, Protocol, Ranking, Run, Stats
-from harness.model.rules import DEFAULT_RULES
+from harness.model.rules import DEFAULT_RULES, SERVING
 
 STAND_IN_NOTE = (
     "stand-in time: the GEMM is our stand-in for aiter's. It tells how the strategy's launches, tiles and splits fare "
@@ -117,6 +117,8 @@ def score_name(ranking: Ranking, short: bool = False) -> str:
 
 def protocol_label(protocol: Protocol) -> str:
     """Name the mode, the rules unless they are the default, and the flush if there is one."""
+    if protocol.rules == SERVING:  # They have one timed mode, and no flush.
+        return "serving rules" if protocol.mode == SERVING else f"{protocol.mode} mode, serving rules"
     parts = [f"{protocol.mode} mode"]
     if protocol.rules != DEFAULT_RULES:
         parts.append(f"{protocol.rules} rules")

@@ -1,11 +1,14 @@
 """Settle the protocol for a device: whose rules, which flush, how large, and the stopping rule."""
 
+from dataclasses import astuple
 from pathlib import Path
 
-from harness.config.settings import FlushChoice, ProtocolSettings, Settings
+from msgspec.structs import replace
+
+from harness.config.settings import FlushChoice, ModeSettings, ProtocolSettings, Settings
 from harness.model.diagnostics import Warnings
 from harness.model.records import TIMED_MODES, Environment, Limits, Mode, Protocol
-from harness.model.rules import DEFAULT_RULES, RULES, RulesName
+from harness.model.rules import DEFAULT_RULES, RULES, SERVING, RulesName
 from harness.problem.folder.family import Family, find_family
 from harness.problem.folder.task import Task
 from harness.store import calibrations
@@ -17,6 +20,7 @@ CACHE_MULTIPLE = 4
 SMALLEST_FAST_FLUSH = 256 * 2**20
 GPU_ROUNDS = 3  # the fewest that show how far one process lies from the next
 NO_FAST_FLUSH = "this device's last-level cache is unknown, so the official flush was used, not the fast one"
+NO_FLUSH_IN_SERVING = "the serving rules flush nothing, so the fast flush was not used"
 OUR_PROTOCOL = (
     "timed by this harness's protocol, while this problem's own evaluator may flush and time differently; "
     "`bench --official` runs both"
@@ -34,7 +38,7 @@ def settle_protocol(
     family = find_family(task) if task else Family(DEFAULT_RULES, changed=False)
     protocol = Protocol(
         mode=mode,
-        rules=_rules_name(chosen, family),
+        rules=_rules_name(chosen, family, mode),
         flush="none",
         guards_off=sorted(set(chosen.guards_off)),
         ranking_by=chosen.ranking_by,
@@ -48,7 +52,9 @@ def settle_protocol(
     warnings: Warnings = {}
     if protocol.guards_off:
         warnings[f"guards switched off: {', '.join(protocol.guards_off)}"] = "guard-off"
-    if mode in TIMED_MODES:
+    if mode == SERVING:
+        _set_stopping_rule(protocol, _for_serving(chosen), environment.platform.is_gpu)
+    elif mode in TIMED_MODES:
         _set_stopping_rule(protocol, chosen, environment.platform.is_gpu)
         if not family or family.rules != protocol.rules:
             warnings[OUR_PROTOCOL] = "other-protocol"
@@ -59,10 +65,20 @@ def settle_protocol(
     return protocol, warnings
 
 
-def _rules_name(chosen: ProtocolSettings, family: Family | None) -> RulesName:
-    if chosen.rules != "auto":
-        return chosen.rules
-    return family.rules if family else DEFAULT_RULES
+def _rules_name(chosen: ProtocolSettings, family: Family | None, mode: Mode) -> RulesName:
+    """Return the rules for a mode. Serving mode has its own, and the other timed modes are always an evaluator's."""
+    if mode == SERVING:
+        return SERVING
+    if chosen.rules == "auto" or (chosen.rules == SERVING and mode in TIMED_MODES):
+        return family.rules if family else DEFAULT_RULES
+    return chosen.rules
+
+
+def _for_serving(chosen: ProtocolSettings) -> ProtocolSettings:
+    """Return the settings with the stopping rule of the serving rules, in which one sample is many calls."""
+    rules = RULES[SERVING]
+    caps = ModeSettings(*astuple(rules.benchmark))
+    return replace(chosen, min_samples=rules.min_samples, relative_error=rules.relative_error, benchmark=caps)
 
 
 def _set_stopping_rule(protocol: Protocol, chosen: ProtocolSettings, on_gpu: bool) -> None:
@@ -92,6 +108,11 @@ def _set_flush(protocol: Protocol, environment: Environment, wanted: FlushChoice
         if wanted != "auto":
             warnings[f"the {wanted} flush is for GPUs; nothing is flushed on a CPU"] = "flush-changed"
         return warnings
+
+    if protocol.rules == SERVING:
+        protocol.flush = "official"  # That is what the rules prescribe, which is nothing.
+        protocol.official_flush_bytes = 0
+        return {NO_FLUSH_IN_SERVING: "flush-changed"} if wanted == "fast" else {}
 
     rules = RULES[protocol.rules]
     memory = environment.memory or 0

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any, Literal, TypedDict
 
 import msgspec
 
@@ -23,6 +23,7 @@ MAX_JOBS = 256
 MAX_SEEDS = 1000
 _TYPES: dict[str, Any] = {
     "mode": TimedMode,
+    "rules": Literal["leaderboard", "serving"],
     "flush": FlushChoice,
     "executor": ExecutorName,
     "device": str,

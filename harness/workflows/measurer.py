@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from harness.analysis.estimate import estimate, why_no_estimate
+from harness.analysis.estimate import costs_under, estimate, why_no_estimate
 from harness.config.aiter import record_versions
 from harness.config.settings import FlushChoice
 from harness.config.workspace import Workspace
@@ -168,7 +168,7 @@ class Measurer:
         timeouts = self.workspace.settings.timeouts
         if case_set == "test":
             return timeouts.test
-        if self.protocol.mode == "leaderboard":
+        if self.protocol.mode in ("leaderboard", "serving"):
             return timeouts.leaderboard
         return timeouts.benchmark
 
@@ -186,7 +186,7 @@ class Measurer:
         if reason := why_no_estimate(result.launches):
             result.warn(f"no estimate, as {reason}", "stand-in" if result.stand_in else "portability")
         else:
-            result.estimate = estimate(result.launches, stand_in=result.stand_in)
+            result.estimate = estimate(result.launches, costs_under(job.protocol.rules), stand_in=result.stand_in)
 
 
 def _why_not_for_mi355x(variant: Variant) -> str:

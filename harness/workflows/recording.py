@@ -16,6 +16,7 @@ from harness.config.cases import widened
 from harness.config.workspace import Workspace
 from harness.errors import Exit, HarnessError, UsageError
 from harness.model.records import (
+    TIMED_MODES,
     Case,
     CaseSet,
     Environment,
@@ -131,7 +132,7 @@ class Recording:
 
     @property
     def is_timed(self) -> bool:
-        return self.run.protocol.mode in ("leaderboard", "benchmark")
+        return self.run.protocol.mode in TIMED_MODES
 
     def apply_test_options(
         self, workspace: Workspace, *, edges: bool, seeds: int, dump: StrPath | None, pdb: bool

@@ -10,7 +10,7 @@ from harness.analysis.stats.compare import compare_runs, with_scores_as_results
 from harness.analysis.stats.noise import Noise
 from harness.config.thresholds import Thresholds
 from harness.errors import Exit
-from harness.model.records import ANSWERED, FAILURES, Environment, Git, Protocol, Run, shape_of
+from harness.model.records import ANSWERED, FAILURES, TIMED_MODES, Environment, Git, Protocol, Run, shape_of
 
 
 class SideSummary(Struct, kw_only=True):
@@ -102,7 +102,7 @@ def _verdicts(base: Run, new: Run, thresholds: Thresholds, noise: Noise, policy:
         for name in before.keys() & after.keys():
             before[name] = {key: row for key, row in before[name].items() if row.set != "test" or key in after[name]}
     named = {variant.name for variant in new.plan.variants if variant.named} if new.plan else set()
-    expects_times = times_count and new.protocol.mode in ("leaderboard", "benchmark")
+    expects_times = times_count and new.protocol.mode in TIMED_MODES
 
     verdicts = []
     for name in before | after:

@@ -57,3 +57,4 @@ class Chip:
 
 
 MI355X = Chip()
+INFINITY_CACHE_BYTES = 256 << 20

@@ -27,6 +27,7 @@ class _State:
     keep_isa: bool = False
     keep_lines: bool = False
     counting: bool = False
+    layers: int | None = None
     on_trial: bool = False
     findings: Findings = field(default_factory=Findings)
     used_buffers: set[int] = field(default_factory=set)
@@ -88,6 +89,11 @@ def counting() -> bool:
     return _state.counting and not _state.on_trial
 
 
+def repeated_layers() -> int | None:
+    """Return on how many layers in turn the counted call is taken to be repeated, or None if it follows a flush."""
+    return _state.layers
+
+
 def on_trial() -> bool:
     """Return whether a `trial` block is open."""
     return _state.on_trial
@@ -137,8 +143,9 @@ def take() -> Findings:
 
 
 @contextmanager
-def counted() -> Iterator[None]:
-    """Forget the launches so far, and record those of this block with their counts."""
+def counted(layers: int | None = None) -> Iterator[None]:
+    """Forget the launches so far, and record those of this block with their counts. `layers` is for their timing."""
+    _state.layers = layers
     was_watching = _state.watching
     _state.findings.launches = []
     _state.used_buffers = set()

@@ -61,7 +61,7 @@ def launch(
         if findings.keeping_lines():
             counted.by_line = counts_by_line(report.counts, lambda address: line_of(address) or NO_LINE)
         traced = dataclasses.replace(report.traced(report.counts), warm_buffers=findings.used_buffers())
-        counted.timing = timing.timing_of(traced, report.counts.tallies, line_of)
+        counted.timing = timing.timing_of(traced, report.counts.tallies, line_of, findings.repeated_layers())
         findings.note_used(footprint.buffer.address for footprint in report.footprints)
         return counted
 

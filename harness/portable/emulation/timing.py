@@ -1,13 +1,14 @@
 """Turn the replay of a launch into the record that a run stores: its time by cause and by source line."""
 
+import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from harness.gfx950.counts import Tally, class_of
-from harness.gfx950.interface import Cause
-from harness.gfx950.timing.chip import CYCLES_PER_NS, MI355X
+from harness.gfx950.interface import LINE_BYTES, Cause
+from harness.gfx950.timing.chip import CYCLES_PER_NS, INFINITY_CACHE_BYTES, MI355X, Chip
 from harness.gfx950.timing.flaws import saved_cycles, wasted_lines
 from harness.gfx950.timing.replay import Replayed, replay
 from harness.gfx950.timing.traces import TracedLaunch
@@ -20,17 +21,21 @@ SMALLEST_GAIN_NS = 100
 LineOf = Callable[[int], str | None]  # names the source line of an instruction's address
 
 
-def timing_of(launch: TracedLaunch, tallies: Sequence[Tally], line_of: LineOf) -> Timing:
-    """Return what the model expects of a launch, and what the launch would save without each flaw."""
+def timing_of(launch: TracedLaunch, tallies: Sequence[Tally], line_of: LineOf, layers: int | None = None) -> Timing:
+    """Return what the model expects of a launch, and what the launch would save without each flaw.
+
+    The launch follows a flush, unless it is repeated on so many `layers` in turn.
+    """
     if not launch.units:  # The grid was empty.
         return Timing(by_cause={})
     native = emulator().native
-    replayed = replay(native, launch, MI355X)
+    launch, chip = when_repeated(launch, MI355X, layers) if layers else (launch, MI355X)
+    replayed = replay(native, launch, chip)
     spent = dict(zip(launch.addresses, replayed.spent, strict=False))  # The last row is for the end of the code.
     lines = {tally.address: line_of(tally.address) for tally in tallies}
 
     gains = {}
-    for flaw, cycles in saved_cycles(native, launch, tallies, replayed, MI355X).items():
+    for flaw, cycles in saved_cycles(native, launch, tallies, replayed, chip).items():
         if _ns(cycles) >= SMALLEST_GAIN_NS:
             blame = Counter[str | None]()
             for tally in tallies:
@@ -38,6 +43,17 @@ def timing_of(launch: TracedLaunch, tallies: Sequence[Tally], line_of: LineOf) -
             line, most = blame.most_common(1)[0]
             gains[flaw] = Gain(ns=_ns(cycles), line=line if most else None)
     return Timing(by_cause=by_cause(replayed), by_line=_by_line(spent, lines), gains=gains)
+
+
+def when_repeated(launch: TracedLaunch, chip: Chip, layers: int) -> tuple[TracedLaunch, Chip]:
+    """Return the launch and the chip as they are when the launch is repeated on several layers' buffers in turn.
+
+    Its code stays in the cache. Its buffers stay in the Infinity Cache if those of all layers fit there.
+    """
+    if layers * LINE_BYTES * sum(region.lines for region in launch.regions) <= INFINITY_CACHE_BYTES:
+        buffers = frozenset(region.address for region in launch.regions if region.address)
+        launch = dataclasses.replace(launch, warm_buffers=buffers)
+    return launch, dataclasses.replace(chip, code_fetch=0)
 
 
 def by_cause(replayed: Replayed) -> dict[str, float]:

@@ -90,6 +90,16 @@ class Invocation:
         self.pristine = tensors.clone(self.data)
         self.standing = self.pristine  # the values that `data` should hold now; a probe puts others here
 
+    def renew_activations(self, seed: int) -> None:
+        """Replace what a variant may not remember by new tensors, and keep the weights, if the problem allows that."""
+        problem = self.subject.problem
+        if not problem.inputs_independent:
+            return
+        self._check = None
+        self.data = problem.vary(self.data, self.case, seed, whole=False)
+        self.pristine = problem.vary(self.pristine, self.case, seed, whole=False)
+        self.standing = self.pristine
+
     def adopt(self, other: "Invocation") -> None:
         """Use another variant's inputs and check: the same memory, in new tensor objects."""
         self._check = other._check

@@ -11,6 +11,7 @@ from harness.model.records import Case, Flush, Limits, Protocol, reseeded
 from harness.model.rules import RULES, Rules
 from harness.worker.case.batch import InputBatch
 from harness.worker.case.invocation import Invocation, Subject
+from harness.worker.case.layers import LayerInputs
 from harness.worker.case.probes import Probes
 from harness.worker.case.replays import check_replay, uses_graphs
 from harness.worker.device.health import HealthCheck
@@ -37,6 +38,7 @@ class CaseInputs:
 
     invocation: Invocation
     batch: InputBatch
+    layers: LayerInputs | None  # under the serving rules
     probes: Probes
     probe_chance: float  # of a probe before each sample
 
@@ -47,7 +49,8 @@ class CaseInputs:
         is_quick = perf_counter() - began < QUICK_INPUT_SECONDS
         probe_chance = PROBE_CHANCE if is_quick or rules.allows_extra_steps else 0
         probes = Probes(invocation, one_seed=rules.seed_step == 0)
-        return cls(invocation, InputBatch(invocation), probes, probe_chance)
+        layers = LayerInputs(invocation, rules.layers) if rules.layers else None
+        return cls(invocation, InputBatch(invocation), layers, probes, probe_chance)
 
 
 class Measurement:
@@ -87,7 +90,9 @@ class Measurement:
         in_graph = isinstance(self._timer, GraphTimer)
         self._renews_inputs = self._is_ranked and self._rules.seed_step is not None and not in_graph
         self._evaluator_checks = (self._is_ranked or self._rules.checks_benchmark) and not in_graph
-        self._checks_every_sample = self._evaluator_checks or in_graph or self._rules.allows_extra_steps
+        self._layers = inputs.layers if flush != "none" else None  # A CPU has no profiler for kernels.
+        may_check = in_graph or self._layers is not None or self._rules.allows_extra_steps
+        self._checks_every_sample = self._evaluator_checks or may_check
 
     def run(self) -> None:
         self.prepare()
@@ -99,6 +104,8 @@ class Measurement:
         """Make and check the inputs and the graph that the rules ask for."""
         if self._rules.batch:
             self._inputs.batch.fill(self._rules.batch)
+        if self._layers:
+            self._layers.fill()
         if uses_graphs(self._invocation.subject, self._rules):
             check_replay(self._invocation)
         if not self._rules.allows_extra_steps:
@@ -123,7 +130,7 @@ class Measurement:
         self._check_input_unchanged()
         if self._flush == "none":
             return
-        if not self._rules.allows_extra_steps:
+        if not self._rules.allows_extra_steps and not self._layers:
             self._measure_device_only()
         elif not self._is_ranked:
             self._inputs.probes.timed(self._timer, statistics.median(self.series.samples))
@@ -160,6 +167,8 @@ class Measurement:
             self._renew_input()
         elif _random.random() < self._inputs.probe_chance:
             self._inputs.probes.quick()
+        if self._layers:
+            return self._layers.time_and_judge(self._timer)
         reading = self._inputs.batch.time_and_judge(self._timer, official=self._evaluator_checks)
         if self._peers and not self._evaluator_checks:
             self._check_input_unchanged()  # now, or the next variant would be blamed

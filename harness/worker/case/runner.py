@@ -12,11 +12,12 @@ from harness.model.diagnostics import Warnings
 from harness.model.jobs import Job
 from harness.model.launches import Launch
 from harness.model.records import Case, Flush, KernelTime, Limits, Round, reseeded, shape_label
-from harness.model.rules import RULES
+from harness.model.rules import RULES, SEED_STEP
 from harness.portable import emulation, observe
 from harness.portable.emulation.torch_calls import TorchCalls
 from harness.portable.poison import OTHER_POISONS, poisoning
 from harness.worker.case.invocation import STALE, Invocation, Subject, Wrong
+from harness.worker.case.layers import checked_layer
 from harness.worker.case.measurement import CaseInputs, Measurement
 from harness.worker.case.replays import check_replay, check_replays_on_new_values, uses_graphs
 from harness.worker.device.health import HealthCheck
@@ -82,6 +83,7 @@ class CaseRunner:
         self._inputs = CaseInputs.generate(self._subject, self._rules, self._case)
         self._outcome.invocation = self._inputs.invocation
         self._has_counted = False
+        self._other_layer: Any = None  # It stays alive, as a server's weights do.
 
     def check(self) -> None:
         """Call the variant once, and check its output."""
@@ -175,6 +177,8 @@ class CaseRunner:
             return
         if uses_graphs(self._subject, self._rules):
             check_replays_on_new_values(self.invocation, self._rules.seed_step or 0)
+        elif self._rules.layers:
+            self.count()
         elif self._rules.seed_step:
             self._check_on_new_inputs(self._rules.seed_step)
 
@@ -217,8 +221,11 @@ class CaseRunner:
         self._outcome.rounds = [series.as_round()]
 
     def _next_input(self) -> None:
-        """Move on to a new input, if a ranked run would."""
-        if self._protocol.mode != "benchmark" and self._rules.seed_step:
+        """Move on to a new input, if a ranked run would. A server calls another layer, and then brings a new A."""
+        if self._rules.layers:
+            self._other_layer = checked_layer(self.invocation, 1)
+            self.invocation.renew_activations(seed=SEED_STEP)
+        elif self._protocol.mode != "benchmark" and self._rules.seed_step:
             self.invocation.renew(reseeded(self.invocation.case, self._rules.seed_step))
 
     def _check_on_other_poisons(self) -> None:
@@ -258,7 +265,8 @@ class CaseRunner:
         if on_gpu and (not self.emulated or "Triton" in observe.current().calls):
             return self.invocation.call_on_poison()
         self._has_counted = True
-        with emulation.counted(), TorchCalls(on_gpu):
+        layers = self._rules.layers.count if self._rules.layers else None
+        with emulation.counted(layers), TorchCalls(on_gpu):
             return self._call_and_note_launches()
 
     def _call_and_note_launches(self) -> Any:

@@ -10,6 +10,7 @@ from torch.profiler import ProfilerActivity, profile as Profiler, record_functio
 from harness.model.records import KernelTime
 from harness.portable import observe
 from harness.worker.device.runtime import Device, Gpu
+from harness.worker.timing.device_time import LAUNCHES, ON_DEVICE, TraceEvent
 from harness.worker.timing.timers import Call, Timer
 
 CALLS = 9
@@ -21,10 +22,6 @@ NO_KERNELS = (
     "the profile holds no kernel: they were emulated or launched from another thread, or torch's profiler cannot "
     "trace this device"
 )
-_ON_DEVICE = ("kernel", "gpu_memcpy", "gpu_memset")
-_LAUNCHES = ("cuda_runtime", "cuda_driver")  # the trace has these names for HIP's calls too
-
-TraceEvent = dict[str, Any]
 
 
 def profile_calls(call: Call, count: int, device: Device, timer: Timer) -> tuple[Profiler, Any]:
@@ -97,8 +94,8 @@ def _within(events: list[TraceEvent], categories: tuple[str, ...], span: TraceEv
 
 def _launched_kernels(events: list[TraceEvent], span: TraceEvent) -> list[TraceEvent]:
     """A kernel runs long after its call has returned, so it is matched by the launch that queued it."""
-    launches = {event["args"].get("correlation") for event in _within(events, _LAUNCHES, span)}
-    return [event for event in events if event.get("cat") in _ON_DEVICE and event["args"]["correlation"] in launches]
+    launches = {event["args"].get("correlation") for event in _within(events, LAUNCHES, span)}
+    return [event for event in events if event.get("cat") in ON_DEVICE and event["args"]["correlation"] in launches]
 
 
 def _outermost_operators(events: list[TraceEvent], span: TraceEvent) -> list[TraceEvent]:

@@ -1,6 +1,6 @@
 """The ways to time one call, and the choice between them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from time import perf_counter
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 from harness.model.records import Flush, Protocol
 from harness.model.rules import RULES
 from harness.worker.device.runtime import Device
+from harness.worker.timing.device_time import device_nanoseconds, traced
 
 Call = Callable[[], Any]
 
@@ -75,6 +76,17 @@ class Timer:
         device.synchronise()
         return Reading(output, start.elapsed_time(end) * 1e6)
 
+    def time_each(self, kernel: Callable[[Any], Any], inputs: Sequence[Any]) -> Reading:
+        """Time a call on each input in turn. The reading has the last output and the time of one call."""
+
+        def call_each() -> Any:
+            for data in inputs[:-1]:
+                kernel(data)
+            return kernel(inputs[-1])
+
+        reading = self.time(call_each)
+        return Reading(reading.output, reading.nanoseconds / len(inputs), reading.leaked)
+
     def hold_and_flush(self) -> None:
         """Queue what comes before the call."""
         if self._hold_seconds:
@@ -132,6 +144,20 @@ class HostTimer(Timer):
         self.host_seconds = perf_counter() - began
         self.device_waited = True
         return Reading(output, self.host_seconds * 1e9)
+
+
+class ProfilerTimer(Timer):
+    """Adds up the times of a call's kernels. Neither the host's time nor a gap between two kernels counts."""
+
+    def time(self, call: Call) -> Reading:
+        def call_and_wait() -> Any:
+            output = call()
+            self._device.synchronise()
+            return output
+
+        self._device.synchronise()
+        output, events = traced(call_and_wait)
+        return Reading(output, device_nanoseconds(events))
 
 
 class GraphTimer(Timer):
@@ -196,6 +222,8 @@ def choose_timer(
         return FastTimer(device, protocol.fast_flush_bytes or 0, shifts)
     rules = RULES[protocol.rules]
     flush_bytes = protocol.official_flush_bytes or 0
+    if rules.clock == "profiler":
+        return ProfilerTimer(device)
     if rules.clock == "host":
         return HostTimer(device, flush_bytes, rules.flush_value)
     if rules.clock == "graph" and graph_seconds is not None:

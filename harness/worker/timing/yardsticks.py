@@ -5,8 +5,9 @@ from functools import partial
 from msgspec.structs import replace
 
 from harness.model.records import Case, Limits, Protocol, Yardsticks, reseeded
-from harness.model.rules import SEED_STEP
+from harness.model.rules import RULES, SEED_STEP
 from harness.model.statistics import summarise
+from harness.problem import tensors
 from harness.problem.loading import built_in_problem
 from harness.worker.device.context import DeviceContext
 from harness.worker.timing.sampling import Sampler
@@ -23,11 +24,15 @@ def measure_yardsticks(context: DeviceContext, protocol: Protocol, limits: Limit
     data = problem.generate(case)
     for kernel in kernels.values():
         kernel(data)
+    copies = []  # Under the serving rules a sample calls the kernel on each layer in turn.
+    if layers := RULES[protocol.rules].layers:
+        count = layers.count_for(sum(tensor.nbytes for tensor in data))
+        copies = [tensors.clone(data) for _ in range(count - 1)]
     while unfinished := [name for name in kernels if not series[name].done()]:
         if protocol.mode == "leaderboard":
             step += SEED_STEP
             data = problem.generate(reseeded(case, step))
         for name in unfinished:
-            series[name].take(partial(timer.time, partial(kernels[name], data)))
+            series[name].take(partial(timer.time_each, kernels[name], [*copies, data]))
     stats = {name: summarise(taken.samples) for name, taken in series.items()}
     return replace(Yardsticks(case=case), **stats)

@@ -7,7 +7,7 @@ raises that cause instead.
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from harness.config.cases import select_cases
 from harness.config.labels import checked_label, checked_notes
@@ -16,6 +16,7 @@ from harness.config.variants import select_variants
 from harness.config.workspace import Workspace
 from harness.errors import HarnessError, UsageError
 from harness.model.records import ExecutorName, Mode, Run
+from harness.model.rules import SERVING
 from harness.store.files import read_run
 from harness.workflows.bench.official import ask_for_official, run_official_evaluator
 from harness.workflows.bench.placement import Placement
@@ -146,6 +147,7 @@ def profile(
     variant: StrPath,
     *,
     shapes: Words = (),
+    rules: Literal["leaderboard", "serving"] | None = None,
     device: str = "auto",
     flush: FlushChoice | None = None,
     timeout: float | None = None,
@@ -156,8 +158,12 @@ def profile(
     **common: Unpack[CommonKeywords],
 ) -> StoredRun:
     """Time each kernel of a variant, and write a Chrome trace for each shape. Without a GPU, count what each does."""
-    flags = {"device": device, "flush": flush}
+    flags = {"rules": rules, "device": device, "flush": flush}
     with opened(common, **flags, timeout=timeout) as workspace:
+        if rules == SERVING:
+            workspace = workspace.under(SERVING)
+        elif rules and workspace.settings.protocol.rules == SERVING:
+            workspace = workspace.under("auto")
         shapes = as_words(shapes)
         recording = _plan(workspace, "profile", variant, shapes, out=out)
         recording.set_command("profile", workspace, shapes, flags)

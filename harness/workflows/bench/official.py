@@ -6,6 +6,7 @@ from harness.config.workspace import Workspace
 from harness.errors import HarnessError
 from harness.model.jobs import Job
 from harness.model.records import CaseSet, Run
+from harness.model.rules import SERVING
 from harness.model.tasks import RunEvaluator
 from harness.model.variant import Variant
 from harness.problem.folder.spec import FolderSpec
@@ -31,6 +32,8 @@ def ask_for_official(workspace: Workspace, recording: Recording, placement: Plac
             "--official runs a problem folder's eval.py, which the harness does not ship. "
             "Add --problem CHECKOUT/problems/amd_202602/mxfp4-mm, from github.com/gpu-mode/reference-kernels."
         )
+    if recording.run.protocol.mode == SERVING:
+        raise HarnessError("--official runs a leaderboard's eval.py, which knows no serving rules. Leave one out.")
     main = spec.task.document.config.main
     if main not in spec.task.files:
         raise spec.task.error(f"--official needs {main}, and files has no entry with that name")

@@ -1,6 +1,6 @@
 """The section "Environment": the machine, the protocol and the commit of a run."""
 
-from harness.model.records import Git, Protocol, Run
+from harness.model.records import TIMED_MODES, Git, Protocol, Run
 from harness.report import wording
 
 
@@ -34,7 +34,7 @@ def facts(run: Run) -> dict[str, str]:
 
 def _stopping_rule(protocol: Protocol) -> str | None:
     limits = protocol.limits
-    if not limits or protocol.mode not in ("leaderboard", "benchmark"):
+    if not limits or protocol.mode not in TIMED_MODES:
         return None
     if limits.min_samples == limits.max_samples:
         return f"exactly {limits.max_samples} samples a round"
