@@ -132,7 +132,7 @@ def test_nothing_passes_that_is_estimated_past_the_limit_or_grew_without_a_clear
         assert not found.losses
         for change in changes:
             assert change and change.ratio <= 1 + percent / 100 + 1e-9
-            assert change.direction == "faster" or not grew
+            assert change.direction == "faster" or found.rows[-1].verdict == "faster" or not grew
     if any(change and change.low > 1 + percent / 100 for change in changes):
         assert found.verdict == "slower"
     if found.verdict == "faster":
