@@ -1,9 +1,10 @@
 """Trace kernels with known MI355X times, for estimate_fit.py. Needs `harness setup`, and no GPU.
 
-    .venv/bin/python -m benchmarks.estimate_data FOLDER [--submissions SOURCES TABLE.tsv ...] [--aiter]
+    .venv/bin/python -m benchmarks.estimate_data FOLDER [--submissions SOURCES TABLE.tsv ...] [--aiter] [--held-out CSV]
 
 TABLE and SOURCES are as for real_verdicts.py, and a column named for a shape, such as 4x2880x512, holds its time in µs.
-This runs other people's code. --aiter takes the times of aiter's tuner. A file that FOLDER has is not made again.
+This runs other people's code. --aiter takes the times of aiter's tuner, and --held-out those of a further
+table of aiter's, which no fit sees. A file that FOLDER has is not made again.
 """
 
 import argparse
@@ -73,13 +74,11 @@ def trace_submission(source: Path, row: dict[str, str], microseconds: dict[str, 
     return timed
 
 
-def trace_aiters_table() -> list[Timed]:
-    """Trace the launch of each assembly kernel in the table of aiter's tuner."""
-    checkout = find_checkout(None)
-    assert checkout, "run `harness setup`"
-    with (checkout.package / "configs/a4w4_blockscale_tuned_gemm.csv").open() as file:
+def trace_aiters_table(table: Path, is_held_out: bool = False) -> list[Timed]:
+    """Trace the launch of each assembly kernel in a table of aiter's tuner."""
+    with table.open() as file:
         rows = [row for row in csv.DictReader(file) if "_ZN" in row["kernelName"]]  # mangled names are assembly's
-    return [trace_aiters_row(row) for row in rows]
+    return [trace_aiters_row(row)._replace(is_held_out=is_held_out) for row in rows]
 
 
 def trace_aiters_row(row: dict[str, str]) -> Timed:
@@ -152,6 +151,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--submissions", nargs="+", type=Path, metavar=("SOURCES", "TABLE"))
     parser.add_argument("--aiter", action="store_true")
+    parser.add_argument("--held-out", action="append", default=[], type=Path, metavar="CSV")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     torch.set_num_threads(1)
@@ -161,7 +161,13 @@ def main() -> None:
         for table in tables:
             trace_submissions(table, sources, options.folder)
     if options.aiter:
-        trace_into(options.folder / "aiter.pickle", trace_aiters_table)
+        checkout = find_checkout(None)
+        assert checkout, "run `harness setup`"
+        table = checkout.package / "configs/a4w4_blockscale_tuned_gemm.csv"
+        trace_into(options.folder / "aiter.pickle", functools.partial(trace_aiters_table, table))
+    for table in options.held_out:
+        trace_held_out = functools.partial(trace_aiters_table, table, is_held_out=True)
+        trace_into(options.folder / f"{table.stem}.pickle", trace_held_out)
 
 
 if __name__ == "__main__":

@@ -106,8 +106,10 @@ def predict_left_out(data: Sequence[Timed], groups: Sequence[str]) -> list[Predi
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    data = read_times(parser.parse_args().folder)
-    print(fit(data), flush=True)
+    times = read_times(parser.parse_args().folder)
+    data = [timed for timed in times if not timed.is_held_out]
+    model = fit(data)
+    print(model, flush=True)
 
     repositories = sorted({timed.group for timed in data if timed.mode != TUNER})
     rows = {repository: predict_left_out(data, [repository]) for repository in repositories}
@@ -116,6 +118,8 @@ def main() -> None:
     if tiles := sorted({timed.group for timed in data if timed.mode == TUNER}):
         folds = [predict_left_out(data, tiles[fold::TILE_FOLDS]) for fold in range(TILE_FOLDS)]
         rows["aiter's tiles, a fifth at a time"] = [prediction for fold in folds for prediction in fold]
+    if held_out := [timed for timed in times if timed.is_held_out]:
+        rows["held out of every fit"] = [predict(model, timed, launches_on(model.chip, timed)) for timed in held_out]
     print_errors(rows)
     print_ranges(submitted)
     print_pairs(submitted)

@@ -27,6 +27,7 @@ class Timed(NamedTuple):
     ns: float
     launches: list[Launch]
     traces: list[TracedLaunch]  # of the launches that are not a library's
+    is_held_out: bool = False  # of every fit
 
 
 def read_times(folder: Path) -> list[Timed]:
