@@ -33,7 +33,7 @@ class CallCosts:
 
 LEADERBOARD = CallCosts()
 # A profiler adds up the kernels' own times, so it sees neither a floor nor gaps.
-PROFILER = CallCosts(timer_ns=0, gap_ns=0, dispatch_ns=2580)
+PROFILER = CallCosts(timer_ns=0, gap_ns=0, dispatch_ns=2555)
 # At least nine in ten of the times that the fit did not see lie within this factor of their estimate.
 RANGE = 1.15
 # The same for calls with library launches, which took a small share of each call. The range grows with that share,

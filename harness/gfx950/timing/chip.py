@@ -20,17 +20,17 @@ class Chip:
     infinity_cache_latency: float = 535
     memory_latency: float = 896
     # Those two were measured by chasing pointers. A kernel's loads take this share of them.
-    streaming: float = 0.685
+    streaming: float = 0.687
     # The latency beyond L2 counts with the miss rate to this power, as other compute units wait on a miss too.
-    sharing: float = 0.312
+    sharing: float = 0.3
     store_latency: float = 300
     taken_branch: float = 22
     wave_start: float = 16
-    code_fetch: float = 25.5  # for a line of code that no wave of the compute unit has reached yet
+    code_fetch: float = 25.1  # for a line of code that no wave of the compute unit has reached yet
 
     # One compute unit
     line_lookup: float = 3.15  # for the address unit to look one line up in L1
-    address_queue: float = 890  # the work that may wait for the address unit before a wave is held up
+    address_queue: float = 920  # the work that may wait for the address unit before a wave is held up
     unit_rate: float = 64  # to and from L2
     l1_lines: int = 256
     most_misses: int = 118  # that are outstanding at once
@@ -41,9 +41,9 @@ class Chip:
     l2_write_rate: float = 5_200
     memory_read_rate: float = 2_700
     write_back_rate: float = 2_400
-    atomic_rate: float = 1_145
+    atomic_rate: float = 1_075
     most_dirty_bytes: int = 14 << 20  # that L2 holds back until the kernel ends
-    clock_drop: float = 0.69  # A kernel takes longer by this, times the share of all matrix units' time that it uses.
+    clock_drop: float = 0.683  # A kernel takes longer by this, times the share of all matrix units' time that it uses.
 
     @property
     def from_cache(self) -> float:
