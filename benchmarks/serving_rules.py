@@ -1,6 +1,6 @@
 """Compare the times under the serving rules with torch's profiler on the same calls. Needs an NVIDIA GPU.
 
-    .venv/bin/python -m benchmarks.serving_rules [--shape MxNxK ...] [VARIANT ...]
+    .venv/bin/python -m benchmarks.serving_rules VARIANT [--shape MxNxK ...]
 
 The other measurement shares no timing code with the harness. It follows aiter's run_perftest: 101 calls on copies of
 one input, and the mean of the kernels' own times.
@@ -23,7 +23,6 @@ from harness.worker.loading import load_kernel
 
 CALLS = 101
 REPEATS = 5
-VARIANTS = ["hopper", "triton_fused"]
 SHAPES = ["1x2112x7168", "16x7168x2048", "32x4096x512", "64x4608x7168", "256x3072x1536"]
 
 
@@ -48,13 +47,13 @@ def profiled_nanoseconds(variant: str, case: Case) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("variants", nargs="*", default=VARIANTS)
+    parser.add_argument("variant", help="a built-in one")
     parser.add_argument("--shape", action="append")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder) / "run.json"
-        run = harness.bench(options.variants, shapes=options.shape or SHAPES, mode="serving", out=out)
-        install.install("cuda", Path(folder), target="sm_90")
+        run = harness.bench(options.variant, shapes=options.shape or SHAPES, mode="serving", rounds=1, out=out)
+        install.install("cuda", Path(folder), built_in_variant(options.variant).target)
         print("| variant | shape | serving rules, µs | torch's profiler, µs | difference |")
         print("|---|---|---|---|---|")
         for result in run.results:

@@ -75,7 +75,7 @@ class Gain(Struct, kw_only=True):
 class Timing(Struct, kw_only=True):
     """What our model of the chip expects of a kernel, in nanoseconds. It is no measurement."""
 
-    by_cause: dict[str, float]  # These add up to the kernel's time. docs/estimates.md lists the causes.
+    by_cause: dict[str, float]  # These add up to the kernel's time. report/breakdown_text.py names them.
     by_line: dict[str, dict[str, float]] = {}  # the same, for the source lines that take longest
     gains: dict[Flaw, Gain] = {}
 
