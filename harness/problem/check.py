@@ -3,9 +3,11 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
 MAX_LISTED_ELEMENTS = 5
+_SEARCHED_AT_ONCE = 2**24
 
 
 @dataclass(frozen=True)
@@ -47,10 +49,22 @@ def compare(got: object, expected: torch.Tensor, rtol: float, atol: float) -> Ve
             wrong |= is_special(received) != is_special(wanted)
         error = error.where(wrong | error.isfinite(), 0.0)
         max_error = error.nan_to_num(nan=math.inf, posinf=math.inf).max().item()
-    count = int(wrong.sum())
+    count = int(wrong.count_nonzero())
     if count == 0:
         return Verdict(True, max_error=max_error, tolerance_used=tolerance_used)
     lines = [f"{count} of {wrong.numel()} elements mismatch"]
-    for index in wrong.nonzero()[:MAX_LISTED_ELEMENTS].tolist():
+    for index in _first_indices(wrong):
         lines.append(f"{index}: got {received[tuple(index)].item():g}, expected {wanted[tuple(index)].item():g}")
     return Verdict(False, "\n".join(lines), max_error, tolerance_used if tolerance_used > 1 else None)
+
+
+def _first_indices(wrong: torch.Tensor) -> list[list[int]]:
+    """Return the indices of the first few wrong elements. Those of all would take many times the output's memory."""
+    flat = wrong.reshape(-1)
+    places: list[int] = []
+    for start in range(0, len(flat), _SEARCHED_AT_ONCE):
+        found = flat[start : start + _SEARCHED_AT_ONCE].nonzero()[: MAX_LISTED_ELEMENTS - len(places), 0]
+        places += [start + place for place in found.tolist()]
+        if len(places) == MAX_LISTED_ELEMENTS:
+            break
+    return [list(map(int, np.unravel_index(place, wrong.shape))) for place in places]

@@ -149,7 +149,7 @@ def test_files_of_one_name_stay_apart(tmp_path):
         ("bench --shape 4x64", "MxNxK"),
         ("test --shape 0x64x64", "m must be a whole number from 1 up"),
         ("test --shape 4x64x96", "k must be a multiple of 64"),
-        ("test --shape 999999x999936x64", "at most 268,435,456 elements"),
+        ("test --shape 999999x999936x64", "at most 8,589,934,592 elements"),
         ("test --timeout nan", "--timeout"),
         ("test --device tpu", "not a device"),
         pytest.param("test --device cuda:63", "--device cuda:63", marks=pytest.mark.slow),

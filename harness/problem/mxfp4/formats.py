@@ -13,6 +13,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from harness.problem.mxfp4.slices import rows_per_slice
+
 BLOCK = 32
 MAGNITUDES = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)  # of the FP4 codes 0 to 7
 SCALE_BIAS = 127  # A scale byte stands for 2 ** (byte - SCALE_BIAS).
@@ -29,6 +31,19 @@ def quantise(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """Quantise bfloat16 [rows, k], and return packed codes [rows, k/2] and scale bytes [rows, k/32], both uint8."""
     if x.dtype != torch.bfloat16:
         raise TypeError(f"MXFP4 is made from bfloat16, not {x.dtype}")
+    rows, k = x.shape
+    step = rows_per_slice(x, k)
+    if rows <= step:
+        return _quantise_slice(x)
+    packed = x.new_empty((rows, k // 2), dtype=torch.uint8)
+    scales = x.new_empty((rows, k // BLOCK), dtype=torch.uint8)
+    for start in range(0, rows, step):
+        part = slice(start, start + step)
+        packed[part], scales[part] = _quantise_slice(x[part])
+    return packed, scales
+
+
+def _quantise_slice(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     rows, k = x.shape
     blocks = x.reshape(rows, k // BLOCK, BLOCK)
     largest = _bits(blocks.abs().amax(2))  # On a CPU, this is three times as fast as `vector_norm`.

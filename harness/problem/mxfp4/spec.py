@@ -8,7 +8,7 @@ from harness.errors import suggest
 from harness.model.records import Case
 from harness.model.targets import GFX950
 
-MAX_ELEMENTS = 2**28
+MAX_ELEMENTS = 2**33  # The largest C in aiter's table of tuned shapes has 4.8e9.
 _MULTIPLES = {"m": 1, "n": 16, "k": 64}  # Each dimension must be a multiple of its number here.
 HARD_VALUES = ("zeros", "ties", "scales")
 # These are the smallest shapes, shapes with ragged M and N, and shapes with a short last step of K. In all of them,

@@ -18,7 +18,7 @@ from harness.portable.poison import poisoning
 from harness.problem import tensors
 from harness.problem.check import Verdict
 from harness.problem.interface import Check, Kernel, Problem
-from harness.worker.device.runtime import Device
+from harness.worker.device.runtime import Device, Gpu
 from harness.worker.guards import Violation
 from harness.worker.guards.inputs import input_guard
 from harness.worker.guards.tampering import Seal
@@ -72,6 +72,8 @@ class Invocation:
         self.tolerance_used: float | None = None
         self.call_seconds = 0.0  # the CPU time of the last call that `call_and_time` made, without its builds
         self.generation = 0  # how many inputs it has had
+        self.pristine: Any = None
+        self.standing: Any = None
         self._tried_zeros = False
         self._input_guard = input_guard(subject.problem, subject.guarded("inputs"))
         self.renew(case)
@@ -87,6 +89,9 @@ class Invocation:
         self.case = case
         self.generation += 1
         self.data = self.subject.problem.generate(case)
+        if not isinstance(self.subject.device, Gpu):
+            # No time depends on addresses here, so the old clones go first, which saves a quarter of the memory.
+            self.pristine = self.standing = None
         self.pristine = tensors.clone(self.data)
         self.standing = self.pristine  # the values that `data` should hold now; a probe puts others here
 

@@ -1,0 +1,24 @@
+"""Work on a large matrix a few rows at a time, so that the temporary tensors stay small."""
+
+from collections.abc import Sequence
+
+import torch
+
+# On a CPU, the temporaries of a slice stay in the cache, which makes the work several times as fast.
+CPU_SLICE_ELEMENTS = 2**19
+# On a GPU every slice costs launches, so only matrices that would strain its memory are sliced.
+GPU_SLICE_ELEMENTS = 2**26
+
+
+def rows_per_slice(tensor: torch.Tensor, k: int) -> int:
+    """Return how many rows of `k` elements to take at a time on this tensor's device."""
+    on_cpu = tensor.untyped_storage().device.type == "cpu"  # `tensor.device` may pretend to be a GPU
+    elements = CPU_SLICE_ELEMENTS if on_cpu else GPU_SLICE_ELEMENTS
+    return max(1, elements // k)
+
+
+def joined(slices: Sequence[torch.Tensor], dim: int = 0) -> torch.Tensor:
+    """Return the slices as one tensor. A single slice is not copied."""
+    if len(slices) == 1:
+        return slices[0]
+    return torch.cat(list(slices), dim)
