@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from harness.analysis.stats.score import Standing, cases_of
-from harness.model.records import ANSWERED, Fidelity, Result, Run, shape_label
+from harness.model.records import ANSWERED, Fidelity, Result, Run, case_label
 
 # The worst comes first.
 VERDICTS = ("fail", "error", "timeout", "unsupported", "unverified", "unfinished", "pass")
@@ -44,6 +44,6 @@ def cases_label(results: Iterable[Result]) -> str:
     """Return the results' cases as a list in words, such as `test 8x64x64, 4x2880x512`."""
     labels = []
     for result in results:
-        shape = shape_label(result.case)
+        shape = case_label(result.case)
         labels.append(f"test {shape}" if result.set == "test" else shape)
     return ", ".join(labels)

@@ -10,6 +10,7 @@ from harness.model.records import Git
 from harness.report.terminal.grid import print_paragraph
 from harness.report.terminal.judgement import print_judgement
 from harness.terminal import console
+from harness.workflows.keywords import as_shapes
 
 if TYPE_CHECKING:
     from harness.workflows.gate.bisect import Bisection
@@ -31,6 +32,7 @@ def command(workspace: Workspace, good: str, bad: str, as_json: bool, **given: A
     from harness.workflows.gate.bisect import bisect  # here, so that `--help` starts at once
     from harness.workflows.gate.decision_loop import GateOptions
 
+    given["shapes"] = as_shapes(workspace, given["shapes"], given.pop("model"), given.pop("tp"), given.pop("tokens"))
     bisection = bisect(workspace, good, bad, GateOptions(**given))
     if as_json:
         options.print_json(bisection)

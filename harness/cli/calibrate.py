@@ -13,6 +13,7 @@ from harness.model.rules import DEFAULT_RULES
 from harness.report.terminal.calibration import print_calibration
 from harness.terminal import console
 from harness.workflows.calibrate import calibrate
+from harness.workflows.keywords import as_shapes
 from harness.workflows.session import Session
 
 
@@ -31,6 +32,9 @@ def command(
     variants: tuple[str, ...],
     mode: TimedMode | None,
     shapes: tuple[str, ...],
+    model: str | None,
+    tp: int | None,
+    tokens: str | None,
     samples: int,
     device: str,
     as_json: bool,
@@ -40,7 +44,7 @@ def command(
     Where they do, `--flush auto` is fast from then on. Where they do not, it is official, and the exit code is 1.
     """
     chosen = select_variants(workspace, variants)
-    cases = select_cases(workspace, "benchmark", shapes)["benchmark"]
+    cases = select_cases(workspace, "benchmark", as_shapes(workspace, shapes, model, tp, tokens))["benchmark"]
     modes: list[TimedMode] = [mode] if mode else ["leaderboard", "benchmark"]
     with Session(config=workspace.under(DEFAULT_RULES), device=device, flush="fast", progress=True) as session:
         calibration = calibrate(session, chosen, cases, modes, samples)

@@ -1,5 +1,7 @@
 """`harness history`: show each variant over time."""
 
+from collections.abc import Sequence
+
 import click
 
 from harness.analysis.history.change_points import THRESHOLD
@@ -10,17 +12,20 @@ from harness.config.settings import TimedMode
 from harness.config.thresholds import parse_threshold
 from harness.config.workspace import Workspace
 from harness.errors import Exit
+from harness.model.records import Case
 from harness.report.terminal.grid import print_paragraph
 from harness.report.terminal.history import print_history
 from harness.terminal import console
 from harness.workflows.history.filtering import HistoryFilter, matching_runs
+from harness.workflows.keywords import as_shapes
 
 
 @click.command("history")
 @options.variants
 @click.option("--device", default="", metavar="TEXT", help="Only devices with this in their name: h100, mi355x, cpu.")
 @click.option("--mode", type=options.choice("leaderboard", "benchmark"), help="Only runs of this mode.")
-@click.option("--shape", metavar="MxNxK", help="Follow this shape's time in place of the score.")
+@click.option("--shape", metavar="SHAPES", help="Follow the time of each of these shapes in place of the score.")
+@options.model
 @click.option("--order", type=options.choice("time", "commit"), default="time", help="By run (the default) or commit.")
 @click.option(
     "--threshold", type=parse_threshold, default=f"{THRESHOLD:.0%}", metavar="T", help="The least change to tell (2%)."
@@ -34,6 +39,9 @@ def command(
     device: str,
     mode: TimedMode | None,
     shape: str | None,
+    model: str | None,
+    tp: int | None,
+    tokens: str | None,
     order: Sorting,
     threshold: float,
     everything: bool,
@@ -43,11 +51,14 @@ def command(
 
     Devices, protocols and fidelities stand apart. Emulated times are left out.
     """
-    case = None
-    if shape:
-        case = select_cases(workspace, "benchmark", [shape])["benchmark"][0]
+    shapes = as_shapes(workspace, shape or (), model, tp, tokens)
+    followed: Sequence[Case | None] = [None]  # None stands for the score
+    if shapes:
+        followed = select_cases(workspace, "benchmark", shapes)["benchmark"]
     runs = matching_runs(workspace, HistoryFilter(variants=variants, device=device, mode=mode), options.tell)
-    histories = tracks(runs, variants, shape=case, order=order, threshold=threshold)
+    histories = []
+    for case in followed:
+        histories += tracks(runs, variants, shape=case, order=order, threshold=threshold)
     if as_json:
         options.print_json({"tracks": histories})
         return Exit.OK
@@ -56,7 +67,7 @@ def command(
     if histories:
         print_history(out, histories, everything)
         print_paragraph(out, "`harness versions` shows each version on each shape, with what changed.", style="dim")
-    elif variants or device or mode or shape:
+    elif variants or device or mode or shapes:
         print_paragraph(out, "No stored run has a time that matches. Emulated times do not count.")
     else:
         print_paragraph(out, "No stored run has a time. Emulated times do not count.")

@@ -58,7 +58,7 @@ junit = click.option(
 
 def gate_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add the options that become the fields of `GateOptions` to a command."""
-    shared = [
+    shared: list[Callable[..., Any]] = [
         click.option(
             "--variant", "variants", multiple=True, metavar="V", help="Only this name or file. May be repeated."
         ),

@@ -10,6 +10,8 @@ import click
 import msgspec
 
 from harness.config.settings import MAX_ROUNDS, MAX_SECONDS
+from harness.config.shapes.architectures import BUILT_IN_MODELS
+from harness.config.shapes.sets import DEFAULT_TOKENS
 from harness.config.workspace import open_workspace
 from harness.paths import short_path
 from harness.problem.spec import SEED_LIMIT
@@ -47,9 +49,6 @@ def choice(*words: str) -> click.Choice:
 
 
 variants = click.argument("variants", metavar="[VARIANT]...", nargs=-1)
-shapes = click.option(
-    "--shape", "shapes", multiple=True, metavar="MxNxK", help="Only this shape, or key=value,... May be repeated."
-)
 device = click.option("--device", default="auto", metavar="D", help="auto (the default), cpu, or a GPU: 0, cuda:1.")
 mode = click.option(
     "--mode",
@@ -94,6 +93,32 @@ problem = click.option(
     "--problem", type=click.Path(path_type=Path), metavar="DIR", help="A problem's folder, with its task.yml."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the table, for errors too.")
+
+
+def model(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add `--model`, `--tp` and `--tokens` to a command."""
+    shared = [
+        click.option(
+            "--model", metavar="NAME", help=f"The layers of a config.json, or of {', '.join(BUILT_IN_MODELS)}."
+        ),
+        click.option("--tp", type=int, metavar="N", help="The GPUs that share the model's layers. Default: 1."),
+        click.option("--tokens", metavar="LIST", help=f"The model's batch sizes m. Default: {DEFAULT_TOKENS}."),
+    ]
+    for option in reversed(shared):
+        command = option(command)
+    return command
+
+
+def shapes(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add `--shape` and the options of a model to a command."""
+    shape = click.option(
+        "--shape",
+        "shapes",
+        multiple=True,
+        metavar="SHAPES",
+        help="Only these: MxNxK, a list as in 1,16x2112x7168, a CSV file or a log, or key=value,... May be repeated.",
+    )
+    return shape(model(command))
 
 
 def workspace(command: Callable[..., int]) -> Callable[..., int]:

@@ -2,15 +2,21 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
+from harness.config.shapes.lists import MAX_SHAPES, TOO_MANY
+from harness.config.shapes.sets import ShapeSet, distinct, joined_sweep, shapes_of_model, shapes_of_text
 from harness.config.workspace import Workspace
 from harness.errors import HarnessError, UsageError
-from harness.model.records import REPEAT, Case, CaseSet, Mode, Shape, shape_of
+from harness.model.records import LAYER, REPEAT, Case, CaseSet, Mode, Shape, shape_of
+from harness.model.sweeps import Sweep
 from harness.problem.spec import with_secret
+
+Shapes = Sequence[str | ShapeSet]  # each is the text of one `--shape`, or shapes that have been read already
 
 
 def select_cases(
-    workspace: Workspace, mode: Mode, shapes: Sequence[str] = (), secret_seed: int | None = None
+    workspace: Workspace, mode: Mode, shapes: Shapes = (), secret_seed: int | None = None
 ) -> dict[CaseSet, list[Case]]:
     """Return the cases that a mode runs, by set.
 
@@ -31,6 +37,37 @@ def select_cases(
     if secret_seed is None:
         secret_seed = workspace.settings.protocol.secret_seed
     return {name: [with_secret(case, secret_seed) for case in chosen] for name, chosen in cases.items()}
+
+
+def read_shape(workspace: Workspace, text: str) -> ShapeSet:
+    """Return the cases that the text of one `--shape` stands for."""
+    try:
+        return shapes_of_text(workspace.spec, text, Path(), workspace.root)
+    except ValueError as error:
+        raise HarnessError(f"--shape {text[:60]}: {error}.") from None
+
+
+def read_model(workspace: Workspace, model: str, tp: int, tokens: str) -> ShapeSet:
+    """Return the cases that `--model` stands for, with `--tp` and `--tokens`."""
+    try:
+        return shapes_of_model(workspace.spec, model, tp, tokens, Path(), workspace.root)
+    except ValueError as error:
+        raise HarnessError(f"--model {model[-60:]}: {error}.") from None
+
+
+def sweep_of(workspace: Workspace, shapes: Shapes) -> Sweep | None:
+    """Return the sweep that these shapes make, or without any shapes that of the configured benchmark."""
+    if not shapes:
+        return workspace.sweep
+    return joined_sweep([shape_set.sweep for shape_set in _read_all(workspace, shapes)])
+
+
+def shape_arguments(shapes: Shapes) -> list[str]:
+    """Return the options that choose these shapes on a command line."""
+    words = []
+    for item in shapes:
+        words += ["--shape", item] if isinstance(item, str) else item.arguments
+    return words
 
 
 def widened(workspace: Workspace, cases: list[Case], edges: bool, seeds: int) -> list[Case]:
@@ -67,25 +104,24 @@ def optional_edge_cases(workspace: Workspace, cases: list[Case]) -> list[Case]:
     return [case for case in cases if _shape_without_repeat(case) in optional_shapes]
 
 
-def _cases_for_shapes(workspace: Workspace, shapes: Sequence[str], case_set: CaseSet) -> list[Case]:
+def _cases_for_shapes(workspace: Workspace, shapes: Shapes, case_set: CaseSet) -> list[Case]:
     """Return one case for each distinct shape. A configured shape keeps its seed, preferably the one in `case_set`."""
     configured = workspace.settings.cases
     preferred = configured.test if case_set == "test" else configured.benchmark
     known = {shape_of(case): case for case in (*configured.test, *configured.benchmark, *preferred)}
-    chosen = {}
-    for text in shapes:
-        case = _parse_shape(workspace, text)
-        shape = shape_of(case)
-        chosen[shape] = known.get(shape, workspace.spec.seeded(case))
-    return list(chosen.values())
+    asked = distinct([case for shape_set in _read_all(workspace, shapes) for case in shape_set.cases])
+    if len(asked) > MAX_SHAPES:
+        raise UsageError(f"These are {len(asked):,} shapes, and {TOO_MANY}.")
+    chosen = []
+    for case in asked:
+        seeded = known.get(shape_of(case), workspace.spec.seeded(case))
+        chosen.append({**seeded, LAYER: case[LAYER]} if LAYER in case else seeded)
+    return chosen
+
+
+def _read_all(workspace: Workspace, shapes: Shapes) -> list[ShapeSet]:
+    return [read_shape(workspace, item) if isinstance(item, str) else item for item in shapes]
 
 
 def _shape_without_repeat(case: Case) -> Shape:
     return tuple((key, value) for key, value in shape_of(case) if key != REPEAT)
-
-
-def _parse_shape(workspace: Workspace, text: str) -> Case:
-    try:
-        return workspace.spec.parse_shape(text)
-    except ValueError as error:
-        raise HarnessError(f"--shape {text[:60]}: {error}.") from None

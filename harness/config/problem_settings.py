@@ -2,13 +2,18 @@
 
 import re
 from dataclasses import astuple
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from harness.config.settings import Cases, ModeSettings, ProtocolSettings, RulesChoice, Settings, VariantEntry, Work
+from harness.config.shapes.lists import MAX_SHAPES, TOO_MANY
+from harness.config.shapes.sets import distinct, joined_sweep
+from harness.config.shapes.written import combinations, shapes_of_entry
 from harness.config.typed_yaml import TypedYaml
-from harness.model.records import Case, Value, shape_label, shape_of
+from harness.model.records import Case, Shape, Value, shape_label, shape_of
 from harness.model.rules import DEFAULT_RULES, RULES, Rules
+from harness.model.sweeps import Sweep
 from harness.problem.folder.cases import checked_case, number_repeats
 from harness.problem.folder.family import find_family
 from harness.problem.folder.formula import evaluate
@@ -81,17 +86,25 @@ def for_another_problem(settings: Settings, defaults: Settings, built_in: Settin
     )
 
 
+def settle_cases(spec: Spec, settings: Settings, defaults: Settings, document: TypedYaml, folder: Path) -> Sweep | None:
+    """Put the cases in `settings` in the form in which runs store them, and return the benchmark's sweep if it is one.
+
+    Paths start in `folder`. A case that does not suit the problem raises HarnessError, with its line in `document`.
+    """
+    cases = settings.cases
+    sweep = None
+    if cases.test is not defaults.cases.test:
+        cases.test, _ = _checked_cases(spec, cases.test, "cases.test", document, folder)
+    if cases.benchmark is not defaults.cases.benchmark:
+        cases.benchmark, sweep = _checked_cases(spec, cases.benchmark, "cases.benchmark", document, folder)
+    return sweep
+
+
 def check_against(spec: Spec, settings: Settings, defaults: Settings, document: TypedYaml) -> None:
     """Raise HarnessError, with the line in `document`, for a setting that does not suit the problem.
 
-    This also changes two of its arguments. The cases in `settings` are put in the form in which runs store them, and
-    a problem folder's `spec` gets the formulas under `work`.
+    A problem folder's `spec` also gets the formulas under `work`.
     """
-    for name in ("test", "benchmark"):
-        cases = getattr(settings.cases, name)
-        written_in_file = cases is not getattr(defaults.cases, name)
-        if written_in_file:
-            setattr(settings.cases, name, _checked_cases(spec, cases, f"cases.{name}", document))
     if not isinstance(spec, FolderSpec):
         if settings.work != Work(flops=None, bytes=None):
             raise document.error("work", "this is for a problem folder; the built-in problem counts its own")
@@ -110,29 +123,53 @@ def check_against(spec: Spec, settings: Settings, defaults: Settings, document: 
                 raise document.error(f"work.{kind}", str(error)) from None
 
 
-def _checked_cases(spec: Spec, given: list[Case], key: str, document: TypedYaml) -> list[Case]:
-    """Return the cases that stand under `key`, validated and with their seeds and repeat numbers."""
-    cases: list[Case] = []
+def _checked_cases(
+    spec: Spec, given: list[Case], key: str, document: TypedYaml, folder: Path
+) -> tuple[list[Case], Sweep | None]:
+    """Return the cases that stand under `key`, validated and with their seeds and repeat numbers, and their sweep."""
+    spelt_out: list[Case] = []
+    spelt_out_shapes: set[Shape] = set()
+    in_order: list[Case] = []
+    sweep = None
     for index, written in enumerate(given):
         try:
-            case = checked_case(written) if spec.folder else _built_in_case(written, cases)
-            case = spec.seeded(case)
-            spec.validate(case)
-            seed = case.get("seed", 0)
-            if type(seed) is not int or not 0 <= seed < SEED_LIMIT:
-                raise ValueError(f"seed must be a whole number from 0 to {SEED_LIMIT - 1}, not {seed!r}")
+            if shape_set := shapes_of_entry(spec, written, folder):
+                cases, its_sweep = [spec.seeded(case) for case in shape_set.cases], shape_set.sweep
+            else:
+                entries, its_sweep = combinations(spec, written)
+                cases = [_checked_case(spec, entry, spelt_out_shapes) for entry in entries]
+                spelt_out += cases
+            sweep = joined_sweep([sweep, its_sweep])
+            in_order += cases
+            if len(in_order) > MAX_SHAPES:
+                raise ValueError(TOO_MANY)
         except ValueError as error:
             raise document.error(f"{key}[{index}]", str(error)) from None
-        cases.append(case)
-    return number_repeats(cases)
+    if spec.folder:
+        return number_repeats(in_order), sweep
+    # A file or a model may share a shape with another entry. That shape runs once, with the seed that was written.
+    seeds = {shape_of(case): case["seed"] for case in spelt_out}
+    return [{**case, "seed": seeds.get(shape_of(case), case["seed"])} for case in distinct(in_order)], sweep
 
 
-def _built_in_case(written: Case, earlier: list[Case]) -> Case:
+def _checked_case(spec: Spec, written: Case, earlier: set[Shape]) -> Case:
+    """Return a case with its seed, and add its shape to `earlier`. Raise ValueError if it does not suit the problem."""
+    case = checked_case(written) if spec.folder else _built_in_case(written, earlier)
+    case = spec.seeded(case)
+    spec.validate(case)
+    seed = case.get("seed", 0)
+    if type(seed) is not int or not 0 <= seed < SEED_LIMIT:
+        raise ValueError(f"seed must be a whole number from 0 to {SEED_LIMIT - 1}, not {seed!r}")
+    earlier.add(shape_of(case))
+    return case
+
+
+def _built_in_case(written: Case, earlier: set[Shape]) -> Case:
     """Return a case of the built-in problem with lower-case keys. Raise ValueError if a key or the shape repeats."""
     case: Case = {name.lower(): _number_if_quoted(value) for name, value in written.items()}
     if len(case) < len(written):
         raise ValueError("a key stands twice; keep one")
-    if shape_of(case) in map(shape_of, earlier):
+    if shape_of(case) in earlier:
         raise ValueError(f"{shape_label(case)} stands twice; cases are told apart by shape, not by seed")
     return case
 

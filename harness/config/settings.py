@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
+from harness.config.typed_yaml import OrText
 from harness.model.records import Case, Ranking
 from harness.model.rules import RulesName
 from harness.problem.spec import SEED_LIMIT
@@ -28,9 +29,13 @@ class VariantEntry(Struct):
     target: str = ""  # If this is empty, the problem's target applies.
 
 
+SHAPE_TEXT = "--shape"  # holds an entry that is written as for that option, until the settings are checked
+WrittenCase = Annotated[Case, OrText(SHAPE_TEXT)]
+
+
 class Cases(Struct):
-    test: list[Case]
-    benchmark: list[Case]
+    test: list[WrittenCase]
+    benchmark: list[WrittenCase]
 
 
 class Tolerance(Struct):

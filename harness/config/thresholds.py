@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from harness.config.settings import GateSettings
+from harness.config.shapes.lists import expand
 from harness.model.records import Case, Shape, shape_of
 from harness.problem.spec import Spec
 
@@ -48,8 +49,8 @@ class Thresholds:
     def from_settings(cls, gate: GateSettings, spec: Spec) -> "Thresholds":
         special = {}
         for rule in gate.thresholds:
-            shape = shape_of(spec.parse_shape(rule.shape)) if rule.shape else None
-            special[rule.variant, shape] = parse_threshold(rule.threshold)
+            for shape in shapes_of_rule(spec, rule.shape) if rule.shape else [None]:
+                special[rule.variant, shape] = parse_threshold(rule.threshold)
         return cls(parse_threshold(gate.threshold), parse_threshold(gate.imported_threshold), special)
 
     def of(self, variant: str, case: Case | None, imported: bool = False) -> float:
@@ -61,3 +62,8 @@ class Thresholds:
         if imported and case:
             return max(self.overall, self.imported_shape)
         return self.overall
+
+
+def shapes_of_rule(spec: Spec, text: str) -> list[Shape]:
+    """Return the shapes that a rule's shape or list of shapes stands for. Raise ValueError with the cause."""
+    return [shape_of(spec.parse_shape(shape)) for shape in expand(text)]

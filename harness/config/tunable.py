@@ -10,7 +10,7 @@ from importlib.util import decode_source
 from pathlib import Path
 
 from harness.errors import HarnessError
-from harness.model.records import REPEAT, Case, Value
+from harness.model.records import LAYER, REPEAT, Case, Value
 from harness.model.variant import Variant
 from harness.store.tuning import Params
 
@@ -40,7 +40,7 @@ class Tunable:
 
     def key(self, case: Case) -> Key:
         """Return the key under which the variant looks this case up in TUNED."""
-        arguments = sorted(set(case) - {"seed", REPEAT}, key=str.lower)
+        arguments = sorted(set(case) - {"seed", REPEAT, LAYER}, key=str.lower)
         names: Sequence[str]
         if self.by:
             names = self.by

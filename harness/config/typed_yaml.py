@@ -4,8 +4,9 @@ The reader follows the Struct's type down the YAML tree. So it knows which keys 
 and choices in any letter case, and fills what is left out from a default.
 """
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Annotated, Any, TypeVar, get_args, get_origin
 
 import msgspec
 import yaml
@@ -21,6 +22,13 @@ _MERGE = "tag:yaml.org,2002:merge"
 _NULL = "tag:yaml.org,2002:null"
 
 S = TypeVar("S", bound=Struct)
+
+
+@dataclass(frozen=True)
+class OrText:
+    """Annotates a dict for which plain text may stand. That text is read as the value of `key`."""
+
+    key: str
 
 
 class TypedYaml:
@@ -74,6 +82,10 @@ class TypedYaml:
         """Return a node as a value of the type `kind`."""
         if node.start_mark:
             self._lines.setdefault(key, node.start_mark.line + 1)
+        if get_origin(kind) is Annotated and isinstance(get_args(kind)[1], OrText):
+            kind, or_text = get_args(kind)
+            if isinstance(node, yaml.ScalarNode) and node.tag != _NULL:
+                return {or_text.key: node.value}
         if get_origin(kind) is dict:
             return self._dict(node, get_args(kind)[1], key)
         if get_origin(kind) is list:

@@ -4,16 +4,18 @@ import dataclasses
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
 from harness.config.aiter import find_checkout, home as aiter_home, package_in
-from harness.config.problem_settings import check_against, defaults_for, for_another_problem
+from harness.config.problem_settings import check_against, defaults_for, for_another_problem, settle_cases
 from harness.config.settings import GateSettings, Settings, VariantEntry
-from harness.config.thresholds import parse_threshold
+from harness.config.thresholds import parse_threshold, shapes_of_rule
 from harness.config.typed_yaml import TypedYaml
 from harness.model.rules import RulesName
+from harness.model.sweeps import Sweep
 from harness.paths import builtin_root
 from harness.problem.folder.spec import FolderSpec
 from harness.problem.spec import BUILT_IN, Spec
@@ -33,6 +35,7 @@ class Workspace:
     spec: Spec = BUILT_IN
     problem: Path | None = None  # the folder given with --problem
     notes: list[str] = field(default_factory=list)  # what to tell the user about how the settings were read
+    sweep: Sweep | None = None  # only if the benchmark cases come from a list, a file or a model
 
     @property
     def chosen_problem(self) -> str | None:
@@ -118,13 +121,14 @@ def open_workspace(config: Path | None = None, problem: Path | None = None, orig
         notes.append(f"{file.name} is for another problem, so its {left_out} are left out.")
 
     _check_names(settings, document)
+    sweep = settle_cases(spec, settings, defaults, document, root)
     check_against(spec, settings, defaults, document)
     _check_thresholds(settings.gate, spec, document)
     if settings.aiter_source:
         settings.aiter_source = str(_aiter_checkout(settings.aiter_source, root, origin, document))
     variants_folder = builtin_root() if settings.variants is defaults.variants else root
     variants = _variant_entries(settings, variants_folder, spec)
-    return Workspace(root, file, _with_problem_folder(settings, spec), variants, spec, problem, notes)
+    return Workspace(root, file, _with_problem_folder(settings, spec), variants, spec, problem, notes, sweep)
 
 
 def is_name(name: str) -> bool:
@@ -212,6 +216,6 @@ def _check_thresholds(gate: GateSettings, spec: Spec, document: TypedYaml) -> No
     for index, rule in enumerate(gate.thresholds):
         check(f"thresholds[{index}].threshold", parse_threshold, rule.threshold)
         if rule.shape:
-            check(f"thresholds[{index}].shape", spec.parse_shape, rule.shape)
+            check(f"thresholds[{index}].shape", partial(shapes_of_rule, spec), rule.shape)
         elif not rule.variant:
             raise document.error(f"gate.thresholds[{index}]", "name a variant, a shape or both")

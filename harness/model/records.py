@@ -11,6 +11,7 @@ from harness.model.launches import Estimate, Launch
 from harness.model.moments import in_utc
 from harness.model.order import Order
 from harness.model.rules import DEFAULT_RULES, RulesName
+from harness.model.sweeps import Sweep
 from harness.model.targets import (
     ANY_TARGET as ANY_TARGET,
     BACKENDS,
@@ -38,16 +39,17 @@ FAILURES: tuple[Status, ...] = ("fail", "error", "timeout")
 ANSWERED: tuple[Status, ...] = ("pass", "unverified")  # every answer that was checked was right
 TIMED_MODES: tuple[Mode, ...] = ("leaderboard", "benchmark")
 REPEAT = "#"  # a key that numbers the cases of a problem which differ by their seed alone, from the second on
+LAYER = "@layer"  # a key that names the model's layers which have this shape; it is no argument of the problem
 
 
 def shape_of(case: Case) -> Shape:
     """Return what identifies a case across runs: its arguments without the seed, in any order."""
-    return tuple(sorted((key, value) for key, value in case.items() if key != "seed"))
+    return tuple(sorted((key, value) for key, value in case.items() if key not in ("seed", LAYER)))
 
 
 def shape_label(case: Case) -> str:
     """Return a label such as `4x2880x512` for a GEMM, and `key=value` pairs for any other case."""
-    shape = {key: value for key, value in case.items() if key not in ("seed", REPEAT)}
+    shape = {key: value for key, value in case.items() if key not in ("seed", REPEAT, LAYER)}
     if set(shape) - {"values"} == {"m", "n", "k"}:
         label = f"{shape['m']}x{shape['n']}x{shape['k']}"
         if "values" in shape:
@@ -57,6 +59,11 @@ def shape_label(case: Case) -> str:
     if REPEAT in case:
         label += f"{REPEAT}{case[REPEAT]}"
     return label
+
+
+def case_label(case: Case) -> str:
+    """Return the shape's label after the name of its layer, if it has one. This is for readers, and is no key."""
+    return f"{case[LAYER]} {shape_label(case)}" if LAYER in case else shape_label(case)
 
 
 def value_label(value: Value) -> str:
@@ -319,6 +326,7 @@ class Options(Struct, kw_only=True):
     rounds: int | None = None  # only if they were given, and not taken from the settings
     official: bool = False
     executor: ExecutorName = "local"
+    sweep: Sweep | None = None  # only if the shapes came from a list, a file or a model
 
 
 class Plan(Struct, kw_only=True):

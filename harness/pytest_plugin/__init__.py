@@ -23,6 +23,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("harness", "mxfp4-harness").addoption
     add("--harness-variant", action="append", default=[], metavar="VARIANT", help="A name or a file. Default: all.")
     add("--harness-shape", action="append", default=[], metavar="MxNxK", help="Default: the benchmark cases.")
+    add("--harness-model", metavar="NAME", help="The layers of a built-in model, or of a config.json.")
+    add("--harness-tp", type=int, metavar="N", help="The GPUs that share the model's layers.")
+    add("--harness-tokens", metavar="LIST", help="The model's batch sizes m.")
     add("--harness-mode", type=str.lower, choices=("leaderboard", "benchmark"), help="Default: as in harness.yaml.")
     add("--harness-flush", type=str.lower, choices=("auto", "official", "fast"), help="Default: as in harness.yaml.")
     add("--harness-device", default="auto", metavar="D", help="auto (the default), cpu, or a GPU: 0, cuda:1.")

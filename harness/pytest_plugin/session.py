@@ -17,6 +17,7 @@ from harness.model.records import Result, shape_label
 from harness.model.tasks import Check, Task, Time
 from harness.report.export.pytest_benchmark import naming
 from harness.report.export.timings import Timing, timing_of
+from harness.workflows.keywords import as_shapes
 from harness.workflows.session import Session
 from harness.workflows.verification import verify
 
@@ -95,7 +96,8 @@ def parameter_values(config: pytest.Config) -> dict[str, list[str]]:
     with _as_failure():
         workspace = open_workspace(Path(options.harness_config) if options.harness_config else None)
         select_variants(workspace, options.harness_variant)  # this reports an unknown variant during collection
-        cases = select_cases(workspace, "benchmark", options.harness_shape)["benchmark"]
+        model = (options.harness_model, options.harness_tp, options.harness_tokens)
+        cases = select_cases(workspace, "benchmark", as_shapes(workspace, options.harness_shape, *model))["benchmark"]
     variants = options.harness_variant or workspace.variants
     return {
         "harness_variant": list(dict.fromkeys(variants)),

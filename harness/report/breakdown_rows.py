@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from harness.analysis.breakdown import Step, steps
 from harness.analysis.suggestions import suggestions
-from harness.model.records import Result, shape_label
+from harness.model.records import Result, case_label
 from harness.report import wording
 from harness.report.breakdown_text import CAUSES, GROUP_OF, GROUPS, REMAINDER, advice
 from harness.report.entries import Entry
@@ -114,7 +114,7 @@ def _breakdown(result: Result) -> Breakdown:
     for part in parts:
         by_cause.update(part.row.by_cause)
     total = Row("total", dict(by_cause.most_common()))
-    return Breakdown(shape_label(result.case), parts, total, [advice(each) for each in suggestions(result)])
+    return Breakdown(case_label(result.case), parts, total, [advice(each) for each in suggestions(result)])
 
 
 def _step_name(step: Step) -> str:

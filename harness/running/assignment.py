@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from harness.model.diagnostics import Code, names_import_error
 from harness.model.jobs import Job
 from harness.model.messages import Began, Compiling, Event, Finished, Idle, Measured, Ready, Refused, Start
-from harness.model.records import Case, Fidelity, Result, Status, shape_label
+from harness.model.records import Case, Fidelity, Result, Status, case_label
 from harness.model.sharing import SharedFailure, SharedRound
 from harness.model.tasks import Alternate
 from harness.running.progress import Activity
@@ -55,7 +55,7 @@ class Assignment:
         if isinstance(job.task, Alternate):
             return Activity(f"{job.name}: round {job.task.round + 1}")
         if self._remaining:
-            return Activity(f"{job.name}: {job.set} {shape_label(self._remaining[0])}")
+            return Activity(f"{job.name}: {job.set} {case_label(self._remaining[0])}")
         return Activity(f"{job.name}: finishing")
 
     def note(self, event: Event) -> None:

@@ -8,7 +8,9 @@ from typing import Annotated, Any, TypedDict
 
 import msgspec
 
+from harness.config.cases import Shapes, read_model, read_shape
 from harness.config.settings import FlushChoice, Rounds, Seconds, TimedMode
+from harness.config.shapes.sets import DEFAULT_TOKENS, ShapeSet
 from harness.config.thresholds import parse_threshold
 from harness.config.workspace import Workspace, open_workspace
 from harness.errors import UsageError, suggest
@@ -18,6 +20,7 @@ from harness.running.progress import shown, tell
 
 StrPath = str | os.PathLike[str]
 Words = StrPath | Iterable[StrPath]  # one name or path, or several
+Tokens = int | str | Iterable[int]  # batch sizes: 16, [1, 16] or "1,16"
 
 MAX_JOBS = 256
 MAX_SEEDS = 1000
@@ -30,6 +33,7 @@ _TYPES: dict[str, Any] = {
     "budget": Seconds,
     "rounds": Rounds,
     "jobs": Annotated[int, msgspec.Meta(ge=1, le=MAX_JOBS)],
+    "tp": Annotated[int, msgspec.Meta(ge=1)],
     "seeds": Annotated[int, msgspec.Meta(ge=0, le=MAX_SEEDS)],
     "secret_seed": Annotated[int, msgspec.Meta(ge=0, lt=SEED_LIMIT)],
 }
@@ -84,6 +88,33 @@ def as_words(words: Words) -> list[str]:
     if isinstance(words, str | os.PathLike):
         return [os.fspath(words)]
     return [os.fspath(word) for word in words]
+
+
+def as_shapes(
+    workspace: Workspace, shapes: Words, model: StrPath | None, tp: int | None, tokens: Tokens | None
+) -> Shapes:
+    """Return what the four keywords that choose shapes stand for. Files are read here, so that a pipe will do."""
+    check_keywords(tp=tp)
+    chosen: list[str | ShapeSet] = []
+    if model is not None:
+        chosen.append(read_model(workspace, os.fspath(model), tp or 1, _tokens_text(tokens)))
+    elif tp is not None or tokens is not None:
+        raise UsageError("--tp and --tokens describe a model. Add --model, or write a list: --shape 1,16,64x2112x7168.")
+    for text in as_words(shapes):
+        shape_set = read_shape(workspace, text)
+        for note in shape_set.notes:
+            tell(note)
+        # A single shape stays text, as each side of a gate completes it from its own problem's cases.
+        chosen.append(shape_set if shape_set.sweep else text)
+    return chosen
+
+
+def _tokens_text(tokens: Tokens | None) -> str:
+    if tokens is None:
+        return DEFAULT_TOKENS
+    if isinstance(tokens, str) or not isinstance(tokens, Iterable):
+        return str(tokens)
+    return ",".join(map(str, tokens))
 
 
 def as_fraction(threshold: float | str | None) -> float | None:

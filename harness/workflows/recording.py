@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +12,7 @@ from msgspec import structs
 
 from harness.analysis.stats.official import official_exit_code
 from harness.analysis.stats.score import exit_code, ranked_time
-from harness.config.cases import widened
+from harness.config.cases import Shapes, shape_arguments, widened
 from harness.config.workspace import Workspace
 from harness.errors import Exit, HarnessError, UsageError
 from harness.model.records import (
@@ -30,6 +30,7 @@ from harness.model.records import (
     shape_label,
     shape_of,
 )
+from harness.model.sweeps import Sweep
 from harness.model.variant import Variant
 from harness.report.terminal.results_table import print_run
 from harness.running.interrupts import Interrupted
@@ -115,7 +116,13 @@ class Recording:
 
     @classmethod
     def plan(
-        cls, workspace: Workspace, mode: Mode, variants: list[Variant], cases: CaseSets, out: Path | None = None
+        cls,
+        workspace: Workspace,
+        mode: Mode,
+        variants: list[Variant],
+        cases: CaseSets,
+        out: Path | None = None,
+        sweep: Sweep | None = None,
     ) -> "Recording":
         """Return an empty run of these variants and cases. This needs no device, so it works on a login node."""
         spec = workspace.spec
@@ -125,7 +132,7 @@ class Recording:
             Yardsticks(case=case, flops=spec.flops(case), bytes=spec.bytes(case)) for case in cases.get("benchmark", [])
         ]
         planned = [_planned_variant(workspace, variant) for variant in variants]
-        options = Options(problem=problem_argument(workspace))
+        options = Options(problem=problem_argument(workspace), sweep=sweep)
         run.plan = Plan(variants=planned, cases=cases, options=options)
         return cls(run=run, variants=variants, cases=cases, path=out or default_path(workspace, run), options=options)
 
@@ -154,9 +161,7 @@ class Recording:
             except OSError as error:
                 raise UsageError(f"--dump {dump}: cannot make this folder: {error.strerror}.") from None
 
-    def set_command(
-        self, command: str, workspace: Workspace, shapes: Sequence[str], flags: Mapping[str, object]
-    ) -> None:
+    def set_command(self, command: str, workspace: Workspace, shapes: Shapes, flags: Mapping[str, object]) -> None:
         """Store the arguments that repeat the run from the workspace's folder, without a path of this machine."""
         words = [command]
         for variant in self.variants:
@@ -169,8 +174,7 @@ class Recording:
         problem = problem_argument(workspace)
         if problem:
             words += ["--problem", problem]
-        for shape in shapes:
-            words += _flag_words("shape", shape)
+        words += shape_arguments(shapes)
         for keyword, value in flags.items():
             words += _flag_words(keyword, value)
         self.run.command = words

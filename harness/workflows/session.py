@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from harness.analysis.stats.score import BASELINE
-from harness.config.cases import optional_edge_cases, select_cases
+from harness.config.cases import Shapes, optional_edge_cases, select_cases, sweep_of
 from harness.config.settings import FlushChoice, TimedMode
 from harness.config.variants import built_in_variant, select_variants
 from harness.config.workspace import Workspace
@@ -24,7 +24,17 @@ from harness.running.interrupts import Interrupted
 from harness.running.recorder import Recorder
 from harness.running.runner import JobRunner, open_runner
 from harness.store.privacy import scrub
-from harness.workflows.keywords import CommonKeywords, StrPath, Words, as_path, as_words, check_keywords, opened
+from harness.workflows.keywords import (
+    CommonKeywords,
+    StrPath,
+    Tokens,
+    Words,
+    as_path,
+    as_shapes,
+    as_words,
+    check_keywords,
+    opened,
+)
 from harness.workflows.measurer import Measurer
 from harness.workflows.merging import add_controls, add_result, add_yardsticks, control_key, sort_and_warn
 from harness.workflows.recording import Recording, StoredRun, variant_folder
@@ -74,6 +84,9 @@ class Session(Measurer):
         variants: Words = (),
         *,
         shapes: Words = (),
+        model: StrPath | None = None,
+        tp: int | None = None,
+        tokens: Tokens | None = None,
         edges: bool = False,
         seeds: int = 0,
         dump: StrPath | None = None,
@@ -81,26 +94,46 @@ class Session(Measurer):
         out: StrPath | None = None,
     ) -> StoredRun:
         """Check variants on the test cases, without timing them, and store the run."""
-        recording = self._plan("test", "test", variants=variants, shapes=shapes, out=out, flags={})
+        asked = as_shapes(self.workspace, shapes, model, tp, tokens)
+        recording = self._plan("test", "test", variants=variants, shapes=asked, out=out, flags={})
         recording.apply_test_options(self.workspace, edges=edges, seeds=seeds, dump=dump, pdb=pdb)
         return self._record(recording)
 
     def bench(
-        self, variants: Words = (), *, shapes: Words = (), rounds: int | None = None, out: StrPath | None = None
+        self,
+        variants: Words = (),
+        *,
+        shapes: Words = (),
+        model: StrPath | None = None,
+        tp: int | None = None,
+        tokens: Tokens | None = None,
+        rounds: int | None = None,
+        out: StrPath | None = None,
     ) -> StoredRun:
         """Check and time variants, and store the run."""
         check_keywords(rounds=rounds)
         mode = self.protocol.mode
         session = self.using(replace(self.protocol, rounds=rounds or self.protocol.rounds))
         flags: dict[str, object] = {"mode": mode, "flush": self._flush, "rounds": rounds}
-        recording = self._plan("bench", mode, variants=variants, shapes=shapes, out=out, flags=flags)
+        asked = as_shapes(self.workspace, shapes, model, tp, tokens)
+        recording = self._plan("bench", mode, variants=variants, shapes=asked, out=out, flags=flags)
         recording.options.rounds = rounds
         return session._record(recording)
 
-    def inspect(self, variants: Words = (), *, shapes: Words = (), out: StrPath | None = None) -> StoredRun:
+    def inspect(
+        self,
+        variants: Words = (),
+        *,
+        shapes: Words = (),
+        model: StrPath | None = None,
+        tp: int | None = None,
+        tokens: Tokens | None = None,
+        out: StrPath | None = None,
+    ) -> StoredRun:
         """Compile for gfx950 what variants launch, on the CPU, and store the run."""
+        asked = as_shapes(self.workspace, shapes, model, tp, tokens)
         cpu = Session(config=self.workspace, runner=self.runner.on_cpu(), timeout=self.timeout)
-        recording = cpu._plan("inspect", "inspect", variants=variants, shapes=shapes, out=out, flags={})
+        recording = cpu._plan("inspect", "inspect", variants=variants, shapes=asked, out=out, flags={})
         return cpu._record(recording)
 
     # The methods below are for the workflows, and are not part of the Python API.
@@ -172,15 +205,22 @@ class Session(Measurer):
             add_controls(run, [result])
 
     def _plan(
-        self, command: str, mode: Mode, *, variants: Words, shapes: Words, out: StrPath | None, flags: dict[str, object]
+        self,
+        command: str,
+        mode: Mode,
+        *,
+        variants: Words,
+        shapes: Shapes,
+        out: StrPath | None,
+        flags: dict[str, object],
     ) -> Recording:
         """Return the empty run for a call of the Python API. `flags` go into its stored command line."""
         if self.runner.closed:
             raise UsageError("This Session is closed. Open another.")
-        shapes = as_words(shapes)
         chosen = select_variants(self.workspace, as_words(variants))
         cases = select_cases(self.workspace, mode, shapes)
-        recording = Recording.plan(self.workspace, mode, chosen, cases, out=as_path(out))
+        sweep = sweep_of(self.workspace, shapes)
+        recording = Recording.plan(self.workspace, mode, chosen, cases, out=as_path(out), sweep=sweep)
         recording.set_command(command, self.workspace, shapes, flags)
         return recording
 

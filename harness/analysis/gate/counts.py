@@ -6,7 +6,7 @@ from typing import NamedTuple
 from harness.config.settings import CountLimits
 from harness.config.thresholds import parse_threshold
 from harness.model.launches import Counts, Launch, counted
-from harness.model.records import Result, shape_label
+from harness.model.records import Result, case_label
 
 _FEWER_LIBRARY_CALLS = "NEW makes fewer library calls, whose instructions are unknown, so only bytes moved compare"
 
@@ -58,7 +58,7 @@ def grown_counts(pairs: Sequence[tuple[Result, Result]], limits: CountLimits) ->
             for kernel in _kernels_over_limit(before.launches, after.launches, measure, parse_threshold(limit)):
                 old = _total(before.launches, measure.of, kernel)
                 new = _total(after.launches, measure.of, kernel)
-                grown.setdefault((kernel or "the call", key), []).append(_Change(shape_label(after.case), old, new))
+                grown.setdefault((kernel or "the call", key), []).append(_Change(case_label(after.case), old, new))
     return [_describe_loss(where, key, getattr(limits, key), changes) for (where, key), changes in grown.items()]
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from harness.config.settings import ResourceLimits
 from harness.model.launches import Launch, Resources, counted
-from harness.model.records import Result, shape_label
+from harness.model.records import Result, case_label
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ def judge_resources(pairs: Sequence[tuple[Result, Result]], limits: ResourceLimi
     shapes_by_loss: dict[str, list[str]] = {}
     doubts = []
     for before, after in pairs:
-        shape = shape_label(after.case)
+        shape = case_label(after.case)
         if after.warnings_with("fallback") and not before.warnings_with("fallback"):
             shapes_by_loss.setdefault("a build now fails, and a fallback runs in its place,", []).append(shape)
         if not before.launches or (not after.launches and after.fidelity != "native"):

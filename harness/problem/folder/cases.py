@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from harness.model.records import REPEAT, Case, Shape, Value, shape_of
+from harness.model.records import LAYER, REPEAT, Case, Shape, Value, shape_of
 
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]{1,3})?")
 _WHOLE_NUMBER = re.compile(r"[-+]?[0-9]{1,18}")  # 18 digits always fit in 64 bits.
@@ -51,8 +51,8 @@ def number_repeats(cases: Iterable[Case]) -> list[Case]:
 
 
 def arguments(case: Case) -> Case:
-    """Return the keyword arguments for `generate_input`, which are the case without its repeat number."""
-    return {key: value for key, value in case.items() if key != REPEAT}
+    """Return the keyword arguments for `generate_input`, which are the case without its repeat number and layer."""
+    return {key: value for key, value in case.items() if key not in (REPEAT, LAYER)}
 
 
 def case_line(case: Case) -> str:

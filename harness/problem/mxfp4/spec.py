@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import cast
 
 from harness.errors import suggest
-from harness.model.records import Case
+from harness.model.records import LAYER, Case
 from harness.model.targets import GFX950
 
 MAX_ELEMENTS = 2**33  # The largest C in aiter's table of tuned shapes has 4.8e9.
@@ -62,7 +62,7 @@ class Mxfp4Spec:
         if "values" in case and case["values"] not in HARD_VALUES:
             raise ValueError(f"the values may be {', '.join(HARD_VALUES)}, not {case['values']!r}")
         for key in case:
-            if key not in (*_MULTIPLES, "seed", "values"):
+            if key not in (*_MULTIPLES, "seed", "values", LAYER):
                 raise ValueError(f"unknown key '{key}'. {suggest(key, [*_MULTIPLES, 'seed'])}")
         for name, multiple in _MULTIPLES.items():
             if name not in case:

@@ -4,7 +4,7 @@ import msgspec
 
 from harness.analysis.stats.score import Standing, cases_of, ranked_time, standings
 from harness.errors import HarnessError, NoVerdict
-from harness.model.records import CaseSet, Result, Run
+from harness.model.records import LAYER, CaseSet, Result, Run
 from harness.report import wording
 from harness.terminal import plain
 
@@ -54,7 +54,9 @@ def _only_variant(run: Run) -> Standing:
 
 def _case_fields(result: Result) -> dict[str, object]:
     """Return the case's spec, and then its error, its statistics or its pass."""
-    fields: dict[str, object] = {"spec": "; ".join(f"{key}: {value}" for key, value in result.case.items())}
+    fields: dict[str, object] = {
+        "spec": "; ".join(f"{key}: {value}" for key, value in result.case.items() if key != LAYER)
+    }
     if result.status != "pass":
         fields["status"] = "fail"
         fields["error"] = result.message if result.status == "fail" else f"{result.status}: {result.message}"

@@ -11,7 +11,7 @@ from markupsafe import Markup
 from harness import __version__
 from harness.analysis.stats.score import ranked_time
 from harness.model.early_stops import early_stops
-from harness.model.records import shape_label
+from harness.model.records import case_label
 from harness.report import breakdown_text, estimate_text, history_text, wording
 from harness.report.charts.panels import key_drawing
 from harness.report.html.advice import command_line, next_steps
@@ -54,7 +54,7 @@ def _environment() -> jinja2.Environment:
         sentence=wording.capitalised,
         times=wording.times,
         percent=wording.percent,
-        shape=shape_label,
+        shape=case_label,
         command_line=command_line,
         svg_points=_svg_points,
     )
@@ -86,7 +86,13 @@ def _without_control_characters(value: object) -> object:
 
 
 def _shape_header(label: str) -> Markup:
-    """Let a label such as 16x2112x7168 break before its last dimension, and any other label after its commas."""
+    """Let a label such as 16x2112x7168 break before its last dimension, and any other label after its commas.
+
+    The name of a layer gets a line of its own.
+    """
+    layer, _, shape = label.rpartition(" ")
+    if layer and "=" not in label:
+        return Markup("{}<br>{}").format(plain(layer), _shape_header(shape))
     if not label[:1].isdigit():
         return Markup(",<wbr>").join(plain(label).split(","))
     return Markup("<wbr>x").join(label.rsplit("x", 1))

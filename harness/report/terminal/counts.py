@@ -7,7 +7,7 @@ from rich.console import Console
 
 from harness.analysis.stats.score import Standing
 from harness.model.launches import NO_LINE, Counts, Launch, counted
-from harness.model.records import Result, shape_label
+from harness.model.records import Result, case_label
 from harness.report import wording
 from harness.report.terminal.grid import print_grid, print_paragraph
 from harness.report.terminal.launches import launch_label
@@ -74,7 +74,7 @@ def print_counts(console: Console, ranked: list[Standing]) -> None:
 
 def _print_call(console: Console, result: Result) -> None:
     variant = wording.marked(result.variant, result.stand_in)
-    print_paragraph(console, f"{variant} on {shape_label(result.case)}: counts on gfx950", style="bold")
+    print_paragraph(console, f"{variant} on {case_label(result.case)}: counts on gfx950", style="bold")
     launches = {str(number): launch for number, launch in enumerate(result.launches, 1)}
     for number, launch in launches.items():
         print_paragraph(console, f"{number}: {launch_label(launch)}", indent=2)

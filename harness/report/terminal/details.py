@@ -7,7 +7,7 @@ from rich.console import Console
 
 from harness.analysis.stats.score import cases_of, ranked_time
 from harness.analysis.stats.yardsticks import rates, yardsticks_of
-from harness.model.records import Result, Run, shape_label
+from harness.model.records import Result, Run, case_label
 from harness.report import estimate_text, wording
 from harness.report.entries import Entry
 from harness.report.terminal.breakdown import print_brief_breakdowns
@@ -71,7 +71,7 @@ def _print_rates(console: Console, run: Run, entry: Entry) -> None:
             continue
         speed = rates(time, yardsticks_of(run, result.case))
         retaken = sum(each_round.retaken for each_round in result.rounds)
-        row = [shape_label(result.case), str(result.stats.runs or ""), str(retaken) if result.rounds else ""]
+        row = [case_label(result.case), str(result.stats.runs or ""), str(retaken) if result.rounds else ""]
         for rate in (speed.tflops, speed.gigabytes_per_second):
             row.append(wording.figure(rate) if rate else "")
         for ratio in (speed.times_launch, speed.times_read, speed.times_library):

@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.text import Text
 
-from harness.model.records import Case, value_label
+from harness.model.records import LAYER, Case, value_label
 from harness.report.wording import NUMBER
 from harness.terminal import plain
 
@@ -38,8 +38,11 @@ class _Column:
 
 
 def case_header(case: Case) -> str:
-    """Return the header of a case's column, with each argument but the seed on a line of its own."""
-    return "\n".join(f"{key}={value_label(value)}" for key, value in case.items() if key != "seed")
+    """Return the header of a case's column, with its layer and each argument but the seed on a line of its own."""
+    lines = [f"{key}={value_label(value)}" for key, value in case.items() if key not in ("seed", LAYER)]
+    if LAYER in case:
+        lines.insert(0, str(case[LAYER]))
+    return "\n".join(lines)
 
 
 def dim_row(cells: Iterable[str]) -> list[Cell]:

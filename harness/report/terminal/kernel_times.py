@@ -3,7 +3,7 @@
 from rich.console import Console
 
 from harness.analysis.labels import fidelity_words
-from harness.model.records import Result, Run, shape_label
+from harness.model.records import Result, Run, case_label
 from harness.report import wording
 from harness.report.terminal.grid import print_grid, print_paragraph
 
@@ -29,4 +29,4 @@ def _print_call(console: Console, result: Result) -> None:
     total_time = sum(kernel.time for kernel in result.kernels)
     rows.append(["sum", wording.microseconds(total_gap), wording.microseconds(total_time), ""])
     fidelity = fidelity_words(result.fidelity, result.stand_in)
-    print_grid(console, ["", "gap µs", "time µs", f"{shape_label(result.case)}, {fidelity}"], rows, words=1)
+    print_grid(console, ["", "gap µs", "time µs", f"{case_label(result.case)}, {fidelity}"], rows, words=1)

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from harness.analysis.stats.score import Standing
 from harness.model.launches import Launch, Resources
-from harness.model.records import Result, shape_label
+from harness.model.records import Result, case_label
 from harness.model.targets import COMPUTE_UNITS
 from harness.report import wording
 from harness.report.terminal.grid import Cell, print_grid, print_paragraph
@@ -53,7 +53,7 @@ def _print_sequences(console: Console, results: list[Result]) -> None:
     sequences: dict[tuple[str, ...], list[str]] = {}
     for result in results:
         names = tuple(launch_label(launch) for launch in result.launches)
-        sequences.setdefault(names, []).append(shape_label(result.case))
+        sequences.setdefault(names, []).append(case_label(result.case))
     for names, shapes in sequences.items():
         where = "every shape" if len(sequences) == 1 and len(shapes) > 1 else ", ".join(shapes)
         count = "1 launch" if len(names) == 1 else f"{len(names)} launches"
@@ -80,7 +80,7 @@ def _print_resources(console: Console, results: list[Result]) -> None:
 def _row(result: Result, launch: Launch, used: Resources) -> list[Cell]:
     workgroups = prod(launch.grid) if launch.grid else 0
     return [
-        shape_label(result.case),
+        case_label(result.case),
         f"{workgroups:,}",
         f"{workgroups / COMPUTE_UNITS:.2f}",
         str(launch.threads),

@@ -6,7 +6,7 @@ from harness.analysis.failures import FailureGroup, alike
 from harness.analysis.labels import cases_label
 from harness.analysis.stats.score import Standing, standings
 from harness.model.findings import Diagnosis
-from harness.model.records import FAILURES, TIMED_MODES, Result, Run, shape_label
+from harness.model.records import FAILURES, TIMED_MODES, Result, Run, case_label
 from harness.report import wording
 from harness.report.terminal.grid import print_paragraph
 from harness.report.terminal.tuning import params_label
@@ -51,7 +51,7 @@ def _print_failure(console: Console, run: Run, group: FailureGroup) -> None:
 
     lines = example.message.splitlines()
     if group.differ:
-        lines.insert(1, f"on {shape_label(example.case)}, the smallest of these:")
+        lines.insert(1, f"on {case_label(example.case)}, the smallest of these:")
     if len(lines) > MAX_LINES:
         half = MAX_LINES // 2
         lines = [*lines[:half], "[…] `harness show --json` has the whole message", *lines[-half:]]
@@ -96,7 +96,7 @@ def print_margins(console: Console, run: Run) -> None:
     for standing in standings(run):
         failed = [result for result in standing.results if result.status in FAILURES]
         if failed and run.options.edges:
-            smallest = shape_label(FailureGroup(failed).example.case)
+            smallest = case_label(FailureGroup(failed).example.case)
             lines.append(f"{standing.variant}: the smallest case that fails is {smallest}")
         if not failed and run.options.seeds:
             margin = _tolerance_margin(standing)
@@ -115,7 +115,7 @@ def _tolerance_margin(standing: Standing) -> str | None:
     worst = max(measured, key=lambda result: result.tolerance_used or 0)
     if not worst.tolerance_used:
         return "exact on every seed"
-    where = f"{shape_label(worst.case)} with seed {worst.case.get('seed')}"
+    where = f"{case_label(worst.case)} with seed {worst.case.get('seed')}"
     return f"the worst element used {worst.tolerance_used:.0%} of its tolerance, on {where}"
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from rich.console import Console
 
 from harness.analysis.tuning.finals import Final
-from harness.model.records import Case, shape_label
+from harness.model.records import Case, case_label
 from harness.report import estimate_text, wording
 from harness.report.terminal.grid import print_grid, print_paragraph
 from harness.store.tuning import Params, Study, Trial
@@ -30,8 +30,8 @@ def print_finals(console: Console, study: Study, finals: Sequence[Final], size: 
     console.print()
     for final in finals:
         if final.winner:
-            print_paragraph(console, f"{shape_label(final.case)}: {params_label(final.params)}")
-    unsettled = [shape_label(final.case) for final in finals if not final.settled]
+            print_paragraph(console, f"{case_label(final.case)}: {params_label(final.params)}")
+    unsettled = [case_label(final.case) for final in finals if not final.settled]
     if unsettled:
         print_paragraph(
             console,
@@ -100,7 +100,7 @@ def _print_best_estimates(console: Console, study: Study, cases: Sequence[Case])
 
 
 def _marked_shape(study: Study, case: Case) -> str:
-    return wording.marked(shape_label(case), study.used_stand_in(case))
+    return wording.marked(case_label(case), study.used_stand_in(case))
 
 
 def _print_stand_in_legend(console: Console, study: Study, cases: Sequence[Case]) -> None:
@@ -119,7 +119,7 @@ def _print_causes(console: Console, trials: list[Trial]) -> None:
         example = by_cause[cause][0]
         console.print()
         print_paragraph(console, f"{len(by_cause[cause])} × {cause}")
-        print_paragraph(console, f"such as {shape_label(example.case)} {params_label(example.params)}", indent=4)
+        print_paragraph(console, f"such as {case_label(example.case)} {params_label(example.params)}", indent=4)
     console.print()
 
 

@@ -7,7 +7,7 @@ from harness.analysis.gate.counts import MEASURES
 from harness.analysis.gate.judgement import Judgement
 from harness.analysis.stats.compare import Comparison
 from harness.model.launches import counted
-from harness.model.records import Result, Run, shape_label, shape_of
+from harness.model.records import Result, Run, case_label, shape_of
 from harness.report import difference_text, wording
 from harness.report.terminal.estimate_pairs import print_estimates
 from harness.report.terminal.grid import Cell, print_grid, print_paragraph
@@ -67,7 +67,7 @@ def _print_counts(console: Console, last_good: Run, run: Run) -> None:
         if not counted(before.launches):
             continue
         first, *others = _changed_figures(before, after)
-        rows.append([shape_label(after.case), *first])
+        rows.append([case_label(after.case), *first])
         rows += [["", *cells] for cells in others]
     if rows:
         stand_in = any(result.stand_in for result in (*last_good.results, *run.results))

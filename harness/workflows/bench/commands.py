@@ -9,7 +9,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harness.config.cases import select_cases
+from harness.config.cases import Shapes, select_cases, sweep_of
 from harness.config.labels import checked_label, checked_notes
 from harness.config.settings import FlushChoice, TimedMode
 from harness.config.variants import select_variants
@@ -20,7 +20,7 @@ from harness.store.files import read_run
 from harness.workflows.bench.official import ask_for_official, run_official_evaluator
 from harness.workflows.bench.placement import Placement
 from harness.workflows.bench.resume import resume_run, unfinished_run
-from harness.workflows.keywords import CommonKeywords, StrPath, Words, as_path, as_words, opened
+from harness.workflows.keywords import CommonKeywords, StrPath, Tokens, Words, as_path, as_shapes, as_words, opened
 from harness.workflows.recording import Recording, StoredRun, variant_folder
 
 if TYPE_CHECKING:
@@ -32,6 +32,9 @@ def bench(
     *,
     mode: TimedMode | None = None,
     shapes: Words = (),
+    model: StrPath | None = None,
+    tp: int | None = None,
+    tokens: Tokens | None = None,
     device: str = "auto",
     jobs: int | None = None,
     executor: ExecutorName | None = None,
@@ -66,10 +69,10 @@ def bench(
         placement = Placement(
             device=device, jobs=jobs, executor=executor, detach=detach, flush=flush, timeout=timeout, verbose=verbose
         )
-        shapes = as_words(shapes)
+        asked = as_shapes(workspace, shapes, model, tp, tokens)
         chosen_mode = mode or workspace.settings.protocol.mode
-        recording = _plan(workspace, chosen_mode, variants, shapes, out=out, resume=resume, secret_seed=secret_seed)
-        recording.set_command("bench", workspace, shapes, flags)
+        recording = _plan(workspace, chosen_mode, variants, asked, out=out, resume=resume, secret_seed=secret_seed)
+        recording.set_command("bench", workspace, asked, flags)
         _set_label_and_notes(recording.run, label, notes, resume)
         if estimate:
             recording.run.command.append("--estimate")
@@ -82,7 +85,7 @@ def bench(
 
         path = unfinished_run(workspace, as_path(out))
         run = read_run(path)
-        chose_cases = bool(shapes) or secret_seed is not None
+        chose_cases = bool(asked) or secret_seed is not None
         if _has_other_protocol(run, mode, flush, rounds) or (chose_cases and _has_other_cases(run, recording)):
             raise HarnessError(
                 f"Run {run.id} was begun with another mode, flush, rounds or shapes. Pass --resume without them."
@@ -94,6 +97,9 @@ def test(
     variants: Words = (),
     *,
     shapes: Words = (),
+    model: StrPath | None = None,
+    tp: int | None = None,
+    tokens: Tokens | None = None,
     edges: bool = False,
     seeds: int = 0,
     dump: StrPath | None = None,
@@ -117,9 +123,9 @@ def test(
         placement = Placement(
             device=device, jobs=jobs, executor=executor, detach=detach, timeout=timeout, verbose=verbose
         )
-        shapes = as_words(shapes)
-        recording = _plan(workspace, "test", variants, shapes, out=out, resume=resume)
-        recording.set_command("test", workspace, shapes, flags)
+        asked = as_shapes(workspace, shapes, model, tp, tokens)
+        recording = _plan(workspace, "test", variants, asked, out=out, resume=resume)
+        recording.set_command("test", workspace, asked, flags)
         if resume and (edges or seeds or dump or pdb):
             raise UsageError("A resumed run keeps its cases. Pass --resume without --edges, --seeds, --dump and --pdb.")
         if pdb and executor == "slurm":
@@ -133,7 +139,7 @@ def test(
 
         path = unfinished_run(workspace, as_path(out), mode="test")
         run = read_run(path)
-        if run.protocol.mode != "test" or (shapes and _has_other_cases(run, recording)):
+        if run.protocol.mode != "test" or (asked and _has_other_cases(run, recording)):
             raise HarnessError(f"Run {run.id} was begun with another mode or shapes. Use `harness bench --resume`.")
         return resume_run(workspace, path, placement, offered=recording.variants)
 
@@ -146,6 +152,9 @@ def profile(
     variant: StrPath,
     *,
     shapes: Words = (),
+    model: StrPath | None = None,
+    tp: int | None = None,
+    tokens: Tokens | None = None,
     device: str = "auto",
     flush: FlushChoice | None = None,
     timeout: float | None = None,
@@ -158,9 +167,9 @@ def profile(
     """Time each kernel of a variant, and write a Chrome trace for each shape. Without a GPU, count what each does."""
     flags = {"device": device, "flush": flush}
     with opened(common, **flags, timeout=timeout) as workspace:
-        shapes = as_words(shapes)
-        recording = _plan(workspace, "profile", variant, shapes, out=out)
-        recording.set_command("profile", workspace, shapes, flags)
+        asked = as_shapes(workspace, shapes, model, tp, tokens)
+        recording = _plan(workspace, "profile", variant, asked, out=out)
+        recording.set_command("profile", workspace, asked, flags)
         recording.output_folder = Path(traces or workspace.reports / "traces")
         variant_folder(recording.output_folder, recording.variants[0].name).mkdir(parents=True, exist_ok=True)
         placement = Placement(device=device, flush=flush, timeout=timeout, verbose=verbose)
@@ -171,6 +180,9 @@ def inspect(
     variants: Words = (),
     *,
     shapes: Words = (),
+    model: StrPath | None = None,
+    tp: int | None = None,
+    tokens: Tokens | None = None,
     isa: StrPath | None = None,
     timeout: float | None = None,
     out: StrPath | None = None,
@@ -179,9 +191,9 @@ def inspect(
 ) -> StoredRun:
     """Compile for gfx950 what variants launch, with no GPU. Each result's `launches` has the registers and LDS."""
     with opened(common, timeout=timeout) as workspace:
-        shapes = as_words(shapes)
-        recording = _plan(workspace, "inspect", variants, shapes, out=out)
-        recording.set_command("inspect", workspace, shapes, flags={})
+        asked = as_shapes(workspace, shapes, model, tp, tokens)
+        recording = _plan(workspace, "inspect", variants, asked, out=out)
+        recording.set_command("inspect", workspace, asked, flags={})
         recording.output_folder = as_path(isa)
         return _measure(workspace, recording, Placement(device="cpu", timeout=timeout, verbose=verbose))
 
@@ -190,7 +202,7 @@ def _plan(
     workspace: Workspace,
     mode: Mode,
     variants: Words,
-    shapes: list[str],
+    shapes: Shapes,
     *,
     out: StrPath | None,
     resume: bool = False,
@@ -203,7 +215,7 @@ def _plan(
     if words or not resume:
         chosen = select_variants(workspace, words)
     cases = select_cases(workspace, mode, shapes, secret_seed)
-    return Recording.plan(workspace, mode, chosen, cases, out=as_path(out))
+    return Recording.plan(workspace, mode, chosen, cases, out=as_path(out), sweep=sweep_of(workspace, shapes))
 
 
 def _set_label_and_notes(run: Run, label: str | None, notes: Words, resume: bool) -> None:

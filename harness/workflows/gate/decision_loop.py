@@ -11,6 +11,7 @@ from harness.analysis.gate.evidence import strays
 from harness.analysis.gate.judgement import Judgement, judge
 from harness.analysis.gate.verdicts import Policy
 from harness.analysis.stats.noise import noise_for
+from harness.config.cases import Shapes, shape_arguments
 from harness.config.settings import FlushChoice, GateSettings, TimedMode
 from harness.config.thresholds import Thresholds
 from harness.config.workspace import Workspace
@@ -31,7 +32,7 @@ class GateOptions:
     """The gate's options from the command line or the Python API. They take precedence over the settings."""
 
     variants: Sequence[str] = ()
-    shapes: Sequence[str] = ()
+    shapes: Shapes = ()
     threshold: float | None = None
     mode: TimedMode | None = None
     flush: FlushChoice | None = None
@@ -172,8 +173,7 @@ def _command_line(workspace: Workspace, base: Side, new: Side, options: GateOpti
         words += ["--variant", _portable_variant(workspace, word)]
     if workspace.problem:
         words += ["--problem", portable_path(workspace.problem.expanduser().resolve(), workspace.root)]
-    for shape in options.shapes:
-        words += ["--shape", shape]
+    words += shape_arguments(options.shapes)
     if options.mode:
         words += ["--mode", options.mode]
     if options.flush:

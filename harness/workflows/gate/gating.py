@@ -31,7 +31,7 @@ from harness.workflows.gate.decision_loop import GateOptions, GateResult, measur
 from harness.workflows.gate.measuring import SideRunner
 from harness.workflows.gate.sides import Side, file_side, open_checkouts
 from harness.workflows.history.stored import known_name, narrowed, recent_noise, settings_at, variant_names
-from harness.workflows.keywords import CommonKeywords, StrPath, Words, as_fraction, as_words, opened
+from harness.workflows.keywords import CommonKeywords, StrPath, Tokens, Words, as_fraction, as_shapes, as_words, opened
 from harness.workflows.session import Session
 
 if TYPE_CHECKING:
@@ -59,6 +59,9 @@ def gate(
     *,
     variants: Words = (),
     shapes: Words = (),
+    model: StrPath | None = None,
+    tp: int | None = None,
+    tokens: Tokens | None = None,
     threshold: float | str | None = None,
     mode: TimedMode | None = None,
     flush: FlushChoice | None = None,
@@ -87,7 +90,7 @@ def gate(
             raise UsageError("Each variant that is accepted needs a reason.")
         options = GateOptions(
             variants=as_words(variants),
-            shapes=as_words(shapes),
+            shapes=as_shapes(workspace, shapes, model, tp, tokens),
             threshold=as_fraction(threshold),
             mode=mode,
             flush=flush,

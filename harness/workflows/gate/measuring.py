@@ -11,7 +11,7 @@ from harness.analysis.gate.interference import interference, slowed_since
 from harness.analysis.gate.sequence import STEP, new_goes_first
 from harness.analysis.stats.controls import device_warnings
 from harness.config import aiter
-from harness.config.cases import select_cases
+from harness.config.cases import Shapes, select_cases
 from harness.config.thresholds import Thresholds
 from harness.model.jobs import Job
 from harness.model.records import Case, Mode, Pairing, Result, Run, Score, Shape, shape_of
@@ -55,7 +55,7 @@ class SideRunner:
         self,
         session: Session,
         sides: Sequence[Side],
-        shapes: Sequence[str] = (),
+        shapes: Shapes = (),
         secret_seed: int | None = None,
         quick: bool = False,
     ) -> None:
@@ -454,7 +454,7 @@ def _session_for_side(session: Session, side: Side) -> Session:
     return tuned.with_aiter(side.workspace.settings.aiter_source)
 
 
-def _cases_by_side(sides: Sequence[Side], mode: Mode, shapes: Sequence[str], secret_seed: int | None) -> list[CaseSets]:
+def _cases_by_side(sides: Sequence[Side], mode: Mode, shapes: Shapes, secret_seed: int | None) -> list[CaseSets]:
     """Return each side's cases. Where both sides have a shape, NEW gets BASE's case, so that the seeds are equal."""
     by_side = [select_cases(side.workspace, mode, shapes, secret_seed) for side in sides]
     base_cases = by_side[BASE]

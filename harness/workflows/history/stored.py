@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from harness import git
 from harness.analysis.comparable import conditions
 from harness.analysis.stats.noise import Noise, noise_for
-from harness.config.cases import select_cases
+from harness.config.cases import Shapes, select_cases
 from harness.config.workspace import Workspace, open_workspace
 from harness.errors import HarnessError, suggest
 from harness.model.records import Run, shape_of
@@ -70,7 +70,7 @@ def known_name(word: str, names: Sequence[str], asked_by: str) -> str:
     raise HarnessError(f"{asked_by}: no variant '{word}'. {suggest(word, names)}")
 
 
-def narrowed(workspace: Workspace, run: Run, variants: Sequence[str], shapes: Sequence[str] = ()) -> Run:
+def narrowed(workspace: Workspace, run: Run, variants: Sequence[str], shapes: Shapes = ()) -> Run:
     """Return a copy of the run with only these variants and shapes. An empty list stands for all."""
     results = list(run.results)
     scores = list(run.scores)

@@ -44,7 +44,7 @@ from harness.running.runner import JobRunner
 from harness.store.files import write_whole
 from harness.store.privacy import portable_path
 from harness.store.tuning import Params, Study, Winner, read_kept, write_kept
-from harness.workflows.keywords import CommonKeywords, StrPath, Words, as_words, opened
+from harness.workflows.keywords import CommonKeywords, StrPath, Tokens, Words, as_shapes, as_words, opened
 from harness.workflows.session import Session
 from harness.workflows.tune.candidates import CandidateRunner
 from harness.workflows.tune.prune import (
@@ -142,6 +142,9 @@ def tune(
     budget: float = 300,
     mode: TimedMode | None = None,
     shapes: Words = (),
+    model: StrPath | None = None,
+    tp: int | None = None,
+    tokens: Tokens | None = None,
     device: str = "auto",
     executor: ExecutorName | None = None,
     flush: FlushChoice | None = None,
@@ -169,7 +172,7 @@ def tune(
         chosen, *others = select_variants(workspace, as_words(variant))
         if others:
             raise HarnessError(f"{variant} holds {len(others) + 1} variants. Tune one at a time.")
-        selected = select_cases(workspace, "benchmark", as_words(shapes))["benchmark"]
+        selected = select_cases(workspace, "benchmark", as_shapes(workspace, shapes, model, tp, tokens))["benchmark"]
         request = TuneRequest(
             tunable=require_tunable(chosen),
             cases=[case for case in selected if REPEAT not in case],

@@ -29,7 +29,17 @@ from harness.workflows import winners
 from harness.workflows.gate.decision_loop import GateOptions, decide, store_side
 from harness.workflows.gate.measuring import BASE, SideRunner
 from harness.workflows.gate.sides import Side
-from harness.workflows.keywords import CommonKeywords, StrPath, Words, as_fraction, as_path, as_words, opened
+from harness.workflows.keywords import (
+    CommonKeywords,
+    StrPath,
+    Tokens,
+    Words,
+    as_fraction,
+    as_path,
+    as_shapes,
+    as_words,
+    opened,
+)
 from harness.workflows.recording import Recording, StoredRun, default_path
 from harness.workflows.session import Session
 from harness.workflows.watch.saves import NewModules, Saves
@@ -80,6 +90,9 @@ def watch(
     *,
     mode: TimedMode | None = None,
     shapes: Words = (),
+    model: StrPath | None = None,
+    tp: int | None = None,
+    tokens: Tokens | None = None,
     device: str = "auto",
     jobs: int | None = None,
     flush: FlushChoice | None = None,
@@ -114,7 +127,7 @@ def watch(
             if others:
                 raise UsageError(f"{variant} holds {len(others) + 1} variants. Watch one at a time.")
             options = GateOptions(
-                shapes=as_words(shapes),
+                shapes=as_shapes(workspace, shapes, model, tp, tokens),
                 threshold=as_fraction(threshold),
                 mode=mode,
                 flush=flush,

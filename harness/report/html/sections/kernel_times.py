@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from harness.model.records import KernelTime, Result, shape_label
+from harness.model.records import KernelTime, Result, case_label
 from harness.report import wording
 from harness.report.charts.model import Bar, Bars, Chart
 from harness.report.html.view import View
@@ -28,7 +28,7 @@ def kernel_times(view: View) -> Chart[Bars] | None:
 
 def _panel(result: Result, label: str, colour: str) -> Bars:
     total = sum(kernel.gap + kernel.time for kernel in result.kernels)
-    title = f"{label}, {shape_label(result.case)}: {wording.duration(total)}"
+    title = f"{label}, {case_label(result.case)}: {wording.duration(total)}"
     if len(result.kernels) > MAX_LAUNCHES:
         return Bars.from_zero(title, "time of all launches (µs)", _totals(result.kernels, colour))
     return Bars.from_zero(title, "time into the call (µs)", _timeline(result.kernels, colour))

@@ -4,7 +4,7 @@ from itertools import cycle
 
 from harness.analysis.stats.score import Standing, ranked_time
 from harness.analysis.stats.yardsticks import yardsticks_of
-from harness.model.records import Case, shape_label
+from harness.model.records import Case, case_label
 from harness.model.targets import GpuModel, gpu_model
 from harness.report import wording
 from harness.report.charts.axis import Axis, logarithmic
@@ -23,11 +23,11 @@ def roofline(view: View) -> Chart[Plot] | None:
         if not size.flops or not size.bytes:
             continue
         intensity = size.flops / size.bytes
-        shape_keys.append(Key(shape_label(case), DARK_GREY, marker))
+        shape_keys.append(Key(case_label(case), DARK_GREY, marker))
         points += _variant_points(view, shown, case, size.flops, intensity, marker)
         read = yardsticks_of(view.run, case).read
         if read and read.mean > 0:
-            tip = f"read floor, {shape_label(case)}"
+            tip = f"read floor, {case_label(case)}"
             floor_points.append(Point(intensity, _teraflops(size.flops, read.mean), LIGHT_GREY, marker, tip))
     if not points:
         return None
@@ -64,7 +64,7 @@ def _variant_points(
     for standing in reversed(shown):
         if time := ranked_time(standing.result("benchmark", case)):
             rate = _teraflops(flops, time)
-            tip = f"{view.label(standing)}, {shape_label(case)}: {wording.figure(rate)} TFLOP/s"
+            tip = f"{view.label(standing)}, {case_label(case)}: {wording.figure(rate)} TFLOP/s"
             points.append(Point(intensity, rate, view.colours[standing.variant], marker, tip))
     return points
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from harness.analysis.stats.score import Standing, ranked_time, score_of
-from harness.model.records import Case, shape_label
+from harness.model.records import Case, case_label
 from harness.report import wording
 from harness.report.charts.model import Bar, Bars, Chart
 from harness.report.html.sections.references import references
@@ -134,7 +134,7 @@ def _answer(view: View, rows: list[Row], best_score: float | None, gain: float |
 
 def _panel(view: View, case: Case) -> Bars:
     bars = [_bar(view, standing, case) for standing in view.timed]
-    return Bars.from_zero(shape_label(case), "mean time (µs)", bars)
+    return Bars.from_zero(case_label(case), "mean time (µs)", bars)
 
 
 def _bar(view: View, standing: Standing, case: Case) -> Bar:

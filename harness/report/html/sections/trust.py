@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from harness.analysis.stats.score import Standing, largest_error, ranked_time
-from harness.model.records import Result, shape_label
+from harness.model.records import Result, case_label
 from harness.report.charts.model import Chart, Samples
 from harness.report.charts.strip import make_strip
 from harness.report.html.sections.verdicts import shortened
@@ -66,7 +66,7 @@ def _samples(view: View, standing: Standing, result: Result) -> Samples | None:
     strip = make_strip([each_round.samples for each_round in result.rounds], result.stats.mean)
     if strip is None:
         return None
-    return Samples(view.label(standing), shape_label(result.case), view.colours[standing.variant], strip)
+    return Samples(view.label(standing), case_label(result.case), view.colours[standing.variant], strip)
 
 
 def _chart(view: View, variants: list[Evidence]) -> Chart[Samples] | None:

@@ -6,7 +6,7 @@ from harness.analysis.failures import alike
 from harness.analysis.labels import cases_label
 from harness.analysis.stats.score import Standing, cases_of, largest_error
 from harness.model.findings import Diagnosis
-from harness.model.records import FAILURES, Case, CaseSet, Status, shape_label
+from harness.model.records import FAILURES, Case, CaseSet, Status, case_label
 from harness.report.charts.axis import Axis
 from harness.report.charts.model import Bar, Bars, Chart
 from harness.report.html.view import View
@@ -96,7 +96,7 @@ def failures(view: View) -> list[Failure]:
             example = group.example
             where = view.where(group.results)
             if group.differ:
-                where += f"; shown for {shape_label(example.case)}"
+                where += f"; shown for {case_label(example.case)}"
             official_passes = example.status in FAILURES and example.official_status == "pass"
             message = shortened(example.message)
             found.append(Failure(standing.variant, example.status, where, message, official_passes, example.diagnosis))
