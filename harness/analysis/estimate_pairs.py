@@ -5,6 +5,7 @@ from msgspec import Struct
 from harness.analysis.difference import Difference, difference
 from harness.analysis.stats.compare import Verdict
 from harness.model.launches import Estimate
+from harness.model.records import Case, case_label
 
 SAME_WITHIN = 1.02  # Two candidates are the same if the whole range of their ratio lies within this factor of 1.
 
@@ -17,6 +18,12 @@ class EstimatePair(Struct, kw_only=True):
     new: Estimate | None
     difference: Difference | None = None  # None unless both sides have an estimate, from one version of the model
     verdict: Verdict | None = None  # None unless both sides have an estimate
+    case: Case | None = None  # only in a gate, and None for the score
+
+    @property
+    def title(self) -> str:
+        """The label, after the name of the shape's layer if it has one."""
+        return case_label(self.case) if self.case else self.label
 
     @property
     def across_models(self) -> bool:

@@ -20,6 +20,7 @@ FailureCode = Literal[
     "wrong-target",
     "unsupported-feature",
     "shape-refused",
+    "shape-unsupported",
     "problem-fault",
     "not-run",
 ]

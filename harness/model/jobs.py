@@ -43,6 +43,7 @@ class Job(Struct, kw_only=True):
     aiter_source: str | None = None
     tuned: Tuned | None = None
     candidate: CandidateSource | None = None
+    is_sweep: bool = False  # a shape that the variant turns down is then `unsupported`, and no error
     ticket: int = 0  # a number by which the caller recognises the job among the outcomes
 
     @property

@@ -17,6 +17,7 @@ from harness.model.records import Result, shape_label
 from harness.model.tasks import Check, Task, Time
 from harness.report.export.pytest_benchmark import naming
 from harness.report.export.timings import Timing, timing_of
+from harness.workflows.forecast import make_room
 from harness.workflows.keywords import as_shapes
 from harness.workflows.session import Session
 from harness.workflows.verification import verify
@@ -61,6 +62,7 @@ class Benchmarker:
     def _measure(self, task: Task, name_or_path: str, shape: str) -> Result:
         [variant] = select_variants(self.session.workspace, [name_or_path])
         cases = select_cases(self.session.workspace, "benchmark", [shape])["benchmark"]
+        make_room(self.session.workspace, self.session.runner, cases)
         job = self.session.job(task, variant, "benchmark", cases)
         [(_, result)] = self.session.results([job], alone=True)
         verify(self.session, [variant], [result])

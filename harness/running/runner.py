@@ -50,6 +50,8 @@ class JobRunner:
         self.on_tick: Callable[[], None] = lambda: None  # called several times a second while jobs run; it may raise
         self.spread = spread  # whether jobs go to a list of devices, each with one worker at a time
         self.together = 1 if spread else _side_by_side(self.environment, jobs)  # how many checks run at once
+        self._most_together = self.together
+        self._worker_limit: int | None = None
         self._pools = [Pool(server, found, progress, self.together) for server, found in devices]
         self._dispatcher = Dispatcher(self._pools)
         self.device_ids = [pool.device_id for pool in self._pools]
@@ -60,6 +62,11 @@ class JobRunner:
     def on_gpu(self) -> bool:
         return self.environment.platform.is_gpu
 
+    def limit_workers(self, most: int | None) -> None:
+        """Run at most so many checks at once on a device, here and in `on_cpu`. None lifts the limit."""
+        self._worker_limit = most
+        self.together = min(self._most_together, most or self._most_together)
+
     def on_cpu(self) -> "JobRunner":
         """Return the runner that compiles for gfx950 and emulates it. Beside a GPU, it is open while this one is."""
         if not self.on_gpu or not self._cpu_server:
@@ -68,6 +75,7 @@ class JobRunner:
             server = self._cpu_server()
             self._cpu = JobRunner([(server, server.device())], self.progress, spread=False, jobs=None)
         self._cpu.on_tick = self.on_tick
+        self._cpu.limit_workers(self._worker_limit)
         return self._cpu
 
     def run(

@@ -162,8 +162,10 @@ class VariantJob:
     def _result_of_exception(
         self, error: BaseException, subject: Subject, maker: ResultMaker, case: Case, outcome: CaseOutcome
     ) -> tuple[Result, bool]:
-        if case in self._check_options.may_refuse and (reason := shape_refusal(error, self._variant)):
-            return maker.result(case, "unsupported", reason, outcome, "shape-refused"), True
+        is_optional = case in self._check_options.may_refuse
+        if (is_optional or self._job.is_sweep) and (reason := shape_refusal(error, self._variant)):
+            code: Code = "shape-refused" if is_optional else "shape-unsupported"
+            return maker.result(case, "unsupported", reason, outcome, code), True
         message = self._describe(error)
         survived = self._context.survived(error)
         if survived and (fault := _fault_of_reference(subject.problem, outcome)):

@@ -11,6 +11,7 @@ from harness.model.records import Case, Environment, Result
 from harness.model.tasks import CompareFlushes
 from harness.model.variant import Variant
 from harness.store import calibrations
+from harness.workflows.forecast import make_room
 from harness.workflows.session import Session
 
 
@@ -35,6 +36,7 @@ def calibrate(
         raise NoVerdict("Calibration compares two ways of flushing a GPU's caches, and this device is a CPU.")
     if session.protocol.flush != "fast":
         raise NoVerdict(f"The last-level cache of {runner.environment.model} is unknown, so it has no fast flush.")
+    make_room(session.workspace, runner, cases)
     jobs = []
     for mode in modes:
         in_mode = session.using(mode).with_samples(samples)

@@ -24,6 +24,7 @@ from harness.running.interrupts import Interrupted
 from harness.running.recorder import Recorder
 from harness.running.runner import JobRunner, open_runner
 from harness.store.privacy import scrub
+from harness.workflows.forecast import forecast, make_room
 from harness.workflows.keywords import (
     CommonKeywords,
     StrPath,
@@ -161,6 +162,7 @@ class Session(Measurer):
         run = recording.run
         session = self.adopt(run)
         self._check_same_device(recording)
+        session.announce(recording)
         needs_control = recording.is_timed and (self.runner.spread or bool(run.controls))
         recorder = Recorder(run, recording.path)
         interrupted = None
@@ -177,6 +179,14 @@ class Session(Measurer):
             if not run.complete:
                 self.runner.stop()
         return StoredRun.of(run, recording.path, stopped_by=interrupted)
+
+    def announce(self, recording: Recording) -> None:
+        """Raise if a case that the run lacks cannot fit into memory, and otherwise say what a large run will take."""
+        make_room(self.workspace, self.runner, [case for missing in recording.missing() for case in missing.cases])
+        case_set: CaseSet = "benchmark" if "benchmark" in recording.cases else "test"
+        timeout = self.timeout or self._time_limit(None, case_set)
+        if text := forecast(self.workspace, self.runner, recording, timeout):
+            self.runner.progress.say(text)
 
     def fill(self, recording: Recording, recorder: Recorder, control: Variant | None) -> None:
         """Add the results that the run lacks, and verify them. `control` is timed on each device first."""
@@ -283,6 +293,8 @@ class Session(Measurer):
         samples = self.workspace.settings.protocol.yardstick_samples
         if unmeasured and samples and self.runner.on_gpu and recording.is_timed:
             jobs.append(self.with_samples(samples).job(MeasureYardsticks(), None, "benchmark", unmeasured))
+        for job in jobs:
+            job.is_sweep = recording.options.sweep is not None
         return jobs
 
     def _check_task(self, recording: Recording, cases: list[Case]) -> Check:

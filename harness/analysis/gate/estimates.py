@@ -118,7 +118,7 @@ def _is_past(change: Difference | None, limit: str | None) -> bool:
 
 def _shape_row(pair: Pair, limit: str | None, grew: bool) -> EstimatePair:
     before, after = pair
-    row = EstimatePair(label=shape_label(after.case), base=before.estimate, new=after.estimate)
+    row = EstimatePair(label=shape_label(after.case), base=before.estimate, new=after.estimate, case=after.case)
     if row.base and row.new:
         row.difference = difference(row.base, row.new)
         row.verdict = _verdict(row.difference, limit, grew)

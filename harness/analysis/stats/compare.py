@@ -12,7 +12,7 @@ from harness.analysis.stats.estimates import LogEstimate, centre
 from harness.analysis.stats.noise import Noise
 from harness.analysis.stats.score import cases_of, ranked_time, score_of
 from harness.config.thresholds import Thresholds
-from harness.model.records import Case, Ranking, Result, Run, Shape, Stats, shape_label, shape_of
+from harness.model.records import Case, Ranking, Result, Run, Shape, Stats, case_label, shape_label, shape_of
 
 Verdict = Literal["slower", "faster", "same", "undecided"]
 
@@ -39,6 +39,11 @@ class Change(Struct, kw_only=True):
     rounds: tuple[int, int]
     assumed_noise: bool  # a side had too few rounds to show its own
     tail: bool = False  # undecided only because the means, with the rounds that were trimmed, pass the threshold
+
+    @property
+    def title(self) -> str:
+        """The label, after the name of the shape's layer if it has one."""
+        return case_label(self.case) if self.case else self.label
 
 
 class Comparison(Struct, kw_only=True):

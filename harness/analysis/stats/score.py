@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean, geometric_mean
 
 from harness.errors import Exit
@@ -26,8 +27,11 @@ class Standing:
 
     def result(self, case_set: CaseSet, case: Case) -> Result | None:
         """Return the variant's result for a case, or None if it has none."""
-        wanted = shape_of(case)
-        return next((row for row in self.results if row.set == case_set and shape_of(row.case) == wanted), None)
+        return self._by_case.get((case_set, shape_of(case)))
+
+    @cached_property
+    def _by_case(self) -> dict[tuple[CaseSet, Shape], Result]:
+        return {(row.set, shape_of(row.case)): row for row in reversed(self.results)}
 
 
 def ranked_time(result: Result | None) -> float | None:

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from harness.problem.mxfp4.slices import rows_per_slice
+from harness.problem.mxfp4.slices import one_thread, rows_per_slice
 
 BLOCK = 32
 MAGNITUDES = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)  # of the FP4 codes 0 to 7
@@ -37,9 +37,10 @@ def quantise(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         return _quantise_slice(x)
     packed = x.new_empty((rows, k // 2), dtype=torch.uint8)
     scales = x.new_empty((rows, k // BLOCK), dtype=torch.uint8)
-    for start in range(0, rows, step):
-        part = slice(start, start + step)
-        packed[part], scales[part] = _quantise_slice(x[part])
+    with one_thread():
+        for start in range(0, rows, step):
+            part = slice(start, start + step)
+            packed[part], scales[part] = _quantise_slice(x[part])
     return packed, scales
 
 

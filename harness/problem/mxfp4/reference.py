@@ -1,13 +1,14 @@
 """Compute the right answer. This shares no code with the stand-ins that variants call."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import torch
 
 from harness.problem.mxfp4.formats import BLOCK, dequantise, quantise
 from harness.problem.mxfp4.inputs import Inputs
 from harness.problem.mxfp4.layouts import unshuffle_scales
-from harness.problem.mxfp4.slices import joined, rows_per_slice
+from harness.problem.mxfp4.slices import joined, one_thread, rows_per_slice
 from harness.problem.replayed import Tensors
 
 # B is dequantised again for each slice of A, and with this many rows in a slice that costs little beside the product.
@@ -27,10 +28,12 @@ def multiply(a: torch.Tensor, b_packed: torch.Tensor, b_scales_shuffled: torch.T
     rows = rows_per_slice(a, k)
     rows_of_b = max(rows, min(m, FEWEST_ROWS_OF_B))
     b_slices = list(zip(b_packed.split(rows_of_b), b_scales.split(rows_of_b), strict=True))
+    has_small_steps = len(b_slices) > 1 and m < FEWEST_ROWS_OF_B
     rows_of_c = []
     for a_slice in a.split(max(rows, FEWEST_ROWS_OF_A)):
         a_values = dequantise(*quantise(a_slice))
-        tiles = [torch.mm(a_values, dequantise(*b_slice).T).to(torch.bfloat16) for b_slice in b_slices]
+        with one_thread() if has_small_steps else nullcontext():
+            tiles = [torch.mm(a_values, dequantise(*b_slice).T).to(torch.bfloat16) for b_slice in b_slices]
         rows_of_c.append(joined(tiles, dim=1))
     return (joined(rows_of_c),)
 

@@ -1,6 +1,7 @@
 """Work on a large matrix a few rows at a time, so that the temporary tensors stay small."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import torch
 
@@ -15,6 +16,17 @@ def rows_per_slice(tensor: torch.Tensor, k: int) -> int:
     on_cpu = tensor.untyped_storage().device.type == "cpu"  # `tensor.device` may pretend to be a GPU
     elements = CPU_SLICE_ELEMENTS if on_cpu else GPU_SLICE_ELEMENTS
     return max(1, elements // k)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Keep torch to one CPU thread. On a busy machine, threads would spin against each other after each small step."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def joined(slices: Sequence[torch.Tensor], dim: int = 0) -> torch.Tensor:

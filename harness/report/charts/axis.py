@@ -47,16 +47,18 @@ def around(label: str, values: Sequence[float], least_span: float) -> Axis:
     return _linear(label, middle - 0.58 * span, middle + 0.58 * span)
 
 
-def logarithmic(label: str, values: Sequence[float]) -> Axis:
-    """Return a logarithmic axis around the values, with the finest round ticks that fit."""
-    low = min(values) / 1.6
-    high = max(values) * 1.6
+def logarithmic(label: str, values: Sequence[float], margin: float = 1.6) -> Axis:
+    """Return a logarithmic axis that reaches `margin` times past the values, with the finest round ticks that fit."""
+    low = min(values) / margin
+    high = max(values) * margin
     powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
     for multiples in ((1, 2, 5), (1, 3), (1,)):
         candidates = [multiple * 10.0**power for power in powers for multiple in multiples]
         ticks = [tick for tick in candidates if low <= tick <= high]
         if len(ticks) <= MAX_TICKS:
             break
+    if len(ticks) < 2:  # The span is too narrow for round multiples of powers of ten.
+        ticks = list(_linear(label, low, high).ticks)
     stride = math.ceil(len(ticks) / MAX_TICKS)
     return Axis(label, low, high, {tick: _tick_label(tick) for tick in ticks[::stride]}, logarithmic=True)
 

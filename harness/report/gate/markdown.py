@@ -55,7 +55,7 @@ def _comparison_table(comparison: Comparison) -> str:
     rows = []
     for change in comparison.changes:
         *figures, verdict = verdict_text.cells(change)
-        rows.append([change.label, *figures, _emphasised(verdict)])
+        rows.append([change.title, *figures, _emphasised(verdict)])
     return _table(verdict_text.COLUMNS, rows)
 
 
@@ -63,7 +63,7 @@ def _estimates_table(pairs: list[EstimatePair]) -> str:
     rows = []
     for pair in pairs:
         *figures, verdict = difference_text.cells(pair)
-        rows.append([pair.label, *figures, _emphasised(verdict)])
+        rows.append([pair.title, *figures, _emphasised(verdict)])
     return _table(verdict_text.ESTIMATE_COLUMNS, rows)
 
 

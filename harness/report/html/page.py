@@ -6,7 +6,7 @@ from harness.analysis.comparable import obstacles
 from harness.analysis.stats.score import standings
 from harness.config.thresholds import Thresholds
 from harness.config.workspace import Workspace
-from harness.report import breakdown_text, estimate_text
+from harness.report import breakdown_text, estimate_text, sweep_text
 from harness.report.charts.model import AnyChart
 from harness.report.charts.palette import assign_colours
 from harness.report.charts.panels import DrawnChart
@@ -19,6 +19,7 @@ from harness.report.html.view import View
 
 # The title of each section, in the usual order. A section's name is also that of its template.
 SECTIONS = {
+    "sweep": sweep_text.TITLE,
     "ranking": "Who wins?",
     "verdicts": "Is it right?",
     "trends": "What is the trend?",
@@ -95,7 +96,7 @@ def build_page(selection: Selection, workspace: Workspace) -> Page:
 
 def _section_order(runs: list[Parts], selection: Selection, has_versions: bool) -> list[str]:
     """Return the names of all sections, with the most important for these runs first."""
-    first = []
+    first = ["sweep"]  # Only a sweep has this section, which is then what the reader came for.
     single_variant = all(len(parts.view.standings) == 1 for parts in runs)
     if has_versions and single_variant and not selection.roles:
         first.append("versions")  # With a single kernel, the reader wants to know how its versions compare.

@@ -13,6 +13,7 @@ from harness.report.html.sections.kernel_times import kernel_times
 from harness.report.html.sections.ranking import Ranking, ranking
 from harness.report.html.sections.resources import ResourceUse, resources
 from harness.report.html.sections.shapes import Shapes, shapes
+from harness.report.html.sections.sweep import SweepPart, sweep
 from harness.report.html.sections.trends import TrendEvent, setbacks
 from harness.report.html.sections.trust import Trust, trust
 from harness.report.html.sections.verdicts import Failure, Verdicts, failures, verdicts
@@ -25,6 +26,7 @@ class Parts:
     """The content of each section for one run. A part is None or empty if the run lacks its data."""
 
     view: View
+    sweep: list[SweepPart]
     verdicts: Verdicts | None
     failures: list[Failure]
     ranking: Ranking | None
@@ -42,7 +44,7 @@ class Parts:
     @property
     def charts(self) -> list[AnyChart]:
         """The charts of all parts."""
-        charts: list[AnyChart] = []
+        charts: list[AnyChart] = [part.chart for part in self.sweep if part.chart]
         for part in (
             self.verdicts,
             self.ranking,
@@ -70,6 +72,7 @@ def gather(view: View, shown: Shown, selection: Selection, thresholds: Threshold
     estimated = estimates(view, shown.counterparts)
     return Parts(
         view=view,
+        sweep=sweep(view),
         verdicts=verdicts(view),
         failures=failures(view),
         ranking=ranking(view, shown.noise, selection.versions),

@@ -7,7 +7,8 @@ from functools import cached_property
 from harness.analysis.labels import cases_label, fidelity_of, verdict_of
 from harness.analysis.stats.score import Standing, cases_of, ranked_time, standings
 from harness.analysis.stats.yardsticks import yardsticks_of
-from harness.model.records import FAILURES, Case, Result, Run, Yardsticks
+from harness.analysis.winners import doubtful_variants
+from harness.model.records import Case, Result, Run, Yardsticks
 from harness.model.targets import ANY_TARGET, GFX950, MI355X, gpu_model
 from harness.problem.spec import Spec
 from harness.report import wording
@@ -39,8 +40,7 @@ class View:
     @cached_property
     def contenders(self) -> list[Standing]:
         """The timed variants that may be the best of a shape. A variant that fails anywhere may be fast by mistake."""
-        results = [*self.run.results, *self.run.official]
-        doubtful = {result.variant for result in results if result.status in (*FAILURES, "unverified")}
+        doubtful = doubtful_variants(self.run)
         return [standing for standing in self.timed if standing.variant not in doubtful]
 
     @cached_property

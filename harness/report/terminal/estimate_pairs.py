@@ -16,5 +16,5 @@ def print_estimates(console: Console, pairs: Sequence[EstimatePair], sides: tupl
     rows: list[list[Cell]] = []
     for pair in pairs:
         *figures, verdict = difference_text.cells(pair)
-        rows.append([pair.label, *figures, Text(verdict, VERDICT_STYLES.get(verdict, ""))])
+        rows.append([pair.title, *figures, Text(verdict, VERDICT_STYLES.get(verdict, ""))])
     print_grid(console, ["shape", *difference_text.columns(*sides)], rows, words=1)

@@ -76,8 +76,8 @@ def print_grid(
     """Print a table, in several parts if it is too wide. The first column names the rows, and starts every part.
 
     The first column and the last `words` columns are aligned left, and the others right. `under` holds lines to print
-    under a row in the first part, by the row's index. A name that is longer than `name_width` is folded. The later
-    parts leave out the rows for which they have nothing.
+    under a row in the first part, by the row's index, or with -1 above the first row. A name that is longer than
+    `name_width` is folded. The later parts leave out the rows for which they have nothing.
     """
     header_row = [_Styled(plain(header), "bold") for header in headers]
     body = [[_styled(cell) for cell in row] for row in rows]
@@ -137,6 +137,7 @@ def _print_part(
     lines: list[_Line] = [[]]  # A blank line comes before every table.
     lines += _row_lines(console, header_row, columns, gap, align_bottom=True)
     lines.append([_Styled("─" * _table_width(columns, gap))])
+    lines += [[_Styled(plain(remark), "dim")] for remark in under.get(-1, ())]
     for index, row in enumerate(body):
         lines += _row_lines(console, row, columns, gap)
         for remark in under.get(index, ()):

@@ -52,5 +52,5 @@ def _print_comparison(console: Console, comparison: Comparison) -> None:
     rows: list[list[Cell]] = []
     for change in comparison.changes:
         *figures, verdict = verdict_text.cells(change)
-        rows.append([change.label, *figures, Text(verdict, VERDICT_STYLES[change.verdict])])
+        rows.append([change.title, *figures, Text(verdict, VERDICT_STYLES[change.verdict])])
     print_grid(console, ["shape", *verdict_text.COLUMNS], rows, words=1)

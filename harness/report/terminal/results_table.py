@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from rich.console import Console
 
+from harness.analysis.sweep import sweep_answers
 from harness.model.records import TIMED_MODES, Run
 from harness.report import estimate_text, wording
 from harness.report.entries import Entry, entries_of
@@ -17,6 +18,7 @@ from harness.report.terminal.launches import print_launches
 from harness.report.terminal.notes import print_caveats, print_failures, print_margins, print_parameters, print_warnings
 from harness.report.terminal.official import print_official
 from harness.report.terminal.shape_table import print_shapes
+from harness.report.terminal.sweep import print_answers
 from harness.report.terminal.variant_table import print_checks, print_scores
 
 _MORE = "--details adds whole warnings, errors, rates, breakdowns and launches."
@@ -80,7 +82,11 @@ def _print_tables(console: Console, run: Run, entries: list[Entry], details: boo
     legend = []
     if run.scores or any(entry.timed or entry.estimated for entry in entries):
         print_scores(console, run, entries, details)
-        legend += print_shapes(console, run, entries, details)
+        all_answers = sweep_answers(run)
+        for answers in all_answers:
+            print_answers(console, run, answers)
+        if details or not all_answers:
+            legend += print_shapes(console, run, entries, details)
         show_checks = details and bool(run.results)
     else:
         print_checks(console, run, entries)

@@ -41,7 +41,7 @@ def _print_times(console: Console, run: Run, comparison: Comparison) -> None:
     changes = comparison.changes if len(comparison.shapes) > 1 else comparison.shapes
     rows: list[list[Cell]] = [
         [
-            change.label,
+            change.title,
             wording.microseconds(change.base),
             wording.microseconds(change.new),
             f"{change.ratio - 1:+.1%}",

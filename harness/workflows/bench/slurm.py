@@ -18,7 +18,7 @@ from harness.errors import HarnessError
 from harness.model.records import Run
 from harness.model.variant import Variant
 from harness.running.interrupts import Interrupted
-from harness.running.progress import Progress
+from harness.running.progress import Progress, tell
 from harness.running.recorder import Recorder
 from harness.running.runner import JobRunner
 from harness.running.slurm.executor import Slurm
@@ -26,6 +26,7 @@ from harness.running.slurm.job_array import JobArray
 from harness.running.slurm.node import TryAgain
 from harness.store.files import read_run, write_run, write_whole
 from harness.workflows.bench.slurm_folder import SlurmFolder
+from harness.workflows.forecast import forecast_for_slurm
 from harness.workflows.merging import add_controls, add_yardsticks, result_key, sort_and_warn
 from harness.workflows.recording import Recording, StoredRun
 from harness.workflows.session import Session, control_variant
@@ -46,9 +47,12 @@ class Part:
         try:
             session = self.open_session(runner)
             run = self._open_run(session)
+            recording = replace(self.begun, run=run)
+            session = session.adopt(run)
+            session.announce(recording)
             recorder = Recorder(run, self.begun.path)
             try:
-                session.adopt(run).fill(replace(self.begun, run=run), recorder, self.control)
+                session.fill(recording, recorder, self.control)
             finally:
                 recorder.save()
         except HarnessError as error:
@@ -97,6 +101,8 @@ def submit(
     Each job calls `open_session` on its node, so that function must be picklable.
     """
     run = recording.run
+    if text := forecast_for_slurm(workspace, recording):
+        tell(text)
     folder = SlurmFolder.of(workspace, run.id)
     shares = _divide(recording, folder, slurm.settings.variants_per_job)
     control = control_variant(workspace, recording.variants) if recording.is_timed else None

@@ -20,6 +20,7 @@ from harness.model.tasks import Check, Time
 from harness.model.variant import Variant
 from harness.store.privacy import scrub
 from harness.workflows.alternation import Alternation, alternate
+from harness.workflows.forecast import make_room
 from harness.workflows.gate.sides import Side
 from harness.workflows.merging import add_result, result_key, sort_and_warn
 from harness.workflows.recording import CaseSets, Recording
@@ -68,6 +69,8 @@ class SideRunner:
         self._quick = quick
         self._side_sessions = [_session_for_side(self._session, side) for side in sides]
         self._cases = _cases_by_side(sides, self._session.protocol.mode, shapes, secret_seed)
+        every_case = [case for sets in self._cases for cases in sets.values() for case in cases]
+        make_room(session.workspace, session.runner, every_case)
         if quick and len(sides) > 1:
             self._cases[BASE].pop("test", None)
         self.runs = [self._begin_run(side) for side in range(len(sides))]

@@ -3,18 +3,20 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from operator import itemgetter
 
 from harness.analysis.comparable import obstacles
-from harness.analysis.estimate_pairs import EstimatePair, candidate_pair, tied
+from harness.analysis.estimate_pairs import EstimatePair, candidate_pair
 from harness.analysis.stats.score import cases_of
+from harness.analysis.winners import best_first, ranking_cost
 from harness.config.tunable import Key
 from harness.errors import HarnessError, NoVerdict
 from harness.model.launches import Estimate
-from harness.model.records import Case, Run, Shape, shape_label, shape_of
+from harness.model.records import Case, Result, Run, Shape, shape_label, shape_of
 from harness.model.targets import GFX950, MI355X
 from harness.report.packed_source import Member
 from harness.store.tuning import Params
-from harness.workflows.pack.eligible import EligibleVariant, ranking_cost
+from harness.workflows.pack.eligible import EligibleVariant
 
 
 @dataclass(frozen=True)
@@ -60,30 +62,27 @@ def _default_target(run: Run, targets: Sequence[str]) -> str:
 
 def best_picks(variants: Sequence[EligibleVariant], by_estimate: bool) -> list[Pick]:
     """Return the fastest variant for each shape on which any variant has a time, or an estimate."""
-    by_shape: dict[Shape, list[Pick]] = {}
+    by_shape: dict[Shape, list[tuple[Result, Pick]]] = {}
     for eligible in variants:
         for result in eligible.standing.results:
             if cost := ranking_cost(result, by_estimate):
                 params = result.params or eligible.written_params(result.case)
                 estimate = result.estimate if by_estimate else None
                 pick = Pick(case=result.case, chosen=eligible, params=params, ns=cost, estimate=estimate)
-                by_shape.setdefault(shape_of(result.case), []).append(pick)
-    rankings = [sorted(candidates, key=lambda pick: pick.ns) for candidates in by_shape.values()]
-    return [_best_by_estimate(ranking) if by_estimate else ranking[0] for ranking in rankings]
+                by_shape.setdefault(shape_of(result.case), []).append((result, pick))
+    picks = []
+    for candidates in by_shape.values():
+        best, *others = [pick for _, pick in best_first(candidates, itemgetter(0), by_estimate)]
+        picks.append(_with_lead(best, others))
+    return picks
 
 
-def _best_by_estimate(ranking: list[Pick]) -> Pick:
-    """Return the best of one shape's candidates, which come with the lowest estimate first, and its lead.
-
-    Among those that tie with the first, the slow end of the range decides. So a call with kernels that were not
-    emulated, whose range is wide, has to win clearly.
-    """
-    estimated = [(pick, pick.estimate) for pick in ranking if pick.estimate]
-    contenders = [(pick, estimate) for pick, estimate in estimated if tied(estimate, ranking[0].estimate)]
-    best, best_estimate = min(contenders, key=lambda contender: contender[1].high)
-    for other, estimate in estimated:
-        if (other.chosen.code, other.params) != (best.chosen.code, best.params):
-            lead = candidate_pair(shape_label(best.case), estimate, best_estimate)
+def _with_lead(best: Pick, others: list[Pick]) -> Pick:
+    """Return the best pick with the lead of its estimate over the first of the others that is different code."""
+    for other in others:
+        is_different = (other.chosen.code, other.params) != (best.chosen.code, best.params)
+        if is_different and best.estimate and other.estimate:
+            lead = candidate_pair(shape_label(best.case), other.estimate, best.estimate)
             return replace(best, runner_up=other.chosen.variant.name, lead=lead)
     return best
 

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from harness.analysis.comparable import code_identity
 from harness.analysis.history.versions import summarise_run, version_tables
-from harness.analysis.stats.score import Standing, ranked_time, standings
+from harness.analysis.stats.score import Standing, standings
+from harness.analysis.winners import ranking_cost
 from harness.config.server_rules import server_findings
 from harness.config.tunable import Tunable, read_tunable
 from harness.config.workspace import Workspace
@@ -43,15 +44,6 @@ class EligibleVariant:
         if not self.tunable:
             return {}
         return self.tunable.table.get(self.tunable.key(case), {})
-
-
-def ranking_cost(result: Result, by_estimate: bool) -> float | None:
-    """Return the nanoseconds that a result is ranked by, or None if it cannot be ranked."""
-    if not by_estimate:
-        return ranked_time(result)
-    if result.estimate and result.status == "pass":
-        return result.estimate.ns
-    return None
 
 
 def eligible_variants(

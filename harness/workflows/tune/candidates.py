@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from harness.config.settings import TimedMode
 from harness.config.tunable import Tunable
 from harness.model.jobs import CandidateSource, Job
-from harness.model.records import Case, Result
+from harness.model.records import Case, Result, shape_of
 from harness.model.rules import RULES
 from harness.model.tasks import Task, Time
 from harness.model.variant import Variant
@@ -81,7 +81,7 @@ class CandidateRunner:
         results = self.session.check(variant, "benchmark", [trial.case for trial in trials])
         for trial in trials:
             for result in results:
-                if result.case != trial.case:
+                if shape_of(result.case) != shape_of(trial.case):
                     continue
                 trial.stand_in |= result.stand_in
                 if result.status != "pass":

@@ -44,6 +44,7 @@ from harness.running.runner import JobRunner
 from harness.store.files import write_whole
 from harness.store.privacy import portable_path
 from harness.store.tuning import Params, Study, Winner, read_kept, write_kept
+from harness.workflows.forecast import make_room
 from harness.workflows.keywords import CommonKeywords, StrPath, Tokens, Words, as_shapes, as_words, opened
 from harness.workflows.session import Session
 from harness.workflows.tune.candidates import CandidateRunner
@@ -200,6 +201,7 @@ def tune_on(workspace: Workspace, request: TuneRequest, runner: JobRunner) -> Tu
     """
     began = time.monotonic()
     deadline = began + request.budget
+    make_room(workspace, runner, request.cases)
     can_time = runner.on_gpu or request.cpu_times
     _check_target(request.tunable.variant, can_time)
     _check_out(request, runner, can_time)

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import PurePath
 
 from harness.analysis.estimate_table import EstimatedVariant
 from harness.analysis.stats.score import BASELINE, Standing
@@ -15,8 +14,6 @@ from harness.report.entries import Entry, entries_of, estimated_ns
 from harness.report.html.view import View, name_in_words
 from harness.report.wording import count, listing, microseconds, times
 
-# The tiles of these built-in variants were chosen by their estimates.
-TUNED_BY_THE_MODEL = ("hip_mfma", "triton_fused")
 # This is second place on the final board, in nanoseconds. First place scored 4.35 µs, which is the timer's floor.
 BEST_REAL_SCORE = 7590
 BOARD_SHAPES = 6
@@ -137,7 +134,7 @@ def _about_the_best(rows: list[Row], scores: dict[str, Estimate]) -> list[str]:
 
 def _caveat(view: View, scores: dict[str, Estimate]) -> str:
     """Return the sentences about the kernels that the model tuned, or "" if none of them is ranked."""
-    tuned = [variant for variant in scores if _was_tuned_by_the_model(view.run, variant)]
+    tuned = [variant for variant in scores if estimate_text.was_tuned_by_the_model(view.run, variant)]
     if not tuned:
         return ""
     if len(tuned) == 1:
@@ -152,16 +149,6 @@ def _caveat(view: View, scores: dict[str, Estimate]) -> str:
             f"and we estimate {microseconds(scores[tuned[0]].ns)} µs for {tuned[0]}."
         )
     return caveat
-
-
-def _was_tuned_by_the_model(run: Run, variant: str) -> bool:
-    """Return whether this is one of those built-in variants, of any release, and not a user's file of that name."""
-    if variant not in TUNED_BY_THE_MODEL or run.problem != BUILT_IN.name or not run.plan:
-        return False
-    return any(
-        planned.name == variant and not planned.by_path and PurePath(planned.path).stem == variant
-        for planned in run.plan.variants
-    )
 
 
 def _has_the_boards_score(view: View) -> bool:
