@@ -30,8 +30,8 @@ K_STEP = 256
 
 def choose_config(m, n, k):
     """Quantising A is most of the work, so a tile has as few rows as leave one workgroup for each compute unit."""
-    widths = (256, 128) if m > 32 else ()
-    block_n = next((width for width in widths if n % width == 0), 64)
+    widths = (256, 128, 64) if m > 32 else (64,)
+    block_n = next((width for width in widths if n % width == 0), 32)
     splits = k // 1024 if m <= 32 and k >= 2048 else 1
     workgroups_for_each_row = n // block_n * splits
     block_m = next((rows for rows in (4, 8, 16) if math.ceil(m / rows) * workgroups_for_each_row <= COMPUTE_UNITS), 32)

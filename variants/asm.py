@@ -78,6 +78,12 @@ def padded_weights(b_shuffled, b_scales):
 def custom_kernel(data: input_t) -> output_t:
     a, _, _, b_shuffled, b_scales = data
     m, k = a.shape
+    if len(b_shuffled) % 32:
+        raise ValueError(
+            f"aiter's assembly kernels store 32 columns at a time, which n = {len(b_shuffled)} does not fill"
+        )
+    if m * k >= 2**31:
+        raise ValueError(f"m = {m} and k = {k} are too large for the quantising kernel's 32-bit offsets")
     if k % K_STEP:
         b_shuffled, b_scales = padded_weights(b_shuffled, b_scales)
     n = len(b_shuffled)

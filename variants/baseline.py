@@ -21,7 +21,7 @@ WIDE_TILE = 256
 
 def may_get_wide_tile(m, n):
     """aiter's tiles of 256 columns write into the next row if they do not divide n. It chooses them only here."""
-    return m > 256 or not 192 <= n <= 16384
+    return m > 256 or n % 64 or not 192 <= n <= 16384
 
 
 @lru_cache(maxsize=1)

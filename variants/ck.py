@@ -104,6 +104,10 @@ def custom_kernel(data: input_t) -> output_t:
     m, k = a.shape
     n = len(b_shuffled)
     padded_k = max(triton.cdiv(k, K_STEP) * K_STEP, MIN_K)
+    if n % 32:
+        raise ValueError(f"CK reads the scales of 32 rows of B at a time, which n = {n} does not fill")
+    if max(m, n // 2) * padded_k >= 2**31:
+        raise ValueError(f"{m}x{n}x{k} is too large for these kernels' 32-bit offsets")
     if padded_k > k:
         b_shuffled, b_scales = padded_weights(b_shuffled, b_scales, padded_k)
     instance, quantise_rows = choose_tiling(m, n, k).values()
