@@ -38,6 +38,7 @@ aiter_source: null
 estimates: auto
 
 # C[m, n] = A[m, k] times B[n, k] transposed. n is a multiple of 16 and k of 64. These are the leaderboard's cases.
+# An entry may also be a list such as 1,16x2112x7168, a file of shapes, or {model: deepseek-r1, tp: 8, tokens: [1, 16]}.
 cases:
   test: # checked, never timed
     - {m: 8, n: 2112, k: 7168, seed: 124}

@@ -1,6 +1,6 @@
 """`harness history`: show each variant over time."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import click
 
@@ -12,7 +12,7 @@ from harness.config.settings import TimedMode
 from harness.config.thresholds import parse_threshold
 from harness.config.workspace import Workspace
 from harness.errors import Exit
-from harness.model.records import Case
+from harness.model.records import Case, Run
 from harness.report.terminal.grid import print_paragraph
 from harness.report.terminal.history import print_history
 from harness.terminal import console
@@ -55,7 +55,11 @@ def command(
     followed: Sequence[Case | None] = [None]  # None stands for the score
     if shapes:
         followed = select_cases(workspace, "benchmark", shapes)["benchmark"]
-    runs = matching_runs(workspace, HistoryFilter(variants=variants, device=device, mode=mode), options.tell)
+    runs: Iterable[Run] = matching_runs(
+        workspace, HistoryFilter(variants=variants, device=device, mode=mode), options.tell
+    )
+    if len(followed) > 1:
+        runs = list(runs)  # They are read only once.
     histories = []
     for case in followed:
         histories += tracks(runs, variants, shape=case, order=order, threshold=threshold)

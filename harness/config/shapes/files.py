@@ -39,7 +39,7 @@ def read_shapes(path: Path) -> ShapeFile:
         raise HarnessError(f"{path}: cannot read these shapes: {error.strerror}.") from None
     if len(content) > MAX_BYTES:
         raise HarnessError(f"{path}: a file of shapes may have at most {MAX_BYTES // 2**20} MiB. Cut it with grep.")
-    text = content.decode(json.detect_encoding(content), errors="replace")
+    text = content.decode(json.detect_encoding(content), errors="replace").replace("\N{NO-BREAK SPACE}", " ")
     if _UNTUNED.search(text):
         return _read_log(path, text)
     return _read_table(path, text)
@@ -69,7 +69,7 @@ def _read_table(path: Path, text: str) -> ShapeFile:
     for number, line in numbered:
         try:
             cells = _cells(line, delimiter)
-            is_comment = line.lstrip().startswith("#")
+            is_comment = line.lstrip().startswith("# ")  # A spreadsheet's #N/A is none.
             if any(cells) and not is_comment and cells != header:  # Joined files repeat their header.
                 _add(lines, _shape_in(cells, header), path, number)
         except (ValueError, csv.Error) as error:
@@ -113,6 +113,8 @@ def _shape_in(cells: list[str], header: list[str]) -> str:
     """Return a row's shape as MxNxK, or raise ValueError."""
     if len(cells) > len(header):
         raise ValueError(f"this row has {len(cells)} cells, and the header has {len(header)}")
+    if cells[0].rstrip(":") in ("total", "sum"):
+        raise ValueError("a row of totals is no shape; remove it")
     by_name = dict(zip(header, cells, strict=False))
     sizes = []
     for name in _COLUMNS:
