@@ -37,7 +37,7 @@ def make_room(workspace: Workspace, runner: JobRunner, cases: Sequence[Case]) ->
         return
     seats = []
     for memory in _memories(runner):
-        needs = sorted(((memory_bytes(case, memory.on_gpu), case_label(case)) for case in cases), reverse=True)
+        needs = sorted({(memory_bytes(case, memory.on_gpu), case_label(case)) for case in cases}, reverse=True)
         too_large = [label for need, label in needs if need > memory.size]
         most = needs[0][0]
         if too_large:

@@ -3,6 +3,7 @@
 import gc
 import inspect
 import re
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ def is_ours(file: str) -> bool:
     return path.is_relative_to(PACKAGE) and not path.is_relative_to(PACKAGE / "builtin")
 
 
+@cache  # It is asked about the source of every instruction that is counted.
 def is_users(file: str) -> bool:
     """Return whether a file is neither the harness's nor Triton's."""
     return not is_ours(file) and not Path(file).resolve().is_relative_to(_TRITON)

@@ -17,7 +17,7 @@ _EMULATOR_BYTES_PER_B = 0.7
 _EMULATOR_BYTES_PER_C = 12
 
 # CPU seconds on an AMD EPYC in leaderboard mode, as a mean over the built-in variants.
-_SECONDS_PER_CASE = 0.5
+_SECONDS_PER_CASE = 0.2
 _SECONDS_PER_OPERAND_ELEMENT = 40e-9
 _SECONDS_PER_PRODUCT = 0.6e-9
 _FEWEST_ROWS = 16  # A matrix instruction computes this many rows, however few A has.
