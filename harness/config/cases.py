@@ -59,7 +59,8 @@ def sweep_of(workspace: Workspace, shapes: Shapes) -> Sweep | None:
     """Return the sweep that these shapes make, or without any shapes that of the configured benchmark."""
     if not shapes:
         return workspace.sweep
-    return joined_sweep([shape_set.sweep for shape_set in _read_all(workspace, shapes)])
+    sweep = joined_sweep([shape_set.sweep for shape_set in _read_all(workspace, shapes)])
+    return Sweep(model=sweep.model, arguments=shape_arguments(shapes)) if sweep else None
 
 
 def shape_arguments(shapes: Shapes) -> list[str]:

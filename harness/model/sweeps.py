@@ -26,3 +26,4 @@ class Sweep(Struct, kw_only=True):
     """Marks a run whose answer is a winner for each shape, and not one score."""
 
     model: Model | None = None
+    arguments: list[str] = []  # the options that chose its shapes; none if the settings did

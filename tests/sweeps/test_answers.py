@@ -5,12 +5,12 @@ import io
 import pytest
 
 from harness.analysis.sweep import sweep_answers
-from harness.model.records import Options, Plan
+from harness.model.records import LAYER, Options, Plan
 from harness.model.sweeps import Layer, Model, Sweep
 from harness.report.terminal.results_table import print_run
 from harness.terminal import console
 from tests.report.pages import page_of, words_of
-from tests.runs import CPU, MI355X, estimate_of, make_run
+from tests.runs import CPU, MI355X, counted_run, estimate_of, kernel_launch, make_run
 
 LAYERS = [Layer(name="up", n=8192, k=8192, count=10), Layer(name="down", n=512, k=8192, count=2)]
 TOKENS = [1, 4096]
@@ -84,6 +84,18 @@ def test_estimates_tie_within_the_range_of_their_difference():
     assert answers.by_estimate and winners(answers) == ["a", "a", "a", "b"]
     assert [choice.margin.is_tie for choice in answers.choices] == [True, False, False, False]
     assert "estimated for an MI355X" in printed(run) and "tie +2% b" in printed(run)
+
+
+def test_the_rest_of_the_page_follows_named_cases(tmp_path):
+    run = counted_run({"mine": [kernel_launch()]})
+    for result in run.results:
+        result.case[LAYER] = "up"
+    sweep = Sweep(arguments=["--model", "toy.json"])
+    run.plan = Plan(variants=[], cases={}, options=Options(sweep=sweep))
+    page = page_of(tmp_path, run)
+    (panel,) = page.drawn_charts["breakdown.png"].chart.panels
+    assert panel.bars[0].label == "up 4x2880x512" and all(bar.value for bar in panel.bars)
+    assert "harness bench --model toy.json" in words_of(page)
 
 
 def test_times_and_estimates_are_ranked_apart(tmp_path):

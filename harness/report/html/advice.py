@@ -49,6 +49,8 @@ def _command(parts: Parts, name: str, variants: Sequence[str], *more: str) -> st
     if run.origin == "imported":
         return ""
     arguments = [name, *(parts.view.argument(variant) for variant in variants), *more]
+    if run.options.sweep and name in ("bench", "test", "inspect"):
+        arguments += run.options.sweep.arguments
     if run.options.problem:
         arguments += ["--problem", run.options.problem]
     return command_line(arguments)

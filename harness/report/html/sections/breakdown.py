@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from harness.model.records import shape_label
+from harness.model.records import case_label
 from harness.report import breakdown_text, estimate_text, wording
 from harness.report.breakdown_rows import NS_PER_TICK, Breakdown, breakdowns, without_breakdown
 from harness.report.breakdown_text import CAUSES, GROUP_OF, GROUPS
@@ -62,7 +62,7 @@ def _chart(view: View, variants: list[Variant], causes: list[str]) -> Chart[Bars
 def _panel(view: View, variant: Variant) -> Bars:
     calls = {call.shape: call for call in variant.calls}
     bars = []
-    for shape in dict.fromkeys(map(shape_label, view.cases)):
+    for shape in dict.fromkeys(map(case_label, view.cases)):
         bars.append(_bar(calls[shape]) if shape in calls else Bar(shape, "none", None, "no breakdown"))
     title = variant.row.entry.name
     if variant.row.objection:
