@@ -6,13 +6,16 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from harness.config.variants import select_variants
 from harness.config.workspace import open_workspace
 from harness.errors import HarnessError
+from harness.model.sweeps import Sweep
 from harness.problem import check
 from harness.problem.mxfp4 import reference, slices
 from harness.problem.mxfp4.inputs import generate
 from harness.problem.tensors import same_trees
 from harness.workflows import forecast
+from harness.workflows.recording import Recording
 from tests.cli import ROOT, harness, write_variant
 from tests.runs import CPU
 from tests.sweeps.test_shapes_in import SMALL_LLAMA
@@ -84,6 +87,13 @@ def test_what_cannot_fit_is_refused_and_fewer_workers_take_what_just_fits(monkey
     assert limits == [1]
     with pytest.raises(HarnessError, match=r"free memory, which is 8\.0 GB: 1x106496x16384\. A worker would need"):
         forecast.make_room(workspace, runner, [*fitting, {"m": 1, "n": 106496, "k": 16384}])
+
+
+def test_a_sweep_for_slurm_is_forecast_without_a_device():
+    workspace = open_workspace(ROOT / "harness.yaml")
+    cases = {"benchmark": [{"m": 16, "n": 57344, "k": 8192, "seed": 0}]}
+    recording = Recording.plan(workspace, "leaderboard", select_variants(workspace, ["asm"]), cases, sweep=Sweep())
+    assert "of GPU time in all jobs, and up to 7.7 GB" in forecast.forecast_for_slurm(workspace, recording)
 
 
 @pytest.mark.parametrize("values", [None, "scales"])
