@@ -17,6 +17,8 @@ from harness.model.records import Result, shape_label
 from harness.model.tasks import Check, Task, Time
 from harness.report.export.pytest_benchmark import naming
 from harness.report.export.timings import Timing, timing_of
+from harness.workflows.forecast import make_room
+from harness.workflows.keywords import as_shapes
 from harness.workflows.session import Session
 from harness.workflows.verification import verify
 
@@ -60,6 +62,7 @@ class Benchmarker:
     def _measure(self, task: Task, name_or_path: str, shape: str) -> Result:
         [variant] = select_variants(self.session.workspace, [name_or_path])
         cases = select_cases(self.session.workspace, "benchmark", [shape])["benchmark"]
+        make_room(self.session.workspace, self.session.runner, cases)
         job = self.session.job(task, variant, "benchmark", cases)
         [(_, result)] = self.session.results([job], alone=True)
         verify(self.session, [variant], [result])
@@ -95,7 +98,8 @@ def parameter_values(config: pytest.Config) -> dict[str, list[str]]:
     with _as_failure():
         workspace = open_workspace(Path(options.harness_config) if options.harness_config else None)
         select_variants(workspace, options.harness_variant)  # this reports an unknown variant during collection
-        cases = select_cases(workspace, "benchmark", options.harness_shape)["benchmark"]
+        model = (options.harness_model, options.harness_tp, options.harness_tokens)
+        cases = select_cases(workspace, "benchmark", as_shapes(workspace, options.harness_shape, *model))["benchmark"]
     variants = options.harness_variant or workspace.variants
     return {
         "harness_variant": list(dict.fromkeys(variants)),

@@ -11,7 +11,7 @@ from harness.analysis.gate.interference import interference, slowed_since
 from harness.analysis.gate.sequence import STEP, new_goes_first
 from harness.analysis.stats.controls import device_warnings
 from harness.config import aiter
-from harness.config.cases import select_cases
+from harness.config.cases import Shapes, select_cases
 from harness.config.thresholds import Thresholds
 from harness.model.jobs import Job
 from harness.model.records import Case, Mode, Pairing, Result, Run, Score, Shape, shape_of
@@ -20,6 +20,7 @@ from harness.model.tasks import Check, Time
 from harness.model.variant import Variant
 from harness.store.privacy import scrub
 from harness.workflows.alternation import Alternation, alternate
+from harness.workflows.forecast import make_room
 from harness.workflows.gate.sides import Side
 from harness.workflows.merging import add_result, result_key, sort_and_warn
 from harness.workflows.recording import CaseSets, Recording
@@ -55,7 +56,7 @@ class SideRunner:
         self,
         session: Session,
         sides: Sequence[Side],
-        shapes: Sequence[str] = (),
+        shapes: Shapes = (),
         secret_seed: int | None = None,
         quick: bool = False,
     ) -> None:
@@ -68,6 +69,8 @@ class SideRunner:
         self._quick = quick
         self._side_sessions = [_session_for_side(self._session, side) for side in sides]
         self._cases = _cases_by_side(sides, self._session.protocol.mode, shapes, secret_seed)
+        every_case = [case for sets in self._cases for cases in sets.values() for case in cases]
+        make_room(session.workspace, session.runner, every_case)
         if quick and len(sides) > 1:
             self._cases[BASE].pop("test", None)
         self.runs = [self._begin_run(side) for side in range(len(sides))]
@@ -454,7 +457,7 @@ def _session_for_side(session: Session, side: Side) -> Session:
     return tuned.with_aiter(side.workspace.settings.aiter_source)
 
 
-def _cases_by_side(sides: Sequence[Side], mode: Mode, shapes: Sequence[str], secret_seed: int | None) -> list[CaseSets]:
+def _cases_by_side(sides: Sequence[Side], mode: Mode, shapes: Shapes, secret_seed: int | None) -> list[CaseSets]:
     """Return each side's cases. Where both sides have a shape, NEW gets BASE's case, so that the seeds are equal."""
     by_side = [select_cases(side.workspace, mode, shapes, secret_seed) for side in sides]
     base_cases = by_side[BASE]
