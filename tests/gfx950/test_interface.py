@@ -43,7 +43,7 @@ def test_python_has_every_constant_enum_and_struct_of_the_header():
         "struct A { u32 first, second; };",
         "struct A { u32 flag : 1; };",
         "struct A { u32 grid[2][3]; };",
-        "struct A { double unknown_type; };",
+        "struct A { size_t unknown_type; };",
         "struct A { u32 size = 1; };",
         "struct A { u32 size() { return 1; } };",
         "struct alignas(64) A { u32 size; };",

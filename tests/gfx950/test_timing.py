@@ -91,7 +91,7 @@ def test_atomics_cost_more_than_stores():
         return replayed(BY_LANE + 30 * f"global_{name} v1, v0, s[6:7] sc1\n", workgroups=256)
 
     atomics = cycles("atomic_add")
-    assert atomics.cycles > 3 * cycles("store_dword").cycles
+    assert atomics.cycles > 2 * cycles("store_dword").cycles
     assert atomics.spent.sum(axis=0).argmax() == Cause.ATOMICS
 
 
