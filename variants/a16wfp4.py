@@ -7,11 +7,11 @@ with one row for each 16 rows of weights and one for each 32 rows of scales.
 """
 
 import math
-from functools import lru_cache
 
 import torch
 from aiter.ops.triton.gemm.basic.gemm_a16wfp4 import gemm_a16wfp4_preshuffle
 from task import input_t, output_t
+from torch.utils.weak import WeakIdKeyDictionary
 
 # `harness tune` searches TUNE, and writes each (m, n, k)'s choice into TUNED.
 TUNE = {
@@ -26,41 +26,41 @@ TUNED: dict = {}
 
 COMPUTE_UNITS = 256
 K_STEP = 256
+PADDED = WeakIdKeyDictionary()  # each layer's padded weights, for as long as its own weights live
 
 
 def choose_config(m, n, k):
-    """Quantising A is most of the work, so a tile has as few rows as leave one workgroup for each compute unit."""
+    """Quantising A is most of the work, so a tile has as few rows as the compute units have room for."""
     widths = (256, 128, 64) if m > 32 else (64,)
     block_n = next((width for width in widths if n % width == 0), 32)
     splits = k // 1024 if m <= 32 and k >= 2048 else 1
     workgroups_for_each_row = n // block_n * splits
-    block_m = next((rows for rows in (4, 8, 16) if math.ceil(m / rows) * workgroups_for_each_row <= COMPUTE_UNITS), 32)
+    room = 2 * COMPUTE_UNITS if splits > 1 else COMPUTE_UNITS  # the tiles of a split K are small enough for two
+    block_m = next((rows for rows in (4, 8, 16) if math.ceil(m / rows) * workgroups_for_each_row <= room), 32)
     return {
         "BLOCK_SIZE_M": block_m,
         "BLOCK_SIZE_N": block_n,
-        "BLOCK_SIZE_K": 512 if k % 512 == 0 else K_STEP,
+        "BLOCK_SIZE_K": 512 if k == 512 else K_STEP,
         "GROUP_SIZE_M": 1,
         "NUM_KSPLIT": splits,
         "num_warps": 8 if m > 32 else 4,
-        "num_stages": 2 if splits > 1 else 1,
+        "num_stages": 2 if k > 512 else 1,  # loads the next step during this one
         "waves_per_eu": 2,
         "matrix_instr_nonkdim": 16,
         "cache_modifier": ".cg",
     }
 
 
-@lru_cache(maxsize=1)
 def weights_and_scales(b_shuffled, b_scales, extra_k):
-    """Return B and its scales as the kernel reads them, with `extra_k` zeros appended along K.
-
-    The cache holds the tensors themselves, so it cannot mistake new weights for old ones.
-    """
+    """Return B and its scales as the kernel reads them, with `extra_k` zeros appended along K."""
     weights = b_shuffled.view(torch.uint8).view(len(b_shuffled) // 16, -1)
     scales = b_scales.view(torch.uint8).view(len(b_scales) // 32, -1)
-    if extra_k:
-        weights = torch.nn.functional.pad(weights, (0, 8 * extra_k))
+    if not extra_k:
+        return weights, scales
+    if b_shuffled not in PADDED:
         scales = scales.clamp(max=254)  # their padding may be NaN (255), which zeros would not cancel
-    return weights, scales
+        PADDED[b_shuffled] = (torch.nn.functional.pad(weights, (0, 8 * extra_k)), scales)
+    return PADDED[b_shuffled]
 
 
 def custom_kernel(data: input_t) -> output_t:

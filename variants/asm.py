@@ -6,7 +6,7 @@ A is packed row-major. Its scales are shuffled in tiles of 32 rows by 8 blocks, 
 tiles cannot, and those that can add bfloat16 partial sums, which miss the tolerance.
 """
 
-from functools import cache, lru_cache
+from functools import cache
 
 import aiter
 import torch
@@ -15,12 +15,14 @@ import triton.language as tl
 from aiter import dtypes
 from aiter.ops.triton.quant import _mxfp4_quant_op
 from task import input_t, output_t
+from torch.utils.weak import WeakIdKeyDictionary
 
 # `harness tune` searches TUNE, and writes each (m, n, k)'s choice into TUNED.
 TUNE = {"tile_m": [32, 64, 96, 128], "quantise_rows": [2, 4, 8, 16]}
 TUNED: dict = {}
 
 K_STEP = 256
+PADDED = WeakIdKeyDictionary()  # each layer's padded weights, for as long as its own weights live
 
 
 def choose_tiling(m, n, k):
@@ -62,12 +64,8 @@ def buffers(m, n, k, tile_m, device):
     )
 
 
-@lru_cache(maxsize=1)
 def padded_weights(b_shuffled, b_scales):
-    """Append zero blocks up to a whole step.
-
-    The cache holds the tensors themselves, so it cannot mistake new weights for old ones.
-    """
+    """Append zero blocks up to a whole step."""
     n = len(b_shuffled)
     k = 2 * b_shuffled.shape[1]
     groups = torch.nn.functional.pad(b_shuffled.view(torch.uint8).view(n // 16, 8 * k), (0, 8 * (-k % K_STEP)))
@@ -85,7 +83,9 @@ def custom_kernel(data: input_t) -> output_t:
     if m * k >= 2**31:
         raise ValueError(f"m = {m} and k = {k} are too large for the quantising kernel's 32-bit offsets")
     if k % K_STEP:
-        b_shuffled, b_scales = padded_weights(b_shuffled, b_scales)
+        if b_shuffled not in PADDED:
+            PADDED[b_shuffled] = padded_weights(b_shuffled, b_scales)
+        b_shuffled, b_scales = PADDED[b_shuffled]
     n = len(b_shuffled)
     padded_k = 2 * b_shuffled.shape[1]
     tile_m, quantise_rows = choose_tiling(m, n, k).values()

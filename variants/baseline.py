@@ -6,17 +6,17 @@ Quantise A, pad and shuffle its scales, and let aiter's gemm_a4w4 choose a kerne
 kernels get wrong are padded first. None of the task's shapes is.
 """
 
-from functools import lru_cache
-
 import aiter
 import torch
 from aiter import dtypes
 from aiter.ops.triton.quant import dynamic_mxfp4_quant
 from aiter.utility.fp4_utils import e8m0_shuffle
 from task import input_t, output_t
+from torch.utils.weak import WeakIdKeyDictionary
 
 K_STEP = 256
 WIDE_TILE = 256
+PADDED = WeakIdKeyDictionary()  # each layer's padded weights, for as long as its own weights live
 
 
 def may_get_wide_tile(m, n):
@@ -24,12 +24,8 @@ def may_get_wide_tile(m, n):
     return m > 256 or n % 64 or not 192 <= n <= 16384
 
 
-@lru_cache(maxsize=1)
 def padded_weights(b_shuffled, b_scales, extra_n, extra_k):
-    """Append zero rows and blocks.
-
-    The cache holds the tensors themselves, so it cannot mistake new weights for old ones.
-    """
+    """Append zero rows and blocks."""
     n = len(b_shuffled)
     groups = torch.nn.functional.pad(b_shuffled.view(torch.uint8).view(n // 16, -1), (0, 8 * extra_k, 0, extra_n // 16))
     scales = b_scales.view(torch.uint8).clamp(max=254)  # their padding may be NaN (255), which zeros would not cancel
@@ -57,5 +53,8 @@ def custom_kernel(data: input_t) -> output_t:
     if not extra_n and not extra_k:
         return multiply(a, b_shuffled, b_scales)
     padded_a = torch.nn.functional.pad(a, (0, extra_k))
-    padded_b, padded_scales = padded_weights(b_shuffled, b_scales, extra_n, extra_k)
+    by_extra_n = PADDED.setdefault(b_shuffled, {})
+    if extra_n not in by_extra_n:
+        by_extra_n[extra_n] = padded_weights(b_shuffled, b_scales, extra_n, extra_k)
+    padded_b, padded_scales = by_extra_n[extra_n]
     return multiply(padded_a, padded_b, padded_scales)[:, :n].contiguous()

@@ -6,7 +6,7 @@ CK is called directly, because gemm_a4w4 would choose an assembly kernel for the
 instances step K by 256 and refuse a K of fewer than three steps. For such a K, one more launch pads new weights.
 """
 
-from functools import cache, lru_cache
+from functools import cache
 
 import aiter
 import torch
@@ -15,6 +15,7 @@ import triton.language as tl
 from aiter import dtypes
 from aiter.ops.triton.quant import _mxfp4_quant_op
 from task import input_t, output_t
+from torch.utils.weak import WeakIdKeyDictionary
 
 # The rows of the tile of each of aiter's instances, by its id.
 TILE_ROWS = [64] * 4 + [96] * 4 + [128] * 4 + [64, 96] + [32] * 4 + [256] * 2
@@ -27,6 +28,7 @@ COMPUTE_UNITS = 256
 K_STEP = 256
 MIN_K = 3 * K_STEP
 WIDEST_TILE = 512
+PADDED = WeakIdKeyDictionary()  # each layer's padded weights, for as long as its own weights live
 
 
 def choose_tiling(m, n, k):
@@ -73,12 +75,8 @@ def pad(b_ptr, scales_ptr, new_b_ptr, new_scales_ptr, k, padded_k, scales_k, ste
     tl.store(new_scales_ptr + group * padded_k + places, tl.minimum(scales, 254))
 
 
-@lru_cache(maxsize=1)
 def padded_weights(b_shuffled, b_scales, padded_k):
-    """Append zero blocks.
-
-    The cache holds the tensors themselves, so it cannot mistake new weights for old ones.
-    """
+    """Append zero blocks."""
     n = len(b_shuffled)
     k = 2 * b_shuffled.shape[1]
     rows = triton.cdiv(n, WIDEST_TILE) * WIDEST_TILE  # CK reads whole tiles, and drops the columns past n
@@ -109,7 +107,9 @@ def custom_kernel(data: input_t) -> output_t:
     if max(m, n // 2) * padded_k >= 2**31:
         raise ValueError(f"{m}x{n}x{k} is too large for these kernels' 32-bit offsets")
     if padded_k > k:
-        b_shuffled, b_scales = padded_weights(b_shuffled, b_scales, padded_k)
+        if b_shuffled not in PADDED:
+            PADDED[b_shuffled] = padded_weights(b_shuffled, b_scales, padded_k)
+        b_shuffled, b_scales = PADDED[b_shuffled]
     instance, quantise_rows = choose_tiling(m, n, k).values()
     rows = triton.cdiv(m, TILE_ROWS[instance]) * TILE_ROWS[instance]
     a_packed, a_scales, out = buffers(rows, n, padded_k, a.device)

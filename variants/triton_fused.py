@@ -38,18 +38,20 @@ class Tiling(NamedTuple):
     block_k: int  # of 256: the shuffled scales come in tiles of that size
     steps_per_split: int = 0  # 0 leaves K whole
     num_warps: int = 4
-    num_stages: int = 1  # with 2, Triton stages the loads in shared memory in layouts that collide on its banks
+    num_stages: int = 1  # with 2, the next step of K is loaded during this one
 
 
 def gfx950_tiling(m, n, k):
     """The largest tile that keeps most compute units busy, since each column of tiles quantises A again."""
-    split = m <= 32 and k > 1024
+    split = m <= 32 and k > 2048
     splits = triton.cdiv(k, 512) if split else 1
     for block_m, block_n in ((32, 128), (16, 128), (16, 64), (16, 32)):
         if block_m < m + 16 and triton.cdiv(m, block_m) * triton.cdiv(n, block_n) * splits >= COMPUTE_UNITS * 3 // 4:
             break
     block_m = min(block_m, max(triton.next_power_of_2(m), 4))
-    return Tiling(block_m, block_n, 512, steps_per_split=int(split), num_warps=8 if block_m == 32 else 4)
+    if k > 512 and block_m >= 16 and block_n == 128:  # Only a large tile gains from loading the next step early.
+        return Tiling(block_m, block_n, 256, steps_per_split=2 if split else 0, num_stages=2)
+    return Tiling(block_m, block_n, 512, steps_per_split=int(split))
 
 
 def hopper_tiling(m, k):
