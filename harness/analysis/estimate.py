@@ -40,7 +40,7 @@ RANGE = 1.15
 # towards the second factor. That one is a guess, since no real time is of a call that is mostly a library's.
 LIBRARY_RANGE = 1.2
 WIDEST_LIBRARY_RANGE = 2.0
-# The estimate of a stand-in's kernels lies within this factor of the estimate of aiter's own.
+# For nine in ten configs, the estimate of a stand-in's kernels lies within this factor of that of aiter's own.
 STAND_IN_RANGE = 1.1
 
 

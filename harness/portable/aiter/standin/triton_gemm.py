@@ -18,7 +18,7 @@ from harness.portable.observe import warn
 
 # Every config that aiter ships for a call has a step that divides k, provided that k is a multiple of this.
 DEFAULT_STEPS = {"gemm_afp4wfp4": 256, "gemm_a16wfp4_preshuffle": 512}
-# With these settings, the estimate of our a16wfp4 kernels has been found to be within 10% of that of aiter's.
+# With these settings, the estimate of our a16wfp4 kernels is mostly within 10% of that of aiter's.
 COMPARED_SETTINGS = {
     "BLOCK_SIZE_M": (4, 8, 16, 32),
     "BLOCK_SIZE_N": (32, 64, 128, 256),
