@@ -31,7 +31,7 @@ from harness.gfx950.instruction import COUNTER_LIMITS, VECTOR_MEMORY, Instructio
 from harness.model.targets import GFX950
 from harness.paths import builtin_root
 from harness.portable import install
-from harness.portable.aiter.asm_gemm import AsmKernel
+from harness.portable.aiter.asm_kernels import AsmKernel, leaderboard_kernel
 from harness.problem.mxfp4 import inputs
 from harness.problem.mxfp4.formats import quantise
 from harness.worker.loading import load_kernel
@@ -88,10 +88,10 @@ SUBJECTS: dict[str, Callable[[], None]] = {
     "fenced": fenced,
     "aiter_a16wfp4": partial(variant, "a16wfp4", (64, 256, 2048)),
     "aiter_afp4wfp4": aiter_triton,
-    "aiter_32x128": partial(aiter_assembly, AsmKernel(32, 128)),
-    "aiter_192x128": partial(aiter_assembly, AsmKernel(192, 128)),
-    "aiter_96x640": partial(aiter_assembly, AsmKernel(96, 640)),
-    "aiter_256x256": partial(aiter_assembly, AsmKernel(256, 256)),
+    "aiter_32x128": partial(aiter_assembly, leaderboard_kernel(32, 128)),
+    "aiter_192x128": partial(aiter_assembly, leaderboard_kernel(192, 128)),
+    "aiter_96x640": partial(aiter_assembly, leaderboard_kernel(96, 640)),
+    "aiter_256x256": partial(aiter_assembly, leaderboard_kernel(256, 256)),
 }
 
 

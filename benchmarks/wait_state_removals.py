@@ -34,7 +34,7 @@ from harness.gfx950.wait_states.roles import Role, roles
 from harness.model.records import Protocol
 from harness.model.targets import GFX950
 from harness.portable import install
-from harness.portable.aiter import asm_gemm, dtypes
+from harness.portable.aiter import asm_gemm, asm_kernels, dtypes
 from harness.problem.loading import built_in_problem
 from harness.problem.spec import BUILT_IN
 from harness.worker.loading import load_kernel
@@ -119,7 +119,7 @@ def run_aiters_triton() -> None:
 
 def run_aiters_binaries() -> None:
     """Run each binary on one tile of zeros. Which instructions run does not depend on the values."""
-    for name, kernel in asm_gemm.KERNELS.items():
+    for name, kernel in asm_kernels.kernels().items():
         a, b = (torch.zeros(rows, 1024, dtype=torch.uint8).cuda().view(dtypes.fp4x2) for rows in (kernel.m, kernel.n))
         a_scales, b_scales = (torch.zeros(rows, 64, dtype=torch.uint8).cuda() for rows in (kernel.m, kernel.n))
         out = torch.zeros(kernel.m, kernel.n, dtype=torch.bfloat16).cuda()

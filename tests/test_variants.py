@@ -13,7 +13,7 @@ from triton.backends.nvidia.driver import CudaDriver
 
 from harness.paths import builtin_root
 from harness.portable import emulation, hip, observe
-from harness.portable.aiter.asm_gemm import choose
+from harness.portable.aiter.asm_kernels import choose
 from harness.portable.emulation.torch_calls import TorchCalls
 from harness.problem.mxfp4.formats import quantise
 from harness.problem.mxfp4.inputs import pack

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -22,25 +22,84 @@ CK_CONFIG_IN_CHECKOUT = Path("3rdparty/ck_helper")
 # clang 20 and clang 22 reorder them, and the emulator finds the races that follow.
 CK_ZIGLANG_VERSION = "0.16.0"
 RUN_SETUP = "run `harness setup`"
+BORROWED_CK_LIBRARY = (
+    f"the checkout's {CK_IN_CHECKOUT} is empty, so its CK GEMM is built on the CK library from `harness setup`. "
+    "To build it on its own, run `git submodule update --init` in the checkout"
+)
+SETUP_RECORD = ".harness-setup.json"  # in each folder of `harness setup`, which writes it last
 _SHORT_COMMIT_LENGTH = 10
+_SHORT_DIGEST_LENGTH = 8
+# Beside the package, these decide what runs on a gfx950.
+_IDENTIFYING_SOURCES = ("csrc", "hsa/gfx950", CK_CONFIG_IN_CHECKOUT, CK_IN_CHECKOUT / "include")
 
 
 @dataclass(frozen=True)
 class Checkout:
-    """A copy of aiter's sources, with its commit where that is known."""
+    """A copy of aiter's sources."""
 
     package: Path  # the folder `aiter`
-    commit: str | None = None
-    modified: bool = False
 
     @property
     def root(self) -> Path:
         return self.package.parent
 
     @property
+    def sources(self) -> Path:
+        """The folder that has `csrc` and `hsa`. A wheel of aiter keeps them apart from the package."""
+        in_wheel = self.root / "aiter_meta"
+        return in_wheel if in_wheel.is_dir() else self.root
+
+    @property
     def version(self) -> str:
-        commit = (self.commit or "unknown")[:_SHORT_COMMIT_LENGTH]
-        return f"{commit}+modified" if self.modified else commit
+        """Its commit, and a digest of its files unless they are known to be that commit's."""
+        if self.root.parent == home():  # `harness setup` names each checkout's folder after its commit.
+            return self.version_at(self.root.name, self._changed_since_setup())
+        if not (self.root / ".git").exists():
+            return self.version_at(None, modified=True)
+        state = git.describe(self.root)
+        return self.version_at(state.commit, state.dirty)
+
+    def version_at(self, commit: str | None, modified: bool) -> str:
+        """Return its version, given the commit that it was taken from."""
+        if commit is None:
+            return f"files-{self._digest()}"
+        short = commit[:_SHORT_COMMIT_LENGTH]
+        return f"{short}+{self._digest()}" if modified else short
+
+    def _digest(self) -> str:
+        digest = hashlib.sha256()
+        for name, file in sorted(self._files().items()):
+            digest.update(os.fsencode(name) + b"\0" + hashlib.sha256(Path(file).read_bytes()).digest())
+        return digest.hexdigest()[:_SHORT_DIGEST_LENGTH]
+
+    def _changed_since_setup(self) -> bool:
+        record = self.root / SETUP_RECORD
+        if not record.is_file():
+            return False
+        written = record.stat().st_mtime_ns
+        return any(file.stat().st_mtime_ns > written for file in self._files().values())
+
+    def _files(self) -> dict[str, os.DirEntry[str]]:
+        """Return the files that decide what runs, by their paths in aiter's repository."""
+        files = dict(_walk(self.package, "aiter"))
+        for name in _IDENTIFYING_SOURCES:
+            if (self.sources / name).is_dir():
+                files.update(_walk(self.sources / name, str(name)))
+        return files
+
+
+def _walk(folder: Path, name: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
+    for entry in source_entries(folder):
+        if entry.is_file():
+            yield f"{name}/{entry.name}", entry
+        elif entry.is_dir(follow_symlinks=False):
+            yield from _walk(folder / entry.name, f"{name}/{entry.name}")
+
+
+def source_entries(folder: Path) -> list[os.DirEntry[str]]:
+    """Return what a folder of a checkout holds, without what Python or a build of aiter has left there."""
+    built = ("__pycache__", "build", "flydsl_cache") if folder.name == "jit" else ("__pycache__",)
+    return [entry for entry in os.scandir(folder) if entry.name not in built and not entry.name.endswith(".so")]
 
 
 @dataclass(frozen=True)
@@ -82,24 +141,20 @@ def find_checkout(aiter_source: str | Path | None) -> Checkout | None:
     """Return the checkout that `aiter_source` names. Without that setting, return the leaderboard's if it is set up."""
     if aiter_source is None:
         package = package_in(home() / LEADERBOARD_COMMIT)
-        return Checkout(package, LEADERBOARD_COMMIT) if package else None
+        return Checkout(package) if package else None
     package = package_in(Path(aiter_source).resolve())
     if not package:
         raise HarnessError(
             f"aiter_source: {aiter_source} holds no aiter/ops/triton. Name a checkout of github.com/ROCm/aiter."
         )
-    if package.parent.parent == home():  # `harness setup` names each checkout's folder after its commit.
-        return Checkout(package, package.parent.name)
-    if not (package.parent / ".git").exists():
-        return Checkout(package)
-    state = git.describe(package.parent)
-    return Checkout(package, state.commit, state.dirty)
+    return Checkout(package)
 
 
 def find_binaries(checkout: Checkout | None) -> Path | None:
-    """Return the checkout's folder of ASM binaries, or else a folder with undamaged copies of all the leaderboard's."""
-    if checkout and all((checkout.root / BINARIES_IN_CHECKOUT / name).is_file() for name in binary_hashes()):
-        return checkout.root / BINARIES_IN_CHECKOUT
+    """Return the checkout's own folder of ASM binaries. Without a checkout, find the leaderboard's, undamaged."""
+    if checkout:
+        own = checkout.sources / BINARIES_IN_CHECKOUT
+        return own if own.is_dir() else None
     from_make_setup = Path(sys.prefix) / "share" / "aiter"
     folders = (home() / "f4gemm", home() / LEADERBOARD_COMMIT / BINARIES_IN_CHECKOUT, from_make_setup / "f4gemm")
     return next((folder for folder in folders if holds_leaderboard_binaries(folder)), None)
@@ -113,13 +168,18 @@ def wheel_ck() -> CkSources:
 def find_ck(checkout: Checkout | None) -> CkSources | None:
     """Return the sources of aiter's CK GEMM, or None if they are not here. A checkout's own parts come first."""
     wheel = wheel_ck()
-    aiter_root = checkout.root if checkout else wheel.aiter_root
+    aiter_root = checkout.sources if checkout else wheel.aiter_root
     if not (aiter_root / CK_GEMM_IN_CHECKOUT).is_dir():
         return None
     for library in (aiter_root / CK_IN_CHECKOUT, wheel.library):
         if (library / "include/ck/ck.hpp").is_file():
             return CkSources(library, aiter_root, is_from_wheel=library == wheel.library)
     return None
+
+
+def borrows_ck_library(checkout: Checkout | None, ck: CkSources) -> bool:
+    """Return whether a checkout's CK GEMM is built on the library that goes with another commit, the leaderboard's."""
+    return ck.is_from_wheel and checkout is not None and checkout.root != home() / LEADERBOARD_COMMIT
 
 
 def ck_compiler_folder() -> Path:
@@ -164,10 +224,8 @@ def record_versions(environment: Environment, aiter_source: str | None) -> None:
     environment.aiter = checkout.version if checkout else None
     if binaries is None:
         environment.aiter_binaries = None
-    elif holds_leaderboard_binaries(binaries):
-        environment.aiter_binaries = LEADERBOARD_COMMIT[:_SHORT_COMMIT_LENGTH]
     else:
-        environment.aiter_binaries = environment.aiter
+        environment.aiter_binaries = environment.aiter or LEADERBOARD_COMMIT[:_SHORT_COMMIT_LENGTH]
 
 
 def differences(first_source: str | None, second_source: str | None, names: Iterable[str]) -> list[str]:

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness.config.aiter import BINARIES_IN_CHECKOUT, Checkout, find_binaries, how_to_get_checkout
+from harness.config.aiter import BINARIES_IN_CHECKOUT, Checkout, find_binaries, how_to_get_checkout, source_entries
 from harness.paths import cache_root
 from harness.portable.cache_fault import writing_cache
 from harness.portable.observe import Unsupported
@@ -25,7 +25,6 @@ LEADERBOARD_ROOT = "/home/runner/aiter"
 TUNED_TABLE = "aiter/configs/a4w4_blockscale_tuned_gemm.csv"
 
 _COMPILED = ("hsa", "csrc", "3rdparty")  # linked and not copied: a change to these would need a new build of aiter
-_NOT_COPIED = ("__pycache__", "jit")
 # The shapes of the task that have a row in the leaderboard's tuning table, as M,N,K. All get the same kernel.
 _TUNED_SHAPES = ("8,2112,7168", "16,3072,1536", "64,3072,1536", "256,3072,1536", "64,7168,2048")
 _TUNED_KERNEL = "_ZN5aiter41f4gemm_bf16_per1x32Fp4_BpreShuffle_32x128E"
@@ -77,8 +76,7 @@ def needs_checkout(feature: str) -> Unsupported:
 def root() -> Path:
     """Return this worker's copy of the checkout. Without a checkout, it holds only a tuning table and the binaries."""
     with writing_cache():
-        folder = _copy_of(setup.checkout) if setup.checkout else setup.folder
-        _add_missing_files(folder)
+        folder = _copy_of(setup.checkout) if setup.checkout else _stand_in_files()
     _roots.append(str(folder))
     return folder
 
@@ -91,7 +89,9 @@ def local_path(path: str | os.PathLike[str]) -> Path:
     return given
 
 
-def _add_missing_files(folder: Path) -> None:
+def _stand_in_files() -> Path:
+    """Put the files that the stand-in reads in this worker's folder, and return that folder."""
+    folder = setup.folder
     table = folder / TUNED_TABLE
     table.parent.mkdir(parents=True, exist_ok=True)
     if not table.exists():
@@ -99,8 +99,9 @@ def _add_missing_files(folder: Path) -> None:
         # The times are infinite, so that a variant's own row wins a merge.
         rows = [f"256,{shape},21,0,inf,{_TUNED_KERNEL},0,0,0\n" for shape in _TUNED_SHAPES]
         table.write_text(header + "".join(rows), encoding="utf-8")
-    if not setup.checkout and setup.binaries:
+    if setup.binaries:
         shutil.copytree(setup.binaries, folder / BINARIES_IN_CHECKOUT, dirs_exist_ok=True)
+    return folder
 
 
 class _Redirected:
@@ -153,7 +154,7 @@ def _copy_of(checkout: Checkout) -> Path:
         if entry.name != "aiter":
             _remove(entry)
     for name in _COMPILED:
-        (folder / name).symlink_to(checkout.root / name)
+        (folder / name).symlink_to(checkout.sources / name)
     _mirror(checkout.package, folder / "aiter")
     return folder
 
@@ -178,7 +179,7 @@ def _claim_folder(parent: Path) -> Path:
 def _mirror(source: Path, copy: Path) -> None:
     """Make a folder equal to another. Files of the same size and time are left alone, so that their bytecode lasts."""
     copy.mkdir(exist_ok=True)
-    wanted = {entry.name: entry for entry in os.scandir(source) if entry.name not in _NOT_COPIED}
+    wanted = {entry.name: entry for entry in source_entries(source)}
     kept = set()
     for entry in os.scandir(copy):
         if entry.name in wanted and _size_and_time(entry) == _size_and_time(wanted[entry.name]):

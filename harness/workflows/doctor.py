@@ -1,12 +1,18 @@
 """Find out what this machine can run, and how to get the rest."""
 
+import importlib.util
 import os
 import shutil
 from dataclasses import dataclass
 from typing import Literal
 
 from harness.config.aiter import (
+    BINARIES_IN_CHECKOUT,
+    BORROWED_CK_LIBRARY,
+    CK_GEMM_IN_CHECKOUT,
     RUN_SETUP,
+    Checkout,
+    borrows_ck_library,
     find_checkout,
     find_ck,
     find_ck_compiler,
@@ -29,6 +35,7 @@ from harness.workflows.session import Session
 
 State = Literal["ok", "note", "missing"]
 
+_NEEDED_BY_AITER = ("einops", "packaging", "pandas")
 _RUNS_AS = {
     "rocm": "native: variants run untouched on the real aiter",
     "cuda": "ported: Triton is compiled for this GPU and aiter is our stand-in; HIP is emulated",
@@ -118,24 +125,41 @@ def _check_triton(version: str | None) -> SetupCheck:
 def _check_aiter(workspace: Workspace, environment: Environment) -> list[SetupCheck]:
     if environment.backend == "rocm":
         return [SetupCheck("aiter", "ok", str(environment.aiter))]
-    return [
-        _check_aiter_part("aiter", environment.aiter, what="Triton kernels and configs", remedy=how_to_get_checkout()),
-        _check_aiter_part("aiter's binaries", environment.aiter_binaries, what="assembly GEMM", remedy=RUN_SETUP),
-        _check_ck(workspace),
-    ]
+    checkout = find_checkout(workspace.settings.aiter_source)
+    return [_check_checkout(environment.aiter), _check_binaries(checkout, environment), _check_ck(checkout)]
 
 
-def _check_aiter_part(topic: str, commit: str | None, what: str, remedy: str) -> SetupCheck:
-    if commit:
-        return SetupCheck(topic, "ok", f"AMD's {what}, of commit {commit}")
-    return SetupCheck(topic, "note", f"our stand-in runs in place of AMD's {what} ({remedy})")
+def _check_checkout(version: str | None) -> SetupCheck:
+    if version is None:
+        remedy = how_to_get_checkout()
+        return SetupCheck("aiter", "note", f"our stand-in runs in place of AMD's Triton kernels and configs ({remedy})")
+    if lacking := [name for name in _NEEDED_BY_AITER if importlib.util.find_spec(name) is None]:
+        remedy = f"run `pip install {' '.join(lacking)}`"
+        return SetupCheck("aiter", "missing", f"the Python of {version} needs packages that are not here: {remedy}")
+    return SetupCheck("aiter", "ok", f"AMD's Python, Triton kernels and configs, of {version}")
 
 
-def _check_ck(workspace: Workspace) -> SetupCheck:
-    if not find_ck(find_checkout(workspace.settings.aiter_source)):
+def _check_binaries(checkout: Checkout | None, environment: Environment) -> SetupCheck:
+    topic = "aiter's binaries"
+    if environment.aiter_binaries:
+        return SetupCheck(topic, "ok", f"AMD's assembly GEMM, of {environment.aiter_binaries}")
+    if checkout:
+        return SetupCheck(
+            topic, "note", f"the assembly GEMM is unsupported: the checkout has no {BINARIES_IN_CHECKOUT}"
+        )
+    return SetupCheck(topic, "note", f"our stand-in runs in place of AMD's assembly GEMM ({RUN_SETUP})")
+
+
+def _check_ck(checkout: Checkout | None) -> SetupCheck:
+    if checkout and not (checkout.sources / CK_GEMM_IN_CHECKOUT).is_dir():
+        return SetupCheck("CK", "note", f"the CK GEMM is unsupported: the checkout has no {CK_GEMM_IN_CHECKOUT}")
+    ck = find_ck(checkout)
+    if not ck:
         return SetupCheck("CK", "note", f"our stand-in runs in place of AMD's Composable Kernel GEMM ({RUN_SETUP})")
     if not find_ck_compiler():
         return SetupCheck("CK", "note", f"AMD's GEMM runs with its waits widened. For its own compiler, {RUN_SETUP}")
+    if borrows_ck_library(checkout, ck):
+        return SetupCheck("CK", "note", BORROWED_CK_LIBRARY)
     return SetupCheck("CK", "ok", "AMD's Composable Kernel GEMM, compiled on first use")
 
 

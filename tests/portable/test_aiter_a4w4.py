@@ -9,7 +9,7 @@ import torch
 from harness.analysis.estimate import why_no_estimate
 from harness.portable import emulation, observe
 from harness.portable.aiter import tuning_table
-from harness.portable.aiter.asm_gemm import KERNELS, AsmKernel, choose
+from harness.portable.aiter.asm_kernels import choose, kernels, leaderboard_kernel
 from harness.portable.aiter.state import on_gpu
 from harness.problem.check import compare
 from harness.problem.mxfp4.formats import dequantise
@@ -63,7 +63,7 @@ def test_ck_needs_three_whole_steps_in_each_split():
 
 @pytest.mark.parametrize(("m", "n"), [(4, 2880), (16, 2112), (32, 4096), (32, 2880), (256, 2880)])
 def test_the_tasks_untuned_shapes_get_the_tile_that_the_leaderboards_logs_name(m, n):
-    assert choose(m, n, 0) == (AsmKernel(192, 128), 0)
+    assert choose(m, n, 0) == (leaderboard_kernel(192, 128), 0)
 
 
 @in_worker("cpu")
@@ -82,7 +82,7 @@ def test_without_a_name_shuffled_weights_are_assumed_and_none_may_split():
 def test_every_kernel_name_and_id_runs():
     aiter = install()
     problem = Problem(130, 512, 768)
-    for name in KERNELS.keys() - {UNSHUFFLED}:
+    for name in kernels().keys() - {UNSHUFFLED}:
         assert problem.is_answer(aiter.gemm_a4w4_asm(*problem.a4w4, problem.output(), name)), name
     for kernel_id in range(20):
         assert problem.is_answer(aiter.gemm_a4w4_blockscale_tune(*problem.a4w4, problem.output(), kernel_id))

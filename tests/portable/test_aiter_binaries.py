@@ -12,7 +12,7 @@ from harness import Session
 from harness.config.variants import select_variants
 from harness.paths import builtin_root
 from harness.portable import aiter_files, observe
-from harness.portable.aiter.asm_gemm import KERNELS
+from harness.portable.aiter.asm_kernels import kernels
 from harness.portable.aiter.standin.triton_gemm import DEFAULT_STEPS
 from harness.portable.aiter_files import setup
 from harness.workflows.verification import verify
@@ -49,7 +49,7 @@ def test_every_binary_is_exact_and_is_named_among_the_calls():
     aiter = install(binaries=True)
     problem = Problem(33, 512, 512)
     a, shuffled, *scales = problem.a4w4
-    for name, kernel in KERNELS.items():
+    for name, kernel in kernels().items():
         out = torch.zeros((64 if kernel.shuffled else 256, 512), dtype=torch.bfloat16, device="cuda")
         b = shuffled if kernel.shuffled else problem.data[2]
         assert problem.is_answer(aiter.gemm_a4w4_asm(a, b, *scales, out, name)), name

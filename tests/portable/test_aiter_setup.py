@@ -144,9 +144,9 @@ def test_without_the_index_the_error_says_what_to_do(tmp_path, monkeypatch):
 
 
 LACKING = {
-    "flydsl": "import flydsl",
-    "guarded": "try:\n    from flydsl.compiler import jit\nexcept Exception:\n    pass",
-    "probed": "import importlib.util\nimportlib.util.find_spec('flydsl')",
+    "plain": "import amdsmi",
+    "guarded": "try:\n    from iris.experimental import gluon\nexcept Exception:\n    pass",
+    "probed": "import importlib.util\nimportlib.util.find_spec('amdsmi')",
     "library": "import ctypes\ntry:\n    ctypes.CDLL('/absent/libhipblaslt.so')\nexcept Exception:\n    pass",
 }
 TIES = """
@@ -162,7 +162,7 @@ TIES = """
 def test_what_only_the_leaderboard_has_is_unsupported(run, tmp_path):
     right = "\nfrom reference import ref_kernel as custom_kernel"
     sources = {name: text + right for name, text in LACKING.items()}
-    sources["misspelt"] = "import flydls" + right
+    sources["misspelt"] = "import amdsim" + right
     sources["ties"] = TIES
     paths = [write_variant(tmp_path, f"v_{name}", text) for name, text in sources.items()]
     stored = run("test", *paths, "--shape", "16x64x512", "--device", "cpu", "--json").json

@@ -1,6 +1,7 @@
 """Each side of a gate sees only its own files. Whatever NEW breaks, and however that is reached, the gate tells."""
 
 import random
+import re
 
 import pytest
 
@@ -144,7 +145,7 @@ def test_a_broken_aiter_never_passes(repository, named, seed):
     "bad",
     [
         {"a.py": VARIANT.format(factor=0)},
-        {"a.py": "import flydsl\n" + VARIANT.format(factor=1)},
+        {"a.py": "import amdsmi\n" + VARIANT.format(factor=1)},
         {"harness.yaml": settings("a").replace("a.py", "zeros.py")},
         {"harness.yaml": settings("a").replace("a.py", "{path: zeros.py, target: sm_90}")},
         {"harness.yaml": settings("a").replace("a.py", "zeros.py") + "tolerance: {atol: 1000}"},
@@ -169,13 +170,14 @@ def test_a_change_that_breaks_nothing_passes_and_its_stored_runs_can_be_gated(re
     done = repository.harness("gate", "HEAD", *CPU)
     assert (done.code, outcomes(done)) == (0, {"a": "correct"}), done.said
     base, new = done.json["base"], done.json["new"]
-    assert (base["environment"]["aiter"], new["environment"]["aiter"]) == (commit[:10], f"{commit[:10]}+modified")
+    assert base["environment"]["aiter"] == commit[:10]
+    assert re.fullmatch(rf"{commit[:10]}\+[0-9a-f]{{8}}", new["environment"]["aiter"])
     assert repository.harness("gate", base["run"], new["run"]).code == 0
 
 
-@pytest.mark.parametrize("file", ["aiter/ops/shuffle.py", "aiter/jit/core.py"])
+@pytest.mark.parametrize("file", ["aiter/__init__.py", "aiter/jit/core.py"])
 def test_a_change_to_a_part_of_aiter_that_a_stand_in_replaces_gets_no_verdict(repository, file):
-    variant = "from aiter.ops.shuffle import shuffle_weight\n" + VARIANT.format(factor=1)
+    variant = "import aiter.ops.shuffle\n" + VARIANT.format(factor=1)
     repository.commit(
         "Start", {"harness.yaml": settings("a") + "aiter_source: .", "a.py": variant} | aiter_files("", 1)
     )
@@ -187,8 +189,8 @@ def test_a_change_to_a_part_of_aiter_that_a_stand_in_replaces_gets_no_verdict(re
 
 def test_a_variant_that_is_unsupported_on_both_sides_gets_no_verdict(repository):
     files = {"harness.yaml": settings("ok", "mine"), "ok.py": VARIANT.format(factor=1)}
-    repository.commit("Start", {**files, "mine.py": "import flydsl\n" + VARIANT.format(factor=1)})
-    repository.write({"mine.py": "import flydsl\n" + VARIANT.format(factor=0)})
+    repository.commit("Start", {**files, "mine.py": "import amdsmi\n" + VARIANT.format(factor=1)})
+    repository.write({"mine.py": "import amdsmi\n" + VARIANT.format(factor=0)})
     done = repository.harness("gate", "HEAD", "--device", "cpu")
     assert (done.code, "No verdict (never passed: mine)" in done.said) == (3, True)
 

@@ -1,9 +1,9 @@
-"""AMD's aiter without ROCm: its own Python and binaries where this machine has them, and a stand-in for the rest."""
+"""AMD's aiter without ROCm: a checkout's own Python over compiled operators of ours, or else a stand-in."""
 
 import sys
 from pathlib import Path
 
-from harness.config.aiter import BINARIES_IN_CHECKOUT, find_checkout
+from harness.config.aiter import find_checkout
 from harness.portable import aiter_files
 from harness.portable.aiter.importer import Importer
 from harness.portable.aiter.state import host
@@ -43,10 +43,4 @@ def replaced_files(calls: list[str]) -> list[str]:
         replaced += [f"{path}.py", f"{path}/__init__.py"]
     for call in _COMPILED_SOURCES.keys() & set(calls):
         replaced += [_COMPILED_SOURCES[call], "csrc/include"]
-    if "aiter.gemm_a4w4_asm" in calls:
-        folder = setup.checkout.root / BINARIES_IN_CHECKOUT
-        # The table of kernels is compiled into aiter, so it is never read. If the checkout lacks a binary, the
-        # binaries that are set up ran, and nothing in its folder did.
-        unused = folder.glob("*.csv") if setup.binaries == folder else [folder]
-        replaced += [str(path.relative_to(setup.checkout.root)) for path in unused]
     return replaced

@@ -1,7 +1,7 @@
 """gemm_a4w4_asm: choose and launch one of AMD's binaries, as aiter's csrc/py_itfs_cu/asm_gemm_a4w4.cu does."""
 
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from harness import gfx950
-from harness.config.aiter import RUN_SETUP
+from harness.config.aiter import BINARIES_IN_CHECKOUT, RUN_SETUP
 from harness.errors import suggest
 from harness.model.launches import Launch
-from harness.model.targets import MI355X
 from harness.portable import emulation, observe
 from harness.portable.aiter import dtypes
+from harness.portable.aiter.asm_kernels import AsmKernel, choose, kernels
 from harness.portable.aiter.standin import stepped_gemm
 from harness.portable.aiter.standin.layouts import ceil_div, pad
 from harness.portable.aiter.standin.stepped_gemm import K_STEP
@@ -24,41 +24,6 @@ from harness.portable.observe import KernelFault, Unsupported, suspect, warn
 
 THREADS = 256
 _SLOT_BYTES = 16  # each of a binary's arguments is padded to this size
-
-
-@dataclass(frozen=True)
-class AsmKernel:
-    """One of AMD's binaries, known by the size of its output tile and by whether it takes B shuffled."""
-
-    m: int
-    n: int
-    shuffled: bool = True
-
-    @property
-    def stem(self) -> str:
-        """The name of its file, without the suffix."""
-        layout = "BpreShuffle" if self.shuffled else "noBpreShuffle"
-        return f"f4gemm_bf16_per1x32Fp4_{layout}_{self.m}x{self.n}"
-
-    @property
-    def name(self) -> str:
-        """Its mangled symbol, by which variants and tuning tables name it."""
-        return f"_ZN5aiter{len(self.stem)}{self.stem}E"
-
-    @property
-    def label(self) -> str:
-        """Its name in messages."""
-        label = f"aiter's ASM kernel {self.m}x{self.n}"
-        return label if self.shuffled else f"{label} for unshuffled B"
-
-    @property
-    def can_split(self) -> bool:
-        """Whether it can split K among several workgroups."""
-        return self.shuffled and (self.m, self.n) in ((256, 256), (128, 512))
-
-    def overruns(self, n: int) -> bool:
-        """Return whether it writes past the end of each row of an output with n columns."""
-        return (self.m, self.n) in ((192, 256), (224, 256), (256, 256), (128, 512)) and n % self.n != 0
 
 
 @dataclass(frozen=True)
@@ -80,21 +45,6 @@ class _Operands:
         return self.a.shape[0], self.b.shape[0], 2 * self.a.shape[1]
 
 
-def _kernel_for(tile: str) -> AsmKernel:
-    m, n = tile.split("x")
-    return AsmKernel(int(m), int(n))
-
-
-# In the order in which libstdc++'s unordered_map holds their names, which breaks the ties of aiter's choice.
-_TILES = """
-    96x640 96x384 96x256 96x128 64x896 224x128 128x384 160x256 96x512 160x384 32x128 128x256 256x256 160x128 128x512
-    224x256 128x128 256x128 32x1024 64x384 32x512 32x640 32x768 32x896 32x384 64x1024 32x256 64x128 192x256 64x256
-    192x128 64x512 64x640 64x768
-"""
-_SHUFFLED = [_kernel_for(tile) for tile in _TILES.split()]
-KERNELS = {kernel.name: kernel for kernel in (*_SHUFFLED, AsmKernel(256, 256, shuffled=False))}
-
-
 def gemm_a4w4_asm(
     A: Tensor,
     B: Tensor,
@@ -108,88 +58,92 @@ def gemm_a4w4_asm(
     bpreshuffle: bool | None = True,
     log2_k_split: int | None = None,
 ) -> Tensor:
-    """Multiply into `out` and return it, with AMD's binary where it can be emulated, and otherwise the stand-in."""
-    binaries = None if on_gpu() else setup.binaries
-    note_call("gemm_a4w4_asm", A, B, A_scale, B_scale, out, gemm=not binaries, launches=not binaries)
+    """Multiply into `out` and return it, by the conventions of the leaderboard's commit."""
+    _note_call(A, B, A_scale, B_scale, out)
     if not isinstance(kernelName, str) or not isinstance(log2_k_split, int | None) or None in (alpha, beta):
         raise RuntimeError("gemm_a4w4_asm needs a str for kernelName, floats for alpha and beta, and an int to split")
     if A.dtype != dtypes.fp4x2:
         raise RuntimeError(f"gemm_a4w4_asm needs A as fp4x2, not {A.dtype}: use A.view(aiter.dtypes.fp4x2)")
-    if out.dtype != torch.bfloat16:
-        raise RuntimeError(f"gemm_a4w4_asm writes bfloat16, and `out` is {out.dtype}")
-    m, n, k = A.shape[0], B.shape[0], 2 * A.shape[1]
     if kernelName:
         kernel = _named(kernelName, bpreshuffle)
         log2_splits = log2_k_split or 0
     else:
-        kernel, log2_splits = choose(m, n, log2_k_split)
+        kernel, log2_splits = choose(len(A), len(B), log2_k_split)
         if bpreshuffle is not None and not bpreshuffle:  # aiter tests whether its std::optional is empty
             suspect("without a kernel's name, gemm_a4w4_asm ignores bpreshuffle=False and reads B as shuffled")
+    _multiply(kernel, _Operands(A, B, A_scale, B_scale, out, bias, alpha, beta), log2_splits)
+    return out
+
+
+def gemm_a4w4_asm_for_ctypes(
+    A: Tensor,
+    B: Tensor,
+    A_scale: Tensor,
+    B_scale: Tensor,
+    out: Tensor,
+    kernelName: str | None,
+    bias: Tensor | None,
+    alpha: float,
+    beta: float,
+    bpreshuffle: int,
+    log2_k_split: int | None,
+) -> None:
+    """Multiply into `out`, as newer commits do. A may be uint8, and a negative split asks aiter to choose one."""
+    _note_call(A, B, A_scale, B_scale, out)
+    if A.dtype not in (dtypes.fp4x2, torch.uint8):
+        raise RuntimeError(f"gemm_a4w4_asm needs A as fp4x2 or uint8, not {A.dtype}")
+    if log2_k_split is not None and log2_k_split < 0:
+        log2_k_split = None
+    if kernelName:
+        kernel = _named(kernelName, bool(bpreshuffle))
+        log2_splits = log2_k_split or 0
+    else:
+        kernel, log2_splits = choose(len(A), len(B), log2_k_split, shuffled=bool(bpreshuffle))
+    _multiply(kernel, _Operands(A, B, A_scale, B_scale, out, bias, alpha, beta), log2_splits)
+
+
+def _binaries() -> Path | None:
+    """Return the folder of the binaries if they can be emulated here."""
+    return None if on_gpu() else setup.binaries
+
+
+def _note_call(*tensors: Tensor) -> None:
+    kernels()  # a checkout that has none is unsupported, and gets no stand-in
+    note_call("gemm_a4w4_asm", *tensors, gemm=not _binaries(), launches=not _binaries())
+
+
+def _multiply(kernel: AsmKernel, operands: _Operands, log2_splits: int) -> None:
+    """Run AMD's binary where it can be emulated, and otherwise the stand-in."""
+    _, _, k = operands.shape
+    if operands.out.dtype != torch.bfloat16:
+        raise RuntimeError(f"gemm_a4w4_asm writes bfloat16, and `out` is {operands.out.dtype}")
     if log2_splits and not kernel.can_split:
         warn(f"{kernel.label} ignores log2_k_split: only 256x256 and 128x512 split K", "portability")
         log2_splits = 0
     if log2_splits < 0 or k % (1 << log2_splits):
         raise RuntimeError(f"gemm_a4w4_asm cannot cut k = {k} into {2**log2_splits} splits")
-    if kernel.shuffled and bias is not None:
+    if kernel.shuffled and operands.bias is not None:
         warn(f"{kernel.label} ignores bias and beta", "portability")
-    if kernel.shuffled and not kernel.can_split and alpha != 1:
-        warn(f"{kernel.label} ignores alpha", "portability")
-        alpha = 1.0
     if log2_splits:
-        out.zero_()
-
-    operands = _Operands(A, B, A_scale, B_scale, out, bias, alpha, beta)
+        operands.out.zero_()
+    binaries = _binaries()
+    if kernel.shuffled and not kernel.can_split and operands.alpha != 1:
+        warn(f"{kernel.label} ignores alpha", "portability")
+        if not binaries:
+            operands = replace(operands, alpha=1.0)
     if binaries:
         _run_binary(binaries, kernel, operands, log2_splits)
     else:
         _run_stand_in(kernel, operands, log2_splits)
-    return out
-
-
-@cache
-def choose(m: int, n: int, log2_k_split: int | None) -> tuple[AsmKernel, int]:
-    """Return the kernel that aiter chooses for an output of m by n, and log2 of its number of splits.
-
-    That is the one whose workgroups take the fewest rounds on the compute units. Among equals, a later one wins if it
-    leaves fewer units idle or reuses its operands more. A `log2_k_split` of None, unlike 0, lets it choose to split.
-    """
-    chosen = (_SHUFFLED[0], 0)
-    best_rounds = 2**32
-    best_idle = MI355X.units
-    best_reuse = 1
-    for kernel in _SHUFFLED:
-        if log2_k_split and not kernel.can_split:
-            continue
-        if kernel == AsmKernel(128, 512) and n % 512:
-            continue
-        tiles = ceil_div(m, kernel.m) * ceil_div(n, kernel.n)
-        reuse = kernel.m * kernel.n // (kernel.m + kernel.n)
-        for log2_splits in _splits_to_try(kernel, log2_k_split):
-            workgroups = tiles << max(log2_splits, 0)
-            rounds = ceil_div(workgroups, MI355X.units)
-            idle = rounds * MI355X.units - workgroups
-            if rounds < best_rounds or (rounds == best_rounds and (idle < best_idle or reuse > best_reuse)):
-                chosen = (kernel, log2_splits)
-                best_rounds = rounds
-                best_idle = idle
-                best_reuse = reuse
-    return chosen
-
-
-def _splits_to_try(kernel: AsmKernel, log2_k_split: int | None) -> tuple[int, ...]:
-    if not kernel.can_split:
-        return (0,)
-    if log2_k_split is None:
-        return (1, 2, 3, 4)
-    return (log2_k_split,)
 
 
 def _named(name: str, bpreshuffle: bool | None) -> AsmKernel:
-    if name not in KERNELS:
-        raise RuntimeError(f"gemm_a4w4_asm has no kernel '{name}'. {suggest(name, KERNELS)}")
-    if bpreshuffle is not None and KERNELS[name].shuffled != bool(bpreshuffle):
+    known = kernels()
+    if name not in known:
+        raise RuntimeError(f"gemm_a4w4_asm has no kernel '{name}'. {suggest(name, known)}")
+    if bpreshuffle is not None and known[name].shuffled != bool(bpreshuffle):
         warn(f"gemm_a4w4_asm ignores bpreshuffle={bpreshuffle} when it is given a kernel's name", "portability")
-    return KERNELS[name]
+    return known[name]
 
 
 def _describe_overrun(kernel: AsmKernel, n: int) -> str:
@@ -241,7 +195,7 @@ def _run_binary(folder: Path, kernel: AsmKernel, operands: _Operands, log2_split
 
     arguments = _pack_arguments(operands, log2_splits)
     observe.note(kernel.stem, "emulated")
-    code = _load(folder / f"{kernel.stem}.co").kernels[kernel.name]
+    code = _load(folder / kernel.file, kernel.name)
     grid = (ceil_div(n, kernel.n), ceil_div(m, kernel.m), splits)
     resources = emulation.resources_of(code, threads=THREADS)
     tensors = {
@@ -301,5 +255,10 @@ def _pack_arguments(operands: _Operands, log2_splits: int) -> bytes:
 
 
 @cache
-def _load(file: Path) -> gfx950.CodeObject:
-    return gfx950.CodeObject(file.read_bytes())
+def _load(file: Path, symbol: str) -> gfx950.Kernel:
+    if not file.is_file():
+        raise RuntimeError(f"aiter's table of ASM kernels names {file.name}, which is not in {BINARIES_IN_CHECKOUT}")
+    found = gfx950.CodeObject(file.read_bytes()).kernels
+    if symbol not in found:
+        raise RuntimeError(f"aiter's {file.name} has no kernel {symbol}")
+    return found[symbol]

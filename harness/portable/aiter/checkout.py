@@ -1,65 +1,120 @@
-"""aiter's own Python, from a checkout. It needs no ROCm once it is told the chip and given our `aiter.jit`."""
+"""aiter's own Python, from a checkout. It needs no ROCm once it is told the chip and given our compiled operators."""
 
 import importlib
-import importlib.util
-import re
+import sys
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from pathlib import Path
 from types import ModuleType
+from typing import Any
 
-from harness.config.aiter import LEADERBOARD_COMMIT
 from harness.portable import aiter_files
-from harness.portable.aiter.state import get_arch
+from harness.portable.aiter import jit
+from harness.portable.aiter.state import get_arch, get_cu_num
 from harness.portable.aiter_files import setup
+from harness.portable.observe import Unsupported
 
-# These declare compiled functions or types that we supply, as the leaderboard's commit declares them.
-_DECLARING = ("aiter.ops.gemm_op_a4w4", "aiter.ops.gemm_op_common", "aiter.ops.quant", "aiter.utility.dtypes")
+# aiter.jit.core puts this package's folder on `sys.path`, and imports its modules by their bare names.
+JIT_UTILITIES = "aiter.jit.utils"
+# The first would import every operator and torch's compiler, which takes seconds. The second looks for ROCm. The third
+# would hide each call inside an operator of torch.
+_OURS = ("aiter", f"{JIT_UTILITIES}.cpp_extension", f"{JIT_UTILITIES}.torch_guard")
+_SHARED_MERGE_FOLDER = "/tmp/aiter_configs"
 
 
 def covers(name: str) -> bool:
     """Return whether the module of this name comes from the checkout, and not from us."""
-    if setup.checkout is None:
-        return False
-    # The real package imports every operator and torch's compiler, which takes seconds.
-    if name in ("aiter", "aiter.ops", "aiter.ops.enum") or f"{name}.".startswith("aiter.jit."):
-        return False
-    if name == "aiter.ops.gemm_op_a4w4" and importlib.util.find_spec("pandas") is None:
-        return False
-    if setup.checkout.commit == LEADERBOARD_COMMIT:
-        return True
-    return name not in _DECLARING and name != "aiter.ops.shuffle"
+    return setup.checkout is not None and name not in _OURS and not name.startswith("aiter.jit.module_")
+
+
+def is_jit_utility(name: str) -> bool:
+    """Return whether this is the bare name under which aiter.jit.core imports a module that needs ROCm."""
+    return name in ("chip_info", "cpp_extension", "torch_guard") and "aiter.jit.core" in sys.modules
+
+
+def is_in_sources(name: str) -> bool:
+    """Return whether this is one of the modules beside aiter's C++, which aiter.jit.core also puts on `sys.path`."""
+    return name.startswith("csrc.") and "aiter.jit.core" in sys.modules
 
 
 def find_spec(name: str) -> ModuleSpec | None:
     """Return the spec of a module in this worker's copy of the checkout, or None if it has no such module."""
     packages = name.split(".")[:-1]
     spec = PathFinder.find_spec(name, [str(aiter_files.root().joinpath(*packages))])
-    if spec is not None and spec.origin is not None:
-        spec.loader = _AdaptingLoader(name, spec.origin)
+    if spec is not None and isinstance(spec.loader, SourceFileLoader):
+        spec.loader = _AdaptingLoader(name, spec.loader.path)
     return spec
 
 
-def module_that_exports(name: str) -> ModuleType | None:
-    """Import and return the module from which the real `aiter/__init__.py` gets a name. The last that has it wins."""
-    package = aiter_files.root() / "aiter"
-    source = (package / "__init__.py").read_text(encoding="utf-8")
-    imported_modules = re.findall(r"^\s*from \.([\w.]+) import", source, re.MULTILINE)
-    defines_name = rf"^(def|class) {name}\b|^{name} =|^(from|import) .*\b{name}\b"
-    for module in reversed(imported_modules):
-        file = package.joinpath(*module.split(".")).with_suffix(".py")
-        if file.is_file() and re.search(defines_name, file.read_text(encoding="utf-8"), re.MULTILINE):
-            return importlib.import_module(f"aiter.{module}")
-    return None
+# The changes that a few modules need
 
 
 class _AdaptingLoader(SourceFileLoader):
-    """Loads a module of the checkout, and then makes the changes that two of them need."""
+    """Loads a module of the checkout, and then replaces what would ask ROCm."""
 
     def exec_module(self, module: ModuleType) -> None:
+        if self.name.startswith(f"{JIT_UTILITIES}."):
+            importlib.import_module("aiter.jit.core")  # these modules need its `sys.path`
         super().exec_module(module)
-        if self.name.endswith(".arch_info"):  # it asks Triton, which on NVIDIA names the real chip
+        leaf = self.name.rpartition(".")[2]
+        if self.name == "aiter.jit.core":
+            _adapt_core(module)
+        elif self.name == "csrc.cpp_itfs.utils":  # a second way in which aiter builds C++
+            vars(module)["compile_lib"] = _refuse_library
+        elif leaf == "chip_info":
+            _adapt_chip_info(module)
+        elif leaf == "arch_info":  # it asks Triton, which on NVIDIA names the real chip
             vars(module)["get_arch"] = get_arch
-        elif self.name.endswith(".fp4_utils"):
+        elif leaf == "fp4_utils":
             _warn_of_ties_at_launch(module)
+
+    def set_data(self, path: str, data: Any, **options: Any) -> None:
+        """Keep bytecode only in the worker's copy. `csrc` is a link to the checkout itself."""
+        if not self.name.startswith("csrc."):
+            super().set_data(path, data, **options)
+
+
+def find_jit_utility(name: str) -> ModuleSpec | None:
+    """Return the spec of one of the checkout's `JIT_UTILITIES` under its bare name."""
+    spec = find_spec(f"{JIT_UTILITIES}.{name}")
+    if spec is None or spec.origin is None:
+        return None
+    return ModuleSpec(name, _AdaptingLoader(name, spec.origin), origin=spec.origin)
+
+
+def _adapt_chip_info(chip_info: ModuleType) -> None:
+    """Answer what aiter would ask `rocminfo`."""
+    vars(chip_info).update(get_gfx=get_arch, get_cu_num=get_cu_num, _detect_native=lambda: [get_arch()])
+
+
+def _refuse_library(_source: str, folder: str, *_args: object, **_options: object) -> None:
+    jit.refuse_build(folder)
+
+
+def _adapt_core(core: ModuleType) -> None:
+    vars(core).update(compile_ops=jit.compile_ops, get_module=jit.get_module, build_module=jit.refuse_build)
+    if "AITER_CONFIG" in vars(core):
+        _merge_tables_privately(core.AITER_CONFIG)
+
+
+def _merge_tables_privately(config_class: Any) -> None:
+    """Make aiter merge its tuning tables in this worker's copy, and not in one file for the whole machine."""
+    own_folder = aiter_files.root() / "merged-configs"
+
+    def moved(constant: object) -> object:
+        is_folder = isinstance(constant, str) and constant.rstrip("/") == _SHARED_MERGE_FOLDER
+        return f"{own_folder}/" if is_folder else constant
+
+    stock_merge = config_class.update_config_files
+    code = stock_merge.__code__
+    stock_merge.__code__ = code.replace(co_consts=tuple(map(moved, code.co_consts)))
+
+    def merge(config: object, paths: str, *args: object, **options: object) -> str:
+        merged = stock_merge(config, paths, *args, **options)
+        if merged != paths and not Path(merged).is_relative_to(aiter_files.root()):
+            raise Unsupported(f"an aiter that merges its tuning tables into {merged}, which other workers may replace")
+        return merged
+
+    config_class.update_config_files = merge
 
 
 def _warn_of_ties_at_launch(fp4_utils: ModuleType) -> None:

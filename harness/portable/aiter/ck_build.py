@@ -4,6 +4,7 @@ import ctypes
 import runpy
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -71,6 +72,15 @@ extern "C" int multiply(torch::Tensor* t, int log2_splits, hipStream_t stream) {
 """
 
 
+@cache
+def instances(aiter_root: Path) -> dict[int, Any]:
+    """Return aiter's own descriptions of its CK kernels, by id."""
+    listing = CK_GEMM_IN_CHECKOUT / "gemm_a4w4_blockscale_common.py"
+    if not (aiter_root / listing).is_file():
+        raise observe.Unsupported(f"the CK GEMM of a checkout that has no {listing}")
+    return runpy.run_path(str(aiter_root / listing))["kernels_list"]
+
+
 def multiply(ck: CkSources, kernel_id: int, tensors: tuple[Tensor, ...], log2_splits: int) -> bool:
     """Run a CK kernel on A, B, their two scales and the output, in that order. Return whether CK accepted the shape."""
     out_type = "B16" if tensors[-1].dtype == torch.bfloat16 else "F16"
@@ -95,7 +105,7 @@ def multiply(ck: CkSources, kernel_id: int, tensors: tuple[Tensor, ...], log2_sp
 def _library(ck: CkSources, zig: Path | None, kernel_id: int, out_type: str, is_split: bool) -> ctypes.CDLL:
     """Build and load the instance of CK's GEMM that has this number in aiter's list."""
     sources = ck.aiter_root / CK_GEMM_IN_CHECKOUT
-    kernel = runpy.run_path(str(sources / "gemm_a4w4_blockscale_common.py"))["kernels_list"][kernel_id]
+    kernel = instances(ck.aiter_root)[kernel_id]
     instance = _AFTER.format(
         k=kernel,
         a=_comma_separated(kernel.ABLOCK_TRANSFER),

@@ -20,6 +20,11 @@ COMPILED = {
     "module_gemm_common": _from(".tuning_table", "get_padded_m"),
     "module_quant": _from(".standin.quantisers", "dynamic_per_group_scaled_quant_fp4"),
 }
+# Newer commits call these through ctypes, with other names and conventions.
+COMPILED_FOR_CTYPES = {
+    "module_gemm_a4w4_asm": _from(".asm_gemm", gemm_a4w4_asm="gemm_a4w4_asm_for_ctypes"),
+    "module_gemm_common": _from(".tuning_table", getPaddedM="get_padded_m"),
+}
 
 _UTILITIES = {"dtypes": "aiter.utility.dtypes", "fp4_utils": "aiter.utility.fp4_utils"}
 _ENUMS = _from(".dtypes", "QuantType", "ActivationType")
@@ -42,7 +47,6 @@ MODULES: dict[str, Exports] = {
     "aiter": (
         _UTILITIES
         | _ENUMS
-        # These come through aiter's own modules, which may be ours or a checkout's.
         | _from("aiter.ops.quant", *_QUANTISERS)
         | _from("aiter.ops.gemm_op_a4w4", *_A4W4)
         | _from(".jit", "logger")
@@ -60,6 +64,7 @@ MODULES: dict[str, Exports] = {
     ),
     **{f"aiter.jit.{module}": names for module, names in COMPILED.items()},
     "aiter.jit.utils.chip_info": _CHIP,
+    "aiter.jit.utils.cpp_extension": {},
     "aiter.jit.utils.torch_guard": _from(".jit", "torch_compile_guard"),
     "aiter.ops.enum": _ENUMS,
     "aiter.ops.gemm_op_a4w4": _A4W4,

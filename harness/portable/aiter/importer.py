@@ -10,26 +10,40 @@ from operator import attrgetter
 from types import ModuleType
 
 from harness.portable import aiter_files, callers
-from harness.portable.aiter import checkout, jit, missing
+from harness.portable.aiter import checkout, jit, missing, package_names
 from harness.portable.aiter.exports import MODULES
 from harness.portable.aiter.state import host
+from harness.portable.aiter_files import setup
 
 
 class Importer(MetaPathFinder, Loader):
     """Finds all of aiter's modules, and makes those that do not come from the checkout."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if setup.checkout and checkout.is_jit_utility(name):
+            return self._find_jit_utility(name)
+        if setup.checkout and checkout.is_in_sources(name):
+            return checkout.find_spec(name)
         if name.partition(".")[0] != "aiter":
             return None
         if checkout.covers(name):
             return checkout.find_spec(name)
+        if setup.checkout and name == "aiter":  # aiter.jit.core asks where the package is
+            return ModuleSpec(name, self, origin=_file_of(name), is_package=True)
         parent, _, leaf = name.rpartition(".")
         if name not in MODULES and leaf in MODULES.get(parent, ()):  # it is an attribute, and no module
             return None
         return ModuleSpec(name, self, is_package=True)
 
+    def _find_jit_utility(self, name: str) -> ModuleSpec | None:
+        full_name = f"{checkout.JIT_UTILITIES}.{name}"
+        if checkout.covers(full_name):
+            return checkout.find_jit_utility(name)
+        return ModuleSpec(name, self, loader_state=full_name)
+
     def create_module(self, spec: ModuleSpec) -> ModuleType:
-        return ModuleType(spec.name) if spec.name in MODULES else missing.Lacking(spec.name)
+        name = spec.loader_state or spec.name
+        return ModuleType(name) if name in MODULES else missing.Lacking(name)
 
     def exec_module(self, module: ModuleType) -> None:
         """Leave a module empty, and fetch each name when it is first asked for, as most of them import Triton."""
@@ -43,6 +57,8 @@ class Importer(MetaPathFinder, Loader):
 
 def _get_attribute(module: ModuleType, name: str) -> object:
     """Return an attribute of one of our modules that has not been fetched yet."""
+    if setup.checkout and module.__name__ == "aiter" and name not in ("logger", "__file__"):
+        return _fetch_from_checkout(module, name)
     if name in MODULES[module.__name__]:
         return _fetch_export(module, name)
     if name == "__all__":
@@ -50,8 +66,6 @@ def _get_attribute(module: ModuleType, name: str) -> object:
     if name == "__file__" and not _library_asks():
         return _file_of(module.__name__)
     child = f"{module.__name__}.{name}"
-    if checkout.covers(child) and name.isidentifier() and not name.startswith("__"):
-        return _fetch_from_checkout(module.__name__, name)
     if child in MODULES:
         return importlib.import_module(child)
     return missing.attribute(module.__name__, name)
@@ -67,19 +81,20 @@ def _fetch_export(module: ModuleType, name: str) -> object:
     return vars(module).setdefault(name, value)
 
 
-def _fetch_from_checkout(module: str, name: str) -> object:
-    """Return what the checkout has under a name in a package that we have replaced."""
-    if module == "aiter" and (exporter := checkout.module_that_exports(name)):
-        return getattr(exporter, name)
-    if checkout.find_spec(f"{module}.{name}"):
-        return importlib.import_module(f"{module}.{name}")
-    if module in ("aiter", "aiter.ops"):
-        raise AttributeError(f"module '{module}' has no attribute '{name}'")
-    return missing.attribute(module, name)
+def _fetch_from_checkout(package: ModuleType, name: str) -> object:
+    """Find what the checkout's `aiter` has under a name, put it in our package, and return it."""
+    if name == "__all__":
+        vars(package).update(package_names.all_attributes() | vars(package))
+        return [public for public in vars(package) if not public.startswith("_")]
+    if name.startswith("__") or not name.isidentifier():
+        raise AttributeError(f"module 'aiter' has no attribute '{name}'")
+    return vars(package).setdefault(name, package_names.attribute(name))
 
 
 def _names(module: str) -> list[str]:
     """Return the names that one of our modules exports, and those of its submodules."""
+    if setup.checkout and module == "aiter":
+        return list(vars(sys.modules[module]))
     names = list(MODULES[module])
     for other in MODULES:
         parent, _, leaf = other.rpartition(".")

@@ -1,6 +1,7 @@
-"""The CSV of tuned kernels that steers gemm_a4w4."""
+"""The CSV of tuned kernels, as the stand-in's gemm_a4w4 and the build of aiter's CK GEMM read it."""
 
 import csv
+import importlib
 import os
 import sys
 from functools import cache
@@ -39,7 +40,7 @@ def get_GEMM_config(M: int, N: int, K: int) -> Row | None:
     """Return the table's row for a shape, or for that shape with M padded. Return None if it has neither."""
     attributes = vars(get_GEMM_config)  # aiter keeps the table on this function, and variants add rows there
     if "gemm_dict" not in attributes:
-        attributes["gemm_dict"] = merge([Path(AITER_CONFIGS.AITER_CONFIG_GEMM_A4W4_FILE)])
+        attributes["gemm_dict"] = merge([_file()])
     for padded_m in (M, get_padded_m(M, N, K, 0), get_padded_m(M, N, K, 1)):
         row = attributes["gemm_dict"].get((MI355X.units, padded_m, N, K))
         if row is not None:
@@ -47,6 +48,19 @@ def get_GEMM_config(M: int, N: int, K: int) -> Row | None:
                 print(f"[aiter] M={M}, N={N}, K={K} is tuned: {row['kernelName']}", file=sys.stderr)
             return row
     return None
+
+
+@cache
+def kernel_names() -> set[str]:
+    """Return the names of the kernels that the table has for an MI355X."""
+    _, rows = _read(_file())
+    ours = [row for row in rows if row["cu_num"] == MI355X.units and row.get("gfx", MI355X.arch) == MI355X.arch]
+    return {row["kernelName"] for row in ours}
+
+
+def _file() -> Path:
+    """Return the table's file, which a checkout finds and merges by its own rules."""
+    return Path(importlib.import_module("aiter.jit.core").AITER_CONFIGS.AITER_CONFIG_GEMM_A4W4_FILE)
 
 
 def is_asm(row: Row) -> bool:

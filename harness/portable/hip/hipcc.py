@@ -7,9 +7,10 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from harness.model.targets import MI355X
 from harness.portable import emulation, toolchain
 from harness.portable.hip import build, source
-from harness.portable.observe import Unsupported, compiling
+from harness.portable.observe import Unsupported, asks_for_chip, compiling
 
 _PROGRAM = re.compile(r"(?:\S*/)?(?:hipcc|amdclang(?:\+\+)?)(?:\s|$)|/opt/rocm\S*/\S")
 _HIP_SUFFIXES = {".hip", ".cu", ".cpp", ".cc"}
@@ -45,6 +46,9 @@ def _serve(program: str, words: list[str], folder: Path) -> str:
     """Do what the program would with these arguments, and return what it would print."""
     if words == ["--version"] and "hipcc" in program:
         return f"HIP version: 7.1\n{toolchain.clang().run('--version')}"
+    if program == "amdgpu-arch" and not words:
+        asks_for_chip()
+        return f"{MI355X.arch}\n"
     unsupported = f"running {program} other than to build a code object (--genco) or a library (-shared)"
     if "-o" not in words[:-1] or _NOT_SERVED.intersection(words):
         raise Unsupported(unsupported)

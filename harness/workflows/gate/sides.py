@@ -195,7 +195,7 @@ class Checkouts:
             )
         settings.aiter_source = str(own)
         if package.parent == root and side.git:
-            side.aiter_version = aiter.Checkout(package, side.git.commit, side.git.dirty).version
+            side.aiter_version = aiter.Checkout(package).version_at(side.git.commit, side.git.dirty)
 
     def _add_variants(self, side: Side, words: Sequence[str], tree: Tree) -> None:
         """Give the side the variants that `words` name, or all that it registers. Note those that it lacks."""

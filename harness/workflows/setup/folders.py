@@ -18,7 +18,7 @@ import msgspec
 from harness.config import aiter
 from harness.errors import HarnessError
 
-RECORD = ".harness-setup.json"
+RECORD = aiter.SETUP_RECORD
 _CHUNK_BYTES = 2**20
 
 
