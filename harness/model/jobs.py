@@ -58,3 +58,11 @@ class Job(Struct, kw_only=True):
     @property
     def has_debugger(self) -> bool:
         return isinstance(self.task, Check) and self.task.pdb
+
+
+class Script(Struct, kw_only=True):
+    """What `harness run` runs. Its job only carries the settings, and names the script as its variant."""
+
+    job: Job
+    module: str | None  # to run in place of a file
+    profile: bool

@@ -7,6 +7,7 @@ from harness.portable import (
     aiter,
     cuda_on_cpu,
     emulation,
+    flydsl,
     hip,
     missing_software,
     real_aiter,
@@ -45,5 +46,6 @@ def _stand_in_for_mi355x(backend: Backend, folder: Path, aiter_source: Path | No
     triton_adapt.install(backend)
     aiter.install(backend, folder / "aiter-configs", aiter_source)
     hip.install(backend)
+    flydsl.install(folder / "flydsl")
     scaled_mm.install()
     missing_software.install()

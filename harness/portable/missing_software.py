@@ -15,8 +15,9 @@ from typing import Any
 from harness.portable.callers import LIBRARIES, file_of, frame_outside, package_of
 from harness.portable.observe import Backend, Unsupported, lack
 
-_NEED_ROCM = ("_mlir", "amdsmi", "flydsl", "hipblaslt", "iris", "rocdsl")
-_INSTALLABLE = ("einops", "pandas", "pybind11", "tinygrad")
+_NEED_ROCM = ("_mlir", "amdsmi", "hipblaslt", "iris", "rocdsl")
+_OPTIONAL_TO_AITER = (*_NEED_ROCM, "flydsl")  # aiter gets by without these
+_INSTALLABLE = ("einops", "flydsl", "pandas", "pybind11", "tinygrad")
 # What the NVIDIA boards' submissions build on, by the name that is imported.
 _ON_OTHER_BOARDS = (
     "cuda",
@@ -60,13 +61,16 @@ class _MissingModules(MetaPathFinder):
     """The last finder on `sys.meta_path`, which is asked only for modules that no other has found."""
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> None:
-        if name in _INSTALLABLE and _importing_package() is not None:
-            raise Unsupported(_describe_import(name))
-        if name in _NEED_ROCM and _importing_package() not in (None, "aiter"):  # aiter gets by without these
+        if name not in _INSTALLABLE and name not in _NEED_ROCM:
+            return
+        importer = _importing_package()
+        if importer is not None and not (importer == "aiter" and name in _OPTIONAL_TO_AITER):
             raise Unsupported(_describe_import(name))
 
 
 def _describe_import(name: str) -> str:
+    if name.partition(".")[0] == "flydsl" and name != "flydsl":
+        return f"importing {name}, which the installed version of FlyDSL lacks"
     if name in _INSTALLABLE:
         return f"importing {name}, which the leaderboard has (run `pip install {name}`)"
     return f"importing {name}, which the leaderboard has and which needs ROCm"

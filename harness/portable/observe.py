@@ -32,6 +32,7 @@ class Observed:
 
 
 _current = Observed()
+_pending: BaseException | None = None
 build_listeners: list[Callable[[str | None], None]] = []
 
 
@@ -50,10 +51,34 @@ class KernelFault(Coded):
     """An emulated kernel did what would corrupt memory or stop a GPU.
 
     This is no subclass of Exception. A GPU raises nothing at the launch, so a submission's `except Exception` must not
-    take its fallback.
+    take its fallback. It is recorded before it is raised, so neither Python nor native code can hide it.
     """
 
     code = "kernel-fault"
+
+    def __init__(self, message: str, detail: str = "") -> None:
+        super().__init__(f"{message} ({detail})" if detail else message)
+        warn(message, self.code)
+
+
+def keep_pending(error: BaseException) -> None:
+    """Keep an exception for `raise_pending`, because it cannot be raised through the native code that called us."""
+    global _pending
+    if _pending is None:
+        _pending = error
+
+
+def has_pending() -> bool:
+    return _pending is not None
+
+
+def raise_pending() -> None:
+    """Raise the first exception that was kept, if any."""
+    global _pending
+    error = _pending
+    _pending = None
+    if error is not None:
+        raise error
 
 
 def note(call: str, fidelity: Fidelity, *, stand_in_gemm: bool = False) -> None:

@@ -10,7 +10,7 @@ from types import ModuleType
 
 from harness.model.variant import Variant
 from harness.portable.cuda_on_cpu import streams
-from harness.portable.hip.runtime import raise_pending
+from harness.portable.observe import raise_pending
 from harness.portable.poison import poisoning
 from harness.problem.interface import Kernel
 

@@ -33,7 +33,7 @@ VARIANTS = {
     "inline_ptx": (PTX, "", "fail", "gfx950-rejects"),
     "wrong_on_rocm": ("", "out *= 0 if torch.version.hip else 1", "fail", "wrong-output"),
     "right_on_rocm": ("", "out *= 1 if torch.version.hip else 1", "pass", None),
-    "lacks_a_library": ("", "torch.version.hip and __import__('flydsl')", "unverified", "gfx950-not-checked"),
+    "lacks_a_library": ("", "torch.version.hip and __import__('amdsmi')", "unverified", "gfx950-not-checked"),
 }
 VERDICTS = {name: (status, code) for name, (_, _, status, code) in VARIANTS.items()}
 

@@ -355,7 +355,7 @@ def test_a_tolerance_that_accepts_zeros_does_not_let_zeros_pass(tmp_path):
 def test_a_script_that_catches_a_fault_or_a_lack_does_not_exit_0(tmp_path):
     fault = caught("overrun[(1,)](torch.zeros(4, device='cuda'))", "BaseException")
     write_variant(tmp_path, "fault", IMPORTS + OVERRUN + "\n".join(fault))
-    write_variant(tmp_path, "lack", "\n".join(caught("import flydsl")))
+    write_variant(tmp_path, "lack", "\n".join(caught("import amdsmi")))
     codes = [harness("run", "--device", "cpu", f"{name}.py", cwd=tmp_path).code for name in ("fault", "lack")]
     assert codes == [1, 3]
 

@@ -96,7 +96,7 @@ def test_init_overwrites_nothing(tmp_path):
 def test_an_unsupported_variant_leaves_no_verdict_unless_it_is_for_another_chip(tmp_path):
     (tmp_path / "mine.py").write_text("from reference import ref_kernel as custom_kernel")
     (tmp_path / "flying.py").write_text(
-        "from reference import ref_kernel as custom_kernel\ntry:\n    import flydsl\nexcept Exception:\n    pass\n"
+        "from reference import ref_kernel as custom_kernel\ntry:\n    import amdsmi\nexcept Exception:\n    pass\n"
     )
     (tmp_path / "harness.yaml").write_text("variants: {mine: mine.py, flying: flying.py}\n" + CASES)
     done = harness("test", "--device", "cpu", cwd=tmp_path)

@@ -95,7 +95,7 @@ def multiply(ck: CkSources, kernel_id: int, tensors: tuple[Tensor, ...], log2_sp
     array = (ctypes.c_int64 * len(fields))(*fields)
     try:
         accepted = library.multiply(array, log2_splits, ctypes.c_void_p(Stream.current.cuda_stream))
-        runtime.raise_pending()
+        observe.raise_pending()
     finally:
         emulation.memory.unpin()
     return bool(accepted)

@@ -15,7 +15,7 @@ from harness.portable.cuda_on_cpu import graphs, streams
 from harness.portable.cuda_on_cpu.graphs import NOT_PERMITTED, Capture
 from harness.portable.cuda_on_cpu.queries import GPU, answer, note_emulated, replace
 from harness.portable.cuda_on_cpu.streams import Mark, device
-from harness.portable.observe import Unsupported
+from harness.portable.observe import Unsupported, raise_pending
 
 _NOTHING_TO_DO = ("empty_cache", "init", "reset_peak_memory_stats", "set_device")
 
@@ -244,6 +244,7 @@ def _replace_streams_and_graphs() -> None:
         if Capture.current:
             raise RuntimeError(NOT_PERMITTED)
         device.synchronise()
+        raise_pending()  # this is where a GPU reports the fault of a kernel, whoever launched it
 
     def tolist(tensor: torch.Tensor) -> Any:
         streams.read_by_host(tensor)

@@ -11,7 +11,7 @@ import torch
 from harness import torch_private
 from harness.portable import cuda_on_cpu
 from harness.portable.cuda_on_cpu import streams
-from harness.portable.observe import Backend
+from harness.portable.observe import Backend, KernelFault
 
 Storage = torch.UntypedStorage
 _LIBC = ctypes.CDLL(None)
@@ -78,7 +78,7 @@ class DeviceMemory:
             return torch.frombuffer((ctypes.c_char * size).from_address(address), dtype=torch.uint8)
         offset = address - storage.data_ptr()
         if offset + size > storage.nbytes():
-            raise RuntimeError(f"{size} bytes at offset {offset} do not fit in a tensor of {storage.nbytes()} bytes")
+            raise KernelFault(f"{size} bytes at offset {offset} do not fit in a tensor of {storage.nbytes()} bytes")
         return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage, offset, (size,), (1,))
 
 

@@ -27,6 +27,7 @@ class _State:
     keep_isa: bool = False
     keep_lines: bool = False
     counting: bool = False
+    each_cold: bool = False
     on_trial: bool = False
     findings: Findings = field(default_factory=Findings)
     used_buffers: set[int] = field(default_factory=set)
@@ -126,7 +127,7 @@ def note_used(addresses: Iterable[int]) -> None:
 
 def used_buffers() -> frozenset[int]:
     """Return the addresses of the buffers that the counted call has used so far."""
-    return frozenset(_state.used_buffers)
+    return frozenset(() if _state.each_cold else _state.used_buffers)
 
 
 def take() -> Findings:
@@ -137,8 +138,12 @@ def take() -> Findings:
 
 
 @contextmanager
-def counted() -> Iterator[None]:
-    """Forget the launches so far, and record those of this block with their counts."""
+def counted(*, each_cold: bool = False) -> Iterator[None]:
+    """Forget the launches so far, and record those of this block with their counts.
+
+    With `each_cold` the launches are not one call, so none finds in the caches what an earlier one has used.
+    """
+    _state.each_cold = each_cold
     was_watching = _state.watching
     _state.findings.launches = []
     _state.used_buffers = set()

@@ -184,8 +184,7 @@ def _warn_or_raise(finding: LaunchFinding, label: str, place: str | None) -> Non
     if place:
         message = f"{place}: {message}"
     if finding.severity == "failure":
-        warn(message, "kernel-fault")
-        raise KernelFault(f"{message} ({finding.detail})")
+        raise KernelFault(message, finding.detail)
     if finding.problem.endswith("load_outside"):
         warn(message, "load-outside")
     else:

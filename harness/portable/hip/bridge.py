@@ -19,8 +19,7 @@ from harness import torch_private
 from harness.portable.cuda_on_cpu.host import copy_to_gpu, is_host, mark_as_host
 from harness.portable.cuda_on_cpu.runtime import Stream
 from harness.portable.emulation import memory
-from harness.portable.hip import runtime
-from harness.portable.observe import Backend, Unsupported, note
+from harness.portable.observe import Backend, Unsupported, note, raise_pending
 
 # Each parameter's name, with a tuple that holds its default or is empty.
 Keywords = tuple[tuple[str, tuple[Any, ...]], ...]
@@ -185,7 +184,7 @@ def _overloaded(first: Callable[..., Any], second: Callable[..., Any]) -> Callab
 
 def _result_or_raise(outcome: tuple[Any, BaseException | str | None]) -> Any:
     """Return the result of a call into C++, or raise what went wrong in it. A C++ exception arrives as its message."""
-    runtime.raise_pending()
+    raise_pending()
     result, error = outcome
     if isinstance(error, str):
         raise RuntimeError(error)

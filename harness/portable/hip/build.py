@@ -105,7 +105,7 @@ def library(name: str, units: Sequence[Unit]) -> Path:
 
 def runtime_library() -> Path:
     """Return our libamdhip64. It has every function that HIP declares, so one that we lack counts only when called."""
-    headers = (_amd_files() / "include/hip/hip_runtime_api.h").read_text() + (INCLUDE / "hip.h").read_text()
+    headers = (amd_files() / "include/hip/hip_runtime_api.h").read_text() + (INCLUDE / "hip.h").read_text()
     declared = set(_DECLARED_FUNCTION.findall(headers))
     forwarded = sorted((declared | _REGISTRATION) - _DEFINED_IN_CPP)
     text = '#include "amdhip64.cpp"\n' + "".join(f"FORWARD({name})\n" for name in forwarded)
@@ -130,7 +130,7 @@ def _tuning_flags(flags: Sequence[str]) -> list[str]:
 def _code_object(unit: Unit, tuning: list[str]) -> Path:
     """Compile a unit's kernels to optimised IR, and that to a code object."""
     device_libraries = []
-    for bitcode in (_amd_files() / "lib/ocml.bc", _amd_files() / "lib/ockl.bc", _target_facts(unit.compiler)):
+    for bitcode in (amd_files() / "lib/ocml.bc", amd_files() / "lib/ockl.bc", _target_facts(unit.compiler)):
         device_libraries += ["-Xclang", "-mlink-builtin-bitcode", "-Xclang", str(bitcode)]
     language = (*_DEVICE, *(flag for flag in tuning if flag.startswith("-f")))
     flags = ("-S", "-gline-tables-only", f"-cuid={unit.label}", *device_libraries, *tuning)
@@ -267,7 +267,7 @@ def _precompiled(unit: Unit, language: Sequence[str]) -> Path:
 def _system_flags() -> list[str]:
     """Return the flags that find HIP's headers, and on a machine without g++ those of C and C++ too."""
     flags = ["-w", "-D__HIP_PLATFORM_AMD__=1", "-DUSE_ROCM=1"]
-    folders = [_amd_files() / "include"]
+    folders = [amd_files() / "include"]
     zig = toolchain.packaged()
     if zig and not _has_cpp_library():
         family = platform.machine().removesuffix("_64")
@@ -289,7 +289,7 @@ def _has_cpp_library() -> bool:
 
 
 @cache
-def _amd_files() -> Path:
+def amd_files() -> Path:
     """Return the folder of Triton's wheel that holds HIP's headers and AMD's device libraries."""
     spec = importlib.util.find_spec("triton")
     if spec is None or spec.origin is None:
@@ -308,7 +308,7 @@ def _entry(suffix: str, *ingredients: object) -> Path:
 def _headers_digest() -> str:
     """Return a hash of our headers and C++ sources, and of HIP's version."""
     ours = [file for file in sorted(HERE.rglob("*")) if file.suffix in (".h", ".hpp", ".cpp")]
-    return _digest_of([*ours, _amd_files() / "include/hip/hip_version.h"])
+    return _digest_of([*ours, amd_files() / "include/hip/hip_version.h"])
 
 
 @cache

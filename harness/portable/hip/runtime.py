@@ -9,14 +9,12 @@ from typing import Any
 from harness.portable.hip import api, build, hiprtc
 from harness.portable.hip.build import SONAME
 from harness.portable.missing_software import ROCM_LIBRARY
-from harness.portable.observe import Unsupported, compiling
+from harness.portable.observe import Unsupported, compiling, has_pending, keep_pending, raise_pending
 
 _OURS = re.compile(r"\blib(amdhip64|hiprtc)\.so")
 _LIBRARY_PATH = "library_path"  # not one of HIP's functions: our `dlopen` asks for it
 
-_pending: BaseException | None = None
-
-__all__ = ["SONAME", "library_path", "load", "raise_pending", "watch_calls"]
+__all__ = ["SONAME", "library_path", "load", "watch_calls"]
 
 
 @cache
@@ -54,19 +52,9 @@ def watch_calls(library: Any) -> None:
     library._FuncPtr = WatchedFunction
 
 
-def raise_pending() -> None:
-    """Raise the first exception that a call of HIP has met, if any. It could not cross the calling C code."""
-    global _pending
-    error = _pending
-    _pending = None
-    if error is not None:
-        raise error
-
-
 @ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_char_p, ctypes.POINTER(ctypes.c_uint64))
 def _serve(called: bytes, words: Any) -> int:
     """Answer a call from C, given the function's name and its arguments. An exception is kept for `raise_pending`."""
-    global _pending
     name = called.decode()
     try:
         return _call(name, words)
@@ -74,8 +62,7 @@ def _serve(called: bytes, words: Any) -> int:
         api.set_last_error(refusal.code)
         return refusal.code
     except BaseException as error:
-        if _pending is None:
-            _pending = error
+        keep_pending(error)
     if name == _LIBRARY_PATH:
         return api.constant(SONAME + ".absent")
     if "Launch" in name:
@@ -92,7 +79,7 @@ def _call(name: str, words: Any) -> int:
         return api.constant(library_path(wanted))
     if api.NOTHING_TO_DO.fullmatch(name):
         return api.Status.hipSuccess
-    if _pending is not None and "Launch" in name:  # no kernel runs after a fault
+    if has_pending() and "Launch" in name:  # no kernel runs after a fault
         return api.Status.hipSuccess
     module = hiprtc if name.startswith("hiprtc") else api
     function = getattr(module, name.lstrip("_"), None)

@@ -13,7 +13,7 @@ from harness.model.diagnostics import Coded
 from harness.model.records import Case
 from harness.portable import observe
 from harness.portable.cuda_on_cpu import is_host
-from harness.portable.hip.runtime import raise_pending
+from harness.portable.observe import raise_pending
 from harness.portable.poison import poisoning
 from harness.problem import tensors
 from harness.problem.check import Verdict

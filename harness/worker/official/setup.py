@@ -16,7 +16,7 @@ from msgspec import Struct
 
 from harness.model.targets import BACKENDS
 from harness.portable import callers, install
-from harness.portable.observe import Backend
+from harness.portable.observe import Backend, raise_pending
 
 FLUSH_SHRANK = "[harness] the evaluator's flush did not fit into the GPU's memory, and was made smaller"
 _FLUSHING = re.compile(r"(clear|flush)_\w*(cache|l2)", re.IGNORECASE)
@@ -44,9 +44,22 @@ def set_up() -> None:
     aiter_source = Path(wanted.aiter_source) if wanted.aiter_source else None
     install.install(wanted.backend, builds, wanted.target, aiter_source)
     on_cpu = not BACKENDS[wanted.backend].is_gpu
+    if wanted.backend == "cuda":  # on a CPU, our own `synchronize` does this
+        torch.cuda.synchronize = _raising_faults(torch.cuda.synchronize)
     factories = ("randn", "rand", "empty", "zeros", "ones") if on_cpu else ("randn",)
     for name in factories:
         setattr(torch, name, _with_fitting_flush(getattr(torch, name), on_cpu, Path(wanted.shrunk_flush_marker)))
+
+
+def _raising_faults(synchronize: Callable[..., None]) -> Callable[..., None]:
+    """Wrap `synchronize`, so that the evaluator sees the fault of an emulated kernel that native code launched."""
+
+    @functools.wraps(synchronize)
+    def wait(*arguments: Any, **options: Any) -> None:
+        synchronize(*arguments, **options)
+        raise_pending()
+
+    return wait
 
 
 def _with_fitting_flush(

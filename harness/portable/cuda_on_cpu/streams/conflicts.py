@@ -13,7 +13,7 @@ import torch
 from harness.gfx950 import Touch
 from harness.portable import callers
 from harness.portable.cuda_on_cpu.streams.order import Queue, device
-from harness.portable.observe import KernelFault, warn
+from harness.portable.observe import KernelFault
 
 _PASSING_ON = ("torch.", "triton.", "aiter.", "contextlib.", "harness.portable.", "harness.problem.")
 _VERBS = {Touch.LOADED: "reads", Touch.STORED: "writes", Touch.UPDATED: "updates atomically"}
@@ -108,9 +108,7 @@ def _refuse_race(earlier: _Work, later: _Work) -> None:
     """Raise KernelFault if two pieces of work, which nothing orders, conflict."""
     for first, second in itertools.product(earlier.extents, later.extents):
         if first.conflicts_with(second):
-            message = _describe_race(earlier, first, later, second)
-            warn(message, "kernel-fault")
-            raise KernelFault(message)
+            raise KernelFault(_describe_race(earlier, first, later, second))
 
 
 def _describe_race(earlier: _Work, first: Extent, later: _Work, second: Extent) -> str:
