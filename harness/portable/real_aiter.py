@@ -1,7 +1,8 @@
 """On ROCm, keep workers that use the real aiter from disturbing each other.
 
 Each worker gets its own copy of aiter's config folders, so that variants cannot tune each other. aiter has no setting
-for these folders. Two of its modules hold their paths, and are redirected as they are imported.
+for these folders. A few of its modules hold their paths, and are redirected as they are imported. If a build of
+aiter keeps the paths elsewhere, each result says so.
 
 aiter also guards a build with a lock file, which a killed process leaves behind and the next one waits on for ever.
 A worker signs each such file that it makes, and holds an `flock` on it, which ends with the process. So a signed file
@@ -11,6 +12,7 @@ that nobody holds is known to be left over. A file of any other process is waite
 import fcntl
 import functools
 import os
+import re
 import shutil
 import sys
 from collections.abc import Callable, Sequence
@@ -24,12 +26,15 @@ from harness.paths import cache_root
 from harness.portable.observe import warn
 
 _SIGNATURE = b"held by a worker of mxfp4-harness\n"
+_TRITON_CONFIG_MODULES = ("core", "config_utils")  # the older name, and the newer
+_TRITON_CONFIGS_PATH = re.compile(r"^AITER_TRITON_CONFIGS_PATH\b[^=\n]*=", re.MULTILINE)
 
 
 def isolate(config_folder: Path) -> None:
     """Arrange for aiter to use copies of its configs in this folder. Nothing is copied until aiter is imported."""
-    redirections = {
-        "aiter.ops.triton.utils.core": functools.partial(_copy_triton_configs, config_folder / "triton"),
+    copy_triton_configs = functools.partial(_copy_triton_configs, config_folder / "triton")
+    redirections: dict[str, Callable[[ModuleType], None]] = {
+        **{f"aiter.ops.triton.utils.{name}": copy_triton_configs for name in _TRITON_CONFIG_MODULES},
         "aiter.jit.core": functools.partial(_copy_tuning_tables, config_folder),
     }
     # aiter imports this one file under both names.
@@ -54,6 +59,8 @@ class _AfterImport(MetaPathFinder):
         self._actions = actions
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name in ("aiter.jit", "aiter.ops.triton") and path:
+            _warn_of_unknown_layout(name, Path(next(iter(path))))
         if name not in self._actions:
             return None
         spec = PathFinder.find_spec(name, path)
@@ -73,10 +80,33 @@ class _AfterImport(MetaPathFinder):
 # Config folders
 
 
+def _warn_of_unknown_layout(package: str, parent: Path) -> None:
+    """Warn if a package that is being imported lacks the module in which we redirect its configs."""
+    if package == "aiter.jit":
+        configs = "tuning tables"
+        is_known = (parent / "jit/core.py").is_file()
+    else:
+        configs = "Triton configs"
+        files = [parent / f"triton/utils/{name}.py" for name in _TRITON_CONFIG_MODULES]
+        is_known = any(_TRITON_CONFIGS_PATH.search(file.read_text("utf-8")) for file in files if file.is_file())
+    if not is_known:
+        warn(
+            f"this build of aiter finds its {configs} in an unknown way, so they are shared between variants, "
+            "and what a variant writes there stays in the installed aiter",
+            "portability",
+        )
+
+
 def _copy_triton_configs(copy: Path, module: Any) -> None:
-    """Copy the folder in which submissions write JSON files. All of aiter takes its path from this module."""
-    shutil.copytree(module.AITER_TRITON_CONFIGS_PATH, copy, dirs_exist_ok=True)
-    module.AITER_TRITON_CONFIGS_PATH = str(copy)
+    """Copy the folder in which submissions write JSON files, and move each of this module's paths into the copy."""
+    path = getattr(module, "AITER_TRITON_CONFIGS_PATH", None)
+    if path is None or Path(path) == copy:  # another module holds it
+        return
+    shipped = Path(path).resolve()
+    shutil.copytree(shipped, copy, dirs_exist_ok=True)
+    for name, value in list(vars(module).items()):
+        if isinstance(value, str | Path) and str(value).startswith(str(path)):
+            setattr(module, name, type(value)(_redirect(str(value), shipped, copy)))
 
 
 def _copy_tuning_tables(folder: Path, module: Any) -> None:

@@ -17,13 +17,8 @@ from harness.portable.aiter.exports import MODULES
 from harness.portable.aiter.missing import Lacking
 from harness.portable.install import install as install_for_variant
 from tests.portable.aiter_worker import install
+from tests.portable.made_up_aiter import made_up_checkout, write
 from tests.portable.triton_worker import in_worker
-
-
-def write(folder, files):
-    for name, text in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text)
 
 
 @in_worker("cpu")
@@ -127,8 +122,6 @@ def test_the_leaderboards_path_leads_to_the_tuning_table_and_never_to_our_files(
 
 
 CHECKOUT = {
-    "__init__.py": "raise RuntimeError('needs ROCm')\nfrom .ops.norm import *",
-    "ops/norm.py": "from ..jit.core import compile_ops\n@compile_ops('module_norm')\ndef layer_norm(x): ...",
     "../hsa/gfx950/other.co": "machine code",
     "ops/triton/__init__.py": "",
     "ops/triton/configs/gemm/shipped.json": "{}",
@@ -151,7 +144,7 @@ CHECKOUT = {
 
 @in_worker("cpu", "gpu")
 def test_a_checkout_supplies_the_triton_code_and_is_left_untouched(tmp_path):
-    write(tmp_path / "aiter", CHECKOUT)
+    write(made_up_checkout(tmp_path) / "aiter", CHECKOUT)
     before = sorted(tmp_path.rglob("*"))
     with pytest.raises(HarnessError, match="holds no aiter/ops/triton"):
         install(tmp_path / "elsewhere")
@@ -164,7 +157,6 @@ def test_a_checkout_supplies_the_triton_code_and_is_left_untouched(tmp_path):
     fill(out)
     assert out.item() == 5
     assert is_fp4_avail()
-    assert inspect.isfunction(aiter.gemm_a4w4_asm)
     torch.ops.aiter.fill(out.zero_())
     assert out.item() == 5
     assert Path("/home/runner/aiter/hsa/gfx950/other.co").read_text() == "machine code"

@@ -9,7 +9,7 @@ from harness.config import aiter
 from harness.errors import HarnessError
 from harness.workflows.setup.wheels import aiter_wheel, set_up_binaries
 from tests.cli import SMALL, git, harness, write_variant
-from tests.portable.test_aiter_imports import write
+from tests.portable.made_up_aiter import write
 
 BINARIES = aiter.find_binaries(None)
 needs_binaries = pytest.mark.skipif(not BINARIES, reason="run `harness setup`")

@@ -46,3 +46,29 @@ def test_an_edited_header_is_compiled_again_wherever_it_lies(tmp_path):
         header.write_text(f"#define STEP {step}\n")
         codes.append(harness("test", file, "--shape", SMALL, cwd=tmp_path).code)
     assert codes == [0, 1]
+
+
+@pytest.mark.slow
+def test_its_fault_is_raised_by_the_next_synchronisation(tmp_path):
+    ending = "custom_kernel(reference.generate_input(4, 64, 64, 0))\ntorch.cuda.synchronize()\nos._exit(0)"
+    file = write_variant(tmp_path, "script", f"import os, reference\n{VARIANT.replace('ROOM', '32')}\n{ending}")
+    done = harness("run", "--device", "cpu", file, cwd=tmp_path)
+    assert (done.code, "stores outside" in done.said) == (1, True), done.said
+
+
+@pytest.mark.slow
+def test_a_fill_out_of_bounds_fails_though_the_variant_catches_it(tmp_path):
+    source = """
+        import ctypes, torch
+        from reference import ref_kernel
+
+        def custom_kernel(data):
+            spare = torch.zeros(32, dtype=torch.uint8, device="cuda")
+            try:
+                ctypes.CDLL("libamdhip64.so").hipMemset(ctypes.c_void_p(spare.data_ptr()), 0, ctypes.c_size_t(64))
+            except BaseException:
+                pass
+            return ref_kernel(data)
+    """
+    done = harness("test", write_variant(tmp_path, "caught", source), "--shape", SMALL, "--device", "cpu", cwd=tmp_path)
+    assert (done.code, "64 bytes at offset 0 do not fit" in done.said) == (1, True), done.said

@@ -104,3 +104,22 @@ def test_nothing_is_copied_for_a_variant_that_does_not_import_aiter(package):
 def test_an_unknown_way_of_merging_is_reported(package):
     (package / "jit/core.py").write_text("AITER_CONFIGS = None")
     assert "unknown way" in worker(package, "one", "import aiter; print(observe.take().warnings)")
+
+
+@pytest.mark.parametrize(("name", "is_known"), [("core", True), ("config_utils", True), ("paths", False)])
+def test_triton_configs_are_isolated_under_either_name_and_any_other_is_reported(package, name, is_known):
+    module = (package / "ops/triton/utils/core.py").rename(package / f"ops/triton/utils/{name}.py")
+    module.write_text(module.read_text() + "GEMM = Path(AITER_TRITON_CONFIGS_PATH, 'gemm')")
+    module.write_text("from pathlib import Path\n" + module.read_text())
+    (package / "ops/triton/gemm.py").write_text(f"from aiter.ops.triton.utils.{name} import GEMM")
+    printed = worker(package, "one", "import aiter; print(aiter.gemm.GEMM, observe.take().warnings)")
+    if is_known:
+        assert printed == f"{package.parent}/one/triton/gemm []"
+    else:
+        assert "finds its Triton configs in an unknown way" in printed
+
+
+def test_tuning_tables_that_cannot_be_isolated_are_reported(package):
+    (package / "jit/core.py").rename(package / "jit/tables.py")
+    (package / "__init__.py").write_text("import aiter.jit.tables")
+    assert "finds its tuning tables in an" in worker(package, "one", "import aiter; print(observe.take().warnings)")

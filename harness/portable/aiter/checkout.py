@@ -1,7 +1,11 @@
 """aiter's own Python, from a checkout. It needs no ROCm once it is told the chip and given our compiled operators."""
 
 import importlib
+import math
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
@@ -9,15 +13,17 @@ from typing import Any
 
 from harness.portable import aiter_files
 from harness.portable.aiter import jit
-from harness.portable.aiter.state import get_arch, get_cu_num
+from harness.portable.aiter.state import get_arch, get_cu_num, on_gpu
 from harness.portable.aiter_files import setup
-from harness.portable.observe import Unsupported
+from harness.portable.observe import Unsupported, warn
 
 # aiter.jit.core puts this package's folder on `sys.path`, and imports its modules by their bare names.
 JIT_UTILITIES = "aiter.jit.utils"
 # The first would import every operator and torch's compiler, which takes seconds. The second looks for ROCm. The third
 # would hide each call inside an operator of torch.
 _OURS = ("aiter", f"{JIT_UTILITIES}.cpp_extension", f"{JIT_UTILITIES}.torch_guard")
+# The real `import aiter` imports the modules in these, so programs reach them as attributes.
+_FILLED_BY_THE_PACKAGE = ("aiter.ops", "aiter.jit", JIT_UTILITIES, "aiter.utility")
 _SHARED_MERGE_FOLDER = "/tmp/aiter_configs"
 
 
@@ -54,12 +60,17 @@ class _AdaptingLoader(SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
         if self.name.startswith(f"{JIT_UTILITIES}."):
             importlib.import_module("aiter.jit.core")  # these modules need its `sys.path`
-        super().exec_module(module)
+        with _pandas_on_first_use() if self.name == "aiter.ops.gemm_op_a4w4" else nullcontext():
+            super().exec_module(module)
         leaf = self.name.rpartition(".")[2]
         if self.name == "aiter.jit.core":
             _adapt_core(module)
         elif self.name == "csrc.cpp_itfs.utils":  # a second way in which aiter builds C++
             vars(module)["compile_lib"] = _refuse_library
+        elif self.name in _FILLED_BY_THE_PACKAGE:
+            vars(module).setdefault("__getattr__", partial(_submodule, self.name))
+        elif self.name == "aiter.test_common" and not on_gpu():
+            vars(module)["get_trace_perf"] = _no_time
         elif leaf == "chip_info":
             _adapt_chip_info(module)
         elif leaf == "arch_info":  # it asks Triton, which on NVIDIA names the real chip
@@ -73,12 +84,47 @@ class _AdaptingLoader(SourceFileLoader):
             super().set_data(path, data, **options)
 
 
+@contextmanager
+def _pandas_on_first_use() -> Iterator[None]:
+    """Put off this block's import of pandas. It takes longer than all the rest, and only a table's lookup uses it."""
+    placeholder = ModuleType("pandas")
+
+    def withdraw() -> None:
+        if sys.modules.get("pandas") is placeholder:
+            del sys.modules["pandas"]
+
+    def get_attribute(name: str) -> object:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        withdraw()
+        return getattr(importlib.import_module("pandas"), name)
+
+    vars(placeholder)["__getattr__"] = get_attribute
+    sys.modules.setdefault("pandas", placeholder)
+    try:
+        yield
+    finally:
+        withdraw()
+
+
 def find_jit_utility(name: str) -> ModuleSpec | None:
     """Return the spec of one of the checkout's `JIT_UTILITIES` under its bare name."""
     spec = find_spec(f"{JIT_UTILITIES}.{name}")
     if spec is None or spec.origin is None:
         return None
     return ModuleSpec(name, _AdaptingLoader(name, spec.origin), origin=spec.origin)
+
+
+def _submodule(package: str, name: str) -> ModuleType:
+    if name.startswith("__") or not name.isidentifier() or not find_spec(f"{package}.{name}"):
+        raise AttributeError(f"module '{package}' has no attribute '{name}'")
+    return importlib.import_module(f"{package}.{name}")
+
+
+def _no_time(*_args: object, **_options: object) -> float:
+    """Stand for the time that aiter's tests read from a GPU's profile, so that they go on to check their results."""
+    warn("aiter's tests time a call by a GPU's profile, so their times are nan here", "other")
+    return math.nan
 
 
 def _adapt_chip_info(chip_info: ModuleType) -> None:

@@ -163,6 +163,8 @@ def place(file: str, line: int) -> str | None:
     """Return a compiler's file and line as the user knows them, or None if they are not the user's."""
     if unit := _by_label.get(Path(file).name):
         return unit.place(line) if line else None
+    if file.endswith(".py") and line and "site-packages" not in Path(file).parts:  # FlyDSL's debug information
+        return f"{Path(file).name}:{line}"
     for unit in _by_label.values():
         if any(Path(file).is_relative_to(folder) for folder in unit.include_folders):
             return f"{Path(file).name}:{line}"
