@@ -66,7 +66,6 @@ gfx,cu_num,M,N,K,splitK,kernelName
 gfx950,256,16,128,256,0,second
 """,
     "aiter/test_common.py": "def get_trace_perf(profile, calls): return profile.device_time / calls",
-    "aiter/ops/__init__.py": "",
     "aiter/ops/enum.py": """\
 from ..jit.core import compile_ops
 
