@@ -1,7 +1,9 @@
 """`harness run -m pytest`: give each test the verdict that the emulator's findings call for."""
 
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Literal
 
 import pytest
@@ -47,15 +49,15 @@ class _Judge:
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         if not isinstance(collector, pytest.Module):
             return (yield)
-        with observe.aside():
+        with observe.aside(), _accepting_copy_of(collector.path):
             report = yield
             call = getattr(report, "call", None)
             self._judge(report, call.excinfo.value if call and call.excinfo else None, str(collector.path), line=0)
         return report
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_protocol(self) -> Generator[None, object, object]:
-        with observe.aside():
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        with observe.aside(), _accepting_copy_of(item.path):
             return (yield)
 
     # As the outermost wrapper, this comes after `xfail`, which must not excuse a fault.
@@ -117,6 +119,16 @@ class _Judge:
         has_failed = session.exitstatus not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
         if not has_failed and (self._has_unverified or (self._has_unsupported and not self._has_passed)):
             session.exitstatus = Exit.NO_VERDICT
+
+
+@contextmanager
+def _accepting_copy_of(file: Path) -> Iterator[None]:
+    """Let pytest accept a test inside the package `aiter`, which is imported from this worker's copy of the file."""
+    checkout = aiter_files.setup.checkout
+    with pytest.MonkeyPatch.context() as patch:
+        if checkout and file.resolve().is_relative_to(checkout.package):
+            patch.setenv("PY_IGNORE_IMPORTMISMATCH", "1")
+        yield
 
 
 def _warnings(seen: Observed, severity: Severity) -> list[str]:

@@ -68,6 +68,7 @@ def test_right_after_all_that():
 @pytest.fixture
 def clone(tmp_path):
     files = {"utils.py": KERNELS, "test_ops.py": TESTS, "test_import.py": "import amdsmi\ndef test_never(): pass"}
+    files["aiter/test_inside.py"] = "def test_inside_the_package(): assert __name__ == 'aiter.test_inside'"
     return made_up_checkout(tmp_path, files)
 
 
@@ -93,6 +94,7 @@ def test_each_test_gets_its_own_verdict_and_its_launches(clone):
         "test_fixture[2]": lacking,
         "test_hazard": "skipped: .*unverified: a wait is missing",
         "test_right_after_all_that": "$",
+        "test_inside_the_package": "$",
         "test_import": "skipped: .*unsupported: importing amdsmi",
     }
     assert (done.code, verdicts.keys()) == (1, expected.keys()), done.out
