@@ -1,71 +1,91 @@
-"""aiter's own Python, from a checkout. It needs no ROCm once it is told the chip and given our `aiter.jit`."""
+"""Find and load aiter's own Python in this worker's copy of a checkout."""
 
 import importlib
-import importlib.util
-import re
+import sys
+from contextlib import nullcontext
+from functools import partial
+from importlib.abc import Loader
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
+from typing import Any
 
-from harness.config.aiter import LEADERBOARD_COMMIT
 from harness.portable import aiter_files
-from harness.portable.aiter.state import get_arch
+from harness.portable.aiter import adapting
 from harness.portable.aiter_files import setup
 
-# These declare compiled functions or types that we supply, as the leaderboard's commit declares them.
-_DECLARING = ("aiter.ops.gemm_op_a4w4", "aiter.ops.gemm_op_common", "aiter.ops.quant", "aiter.utility.dtypes")
+# aiter.jit.core puts this package's folder on `sys.path`, and imports its modules by their bare names.
+JIT_UTILITIES = "aiter.jit.utils"
+# The first would import every operator and torch's compiler, which takes seconds. The second looks for ROCm. The third
+# would hide each call inside an operator of torch.
+_OURS = ("aiter", f"{JIT_UTILITIES}.cpp_extension", f"{JIT_UTILITIES}.torch_guard")
+# The real `import aiter` imports the modules in these, so programs reach them as attributes.
+_FILLED_BY_THE_PACKAGE = ("aiter.ops", "aiter.jit", JIT_UTILITIES, "aiter.utility")
 
 
 def covers(name: str) -> bool:
     """Return whether the module of this name comes from the checkout, and not from us."""
-    if setup.checkout is None:
-        return False
-    # The real package imports every operator and torch's compiler, which takes seconds.
-    if name in ("aiter", "aiter.ops", "aiter.ops.enum") or f"{name}.".startswith("aiter.jit."):
-        return False
-    if name == "aiter.ops.gemm_op_a4w4" and importlib.util.find_spec("pandas") is None:
-        return False
-    if setup.checkout.commit == LEADERBOARD_COMMIT:
-        return True
-    return name not in _DECLARING and name != "aiter.ops.shuffle"
+    return setup.checkout is not None and name not in _OURS and not name.startswith("aiter.jit.module_")
+
+
+def is_jit_utility(name: str) -> bool:
+    """Return whether this is the bare name under which aiter.jit.core imports a module that needs ROCm."""
+    return name in ("chip_info", "cpp_extension", "torch_guard") and "aiter.jit.core" in sys.modules
+
+
+def is_in_sources(name: str) -> bool:
+    """Return whether this is one of the modules beside aiter's C++, which aiter.jit.core also puts on `sys.path`."""
+    return name.startswith("csrc.") and "aiter.jit.core" in sys.modules
 
 
 def find_spec(name: str) -> ModuleSpec | None:
     """Return the spec of a module in this worker's copy of the checkout, or None if it has no such module."""
     packages = name.split(".")[:-1]
     spec = PathFinder.find_spec(name, [str(aiter_files.root().joinpath(*packages))])
-    if spec is not None and spec.origin is not None:
-        spec.loader = _AdaptingLoader(name, spec.origin)
+    if spec is not None and isinstance(spec.loader, SourceFileLoader):
+        spec.loader = _AdaptingLoader(name, spec.loader.path)
+    elif spec is not None and spec.loader is None:
+        spec.loader = _FolderLoader()
     return spec
 
 
-def module_that_exports(name: str) -> ModuleType | None:
-    """Import and return the module from which the real `aiter/__init__.py` gets a name. The last that has it wins."""
-    package = aiter_files.root() / "aiter"
-    source = (package / "__init__.py").read_text(encoding="utf-8")
-    imported_modules = re.findall(r"^\s*from \.([\w.]+) import", source, re.MULTILINE)
-    defines_name = rf"^(def|class) {name}\b|^{name} =|^(from|import) .*\b{name}\b"
-    for module in reversed(imported_modules):
-        file = package.joinpath(*module.split(".")).with_suffix(".py")
-        if file.is_file() and re.search(defines_name, file.read_text(encoding="utf-8"), re.MULTILINE):
-            return importlib.import_module(f"aiter.{module}")
-    return None
+def find_jit_utility(name: str) -> ModuleSpec | None:
+    """Return the spec of one of the checkout's `JIT_UTILITIES` under its bare name."""
+    spec = find_spec(f"{JIT_UTILITIES}.{name}")
+    if spec is None or spec.origin is None:
+        return None
+    return ModuleSpec(name, _AdaptingLoader(name, spec.origin), origin=spec.origin)
 
 
 class _AdaptingLoader(SourceFileLoader):
-    """Loads a module of the checkout, and then makes the changes that two of them need."""
+    """Loads a module of the checkout, and then replaces what would ask ROCm."""
 
     def exec_module(self, module: ModuleType) -> None:
-        super().exec_module(module)
-        if self.name.endswith(".arch_info"):  # it asks Triton, which on NVIDIA names the real chip
-            vars(module)["get_arch"] = get_arch
-        elif self.name.endswith(".fp4_utils"):
-            _warn_of_ties_at_launch(module)
+        if self.name.startswith(f"{JIT_UTILITIES}."):
+            importlib.import_module("aiter.jit.core")  # these modules need its `sys.path`
+        with adapting.pandas_on_first_use() if self.name == "aiter.ops.gemm_op_a4w4" else nullcontext():
+            super().exec_module(module)
+        adapting.adapt(module)
+        _offer_submodules(module)
+
+    def set_data(self, path: str, data: Any, **options: Any) -> None:
+        """Keep bytecode only in the worker's copy. `csrc` is a link to the checkout itself."""
+        if not self.name.startswith("csrc."):
+            super().set_data(path, data, **options)
 
 
-def _warn_of_ties_at_launch(fp4_utils: ModuleType) -> None:
-    """If this build's quantiser rounds ties away from zero, make each launch of it say so."""
-    kernel = vars(fp4_utils).get("_dynamic_mxfp4_quant_kernel_asm_layout")
-    if kernel and "tie breaking up" in kernel.src:
-        from harness.portable.aiter.standin.quantisers import warn_of_ties  # this imports Triton
+class _FolderLoader(Loader):
+    """Loads a package that has no `__init__.py`."""
 
-        kernel.add_pre_run_hook(warn_of_ties)
+    def exec_module(self, module: ModuleType) -> None:
+        _offer_submodules(module)
+
+
+def _offer_submodules(module: ModuleType) -> None:
+    if module.__name__ in _FILLED_BY_THE_PACKAGE:
+        vars(module).setdefault("__getattr__", partial(_submodule, module.__name__))
+
+
+def _submodule(package: str, name: str) -> ModuleType:
+    if name.startswith("__") or not name.isidentifier() or not find_spec(f"{package}.{name}"):
+        raise AttributeError(f"module '{package}' has no attribute '{name}'")
+    return importlib.import_module(f"{package}.{name}")
