@@ -28,6 +28,7 @@ class _State:
     keep_lines: bool = False
     counting: bool = False
     layers: int | None = None
+    each_cold: bool = False
     on_trial: bool = False
     findings: Findings = field(default_factory=Findings)
     used_buffers: set[int] = field(default_factory=set)
@@ -132,7 +133,7 @@ def note_used(addresses: Iterable[int]) -> None:
 
 def used_buffers() -> frozenset[int]:
     """Return the addresses of the buffers that the counted call has used so far."""
-    return frozenset(_state.used_buffers)
+    return frozenset(() if _state.each_cold else _state.used_buffers)
 
 
 def take() -> Findings:
@@ -143,9 +144,14 @@ def take() -> Findings:
 
 
 @contextmanager
-def counted(layers: int | None = None) -> Iterator[None]:
-    """Forget the launches so far, and record those of this block with their counts. `layers` is for their timing."""
+def counted(layers: int | None = None, *, each_cold: bool = False) -> Iterator[None]:
+    """Forget the launches so far, and record those of this block with their counts.
+
+    With `layers` they are timed as a call that is repeated on so many layers in turn. With `each_cold` the launches
+    are not one call, so none finds in the caches what an earlier one has used.
+    """
     _state.layers = layers
+    _state.each_cold = each_cold
     was_watching = _state.watching
     _state.findings.launches = []
     _state.used_buffers = set()
