@@ -155,7 +155,7 @@ def test_the_fused_kernels_hopper_tiles_are_exact():
 @in_worker("cpu")
 def test_the_fused_kernel_uses_scaled_mfma_without_spilling():
     assert [len(launches) for launches in launches_without_spills(load("triton_fused"))] == [
-        2 if m <= 16 and k > 1024 else 1 for m, _, k in TASK
+        2 if m <= 16 and k > 2048 else 1 for m, _, k in TASK
     ]
 
 

@@ -9,15 +9,15 @@ from typing import Any
 import click
 import msgspec
 
-from harness.config.settings import MAX_ROUNDS, MAX_SECONDS
+from harness.config.settings import MAX_ROUNDS, MAX_SECONDS, TimedMode
 from harness.config.shapes.architectures import BUILT_IN_MODELS
 from harness.config.shapes.sets import DEFAULT_TOKENS
 from harness.config.workspace import open_workspace
 from harness.model.records import TIMED_MODES
-from harness.model.rules import SERVING
 from harness.paths import short_path
 from harness.problem.spec import SEED_LIMIT
 from harness.running.progress import tell as tell
+from harness.workflows.keywords import RulesOption, as_mode
 
 shown = short_path  # returns a path as it is shown to the user
 
@@ -98,7 +98,7 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON in pl
 
 
 def mode(command: Callable[..., int]) -> Callable[..., int]:
-    """Pass the command the mode that `--mode` and `--rules` choose together. Serving is a mode of its own."""
+    """Pass the command the mode that `--mode` and `--rules` choose together."""
 
     @rules
     @click.option(
@@ -107,10 +107,8 @@ def mode(command: Callable[..., int]) -> Callable[..., int]:
         help="leaderboard draws new inputs for each sample; benchmark reuses one; serving is --rules serving.",
     )
     @wraps(command)
-    def with_mode(rules: str | None, mode: str | None, **options: Any) -> int:
-        if rules and mode and (rules == SERVING) != (mode == SERVING):
-            raise click.UsageError(f"The {rules} rules have no {mode} mode. Leave out --mode.")
-        return command(mode=mode or rules, **options)
+    def with_mode(mode: TimedMode | None, rules: RulesOption | None, **options: Any) -> int:
+        return command(mode=as_mode(mode, rules), **options)
 
     return with_mode
 

@@ -96,7 +96,7 @@ def _print_tuned(tuned: TuneResult) -> None:
     else:
         print_pruning(out, tuned.study, tuned.cases, tuned.size)
         if tuned.gains:
-            print_estimates(out, tuned.gains, sides=("as written", "file 1"))
+            print_estimates(out, tuned.gains, sides=("as written", "file 1"), marks=True)
             print_paragraph(out, difference_text.LEGEND, style="dim")
         remarks = _remarks_on_survivors(tuned)
     print_paragraph(out, f"Took {tuned.seconds:.0f} s. Every trial is in {options.shown(tuned.path)}")

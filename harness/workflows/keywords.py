@@ -15,18 +15,20 @@ from harness.config.thresholds import parse_threshold
 from harness.config.workspace import Workspace, open_workspace
 from harness.errors import UsageError, suggest
 from harness.model.records import ExecutorName
+from harness.model.rules import SERVING
 from harness.problem.spec import SEED_LIMIT
 from harness.running.progress import shown, tell
 
 StrPath = str | os.PathLike[str]
 Words = StrPath | Iterable[StrPath]  # one name or path, or several
 Tokens = int | str | Iterable[int]  # batch sizes: 16, [1, 16] or "1,16"
+RulesOption = Literal["leaderboard", "serving"]
 
 MAX_JOBS = 256
 MAX_SEEDS = 1000
 _TYPES: dict[str, Any] = {
     "mode": TimedMode,
-    "rules": Literal["leaderboard", "serving"],
+    "rules": RulesOption,
     "flush": FlushChoice,
     "executor": ExecutorName,
     "device": str,
@@ -78,6 +80,14 @@ def check_keywords(**keywords: object) -> None:
             msgspec.convert(value, _TYPES[name] | None)
         except msgspec.ValidationError as error:
             raise UsageError(f"{name}={value!r}: {error}.") from None
+
+
+def as_mode(mode: TimedMode | None, rules: RulesOption | None) -> TimedMode | None:
+    """Return the mode that `mode` and `rules` choose together. The serving rules have a mode of their own."""
+    check_keywords(mode=mode, rules=rules)
+    if rules and mode and (rules == SERVING) != (mode == SERVING):
+        raise UsageError(f"The {rules} rules have no {mode} mode. Give only the rules, or only the mode.")
+    return mode or rules
 
 
 def as_path(path: StrPath | None) -> Path | None:

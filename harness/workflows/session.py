@@ -27,9 +27,11 @@ from harness.store.privacy import scrub
 from harness.workflows.forecast import forecast, make_room
 from harness.workflows.keywords import (
     CommonKeywords,
+    RulesOption,
     StrPath,
     Tokens,
     Words,
+    as_mode,
     as_path,
     as_shapes,
     as_words,
@@ -57,6 +59,7 @@ class Session(Measurer):
         *,
         device: str = "auto",
         mode: TimedMode | None = None,
+        rules: RulesOption | None = None,
         flush: FlushChoice | None = None,
         timeout: float | None = None,
         jobs: int | None = None,
@@ -64,6 +67,7 @@ class Session(Measurer):
         runner: JobRunner | None = None,
         **common: Unpack[CommonKeywords],
     ) -> None:
+        mode = as_mode(mode, rules)
         self._stack = ExitStack()
         with opened(common, device=device, mode=mode, flush=flush, timeout=timeout, jobs=jobs) as workspace:
             if runner is None:

@@ -172,11 +172,11 @@ def test_without_a_gpu_what_is_right_and_does_not_spill_survives_in_the_order_of
 
 @pytest.mark.slow
 def test_it_says_where_the_file_as_written_beats_every_survivor(tmp_path):
-    narrowed = re.sub(r"(?m)^TUNE = .*$", 'TUNE = {"block": [16384]}', SPILLER)
+    narrowed = re.sub(r"(?m)^TUNE = .*$", 'TUNE = {"block": [65536]}', SPILLER)
     write_variant(tmp_path, "mine", narrowed)
     said = run(tmp_path, "tune", "mine.py", shapes=[SHAPE]).said
     assert "as it is written is estimated at" in said
-    assert re.search(rf"as written µs file 1 µs .* {SHAPE} ≈\S+ ≈\S+ ≈\S+ \S+ slower", said), said
+    assert re.search(rf"as written µs file 1 µs .* {SHAPE} † ≈\S+ ≈\S+ ≈\S+ \S+ slower", said), said
 
     # Trials that another version of the model estimated are tried again.
     (path,) = (tmp_path / "results/tuning").glob("*.json")

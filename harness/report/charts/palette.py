@@ -9,9 +9,8 @@ from collections.abc import Sequence
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#7b3ff2", "#ddcc77")
 LIGHT_GREY = "#b4bcc8"
 DARK_GREY = "#737d8c"
-# The groups of causes in a breakdown, in their order. The timer's floor, the gaps and dispatch are grey: no wave runs.
-_IDLE_COLOURS = (LIGHT_GREY, DARK_GREY, LIGHT_GREY)  # A call has either the first two or the last.
-CAUSE_COLOURS = (*_IDLE_COLOURS, "#ddcc77", "#0072b2", "#e69f00", "#56b4e9", "#d55e00", "#7b3ff2")
+# The groups of causes in a breakdown, in their order. The timer's floor and the gaps are grey, as no kernel runs.
+CAUSE_COLOURS = (LIGHT_GREY, DARK_GREY, "#4a3728", "#ddcc77", "#0072b2", "#e69f00", "#56b4e9", "#d55e00", "#7b3ff2")
 INK = "#1b2330"  # for text, axes and whiskers. The page replaces it with the text colour of its theme.
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*", "<", ">", "p")
 

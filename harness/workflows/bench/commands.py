@@ -7,7 +7,7 @@ raises that cause instead.
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 from harness.config.cases import Shapes, select_cases, sweep_of
 from harness.config.labels import checked_label, checked_notes
@@ -21,7 +21,18 @@ from harness.store.files import read_run
 from harness.workflows.bench.official import ask_for_official, run_official_evaluator
 from harness.workflows.bench.placement import Placement
 from harness.workflows.bench.resume import resume_run, unfinished_run
-from harness.workflows.keywords import CommonKeywords, StrPath, Tokens, Words, as_path, as_shapes, as_words, opened
+from harness.workflows.keywords import (
+    CommonKeywords,
+    RulesOption,
+    StrPath,
+    Tokens,
+    Words,
+    as_mode,
+    as_path,
+    as_shapes,
+    as_words,
+    opened,
+)
 from harness.workflows.recording import Recording, StoredRun, variant_folder
 
 if TYPE_CHECKING:
@@ -32,6 +43,7 @@ def bench(
     variants: Words = (),
     *,
     mode: TimedMode | None = None,
+    rules: RulesOption | None = None,
     shapes: Words = (),
     model: StrPath | None = None,
     tp: int | None = None,
@@ -57,6 +69,7 @@ def bench(
 
     A variant is a name from harness.yaml, a submission file, or a folder or glob of them. The default is all names.
     """
+    mode = as_mode(mode, rules)
     flags = {
         "mode": mode,
         "device": device,
@@ -156,7 +169,7 @@ def profile(
     model: StrPath | None = None,
     tp: int | None = None,
     tokens: Tokens | None = None,
-    rules: Literal["leaderboard", "serving"] | None = None,
+    rules: RulesOption | None = None,
     device: str = "auto",
     flush: FlushChoice | None = None,
     timeout: float | None = None,

@@ -31,7 +31,18 @@ from harness.workflows.gate.decision_loop import GateOptions, GateResult, measur
 from harness.workflows.gate.measuring import SideRunner
 from harness.workflows.gate.sides import Side, file_side, open_checkouts
 from harness.workflows.history.stored import known_name, narrowed, recent_noise, settings_at, variant_names
-from harness.workflows.keywords import CommonKeywords, StrPath, Tokens, Words, as_fraction, as_shapes, as_words, opened
+from harness.workflows.keywords import (
+    CommonKeywords,
+    RulesOption,
+    StrPath,
+    Tokens,
+    Words,
+    as_fraction,
+    as_mode,
+    as_shapes,
+    as_words,
+    opened,
+)
 from harness.workflows.session import Session
 
 if TYPE_CHECKING:
@@ -64,6 +75,7 @@ def gate(
     tokens: Tokens | None = None,
     threshold: float | str | None = None,
     mode: TimedMode | None = None,
+    rules: RulesOption | None = None,
     flush: FlushChoice | None = None,
     device: str = "auto",
     timeout: float | None = None,
@@ -82,6 +94,7 @@ def gate(
     Each is a git revision or a submission file, which is measured now, or a stored run. BASE defaults to the merge-base
     with the main branch, and NEW to the working tree. `accept` maps variants to the reason for letting them through.
     """
+    mode = as_mode(mode, rules)
     with opened(
         common, mode=mode, flush=flush, device=device, timeout=timeout, budget=budget, executor=executor
     ) as workspace:

@@ -45,7 +45,17 @@ from harness.store.files import write_whole
 from harness.store.privacy import portable_path
 from harness.store.tuning import Params, Study, Winner, read_kept, write_kept
 from harness.workflows.forecast import make_room
-from harness.workflows.keywords import CommonKeywords, StrPath, Tokens, Words, as_shapes, as_words, opened
+from harness.workflows.keywords import (
+    CommonKeywords,
+    RulesOption,
+    StrPath,
+    Tokens,
+    Words,
+    as_mode,
+    as_shapes,
+    as_words,
+    opened,
+)
 from harness.workflows.session import Session
 from harness.workflows.tune.candidates import CandidateRunner
 from harness.workflows.tune.prune import (
@@ -142,6 +152,7 @@ def tune(
     *,
     budget: float = 300,
     mode: TimedMode | None = None,
+    rules: RulesOption | None = None,
     shapes: Words = (),
     model: StrPath | None = None,
     tp: int | None = None,
@@ -165,6 +176,7 @@ def tune(
     Without a GPU, the candidates that gfx950's compiler takes without spilling are written as submission files,
     the best estimates first.
     """
+    mode = as_mode(mode, rules)
     with opened(
         common, budget=budget, mode=mode, device=device, executor=executor, flush=flush, timeout=timeout
     ) as workspace:

@@ -31,10 +31,12 @@ from harness.workflows.gate.measuring import BASE, SideRunner
 from harness.workflows.gate.sides import Side
 from harness.workflows.keywords import (
     CommonKeywords,
+    RulesOption,
     StrPath,
     Tokens,
     Words,
     as_fraction,
+    as_mode,
     as_path,
     as_shapes,
     as_words,
@@ -89,6 +91,7 @@ def watch(
     variant: StrPath,
     *,
     mode: TimedMode | None = None,
+    rules: RulesOption | None = None,
     shapes: Words = (),
     model: StrPath | None = None,
     tp: int | None = None,
@@ -112,6 +115,7 @@ def watch(
 
     It yields for ever. Its processes end when it is closed, as by `contextlib.closing`.
     """
+    mode = as_mode(mode, rules)
     with ExitStack() as stack:
         with opened(
             common,
