@@ -62,6 +62,7 @@ WarningCode = Literal[
     "server-may-refuse",
     "check-too-weak",
     "change-not-run",
+    "other-host-code",
     "import-unchecked",
     "wrong-architecture",
 ]
@@ -85,6 +86,7 @@ SEVERITIES: dict[str, Severity] = {
     "server-may-refuse": "unverified",
     "check-too-weak": "unverified",
     "change-not-run": "unverified",
+    "other-host-code": "unverified",
     "import-unchecked": "unverified",
     "other-seeds": "unverified",
     "stand-in": "note",

@@ -44,7 +44,7 @@ def test_the_checkouts_own_table_chooses_among_its_own_binaries(tmp_path):
     assert kernel_for(5, 64, 256) == 1  # m is padded to a row's
     assert kernel_for(16, 128, 256) == 2  # the row is in model_configs
     assert not observe.current().stand_in_gemm
-    assert warned("asm_gemm_a4w4.cu, and follows another version")
+    assert warned("asm_gemm_a4w4.cu did not run")
     assert Path(aiter.AITER_CONFIGS.AITER_CONFIG_GEMM_A4W4_FILE).is_relative_to(aiter_files.root())
 
     write(tmp_path, {"mine.csv": f"{HEADER}gfx950,256,16,128,256,0,first\ngfx950,256,16,256,256,0,absent"})

@@ -13,7 +13,7 @@ from harness.config.aiter import BINARIES_IN_CHECKOUT, RUN_SETUP
 from harness.errors import suggest
 from harness.model.launches import Launch
 from harness.portable import emulation, observe
-from harness.portable.aiter import dtypes
+from harness.portable.aiter import dtypes, followed
 from harness.portable.aiter.asm_kernels import AsmKernel, choose, kernels
 from harness.portable.aiter.standin import stepped_gemm
 from harness.portable.aiter.standin.layouts import ceil_div, pad
@@ -109,6 +109,7 @@ def _binaries() -> Path | None:
 
 def _note_call(*tensors: Tensor) -> None:
     kernels()  # a checkout that has none is unsupported, and gets no stand-in
+    followed.check_host_code(followed.ASM_GEMM, followed.PADDING)
     note_call("gemm_a4w4_asm", *tensors, gemm=not _binaries(), launches=not _binaries())
 
 

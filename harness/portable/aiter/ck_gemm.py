@@ -8,7 +8,7 @@ from torch import Tensor
 from harness.config.aiter import BORROWED_CK_LIBRARY, RUN_SETUP, borrows_ck_library, find_ck
 from harness.errors import suggest
 from harness.portable import observe
-from harness.portable.aiter import ck_build
+from harness.portable.aiter import ck_build, followed
 from harness.portable.aiter.standin import stepped_gemm
 from harness.portable.aiter.standin.product import Tile
 from harness.portable.aiter.standin.stepped_gemm import K_STEP
@@ -41,6 +41,7 @@ def gemm_a4w4_blockscale(
 
     Newer commits pass a kernel's name. The leaderboard's passes none, and looks the shape up in the tuning table.
     """
+    followed.check_host_code(followed.CK_GEMM, followed.PADDING)
     kernel_id = _id_for_shape(XQ, WQ) if kernelName is None else _id_for_name(kernelName)
     return _run("gemm_a4w4_blockscale", (XQ, WQ, x_scale, w_scale, Out), kernel_id, splitK)
 
@@ -87,6 +88,7 @@ def gemm_a4w4_blockscale_tune(
     XQ: Tensor, WQ: Tensor, x_scale: Tensor, w_scale: Tensor, Out: Tensor, kernelId: int, splitK: int = 0
 ) -> Tensor:
     """Multiply into `Out` and return it, with the kernel that the caller names."""
+    followed.check_host_code(followed.CK_GEMM_BY_ID)
     if kernelId not in _tiles():
         raise RuntimeError(f"CK's kernel ids run from 0 to {max(_tiles())}, and there is no {kernelId}")
     return _run("gemm_a4w4_blockscale_tune", (XQ, WQ, x_scale, w_scale, Out), kernelId, splitK)

@@ -1,42 +1,90 @@
 """The versions of aiter's C++ that our compiled operators follow, and what happens if a checkout has another."""
 
 import hashlib
+import re
 from functools import cache
 from pathlib import Path
 
 from harness.portable.aiter_files import setup
 from harness.portable.observe import Unsupported, warn
 
-# For each compiled module: its source, and the start of its SHA-256 at the commits f3be04a12a and e4048607a5.
-_HOST_CODE = {
-    "module_gemm_a4w4_asm": ("csrc/py_itfs_cu/asm_gemm_a4w4.cu", ("15eae1767ff30574", "8267dc0a5ec08c41")),
-    "module_gemm_common": ("csrc/py_itfs_cu/gemm_common.cu", ("637996efcd26fe54", "f11470e4d56c2e40")),
-    "module_gemm_a4w4_blockscale": (
-        "csrc/ck_gemm_a4w4_blockscale/gemm_a4w4_blockscale.cu",
-        ("35ec3ed098d9fcdc", "b3ee62270b4fc325"),
-    ),
-    "module_gemm_a4w4_blockscale_tune": (
-        "csrc/ck_gemm_a4w4_blockscale/gemm_a4w4_blockscale_tune.cu",
-        ("6393d2c963e37e83",),
-    ),
+ASM_GEMM = "csrc/py_itfs_cu/asm_gemm_a4w4.cu"
+PADDING = "csrc/py_itfs_cu/gemm_common.cu"
+CK_GEMM = "csrc/ck_gemm_a4w4_blockscale/gemm_a4w4_blockscale.cu"
+CK_GEMM_BY_ID = "csrc/ck_gemm_a4w4_blockscale/gemm_a4w4_blockscale_tune.cu"
+_QUANTISER = "csrc/kernels/quant_kernels.cu"
+
+# The `fingerprint` of each version that we follow, beside a commit that has it. For the host code, these are all
+# versions from f3be04a12a to e4048607a5.
+FOLLOWED = {
+    ASM_GEMM: {
+        "5f750fc02fc45065",  # f3be04a12a
+        "58914da86f5e3be5",  # 37a5c432e7
+        "2c2e1fe3e5e76271",  # 91ce190527
+        "93b6790561b75dd7",  # 06de6e9aee
+        "a3673d16bbb782dc",  # d635dbf640
+        "b891883cc18ab01c",  # 016ead3728
+    },
+    PADDING: {
+        "fdae925b32d19382",  # f3be04a12a
+        "06f109e452fb2b1d",  # acb21e5345
+    },
+    CK_GEMM: {
+        "1b8620bf103ac21e",  # f3be04a12a
+        "28ab72da5bc61456",  # 727253aef3
+        "02756e854c51527e",  # 67029537cc
+        "bf103bca0232ed2a",  # 7136b240e1
+    },
+    CK_GEMM_BY_ID: {
+        "b514780d198be32d",  # f3be04a12a
+    },
+    # Our stand-in takes the place of this kernel itself, whose rounding has changed since the leaderboard's commit.
+    _QUANTISER: {
+        "7479597ee2a99575",  # f3be04a12a
+    },
 }
-# Our stand-in takes the place of this kernel itself, whose rounding has changed since the leaderboard's commit.
-_KERNELS = {"module_quant": ("csrc/kernels/quant_kernels.cu", ("b64da688d3f9f50f",))}
+
+_LITERAL = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
+_COMMENT_OR_LITERAL = re.compile(rf"//[^\n]*|/\*.*?\*/|({_LITERAL})", re.DOTALL)
+_TOKEN = re.compile(rf"{_LITERAL}|\w+|\+\+|--|&&|\|\||<<|>>|->|::|[-+*/%&|^<>=!]=|\S")
 
 
-def check(md_name: str) -> None:
-    """Warn if the checkout has other host code for this module than ours follows. Refuse another kernel."""
-    if md_name in _KERNELS and _differs(*_KERNELS[md_name]):
-        raise Unsupported(f"this commit's {_KERNELS[md_name][0]}, which needs ROCm to build")
-    if md_name in _HOST_CODE and _differs(*_HOST_CODE[md_name]):
-        source = _HOST_CODE[md_name][0]
-        warn(f"our host code ran in place of aiter's {source}, and follows another version of that file", "stand-in")
+def check_host_code(*sources: str) -> None:
+    """Take the case's pass away if the checkout has another version of one of these files than we follow.
+
+    A GEMM names `PADDING` too. aiter caches the row that it found for a shape, so a later call pads nothing.
+    """
+    for source in filter(_differs, sources):
+        warn(
+            f"aiter's {source} did not run: our host code takes its place, and follows other versions of that file. "
+            "Check this checkout on ROCm",
+            "other-host-code",
+        )
 
 
-def _differs(source: str, known: tuple[str, ...]) -> bool:
-    return setup.checkout is not None and not _digest(setup.checkout.sources / source).startswith(known)
+def check_kernel(md_name: str) -> None:
+    """Refuse a compiled module if our stand-in takes the place of its kernel, and the checkout has another kernel."""
+    if md_name == "module_quant" and _differs(_QUANTISER):
+        raise Unsupported(f"this commit's {_QUANTISER}, which needs ROCm to build")
+
+
+def fingerprint(code: str) -> str:
+    """Return a digest of C++ code that stays the same if only its comments or its layout change."""
+    spliced = code.replace("\\\n", "")
+    without_comments = _COMMENT_OR_LITERAL.sub(lambda found: found[1] or " ", spliced)
+    tokens = []
+    for line in without_comments.split("\n"):
+        if line.lstrip().startswith("#"):  # in a directive, a space or the end of the line has a meaning
+            tokens.append(" ".join(line.split()))
+        else:
+            tokens += _TOKEN.findall(line)
+    return hashlib.sha256("\n".join(tokens).encode()).hexdigest()[:16]
+
+
+def _differs(source: str) -> bool:
+    return setup.checkout is not None and _fingerprint_of(setup.checkout.sources / source) not in FOLLOWED[source]
 
 
 @cache
-def _digest(file: Path) -> str:
-    return hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else ""
+def _fingerprint_of(file: Path) -> str | None:
+    return fingerprint(file.read_text("utf-8-sig", errors="replace")) if file.is_file() else None

@@ -133,7 +133,7 @@ def compile_ops(
         @wraps(declared)
         def call(*args: object, **options: object) -> object:
             function = ours()
-            followed.check(_md_name)
+            followed.check_kernel(_md_name)
             return function(*args, **options)
 
         _operators[declared.__name__] = call

@@ -10,7 +10,7 @@ from typing import Any
 
 from harness.model.targets import MI355X
 from harness.portable import aiter_files
-from harness.portable.aiter import missing
+from harness.portable.aiter import followed, missing
 from harness.portable.aiter.standin.layouts import pad
 from harness.portable.aiter_files import setup
 from harness.portable.observe import warn
@@ -25,6 +25,7 @@ _REQUIRED_COLUMNS = (*_KEY, "splitK", "kernelName")
 
 def get_padded_m(M: int, N: int, K: int, gl: int) -> int:
     """Return the M to look up when M itself has no row: finely padded if `gl` is 0, and otherwise coarsely."""
+    followed.check_host_code(followed.PADDING)
     if gl == 0:
         for limit, step in ((256, 16), (1024, 32), (4096, 64)):
             if limit >= M:
@@ -54,8 +55,12 @@ def get_GEMM_config(M: int, N: int, K: int) -> Row | None:
 def kernel_names() -> set[str]:
     """Return the names of the kernels that the table has for an MI355X."""
     _, rows = _read(_file())
-    ours = [row for row in rows if row["cu_num"] == MI355X.units and row.get("gfx", MI355X.arch) == MI355X.arch]
-    return {row["kernelName"] for row in ours}
+    return {row["kernelName"] for row in rows if row["cu_num"] == MI355X.units and _is_for_gfx950(row)}
+
+
+def _is_for_gfx950(row: Row) -> bool:
+    """Return whether a row may be for an MI355X. Newer tables name the chip, as others have as many compute units."""
+    return row.get("gfx", MI355X.arch) == MI355X.arch
 
 
 def _file() -> Path:
@@ -106,7 +111,7 @@ def merge(paths: list[Path]) -> dict[Key, Row]:
             raise AssertionError(f"{VARIABLE}: the columns of {path} differ from those of {paths[0]}")
         rows += other_rows
     table: dict[Key, Row] = {}
-    for row in rows:
+    for row in filter(_is_for_gfx950, rows):
         key = tuple(row[column] for column in _KEY)
         known = table.setdefault(key, row)
         if known != row:
