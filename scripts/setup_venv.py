@@ -53,7 +53,7 @@ def main(extras: list[str]) -> None:
     has_clang = satisfied(optional) or install(optional, "--retries=0", "--timeout=5")
     if not has_clang:
         print(f"To run gfx950 kernels without ROCm, `pip install '{optional[0]}'` into .venv.", file=sys.stderr)
-    if "rocm" not in ask("import importlib.metadata as metadata; print(metadata.version('torch'))"):
+    if ask("from harness.workflows.setup.all_parts import has_real_aiter; print(has_real_aiter())") != "True":
         take_aiter_binaries()
         if has_clang:
             ask("from harness.portable.emulation.build import build_ahead; build_ahead()")

@@ -6,11 +6,13 @@ aiter keeps the paths elsewhere, each result says so.
 
 aiter also guards a build with a lock file, which a killed process leaves behind and the next one waits on for ever.
 A worker signs each such file that it makes, and holds an `flock` on it, which ends with the process. So a signed file
-that nobody holds is known to be left over. A file of any other process is waited for, as aiter would.
+that nobody holds is known to be left over. A file of any other process is waited for, as aiter would. Newer builds of
+aiter write their process id and host into the file, and break a lock without them, so the signature comes after those.
 """
 
 import fcntl
 import functools
+import importlib.util
 import os
 import re
 import shutil
@@ -47,6 +49,15 @@ def isolate(config_folder: Path) -> None:
             "variants",
             "portability",
         )
+
+
+def use_checkout(package: Path) -> None:
+    """Make `import aiter` find this folder, whichever aiter is installed."""
+    installed = importlib.util.find_spec("aiter")
+    if installed and installed.origin and Path(installed.origin).parent.resolve() == package.resolve():
+        return
+    sys.path.insert(0, str(package.parent))
+    os.environ.pop("AITER_JIT_DIR", None)  # the modules there were built from the C++ of the installed aiter
 
 
 class _AfterImport(MetaPathFinder):
@@ -168,7 +179,7 @@ def _adapt_build_lock(module: Any) -> None:
         while not stock_acquire(baton):
             if not _remove_if_left_over(path):
                 return False
-        baton.held = path.open("wb", buffering=0)
+        baton.held = path.open("ab", buffering=0)
         fcntl.flock(baton.held, fcntl.LOCK_EX)
         baton.held.write(_SIGNATURE)
         return True
@@ -185,8 +196,8 @@ def _adapt_build_lock(module: Any) -> None:
 def _remove_if_left_over(path: Path) -> bool:
     """Wait for the worker that holds a lock file. If that worker was killed, remove the file and return True."""
     try:
-        with path.open("rb") as file:
-            if file.read(len(_SIGNATURE)) != _SIGNATURE:
+        with path.open("r+b") as file:  # NFS gives an exclusive lock only on a file that is open for writing
+            if not file.read().endswith(_SIGNATURE):
                 return False
             fcntl.flock(file, fcntl.LOCK_EX)
             status = os.fstat(file.fileno())

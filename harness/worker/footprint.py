@@ -121,12 +121,14 @@ class Footprint:
 
     def _library_folders(self) -> list[str]:
         """Return the folders whose modules are not the user's, each with a slash at its end."""
-        folders = [sysconfig.get_path("stdlib"), str(PACKAGE), str(Path.home() / ".aiter")]
-        folders += filter(None, map(os.environ.get, _SHARED_CACHE_VARIABLES))
+        folders = [sysconfig.get_path("stdlib"), str(PACKAGE), *_shared_caches(), *_rocm_folders()]
         # aiter is usually installed as a checkout. One that a gate copied for this side is the user's, though.
         if aiter := sys.modules.get("aiter"):
-            folders += vars(aiter).get("__path__", [])
-        return [f"{folder}/" for folder in folders if not f"{folder}/".startswith(f"{self._checkout}/")]
+            for package in vars(aiter).get("__path__", []):
+                folders += [package, str(Path(package).parent / "csrc")]  # aiter imports Python from there too
+        # A module's file is known by the path that found it, and a mapped library by its real path.
+        spellings = {spelling for folder in folders for spelling in (folder, os.path.realpath(folder))}
+        return [f"{folder}/" for folder in spellings if not f"{folder}/".startswith(f"{self._checkout}/")]
 
     def _obstacle_in_library(self, path: Path) -> str | None:
         """Return a reason if the loader could give one variant's library to another: by path, name or symbols."""
@@ -175,6 +177,19 @@ def names_in_sources(variants: Collection[Variant]) -> set[str]:
             if isinstance(value, str) and len(value) < MAX_NAME_LENGTH:
                 names.update(part for part in value.split(".") if part.isidentifier())
     return names
+
+
+def _shared_caches() -> list[str]:
+    """Return where Triton, torch and aiter keep their own builds. On ROCm, Triton's driver is one of them."""
+    triton_home = Path(os.environ.get("TRITON_HOME") or Path.home())
+    defaults = [str(triton_home / ".triton"), str(Path.home() / ".aiter")]
+    return [*defaults, *filter(None, map(os.environ.get, _SHARED_CACHE_VARIABLES))]
+
+
+def _rocm_folders() -> list[str]:
+    """Return the folders of ROCm's libraries and of `amdsmi`. A cluster keeps ROCm in a place of its own."""
+    root = os.environ.get("ROCM_PATH") or "/opt/rocm"
+    return [f"{root}/lib", f"{root}/share/amd_smi"]
 
 
 def _is_users(file: str, libraries: tuple[str, ...]) -> bool:

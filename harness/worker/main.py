@@ -28,7 +28,8 @@ from harness.model.messages import (
     frame,
     unframe,
 )
-from harness.model.tasks import Alternate, MeasureYardsticks, RunEvaluator, SelfTest
+from harness.model.rules import RULES
+from harness.model.tasks import Alternate, MeasureYardsticks, Profile, RunEvaluator, SelfTest
 from harness.model.variant import Variant
 from harness.portable import cache_fault, install, observe
 from harness.problem.loading import selftest
@@ -37,6 +38,7 @@ from harness.worker.footprint import still_running
 from harness.worker.official.job import EvaluatorJob
 from harness.worker.process import build_folder
 from harness.worker.shared_job import SharedJob
+from harness.worker.timing.device_time import avoid_hang_on_rocm
 from harness.worker.timing.yardsticks import measure_yardsticks
 from harness.worker.variant_job import VariantJob
 
@@ -80,6 +82,8 @@ def work(channel: socket.socket, key: bytes, context: DeviceContext) -> None:
 
 def do_job(start: Start, context: DeviceContext, send: Send, next_job: Callable[[], Start]) -> None:
     job = start.job
+    if context.backend == "rocm" and (isinstance(job.task, Profile) or RULES[job.protocol.rules].clock == "profiler"):
+        avoid_hang_on_rocm()
     match job.task, job.variant:
         case MeasureYardsticks(), _:
             assert job.protocol.limits

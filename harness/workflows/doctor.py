@@ -36,6 +36,10 @@ from harness.workflows.session import Session
 State = Literal["ok", "note", "missing"]
 
 _NEEDED_BY_AITER = ("einops", "packaging", "pandas")
+_INSTALLED_AITER_RUNS = (
+    "aiter_source is set, but on ROCm variants run on the installed aiter. Only `harness run`, and a gate in aiter's "
+    "own repository, use that checkout"
+)
 _RUNS_AS = {
     "rocm": "native: variants run untouched on the real aiter",
     "cuda": "ported: Triton is compiled for this GPU and aiter is our stand-in; HIP is emulated",
@@ -79,7 +83,7 @@ def examine(workspace: Workspace, device: str) -> list[SetupCheck]:
     checks += [SetupCheck("device", "note", warning) for warning in found.warnings]
     checks.append(_check_variants(environment))
     checks.append(SetupCheck("torch", "ok", f"{environment.torch} on Python {environment.python}"))
-    checks.append(_check_triton(environment.triton))
+    checks.append(_check_triton(environment))
     checks += _check_aiter(workspace, environment)
     checks.append(_check_compiler(environment))
     checks += _check_flush(workspace, environment)
@@ -114,7 +118,10 @@ def _check_variants(environment: Environment) -> SetupCheck:
     return SetupCheck("variants", state, _RUNS_AS[environment.backend or "cpu"])
 
 
-def _check_triton(version: str | None) -> SetupCheck:
+def _check_triton(environment: Environment) -> SetupCheck:
+    version = environment.triton
+    if version is None and environment.backend == "rocm":
+        return SetupCheck("Triton", "missing", "install AMD's build of it, from where this torch came, and not PyPI's")
     if version is None:
         return SetupCheck("Triton", "missing", "install it with `pip install 'triton==3.6.*'`")
     if version.startswith(("3.6.", "3.7.", "3.8.", "3.9.")):
@@ -124,7 +131,10 @@ def _check_triton(version: str | None) -> SetupCheck:
 
 def _check_aiter(workspace: Workspace, environment: Environment) -> list[SetupCheck]:
     if environment.backend == "rocm":
-        return [SetupCheck("aiter", "ok", str(environment.aiter))]
+        checks = [SetupCheck("aiter", "ok", str(environment.aiter))]
+        if workspace.settings.aiter_source:
+            checks.append(SetupCheck("aiter", "note", _INSTALLED_AITER_RUNS))
+        return checks
     checkout = find_checkout(workspace.settings.aiter_source)
     return [_check_checkout(environment.aiter), _check_binaries(checkout, environment), _check_ck(checkout)]
 

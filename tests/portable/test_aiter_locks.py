@@ -1,5 +1,6 @@
-"""aiter's build locks, with a module that takes and waits for them as aiter's does."""
+"""aiter's build locks, with a module that takes them as aiter's does: empty, or stamped with a process and a host."""
 
+import socket
 import subprocess
 import sys
 
@@ -8,7 +9,7 @@ import pytest
 from tests.cli import environment
 
 BATON = """
-import os, time
+import os, socket
 
 class FileBaton:
     def __init__(self, lock_file_path):
@@ -16,7 +17,8 @@ class FileBaton:
 
     def try_acquire(self):
         try:
-            os.close(os.open(self.lock_file_path, os.O_CREAT | os.O_EXCL))
+            with open(self.lock_file_path, "x") as file:
+                file.write({stamp})
         except FileExistsError:
             return False
         return True
@@ -24,6 +26,7 @@ class FileBaton:
     def release(self):
         os.remove(self.lock_file_path)
 """
+STAMPS = {"empty": "''", "stamped": r"f'{os.getpid()}\n{socket.gethostname()}\n'"}
 WORKER = """
 from pathlib import Path
 from harness.portable import real_aiter
@@ -39,9 +42,9 @@ if acquired:
 """
 
 
-@pytest.fixture
-def start(tmp_path):
-    (tmp_path / "file_baton.py").write_text(BATON)
+@pytest.fixture(params=STAMPS)
+def start(request, tmp_path):
+    (tmp_path / "file_baton.py").write_text(BATON.format(stamp=STAMPS[request.param]))
     workers = []
 
     def start():
@@ -80,7 +83,15 @@ def test_a_finished_build_is_not_repeated(start):
     assert second.stdout.readline() == "waits\n"
 
 
-def test_another_programs_lock_is_left_alone(start, tmp_path):
-    (tmp_path / "lock_module").touch()
+@pytest.mark.parametrize("start", ["stamped"], indirect=True)
+def test_aiters_stamp_stays_so_that_another_aiter_does_not_break_a_live_lock(start, tmp_path):
+    worker = start()
+    assert worker.stdout.readline() == "builds\n"
+    assert (tmp_path / "lock_module").read_text().splitlines()[:2] == [str(worker.pid), socket.gethostname()]
+
+
+@pytest.mark.parametrize(("start", "text"), [("empty", ""), ("stamped", "1\nanother-host\n")], indirect=["start"])
+def test_another_programs_lock_is_left_alone(start, text, tmp_path):
+    (tmp_path / "lock_module").write_text(text)
     assert start().stdout.readline() == "waits\n"
     assert (tmp_path / "lock_module").exists()

@@ -10,12 +10,15 @@ from typing import Any
 
 import torch
 
+from harness.config.aiter import Checkout
 from harness.errors import HarnessError
 from harness.model.messages import DeviceFound
 from harness.model.records import Environment
 from harness.model.targets import GFX950
 from harness.portable.observe import Backend
 from harness.worker.device import hardware, monitor
+
+_TRITON_DISTRIBUTIONS = ("amd-triton", "triton", "triton-rocm", "pytorch-triton-rocm", "pytorch-triton")
 
 
 def describe(backend: Backend, device: torch.device, wanted: str) -> DeviceFound:
@@ -24,7 +27,7 @@ def describe(backend: Backend, device: torch.device, wanted: str) -> DeviceFound
         backend=backend,
         python=platform.python_version(),
         torch=str(torch.__version__),
-        triton=_version("triton"),
+        triton=_triton_version(),
     )
     if backend == "cpu":
         return _describe_cpu(environment, wanted)
@@ -86,7 +89,8 @@ def _real_aiter() -> str:
     """Return aiter's version. The package is not imported, since its first import builds for minutes."""
     spec = importlib.util.find_spec("aiter")
     folders = spec.submodule_search_locations if spec else None
-    if not any((Path(folder) / "ops").is_dir() for folder in folders or []):
+    packages = [Path(folder) for folder in folders or [] if (Path(folder) / "ops").is_dir()]
+    if not packages:
         if spec:
             cause = "The installed `aiter` is not AMD's (PyPI's package of that name is unrelated)"
         else:
@@ -95,11 +99,22 @@ def _real_aiter() -> str:
             f"{cause}, and an AMD GPU needs it. Install it from github.com/ROCm/aiter (docs/platforms.md), "
             "or pass --device cpu to emulate."
         )
-    return _version("amd-aiter") or _version("aiter") or "unknown"
+    checkout = Checkout(packages[0].resolve())
+    if (checkout.root / "csrc").is_dir():  # a develop install, whose metadata knows nothing of later commits and edits
+        return checkout.version
+    return _version("amd-aiter", "aiter") or checkout.version
 
 
-def _version(name: str) -> str | None:
-    for distribution in (name, f"{name}-rocm", f"pytorch-{name}-rocm", f"pytorch-{name}"):
+def _triton_version() -> str | None:
+    """Return the version of Triton's distribution, which names the build. Failing that, ask the package."""
+    if importlib.util.find_spec("triton") is None:
+        return None
+    return _version(*_TRITON_DISTRIBUTIONS) or str(importlib.import_module("triton").__version__)
+
+
+def _version(*distributions: str) -> str | None:
+    """Return the version of the first of these that is installed."""
+    for distribution in distributions:
         try:
             return importlib.metadata.version(distribution)
         except importlib.metadata.PackageNotFoundError:

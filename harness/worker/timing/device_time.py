@@ -1,6 +1,7 @@
 """Read from torch's profiler how long the device spent in the kernels of a call."""
 
 import json
+import os
 import re
 import tempfile
 from collections.abc import Callable
@@ -14,6 +15,14 @@ LAUNCHES = ("cuda_runtime", "cuda_driver")  # the trace has these names for HIP'
 _KERNEL_LAUNCH = re.compile(r"Launch(Cooperative)?Kernel|GraphLaunch")
 
 TraceEvent = dict[str, Any]
+
+
+def avoid_hang_on_rocm() -> None:
+    """Switch off the way of tracing with which rocprofiler-sdk 1.3.2 can hang. Call this before the runtime starts.
+
+    The other way can crash on a long batch of launches, so only a worker that will use the profiler gets it.
+    """
+    os.environ.setdefault("ROCPROFILER_QUEUE_INTERPOSITION", "0")
 
 
 def traced(work: Callable[[], Any]) -> tuple[Any, list[TraceEvent]]:

@@ -1,6 +1,7 @@
 """Set up every part of aiter, and say what became of each."""
 
-import importlib.metadata
+import importlib.util
+import runpy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,10 +46,11 @@ def set_up_all() -> Iterator[Outcome]:
 
 def has_real_aiter() -> bool:
     """Return whether torch is built for ROCm, where variants run on the aiter that is installed."""
-    try:
-        return "rocm" in importlib.metadata.version("torch")
-    except importlib.metadata.PackageNotFoundError:
+    torch = importlib.util.find_spec("torch")
+    if torch is None or torch.origin is None:
         return False
+    # A build from source has no "rocm" in its version. Running this one file spares the import of torch.
+    return bool(runpy.run_path(str(Path(torch.origin).with_name("version.py"))).get("hip"))
 
 
 def _set_up_from_index() -> Iterator[Outcome]:
