@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from harness.model.diagnostics import Code, names_import_error
 from harness.model.jobs import Job
-from harness.model.messages import Began, Compiling, Event, Finished, Idle, Measured, Ready, Refused, Start
+from harness.model.messages import Began, Compared, Compiling, Event, Finished, Idle, Measured, Ready, Refused, Start
 from harness.model.records import Case, Fidelity, Result, Status, case_label
 from harness.model.sharing import SharedFailure, SharedRound
-from harness.model.tasks import Alternate
+from harness.model.tasks import Alternate, SelfTest
 from harness.running.progress import Activity
 from harness.running.worker_handle import WorkerHandle
 
@@ -75,6 +75,8 @@ class Assignment:
             case Refused():
                 self._round_answered = True
                 self._refusal = event.message
+            case Compared():
+                self._between_cases = True
             case Began():
                 self._between_cases = False
                 self._restart_clocks()
@@ -109,7 +111,9 @@ class Assignment:
         if isinstance(self.job.task, Alternate):
             return [] if self._round_answered else [Refused(self._explain())]
         if not self.job.variant:
-            failed = self._refusal or (not self.idle and self.worker.exit_code != 0)
+            # aiter's C++ answers an error of HIP with exit(0), so the exit code alone does not tell.
+            ended_in_a_call = isinstance(self.job.task, SelfTest) and not self._between_cases
+            failed = self._refusal or ended_in_a_call or (not self.idle and self.worker.exit_code != 0)
             return [Refused(self._explain())] if failed else []
         status: Status = "timeout" if self._timeout_message else "error"
         return [

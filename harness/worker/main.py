@@ -120,9 +120,9 @@ def _self_test(context: DeviceContext, send: Send) -> None:
     with tempfile.TemporaryDirectory() as folder:
         install.install(context.backend, Path(folder))
         context.device.synchronise()
-        for line in selftest(context.torch_device):
-            send(Compared(*line))
+        for compare in selftest(context.torch_device):
             send(Began())
+            send(Compared(*compare()))
 
 
 def _announce_triton_builds() -> None:

@@ -1,7 +1,7 @@
 """Make a process believe that torch is built for ROCm and has a gfx950, so that the harness takes its ROCm path.
 
-Only what lies beneath the harness is replaced: torch's GPU, its profiler, `amdsmi` and the HIP runtime. Triton's own AMD
-driver loads over our libamdhip64, and its kernels run in the emulator.
+Only what lies beneath the harness is replaced: torch's GPU, its profiler, `amdsmi` and the HIP runtime. Triton's own
+AMD driver loads over our libamdhip64, and its kernels run in the emulator.
 
 Nothing is measured. The device's clock counts launches. Its name says what it is, and it has one compute unit, so its
 runs cannot be compared with those of any real GPU.
@@ -28,7 +28,7 @@ PROPERTIES = SimpleNamespace(
     gcnArchName="gfx950:sramecc+:xnack-",
     multi_processor_count=1,
     total_memory=288 << 30,
-    pci_domain_id=0,
+    pci_domain_id=0xFFFF,  # so that it takes no real GPU's lock
     pci_bus_id=5,
     pci_device_id=0,
 )
@@ -70,7 +70,8 @@ class Event:
         observe.raise_pending()
 
     def elapsed_time(self, end):
-        return (end._launches - self._launches) * LAUNCH_MICROSECONDS / 1e3
+        launched = max(end._launches - self._launches, 1)  # torch's own operators are not seen
+        return launched * LAUNCH_MICROSECONDS / 1e3
 
 
 def _pretend_torch():
@@ -158,7 +159,7 @@ def _amdsmi():
     """Return a module with the calls and the fields of amdsmi 7.0, for a GPU that may be hot and shared."""
 
     def handle(address):
-        assert address == "0000:05:00.0"
+        assert address == "ffff:05:00.0"
         return address
 
     def metrics(_):

@@ -94,6 +94,13 @@ def test_a_bench_is_watched_and_leaves_aiter_as_it_was_and_is_no_gpus_measuremen
 
 
 @pytest.mark.slow
+def test_the_pretended_gpu_stores_no_run_outside_the_temporary_folder(harness, project, home):
+    done = harness("bench", TMPDIR=home)
+    assert (done.code, "runs only in a temporary folder" in done.said) == (2, True), done.said
+    assert not list(project.glob("results/*.json"))
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("has_helper", [False, True])
 def test_two_sides_share_a_worker_unless_they_import_a_module_of_the_users(harness, project, aiter, has_helper):
     write(aiter, {"helper.py": ""})  # beside csrc, and not aiter's
@@ -141,6 +148,20 @@ def test_a_profiler_that_sees_no_kernel_gives_no_time(harness):
 def test_profile_lists_the_kernels_without_hanging(harness):
     done = harness("profile", "mine", "--shape", SMALL, trouble="profiler hangs")
     assert (done.code, "scale_kernel" in done.out) == (0, True), done.said
+
+
+@pytest.mark.slow
+def test_the_self_test_fails_if_aiter_ends_the_process_as_if_all_were_well(harness, aiter):
+    """aiter raises SystemExit when a build fails, and its C++ calls exit(0) after an error of HIP."""
+    endings = {
+        "aiter/ops/triton/quant.py": "raise SystemExit('build failed')",
+        "aiter/utility.py": "import os; os._exit(0)",
+    }
+    write(aiter, endings)
+    done = harness("doctor", "--selftest")
+    assert done.code == 1
+    assert "dynamic_mxfp4_quant scales: DIFFERS: SystemExit: build failed" in done.out
+    assert "the remaining calls: DIFFERS: the worker exited with code 0" in done.out
 
 
 @pytest.mark.slow

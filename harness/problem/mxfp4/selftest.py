@@ -6,7 +6,8 @@ of their outputs can be compared too.
 
 import hashlib
 import importlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -27,22 +28,25 @@ ASM_KERNEL = "_ZN5aiter41f4gemm_bf16_per1x32Fp4_BpreShuffle_32x128E"
 _TRITON_GEMMS = "ops.triton.gemm.basic"
 
 
-def comparisons(device: torch.device) -> Iterator[tuple[str, str, str]]:
-    """Call each of aiter's functions, and yield its name, how its output differs from ours, and the output's digest.
+def comparisons(device: torch.device) -> list[Callable[[], tuple[str, str, str]]]:
+    """Return a function for each of aiter's calls, which makes the call and compares its output."""
+    data = generate(M, N, K, SEED, torch.device("cpu"))
+    return [partial(_compare_call, *call) for call in _calls(data, device)]
+
+
+def _compare_call(name: str, call: Callable[[], torch.Tensor], expected: torch.Tensor) -> tuple[str, str, str]:
+    """Return the call's name, how its output differs from ours, and the output's digest.
 
     The difference is empty if there is none, and the digest is empty if the call raised an exception.
     """
-    data = generate(M, N, K, SEED, torch.device("cpu"))
-    for name, call, expected in _calls(data, device):
-        try:
-            got = call().cpu().contiguous()
-        except Exception as error:
-            yield name, f"{type(error).__name__}: {str(error)[:300]}", ""
-            continue
-        tolerance = TOLERANCE if expected.is_floating_point() else 0.0
-        verdict = compare(got, expected, tolerance, tolerance)
-        digest = hashlib.sha256(got.view(torch.uint8).numpy().tobytes()).hexdigest()[:12]
-        yield name, verdict.message.partition("\n")[0], digest
+    try:
+        got = call().cpu().contiguous()
+    except (Exception, SystemExit) as error:  # aiter raises SystemExit when a build fails
+        return name, f"{type(error).__name__}: {str(error)[:300]}", ""
+    tolerance = TOLERANCE if expected.is_floating_point() else 0.0
+    verdict = compare(got, expected, tolerance, tolerance)
+    digest = hashlib.sha256(got.view(torch.uint8).numpy().tobytes()).hexdigest()[:12]
+    return name, verdict.message.partition("\n")[0], digest
 
 
 def _aiter(module: str) -> Any:

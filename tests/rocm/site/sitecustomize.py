@@ -4,7 +4,7 @@ import os
 import sys
 import traceback
 
-if {"harness.worker.server", "harness.worker.script"} & set(sys.orig_argv):
+if {"harness.worker.server", "harness.worker.script"} & set(sys.orig_argv) and "cuda:0" in sys.orig_argv:
     try:
         from tests.rocm import pretence
 
