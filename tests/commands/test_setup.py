@@ -8,7 +8,7 @@ import pytest
 
 from harness.config import aiter
 from harness.workflows.setup.folders import RECORD
-from tests.cli import harness
+from tests.cli import ROOT, harness
 from tests.once import made_once
 from tests.portable.test_aiter_imports import write
 from tests.portable.test_aiter_setup import repository
@@ -196,3 +196,11 @@ def test_without_its_compiler_ck_has_its_waits_widened_and_says_so(tmp_path, hom
     assert "waits were widened" in str(result["warnings"])
     doctor = harness("doctor", "--device", "cpu", cwd=tmp_path, env={"HARNESS_AITER": tmp_path / "aiter"})
     assert "waits widened" in doctor.said
+
+
+def test_a_torch_that_was_built_for_rocm_from_source_needs_nothing_set_up(tmp_path):
+    (tmp_path / "torch").mkdir()
+    (tmp_path / "torch/__init__.py").touch()
+    (tmp_path / "torch/version.py").write_text("__version__ = '2.10.0+git8907517'\nhip = '7.2.0'")
+    done = harness("setup", cwd=tmp_path, env={"PYTHONPATH": f"{tmp_path}:{ROOT}"})
+    assert (done.code, "Nothing to set up" in done.out) == (0, True), done.said

@@ -28,3 +28,14 @@ def test_both_workflows_pass_actionlint(tmp_path):
     files = [ROOT / ".github/workflows/ci.yml", tmp_path / "gate.yml"]
     done = subprocess.run(["actionlint", *files], cwd=ROOT, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+# The first major version of each action that runs on Node 24. GitHub has retired Node 20.
+ON_NODE_24 = {"checkout": 5, "setup-python": 6, "cache": 5, "upload-artifact": 6, "setup-micromamba": 3}
+
+
+@pytest.mark.parametrize("file", [".github/workflows/ci.yml", "docs/ci.md", "docs/gate.md"])
+def test_the_workflows_use_actions_for_node_24(file):
+    used = re.findall(r"uses: [\w-]+/([\w-]+)@v(\d+)", (ROOT / file).read_text())
+    assert used
+    assert [name for name, version in used if int(version) < ON_NODE_24[name]] == []
