@@ -17,12 +17,12 @@ from pathlib import Path
 from typing import Any
 
 from harness.config.aiter import BINARIES_IN_CHECKOUT, Checkout, find_binaries, how_to_get_checkout, source_entries
+from harness.model.aiter_tables import TUNED_TABLE as TUNED_TABLE
 from harness.paths import cache_root
 from harness.portable.cache_fault import writing_cache
 from harness.portable.observe import Unsupported
 
 LEADERBOARD_ROOT = "/home/runner/aiter"
-TUNED_TABLE = "aiter/configs/a4w4_blockscale_tuned_gemm.csv"
 
 _COMPILED = ("hsa", "csrc", "3rdparty")  # linked and not copied: a change to these would need a new build of aiter
 # The shapes of the task that have a row in the leaderboard's tuning table, as M,N,K. All get the same kernel.

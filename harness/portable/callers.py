@@ -1,7 +1,9 @@
 """Find out whose code called a stand-in: the variant's, a library's or the harness's. All stack inspection is here."""
 
 import inspect
+import sys
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
@@ -46,6 +48,22 @@ def variant_is_caller() -> bool:
 def is_running(function: Callable[..., Any]) -> bool:
     """Return whether this thread is inside a call of a function."""
     return any(frame.f_code is function.__code__ for frame in frames())
+
+
+@contextmanager
+def watching_returns(file: str, on_return: Callable[[dict[str, Any], Any], None]) -> Iterator[None]:
+    """Within the block, call `on_return` with the local variables and the result of each function of this file."""
+
+    def on_event(frame: FrameType, event: str, result: Any) -> None:
+        if event == "return" and file_of(frame) == file:
+            on_return(dict(frame.f_locals), result)
+
+    previous = sys.getprofile()
+    sys.setprofile(on_event)
+    try:
+        yield
+    finally:
+        sys.setprofile(previous)
 
 
 def package_of(frame: FrameType) -> str:

@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from harness.portable import aiter_files
-from harness.portable.aiter import jit
+from harness.portable.aiter import gemm_log, jit
 from harness.portable.aiter.state import get_arch, get_cu_num, on_gpu
 from harness.portable.observe import Unsupported, warn
 
@@ -33,6 +33,7 @@ def adapt(module: ModuleType) -> None:
         vars(module)["get_arch"] = get_arch
     elif leaf == "fp4_utils":
         _warn_of_ties_at_launch(module)
+    gemm_log.watch(module)
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from harness.config.aiter import BINARIES_IN_CHECKOUT, RUN_SETUP
 from harness.errors import suggest
 from harness.model.launches import Launch
 from harness.portable import emulation, observe
-from harness.portable.aiter import dtypes
+from harness.portable.aiter import dtypes, gemm_log
 from harness.portable.aiter.asm_kernels import AsmKernel, choose, kernels
 from harness.portable.aiter.standin import stepped_gemm
 from harness.portable.aiter.standin.layouts import ceil_div, pad
@@ -124,6 +124,7 @@ def _multiply(kernel: AsmKernel, operands: _Operands, log2_splits: int) -> None:
         raise RuntimeError(f"gemm_a4w4_asm cannot cut k = {k} into {2**log2_splits} splits")
     if kernel.shuffled and operands.bias is not None:
         warn(f"{kernel.label} ignores bias and beta", "portability")
+    gemm_log.note_kernel(operands.shape, kernel.name, log2_splits)
     if log2_splits:
         operands.out.zero_()
     binaries = _binaries()

@@ -8,7 +8,7 @@ from torch import Tensor
 from harness.config.aiter import BORROWED_CK_LIBRARY, RUN_SETUP, borrows_ck_library, find_ck
 from harness.errors import suggest
 from harness.portable import observe
-from harness.portable.aiter import ck_build
+from harness.portable.aiter import ck_build, gemm_log
 from harness.portable.aiter.standin import stepped_gemm
 from harness.portable.aiter.standin.product import Tile
 from harness.portable.aiter.standin.stepped_gemm import K_STEP
@@ -105,6 +105,8 @@ def _run(call: str, tensors: tuple[Tensor, Tensor, Tensor, Tensor, Tensor], kern
         raise RuntimeError(f"CK writes bfloat16 or float16, and `Out` is {out.dtype}")
     k = 2 * x.shape[1]
     splits = 1 << log2_splits
+    if setup.checkout:
+        gemm_log.note_kernel((len(x), len(w), k), _checkouts_instances()[kernel_id].name, log2_splits)
     if ck:
         if borrows_ck_library(setup.checkout, ck):
             observe.warn(BORROWED_CK_LIBRARY, "stand-in")

@@ -8,31 +8,19 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from harness.model.aiter_tables import TABLE_VARIABLE, get_padded_m as get_padded_m, is_assembly, looked_up_m
 from harness.model.targets import MI355X
 from harness.portable import aiter_files
 from harness.portable.aiter import missing
-from harness.portable.aiter.standin.layouts import pad
 from harness.portable.aiter_files import setup
 from harness.portable.observe import warn
 
 Row = dict[str, Any]
 Key = tuple[int, ...]
 
-VARIABLE = "AITER_CONFIG_GEMM_A4W4"
+VARIABLE = TABLE_VARIABLE
 _KEY = ("cu_num", "M", "N", "K")
 _REQUIRED_COLUMNS = (*_KEY, "splitK", "kernelName")
-
-
-def get_padded_m(M: int, N: int, K: int, gl: int) -> int:
-    """Return the M to look up when M itself has no row: finely padded if `gl` is 0, and otherwise coarsely."""
-    if gl == 0:
-        for limit, step in ((256, 16), (1024, 32), (4096, 64)):
-            if limit >= M:
-                return pad(M, step)
-        return pad(M, 128)
-    if M > 8192 and N > 4096:
-        return 8192
-    return 1 << (M - 1).bit_length()  # the next power of two
 
 
 @cache
@@ -41,7 +29,7 @@ def get_GEMM_config(M: int, N: int, K: int) -> Row | None:
     attributes = vars(get_GEMM_config)  # aiter keeps the table on this function, and variants add rows there
     if "gemm_dict" not in attributes:
         attributes["gemm_dict"] = merge([_file()])
-    for padded_m in (M, get_padded_m(M, N, K, 0), get_padded_m(M, N, K, 1)):
+    for padded_m in looked_up_m(M, N, K):
         row = attributes["gemm_dict"].get((MI355X.units, padded_m, N, K))
         if row is not None:
             if os.environ.get("AITER_LOG_TUNED_CONFIG", "0") != "0":
@@ -64,8 +52,7 @@ def _file() -> Path:
 
 
 def is_asm(row: Row) -> bool:
-    """Return whether a row names an assembly kernel, which it does by a mangled name. Any other kernel is CK's."""
-    return "_ZN" in str(row["kernelName"])
+    return is_assembly(str(row["kernelName"]))
 
 
 class _ConfigFiles:
