@@ -1,5 +1,6 @@
 """`harness tune`: search a variant's parameters for each shape."""
 
+import shlex
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,13 @@ from harness.report import difference_text
 from harness.report.terminal.estimate_pairs import print_estimates
 from harness.report.terminal.grid import print_paragraph
 from harness.report.terminal.tuning import print_finals, print_pruning
+from harness.report.wording import count
 from harness.running.interrupts import Interrupted
-from harness.terminal import console
+from harness.terminal import console, plain
 from harness.workflows.tune.tuning import TuneResult
 from harness.workflows.winners import FILE_NAME
+
+FILES_TO_CONFIRM = 3  # without --best
 
 
 @click.command("tune")
@@ -40,6 +44,12 @@ from harness.workflows.winners import FILE_NAME
     metavar="PATH",
     help="Write the variant with its winners to this file; without a GPU, the candidates to this folder.",
 )
+@click.option(
+    "--best",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Without a GPU, write only each shape's N best candidates, to confirm them on an MI355X.",
+)
 @options.estimate
 @options.verbose
 @options.as_json
@@ -47,8 +57,8 @@ from harness.workflows.winners import FILE_NAME
 def command(workspace: Workspace, as_json: bool, **given: Any) -> int:
     """Search a variant's parameters for each shape, and keep the winners for this device model.
 
-    The variant lists their values in TUNE, and looks its shape up in TUNED. Without a GPU, the candidates that gfx950's
-    compiler takes without spilling are written as submission files, in the order of their MI355X estimates.
+    The variant lists their values in TUNE, and looks its shape up in TUNED. Without a GPU, the search goes by MI355X
+    estimates, and its candidates are also written as submission files.
     """
     try:
         tuned = harness.tune(config=workspace, progress=True, **given)
@@ -57,10 +67,12 @@ def command(workspace: Workspace, as_json: bool, **given: Any) -> int:
         raise
     for warning in tuned.warnings:
         options.tell(f"warning: {warning}")
+    confirmation = _confirming_command(tuned, given["variant"], given["best"] or FILES_TO_CONFIRM)
     if as_json:
-        options.print_json(_as_json(tuned))
+        options.print_json(_as_json(tuned) | {"confirm": confirmation})
     else:
         _print_tuned(tuned)
+        _print_next_steps(workspace, tuned, given["variant"], confirmation)
     return tuned.exit_code
 
 
@@ -115,9 +127,40 @@ def _remarks_on_winners(tuned: TuneResult) -> list[str]:
 def _remarks_on_survivors(tuned: TuneResult) -> list[str]:
     if not tuned.files:
         return []
-    where = f"in {len(tuned.files)} files in {options.shown(tuned.files[0].parent)}"
-    if any(trial.estimate for trial in tuned.study.trials):
-        summary = f"The survivors are in the order of their estimates, {where}"
-    else:
-        summary = f"The survivors have not run yet. They are {where}"
-    return [summary, "`harness test` checks them. Submit them, `harness import` the reports, and `harness pack`."]
+    where = f"in {count(len(tuned.files), 'file')} in {options.shown(tuned.files[0].parent)}"
+    if not any(trial.estimate for trial in tuned.study.trials):
+        return [f"The survivors have not run yet. They are {where}"]
+    remarks = [f"The best survivors are in the order of their estimates, {where}"]
+    if tuned.kept:
+        remarks.append(
+            f"On {count(len(tuned.kept), 'shape')} the best has a lower estimate than the file as it is written. "
+            f"Those winners are in {FILE_NAME}, and runs without a GPU use them."
+        )
+    return remarks
+
+
+def _confirming_command(tuned: TuneResult, variant: str, file_count: int) -> str | None:
+    """Return the command that times the best candidates of a search by estimates beside the variant itself."""
+    if tuned.finals or not tuned.files:
+        return None
+    files = [options.shown(path) for path in tuned.files[:file_count]]
+    return shlex.join(["harness", "bench", variant, *files, *tuned.bench_options])
+
+
+def _print_next_steps(workspace: Workspace, tuned: TuneResult, variant: str, confirmation: str | None) -> None:
+    if confirmation:
+        _print_command("To confirm the best candidates, run this on an MI355X:", confirmation)
+    if tuned.kept:
+        _print_command("To run the winners here:", shlex.join(["harness", "bench", variant, *tuned.bench_options]))
+    if (confirmation or tuned.kept) and not workspace.spec.folder:
+        print_paragraph(
+            console(),
+            "After such a run, `harness export --format aiter` writes the best of aiter's kernels as aiter's tables, "
+            "and `harness pack` writes the best of all as one file.",
+        )
+
+
+def _print_command(purpose: str, command: str) -> None:
+    """Print a command on one line, so that it can be copied."""
+    print_paragraph(console(), purpose)
+    console().print(plain(f"  {command}"), soft_wrap=True)

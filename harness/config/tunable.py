@@ -19,7 +19,7 @@ MAX_VALUES = 1024
 EXAMPLE = 'TUNE = {"block": [16, 32, 64]} and TUNED = {}'
 
 Key = tuple[Value, ...]  # the arguments of a case under which TUNED holds its parameters
-Space = dict[str, list[Value]]  # the values that each parameter may take
+Space = dict[str, list[Value | None]]  # the values that each parameter may take
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,10 @@ class Tunable:
         """Return whether `params` gives every parameter one of the values that TUNE lists for it."""
         return params.keys() == self.space.keys() and all(params[name] in self.space[name] for name in params)
 
+    def nearest(self, seen: Params) -> Params:
+        """Return the candidate that is most like these values. A parameter that they lack gets its middle value."""
+        return {name: _nearest_value(values, seen.get(name, ...)) for name, values in self.space.items()}
+
     def source(self, chosen: Iterable[tuple[Case, Params]]) -> bytes:
         """Return the source with these choices added to TUNED. A case with empty parameters keeps the file's entry."""
         return self.with_table(self.table | {self.key(case): params for case, params in chosen if params})
@@ -71,6 +75,16 @@ class Tunable:
         newlines = decode_source(self.variant.source).count("\n") - (self.before + self.after).count("\n")
         value = ascii(dict(table)).removesuffix("}") + "\n" * newlines + "}"
         return (self.before + value + self.after).encode(encoding)
+
+
+def _nearest_value(values: list[Value | None], wanted: object) -> Value | None:
+    for value in values:
+        if value == wanted:
+            return value
+    numbers = [value for value in values if isinstance(value, int | float)]
+    if numbers and isinstance(wanted, int | float):
+        return min(numbers, key=lambda number: abs(number - wanted))
+    return values[(len(values) - 1) // 2]
 
 
 def require_tunable(variant: Variant) -> Tunable:
@@ -134,7 +148,9 @@ def _read_space(node: ast.expr, variant: Variant) -> Space:
         if not isinstance(values, list | tuple | range) or not values or values[MAX_VALUES:]:
             raise _error(variant, listed, f"TUNE[{name!r}] is a list, tuple or range of 1 to {MAX_VALUES} values")
         if not all(_is_value(value) for value in values):
-            raise _error(variant, listed, f"the values of TUNE[{name!r}] are finite numbers, strings, True or False")
+            raise _error(
+                variant, listed, f"the values of TUNE[{name!r}] are finite numbers, strings, True, False or None"
+            )
         space[name] = list(dict.fromkeys(values))
     return space
 
@@ -166,8 +182,8 @@ def _literal(node: ast.expr, variant: Variant, what: str) -> object:
 
 
 def _is_value(value: object) -> bool:
-    """Return whether a run can store this as a parameter's value: a string, or a finite number within 64 bits."""
-    return isinstance(value, str) or (isinstance(value, int | float) and abs(value) < 2**63)
+    """Return whether a run can store this as a parameter's value: None, a string, or a finite 64-bit number."""
+    return value is None or isinstance(value, str) or (isinstance(value, int | float) and abs(value) < 2**63)
 
 
 def _is_entry(key: object, params: object) -> bool:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from harness.model.records import Case, CaseSet, Protocol, Value
+from harness.model.records import Case, CaseSet, Params, Protocol
 from harness.model.tasks import Check, Task
 from harness.model.variant import Variant
 
@@ -11,7 +11,7 @@ class TunedCase(Struct):
     """The tuned parameters that one case runs with."""
 
     case: Case
-    params: dict[str, Value]
+    params: Params
     warnings: list[str]  # why the parameters may be out of date
 
 

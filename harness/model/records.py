@@ -33,6 +33,7 @@ Ranking = Literal["geom", "mean", "last"]
 Scalar = bool | int | float | str
 Value = Scalar | tuple[Scalar, ...]
 Case = dict[str, Value]
+Params = dict[str, Value | None]  # what tuning has chosen for a variant on one case
 Shape = tuple[tuple[str, Value], ...]
 
 FAILURES: tuple[Status, ...] = ("fail", "error", "timeout")
@@ -148,7 +149,7 @@ class Result(Warned, kw_only=True):
     variant: str
     source_sha256: str | None = None
     portable_sha256: str | None = None
-    params: dict[str, Value] = {}
+    params: Params = {}
     set: CaseSet
     case: Case
     device: str = ""

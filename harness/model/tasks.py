@@ -21,6 +21,7 @@ class CaseSteps(Protocol):
     def needs_warm_up(self) -> bool: ...
     def check(self) -> None: ...
     def inspect(self) -> None: ...
+    def read_parameters(self, names: list[str]) -> None: ...
     def warm_up(self) -> None: ...
     def restart(self) -> None: ...
     def measure(self) -> None: ...
@@ -137,6 +138,15 @@ class Inspect(CaseTask, kw_only=True):
         case.inspect()
 
 
+class ReadParameters(Inspect, kw_only=True):
+    """See which values the variant gives these parameters by itself. They come back as the result's `params`."""
+
+    names: list[str]
+
+    def run(self, case: CaseSteps) -> None:
+        case.read_parameters(self.names)
+
+
 class CompareFlushes(CaseTask):
     """Take samples under the official flush and under the fast flush, in turn."""
 
@@ -178,6 +188,7 @@ Task = (
     | Count
     | Profile
     | Inspect
+    | ReadParameters
     | CompareFlushes
     | Alternate
     | RunEvaluator

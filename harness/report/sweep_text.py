@@ -42,7 +42,9 @@ def wins(answers: Answers) -> str:
 def caveat(run: Run, answers: Answers) -> str:
     """Warn if the model that gives the estimates also tuned a winner. Otherwise return nothing."""
     winners = dict.fromkeys(choice.winner.variant for choice in answers.choices)
-    tuned = [variant for variant in winners if estimate_text.was_tuned_by_the_model(run, variant)]
+    on_cpu = not run.environment.platform.is_gpu  # There, tuned parameters come from a search by estimates.
+    searched = {choice.winner.variant for choice in answers.choices if on_cpu and choice.winner.params}
+    tuned = [name for name in winners if name in searched or estimate_text.was_tuned_by_the_model(run, name)]
     if not answers.by_estimate or not tuned:
         return ""
     return f"The estimates also chose the tiles of {wording.listing(tuned)}, and probably favour those tiles."

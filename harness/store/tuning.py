@@ -8,10 +8,11 @@ from msgspec import Struct
 
 from harness.errors import HarnessError
 from harness.model.launches import Estimate
-from harness.model.records import FORMAT, Case, Environment, Protocol, Result, Status, Value, shape_of
+from harness.model.records import FORMAT, Case, Environment, Params as Params, Protocol, Result, Status, shape_of
+from harness.model.rules import RulesName
 from harness.store.files import MAX_RUN_BYTES, read_json_text, write_whole
 
-Params = dict[str, Value]
+ESTIMATED = "estimated MI355X"  # stands for the device model of a winner that was chosen by estimates
 
 
 class Trial(Struct, kw_only=True):
@@ -25,6 +26,13 @@ class Trial(Struct, kw_only=True):
     samples: int = 0
     estimate: Estimate | None = None  # without a GPU
     stand_in: bool = False  # the GEMM was ours, not aiter's
+
+    @property
+    def ns(self) -> float | None:
+        """What the search goes by: the mean time, or without a GPU the estimate. A study never has both."""
+        if self.estimate and self.status == "pass":
+            return self.estimate.ns
+        return self.mean
 
     @classmethod
     def of(cls, case: Case, params: Params, result: Result) -> "Trial":
@@ -68,8 +76,9 @@ class Winner(Struct, kw_only=True):
     params: Params
     source_sha256: str
     timed_on: str  # differs from `model` only after --force
-    mean: float
+    mean: float | None  # None if it was chosen by estimates
     stand_in: bool = False  # the GEMM that was timed is ours, not aiter's
+    rules: RulesName | None = None  # that it was tuned under; None in files from before the serving rules
 
     @property
     def place(self) -> tuple[object, ...]:

@@ -35,6 +35,7 @@ _TYPES: dict[str, Any] = {
     "rounds": Rounds,
     "jobs": Annotated[int, msgspec.Meta(ge=1, le=MAX_JOBS)],
     "tp": Annotated[int, msgspec.Meta(ge=1)],
+    "best": Annotated[int, msgspec.Meta(ge=1)],
     "seeds": Annotated[int, msgspec.Meta(ge=0, le=MAX_SEEDS)],
     "secret_seed": Annotated[int, msgspec.Meta(ge=0, lt=SEED_LIMIT)],
 }

@@ -45,7 +45,7 @@ class Measurer:
         self.environment = runner.environment
         record_versions(self.environment, workspace.settings.aiter_source)
         self._flush = flush
-        self._tuning = TunedParameters(workspace, runner.environment.model)
+        self._tuning = TunedParameters(workspace, runner.environment)
         self._settle_protocol(mode)
 
     def using(self: Self, protocol: Mode | Protocol) -> Self:
@@ -76,7 +76,7 @@ class Measurer:
     def tuned_by(self: Self, workspace: Workspace | None) -> Self:
         """Return a copy that uses that workspace's current tuned parameters. With None, files run as written."""
         other = copy.copy(self)
-        other._tuning = TunedParameters(workspace, self.runner.environment.model)
+        other._tuning = TunedParameters(workspace, self.runner.environment)
         return other
 
     def with_aiter(self: Self, source: str | None) -> Self:

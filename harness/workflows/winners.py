@@ -11,10 +11,12 @@ from harness.config.workspace import Workspace
 from harness.errors import HarnessError
 from harness.model.diagnostics import Warnings
 from harness.model.jobs import Job, Tuned, TunedCase
+from harness.model.records import TIMED_MODES, Environment, Protocol, shape_of
+from harness.model.rules import DEFAULT_RULES, SERVING
 from harness.model.variant import Variant
 from harness.running.locks import locked
 from harness.store.privacy import portable_path
-from harness.store.tuning import Winner, Winners, read_kept, write_kept
+from harness.store.tuning import ESTIMATED, Winner, Winners, read_kept, write_kept
 
 FILE_NAME = "tuned.json"
 
@@ -29,6 +31,15 @@ def winners_of(workspace: Workspace, variant: Variant, model: str, among: Sequen
     """Return the winners in `among` that are for the workspace's problem, this variant and this device model."""
     wanted = (workspace.spec.name, portable_path(Path(variant.path), workspace.root), model)
     return [winner for winner in among if (winner.problem, winner.path, winner.model) == wanted]
+
+
+def winners_for(workspace: Workspace, variant: Variant, device: Environment, among: Sequence[Winner]) -> list[Winner]:
+    """Return the winners that a variant runs with on a device. Without a GPU, those of the estimates count too.
+
+    Of two winners for one shape, the later is the one to use.
+    """
+    models = [device.model] if device.platform.is_gpu else [ESTIMATED, device.model]
+    return [winner for model in models for winner in winners_of(workspace, variant, model, among)]
 
 
 def keep_winners(workspace: Workspace, new: Sequence[Winner]) -> None:
@@ -50,12 +61,12 @@ def keep_winners(workspace: Workspace, new: Sequence[Winner]) -> None:
 
 
 class TunedParameters:
-    """Writes a workspace's winners for one device model into jobs. Without a workspace, it leaves jobs as they are."""
+    """Writes a workspace's winners for one device into jobs. Without a workspace, it leaves jobs as they are."""
 
-    def __init__(self, workspace: Workspace | None, model: str) -> None:
+    def __init__(self, workspace: Workspace | None, device: Environment) -> None:
         self.warnings: Warnings = {}  # about the winners that could not be used
         self._workspace = workspace
-        self._model = model
+        self._device = device
 
     @cached_property
     def _all_winners(self) -> list[Winner]:
@@ -66,11 +77,11 @@ class TunedParameters:
         variant = job.variant
         if not variant or not self._workspace:
             return job
-        stored = winners_of(self._workspace, variant, self._model, self._all_winners)
+        stored = winners_for(self._workspace, variant, self._device, self._all_winners)
         if not stored:
             return job
         tunable, winners = _usable_winners(variant, stored)
-        if stale := len(stored) - len(winners):
+        if stale := len({shape_of(winner.case) for winner in stored}) - len(winners):
             warning = f"{variant.name}: {stale} winner(s) in {FILE_NAME} no longer fit its TUNE: not used"
             self.warnings[warning] = "stale-tuning"
         if not tunable or not winners:
@@ -81,7 +92,7 @@ class TunedParameters:
         for case in job.cases:
             for winner in winners:
                 if tunable.key(winner.case) == tunable.key(case):
-                    tuned_cases.append(TunedCase(case, winner.params, _caveats(winner, variant)))
+                    tuned_cases.append(TunedCase(case, winner.params, _caveats(winner, variant, job.protocol)))
         return replace(job, variant=replace(variant, source=source), tuned=Tuned(variant.sha256, tuned_cases))
 
 
@@ -102,11 +113,21 @@ def _is_borrowed(winner: Winner) -> bool:
     return winner.timed_on != winner.model
 
 
-def _caveats(winner: Winner, variant: Variant) -> list[str]:
-    """Return the reasons why the winner may not be the best for this file on this device."""
+def _caveats(winner: Winner, variant: Variant, protocol: Protocol) -> list[str]:
+    """Return the reasons why the winner may not be the best for this file, on this device and under these rules."""
     caveats = []
     if winner.source_sha256 != variant.sha256:
         caveats.append("its parameters were tuned on an earlier version of the file")
     if _is_borrowed(winner):
         caveats.append(f"its parameters were tuned on {winner.timed_on}, not on this device")
+    if protocol.mode in TIMED_MODES and not _has_rules(winner, protocol):
+        rules = "the leaderboard's rules" if winner.rules in (None, DEFAULT_RULES) else f"the {winner.rules} rules"
+        caveats.append(f"its parameters were tuned under {rules}, not under this run's")
     return caveats
+
+
+def _has_rules(winner: Winner, protocol: Protocol) -> bool:
+    """Return whether a winner was tuned under the protocol's rules. One that names none was tuned for a board."""
+    if winner.rules is None:
+        return protocol.rules != SERVING
+    return winner.rules == protocol.rules

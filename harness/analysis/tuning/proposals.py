@@ -1,6 +1,7 @@
 """Propose the candidates to try next: those that a Gaussian process over the times so far finds promising or unknown.
 
-The process models a cost, which is lower for a faster candidate and is measured in standard deviations.
+Without a GPU, the times are estimates. The process models a cost, which is lower for a faster candidate and is measured
+in standard deviations.
 """
 
 import itertools
@@ -14,6 +15,8 @@ from numpy.typing import NDArray
 from harness.config.tunable import Space
 from harness.store.tuning import Params, Trial
 
+# Batches are small, since each learns from those before it. But with one candidate each, workers wait for the slowest.
+CANDIDATES_PER_WORKER = 2
 MAX_POOL = 2000  # A larger space is sampled, and the neighbours of its fastest points are added to the sample.
 POINTS_WITH_NEIGHBOURS = 4
 NEIGHBOUR_STEPS = (-2, -1, 1, 2)
@@ -21,6 +24,7 @@ MAX_MODELLED_TRIALS = 300  # Half of these are the fastest trials, and the other
 NOISE = 0.02  # the variance of a measurement, as a share of the variance between candidates
 OPTIMISM = 0.7  # This many standard deviations are taken off each prediction.
 EDGE_PENALTY = 0.5  # Before any time is known, this is added to the cost for each parameter at an end of its range.
+CHANGE_PENALTY = 0.5  # In a search from a good start, this is added for each parameter that differs from the best.
 # These say how fast the covariance falls with distance: for one parameter alone, and for all of them together.
 SINGLE_DECAY = 3
 JOINT_DECAY = 2
@@ -30,23 +34,34 @@ Point = tuple[int, ...]  # for each parameter, the index of its value
 Array = NDArray[np.float64]
 
 
-def propose(space: Space, trials: Sequence[Trial], count: int, seed: int = 0) -> list[Params]:
+def propose(
+    space: Space, trials: Sequence[Trial], count: int, seed: int = 0, start: Params | None = None
+) -> list[Params]:
     """Return up to `count` candidates that have not been tried, the most promising first.
 
-    Without any times, they spread out from the middle of the space. The seed decides between equally promising
-    candidates, and which part of a large space is looked at.
+    Without any times, they spread out from the middle of the space. With a `start` that is known to be good, they
+    stay near it, and later near the fastest trial. The seed decides between equally promising candidates, and which
+    part of a large space is looked at.
     """
     tried = {_point(space, trial.params): trial for trial in trials if trial.params}
-    fastest_first = sorted((point for point in tried if tried[point].mean), key=lambda point: tried[point].mean or 0)
+    fastest_first = sorted((point for point in tried if tried[point].ns), key=lambda point: tried[point].ns or 0)
+    leaders = fastest_first[:POINTS_WITH_NEIGHBOURS]
+    if start and not leaders:
+        leaders = [_point(space, start)]
     generator = random.Random(f"{seed} {len(tried)}")
-    pool = [point for point in _pool(space, fastest_first[:POINTS_WITH_NEIGHBOURS], generator) if point not in tried]
+    pool = [point for point in _pool(space, leaders, generator) if point not in tried]
     if not pool:
         return []
     half = MAX_MODELLED_TRIALS // 2
     modelled = list(dict.fromkeys(fastest_first[:half] + list(tried)[-half:]))
 
     points = [*modelled, *pool]
-    model = _GaussianProcess(space, np.array(points))
+    grid = np.array(points)
+    if start:
+        prior_cost = CHANGE_PENALTY * _distance_from(space, grid, leaders[0])
+    else:
+        prior_cost = EDGE_PENALTY * _distance_from_middle(space, grid)
+    model = _GaussianProcess(space, grid, prior_cost)
     for index, cost in enumerate(_costs([tried[point] for point in modelled])):
         model.observe(index, cost)
 
@@ -65,11 +80,11 @@ def propose(space: Space, trials: Sequence[Trial], count: int, seed: int = 0) ->
 class _GaussianProcess:
     """The predicted cost and its variance at each of a fixed set of points."""
 
-    def __init__(self, space: Space, points: NDArray[np.int_]) -> None:
+    def __init__(self, space: Space, points: NDArray[np.int_], prior_cost: Array) -> None:
         self._space = space
         self._points = points
         self._factors = np.zeros((0, len(points)))  # one row of the Cholesky factor for each observation
-        self.mean = EDGE_PENALTY * _distance_from_middle(space, points)
+        self.mean = prior_cost
         self.variance: Array = np.ones(len(points))
 
     def observe(self, index: int, cost: float) -> None:
@@ -116,9 +131,20 @@ def _distance_from_middle(space: Space, points: NDArray[np.int_]) -> Array:
     return distances - distances.mean()
 
 
+def _distance_from(space: Space, points: NDArray[np.int_], centre: Point) -> Array:
+    """Return each point's distance from a centre, less 1, which is that of its nearest neighbours.
+
+    Each parameter counts as the root of the steps between its two values, so one long move is nearer than two short.
+    """
+    steps = np.abs(points - np.array(centre))
+    steps = np.where(_is_categorical(space), steps > 0, steps)
+    distances: Array = np.sqrt(steps).sum(axis=1)
+    return distances - 1
+
+
 def _is_categorical(space: Space) -> NDArray[np.bool_]:
-    """Return, for each parameter, whether it has names among its values, which are in no order."""
-    return np.array([any(isinstance(value, str) for value in values) for values in space.values()])
+    """Return, for each parameter, whether it has names or None among its values, which are in no order."""
+    return np.array([any(isinstance(value, str | None) for value in values) for values in space.values()])
 
 
 def _covariance(space: Space, points: NDArray[np.int_], point: NDArray[np.int_]) -> Array:
@@ -139,7 +165,7 @@ def _costs(trials: list[Trial]) -> Array:
 
     Speeds are used in place of times, so that the slowest candidates do not dominate the model.
     """
-    speeds = np.array([1 / trial.mean if trial.mean else math.nan for trial in trials])
+    speeds = np.array([1 / trial.ns if trial.ns else math.nan for trial in trials])
     if np.isnan(speeds).all():
         return np.zeros(len(trials))
     speeds = speeds / np.nanmax(speeds)

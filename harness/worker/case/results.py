@@ -68,6 +68,7 @@ class ResultMaker:
             variant=self.variant,
             set=self.set,
             case=case,
+            params=outcome.params,
             fidelity=in_case.fidelity,
             stand_in=in_case.stand_in_gemm,
             calls=in_case.calls,

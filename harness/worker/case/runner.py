@@ -11,7 +11,7 @@ from typing import Any
 from harness.model.diagnostics import Warnings
 from harness.model.jobs import Job
 from harness.model.launches import Launch
-from harness.model.records import Case, Flush, KernelTime, Limits, Round, reseeded, shape_label
+from harness.model.records import Case, Flush, KernelTime, Limits, Params, Round, reseeded, shape_label
 from harness.model.rules import RULES, SEED_STEP
 from harness.portable import emulation, observe
 from harness.portable.emulation.torch_calls import TorchCalls
@@ -24,6 +24,7 @@ from harness.worker.device.health import HealthCheck
 from harness.worker.device.runtime import Gpu
 from harness.worker.guards import Violation
 from harness.worker.guards.recycling import recycled
+from harness.worker.own_parameters import own_parameters
 from harness.worker.timing import profiling
 from harness.worker.timing.sampling import Sampler
 from harness.worker.timing.timers import HostNotHidden, choose_timer
@@ -47,6 +48,7 @@ class CaseOutcome:
     launches: list[Launch] = field(default_factory=list)
     rejections: list[str] = field(default_factory=list)  # gfx950's compile errors
     warnings: Warnings = field(default_factory=dict)  # about the samples in `rounds`
+    params: Params = field(default_factory=dict)  # those that the variant was seen to choose
 
 
 class CaseRunner:
@@ -96,6 +98,11 @@ class CaseRunner:
         self._call_and_note_launches()
         with TorchCalls():
             self._call_and_note_launches()
+
+    def read_parameters(self, names: list[str]) -> None:
+        """Call the variant once, and note the values that it gives these parameters."""
+        assert self._job.variant
+        self._outcome.params = own_parameters(self._call_and_note_launches, self._job.variant.path, names)
 
     def warm_up(self) -> None:
         """Take the samples of the protocol's warm-up."""

@@ -1,5 +1,6 @@
 """Run candidates of a variant. Each is the variant's source with its parameters written in, imported afresh."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -118,6 +119,12 @@ class CandidateRunner:
     def _job(self, session: Session, task: Task, candidate: Candidate) -> Job:
         job = session.job(task, self.tunable.variant, "benchmark", [candidate.case])
         return replace(job, candidate=CandidateSource(candidate.source))
+
+
+def best_of_each_first(proposed: Sequence[tuple[Case, list[Params]]]) -> list[Choice]:
+    """Join the cases' proposals into a batch. The most promising of each case come first, as it may be cut short."""
+    by_case = [[(case, params) for params in candidates] for case, candidates in proposed]
+    return [choice for same_rank in itertools.zip_longest(*by_case) for choice in same_rank if choice]
 
 
 def _cases_of(groups: Sequence[Group]) -> list[Case]:

@@ -1,6 +1,7 @@
-"""Without a GPU: drop the candidates that gfx950's compiler refuses or spills, and order the rest by estimate."""
+"""Without a GPU: search by estimates, and drop the candidates that are wrong, do not compile for gfx950, or spill."""
 
 import hashlib
+import math
 import re
 import time
 from collections.abc import Callable, Sequence
@@ -10,17 +11,16 @@ from msgspec.structs import replace
 
 from harness.analysis.estimate import VERSION
 from harness.analysis.estimate_pairs import EstimatePair, candidate_pair
-from harness.analysis.tuning.proposals import propose
+from harness.analysis.tuning.proposals import CANDIDATES_PER_WORKER, propose
 from harness.config.settings import TimedMode
 from harness.config.tunable import Tunable
 from harness.errors import NoVerdict
-from harness.model.records import Case, Result, shape_label
-from harness.model.tasks import Count, Inspect
+from harness.model.records import ANSWERED, Case, Result, shape_label
+from harness.model.tasks import Count, Inspect, ReadParameters
 from harness.store.files import write_whole
 from harness.store.tuning import Params, Study, Trial
-from harness.workflows.tune.candidates import Candidate, CandidateRunner, Choice
+from harness.workflows.tune.candidates import Candidate, CandidateRunner, Choice, best_of_each_first
 
-MAX_BATCH_PER_SHAPE = 64
 FILE_DIGEST_LENGTH = 6
 MAX_STEM_LENGTH = 80
 
@@ -28,42 +28,78 @@ MAX_STEM_LENGTH = 80
 def prune(
     candidate_runner: CandidateRunner,
     study: Study,
-    cases: Sequence[Case],
+    incumbents: Sequence[Choice],
     *,
     mode: TimedMode,
     deadline: float,
     save: Callable[[], None],
     seed: int,
 ) -> None:
-    """Compile batches of candidates, and add a trial to the study for each.
+    """Try batches of candidates, and add a trial to the study for each.
 
-    The first batch, with at least one candidate for each shape, is always compiled. Each later batch is up to twice
-    as large as the one before, as far as the deadline allows.
+    Each shape starts from its incumbent, or else from the file's own choice, and that candidate is always tried. The
+    estimates so far pick each further batch, until the deadline.
     """
     _forget_other_models(candidate_runner, study)
-    tunable = candidate_runner.tunable
-    per_shape = max(1, candidate_runner.parallel_workers // len(cases))
-    while True:
-        batch: list[Choice] = []
-        for case in cases:
-            batch += [(case, params) for params in propose(tunable.space, study.on(case), per_shape, seed)]
+    space = candidate_runner.tunable.space
+    starts = _starts(candidate_runner, incumbents)
+    batch = [(case, start) for case, start in starts if all(trial.params != start for trial in study.on(case))]
+    _try(candidate_runner, study, batch, mode=mode, until=math.inf, save=save)
+    per_shape = math.ceil(CANDIDATES_PER_WORKER * candidate_runner.parallel_workers / len(starts))
+    while time.monotonic() < deadline:
+        proposed = [(case, propose(space, study.on(case), per_shape, seed, start)) for case, start in starts]
+        batch = best_of_each_first(proposed)
         if not batch:
             return
+        _try(candidate_runner, study, batch, mode=mode, until=deadline, save=save)
 
-        began = time.monotonic()
-        candidate_runner.runner.progress.say(f"Compiling {len(batch)} candidates for gfx950, after {len(study.trials)}")
-        candidates = [Candidate.of(tunable, case, params) for case, params in batch]
-        for index, result in candidate_runner.side_by_side(Inspect(), candidates):
-            case, params = batch[index]
-            study.trials.append(_compiled_trial(case, params, result))
+
+def _starts(candidate_runner: CandidateRunner, incumbents: Sequence[Choice]) -> list[Choice]:
+    """Return the incumbents. Where that is the file as it is written, return the candidate that is nearest to it."""
+    tunable = candidate_runner.tunable
+    starts = list(incumbents)
+    unknown = [index for index, (_, params) in enumerate(starts) if not params]
+    candidates = [Candidate.of(tunable, *starts[index]) for index in unknown]
+    for place, result in candidate_runner.side_by_side(ReadParameters(names=list(tunable.space)), candidates):
+        starts[unknown[place]] = (candidates[place].case, tunable.nearest(result.params))
+    return starts
+
+
+def _try(
+    candidate_runner: CandidateRunner,
+    study: Study,
+    batch: list[Choice],
+    *,
+    mode: TimedMode,
+    until: float,
+    save: Callable[[], None],
+) -> None:
+    """Add a trial for each candidate whose turn comes in time. It is emulated, unless the settings want no estimates.
+
+    A candidate that the emulator cannot finish survives without an estimate, if it compiles.
+    """
+    if not batch:
+        return
+    candidate_runner.runner.progress.say(f"Trying {len(batch)} candidates for gfx950, after {len(study.trials)}")
+    candidates = [Candidate.of(candidate_runner.tunable, case, params) for case, params in batch]
+    if candidate_runner.session.workspace.settings.estimates == "on_request":
+        results = candidate_runner.side_by_side(Inspect(), candidates, lambda _: time.monotonic() < until)
+    else:
+        results = candidate_runner.using(mode).side_by_side(Count(), candidates, lambda _: time.monotonic() < until)
+
+    unfinished = []
+    for index, result in results:
+        if result.status in ("timeout", "unsupported"):
+            unfinished.append((index, result.message))
+        else:
+            study.trials.append(_trial(*batch[index], result))
             save()
-        if candidate_runner.session.workspace.settings.estimates != "on_request":
-            passed = [trial for trial in study.trials[-len(batch) :] if trial.status == "pass"]
-            _estimate(candidate_runner, passed, mode)
-
-        now = time.monotonic()
-        affordable = int(per_shape * (deadline - now) / (now - began))
-        per_shape = max(0, min(2 * per_shape, MAX_BATCH_PER_SHAPE, affordable))
+    for place, result in candidate_runner.side_by_side(Inspect(), [candidates[index] for index, _ in unfinished]):
+        index, message = unfinished[place]
+        trial = _trial(*batch[index], result)
+        trial.message = trial.message or message
+        study.trials.append(trial)
+        save()
 
 
 def check_best(candidate_runner: CandidateRunner, study: Study, cases: Sequence[Case], mode: TimedMode) -> list[Result]:
@@ -82,21 +118,16 @@ def estimated_gains(
     candidate_runner: CandidateRunner, study: Study, cases: Sequence[Case], mode: TimedMode
 ) -> list[EstimatePair]:
     """Return how each shape's best survivor compares with the file as it is written, if that survivor is estimated."""
-    as_written = []
-    best_estimates = []
-    for case in cases:
-        survivors = study.survivors(case)
-        if survivors and survivors[0].estimate:
-            as_written.append(Trial(case=case, params={}, status="pass"))
-            best_estimates.append(survivors[0].estimate)
-    _estimate(candidate_runner, as_written, mode)
+    best = [(case, found[0].estimate) for case in cases if (found := study.survivors(case)) and found[0].estimate]
+    as_written = [Candidate.of(candidate_runner.tunable, case, {}) for case, _ in best]
+    results = dict(candidate_runner.using(mode).side_by_side(Count(), as_written))
 
     pairs = []
-    for trial, best in zip(as_written, best_estimates, strict=True):
-        if trial.estimate:
-            pairs.append(candidate_pair(shape_label(trial.case), trial.estimate, best))
+    for index, (case, estimate) in enumerate(best):
+        if own := results[index].estimate:
+            pairs.append(candidate_pair(shape_label(case), own, estimate))
         else:
-            pairs.append(EstimatePair(label=shape_label(trial.case), base=None, new=best))
+            pairs.append(EstimatePair(label=shape_label(case), base=None, new=estimate))
     return pairs
 
 
@@ -118,48 +149,35 @@ def _forget_other_models(candidate_runner: CandidateRunner, study: Study) -> Non
         study.trials = kept
 
 
-def _estimate(candidate_runner: CandidateRunner, trials: list[Trial], mode: TimedMode) -> None:
-    """Emulate each trial's candidate, and store its estimate in the trial.
-
-    A candidate that is wrong fails. A candidate that the emulator cannot finish survives without an estimate.
-    """
-    candidates = [Candidate.of(candidate_runner.tunable, trial.case, trial.params) for trial in trials]
-    for index, result in candidate_runner.using(mode).side_by_side(Count(), candidates):
-        trial = trials[index]
-        trial.estimate = result.estimate
-        trial.message = result.message
-        trial.stand_in |= result.stand_in
-        if result.status in ("fail", "error", "unverified"):
-            trial.status = result.status
-
-
-def _compiled_trial(case: Case, params: Params, result: Result) -> Trial:
-    """Return the trial of a compiled candidate, which is pruned if a kernel spills.
+def _trial(case: Case, params: Params, result: Result) -> Trial:
+    """Return the trial of a candidate that was compiled or emulated. It is pruned if a kernel spills.
 
     A kernel that needs too much LDS has failed already, because the compiler refuses it.
     """
     if unchecked := result.warnings_with("gfx950-not-checked"):
         raise NoVerdict(f"Nothing can be pruned here: {unchecked[0]}")
     trial = Trial.of(case, params, result)
-    if result.status == "pass":
+    if result.status in ANSWERED:
         for launch in result.launches:
             used = launch.resources
             if used and (used.spills or used.scratch):
                 spills = f"{used.vgpr_spills} VGPRs, {used.sgpr_spills} SGPRs, {used.scratch} bytes of scratch"
                 return replace(trial, status="pruned", message=f"{launch.name} spills: {spills}")
-    return trial
+    return replace(trial, estimate=result.estimate)
 
 
-def write_survivors(tunable: Tunable, study: Study, cases: Sequence[Case], folder: Path) -> list[Path]:
-    """Write the survivors as submission files, and return their paths.
+def write_survivors(
+    tunable: Tunable, study: Study, cases: Sequence[Case], folder: Path, most: int | None
+) -> list[Path]:
+    """Write the survivors as submission files, or only the first `most` of those files. Return their paths.
 
-    The leaderboard times every shape of a submission, so file i holds each shape's i-th best survivor. A name ends in
-    a digest of the content, because an imported report knows no more of its file than the name.
+    One run times every shape of a file, so file i holds each shape's i-th best survivor. A name ends in a digest of
+    the content, because an imported report knows no more of its file than the name.
     """
     survivors_by_case = [(case, study.survivors(case)) for case in cases]
     file_count = max(len(survivors) for _, survivors in survivors_by_case)
     paths = []
-    for index in range(file_count):
+    for index in range(min(file_count, most or file_count)):
         choices = []
         for case, survivors in survivors_by_case:
             if survivors:

@@ -9,18 +9,16 @@ from statistics import median
 from harness.analysis.stats.score import ranked_time
 from harness.analysis.tuning import finals
 from harness.analysis.tuning.finals import Contender, Final
-from harness.analysis.tuning.proposals import propose
+from harness.analysis.tuning.proposals import CANDIDATES_PER_WORKER, propose
 from harness.errors import HarnessError, NoVerdict
 from harness.model.records import Case, Result, shape_label
 from harness.model.tasks import Check
 from harness.store.tuning import Study, Trial
-from harness.workflows.tune.candidates import Candidate, CandidateRunner, Choice
+from harness.workflows.tune.candidates import Candidate, CandidateRunner, Choice, best_of_each_first
 
 SCREENING_SAMPLES = 8  # the first samples of every candidate that passes its check
 FINAL_SAMPLES = 20  # of a contender, in each round of the finals
 MIN_BATCH_PER_SHAPE = 4
-# Batches are small, since each learns from those before it. But with one candidate each, workers wait for the slowest.
-CANDIDATES_PER_WORKER = 2
 
 
 class Search:
@@ -80,15 +78,10 @@ class Search:
         return untried + self._proposals(proposed, exclude=untried)
 
     def _proposals(self, per_shape: int, exclude: Sequence[Choice] = ()) -> list[Choice]:
-        """Return new choices to try. The most promising one of every shape comes first, as a batch may be cut short."""
-        by_shape = []
-        for case in self._cases:
-            proposed = propose(self._tunable.space, self._study.on(case), per_shape, self._seed)
-            by_shape.append([(case, params) for params in proposed])
-        choices = []
-        for same_rank in itertools.zip_longest(*by_shape):
-            choices += [choice for choice in same_rank if choice and choice not in exclude]
-        return choices
+        """Return new choices to try."""
+        space = self._tunable.space
+        proposed = [(case, propose(space, self._study.on(case), per_shape, self._seed)) for case in self._cases]
+        return [choice for choice in best_of_each_first(proposed) if choice not in exclude]
 
     def _trials(self) -> list[Trial]:
         """Return the study's trials on the shapes that are being tuned."""

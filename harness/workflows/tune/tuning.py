@@ -16,8 +16,8 @@ from msgspec.structs import replace
 
 from harness.analysis.comparable import conditions
 from harness.analysis.estimate_pairs import EstimatePair
-from harness.analysis.tuning.finals import Final
-from harness.config.cases import select_cases
+from harness.analysis.tuning.finals import MIN_GAIN, Final
+from harness.config.cases import select_cases, shape_arguments
 from harness.config.settings import FlushChoice, TimedMode
 from harness.config.tunable import Key, Tunable, require_tunable
 from harness.config.variants import select_variants
@@ -43,9 +43,10 @@ from harness.running.locks import locked
 from harness.running.runner import JobRunner
 from harness.store.files import write_whole
 from harness.store.privacy import portable_path
-from harness.store.tuning import Params, Study, Winner, read_kept, write_kept
+from harness.store.tuning import ESTIMATED, Params, Study, Trial, Winner, read_kept, write_kept
 from harness.workflows.forecast import make_room
 from harness.workflows.keywords import CommonKeywords, StrPath, Tokens, Words, as_shapes, as_words, opened
+from harness.workflows.recording import problem_argument
 from harness.workflows.session import Session
 from harness.workflows.tune.candidates import CandidateRunner
 from harness.workflows.tune.prune import (
@@ -86,6 +87,8 @@ class TuneRequest:
     force: bool = False
     out: Path | None = None
     seed: int = 0
+    best: int | None = None
+    bench_options: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         seen: dict[Key, Case] = {}
@@ -112,6 +115,8 @@ class TuneResult:
     seconds: float = 0.0
     rejected: list[Result] = field(default_factory=list)  # of pruning's best survivors, which were checked in full
     gains: list[EstimatePair] = field(default_factory=list)  # of those survivors, over the file as it is written
+    kept: list[Winner] = field(default_factory=list)  # what this search put into tuned.json
+    bench_options: tuple[str, ...] = ()  # with which `harness bench` runs the same shapes under the same rules
 
     @property
     def exit_code(self) -> Exit:
@@ -156,24 +161,26 @@ def tune(
     seed: int = 0,
     force: bool = False,
     estimate: bool = False,
+    best: int | None = None,
     out: StrPath | None = None,
     verbose: bool = False,
     **common: Unpack[CommonKeywords],
 ) -> TuneResult:
     """Search a variant's parameters for each shape, and keep the winners for this device model in tuned.json.
 
-    Without a GPU, the candidates that gfx950's compiler takes without spilling are written as submission files,
-    the best estimates first.
+    Without a GPU, the search goes by MI355X estimates. Its candidates are also written as submission files, the best
+    estimates first: all that survive, or as many as `best` says.
     """
     with opened(
-        common, budget=budget, mode=mode, device=device, executor=executor, flush=flush, timeout=timeout
+        common, budget=budget, mode=mode, device=device, executor=executor, flush=flush, timeout=timeout, best=best
     ) as workspace:
         if resume and fresh:
             raise UsageError("--resume goes on from earlier trials, and --fresh forgets them. Choose one.")
         chosen, *others = select_variants(workspace, as_words(variant))
         if others:
             raise HarnessError(f"{variant} holds {len(others) + 1} variants. Tune one at a time.")
-        selected = select_cases(workspace, "benchmark", as_shapes(workspace, shapes, model, tp, tokens))["benchmark"]
+        asked = as_shapes(workspace, shapes, model, tp, tokens)
+        selected = select_cases(workspace, "benchmark", asked)["benchmark"]
         request = TuneRequest(
             tunable=require_tunable(chosen),
             cases=[case for case in selected if REPEAT not in case],
@@ -187,11 +194,24 @@ def tune(
             force=force,
             out=Path(out).absolute() if out else None,
             seed=seed,
+            best=best,
+            bench_options=(*_problem_options(workspace), *shape_arguments(asked), *_mode_options(mode)),
         )
         all_winners(workspace)  # raises on a damaged tuned.json now, and not after the search
         chosen_executor = choose_executor(workspace, executor or "local", device, verbose)
         (tuned,) = chosen_executor.map([partial(tune_on, workspace.estimating(estimate), request)])
         return tuned
+
+
+def _problem_options(workspace: Workspace) -> list[str]:
+    problem = problem_argument(workspace)
+    return ["--problem", problem] if problem else []
+
+
+def _mode_options(mode: TimedMode | None) -> list[str]:
+    if mode is None:
+        return []
+    return ["--mode", mode] if mode == "benchmark" else ["--rules", mode]
 
 
 def tune_on(workspace: Workspace, request: TuneRequest, runner: JobRunner) -> TuneResult:
@@ -205,13 +225,18 @@ def tune_on(workspace: Workspace, request: TuneRequest, runner: JobRunner) -> Tu
     can_time = runner.on_gpu or request.cpu_times
     _check_target(request.tunable.variant, can_time)
     _check_out(request, runner, can_time)
+    if can_time and request.best:
+        raise UsageError("--best writes the candidates of a search by estimates, and this one would go by times.")
     _check_server_rules(request.tunable.variant, workspace)
 
     session = Session(config=workspace, runner=runner, flush=request.flush, timeout=_timeout(workspace, request))
+    rules = session.using(request.mode).protocol.rules
     session = session.using(request.mode if can_time else "inspect")
     candidate_runner = CandidateRunner(session, request.tunable)
-    with _open_study(workspace, request, runner, session.protocol) as tuned:
+    # Estimates under other rules are other numbers, so they belong to another study.
+    with _open_study(workspace, request, runner, replace(session.protocol, rules=rules)) as tuned:
         tuned.warnings = list(session.warnings)
+        tuned.bench_options = request.bench_options
         save = _periodic_saver(tuned, last_saved=began)
         if can_time:
             _search(workspace, request, candidate_runner, tuned, deadline=deadline, save=save)
@@ -269,15 +294,18 @@ def _prune(
     deadline: float,
     save: Callable[[], None],
 ) -> None:
-    """Prune without a GPU, check the best survivors in full, and write all survivors as submission files."""
+    """Search by estimates, check the best survivors in full, keep those that win, and write the survivors as files."""
     study = tuned.study
-    prune(candidate_runner, study, request.cases, mode=request.mode, deadline=deadline, save=save, seed=request.seed)
+    incumbents = [(case, _incumbent(workspace, request.tunable, ESTIMATED, case)) for case in request.cases]
+    prune(candidate_runner, study, incumbents, mode=request.mode, deadline=deadline, save=save, seed=request.seed)
     tuned.rejected = check_best(candidate_runner, study, request.cases, request.mode)
     for result in tuned.rejected:
         tuned.warnings.append(f"the best survivor on {shape_label(result.case)}: {result.status}: {result.message}")
     tuned.gains = estimated_gains(candidate_runner, study, request.cases, request.mode)
     tuned.warnings += no_gain_warnings(tuned.gains)
-    tuned.files = write_survivors(request.tunable, study, request.cases, request.out or workspace.candidates)
+    _store_estimated_winners(workspace, request, tuned)
+    folder = request.out or workspace.candidates
+    tuned.files = write_survivors(request.tunable, study, request.cases, folder, most=request.best)
 
 
 def _check_target(variant: Variant, can_time: bool) -> None:
@@ -393,20 +421,11 @@ def _store_winners(workspace: Workspace, request: TuneRequest, tuned: TuneResult
     variant = tunable.variant
     model = tuned.study.environment.model
     winners = [
-        Winner(
-            problem=workspace.spec.name,
-            path=portable_path(Path(variant.path), workspace.root),
-            model=model,
-            case=final.case,
-            params=final.params,
-            source_sha256=variant.sha256,
-            timed_on=model,
-            mean=round(final.winner.mean or 0, 1),
-            stand_in=final.winner.trial.stand_in,
-        )
+        _winner(workspace, variant, tuned.study, final.winner.trial, model, mean=round(final.winner.mean or 0, 1))
         for final in tuned.finals
         if final.winner
     ]
+    tuned.kept = [winner for winner in winners if winner.params]
     for_mi355x = []
     if request.force and _is_for_absent_mi355x(request, model):
         for_mi355x = [replace(winner, model=MI355X.model) for winner in winners]
@@ -417,3 +436,37 @@ def _store_winners(workspace: Workspace, request: TuneRequest, tuned: TuneResult
         choices = [(winner.case, winner.params) for winner in kept if tunable.allows(winner.params)]
         write_whole(request.out, tunable.source(choices))
         tuned.files = [request.out]
+
+
+def _store_estimated_winners(workspace: Workspace, request: TuneRequest, tuned: TuneResult) -> None:
+    """Keep each shape's best survivor in tuned.json, if it passed in full and beats the file as it is written."""
+    rejected = {shape_label(result.case) for result in tuned.rejected}
+    gains = {pair.label: pair for pair in tuned.gains if pair.label not in rejected}
+    winners = []
+    for case in request.cases:
+        pair = gains.get(shape_label(case))
+        if not pair or not pair.new:
+            continue
+        trial = tuned.study.survivors(case)[0]
+        if pair.base and pair.new.ns > pair.base.ns * (1 - MIN_GAIN):
+            trial = replace(trial, params={})
+        winners.append(_winner(workspace, request.tunable.variant, tuned.study, trial, ESTIMATED, mean=None))
+    keep_winners(workspace, winners)
+    tuned.kept = [winner for winner in winners if winner.params]
+
+
+def _winner(
+    workspace: Workspace, variant: Variant, study: Study, trial: Trial, model: str, mean: float | None
+) -> Winner:
+    return Winner(
+        problem=workspace.spec.name,
+        path=portable_path(Path(variant.path), workspace.root),
+        model=model,
+        case=trial.case,
+        params=trial.params,
+        source_sha256=variant.sha256,
+        timed_on=model,
+        mean=mean,
+        stand_in=trial.stand_in,
+        rules=study.protocol.rules,
+    )
