@@ -36,7 +36,7 @@ NOISE = 0.015  # the relative standard deviation of a screening
 NEAR_BEST = 1.03  # a choice counts as a success up to this multiple of the best time
 MAX_REPEATS = 20  # after so many candidates in a row that Optuna has tried already, a blind draw stands in
 
-Point = tuple[Value, ...]
+Point = tuple[Value | None, ...]
 Times = dict[Point, float]
 # A sampler takes the space, the times seen so far and a seed, and yields batches. The caller adds each batch's times to
 # that dict before it asks for the next batch.

@@ -1,11 +1,11 @@
 """The answers of a sweep: the winner for each layer and m, its rate, and the model's total for each m."""
 
 from dataclasses import dataclass
-from typing import cast
 
 from harness.analysis.stats.score import cases_of
 from harness.analysis.stats.yardsticks import rates
 from harness.analysis.winners import Choice, choose_winners, doubtful_variants, ranking_cost
+from harness.model.aiter_tables import GemmShape
 from harness.model.records import Case, Result, Run, Shape, Yardsticks, shape_of
 from harness.model.sweeps import Model
 from harness.model.targets import MI355X, GpuModel, gpu_model
@@ -25,11 +25,15 @@ class Throughput:
 class Batch:
     """One layer at one m."""
 
-    m: int
+    shape: GemmShape
     results: dict[str, Result]  # by variant
     times: dict[str, float]  # by variant, of those results that have a time of the answers' kind
     choice: Choice | None
     throughput: Throughput | None  # the winner's
+
+    @property
+    def m(self) -> int:
+        return self.shape.m
 
 
 @dataclass(frozen=True)
@@ -138,7 +142,7 @@ def _batches(run: Run, by_estimate: bool, peak: GpuModel | None) -> list[tuple[C
         times = {variant: ns for variant, result in own.items() if (ns := ranking_cost(result, by_estimate))}
         choice = choices.get(shape)
         rate = throughput(choice.ns, sizes[shape], peak) if choice and shape in sizes else None
-        batches.append((case, Batch(cast(int, case["m"]), own, times, choice, rate)))
+        batches.append((case, Batch(GemmShape.of(case), own, times, choice, rate)))
     return batches
 
 

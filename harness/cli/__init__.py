@@ -37,8 +37,8 @@ COMMANDS_BY_TASK = {
     "Read results": {
         "show": "Print the table of a stored run.",
         "report": "Write a page and charts for runs and their history.",
-        "export": "Write a run in another tool's format.",
-        "import": "Store popcorn's reports as MI355X runs.",
+        "export": "Write a run as aiter's tables, or in another tool's format.",
+        "import": "Store MI355X times from popcorn's reports or aiter's tables.",
     },
     "Track versions": {
         "history": "Show each variant over time, with its changes.",

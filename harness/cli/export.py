@@ -1,51 +1,128 @@
 """`harness export`: write runs in another tool's format."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
 from harness.cli import options
 from harness.config.workspace import Workspace
-from harness.errors import Exit, HarnessError
+from harness.errors import Exit, HarnessError, UsageError
 from harness.model.order import in_order
 from harness.model.records import Run
 from harness.report.export import FORMATS, TIMES_ONLY
 from harness.report.export.timings import left_out
+from harness.store.aiter_tables import TunedTable, as_csv, stored_tables
+from harness.store.catalog import latest_timed, run_files
 from harness.store.files import read_run, write_output
 from harness.store.references import find_runs
+from harness.terminal import console
 from harness.workflows.history.stored import known_name, narrowed, variant_names
+
+AITER = "aiter"
+AITER_FOLDER = "aiter-tables"
 
 
 @click.command("export")
 @click.argument("references", metavar="[RUN]...", nargs=-1)
-@click.option("--format", "form", type=options.choice(*FORMATS), required=True)
+@click.option("--format", "form", type=options.choice(*FORMATS, AITER), required=True)
 @click.option("--variant", "variants", multiple=True, metavar="NAME", help="Only this variant. May be repeated.")
 @click.option(
     "--out",
     type=click.Path(path_type=Path),
-    metavar="FILE",
+    metavar="PATH",
     callback=options.dash_as_none,
-    help="Write here, not to standard output.",
+    help=f"Write here, not to standard output. aiter's tables go into a folder, by default {AITER_FOLDER}.",
 )
+@click.option("--estimate", is_flag=True, help="For aiter: let MI355X estimates choose the winners.")
+@click.option(
+    "--aiter",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="For aiter: the checkout that the tables are for. Default: the one that runs use.",
+)
+@click.option("--force", is_flag=True, help="For aiter: let estimates replace rows that aiter measured.")
+@options.timeout
 @options.workspace
 def command(
-    workspace: Workspace, references: tuple[str, ...], form: str, variants: tuple[str, ...], out: Path | None
+    workspace: Workspace,
+    references: tuple[str, ...],
+    form: str,
+    variants: tuple[str, ...],
+    out: Path | None,
+    **for_aiter: Any,
 ) -> int:
     """Write stored runs in another tool's format.
 
     RUN is a path, a label, a run id or its prefix, a git revision, or `latest` (the default).
+
+    The format `aiter` writes the best of aiter's own kernels in the runs as the tables that aiter loads, and checks
+    them through aiter. It also writes an imported table, by its name.
     """
+    if form == AITER:
+        return _export_for_aiter(workspace, references, variants, out, **for_aiter)
+    if given := [name for name, value in for_aiter.items() if value]:
+        raise UsageError(f"--{given[0]} goes only with --format {AITER}.")
     runs = _read_runs(workspace, references, variants)
     if out:
         _check_out(out)
     content = FORMATS[form](*runs).encode()
     if form in TIMES_ONLY:
         _tell_what_is_left_out(runs)
+    _write(content, out)
+    return Exit.OK
+
+
+def _export_for_aiter(
+    workspace: Workspace,
+    references: tuple[str, ...],
+    variants: tuple[str, ...],
+    out: Path | None,
+    *,
+    estimate: bool,
+    aiter: Path | None,
+    force: bool,
+    timeout: float | None,
+) -> int:
+    if table := _imported_table(workspace, references):
+        if out:
+            _check_out(out)
+        options.tell(f"These are the {len(table.rows)} imported rows of {table.name}. The harness has checked none.")
+        _write(as_csv(table.columns, (row.cells for row in table.rows)), out)
+        return Exit.OK
+
+    # These are imported here because they bring in all that runs workers, which no other format needs.
+    from harness.cli.export_aiter import print_export
+    from harness.workflows.aiter_export.exporting import check_tuning_is_in, export_for_aiter
+
+    runs = _read_runs(workspace, references or (str(latest_timed(workspace.results, workspace.spec.name)),), variants)
+    warnings = [] if references else check_tuning_is_in(workspace, runs[0])
+    folder = out or Path(AITER_FOLDER)
+    export = export_for_aiter(workspace, runs, folder, by_estimate=estimate, aiter=aiter, force=force, timeout=timeout)
+    for warning in (*warnings, *export.warnings):
+        options.tell(f"warning: {warning}")
+    print_export(console(), export)
+    return export.exit_code
+
+
+def _imported_table(workspace: Workspace, references: tuple[str, ...]) -> TunedTable | None:
+    """Return the imported table that is named. Without a name, return the newest if there is no run to export."""
+    if not references and run_files(workspace.results):
+        return None
+    tables = stored_tables(workspace.results)
+    if not references:
+        return tables[-1] if tables else None
+    named = [table for table in tables if table.name in references]
+    if named and len(references) > 1:
+        raise UsageError(f"{named[0].name} is an imported table, and is exported alone.")
+    return named[0] if named else None
+
+
+def _write(content: bytes, out: Path | None) -> None:
     if out:
         write_output(out, content)
     else:
         click.echo(content, nl=False)
-    return Exit.OK
 
 
 def _read_runs(workspace: Workspace, references: tuple[str, ...], variants: tuple[str, ...]) -> list[Run]:

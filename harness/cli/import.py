@@ -1,4 +1,4 @@
-"""`harness import`: store popcorn's reports as runs."""
+"""`harness import`: store popcorn's reports as runs, and aiter's tuned CSV files as times to show beside ours."""
 
 from datetime import datetime
 from pathlib import Path
@@ -7,18 +7,23 @@ import click
 
 from harness.analysis.stats.score import standings
 from harness.cli import options
+from harness.config.aiter_csv import is_table
 from harness.config.workspace import Workspace
-from harness.errors import Exit
+from harness.errors import Exit, HarnessError, UsageError
 from harness.model.moments import parse_date
 from harness.model.order import in_order, ordered_by
-from harness.report import wording
+from harness.report import aiter_text, wording
 from harness.report.terminal.grid import print_grid, print_paragraph
+from harness.store.aiter_tables import times_in
 from harness.terminal import console
 from harness.workflows.imports.logs import Imported, Skipped, import_logs
+from harness.workflows.imports.tables import ImportedTable, import_table
+
+MAX_TABLE_NAME_WIDTH = 40
 
 
 @click.command("import")
-@click.argument("logs", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False))
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False))
 @click.option("--variant", metavar="NAME", help="Name the variant, in place of the submitted file's name.")
 @click.option(
     "--source", type=click.Path(path_type=Path), metavar="FILE", help="What was submitted. Default: v7.py for v7.log."
@@ -30,7 +35,7 @@ from harness.workflows.imports.logs import Imported, Skipped, import_logs
 @options.workspace
 def command(
     workspace: Workspace,
-    logs: tuple[Path, ...],
+    files: tuple[Path, ...],
     variant: str | None,
     source: Path | None,
     label: str | None,
@@ -38,12 +43,24 @@ def command(
     date: datetime | None,
     as_json: bool,
 ) -> int:
-    """Store the leaderboard's reports, as popcorn printed them: one run for each report and mode.
+    """Store the leaderboard's reports, as popcorn printed them, or aiter's tuned CSV files.
 
-    The FILE - is standard input. Importing a report again adds only what its run lacked. The exit code is 1 if a
-    report tells of a failure.
+    A report gives one run for each mode. The FILE - is standard input. Importing a report again adds only what its run
+    lacked. The exit code is 1 if a report tells of a failure.
+
+    A tuned CSV gives no run. Its MI355X times stand beside the winners of a sweep under --rules serving.
     """
+    table_files = [file for file in files if is_table(file)]
+    logs = [file for file in files if file not in table_files]
+    if not logs and (variant or source or notes or date):
+        raise UsageError("--variant, --source, --note and --date describe a report. A table takes only --label.")
     items = list(import_logs(workspace, logs, variant, source=source, label=label, notes=notes, date=date))
+    tables = []
+    for file in table_files:
+        try:
+            tables.append(import_table(workspace, file, label))
+        except HarnessError as error:
+            items.append(Skipped(str(error), error=True))
     imported = [item for item in items if isinstance(item, Imported)]
     skipped = [item for item in items if isinstance(item, Skipped)]
     order_basis = ordered_by(in_order(item.run for item in imported))
@@ -51,12 +68,16 @@ def command(
         options.print_json(
             {
                 "runs": [_as_json(item) for item in imported],
+                "tables": [_counts(item) for item in tables],
                 "skipped": [item.message for item in skipped],
                 "ordered_by": order_basis,
             }
         )
-    elif imported:
-        _print_imported(imported, order_basis)
+    else:
+        if imported:
+            _print_imported(imported, order_basis)
+        if tables:
+            _print_tables(tables)
     _tell_what_was_not_taken(imported, skipped)
 
     if any(item.error for item in skipped):
@@ -79,6 +100,33 @@ def _as_json(item: Imported) -> dict[str, object]:
         "new": item.new,
         "added": item.added,
     }
+
+
+def _counts(item: ImportedTable) -> dict[str, object]:
+    rows = item.table.rows
+    for_mi355x = [row for row in rows if row.is_for_mi355x]
+    return {
+        "name": item.table.name,
+        "rows": len(rows),
+        "mi355x_times": sum(row.ns is not None for row in for_mi355x),
+        "without_time": sum(row.ns is None for row in for_mi355x),
+        "other_gpus": len(rows) - len(for_mi355x),
+        "new": item.new,
+    }
+
+
+def _print_tables(tables: list[ImportedTable]) -> None:
+    out = console()
+    rows = []
+    for item in tables:
+        *counts, _ = _counts(item).values()
+        rows.append([*map(str, counts), "new" if item.new else "already"])
+    headers = ["aiter's table", "rows", "MI355X\ntimes", "no\ntime", "other\nGPUs", "stored"]
+    print_grid(out, headers, rows, words=1, name_width=MAX_TABLE_NAME_WIDTH)
+    if any(times_in(item.table) for item in tables):
+        print_paragraph(out, f"{aiter_text.MEANING} A sweep under `--rules serving` shows them beside its winners.")
+    else:
+        print_paragraph(out, "No row has a time on a gfx950 with 256 compute units, so there is none to show.")
 
 
 def _print_imported(imported: list[Imported], order_basis: list[str]) -> None:

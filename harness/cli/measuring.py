@@ -9,6 +9,7 @@ from harness.cli import options
 from harness.config.workspace import Workspace
 from harness.errors import Exit, HarnessError
 from harness.report.terminal.results_table import print_run
+from harness.store.aiter_tables import aiter_times
 from harness.store.catalog import stored_counterparts
 from harness.terminal import console, plain
 from harness.workflows.recording import StoredRun
@@ -17,16 +18,12 @@ from harness.workflows.recording import StoredRun
 def print_stored_run(
     run: StoredRun, as_json: bool, *, details: bool = False, detached: bool = False, results: Path | None = None
 ) -> int:
-    """Print a run that was just stored, as far as it got, and return the command's exit code.
-
-    Real times in the folder `results` are shown beside estimates of the same source.
-    """
+    """Print a run that was just stored, as far as it got, and return the command's exit code."""
     left_on_purpose = detached and run.pending
     if as_json:
         options.print_json(run)
     elif not left_on_purpose:
-        counterparts = stored_counterparts(run, results) if results else ()
-        print_run(console(), run, details, counterparts)
+        print_with_real_times(run, details, results)
         console().print()
     say(f"Stored in {options.shown(run.path)}", as_json)
     if run.pending:
@@ -36,6 +33,13 @@ def print_stored_run(
     if run.stopped_by:
         return run.stopped_by.exit_code
     return Exit.OK if left_on_purpose else run.exit_code
+
+
+def print_with_real_times(run: StoredRun, details: bool, results: Path | None) -> None:
+    """Print a run, beside the real times that the folder `results` has for the same sources or a sweep's shapes."""
+    counterparts = stored_counterparts(run, results) if results else ()
+    imported = aiter_times(results, skip=options.tell) if results and run.options.sweep else {}
+    print_run(console(), run, details, counterparts, imported)
 
 
 def report_on(run: StoredRun, workspace: Workspace, as_json: bool) -> None:

@@ -4,11 +4,9 @@ import click
 
 import harness
 from harness.cli import options
+from harness.cli.measuring import print_with_real_times
 from harness.config.workspace import Workspace
 from harness.errors import Exit
-from harness.report.terminal.results_table import print_run
-from harness.store.catalog import stored_counterparts
-from harness.terminal import console
 
 
 @click.command("show")
@@ -25,5 +23,5 @@ def command(workspace: Workspace, reference: str, details: bool, as_json: bool) 
     if as_json:
         options.print_json(run)
     else:
-        print_run(console(), run, details, stored_counterparts(run, workspace.results))
+        print_with_real_times(run, details, workspace.results)
     return Exit.OK

@@ -5,6 +5,7 @@ import struct
 import msgspec
 from msgspec import Struct
 
+from harness.model.aiter_tables import ConfigFile, Gemm
 from harness.model.jobs import Job
 from harness.model.records import Environment, Result, Yardsticks
 from harness.model.sharing import SharedFailure, SharedRound, State
@@ -60,6 +61,7 @@ class Finished(Struct, tag=True):
     imported: list[str] = []  # the user's own files that the worker has imported or read, or tried to import
     replaced: list[str] = []  # the files of aiter's checkout in whose place our stand-ins ran
     state: State | None = None  # of the process, after the last case of a check that has rivals
+    gemms: list[Gemm] = []  # those of aiter in the variant's last call, if the task logs them
 
 
 class Measured(Struct, tag=True):
@@ -76,6 +78,13 @@ class Compared(Struct, tag=True):
     digest: str
 
 
+class Surveyed(Struct, tag=True):
+    """What a checkout of aiter says about its tables."""
+
+    config_files: list[ConfigFile]
+    kernel_ids: dict[str, int]  # of the kernels that a row for gemm_a4w4 may name
+
+
 Event = (
     DeviceFound
     | Refused
@@ -88,6 +97,7 @@ Event = (
     | SharedFailure
     | Measured
     | Compared
+    | Surveyed
 )
 
 _LENGTH = struct.Struct("!I")

@@ -147,6 +147,19 @@ class ReadParameters(Inspect, kw_only=True):
         case.read_parameters(self.names)
 
 
+class LogGemms(Inspect):
+    """Compile as an inspection does, and log the calls of aiter's GEMMs."""
+
+
+class CheckTables(CaseTask, kw_only=True):
+    """Copy a folder into the worker's aiter, check the answer, and log the calls of aiter's GEMMs."""
+
+    folder: str
+
+    def run(self, case: CaseSteps) -> None:
+        case.check()
+
+
 class CompareFlushes(CaseTask):
     """Take samples under the official flush and under the fast flush, in turn."""
 
@@ -181,6 +194,15 @@ class SelfTest(BaseTask):
     title = "selftest"
 
 
+class SurveyAiter(BaseTask, kw_only=True):
+    """Ask the checkout of aiter about its tables. The job has no variant."""
+
+    title = "aiter"
+
+    files: list[tuple[str, int, int]]  # the operator, n and k of each Triton configuration file
+    kernels: bool  # whether gemm_a4w4's kernels are wanted too
+
+
 Task = (
     Check
     | CheckAutotuned
@@ -189,9 +211,12 @@ Task = (
     | Profile
     | Inspect
     | ReadParameters
+    | LogGemms
+    | CheckTables
     | CompareFlushes
     | Alternate
     | RunEvaluator
     | MeasureYardsticks
     | SelfTest
+    | SurveyAiter
 )

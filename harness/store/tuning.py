@@ -1,5 +1,6 @@
 """What tuning keeps: a study with every candidate that was tried, and the winners. Times are nanoseconds."""
 
+import typing
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -93,11 +94,15 @@ class Winners(Struct, kw_only=True):
     winners: list[Winner]
 
 
-Kept = TypeVar("Kept", Study, Winners)
+class _HasFormat(typing.Protocol):
+    format: int
+
+
+Kept = TypeVar("Kept", bound=_HasFormat)
 
 
 def read_kept(path: Path, kind: type[Kept], remedy: str) -> Kept | None:
-    """Read a study or the winners, or return None if there is no such file. A damaged file's error gives `remedy`."""
+    """Read a file that is kept beside the runs, or return None if it is absent. A damaged one's error has `remedy`."""
     if not path.exists():
         return None
     try:

@@ -28,10 +28,11 @@ from harness.model.messages import (
     frame,
     unframe,
 )
-from harness.model.tasks import Alternate, MeasureYardsticks, RunEvaluator, SelfTest
+from harness.model.tasks import Alternate, MeasureYardsticks, RunEvaluator, SelfTest, SurveyAiter
 from harness.model.variant import Variant
 from harness.portable import cache_fault, install, observe
 from harness.problem.loading import selftest
+from harness.worker import aiter_tables
 from harness.worker.device.context import DeviceContext
 from harness.worker.footprint import still_running
 from harness.worker.official.job import EvaluatorJob
@@ -88,6 +89,11 @@ def do_job(start: Start, context: DeviceContext, send: Send, next_job: Callable[
                 send(Measured(measure_yardsticks(context, job.protocol, job.protocol.limits, case)))
         case SelfTest(), _:
             _self_test(context, send)
+        case SurveyAiter() as task, _:
+            assert job.aiter_source
+            with tempfile.TemporaryDirectory() as folder:
+                install.install(context.backend, Path(folder), aiter_source=Path(job.aiter_source))
+                send(aiter_tables.survey(task))
         case RunEvaluator(), Variant() as variant:
             EvaluatorJob(start, variant, context.backend, send).run()
         case Alternate(rivals=rivals), Variant() as variant:

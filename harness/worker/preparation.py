@@ -4,12 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.model.jobs import Job
-from harness.model.tasks import CheckAutotuned, Inspect, Profile
+from harness.model.tasks import CheckAutotuned, CheckTables, Inspect, LogGemms, Profile
 from harness.model.variant import Variant
 from harness.portable import emulation, install
+from harness.portable.aiter import gemm_log
 from harness.portable.triton_adapt import autotuning
 from harness.problem.interface import Kernel, Problem
 from harness.problem.loading import built_in_problem, folder_problem
+from harness.worker import aiter_tables
 from harness.worker.case.invocation import Subject
 from harness.worker.device.context import DeviceContext
 from harness.worker.fenced import Fenced, unobserved
@@ -57,6 +59,10 @@ def _install_stand_ins(job: Job, variant: Variant, context: DeviceContext, build
     aiter_source = Path(job.aiter_source) if job.aiter_source else None
     install.install(context.backend, builds, variant.target, aiter_source)
     autotuning.choose(task.choice if isinstance(task, CheckAutotuned) else {})
+    if isinstance(task, LogGemms | CheckTables):
+        gemm_log.start()
+    if isinstance(task, CheckTables):
+        aiter_tables.install(Path(task.folder))
     if context.platform.is_gpu:
         return
     if isinstance(task, Inspect):

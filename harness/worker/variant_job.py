@@ -18,6 +18,7 @@ from harness.model.targets import ANY_TARGET, GFX950, runs_on
 from harness.model.tasks import CaseTask, Check, Inspect
 from harness.model.variant import Variant
 from harness.portable import aiter, missing_software
+from harness.portable.aiter import gemm_log
 from harness.portable.observe import KernelFault
 from harness.portable.triton_adapt import autotuning
 from harness.problem import tensors
@@ -231,7 +232,7 @@ class VariantJob:
         result.autotuned = {kernel: list(found) for kernel, found in autotuning.fitting.items() if len(found) > 1}
         if self._isolation:
             result.strays = self._isolation.strays()
-        finished = Finished(result, replaced=aiter.replaced_files(result.calls))
+        finished = Finished(result, replaced=aiter.replaced_files(result.calls), gemms=gemm_log.take())
         if self._footprint:
             finished.imported = self._footprint.imported(self._failed_files)
             rivals = self._check_options.rivals

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness.running.progress import tell
+from harness.store.aiter_tables import aiter_times
 from harness.store.files import read_run
 from harness.store.references import find_run
 from harness.workflows.keywords import CommonKeywords, StrPath, Words, as_words, opened
@@ -42,6 +43,8 @@ def write_report(runs: Words = (), *, out: StrPath | None = None, **common: Unpa
             chosen = selection.select_latest(workspace.results, workspace.chosen_problem)
         for message in chosen.skipped:
             tell(f"warning: skipped {message}")
+        if any(shown.run.options.sweep for shown in chosen.shown):
+            chosen.aiter_times = aiter_times(workspace.results, skip=tell)
         return folder.write_report(page.build_page(chosen, workspace), Path(out or workspace.reports))
 
 

@@ -33,13 +33,9 @@ def winners_of(workspace: Workspace, variant: Variant, model: str, among: Sequen
     return [winner for winner in among if (winner.problem, winner.path, winner.model) == wanted]
 
 
-def winners_for(workspace: Workspace, variant: Variant, device: Environment, among: Sequence[Winner]) -> list[Winner]:
-    """Return the winners that a variant runs with on a device. Without a GPU, those of the estimates count too.
-
-    Of two winners for one shape, the later is the one to use.
-    """
-    models = [device.model] if device.platform.is_gpu else [ESTIMATED, device.model]
-    return [winner for model in models for winner in winners_of(workspace, variant, model, among)]
+def models_for(device: Environment) -> list[str]:
+    """Return the models whose winners a device uses. For a shape that several have, the last one's winner counts."""
+    return [device.model] if device.platform.is_gpu else [ESTIMATED, device.model]
 
 
 def keep_winners(workspace: Workspace, new: Sequence[Winner]) -> None:
@@ -77,7 +73,9 @@ class TunedParameters:
         variant = job.variant
         if not variant or not self._workspace:
             return job
-        stored = winners_for(self._workspace, variant, self._device, self._all_winners)
+        stored = []
+        for model in models_for(self._device):
+            stored += winners_of(self._workspace, variant, model, self._all_winners)
         if not stored:
             return job
         tunable, winners = _usable_winners(variant, stored)

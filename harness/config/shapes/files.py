@@ -1,21 +1,14 @@
 """Read shapes from a table with the columns M, N and K, or from a server's log."""
 
-import csv
-import json
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.config.delimited import SIZE_COLUMNS, decoded, find_table, whole_number
 from harness.config.shapes.lists import MAX_SHAPES, TOO_MANY
 from harness.errors import HarnessError
 
 MAX_BYTES = 256 * 2**20
-MAX_LINES_BEFORE_HEADER = 50
-_COLUMNS = ("m", "n", "k")
-_DELIMITERS = ",;\t| "
-_LINE = re.compile(r"([^\r\n]*)(?:\r*\n|\r|\Z)")
-_WHOLE_NUMBER = re.compile(r"([0-9]{1,18})(?:[.,]00?)?")  # Three zeros may be thousands, as in 16.000.
 
 # aiter logs such a line for each of its GEMMs. Those for other types have more fields, or name their own table.
 _UNTUNED = re.compile(r"shape is [^\r\n]{0,500}?not found tuned config[^\r\n]*")
@@ -39,7 +32,7 @@ def read_shapes(path: Path) -> ShapeFile:
         raise HarnessError(f"{path}: cannot read these shapes: {error.strerror}.") from None
     if len(content) > MAX_BYTES:
         raise HarnessError(f"{path}: a file of shapes may have at most {MAX_BYTES // 2**20} MiB. Cut it with grep.")
-    text = content.decode(json.detect_encoding(content), errors="replace").replace("\N{NO-BREAK SPACE}", " ")
+    text = decoded(content)
     if _UNTUNED.search(text):
         return _read_log(path, text)
     return _read_table(path, text)
@@ -63,67 +56,23 @@ def _read_log(path: Path, text: str) -> ShapeFile:
 
 
 def _read_table(path: Path, text: str) -> ShapeFile:
-    numbered = ((number, line[1]) for number, line in enumerate(_LINE.finditer(text), start=1))
-    header_number, delimiter, header = _find_header(path, numbered)
+    table = find_table(path, text)
+    if not table:
+        raise HarnessError(
+            f"{path}:1: expected a table whose header names the columns M, N and K, "
+            "or a log with aiter's lines `shape is M:…, N:…, K:…, not found tuned config`."
+        )
+    places = {name.upper(): table.columns.index(name) for name in SIZE_COLUMNS}
     lines: dict[str, int] = {}
-    for number, line in numbered:
+    for number, cells in table.rows():
         try:
-            cells = _cells(line, delimiter)
-            is_comment = line.lstrip().startswith("# ")  # A spreadsheet's #N/A is none.
-            if any(cells) and not is_comment and cells != header:  # Joined files repeat their header.
-                _add(lines, _shape_in(cells, header), path, number)
-        except (ValueError, csv.Error) as error:
-            raise HarnessError(f"{path}:{number}: {error}.") from None
+            sizes = [whole_number(cells[place], name) for name, place in places.items()]
+        except ValueError as error:
+            raise table.error(number, error) from None
+        _add(lines, "x".join(map(str, sizes)), path, number)
     if not lines:
-        raise HarnessError(f"{path}:{header_number}: no shape follows this header.")
+        raise table.error(table.header_line, "no shape follows this header")
     return ShapeFile(lines)
-
-
-def _find_header(path: Path, numbered: Iterator[tuple[int, str]]) -> tuple[int, str, list[str]]:
-    """Take lines up to the one that names M, N and K. Return its number, its delimiter and its cells."""
-    for number, line in numbered:
-        if number > MAX_LINES_BEFORE_HEADER or len(line) > csv.field_size_limit() or "\0" in line:
-            break
-        for delimiter in _DELIMITERS:
-            cells = _cells(line, delimiter)
-            if not set(_COLUMNS) <= set(cells):
-                continue
-            if any(cells.count(name) > 1 for name in _COLUMNS):
-                raise HarnessError(f"{path}:{number}: M, N or K stands twice in this header; keep one.")
-            return number, delimiter, cells
-    raise HarnessError(
-        f"{path}:1: expected a table whose header names the columns M, N and K, "
-        "or a log with aiter's lines `shape is M:…, N:…, K:…, not found tuned config`."
-    )
-
-
-def _cells(line: str, delimiter: str) -> list[str]:
-    """Return a line's cells in lower case, without the space around them and without empty ones at the end."""
-    line = line.lstrip("\ufeff")  # Each of several joined files may begin with this mark.
-    if delimiter == " ":
-        line = " ".join(line.split())
-    row = next(csv.reader([line], delimiter=delimiter, skipinitialspace=delimiter != " "))
-    cells = [cell.strip().lower() for cell in row]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
-
-
-def _shape_in(cells: list[str], header: list[str]) -> str:
-    """Return a row's shape as MxNxK, or raise ValueError."""
-    if len(cells) > len(header):
-        raise ValueError(f"this row has {len(cells)} cells, and the header has {len(header)}")
-    if cells[0].rstrip(":") in ("total", "sum"):
-        raise ValueError("a row of totals is no shape; remove it")
-    by_name = dict(zip(header, cells, strict=False))
-    sizes = []
-    for name in _COLUMNS:
-        cell = by_name.get(name, "")
-        number = _WHOLE_NUMBER.fullmatch(cell)
-        if not number:
-            raise ValueError(f"{name.upper()} must be a whole number in plain digits, not {cell[:20]!r}")
-        sizes.append(number[1])
-    return "x".join(sizes)
 
 
 def _add(lines: dict[str, int], shape: str, path: Path, number: int) -> None:

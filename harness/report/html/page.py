@@ -64,7 +64,7 @@ def build_page(selection: Selection, workspace: Workspace) -> Page:
     thresholds = Thresholds.from_settings(workspace.settings.gate, workspace.spec)
     runs = []
     for number, shown in enumerate(selection.shown, 1):
-        view = View(shown.run, workspace.spec, colours, number)
+        view = View(shown.run, workspace.spec, colours, number, selection.aiter_times)
         runs.append(gather(view, shown, selection, thresholds))
     history = trends(selection.tracks, colours)
     not_compared = _why_not_compared(runs)

@@ -12,7 +12,7 @@ from harness import __version__
 from harness.analysis.stats.score import ranked_time
 from harness.model.early_stops import early_stops
 from harness.model.records import case_label
-from harness.report import breakdown_text, estimate_text, history_text, sweep_text, wording
+from harness.report import aiter_text, breakdown_text, estimate_text, history_text, sweep_text, wording
 from harness.report.charts.panels import key_drawing
 from harness.report.html.advice import command_line, next_steps
 from harness.report.html.sections.breakdown import GROUP_COLOURS
@@ -72,6 +72,7 @@ def _environment() -> jinja2.Environment:
         shortened=shortened,
         wrong_pictures=wrong_pictures,
         history_text=history_text,
+        aiter_text=aiter_text,
         sweep_text=sweep_text,
         estimate_text=estimate_text,
         breakdown_text=breakdown_text,

@@ -10,6 +10,7 @@ from harness.analysis.history.versions import RunSummary, VersionTable, summaris
 from harness.analysis.stats.noise import Noise, noise_for
 from harness.errors import HarnessError
 from harness.model.records import TIMED_MODES, Run
+from harness.store.aiter_tables import AiterTimes
 from harness.store.catalog import Header, counterparts, oldest_first, read_header, scan
 from harness.store.files import read_run
 from harness.store.references import find_runs
@@ -38,6 +39,7 @@ class Selection:
     versions: list[VersionTable] = field(default_factory=list)
     roles: dict[str, str] = field(default_factory=dict)  # BASE and NEW by run id, if exactly two runs were named
     skipped: list[str] = field(default_factory=list)  # a message for each file in results/ that is not a run
+    aiter_times: AiterTimes = field(default_factory=dict)  # to stand beside a sweep
     left_out: int = 0  # the number of runs past MAX_SHOWN, which appear only in the history
 
     def add_history(self, runs: Iterable[Run]) -> None:

@@ -1,7 +1,7 @@
 """The facts and labels of one run that several sections of the page need."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from harness.analysis.labels import cases_label, fidelity_of, verdict_of
@@ -12,6 +12,7 @@ from harness.model.records import Case, Result, Run, Yardsticks
 from harness.model.targets import ANY_TARGET, GFX950, MI355X, gpu_model
 from harness.problem.spec import Spec
 from harness.report import wording
+from harness.store.aiter_tables import AiterTimes
 
 # These marks are needed only where a run mixes fidelities. A stand-in always has its mark.
 _FIDELITY_MARKS = {"native": "", "ported": "*", "emulated": "‡"}
@@ -23,6 +24,7 @@ class View:
     spec: Spec
     colours: dict[str, str]
     number: int  # tells this run's files and anchors from those of the page's other runs
+    aiter_times: AiterTimes = field(default_factory=dict)  # imported from aiter's tables
 
     @cached_property
     def standings(self) -> list[Standing]:

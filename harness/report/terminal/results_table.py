@@ -20,24 +20,30 @@ from harness.report.terminal.official import print_official
 from harness.report.terminal.shape_table import print_shapes
 from harness.report.terminal.sweep import print_answers
 from harness.report.terminal.variant_table import print_checks, print_scores
+from harness.store.aiter_tables import AiterTimes
 
 _MORE = "--details adds whole warnings, errors, rates, breakdowns and launches."
 
 
-def print_run(console: Console, run: Run, details: bool = False, others: Sequence[Run] = ()) -> None:
-    """Print a run. `others` are runs of the same sources, whose real times or estimates are shown beside its own."""
+def print_run(
+    console: Console, run: Run, details: bool = False, others: Sequence[Run] = (), imported: AiterTimes | None = None
+) -> None:
+    """Print a run. `others` are runs of the same sources, whose real times or estimates are shown beside its own.
+
+    The `imported` times of aiter's tables are shown beside the winners of a sweep.
+    """
     entries = entries_of(run, others)
     ranked = [entry.standing for entry in entries]
     mode = run.protocol.mode
     _print_heading(console, run)
     if len(entries) > summary.MAX_ROWS and not details:
         summary.print_count(console, run, entries)
-        _print_tables(console, run, summary.shortlist(entries), details)
+        _print_tables(console, run, summary.shortlist(entries), details, imported or {})
         summary.print_brief_failures(console, ranked)
         print_caveats(console, run, most=summary.MAX_WARNINGS)
         return
 
-    _print_tables(console, run, entries, details)
+    _print_tables(console, run, entries, details, imported or {})
     if mode == "profile":
         print_breakdowns(console, entries)
         print_counts(console, ranked)
@@ -75,7 +81,7 @@ def _print_heading(console: Console, run: Run) -> None:
         print_paragraph(console, "Imported from the leaderboard's report, which holds no samples.", style="dim")
 
 
-def _print_tables(console: Console, run: Run, entries: list[Entry], details: bool) -> None:
+def _print_tables(console: Console, run: Run, entries: list[Entry], details: bool, imported: AiterTimes) -> None:
     """Print the table of variants and the table by shape, and explain each of their marks once."""
     if not entries:
         return
@@ -84,7 +90,7 @@ def _print_tables(console: Console, run: Run, entries: list[Entry], details: boo
         print_scores(console, run, entries, details)
         all_answers = sweep_answers(run)
         for answers in all_answers:
-            print_answers(console, run, answers)
+            print_answers(console, run, answers, imported)
         if details or not all_answers:
             legend += print_shapes(console, run, entries, details)
         show_checks = details and bool(run.results)

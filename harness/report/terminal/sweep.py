@@ -5,24 +5,27 @@ from rich.text import Text
 
 from harness.analysis.sweep import Answers, Batch
 from harness.model.records import Run
-from harness.report import sweep_text
+from harness.report import aiter_text, sweep_text
 from harness.report.terminal.grid import Cell, dim_row, print_grid, print_paragraph
+from harness.store.aiter_tables import AiterTimes
 
 
-def print_answers(console: Console, run: Run, answers: Answers) -> None:
+def print_answers(console: Console, run: Run, answers: Answers, imported: AiterTimes) -> None:
     console.print()
     print_paragraph(console, sweep_text.heading(run, answers), style="bold")
     print_paragraph(console, sweep_text.wins(answers))
     if caveat := sweep_text.caveat(run, answers):
         print_paragraph(console, caveat, style="yellow")
-    _print_winners(console, answers)
+    _print_winners(console, answers, aiter_text.times_beside(run, answers, imported))
     print_paragraph(console, sweep_text.winners_note(answers), style="dim")
+    if note := aiter_text.note(run, answers, imported):
+        print_paragraph(console, note, style="dim")
     if answers.totals:
         _print_totals(console, answers)
         print_paragraph(console, sweep_text.totals_note(run, answers), style="dim")
 
 
-def _print_winners(console: Console, answers: Answers) -> None:
+def _print_winners(console: Console, answers: Answers, imported: AiterTimes) -> None:
     rows: list[list[Cell]] = []
     headings = {}
     for layer in answers.layers:
@@ -30,9 +33,13 @@ def _print_winners(console: Console, answers: Answers) -> None:
         if layer.count:
             title += f", {layer.count} in a pass"
         headings[len(rows) - 1] = [title]
-        rows += [_row(answers, batch) for batch in layer.batches]
+        for batch in layer.batches:
+            beside = [aiter_text.time(imported.get(batch.shape))] if imported else []
+            rows.append([*_row(answers, batch), *beside])
     headers = ["m", "winner", "µs", "rate", "roofline", "margin", "runner-up"]
-    print_grid(console, headers, rows, words=1, under=headings)
+    if imported:
+        headers.append(f"{aiter_text.COLUMN} µs".replace(" ", "\n", 1))
+    print_grid(console, headers, rows, words=2 if imported else 1, under=headings)
 
 
 def _row(answers: Answers, batch: Batch) -> list[Cell]:

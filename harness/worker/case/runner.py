@@ -14,6 +14,7 @@ from harness.model.launches import Launch
 from harness.model.records import Case, Flush, KernelTime, Limits, Params, Round, reseeded, shape_label
 from harness.model.rules import RULES, SEED_STEP
 from harness.portable import emulation, observe
+from harness.portable.aiter import gemm_log
 from harness.portable.emulation.torch_calls import TorchCalls
 from harness.portable.poison import OTHER_POISONS, poisoning
 from harness.worker.case.invocation import STALE, Invocation, Subject, Wrong
@@ -277,6 +278,7 @@ class CaseRunner:
             return self._call_and_note_launches()
 
     def _call_and_note_launches(self) -> Any:
+        gemm_log.take()  # Only the last call is reported.
         output = self.invocation.call_and_time()
         found = emulation.take()
         self._outcome.launches = found.launches
