@@ -63,7 +63,7 @@ def test_another_problems_cases_are_looked_up_by_their_arguments():
         ("TUNE = {'a': range(1, 5, 0)}\nTUNED = {}", "write its values out"),
         ("TUNE = {'a': range(1000000000000000000000000)}\nTUNED = {}", "1 to 1024 values"),
         ("TUNE = {'a': []}\nTUNED = {}", "1 to 1024 values"),
-        ("TUNE = {'a': [None]}\nTUNED = {}", "finite numbers"),
+        ("TUNE = {'a': [b'x']}\nTUNED = {}", "finite numbers"),
         ("TUNE = {'a': [1e999]}\nTUNED = {}", "finite numbers"),
         ("TUNE = {'a': [1], 'a': [2]}\nTUNED = {}", "stands once"),
         ("TUNE = {'a': [1]}\nTUNED = {'a': 1}", "holds entries such as"),

@@ -171,6 +171,24 @@ def test_without_a_gpu_what_is_right_and_does_not_spill_survives_in_the_order_of
 
 
 @pytest.mark.slow
+@pytest.mark.triton
+def test_without_a_gpu_it_starts_from_the_files_choice_keeps_a_winner_and_names_the_confirming_run(tmp_path):
+    source = re.sub(r"(?m)^TUNE = .*$", 'TUNE = {"block": [128, 256, 16384]}', SPILLER)
+    write_variant(tmp_path, "mine", source.replace('{"block": 256}', '{"block": 16384}'))
+    done = run(tmp_path, "tune", "mine.py", "--best", "2", "--rules", "serving", "--json", shapes=[SHAPE])
+    assert done.json["study"]["trials"][0]["params"] == {"block": 16384}
+    (winner,) = winners(tmp_path)
+    assert winner["params"]["block"] < 16384
+    assert (winner["mean"], winner["rules"]) == (None, "serving")
+
+    program, *arguments = done.json["confirm"].split()
+    assert (program, arguments[-2:]) == ("harness", ["--rules", "serving"])
+    own, first, _ = run(tmp_path, *arguments, "--json").json["results"]
+    assert own["params"] == winner["params"]
+    assert own["estimate"]["ns"] == pytest.approx(first["estimate"]["ns"])
+
+
+@pytest.mark.slow
 def test_it_says_where_the_file_as_written_beats_every_survivor(tmp_path):
     narrowed = re.sub(r"(?m)^TUNE = .*$", 'TUNE = {"block": [16384]}', SPILLER)
     write_variant(tmp_path, "mine", narrowed)
