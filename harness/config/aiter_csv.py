@@ -14,7 +14,8 @@ MAX_BYTES = 32 * 2**20
 COLUMNS = ("gfx", "cu_num", "M", "N", "K", "kernelId", "splitK", "us", "kernelName", "tflops", "bw", "errRatio")
 _REQUIRED = ("cu_num", "us", "kernelName")
 _WHOLE_NUMBERS = ("cu_num", "M", "N", "K")
-_FIGURES = ("kernelId", "splitK", "us", "tflops", "bw", "errRatio")
+_COUNTS = ("kernelId", "splitK")
+_FIGURES = (*_COUNTS, "us", "tflops", "bw", "errRatio")
 _FIGURE = re.compile(r"[-+]?(([0-9]+\.?[0-9]*|\.[0-9]+)(e[-+]?[0-9]+)?|inf|nan)|null|", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[1-9][0-9]{0,2},[0-9]{3}")
 _FP4_KERNEL = re.compile(r"\w*(f4gemm|a4w4)\w*", re.ASCII)
@@ -105,6 +106,8 @@ def _clean(cell: str, column: str, delimiter: str) -> str:
     figure = cell.replace(",", ".")
     if not _FIGURE.fullmatch(figure):
         raise ValueError(f"{column} must be a number without a unit or a separator of thousands, not {cell[:20]!r}")
+    if column in _COUNTS:
+        return re.sub(r"\.0*$", "", figure)  # aiter cannot take 0.0 for 0
     return figure
 
 

@@ -69,6 +69,7 @@ def test_its_times_stand_beside_a_sweep_of_the_same_chip_and_rules(tmp_path, mod
 def test_a_spreadsheets_copy_and_an_older_table_give_the_same_times(tmp_path):
     clean = read(tmp_path, TABLE)
     saved = "Tuned on Monday\r\n" + TABLE.replace(",", ";").replace(".", ",").replace("kernelName", "Kernel Name")
+    saved = saved.replace(";21;0;", ";21,00;0,00;")
     assert read(tmp_path, saved, "utf-16").rows == clean.rows
     older = "\n".join(line.partition(",")[2] for line in TABLE.splitlines() if "gfx942" not in line)
     assert times_in(read(tmp_path, older)) == times_in(clean)
