@@ -15,12 +15,14 @@ from harness.analysis.tuning.proposals import CANDIDATES_PER_WORKER, propose
 from harness.config.settings import TimedMode
 from harness.config.tunable import Tunable
 from harness.errors import NoVerdict
+from harness.model.launches import Estimate
 from harness.model.records import ANSWERED, Case, Result, shape_label
 from harness.model.tasks import Count, Inspect, ReadParameters
 from harness.store.files import write_whole
 from harness.store.tuning import Params, Study, Trial
 from harness.workflows.tune.candidates import Candidate, CandidateRunner, Choice, best_of_each_first
 
+FULL_CHECK_COST = 2  # The last check of every shape takes about this many times as long as an estimate of each.
 FILE_DIGEST_LENGTH = 6
 MAX_STEM_LENGTH = 80
 
@@ -34,24 +36,43 @@ def prune(
     deadline: float,
     save: Callable[[], None],
     seed: int,
-) -> None:
-    """Try batches of candidates, and add a trial to the study for each.
+) -> list[Estimate | None]:
+    """Try batches of candidates, and add a trial for each. Return each shape's estimate of the file as it is written.
 
     Each shape starts from its incumbent, or else from the file's own choice, and that candidate is always tried. The
-    estimates so far pick each further batch, until the deadline.
+    estimates so far pick each further batch, for as long as that leaves time for `check_best`.
     """
     _forget_other_models(candidate_runner, study)
     space = candidate_runner.tunable.space
     starts = _starts(candidate_runner, incumbents)
+    began = time.monotonic()
+    as_written = _estimates_as_written(candidate_runner, [case for case, _ in starts], mode)
+    until = deadline - FULL_CHECK_COST * (time.monotonic() - began)
+
     batch = [(case, start) for case, start in starts if all(trial.params != start for trial in study.on(case))]
     _try(candidate_runner, study, batch, mode=mode, until=math.inf, save=save)
     per_shape = math.ceil(CANDIDATES_PER_WORKER * candidate_runner.parallel_workers / len(starts))
-    while time.monotonic() < deadline:
+    while time.monotonic() < until:
         proposed = [(case, propose(space, study.on(case), per_shape, seed, start)) for case, start in starts]
         batch = best_of_each_first(proposed)
         if not batch:
-            return
-        _try(candidate_runner, study, batch, mode=mode, until=deadline, save=save)
+            break
+        _try(candidate_runner, study, batch, mode=mode, until=until, save=save)
+    return as_written
+
+
+def _estimates_as_written(
+    candidate_runner: CandidateRunner, cases: Sequence[Case], mode: TimedMode
+) -> list[Estimate | None]:
+    if not _wants_estimates(candidate_runner):
+        return [None] * len(cases)
+    candidates = [Candidate.of(candidate_runner.tunable, case, {}) for case in cases]
+    results = dict(candidate_runner.using(mode).side_by_side(Count(), candidates))
+    return [results[index].estimate for index in range(len(cases))]
+
+
+def _wants_estimates(candidate_runner: CandidateRunner) -> bool:
+    return candidate_runner.session.workspace.settings.estimates != "on_request"
 
 
 def _starts(candidate_runner: CandidateRunner, incumbents: Sequence[Choice]) -> list[Choice]:
@@ -82,10 +103,10 @@ def _try(
         return
     candidate_runner.runner.progress.say(f"Trying {len(batch)} candidates for gfx950, after {len(study.trials)}")
     candidates = [Candidate.of(candidate_runner.tunable, case, params) for case, params in batch]
-    if candidate_runner.session.workspace.settings.estimates == "on_request":
-        results = candidate_runner.side_by_side(Inspect(), candidates, lambda _: time.monotonic() < until)
-    else:
+    if _wants_estimates(candidate_runner):
         results = candidate_runner.using(mode).side_by_side(Count(), candidates, lambda _: time.monotonic() < until)
+    else:
+        results = candidate_runner.side_by_side(Inspect(), candidates, lambda _: time.monotonic() < until)
 
     unfinished = []
     for index, result in results:
@@ -114,20 +135,16 @@ def check_best(candidate_runner: CandidateRunner, study: Study, cases: Sequence[
     return [result for result in results if result.status != "pass"]
 
 
-def estimated_gains(
-    candidate_runner: CandidateRunner, study: Study, cases: Sequence[Case], mode: TimedMode
-) -> list[EstimatePair]:
+def estimated_gains(study: Study, cases: Sequence[Case], as_written: Sequence[Estimate | None]) -> list[EstimatePair]:
     """Return how each shape's best survivor compares with the file as it is written, if that survivor is estimated."""
-    best = [(case, found[0].estimate) for case in cases if (found := study.survivors(case)) and found[0].estimate]
-    as_written = [Candidate.of(candidate_runner.tunable, case, {}) for case, _ in best]
-    results = dict(candidate_runner.using(mode).side_by_side(Count(), as_written))
-
     pairs = []
-    for index, (case, estimate) in enumerate(best):
-        if own := results[index].estimate:
-            pairs.append(candidate_pair(shape_label(case), own, estimate))
-        else:
-            pairs.append(EstimatePair(label=shape_label(case), base=None, new=estimate))
+    for case, own in zip(cases, as_written, strict=True):
+        survivors = study.survivors(case)
+        best = survivors[0].estimate if survivors else None
+        if best and own:
+            pairs.append(candidate_pair(shape_label(case), own, best))
+        elif best:
+            pairs.append(EstimatePair(label=shape_label(case), base=None, new=best))
     return pairs
 
 

@@ -297,11 +297,13 @@ def _prune(
     """Search by estimates, check the best survivors in full, keep those that win, and write the survivors as files."""
     study = tuned.study
     incumbents = [(case, _incumbent(workspace, request.tunable, ESTIMATED, case)) for case in request.cases]
-    prune(candidate_runner, study, incumbents, mode=request.mode, deadline=deadline, save=save, seed=request.seed)
+    as_written = prune(
+        candidate_runner, study, incumbents, mode=request.mode, deadline=deadline, save=save, seed=request.seed
+    )
     tuned.rejected = check_best(candidate_runner, study, request.cases, request.mode)
     for result in tuned.rejected:
         tuned.warnings.append(f"the best survivor on {shape_label(result.case)}: {result.status}: {result.message}")
-    tuned.gains = estimated_gains(candidate_runner, study, request.cases, request.mode)
+    tuned.gains = estimated_gains(study, request.cases, as_written)
     tuned.warnings += no_gain_warnings(tuned.gains)
     _store_estimated_winners(workspace, request, tuned)
     folder = request.out or workspace.candidates
