@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from harness.analysis.comparable import conditions
 from harness.analysis.estimate_pairs import EstimatePair
-from harness.analysis.tuning.finals import MIN_GAIN, Final
+from harness.analysis.tuning.finals import Final
 from harness.config.cases import select_cases, shape_arguments
 from harness.config.settings import FlushChoice, TimedMode
 from harness.config.tunable import Key, Tunable, require_tunable
@@ -33,7 +33,6 @@ from harness.model.records import (
     Protocol,
     Result,
     shape_label,
-    shape_of,
 )
 from harness.model.rules import DEFAULT_RULES
 from harness.model.targets import GFX950, MI355X
@@ -42,8 +41,7 @@ from harness.running.executors import choose_executor
 from harness.running.locks import locked
 from harness.running.runner import JobRunner
 from harness.store.files import write_whole
-from harness.store.privacy import portable_path
-from harness.store.tuning import ESTIMATED, Params, Study, Trial, Winner, read_kept, write_kept
+from harness.store.tuning import ESTIMATED, Study, Winner, read_kept, write_kept
 from harness.workflows.forecast import make_room
 from harness.workflows.keywords import (
     CommonKeywords,
@@ -59,6 +57,7 @@ from harness.workflows.keywords import (
 from harness.workflows.recording import problem_argument
 from harness.workflows.session import Session
 from harness.workflows.tune.candidates import CandidateRunner
+from harness.workflows.tune.keeping import estimated_winners, incumbent, timed_winners
 from harness.workflows.tune.prune import (
     check_best,
     estimated_gains,
@@ -289,7 +288,7 @@ def _search(
 ) -> None:
     """Search by times, put the finals into `tuned`, and store the winners."""
     model = candidate_runner.runner.environment.model
-    incumbents = [(case, _incumbent(workspace, request.tunable, model, case)) for case in request.cases]
+    incumbents = [(case, incumbent(workspace, request.tunable, model, case)) for case in request.cases]
     search = Search(candidate_runner, tuned.study, incumbents, save=save, seed=request.seed)
     tuned.finals = search.run(deadline)
     if obstacle := candidate_runner.sharing_obstacle:
@@ -308,7 +307,7 @@ def _prune(
 ) -> None:
     """Search by estimates, check the best survivors in full, keep those that win, and write the survivors as files."""
     study = tuned.study
-    incumbents = [(case, _incumbent(workspace, request.tunable, ESTIMATED, case)) for case in request.cases]
+    incumbents = [(case, incumbent(workspace, request.tunable, ESTIMATED, case)) for case in request.cases]
     as_written = prune(
         candidate_runner, study, incumbents, mode=request.mode, deadline=deadline, save=save, seed=request.seed
     )
@@ -421,24 +420,12 @@ def _study_digest(study: Study) -> str:
     return hashlib.sha256(msgspec.json.encode(identity)).hexdigest()[:STUDY_DIGEST_LENGTH]
 
 
-def _incumbent(workspace: Workspace, tunable: Tunable, model: str, case: Case) -> Params:
-    """Return the parameters that `bench` would use on this case. They are empty for the file as it is written."""
-    for winner in winners_of(workspace, tunable.variant, model, all_winners(workspace)):
-        if shape_of(winner.case) == shape_of(case) and tunable.allows(winner.params):
-            return winner.params
-    return {}
-
-
 def _store_winners(workspace: Workspace, request: TuneRequest, tuned: TuneResult) -> None:
     """Keep the winners in tuned.json. If every shape has one, also write the variant with them to --out."""
     tunable = request.tunable
     variant = tunable.variant
     model = tuned.study.environment.model
-    winners = [
-        _winner(workspace, variant, tuned.study, final.winner.trial, model, mean=round(final.winner.mean or 0, 1))
-        for final in tuned.finals
-        if final.winner
-    ]
+    winners = timed_winners(workspace, variant, tuned.study, tuned.finals)
     tuned.kept = [winner for winner in winners if winner.params]
     for_mi355x = []
     if request.force and _is_for_absent_mi355x(request, model):
@@ -454,33 +441,8 @@ def _store_winners(workspace: Workspace, request: TuneRequest, tuned: TuneResult
 
 def _store_estimated_winners(workspace: Workspace, request: TuneRequest, tuned: TuneResult) -> None:
     """Keep each shape's best survivor in tuned.json, if it passed in full and beats the file as it is written."""
-    rejected = {shape_label(result.case) for result in tuned.rejected}
-    gains = {pair.label: pair for pair in tuned.gains if pair.label not in rejected}
-    winners = []
-    for case in request.cases:
-        pair = gains.get(shape_label(case))
-        if not pair or not pair.new:
-            continue
-        trial = tuned.study.survivors(case)[0]
-        if pair.base and pair.new.ns > pair.base.ns * (1 - MIN_GAIN):
-            trial = replace(trial, params={})
-        winners.append(_winner(workspace, request.tunable.variant, tuned.study, trial, ESTIMATED, mean=None))
+    rejected = [result.case for result in tuned.rejected]
+    cases = [case for case in request.cases if case not in rejected]
+    winners = estimated_winners(workspace, request.tunable.variant, tuned.study, cases, tuned.gains)
     keep_winners(workspace, winners)
     tuned.kept = [winner for winner in winners if winner.params]
-
-
-def _winner(
-    workspace: Workspace, variant: Variant, study: Study, trial: Trial, model: str, mean: float | None
-) -> Winner:
-    return Winner(
-        problem=workspace.spec.name,
-        path=portable_path(Path(variant.path), workspace.root),
-        model=model,
-        case=trial.case,
-        params=trial.params,
-        source_sha256=variant.sha256,
-        timed_on=model,
-        mean=mean,
-        stand_in=trial.stand_in,
-        rules=study.protocol.rules,
-    )
