@@ -29,6 +29,7 @@ TRITON_OPERATORS = {
     "gemm_afp4wfp4_preshuffle": TritonOperator("gemm_afp4wfp4", "GEMM-AFP4WFP4_PRESHUFFLED", shuffled=True),
 }
 TRITON_PACKAGE = "aiter.ops.triton.gemm.basic"
+CONFIG_LOADER = "_get_config"  # aiter's private name, in each of those modules, for the function that reads their files
 
 
 class GemmShape(NamedTuple):

@@ -13,7 +13,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from harness.model.aiter_tables import A4W4, TABLE_VARIABLE, TRITON_OPERATORS, TRITON_PACKAGE, ConfigFile, Setting
+from harness.model.aiter_tables import (
+    A4W4,
+    CONFIG_LOADER,
+    TABLE_VARIABLE,
+    TRITON_OPERATORS,
+    TRITON_PACKAGE,
+    ConfigFile,
+    Setting,
+)
 from harness.model.messages import Surveyed
 from harness.model.targets import GFX950
 from harness.model.tasks import SurveyAiter
@@ -65,7 +73,7 @@ def _load(operator: str, m: int, n: int, k: int) -> Setting:
     """Return the configuration that the checkout's own loader gives."""
     known = TRITON_OPERATORS[operator]
     module = importlib.import_module(f"{TRITON_PACKAGE}.{known.module}")
-    config, _ = module._get_config(m, n, k // 2, known.shuffled)
+    config, _ = vars(module)[CONFIG_LOADER](m, n, k // 2, known.shuffled)
     return dict(config)
 
 

@@ -6,7 +6,7 @@ from functools import wraps
 from types import ModuleType
 from typing import Any
 
-from harness.model.aiter_tables import A4W4, TRITON_OPERATORS, TRITON_PACKAGE, Gemm, GemmShape
+from harness.model.aiter_tables import A4W4, CONFIG_LOADER, TRITON_OPERATORS, TRITON_PACKAGE, Gemm, GemmShape
 
 _SHUFFLED_ROWS = 16  # The Triton GEMMs take this many rows of shuffled B as one.
 _DERIVED_KEY = "SPLITK_BLOCK_SIZE"  # aiter computes it anew in each call.
@@ -54,18 +54,18 @@ def _logged(module: ModuleType, name: str, log: list[Gemm]) -> Callable[..., Any
         a, b, *_ = arguments.values()
         shape = GemmShape(len(a), len(b) * rows_in_one, 2 * b.shape[1] // rows_in_one)
         configs = [dict(arguments["config"])] if arguments.get("config") else []
-        loader = module._get_config
+        loader = vars(module)[CONFIG_LOADER]
 
         def load(*loader_args: Any, **loader_options: Any) -> Any:
             config, is_tuned = loader(*loader_args, **loader_options)
             configs.append(dict(config))  # a copy, since the GEMM changes it
             return config, is_tuned
 
-        vars(module)["_get_config"] = load
+        vars(module)[CONFIG_LOADER] = load
         try:
             output = gemm(*args, **options)
         finally:
-            vars(module)["_get_config"] = loader
+            vars(module)[CONFIG_LOADER] = loader
         setting = {key: value for key, value in configs[-1].items() if key != _DERIVED_KEY}
         log.append(Gemm(f"{name} with atomic_add" if arguments.get("atomic_add") else name, shape, setting))
         return output
