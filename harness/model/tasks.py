@@ -21,6 +21,7 @@ class CaseSteps(Protocol):
     def needs_warm_up(self) -> bool: ...
     def check(self) -> None: ...
     def inspect(self) -> None: ...
+    def read_parameters(self, names: list[str]) -> None: ...
     def warm_up(self) -> None: ...
     def restart(self) -> None: ...
     def measure(self) -> None: ...
@@ -137,6 +138,28 @@ class Inspect(CaseTask, kw_only=True):
         case.inspect()
 
 
+class ReadParameters(Inspect, kw_only=True):
+    """See which values the variant gives these parameters by itself. They come back as the result's `params`."""
+
+    names: list[str]
+
+    def run(self, case: CaseSteps) -> None:
+        case.read_parameters(self.names)
+
+
+class LogGemms(Inspect):
+    """Compile as an inspection does, and log the calls of aiter's GEMMs."""
+
+
+class CheckTables(CaseTask, kw_only=True):
+    """Copy a folder into the worker's aiter, check the answer, and log the calls of aiter's GEMMs."""
+
+    folder: str
+
+    def run(self, case: CaseSteps) -> None:
+        case.check()
+
+
 class CompareFlushes(CaseTask):
     """Take samples under the official flush and under the fast flush, in turn."""
 
@@ -171,6 +194,15 @@ class SelfTest(BaseTask):
     title = "selftest"
 
 
+class SurveyAiter(BaseTask, kw_only=True):
+    """Ask the checkout of aiter about its tables. The job has no variant."""
+
+    title = "aiter"
+
+    files: list[tuple[str, int, int]]  # the operator, n and k of each Triton configuration file
+    kernels: bool  # whether gemm_a4w4's kernels are wanted too
+
+
 Task = (
     Check
     | CheckAutotuned
@@ -178,9 +210,13 @@ Task = (
     | Count
     | Profile
     | Inspect
+    | ReadParameters
+    | LogGemms
+    | CheckTables
     | CompareFlushes
     | Alternate
     | RunEvaluator
     | MeasureYardsticks
     | SelfTest
+    | SurveyAiter
 )

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from harness.analysis.comparable import conditions
 from harness.analysis.estimate_pairs import EstimatePair
 from harness.analysis.tuning.finals import Final
-from harness.config.cases import select_cases
+from harness.config.cases import select_cases, shape_arguments
 from harness.config.settings import FlushChoice, TimedMode
 from harness.config.tunable import Key, Tunable, require_tunable
 from harness.config.variants import select_variants
@@ -33,7 +33,6 @@ from harness.model.records import (
     Protocol,
     Result,
     shape_label,
-    shape_of,
 )
 from harness.model.rules import DEFAULT_RULES
 from harness.model.targets import GFX950, MI355X
@@ -42,8 +41,7 @@ from harness.running.executors import choose_executor
 from harness.running.locks import locked
 from harness.running.runner import JobRunner
 from harness.store.files import write_whole
-from harness.store.privacy import portable_path
-from harness.store.tuning import Params, Study, Winner, read_kept, write_kept
+from harness.store.tuning import ESTIMATED, Study, Winner, read_kept, write_kept
 from harness.workflows.forecast import make_room
 from harness.workflows.keywords import (
     CommonKeywords,
@@ -56,8 +54,10 @@ from harness.workflows.keywords import (
     as_words,
     opened,
 )
+from harness.workflows.recording import problem_argument
 from harness.workflows.session import Session
 from harness.workflows.tune.candidates import CandidateRunner
+from harness.workflows.tune.keeping import estimated_winners, incumbent, timed_winners
 from harness.workflows.tune.prune import (
     check_best,
     estimated_gains,
@@ -96,6 +96,8 @@ class TuneRequest:
     force: bool = False
     out: Path | None = None
     seed: int = 0
+    best: int | None = None
+    bench_options: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         seen: dict[Key, Case] = {}
@@ -122,6 +124,8 @@ class TuneResult:
     seconds: float = 0.0
     rejected: list[Result] = field(default_factory=list)  # of pruning's best survivors, which were checked in full
     gains: list[EstimatePair] = field(default_factory=list)  # of those survivors, over the file as it is written
+    kept: list[Winner] = field(default_factory=list)  # what this search put into tuned.json
+    bench_options: tuple[str, ...] = ()  # with which `harness bench` runs the same shapes under the same rules
 
     @property
     def exit_code(self) -> Exit:
@@ -167,25 +171,27 @@ def tune(
     seed: int = 0,
     force: bool = False,
     estimate: bool = False,
+    best: int | None = None,
     out: StrPath | None = None,
     verbose: bool = False,
     **common: Unpack[CommonKeywords],
 ) -> TuneResult:
     """Search a variant's parameters for each shape, and keep the winners for this device model in tuned.json.
 
-    Without a GPU, the candidates that gfx950's compiler takes without spilling are written as submission files,
-    the best estimates first.
+    Without a GPU, the search goes by MI355X estimates. Its candidates are also written as submission files, the best
+    estimates first: all that survive, or as many as `best` says.
     """
     mode = as_mode(mode, rules)
     with opened(
-        common, budget=budget, mode=mode, device=device, executor=executor, flush=flush, timeout=timeout
+        common, budget=budget, mode=mode, device=device, executor=executor, flush=flush, timeout=timeout, best=best
     ) as workspace:
         if resume and fresh:
             raise UsageError("--resume goes on from earlier trials, and --fresh forgets them. Choose one.")
         chosen, *others = select_variants(workspace, as_words(variant))
         if others:
             raise HarnessError(f"{variant} holds {len(others) + 1} variants. Tune one at a time.")
-        selected = select_cases(workspace, "benchmark", as_shapes(workspace, shapes, model, tp, tokens))["benchmark"]
+        asked = as_shapes(workspace, shapes, model, tp, tokens)
+        selected = select_cases(workspace, "benchmark", asked)["benchmark"]
         request = TuneRequest(
             tunable=require_tunable(chosen),
             cases=[case for case in selected if REPEAT not in case],
@@ -199,11 +205,24 @@ def tune(
             force=force,
             out=Path(out).absolute() if out else None,
             seed=seed,
+            best=best,
+            bench_options=(*_problem_options(workspace), *shape_arguments(asked), *_mode_options(mode)),
         )
         all_winners(workspace)  # raises on a damaged tuned.json now, and not after the search
         chosen_executor = choose_executor(workspace, executor or "local", device, verbose)
         (tuned,) = chosen_executor.map([partial(tune_on, workspace.estimating(estimate), request)])
         return tuned
+
+
+def _problem_options(workspace: Workspace) -> list[str]:
+    problem = problem_argument(workspace)
+    return ["--problem", problem] if problem else []
+
+
+def _mode_options(mode: TimedMode | None) -> list[str]:
+    if mode is None:
+        return []
+    return ["--mode", mode] if mode == "benchmark" else ["--rules", mode]
 
 
 def tune_on(workspace: Workspace, request: TuneRequest, runner: JobRunner) -> TuneResult:
@@ -217,13 +236,18 @@ def tune_on(workspace: Workspace, request: TuneRequest, runner: JobRunner) -> Tu
     can_time = runner.on_gpu or request.cpu_times
     _check_target(request.tunable.variant, can_time)
     _check_out(request, runner, can_time)
+    if can_time and request.best:
+        raise UsageError("--best writes the candidates of a search by estimates, and this one would go by times.")
     _check_server_rules(request.tunable.variant, workspace)
 
     session = Session(config=workspace, runner=runner, flush=request.flush, timeout=_timeout(workspace, request))
+    rules = session.using(request.mode).protocol.rules
     session = session.using(request.mode if can_time else "inspect")
     candidate_runner = CandidateRunner(session, request.tunable)
-    with _open_study(workspace, request, runner, session.protocol) as tuned:
+    # Estimates under other rules are other numbers, so they belong to another study.
+    with _open_study(workspace, request, runner, replace(session.protocol, rules=rules)) as tuned:
         tuned.warnings = list(session.warnings)
+        tuned.bench_options = request.bench_options
         save = _periodic_saver(tuned, last_saved=began)
         if can_time:
             _search(workspace, request, candidate_runner, tuned, deadline=deadline, save=save)
@@ -264,7 +288,7 @@ def _search(
 ) -> None:
     """Search by times, put the finals into `tuned`, and store the winners."""
     model = candidate_runner.runner.environment.model
-    incumbents = [(case, _incumbent(workspace, request.tunable, model, case)) for case in request.cases]
+    incumbents = [(case, incumbent(workspace, request.tunable, model, case)) for case in request.cases]
     search = Search(candidate_runner, tuned.study, incumbents, save=save, seed=request.seed)
     tuned.finals = search.run(deadline)
     if obstacle := candidate_runner.sharing_obstacle:
@@ -281,15 +305,20 @@ def _prune(
     deadline: float,
     save: Callable[[], None],
 ) -> None:
-    """Prune without a GPU, check the best survivors in full, and write all survivors as submission files."""
+    """Search by estimates, check the best survivors in full, keep those that win, and write the survivors as files."""
     study = tuned.study
-    prune(candidate_runner, study, request.cases, mode=request.mode, deadline=deadline, save=save, seed=request.seed)
+    incumbents = [(case, incumbent(workspace, request.tunable, ESTIMATED, case)) for case in request.cases]
+    as_written = prune(
+        candidate_runner, study, incumbents, mode=request.mode, deadline=deadline, save=save, seed=request.seed
+    )
     tuned.rejected = check_best(candidate_runner, study, request.cases, request.mode)
     for result in tuned.rejected:
         tuned.warnings.append(f"the best survivor on {shape_label(result.case)}: {result.status}: {result.message}")
-    tuned.gains = estimated_gains(candidate_runner, study, request.cases, request.mode)
+    tuned.gains = estimated_gains(study, request.cases, as_written)
     tuned.warnings += no_gain_warnings(tuned.gains)
-    tuned.files = write_survivors(request.tunable, study, request.cases, request.out or workspace.candidates)
+    _store_estimated_winners(workspace, request, tuned)
+    folder = request.out or workspace.candidates
+    tuned.files = write_survivors(request.tunable, study, request.cases, folder, most=request.best)
 
 
 def _check_target(variant: Variant, can_time: bool) -> None:
@@ -391,34 +420,13 @@ def _study_digest(study: Study) -> str:
     return hashlib.sha256(msgspec.json.encode(identity)).hexdigest()[:STUDY_DIGEST_LENGTH]
 
 
-def _incumbent(workspace: Workspace, tunable: Tunable, model: str, case: Case) -> Params:
-    """Return the parameters that `bench` would use on this case. They are empty for the file as it is written."""
-    for winner in winners_of(workspace, tunable.variant, model, all_winners(workspace)):
-        if shape_of(winner.case) == shape_of(case) and tunable.allows(winner.params):
-            return winner.params
-    return {}
-
-
 def _store_winners(workspace: Workspace, request: TuneRequest, tuned: TuneResult) -> None:
     """Keep the winners in tuned.json. If every shape has one, also write the variant with them to --out."""
     tunable = request.tunable
     variant = tunable.variant
     model = tuned.study.environment.model
-    winners = [
-        Winner(
-            problem=workspace.spec.name,
-            path=portable_path(Path(variant.path), workspace.root),
-            model=model,
-            case=final.case,
-            params=final.params,
-            source_sha256=variant.sha256,
-            timed_on=model,
-            mean=round(final.winner.mean or 0, 1),
-            stand_in=final.winner.trial.stand_in,
-        )
-        for final in tuned.finals
-        if final.winner
-    ]
+    winners = timed_winners(workspace, variant, tuned.study, tuned.finals)
+    tuned.kept = [winner for winner in winners if winner.params]
     for_mi355x = []
     if request.force and _is_for_absent_mi355x(request, model):
         for_mi355x = [replace(winner, model=MI355X.model) for winner in winners]
@@ -429,3 +437,12 @@ def _store_winners(workspace: Workspace, request: TuneRequest, tuned: TuneResult
         choices = [(winner.case, winner.params) for winner in kept if tunable.allows(winner.params)]
         write_whole(request.out, tunable.source(choices))
         tuned.files = [request.out]
+
+
+def _store_estimated_winners(workspace: Workspace, request: TuneRequest, tuned: TuneResult) -> None:
+    """Keep each shape's best survivor in tuned.json, if it passed in full and beats the file as it is written."""
+    rejected = [result.case for result in tuned.rejected]
+    cases = [case for case in request.cases if case not in rejected]
+    winners = estimated_winners(workspace, request.tunable.variant, tuned.study, cases, tuned.gains)
+    keep_winners(workspace, winners)
+    tuned.kept = [winner for winner in winners if winner.params]
