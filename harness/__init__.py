@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         Run as Run,
         Stats as Stats,
     )
+    from harness.workflows.audit.auditing import audit as audit
     from harness.workflows.bench.api import bench as bench, inspect as inspect, profile as profile, test as test
     from harness.workflows.gate.gating import gate as gate
     from harness.workflows.history.compare import compare as compare
@@ -47,6 +48,7 @@ else:
         "Round": "harness.model.records",
         "Run": "harness.model.records",
         "Stats": "harness.model.records",
+        "audit": "harness.workflows.audit.auditing",
         "bench": "harness.workflows.bench.api",
         "inspect": "harness.workflows.bench.api",
         "profile": "harness.workflows.bench.api",

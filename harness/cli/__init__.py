@@ -50,6 +50,7 @@ COMMANDS_BY_TASK = {
         "compare": "Compare two stored runs, or two variants.",
         "gate": "Fail if a change is slower or breaks a variant.",
         "bisect": "Find the commit that made a variant slower or broke it.",
+        "audit": "Check every MXFP4 GEMM configuration that a checkout of aiter ships.",
     },
     "Tune and submit": {
         "tune": "Search a variant's parameters for each shape.",

@@ -1,4 +1,4 @@
-"""The options and outputs that `gate`, `compare` and `bisect` share."""
+"""The options and outputs that `gate`, `compare`, `bisect` and `audit` share."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -9,10 +9,15 @@ from typing import Any
 
 import click
 
+from harness.analysis.audit import AuditJudgement
 from harness.analysis.gate.judgement import Judgement
 from harness.cli import options, placement
 from harness.config.thresholds import parse_threshold
 from harness.errors import HarnessError
+from harness.report.audit.junit import summary_junit
+from harness.report.audit.markdown import summary_markdown
+from harness.report.audit.summary import Summary, of_judgement
+from harness.report.audit.terminal import print_summary
 from harness.report.gate.junit import error_junit, judgement_junit
 from harness.report.gate.markdown import error_markdown, judgement_markdown
 from harness.report.terminal.judgement import print_judgement
@@ -91,23 +96,35 @@ class Outputs:
             raise HarnessError("--markdown, --junit and --json each need a place of their own.")
 
     @contextmanager
-    def recording_errors(self) -> Iterator[None]:
+    def recording_errors(self, command: str = "gate") -> Iterator[None]:
         """Write an error of the block to the files too, so that CI shows it and not the verdict of an earlier job."""
         try:
             yield
         except HarnessError as error:
-            _write(self.markdown, error_markdown(str(error)))
-            _write(self.junit, error_junit(str(error), error.exit_code))
+            _write(self.markdown, error_markdown(str(error), command))
+            _write(self.junit, error_junit(str(error), error.exit_code, command))
             raise
 
-    def show(self, judgement: Judgement) -> None:
+    def show(self, judgement: Judgement | AuditJudgement) -> None:
         """Write the judgement in every form that was asked for."""
+        if isinstance(judgement, AuditJudgement):
+            self.show_audit(of_judgement(judgement), judgement)
+            return
         _write(self.markdown, judgement_markdown(judgement))
         _write(self.junit, judgement_junit(judgement))
         if self.as_json:
             options.print_json(judgement)
         elif self._forms_on_standard_output() == 0:
             print_judgement(console(), judgement)
+
+    def show_audit(self, summary: Summary, record: object, details: bool = False) -> None:
+        """Write an audit's summary in every form that was asked for. The JSON is that of `record`."""
+        _write(self.markdown, summary_markdown(summary))
+        _write(self.junit, summary_junit(summary))
+        if self.as_json:
+            options.print_json(record)
+        elif self._forms_on_standard_output() == 0:
+            print_summary(console(), summary, details)
 
     def _forms_on_standard_output(self) -> int:
         return sum([options.is_dash(self.markdown), options.is_dash(self.junit), self.as_json])

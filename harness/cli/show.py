@@ -6,6 +6,8 @@ import harness
 from harness.cli import options
 from harness.config.workspace import Workspace
 from harness.errors import Exit
+from harness.report.audit.summary import of_audit
+from harness.report.audit.terminal import print_summary
 from harness.report.terminal.results_table import print_run
 from harness.store.catalog import stored_counterparts
 from harness.terminal import console
@@ -24,6 +26,8 @@ def command(workspace: Workspace, reference: str, details: bool, as_json: bool) 
     run = harness.load_run(reference, config=workspace)
     if as_json:
         options.print_json(run)
+    elif run.audit:
+        print_summary(console(), of_audit(run), details)
     else:
         print_run(console(), run, details, stored_counterparts(run, workspace.results))
     return Exit.OK

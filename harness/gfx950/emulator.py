@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from harness.gfx950 import library, races, wait_states
+from harness.gfx950 import findings, library, races, wait_states
 from harness.gfx950.code_object import Kernel
 from harness.gfx950.counts import LaunchCounts
 from harness.gfx950.dispatch import LDS_BYTES, MAX_THREADS, Triple
-from harness.gfx950.execution import Launch, Limits
+from harness.gfx950.execution import Launch, Limits, execute
 from harness.gfx950.findings import LaunchFinding, LineOf
 from harness.gfx950.memory import FindBuffer, Footprint
 from harness.gfx950.program import Program
@@ -53,11 +53,15 @@ class Emulator:
         line_of: LineOf = lambda address: None,
         limits: Limits | None = None,
         trace: bool = False,
+        chosen: tuple[int, ...] = (),
     ) -> Report:
         """Run the kernel on `grid` workgroups of `block` threads, check it, and return what was found.
 
         The kernel can reach the buffers that `find` gives, and nothing else. `line_of` gives the source line of an
         instruction, for a finding that names two. Raises ValueError for a launch that the chip would refuse.
+
+        With `chosen`, only the workgroups of these numbers run. Their time then does not depend on the size of the
+        buffers, and so their loads are not checked for races.
         """
         threads = math.prod(block)
         lds = kernel.lds + dynamic_lds
@@ -65,8 +69,12 @@ class Emulator:
             raise ValueError(f"gfx950 cannot launch {grid} workgroups of {block} threads with {lds} bytes of LDS")
         program = self._program(kernel)
         limits = limits or Limits()
-        launch = Launch(self.native, kernel, program, grid, block, arguments, dynamic_lds, find, limits, trace)
-        execution, found = races.run_and_check(launch, cores or len(os.sched_getaffinity(0)), line_of)
+        launch = Launch(self.native, kernel, program, grid, block, arguments, dynamic_lds, find, limits, trace, chosen)
+        if chosen:
+            execution = execute(launch)
+            found = findings.of_execution(execution, line_of)
+        else:
+            execution, found = races.run_and_check(launch, cores or len(os.sched_getaffinity(0)), line_of)
         found += wait_states.check(program, execution.tallies["executed"], line_of)
         output = "".join(execution.host_calls.output) if execution.host_calls else ""
         return Report(_worth_reporting(found), output, execution.memory.footprints(), execution.count, execution.traced)

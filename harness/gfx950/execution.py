@@ -61,6 +61,7 @@ class Launch:
     find: FindBuffer
     limits: Limits
     is_traced: bool = False
+    chosen: tuple[int, ...] = ()  # the numbers of the workgroups that run, if not all do
     tracked: set[int] = field(default_factory=set)  # the addresses of the regions that were loaded and then written
 
     @property
@@ -117,6 +118,9 @@ class Execution:
         self.reads_fresh_lds = np.zeros(instruction_count, np.bool_)
 
         self.state = self._first_state()
+        self._chosen = np.array(launch.chosen, np.uint64)
+        self.state.chosen_workgroups = self._chosen.ctypes.data
+        self.state.chosen_count = len(self._chosen)
         self._recorder = None
         if launch.is_traced and order == FORWARDS and not replacement:
             self._recorder = Recorder(

@@ -256,4 +256,6 @@ def _tensor_and_byte(address: int, execution: Execution) -> tuple[str, str]:
 
 def _coordinates(workgroup: int, execution: Execution) -> tuple[int, int, int]:
     width, height, _ = execution.launch.grid
+    if execution.launch.chosen:
+        workgroup = execution.launch.chosen[workgroup]
     return workgroup % width, workgroup // width % height, workgroup // width // height

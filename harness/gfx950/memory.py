@@ -6,6 +6,7 @@ tensor therefore never lands in another, whatever the host's allocator did.
 
 import ctypes
 import hashlib
+import mmap
 import struct
 from collections.abc import Callable, Collection, Iterator
 from typing import NamedTuple
@@ -22,7 +23,11 @@ _SPACING = 1 << 35
 _PLACE_COUNT = 1024
 _MARGIN = 1 << 33  # An access this near to a buffer is reported as an overrun of it.
 
+LARGEST_BUFFER = _SPACING - 2 * _MARGIN
+
 _MOST_REGIONS = 4096
+_UNRESERVED_FROM = 1 << 28  # bytes
+_MAP_NORESERVE = 0x4000  # Linux's flag, which Python names only from 3.13 on
 _POINTER = struct.Struct("<Q")
 _LIKELY_POINTERS = range(1 << 22, 1 << 48)
 _ALL_COPIES = 0  # Among the addresses of tracked regions, this stands for those of `add_copy`, which change each run.
@@ -70,6 +75,14 @@ FindBuffer = Callable[[int], Buffer | None]
 # A kernel may store a pointer for a later launch, so a buffer keeps its place for as long as possible.
 # The keys are the buffers' own addresses, with the least recently used first.
 _place_of: dict[int, int] = {}
+
+
+def sparse_zeros(count: int, dtype: type[np.generic]) -> np.ndarray:
+    """Return zeros of which only the pages that are used take memory. They may exceed the machine's memory."""
+    size = count * np.dtype(dtype).itemsize
+    if size < _UNRESERVED_FROM:
+        return np.zeros(count, dtype)
+    return np.frombuffer(mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE), dtype)
 
 
 class Memory:
@@ -185,11 +198,11 @@ class Memory:
     def _add(self, region: Region, name: str) -> None:
         lines = region.size // LINE_BYTES + 1
         records = Records(
-            histories=np.zeros(region.size, np.uint32),
-            touched=np.zeros(region.size, np.uint8),
-            original=np.empty(region.size, np.uint8),
-            cached=np.zeros(lines * CHIPLETS, np.uint8),
-            stamps=np.zeros(lines * self._host_threads, np.uint32),
+            histories=sparse_zeros(region.size, np.uint32),
+            touched=sparse_zeros(region.size, np.uint8),
+            original=sparse_zeros(region.size, np.uint8),
+            cached=sparse_zeros(lines * CHIPLETS, np.uint8),
+            stamps=sparse_zeros(lines * self._host_threads, np.uint32),
         )
         for field, array in records._asdict().items():
             setattr(region, field, array.ctypes.data)

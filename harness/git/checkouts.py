@@ -47,12 +47,16 @@ def copy_working_tree(repository: Path, target: Path, leave_out: Sequence[Path])
             copy_working_tree(source, copy, leave_out)
 
 
+def changed_names(repository: Path, commit: str) -> list[str]:
+    """Return the paths that differ from the commit's, those that were deleted, and those that git would add."""
+    names = _git(repository, "diff", "-z", "--name-only", "--no-renames", commit, "--")
+    return names + _git(repository, "ls-files", "-z", "--others", "--exclude-standard")
+
+
 def changed_since(repository: Path, commit: str) -> list[Path]:
     """Return the working tree's files that differ from the commit's or that git would add, in submodules too."""
-    names = _git(repository, "diff", "-z", "--name-only", "--no-renames", commit, "--")
-    names += _git(repository, "ls-files", "-z", "--others", "--exclude-standard")
     changed = []
-    for name in names:
+    for name in changed_names(repository, commit):
         if (repository / name).is_file():
             changed.append(repository / name)
         elif (repository / name / ".git").exists():

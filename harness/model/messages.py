@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from harness.model.jobs import Job
+from harness.model.probes import Listed, Probed
 from harness.model.records import Environment, Result, Yardsticks
 from harness.model.sharing import SharedFailure, SharedRound, State
 
@@ -88,6 +89,8 @@ Event = (
     | SharedFailure
     | Measured
     | Compared
+    | Listed
+    | Probed
 )
 
 _LENGTH = struct.Struct("!I")

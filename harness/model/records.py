@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
+from harness.model.audit import Audit
 from harness.model.diagnostics import DETAILS, SEVERITIES, Code, Severity
 from harness.model.findings import Diagnosis
 from harness.model.launches import Estimate, Launch
@@ -400,6 +401,7 @@ class Run(Warned, kw_only=True):
     controls: list[Result] = []  # `baseline` on each device, where several shared the run
     official: list[Result] = []  # what the problem's own evaluator found, under `bench --official`
     scores: list[Score] = []
+    audit: Audit | None = None  # of `harness audit`, whose runs have no results
     results: list[Result]
 
     def __post_init__(self) -> None:

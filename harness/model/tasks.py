@@ -8,6 +8,7 @@ from typing import ClassVar, Protocol
 
 from msgspec import Struct
 
+from harness.model.probes import Probe
 from harness.model.records import Case
 from harness.model.variant import Variant
 
@@ -43,6 +44,8 @@ class BaseTask(Struct, tag=True, kw_only=True):
     is_ranked: ClassVar[bool] = False
     # What progress lines call a job that has no variant.
     title: ClassVar[str] = ""
+    # Whether its cases and builds are too many for a progress line each.
+    has_many_cases: ClassVar[bool] = False
 
 
 class CaseTask(BaseTask):
@@ -171,6 +174,21 @@ class SelfTest(BaseTask):
     title = "selftest"
 
 
+class ListConfigurations(BaseTask):
+    """Find the configurations that the job's checkout of aiter ships. The job has no variant."""
+
+    title = "listing aiter's configurations"
+    has_many_cases = True
+
+
+class RunProbes(BaseTask, kw_only=True):
+    """Run configurations of the job's checkout of aiter. Its variant is only a name, and each case numbers a probe."""
+
+    has_many_cases = True
+
+    probes: dict[int, Probe]
+
+
 Task = (
     Check
     | CheckAutotuned
@@ -183,4 +201,6 @@ Task = (
     | RunEvaluator
     | MeasureYardsticks
     | SelfTest
+    | ListConfigurations
+    | RunProbes
 )

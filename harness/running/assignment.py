@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from harness.model.diagnostics import Code, names_import_error
 from harness.model.jobs import Job
 from harness.model.messages import Began, Compiling, Event, Finished, Idle, Measured, Ready, Refused, Start
+from harness.model.probes import Probed
 from harness.model.records import Case, Fidelity, Result, Status, case_label
 from harness.model.sharing import SharedFailure, SharedRound
 from harness.model.tasks import Alternate
@@ -48,6 +49,8 @@ class Assignment:
     def activity(self) -> Activity:
         """What the progress line says of this job."""
         job = self.job
+        if job.task.has_many_cases:
+            return Activity(job.name)
         if self._building:
             return Activity(f"{job.name}: compiling ({self._building})", is_build=True)
         if not self._imported:
@@ -78,7 +81,7 @@ class Assignment:
             case Began():
                 self._between_cases = False
                 self._restart_clocks()
-            case Finished() | Measured():
+            case Finished() | Measured() | Probed():
                 self._between_cases = True
                 self._cases_done += 1
                 self._restart_clocks()

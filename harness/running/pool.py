@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from harness.errors import HarnessError
 from harness.model.jobs import Job
 from harness.model.messages import Compared, DeviceFound, Finished, Measured, Ready, Refused, Start
+from harness.model.probes import Listed, Probed
 from harness.model.sharing import SharedFailure, SharedRound
 from harness.model.tasks import Alternate
 from harness.running.assignment import Assignment
@@ -18,7 +19,7 @@ from harness.running.progress import Progress
 from harness.running.provenance import device_id
 from harness.running.worker_handle import WorkerHandle
 
-Outcome = Finished | SharedRound | SharedFailure | Measured | Compared | Refused
+Outcome = Finished | SharedRound | SharedFailure | Measured | Compared | Listed | Probed | Refused
 Narrow = Callable[[Job], Job | None]  # returns what is still wanted of a job when its turn comes
 TICK_SECONDS = 0.1
 END_SECONDS = 10  # how long workers may take to end
@@ -186,7 +187,7 @@ class Pool:
         while worker.events:
             event = worker.events.popleft()
             assignment.note(event)
-            if isinstance(event, Finished | SharedRound | SharedFailure | Measured | Compared):
+            if isinstance(event, Finished | SharedRound | SharedFailure | Measured | Compared | Listed | Probed):
                 yield event
             elif isinstance(event, Refused):
                 if event.fatal:

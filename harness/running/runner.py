@@ -10,6 +10,7 @@ from pathlib import Path
 from harness.errors import HarnessError
 from harness.model.jobs import Job
 from harness.model.messages import DeviceFound, Finished
+from harness.model.probes import Listed
 from harness.model.records import Environment, Result
 from harness.model.sharing import SharedRound
 from harness.model.tasks import RunEvaluator
@@ -110,7 +111,7 @@ class JobRunner:
                 self.progress.advance(len(job.cases))
                 for result in chain.from_iterable(outcome.results):
                     _scrub(result)
-            elif outcome is not None:
+            elif outcome is not None and not isinstance(outcome, Listed):
                 self.progress.advance()
             if isinstance(outcome, Finished) and job.variant:
                 self._complete(outcome.result, job, job.variant, pool)

@@ -28,7 +28,7 @@ from harness.model.messages import (
     frame,
     unframe,
 )
-from harness.model.tasks import Alternate, MeasureYardsticks, RunEvaluator, SelfTest
+from harness.model.tasks import Alternate, ListConfigurations, MeasureYardsticks, RunEvaluator, RunProbes, SelfTest
 from harness.model.variant import Variant
 from harness.portable import cache_fault, install, observe
 from harness.problem.loading import selftest
@@ -88,6 +88,10 @@ def do_job(start: Start, context: DeviceContext, send: Send, next_job: Callable[
                 send(Measured(measure_yardsticks(context, job.protocol, job.protocol.limits, case)))
         case SelfTest(), _:
             _self_test(context, send)
+        case ListConfigurations() | RunProbes(), _:
+            from harness.worker.audit import jobs  # no other task needs what this imports
+
+            jobs.run(job, send)
         case RunEvaluator(), Variant() as variant:
             EvaluatorJob(start, variant, context.backend, send).run()
         case Alternate(rivals=rivals), Variant() as variant:

@@ -10,6 +10,7 @@ from typing import NamedTuple, cast
 
 from msgspec import structs
 
+from harness.analysis import audit
 from harness.analysis.stats.official import official_exit_code
 from harness.analysis.stats.score import exit_code, ranked_time
 from harness.config.cases import Shapes, shape_arguments, widened
@@ -33,6 +34,8 @@ from harness.model.records import (
 )
 from harness.model.sweeps import Sweep
 from harness.model.variant import Variant
+from harness.report.audit.summary import of_audit
+from harness.report.audit.terminal import print_summary
 from harness.report.terminal.results_table import print_run
 from harness.running.interrupts import Interrupted
 from harness.running.provenance import new_run
@@ -71,6 +74,8 @@ class StoredRun(Run, kw_only=True, dict=True):
     @property
     def exit_code(self) -> Exit:
         """The exit code of the command that makes such a run."""
+        if self.audit:
+            return audit.exit_code(self.audit)
         code = exit_code(self)
         if code == Exit.OK and self.options.official:
             return official_exit_code(self)
@@ -90,7 +95,10 @@ class StoredRun(Run, kw_only=True, dict=True):
 
     def __repr__(self) -> str:
         text = io.StringIO()
-        print_run(console(file=text), self)
+        if self.audit:
+            print_summary(console(file=text), of_audit(self))
+        else:
+            print_run(console(file=text), self)
         return text.getvalue()
 
 

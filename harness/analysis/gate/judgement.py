@@ -74,15 +74,15 @@ def judge(
         exit_code=_exit_code(blocking, verdicts, policy, timed),
         gating=policy.gating,
         timed=timed,
-        base=_summary(base, base_label),
-        new=_summary(new, new_label),
+        base=side_summary(base, base_label),
+        new=side_summary(new, new_label),
         obstacles=blocking,
         variants=verdicts,
         notes=notes,
     )
 
 
-def _summary(run: Run, label: str) -> SideSummary:
+def side_summary(run: Run, label: str = "") -> SideSummary:
     return SideSummary(
         label=label or run.id, run=run.id, git=run.git, environment=run.environment, protocol=run.protocol
     )

@@ -428,6 +428,10 @@ struct Launch {
   u64 most_resident;  // the number of workgroups that fit on the chip at once
   u32 user_registers[most_user_registers];
 
+  // If only some workgroups of the grid are to run, their numbers in the grid. Otherwise the count is 0.
+  const u64* chosen_workgroups;
+  u64 chosen_count;
+
   // The cycles for a trip to memory, to L2 and to LDS.
   u64 cold_latency;
   u64 warm_latency;

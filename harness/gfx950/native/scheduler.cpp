@@ -75,7 +75,7 @@ void set_registers(Wave& wave) {
   u32 next = bits_at(launch.rsrc2, 5, 1);            // USER_SGPR_COUNT
   u32 workgroup_axes = bits_at(launch.rsrc2, 9, 7);  // ENABLE_SGPR_WORKGROUP_ID_X, _Y and _Z
   __builtin_memcpy(wave.s, launch.user_registers, next * sizeof(u32));
-  u64 id = wave.group->id;
+  u64 id = launch.chosen_count ? launch.chosen_workgroups[wave.group->id] : wave.group->id;
   u64 place[3] = {id % launch.grid[0], id / launch.grid[0] % launch.grid[1], id / launch.grid[0] / launch.grid[1]};
   for (int axis = 0; axis < 3; ++axis) {
     if (has_bit(workgroup_axes, axis)) {
@@ -491,7 +491,8 @@ EXPORT bool begin_launch(Launch& launch) {
     return false;
   }
   u32 wave_count = (volume(launch.block) + lane_count - 1) / lane_count;
-  *launch.shared = {.workgroup_count = volume(launch.grid), .wave_count = wave_count};
+  u64 workgroup_count = launch.chosen_count ? launch.chosen_count : volume(launch.grid);
+  *launch.shared = {.workgroup_count = workgroup_count, .wave_count = wave_count};
   launch.shared->global.reset(launch);
   return true;
 }

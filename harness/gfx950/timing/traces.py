@@ -42,6 +42,11 @@ class UnitTrace:
         return np.split(words, self.starts[1:-1].astype(int))
 
     @property
+    def line_numbers(self) -> np.ndarray:
+        """For each word that names a line, the line's position in `lines`."""
+        return self.words[names_line(self.words)] & _VALUE_MASK
+
+    @property
     def workgroup_count(self) -> int:
         return (len(self.starts) - 1) // self.waves_per_workgroup
 

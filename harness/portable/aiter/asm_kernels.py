@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from harness.config.aiter import BINARIES_IN_CHECKOUT
+from harness.config.aiter_configs import BINARY_TABLE
 from harness.model.targets import MI355X
 from harness.portable.aiter.hash_order import in_hash_order
 from harness.portable.aiter.standin.layouts import ceil_div
 from harness.portable.aiter_files import setup
 from harness.portable.observe import Unsupported
 
-TABLE = BINARIES_IN_CHECKOUT / "f4gemm_bf16_per1x32Fp4.csv"
+TABLE = Path(BINARY_TABLE)
 
 
 @dataclass(frozen=True)

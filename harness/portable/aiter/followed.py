@@ -30,7 +30,8 @@ def check(md_name: str) -> None:
         raise Unsupported(f"this commit's {_KERNELS[md_name][0]}, which needs ROCm to build")
     if md_name in _HOST_CODE and _differs(*_HOST_CODE[md_name]):
         source = _HOST_CODE[md_name][0]
-        warn(f"our host code ran in place of aiter's {source}, and follows another version of that file", "stand-in")
+        text = f"our host code ran in place of aiter's {source}, and follows another version of that file"
+        warn(text, "other-host-code")
 
 
 def _differs(source: str, known: tuple[str, ...]) -> bool:

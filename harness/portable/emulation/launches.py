@@ -14,7 +14,7 @@ from harness.gfx950.dispatch import resident_workgroups
 from harness.model.launches import NO_LINE, Launch
 from harness.portable import observe
 from harness.portable.cuda_on_cpu import graphs, streams
-from harness.portable.emulation import findings, timing
+from harness.portable.emulation import excerpts, findings, timing
 from harness.portable.emulation.build import emulator
 from harness.portable.emulation.counts import counts_by_line, launch_counts
 from harness.portable.emulation.device_memory import Storage, holds, memory
@@ -67,6 +67,7 @@ def launch(
 
     def run() -> None:
         is_counted = record is not None and findings.counting()
+        traces = excerpts.traces() if record else None
         # Staging is our work and varies with the data, so it must not count among the variant's torch calls.
         with torch_private.no_torch_function(), torch_private.no_torch_dispatch():
             staging = _Staging(storages)
@@ -78,9 +79,12 @@ def launch(
                 find=staging.find,
                 dynamic_lds=dynamic_lds,
                 line_of=line_of,
-                trace=is_counted,
+                trace=is_counted or traces is not None,
+                chosen=excerpts.chosen_workgroups(grid),
             )
             staging.copy_back()
+        if traces is not None:
+            traces.append(report.traced(report.counts))
         if record and is_counted:
             findings.report(with_counts(record, report))
         elif record:

@@ -45,6 +45,11 @@ def timing_of(launch: TracedLaunch, tallies: Sequence[Tally], line_of: LineOf, l
     return Timing(by_cause=by_cause(replayed), by_line=_by_line(spent, lines), gains=gains)
 
 
+def total_of(launch: TracedLaunch, layers: int) -> Timing:
+    """Return only the time by cause, of a launch that is repeated on so many layers. That takes a single replay."""
+    return Timing(by_cause=by_cause(replay(emulator().native, *when_repeated(launch, MI355X, layers))))
+
+
 def when_repeated(launch: TracedLaunch, chip: Chip, layers: int) -> tuple[TracedLaunch, Chip]:
     """Return the launch and the chip as they are when the launch is repeated on several layers' buffers in turn.
 

@@ -13,7 +13,7 @@ from harness.report.gate import text as verdict_text
 from harness.terminal import plain
 
 # The element that marks a test case as not passed, for each exit code but OK.
-_TAGS = {Exit.FAILED: "failure", Exit.NO_VERDICT: "error", Exit.BAD_INPUT: "error"}
+TAGS = {Exit.FAILED: "failure", Exit.NO_VERDICT: "error", Exit.BAD_INPUT: "error"}
 
 
 def judgement_junit(judgement: Judgement) -> str:
@@ -29,39 +29,39 @@ def judgement_junit(judgement: Judgement) -> str:
     for name, value in facts.items():
         SubElement(properties, "property", name=name, value=value)
     text = "\n".join([verdict_text.headline(judgement), *judgement.obstacles, *judgement.notes])
-    _add_case(suite, "verdict", _TAGS.get(judgement.exit_code), text)
+    add_case(suite, "verdict", TAGS.get(judgement.exit_code), text)
     if not judgement.timed:
-        _add_case(suite, "time", "skipped", "no time was judged")
+        add_case(suite, "time", "skipped", "no time was judged")
     for verdict in judgement.variants:
         _add_variant(SubElement(root, "testsuite", name=verdict.variant), verdict, judgement.gating)
-    return _document(root)
+    return document(root)
 
 
-def error_junit(message: str, code: Exit) -> str:
-    """Return the XML document for a gate that stopped on an error."""
-    root = Element("testsuites", name="harness gate")
-    suite = SubElement(root, "testsuite", name="gate")
-    _add_case(suite, "verdict", _TAGS[code], message)
-    return _document(root)
+def error_junit(message: str, code: Exit, command: str = "gate") -> str:
+    """Return the XML document for a command that stopped on an error."""
+    root = Element("testsuites", name=f"harness {command}")
+    suite = SubElement(root, "testsuite", name=command)
+    add_case(suite, "verdict", TAGS[code], message)
+    return document(root)
 
 
 def _add_variant(suite: Element, verdict: VariantVerdict, gating: bool) -> None:
-    failure_tag = _TAGS.get(verdict.exit_code) if gating else None
+    failure_tag = TAGS.get(verdict.exit_code) if gating else None
     outcome_tag = failure_tag
     if not failure_tag and (verdict.accepted or verdict.outcome in ("never passed", "undecided")):
         outcome_tag = "skipped"
     lines = [verdict_text.about(verdict), *verdict_text.details(verdict)]
-    _add_case(suite, "outcome", outcome_tag, "\n".join(lines))
+    add_case(suite, "outcome", outcome_tag, "\n".join(lines))
 
     changes = verdict.comparison.changes if verdict.comparison else []
     for change in changes:
         text = _named(verdict_text.COLUMNS, verdict_text.cells(change))
-        _add_case(suite, change.label, _shape_tag(change.verdict, verdict, failure_tag), text + _stand_in(verdict))
+        add_case(suite, change.label, _shape_tag(change.verdict, verdict, failure_tag), text + _stand_in(verdict))
     for pair in verdict.estimates:
         text = _named(verdict_text.ESTIMATE_COLUMNS, difference_text.cells(pair))
         # An estimate that did not give the outcome fails nothing.
         tag = _shape_tag(pair.verdict, verdict, failure_tag if verdict.estimated else None)
-        _add_case(suite, f"{pair.label} (estimate)", tag, text + _stand_in(verdict))
+        add_case(suite, f"{pair.label} (estimate)", tag, text + _stand_in(verdict))
 
 
 def _stand_in(verdict: VariantVerdict) -> str:
@@ -84,7 +84,7 @@ def _shape_tag(of_shape: Verdict | None, verdict: VariantVerdict, failure_tag: s
     return "skipped"
 
 
-def _add_case(suite: Element, name: str, tag: str | None, text: str) -> None:
+def add_case(suite: Element, name: str, tag: str | None, text: str) -> None:
     """Add a test case. It passes if `tag` is None."""
     case = SubElement(suite, "testcase", classname=suite.attrib["name"], name=name)
     if tag:
@@ -94,7 +94,7 @@ def _add_case(suite: Element, name: str, tag: str | None, text: str) -> None:
         SubElement(case, "system-out").text = text
 
 
-def _document(root: Element) -> str:
+def document(root: Element) -> str:
     """Add the counts of tests to the root and to each suite, and return the XML text."""
     counted_tags = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
     for group in (root, *root):

@@ -21,29 +21,29 @@ _SPECIAL = re.compile(
 
 
 def judgement_markdown(judgement: Judgement) -> str:
-    blocks = [f"## {_escaped(verdict_text.headline(judgement))}"]
+    blocks = [f"## {escaped(verdict_text.headline(judgement))}"]
     if judgement.obstacles:
-        blocks.append(_bullets(judgement.obstacles))
+        blocks.append(bullets(judgement.obstacles))
     sides = [f"BASE: {verdict_text.side_line(judgement.base)}", f"NEW: {verdict_text.side_line(judgement.new)}"]
-    blocks.append(f"On {_escaped(verdict_text.setting(judgement))}:")
-    blocks.append(_bullets(sides))
+    blocks.append(f"On {escaped(verdict_text.setting(judgement))}:")
+    blocks.append(bullets(sides))
     for verdict in judgement.variants:
         blocks += _variant_blocks(verdict)
     blocks += verdict_text.legends(judgement)
     if judgement.notes:
         blocks.append("### Notes")
-        blocks.append(_bullets(judgement.notes))
+        blocks.append(bullets(judgement.notes))
     return "\n\n".join(blocks) + "\n"
 
 
-def error_markdown(message: str) -> str:
-    return f"## The gate stopped on an error\n\n{_fenced(message)}\n"
+def error_markdown(message: str, command: str = "gate") -> str:
+    return f"## The {command} stopped on an error\n\n{fenced(message)}\n"
 
 
 def _variant_blocks(verdict: VariantVerdict) -> list[str]:
-    blocks = [f"### {_escaped(verdict.variant)}: {verdict_text.about(verdict)}"]
+    blocks = [f"### {escaped(verdict.variant)}: {verdict_text.about(verdict)}"]
     if details := verdict_text.details(verdict):
-        blocks.append(_fenced("\n".join(details)))
+        blocks.append(fenced("\n".join(details)))
     if verdict.comparison:
         blocks.append(_comparison_table(verdict.comparison))
     if verdict.estimates:
@@ -79,11 +79,11 @@ def _table(columns: Sequence[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _bullets(items: list[str]) -> str:
-    return "\n".join(f"- {_escaped(item)}" for item in items)
+def bullets(items: list[str]) -> str:
+    return "\n".join(f"- {escaped(item)}" for item in items)
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     """Return the text on one line, written so that GitHub shows it as it is."""
     words = [word[:MAX_WORD_LENGTH] for word in plain(text).split()]
     return _SPECIAL.sub(_escape_match, " ".join(words))
@@ -96,7 +96,7 @@ def _escape_match(match: re.Match[str]) -> str:
     return f"{ticks} {match[0]} {ticks}"
 
 
-def _fenced(text: str) -> str:
+def fenced(text: str) -> str:
     fence = _backticks_around(text, fewest=3)
     return f"{fence}text\n{plain(text)}\n{fence}"
 

@@ -26,13 +26,13 @@ TEMPLATES = Path(__file__).parent / "templates"
 GENERATOR = "mxfp4-harness"
 
 
-def render(**context: object) -> str:
+def render(template: str = "page.html", **context: object) -> str:
     """Return the page as one string, with its style sheet and its script inside."""
     style = (TEMPLATES / "page.css").read_text(encoding="utf-8")
     script = (TEMPLATES / "page.js").read_text(encoding="utf-8")
     # The page's content security policy lets only the script with this digest run, and lets nothing be fetched.
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
-    page = _environment().get_template("page.html")
+    page = _environment().get_template(template)
     return page.render(style=Markup(style), script=Markup(script), script_digest=digest, **context)
 
 

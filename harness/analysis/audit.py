@@ -1,0 +1,138 @@
+"""Group an audit's findings by their cause, give its verdict, and hold one audit against another."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from harness.analysis.difference import difference
+from harness.analysis.estimate_pairs import EstimatePair
+from harness.analysis.gate.judgement import SideSummary, side_summary
+from harness.errors import Exit
+from harness.model.audit import DOUBTS, KINDS, Audit, AuditFinding, Configuration, Kind, Size
+from harness.model.records import Run
+
+
+@dataclass(frozen=True)
+class Group:
+    """The findings that have one cause, each with its configuration."""
+
+    kind: Kind
+    cause: str
+    members: list[tuple[Configuration, AuditFinding]]
+
+
+class Slowdown(Struct, kw_only=True):
+    """A configuration whose estimate has grown by more than the threshold."""
+
+    configuration: Configuration
+    shape: Size
+    estimates: EstimatePair  # Its verdict is `slower`, or `undecided` if the ratio's range holds 1.
+
+
+class AuditJudgement(Struct, kw_only=True):
+    """What a change did to the configurations of two audits."""
+
+    exit_code: Exit
+    base: SideSummary
+    new: SideSummary
+    compared: int = 0  # configurations that both audits have
+    obstacles: list[str] = []  # why there is no verdict
+    worse: list[Configuration] = []  # those of NEW, each with only its new findings and what was not checked
+    slowdowns: list[Slowdown] = []  # worst first
+    fixed: list[str] = []
+    faster: list[str] = []
+    added: list[str] = []
+    removed: list[str] = []  # or not audited, if NEW is of a part of the checkout
+
+
+def exit_code(audit: Audit) -> Exit:
+    return _exit_code_of(audit.configurations)
+
+
+def _exit_code_of(configurations: list[Configuration]) -> Exit:
+    statuses = {configuration.status for configuration in configurations}
+    if "fail" in statuses:
+        return Exit.FAILED
+    return Exit.NO_VERDICT if "unchecked" in statuses else Exit.OK
+
+
+def groups(configurations: Iterable[Configuration], *, accepted: bool) -> list[Group]:
+    """Return the accepted findings, or the others, by their cause. The worst kind comes first, and the largest spill."""
+    by_cause = defaultdict(list)
+    for configuration in configurations:
+        for finding in configuration.findings:
+            if (finding.accepted is not None) == accepted:
+                by_cause[finding.kind, finding.cause].append((configuration, finding))
+    found = [
+        Group(kind, cause, sorted(members, key=lambda member: -member[1].registers))
+        for (kind, cause), members in by_cause.items()
+    ]
+    return sorted(found, key=lambda group: (KINDS.index(group.kind), -group.members[0][1].registers))
+
+
+def judge_audits(base: Run, new: Run, threshold: float, gating: bool) -> AuditJudgement:
+    """Return what is worse in NEW than in BASE. Without `gating`, only an obstacle gives an exit code other than 0."""
+    judgement = AuditJudgement(exit_code=Exit.NO_VERDICT, base=side_summary(base), new=side_summary(new))
+    if not base.audit or not new.audit:
+        judgement.obstacles.append("one run is an audit and the other is not")
+        return judgement
+    if base.audit.full != new.audit.full:
+        judgement.obstacles.append("one audit ran the real sizes, and the other cut them down")
+        return judgement
+
+    before = {configuration.name: configuration for configuration in base.audit.configurations}
+    for now in new.audit.configurations:
+        earlier = before.pop(now.name, None)
+        if findings := [finding for finding in now.findings if _is_new(finding, earlier)]:
+            judgement.worse.append(replace(now, findings=findings))
+        if earlier is None:
+            judgement.added.append(now.name)
+            continue
+        judgement.compared += 1
+        if now.status == "pass" and any(finding.kind not in DOUBTS for finding in earlier.findings):
+            judgement.fixed.append(now.name)
+        _compare_estimates(earlier, now, threshold, judgement)
+    judgement.removed = list(before)
+    judgement.slowdowns.sort(key=lambda slowdown: -_ratio(slowdown))
+
+    judgement.exit_code = _exit_code_of(judgement.worse) if gating else Exit.OK
+    if gating and any(slowdown.estimates.verdict == "slower" for slowdown in judgement.slowdowns):
+        judgement.exit_code = Exit.FAILED
+    if judgement.obstacles and judgement.exit_code == Exit.OK:
+        judgement.exit_code = Exit.NO_VERDICT
+    return judgement
+
+
+def _is_new(finding: AuditFinding, earlier: Configuration | None) -> bool:
+    """Return whether a finding of NEW counts against it. What was not checked always does."""
+    if finding.accepted is not None:
+        return False
+    if earlier is None or finding.kind in DOUBTS:
+        return True
+    return not any(
+        (known.kind, known.k) == (finding.kind, finding.k) and known.registers >= finding.registers
+        for known in earlier.findings
+    )
+
+
+def _compare_estimates(earlier: Configuration, now: Configuration, threshold: float, judgement: AuditJudgement) -> None:
+    shape = now.estimated_shape
+    if not earlier.estimate or not now.estimate or not shape or shape != earlier.estimated_shape:
+        return
+    change = difference(earlier.estimate, now.estimate)
+    if change is None:
+        judgement.obstacles = ["the estimates come from different versions of the model: audit BASE again"]
+    elif change.ratio > 1 + threshold:
+        pair = EstimatePair(label=now.name, base=earlier.estimate, new=now.estimate, difference=change)
+        pair.verdict = change.direction or "undecided"
+        judgement.slowdowns.append(Slowdown(configuration=now, shape=shape, estimates=pair))
+    elif change.direction == "faster":
+        judgement.faster.append(now.name)
+
+
+def _ratio(slowdown: Slowdown) -> float:
+    assert slowdown.estimates.difference
+    return slowdown.estimates.difference.ratio

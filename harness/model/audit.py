@@ -1,0 +1,95 @@
+"""An audit of the configurations that a checkout of aiter ships, as a run stores it. docs/audit.md explains it."""
+
+from typing import Literal, NamedTuple, get_args
+
+from msgspec import Struct
+
+from harness.model.launches import Estimate
+
+PROBLEM = "aiter-audit"  # what a run that holds an audit has as its problem
+
+Family = Literal["asm", "ck", "afp4wfp4", "afp4wfp4_preshuffle", "a16wfp4", "a16wfp4_preshuffle"]
+FAMILIES: tuple[Family, ...] = get_args(Family)
+
+# Worst first. A kind is added at will, and never renamed, since files of accepted findings name it.
+Kind = Literal[
+    "wrong-answer",
+    "overflow",
+    "race",
+    "kernel-fault",
+    "compile-error",
+    "error",
+    "load-outside",
+    "hazard",
+    "duplicate",
+    "bad-entry",
+    "never-chosen",
+    "spill",
+    "host-code",
+    "unchecked",
+]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+DOUBTS: tuple[Kind, ...] = ("host-code", "unchecked")  # These say what was not checked, and not what is wrong.
+
+ConfigurationStatus = Literal["pass", "accepted", "fail", "unchecked"]
+
+
+class Size(NamedTuple):
+    """The shape of a GEMM. k counts elements."""
+
+    m: int
+    n: int
+    k: int
+
+    def __str__(self) -> str:
+        return f"{self.m}x{self.n}x{self.k}"
+
+
+class AuditFinding(Struct, kw_only=True, omit_defaults=True):
+    """One thing that is wrong with a configuration, or that could not be checked."""
+
+    kind: Kind
+    cause: str  # equal for the findings that belong together
+    detail: str = ""
+    shape: Size | None = None  # the real shape at which it shows; None for a finding in the file itself
+    ran_as: Size | None = None  # the shape that was run in its place, if it was cut down
+    registers: int = 0  # that are spilled
+    accepted: str | None = None  # the reason, if the file of accepted findings has it
+
+    @property
+    def k(self) -> int | None:
+        """A default is tried at several K, and may have a finding at each."""
+        return self.shape.k if self.shape else None
+
+
+class Configuration(Struct, kw_only=True):
+    """A row of a tuning table, a bucket of a Triton config file, or an assembly binary."""
+
+    name: str
+    family: Family
+    file: str  # relative to the checkout
+    line: int
+    bucket: str | None = None
+    command: list[str] = []  # the arguments of `harness` that audit it alone
+    shapes: list[Size] = []  # the real shapes that were tried
+    findings: list[AuditFinding] = []
+    estimate: Estimate | None = None  # under the serving rules
+    estimated_shape: Size | None = None
+
+    @property
+    def status(self) -> ConfigurationStatus:
+        open_kinds = {finding.kind for finding in self.findings if finding.accepted is None}
+        if open_kinds - set(DOUBTS):
+            return "fail"
+        if open_kinds:
+            return "unchecked"
+        return "accepted" if self.findings else "pass"
+
+
+class Audit(Struct, kw_only=True):
+    """The configurations that were audited, and how they were chosen."""
+
+    shipped: int  # how many configurations the checkout has
+    full: bool = False  # whether the real sizes ran
+    since: str | None = None  # the commit, if only what changed since then was audited
+    configurations: list[Configuration] = []

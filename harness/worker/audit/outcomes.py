@@ -1,0 +1,59 @@
+"""Turn what the emulator observed, and what a wrapper raised, into the findings of an audit."""
+
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness.model.audit import AuditFinding, Kind
+from harness.model.launches import Launch
+from harness.portable import aiter_files, observe
+from harness.portable.observe import Observed, Unsupported
+
+_MOST_CHARACTERS = 400
+_KINDS: dict[str, Kind] = {
+    "kernel-fault": "kernel-fault",
+    "gfx950-rejects": "compile-error",
+    "load-outside": "load-outside",
+    "kernel-hazard": "hazard",
+}
+
+
+def observed_findings(seen: Observed, fault: observe.KernelFault | None) -> Iterator[AuditFinding]:
+    """Yield the findings among the warnings of one call, and all that makes the call no check of aiter's own code."""
+    for text, code in seen.coded_warnings.items():
+        if code == "kernel-fault":
+            detail = str(fault).removeprefix(text).strip() if fault else ""
+            kind: Kind = "race" if "has a race" in text else "kernel-fault"
+            yield AuditFinding(kind=kind, cause=text, detail=detail[1:-1])
+        elif code in _KINDS:
+            yield AuditFinding(kind=_KINDS[code], cause=text)
+        elif code == "other-host-code":
+            yield AuditFinding(kind="host-code", cause=text)
+    for feature in seen.unsupported:
+        yield AuditFinding(kind="unchecked", cause=f"this cannot run here: {feature}")
+    if seen.stand_in_gemm:
+        cause = "aiter's kernel is not set up here, and our stand-in proves nothing about it: run `harness setup`"
+        yield AuditFinding(kind="unchecked", cause=cause)
+
+
+def spill_findings(launches: list[Launch]) -> Iterator[AuditFinding]:
+    """Yield a finding for each kernel that spills to memory. A spill from one kind of register to another is none."""
+    for launch in launches:
+        if launch.resources and launch.resources.vgpr_spills and launch.resources.scratch:
+            registers = launch.resources.vgpr_spills
+            name = "CK's kernel" if launch.kind == "hip" else launch.name
+            detail = f"{registers} VGPRs, in {launch.resources.scratch} bytes of scratch for each lane"
+            yield AuditFinding(kind="spill", cause=f"{name} spills registers", detail=detail, registers=registers)
+
+
+def finding_of_error(error: Exception) -> AuditFinding:
+    """Return the finding for an exception, with the checkout's innermost line."""
+    if isinstance(error, Unsupported):
+        return AuditFinding(kind="unchecked", cause=f"this cannot run here: {error}")
+    if isinstance(error, MemoryError) or "allocate memory" in str(error):
+        return AuditFinding(kind="unchecked", cause="this machine has too little memory for the shape")
+    root = aiter_files.root()
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename).is_relative_to(root)]
+    place = f"{Path(frames[-1].filename).name}:{frames[-1].lineno}: " if frames else ""
+    text = " ".join(str(error).split())[:_MOST_CHARACTERS]
+    return AuditFinding(kind="error", cause=f"{place}{type(error).__name__}: {text}".removesuffix(": "))
