@@ -1,8 +1,9 @@
 """Group an audit's findings by their cause, give its verdict, and hold one audit against another."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -30,12 +31,23 @@ class Slowdown(Struct, kw_only=True):
     configuration: Configuration
     shape: Size
     estimates: EstimatePair  # Its verdict is `slower`, or `undecided` if the ratio's range holds 1.
+    accepted: str | None = None  # the reason for letting it through
+    exit_code: Exit = Exit.OK
+
+
+@dataclass(frozen=True)
+class AuditPolicy:
+    gating: bool  # Without it, only an obstacle gives an exit code other than 0.
+    threshold: float
+    fails_undecided: bool
+    accepted: Mapping[str, str]  # the reasons for slowdowns, by a configuration's name or a pattern
 
 
 class AuditJudgement(Struct, kw_only=True):
     """What a change did to the configurations of two audits."""
 
     exit_code: Exit
+    gating: bool
     base: SideSummary
     new: SideSummary
     compared: int = 0  # configurations that both audits have
@@ -60,7 +72,7 @@ def _exit_code_of(configurations: list[Configuration]) -> Exit:
 
 
 def groups(configurations: Iterable[Configuration], *, accepted: bool) -> list[Group]:
-    """Return the accepted findings, or the others, by their cause. The worst kind comes first, and the largest spill."""
+    """Return the accepted findings, or the others, by cause. The worst kind comes first, and the largest spill."""
     by_cause = defaultdict(list)
     for configuration in configurations:
         for finding in configuration.findings:
@@ -73,9 +85,11 @@ def groups(configurations: Iterable[Configuration], *, accepted: bool) -> list[G
     return sorted(found, key=lambda group: (KINDS.index(group.kind), -group.members[0][1].registers))
 
 
-def judge_audits(base: Run, new: Run, threshold: float, gating: bool) -> AuditJudgement:
-    """Return what is worse in NEW than in BASE. Without `gating`, only an obstacle gives an exit code other than 0."""
-    judgement = AuditJudgement(exit_code=Exit.NO_VERDICT, base=side_summary(base), new=side_summary(new))
+def judge_audits(base: Run, new: Run, policy: AuditPolicy) -> AuditJudgement:
+    """Return what is worse in NEW than in BASE."""
+    judgement = AuditJudgement(
+        exit_code=Exit.NO_VERDICT, gating=policy.gating, base=side_summary(base), new=side_summary(new)
+    )
     if not base.audit or not new.audit:
         judgement.obstacles.append("one run is an audit and the other is not")
         return judgement
@@ -94,15 +108,18 @@ def judge_audits(base: Run, new: Run, threshold: float, gating: bool) -> AuditJu
         judgement.compared += 1
         if now.status == "pass" and any(finding.kind not in DOUBTS for finding in earlier.findings):
             judgement.fixed.append(now.name)
-        _compare_estimates(earlier, now, threshold, judgement)
+        _compare_estimates(earlier, now, policy, judgement)
     judgement.removed = list(before)
     judgement.slowdowns.sort(key=lambda slowdown: -_ratio(slowdown))
 
-    judgement.exit_code = _exit_code_of(judgement.worse) if gating else Exit.OK
-    if gating and any(slowdown.estimates.verdict == "slower" for slowdown in judgement.slowdowns):
+    if new.audit.since is None and not judgement.compared:
+        judgement.obstacles.append("the two audits have no configuration in common")
+
+    codes = {_exit_code_of(judgement.worse), *(slowdown.exit_code for slowdown in judgement.slowdowns)}
+    if policy.gating and Exit.FAILED in codes:
         judgement.exit_code = Exit.FAILED
-    if judgement.obstacles and judgement.exit_code == Exit.OK:
-        judgement.exit_code = Exit.NO_VERDICT
+    elif not judgement.obstacles and not (policy.gating and Exit.NO_VERDICT in codes):
+        judgement.exit_code = Exit.OK
     return judgement
 
 
@@ -118,17 +135,24 @@ def _is_new(finding: AuditFinding, earlier: Configuration | None) -> bool:
     )
 
 
-def _compare_estimates(earlier: Configuration, now: Configuration, threshold: float, judgement: AuditJudgement) -> None:
+def _compare_estimates(
+    earlier: Configuration, now: Configuration, policy: AuditPolicy, judgement: AuditJudgement
+) -> None:
     shape = now.estimated_shape
     if not earlier.estimate or not now.estimate or not shape or shape != earlier.estimated_shape:
         return
     change = difference(earlier.estimate, now.estimate)
     if change is None:
         judgement.obstacles = ["the estimates come from different versions of the model: audit BASE again"]
-    elif change.ratio > 1 + threshold:
+    elif change.ratio > 1 + policy.threshold:
         pair = EstimatePair(label=now.name, base=earlier.estimate, new=now.estimate, difference=change)
         pair.verdict = change.direction or "undecided"
-        judgement.slowdowns.append(Slowdown(configuration=now, shape=shape, estimates=pair))
+        slowdown = Slowdown(configuration=now, shape=shape, estimates=pair)
+        slowdown.accepted = next((why for name, why in policy.accepted.items() if fnmatchcase(now.name, name)), None)
+        if policy.gating and slowdown.accepted is None:
+            undecided = Exit.NO_VERDICT if policy.fails_undecided else Exit.OK
+            slowdown.exit_code = Exit.FAILED if change.direction else undecided
+        judgement.slowdowns.append(slowdown)
     elif change.direction == "faster":
         judgement.faster.append(now.name)
 

@@ -53,6 +53,8 @@ def _read_runs(workspace: Workspace, references: tuple[str, ...], variants: tupl
     paths = find_runs(references or ["latest"], workspace.results, workspace.chosen_problem)
     by_id = {run.id: run for run in map(read_run, paths)}
     runs = in_order(by_id.values())
+    if audits := [run.id for run in runs if run.audit]:
+        raise HarnessError(f"Run {audits[0]} is an audit, which has no times. `harness show --json` prints it.")
     asked_by = f"Run {runs[0].id}" if len(runs) == 1 else "These runs"
     names = [known_name(word, variant_names(*runs), asked_by) for word in variants]
     return [narrowed(workspace, run, names) for run in runs]

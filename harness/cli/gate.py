@@ -29,7 +29,8 @@ def command(workspace: Workspace, markdown: Path | None, junit: Path | None, as_
     """Exit 1 if NEW is slower than BASE or newly fails, and 3 if there is no verdict.
 
     BASE and NEW are git revisions or submission files, which are measured now in alternating rounds, or stored runs.
-    BASE defaults to the merge-base with the main branch, and NEW to the working tree.
+    BASE defaults to the merge-base with the main branch, and NEW to the working tree. Two stored audits are judged
+    configuration by configuration.
     """
     outputs = judging.Outputs(markdown, junit, as_json)
     with outputs.recording_errors():

@@ -85,11 +85,15 @@ def _run_facts(header: Header) -> dict[str, str]:
     """Return what both the table and the JSON say about a run."""
     variants = {row.variant for row in header.rows}
     passing = variants - {row.variant for row in header.rows if row.status != "pass"}
+    passed = f"{len(passing)}/{len(variants)}"
+    if header.audit:
+        statuses = [configuration.status for configuration in header.audit.configurations]
+        passed = f"{statuses.count('pass')}/{len(statuses)}"
     return {
         "id": header.id,
         "problem": header.problem,
         "device": "CPU" if header.environment.backend == "cpu" else header.environment.device,
         "mode": header.protocol.mode,
         "commit": wording.commit_label(header.git),
-        "pass": f"{len(passing)}/{len(variants)}" if header.complete else "incomplete",
+        "pass": passed if header.complete else "incomplete",
     }

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from harness.errors import HarnessError
+from harness.model.audit import Audit
 from harness.model.moments import in_utc
 from harness.model.order import Order, in_order
 from harness.model.records import TIMED_MODES, Environment, Git, Protocol, Run, Status
@@ -43,6 +44,7 @@ class Header(Struct, kw_only=True):
     git: Git | None = None
     results: list[CatalogRow]
     scores: list[CatalogRow] = []
+    audit: Audit | None = None
 
     def __post_init__(self) -> None:
         self.created = in_utc(self.created)

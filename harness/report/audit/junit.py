@@ -32,7 +32,7 @@ def summary_junit(summary: Summary) -> str:
         pair = slowdown.estimates
         assert pair.difference
         line = f"{pair.verdict} at {slowdown.shape}, as estimated: {difference_text.ratio_and_range(pair.difference)}"
-        tag = "failure" if pair.verdict == "slower" else "skipped"
+        tag = TAGS.get(slowdown.exit_code, "skipped")
         add(slowdown.configuration, f"{pair.label} (estimate)", tag, [line])
     return document(root)
 

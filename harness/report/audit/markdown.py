@@ -33,4 +33,6 @@ def _table(table: Table) -> str:
     lines = [table.columns, [":--", *["--:"] * figures, *[":--"] * table.words]]
     lines += [list(map(escaped, row)) for row in table.rows[:MOST_ROWS]]
     text = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-    return text + (f"\n\n{len(table.rows) - MOST_ROWS:,} more rows are left out." if len(table.rows) > MOST_ROWS else "")
+    return text + (
+        f"\n\n{len(table.rows) - MOST_ROWS:,} more rows are left out." if len(table.rows) > MOST_ROWS else ""
+    )

@@ -8,12 +8,19 @@ from harness.analysis import audit as analysis
 from harness.analysis.audit import AuditJudgement, Group, Slowdown
 from harness.analysis.gate.judgement import SideSummary
 from harness.errors import Exit
-from harness.model.audit import DOUBTS, FAMILIES, AuditFinding, Configuration, Kind
+from harness.model.audit import DOUBTS, FAMILIES, AuditFinding, Configuration, ConfigurationStatus, Kind
 from harness.model.records import Run
 from harness.report import difference_text
 
 EMULATED = "The kernels ran in an emulator of gfx950, and not on a chip."
 _MOST_NAMES = 8
+_VERDICTS = {Exit.OK: "Passed", Exit.FAILED: "Failed", Exit.NO_VERDICT: "No verdict"}
+_STATUSES: dict[ConfigurationStatus, str] = {
+    "fail": "with findings",
+    "unchecked": "not checked",
+    "accepted": "accepted",
+    "pass": "clean",
+}
 
 
 @dataclass(frozen=True)
@@ -62,11 +69,7 @@ def of_audit(run: Run) -> Summary:
         scope += f", which the changes since {audit.since[:10]} can affect"
     scope += ", at their real sizes" if audit.full else ", cut down to a few tiles"
     statuses = Counter(configuration.status for configuration in configurations)
-    counts = [
-        f"{statuses[status]:,} {word}"
-        for status, word in (("fail", "failed"), ("unchecked", "not checked"), ("accepted", "accepted"), ("pass", "passed"))
-        if statuses[status]
-    ]
+    counts = [f"{statuses[status]:,} {words}" for status, words in _STATUSES.items() if statuses[status]]
     code = analysis.exit_code(audit)
     return Summary(
         title=f"Audit of aiter {run.environment.aiter}",
@@ -104,21 +107,26 @@ def of_judgement(judgement: AuditJudgement) -> Summary:
         for slowdown in judgement.slowdowns
     ]
     columns = ["configuration", "shape", *difference_text.columns("BASE", "NEW")]
-    is_gated = judgement.exit_code != Exit.OK or not (statuses or verdicts["slower"])
+    reasons = dict.fromkeys(slowdown.accepted for slowdown in judgement.slowdowns if slowdown.accepted)
+    for reason in reasons:
+        names = [slowdown.configuration.name for slowdown in judgement.slowdowns if slowdown.accepted == reason]
+        notes.append(f"Accepted as slower ({reason}): {_some(names)}.")
+    verdict = _VERDICTS[judgement.exit_code] if judgement.gating or judgement.obstacles else "Compared"
     return Summary(
         title="Changes between two audits",
-        facts=[_side("BASE", judgement.base), _side("NEW", judgement.new), f"Both have {judgement.compared:,} configurations."],
-        headline=f"{_VERDICTS[judgement.exit_code] if is_gated else 'Changed'}: {outcome}.",
+        facts=[
+            _side("BASE", judgement.base),
+            _side("NEW", judgement.new),
+            f"Both have {judgement.compared:,} configurations.",
+        ],
+        headline=f"{verdict}: {outcome}.",
         exit_code=judgement.exit_code,
         sections=[_section(group) for group in analysis.groups(judgement.worse, accepted=False)],
         table=Table(columns, rows, words=1) if rows else None,
         notes=[*notes, *([difference_text.LEGEND] if rows else []), EMULATED],
-        configurations=judgement.worse if is_gated else [],
-        slowdowns=judgement.slowdowns if is_gated else [],
+        configurations=judgement.worse if judgement.gating else [],
+        slowdowns=judgement.slowdowns,
     )
-
-
-_VERDICTS = {Exit.OK: "Passed", Exit.FAILED: "Failed", Exit.NO_VERDICT: "No verdict"}
 
 
 def command_of(configuration: Configuration) -> str:
@@ -161,10 +169,10 @@ def _statuses_by_family(configurations: list[Configuration]) -> Table | None:
     counts = Counter((configuration.family, configuration.status) for configuration in configurations)
     rows = []
     for family in FAMILIES:
-        own = [counts[family, "pass"], counts[family, "fail"], counts[family, "accepted"], counts[family, "unchecked"]]
+        own = [counts[family, status] for status in _STATUSES]
         if any(own):
             rows.append([family, *(f"{count:,}" for count in own)])
-    return Table(["family", "passed", "failed", "accepted", "not checked"], rows) if rows else None
+    return Table(["family", *_STATUSES.values()], rows) if rows else None
 
 
 def _side(role: str, side: SideSummary) -> str:

@@ -80,10 +80,12 @@ class _LookedUp(BaseException):
 
 def chosen_settings(call: Call, shape: Size) -> dict[str, Any] | None:
     """Return what the wrapper's loader gives it for a shape. The wrapper gets tensors without data, and stops there."""
-    stock = getattr(call.module, call.lookup)
+    module = call.module
+    stock = getattr(module, call.lookup)
     answers = []
 
     def look_up(*arguments: object, **options: object) -> None:
+        setattr(module, call.lookup, stock)  # aiter's loader keeps its table on itself, and finds that by this name.
         answers.append(stock(*arguments, **options))
         raise _LookedUp
 
@@ -96,7 +98,7 @@ def chosen_settings(call: Call, shape: Size) -> dict[str, Any] | None:
     if call.is_triton and call.shuffled == "all":
         b = shaped(n // _WEIGHT_ROWS, k // 2 * _WEIGHT_ROWS)
     operands = Operands(a, b, None if call.quantises_a else shaped(m, k // BLOCK), shaped(n, k // BLOCK))
-    with patch.object(call.module, call.lookup, look_up), suppress(_LookedUp):
+    with patch.object(module, call.lookup, look_up), suppress(_LookedUp):
         _call(call, operands)
     if not answers:
         raise AttributeError(f"{call.function} did not call {call.lookup}")

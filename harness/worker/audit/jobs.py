@@ -5,16 +5,16 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from harness.model.audit import FAMILIES
+from harness.model.audit import FAMILIES, AuditFinding, Configuration
 from harness.model.jobs import Job
 from harness.model.messages import Began, Event
-from harness.model.probes import Listed
+from harness.model.probes import MODULES, Entry, Listed
 from harness.model.tasks import RunProbes
 from harness.model.variant import Variant
-from harness.portable import emulation, install
+from harness.portable import aiter_files, emulation, install
 from harness.portable.aiter.tuning_table import VARIABLE
 from harness.worker.audit.buckets import list_buckets
-from harness.worker.audit.calls import CALLS
+from harness.worker.audit.calls import CALLS, Call
 from harness.worker.audit.probing import run_probe
 from harness.worker.audit.rows import list_binaries, list_rows, load_table
 from harness.worker.process import build_folder
@@ -32,11 +32,22 @@ def run(job: Job, send: Send) -> None:
 
 def _list_configurations(send: Send) -> None:
     send(Began())
-    entries = [*list_rows(), *list_binaries()]
+    entries = list_rows() or _without_configurations("a4w4/tables", CALLS["asm"])
+    entries += list_binaries()
     for family in FAMILIES:
         if CALLS[family].is_triton:
-            entries += list_buckets(family)
+            entries += list_buckets(family) or _without_configurations(f"{family}/files", CALLS[family])
     send(Listed(entries, imported=[name for name in sys.modules if name.startswith("aiter.")]))
+
+
+def _without_configurations(name: str, call: Call) -> list[Entry]:
+    """Return an unchecked entry if the checkout has this wrapper. Files that have moved must not pass unseen."""
+    file = MODULES[call.family].replace(".", "/") + ".py"
+    path = aiter_files.root() / file
+    if not path.is_file() or f"def {call.function}(".encode() not in path.read_bytes():
+        return []
+    finding = AuditFinding(kind="unchecked", cause=f"no configuration of {call.function} is where the audit looks")
+    return [Entry(configuration=Configuration(name=name, family=call.family, file=file, line=1, findings=[finding]))]
 
 
 def _run_probes(job: Job, task: RunProbes, send: Send) -> None:

@@ -24,7 +24,7 @@ def observed_findings(seen: Observed, fault: observe.KernelFault | None) -> Iter
         if code == "kernel-fault":
             detail = str(fault).removeprefix(text).strip() if fault else ""
             kind: Kind = "race" if "has a race" in text else "kernel-fault"
-            yield AuditFinding(kind=kind, cause=text, detail=detail[1:-1])
+            yield AuditFinding(kind=kind, cause=text, detail=". ".join(filter(None, [*seen.suspects, detail[1:-1]])))
         elif code in _KINDS:
             yield AuditFinding(kind=_KINDS[code], cause=text)
         elif code == "other-host-code":

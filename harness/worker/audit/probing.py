@@ -37,7 +37,9 @@ def run_probe(number: int, probe: Probe) -> Probed:
     probed = _call_and_judge(number, probe)
     is_only_wrong = {finding.kind for finding in probed.findings} - {"spill"} == {"wrong-answer"}
     if probe.corner_only and is_only_wrong and not _corner_comes_last(probe):
-        cause = "it was not checked for 32-bit overflows, as its last workgroups are not right on a smaller shape either"
+        cause = (
+            "it was not checked for 32-bit overflows, as its last workgroups are not right on a smaller shape either"
+        )
         probed.findings = [AuditFinding(kind="unchecked", cause=cause)]
     return probed
 

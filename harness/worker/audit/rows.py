@@ -127,7 +127,7 @@ def _find_shapes(entry: Entry, row: Row) -> None:
         return
 
     def leads_here(other_m: int) -> bool:
-        return other_m > 0 and chosen_settings(call, Size(other_m, n, k)) is chosen
+        return other_m > 0 and chosen_settings(call, Size(other_m, n, k)) == chosen
 
     below = sorted({m // 2 + 1, *(m - padding + 1 for padding in _PADDINGS), m - 1})
     low = next(filter(leads_here, below), m)
@@ -155,7 +155,9 @@ def _find_kernel(entry: Entry, name: str, log2_splits: int) -> bool:
     else:
         tiles = {kernel.name: (kernel.m, kernel.n) for kernel in asm_kernels.kernels().values()}
     if name not in tiles:
-        _add(entry, "bad-entry", "the row names a kernel that does not exist", f"'{name}'. {suggest(name, tiles)[:200]}")
+        _add(
+            entry, "bad-entry", "the row names a kernel that does not exist", f"'{name}'. {suggest(name, tiles)[:200]}"
+        )
         return False
     entry.tile = tiles[name]
     if entry.configuration.family == "asm" and log2_splits and not asm_kernels.kernels()[name].can_split:

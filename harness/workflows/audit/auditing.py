@@ -170,7 +170,7 @@ def _set_commands(run: Run, checkout: Checkout, only: list[str], skip: list[str]
 def _check(measurer: Measurer, run: Run, entries: list[Entry], full: bool) -> Interrupted | None:
     """Run the entries, and return the signal if one stops that. What has not run by then is unchecked."""
     plan = plan_probes(entries, full)
-    measurer.runner.progress.say(f"Auditing {len(entries)} configurations in {len(plan.probes)} calls.")
+    measurer.runner.progress.say(f"Configurations to audit: {len(entries):,}. Calls to emulate: {len(plan.probes):,}.")
     outcomes: dict[int, Probed] = {}
     interrupted = None
     try:

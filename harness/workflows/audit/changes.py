@@ -1,6 +1,7 @@
 """Choose the configurations that the changes since a commit can affect. In doubt, a whole family is chosen."""
 
 import ast
+import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -38,17 +39,22 @@ def affected(listed: Listed, root: Path, commit: str) -> list[Entry]:
     """Return the entries that can behave otherwise than at the commit."""
     changed = changed_names(root, commit)
     families: set[Family] = set()
-    files = set()
+    files: set[str] = set()
+    buckets: set[tuple[str, str]] = set()
     changed_rows: set[str] = set()
     for name in changed:
         if family := triton_family(name):
-            files.add(name)
-            was_there = _text_at(root, commit, name) is not None
-            if is_default(name) and was_there != (root / name).exists():  # It decides in which folder the loader looks.
+            old = _text_at(root, commit, name)
+            is_there = (root / name).exists()
+            if is_default(name) and (old is None or not is_there):  # It decides in which folder the loader looks.
                 families.add(family)
-            elif not (root / name).exists():  # Its shapes now get the default.
+            elif not is_there:  # Its shapes now get the default.
                 defaults = [entry.configuration for entry in listed.entries if entry.is_default]
                 files |= {default.file for default in defaults if default.family == family}
+            elif (changed_buckets := _changed_buckets(old, root / name)) is not None:
+                buckets |= {(name, bucket) for bucket in changed_buckets}
+            else:
+                files.add(name)
         elif is_tuning_table(name):
             rows = _changed_rows(root, commit, name)
             if rows is None:
@@ -60,7 +66,9 @@ def affected(listed: Listed, root: Path, commit: str) -> list[Entry]:
 
     def is_affected(entry: Entry) -> bool:
         own = entry.configuration
-        if own.family in families or own.file in files:
+        if not own.file.endswith((".json", ".csv")):  # It stands for a family whose files were not found.
+            return bool(changed)
+        if own.family in families or own.file in files or (own.file, own.bucket) in buckets:
             return True
         if not changed_rows or not is_tuning_table(own.file):
             return False
@@ -72,6 +80,20 @@ def affected(listed: Listed, root: Path, commit: str) -> list[Entry]:
 
 def _text_at(root: Path, commit: str, name: str) -> str | None:
     return git.ask(root, "show", f"{commit}:./{name}")
+
+
+def _changed_buckets(old: str | None, file: Path) -> set[str] | None:
+    """Return the buckets whose settings have changed, or None if the file has other buckets or does not load."""
+    try:
+        before, now = (json.loads(text, object_pairs_hook=tuple) for text in (old or "", file.read_text("utf-8")))
+    except ValueError:
+        return None
+    if not isinstance(before, tuple) or not isinstance(now, tuple):
+        return None
+    if [name for name, _ in before] != [name for name, _ in now]:
+        return None
+    # Python holds 1, 1.0 and true equal, and Triton does not.
+    return {name for (name, was), (_, settings) in zip(before, now, strict=True) if repr(was) != repr(settings)}
 
 
 def _changed_rows(root: Path, commit: str, name: str) -> set[str] | None:

@@ -72,8 +72,7 @@ def add_outcomes(plan: Plan, outcomes: dict[int, Probed]) -> None:
         outcome = outcomes.get(number, Probed(number, [_NOT_RUN]))
         for entry, trial in plan.users[number]:
             configuration = entry.configuration
-            if trial.shape not in configuration.shapes:
-                configuration.shapes.append(trial.shape)
+            configuration.shapes = sorted({*configuration.shapes, trial.shape})
             ran_as = None if probe.shape == trial.shape else probe.shape
             found = [replace(finding, shape=trial.shape, ran_as=ran_as) for finding in outcome.findings]
             for finding in _new_at_real_size(configuration, found) if probe.corner_only else found:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from harness import git
+from harness.analysis.audit import AuditJudgement
 from harness.analysis.comparable import obstacles
 from harness.analysis.gate import sequence
 from harness.analysis.gate.judgement import Judgement, judge
@@ -26,6 +27,7 @@ from harness.running.progress import tell
 from harness.running.runner import JobRunner
 from harness.store.files import check_destination, read_run
 from harness.store.references import find_run, find_runs
+from harness.workflows.audit.gating import judge_stored_audits
 from harness.workflows.gate.build import BuildContext, build
 from harness.workflows.gate.decision_loop import GateOptions, GateResult, measure_and_judge, store_side
 from harness.workflows.gate.measuring import SideRunner
@@ -76,11 +78,12 @@ def gate(
     executor: ExecutorName | None = None,
     out: StrPath | None = None,
     **common: Unpack[CommonKeywords],
-) -> Judgement:
+) -> Judgement | AuditJudgement:
     """Judge whether NEW is slower than BASE, or newly fails. The verdict is the judgement's `exit_code`.
 
     Each is a git revision or a submission file, which is measured now, or a stored run. BASE defaults to the merge-base
     with the main branch, and NEW to the working tree. `accept` maps variants to the reason for letting them through.
+    Two stored audits give an `AuditJudgement`.
     """
     with opened(
         common, mode=mode, flush=flush, device=device, timeout=timeout, budget=budget, executor=executor
@@ -105,10 +108,23 @@ def gate(
             estimate=estimate,
         )
         given = _identify_both(workspace, base, new)
+        if any(isinstance(item, Run) and item.audit for item in given):
+            return _gate_audits(workspace, given, options)
         result = _gate(workspace, given, options, folder=Path(out or workspace.results))
         if result.stored:
             tell("Stored in " + " and ".join(short_path(path) for path in result.stored))
         return result.judgement
+
+
+def _gate_audits(workspace: Workspace, given: Sequence[Given], options: GateOptions) -> AuditJudgement:
+    base, new = given
+    if not isinstance(base, Run) or not isinstance(new, Run):
+        raise UsageError("An audit is gated against another stored audit. Make that with `harness audit --out FILE`.")
+    if options.variants or options.shapes or options.require_timing:
+        raise UsageError("Audits have no variants, shapes or times to choose. `harness audit --only` narrows one.")
+    return judge_stored_audits(
+        workspace, base, new, gating=True, threshold=options.threshold, accepted=options.accepted
+    )
 
 
 def check_variants(sides: Sequence[Side]) -> None:

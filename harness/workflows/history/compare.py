@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from harness.analysis.audit import AuditJudgement
 from harness.analysis.gate.judgement import Judgement, judge
 from harness.analysis.gate.verdicts import Policy
 from harness.config.thresholds import Thresholds
@@ -16,6 +17,7 @@ from harness.model.records import Run
 from harness.report.wording import run_name
 from harness.store.files import read_run
 from harness.store.references import find_runs
+from harness.workflows.audit.gating import judge_stored_audits
 from harness.workflows.history.stored import known_name, narrowed, recent_noise, split_variant, variant_names
 from harness.workflows.keywords import CommonKeywords, StrPath, as_fraction, opened
 
@@ -25,19 +27,23 @@ if TYPE_CHECKING:
 
 def compare(
     base: StrPath, new: StrPath, *, threshold: float | str | None = None, **common: Unpack[CommonKeywords]
-) -> Judgement:
+) -> Judgement | AuditJudgement:
     """Compare two stored runs, or two of their variants, without gating. Each is a run, or the text `RUN:variant`."""
     with opened(common) as workspace:
         return _compare(workspace, os.fspath(base), os.fspath(new), as_fraction(threshold))
 
 
-def _compare(workspace: Workspace, base_text: str, new_text: str, threshold: float | None) -> Judgement:
+def _compare(
+    workspace: Workspace, base_text: str, new_text: str, threshold: float | None
+) -> Judgement | AuditJudgement:
     """Judge two sides, each given as RUN or RUN:variant. A variant that only one side names is taken from both."""
     base_reference, base_variant = split_variant(base_text)
     new_reference, new_variant = split_variant(new_text)
     base_path, new_path = find_runs([base_reference, new_reference], workspace.results, workspace.chosen_problem)
     base = read_run(base_path)
     new = read_run(new_path)
+    if base.audit or new.audit:
+        return judge_stored_audits(workspace, base, new, gating=False, threshold=threshold)
     if not base_variant and not new_variant and _are_versions_under_two_names(base, new):
         base_variant = variant_names(base)[0]
         new_variant = variant_names(new)[0]

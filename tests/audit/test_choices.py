@@ -1,0 +1,90 @@
+"""Which shapes an audit runs, which configurations a change affects, and which findings a file accepts."""
+
+import pytest
+from hypothesis import given, strategies as st
+
+from harness.errors import HarnessError
+from harness.model.audit import AuditFinding, Configuration, Size
+from harness.model.probes import Entry, Listed
+from harness.store.files import read_run
+from harness.workflows.audit.accepted import mark_accepted, read_accepted, write_accepted
+from harness.workflows.audit.changes import affected
+from harness.workflows.audit.cutting import cut
+from tests.audit.checkout import CONFIGS, KERNEL, SHUFFLE, TABLE, TUNED
+from tests.portable.made_up_aiter import write
+
+TILES = st.sampled_from([4, 16, 32, 96, 160, 256, 640, 1024])
+SIZES = st.integers(1, 10**6)
+TRITON = {f"afp4wfp4/40016x1024/{bucket}" for bucket in ("M_LEQ_16", "M_LEQ_64", "any")}
+ASSEMBLY = {"a4w4/16x64x256", "a4w4/4096x4096x1024", "asm/gemm"}
+COLUMNS = "configuration,kind,k,registers,reason"
+
+
+@given(SIZES, SIZES, SIZES, TILES, TILES)
+def test_cutting_keeps_k_the_remainders_and_the_layout(m, n, k, tile_m, tile_n):
+    short = cut(Size(m, n, k), (tile_m, tile_n))
+    assert short.k == k
+    for real, kept, tile in ((m, short.m, tile_m), (n, short.n, tile_n)):
+        assert min(real, 32) <= kept <= min(real, 11 * max(tile, 32))
+        assert (kept % tile, kept % 32) == (real % tile, real % 32)
+
+
+@pytest.mark.parametrize(
+    ("name", "added", "expected"),
+    [
+        ("README.md", "words", set()),
+        ("aiter/ops/triton/unrelated.py", "x = 1", set()),
+        ("aiter/configs/other_operator.csv", "M,N,K", set()),
+        (KERNEL, "x = 1", TRITON),
+        ("aiter/ops/triton/loader.py", "x = 1", TRITON),
+        ("aiter/ops/triton/__init__.py", "x = 1", TRITON),
+        (TUNED, " ", set()),
+        (TUNED, ",", TRITON),
+        (f"{CONFIGS}/DEFAULT.json", "{}", TRITON),
+        ("aiter/jit/utils/chip_info.py", "x = 1", ASSEMBLY),
+        ("hsa/gfx950/f4gemm/gemm.co", " ", ASSEMBLY),
+        ("csrc/py_itfs_cu/asm_gemm_a4w4.cu", " ", ASSEMBLY),
+        (TABLE, "gfx950,256,4090,4096,1024,0,_ZN_gemm", {"a4w4/4096x4096x1024"}),
+        (TABLE, "gfx950,256,1,64,512,,_ZN_gemm", ASSEMBLY),
+        (SHUFFLE, "x = 1", TRITON | ASSEMBLY),
+        ("aiter/loaded_by_name.py", "x = 1", TRITON | ASSEMBLY),
+        ("requirements.txt", "triton==9", TRITON | ASSEMBLY),
+    ],
+)
+def test_a_change_affects_all_that_can_depend_on_it(audited, checkout, name, added, expected):
+    configurations = read_run(audited / "base.json").audit.configurations
+    listed = Listed([Entry(configuration=each) for each in configurations], imported=["aiter.loaded_by_name"])
+    (checkout / name).parent.mkdir(parents=True, exist_ok=True)
+    with (checkout / name).open("a") as file:
+        file.write(added)
+    assert {entry.configuration.name for entry in affected(listed, checkout, "HEAD")} == expected
+
+
+def spilling(registers, k=512):
+    finding = AuditFinding(kind="spill", cause="", shape=Size(1, 32, k), registers=registers)
+    return Configuration(name="afp4wfp4/default/any", family="afp4wfp4", file="", line=1, findings=[finding])
+
+
+def test_a_written_file_accepts_what_was_found_and_nothing_worse(tmp_path):
+    write_accepted(tmp_path / "known.csv", [spilling(6)], [])
+    found = [spilling(6), spilling(5), spilling(7), spilling(6, k=768)]
+    mark_accepted(found, read_accepted(tmp_path / "known.csv"))
+    assert [each.status for each in found] == ["accepted", "accepted", "fail", "fail"]
+
+
+def test_a_file_is_read_as_people_save_it(tmp_path):
+    text = f'\ufeff{COLUMNS}\r\n\r\n# a remark\r\nafp4wfp4/*, spill , , , "slow, but right"\r\n'
+    (tmp_path / "known.csv").write_bytes(text.encode())
+    found = spilling(99)
+    mark_accepted([found], read_accepted(tmp_path / "known.csv"))
+    assert found.findings[0].accepted == "slow, but right"
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [("*,unchecked", "cannot be accepted"), ("*,spil", "Did you mean 'spill'"), ("*,spill,x", "whole numbers")],
+)
+def test_a_bad_row_is_refused_with_its_line(tmp_path, row, cause):
+    write(tmp_path, {"known.csv": f"{COLUMNS}\n{row}\n"})
+    with pytest.raises(HarnessError, match=f"known.csv:2: .*{cause}"):
+        read_accepted(tmp_path / "known.csv")
