@@ -23,6 +23,7 @@ class Group:
     kind: Kind
     cause: str
     members: list[tuple[Configuration, AuditFinding]]
+    loads_outside: list[str]  # the causes of the loads out of bounds that come with these wrong answers
 
 
 class Slowdown(Struct, kw_only=True):
@@ -74,12 +75,17 @@ def _exit_code_of(configurations: list[Configuration]) -> Exit:
 def groups(configurations: Iterable[Configuration], *, accepted: bool) -> list[Group]:
     """Return the accepted findings, or the others, by cause. The worst kind comes first, and the largest spill."""
     by_cause = defaultdict(list)
+    loads_outside = defaultdict(set)
     for configuration in configurations:
-        for finding in configuration.findings:
-            if (finding.accepted is not None) == accepted:
+        findings = [finding for finding in configuration.findings if (finding.accepted is not None) == accepted]
+        wrong_by_k = {finding.k: finding.cause for finding in findings if finding.kind == "wrong-answer"}
+        for finding in findings:
+            if finding.kind == "load-outside" and finding.k in wrong_by_k:
+                loads_outside[wrong_by_k[finding.k]].add(finding.cause)
+            else:
                 by_cause[finding.kind, finding.cause].append((configuration, finding))
     found = [
-        Group(kind, cause, sorted(members, key=lambda member: -member[1].registers))
+        Group(kind, cause, sorted(members, key=lambda member: -member[1].registers), sorted(loads_outside[cause]))
         for (kind, cause), members in by_cause.items()
     ]
     return sorted(found, key=lambda group: (KINDS.index(group.kind), -group.members[0][1].registers))

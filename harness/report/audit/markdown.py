@@ -21,7 +21,7 @@ def summary_markdown(summary: Summary) -> str:
 
 
 def _text(section: Section) -> str:
-    lines = list(filter(None, [section.cause, section.example]))
+    lines = list(filter(None, [*section.causes, section.example]))
     for file, places in section.places.items():
         more = f" and {len(places) - MOST_PLACES:,} more" if len(places) > MOST_PLACES else ""
         lines.append(f"{file}: {', '.join(places[:MOST_PLACES])}{more}")

@@ -29,7 +29,7 @@ class Section:
 
     kind: Kind
     title: str
-    cause: str
+    causes: list[str]
     example: str  # the first finding's shape and detail
     places: dict[str, list[str]]  # for each file, the lines and buckets
     command: str  # that reproduces the first finding
@@ -99,14 +99,14 @@ def of_judgement(judgement: AuditJudgement) -> Summary:
         "Fixed": judgement.fixed,
         "Estimated faster": judgement.faster,
         "Only in NEW": judgement.added,
-        "Only in BASE": judgement.removed,
+        "Removed, or not audited in NEW": judgement.removed,
     }
     notes = [f"{title}: {_some(names)}." for title, names in named.items() if names]
     rows = [
-        [slowdown.configuration.name, str(slowdown.shape), *difference_text.cells(slowdown.estimates)]
+        [slowdown.configuration.name, *difference_text.cells(slowdown.estimates)]
         for slowdown in judgement.slowdowns
     ]
-    columns = ["configuration", "shape", *difference_text.columns("BASE", "NEW")]
+    columns = ["configuration", *difference_text.columns("BASE", "NEW")]
     reasons = dict.fromkeys(slowdown.accepted for slowdown in judgement.slowdowns if slowdown.accepted)
     for reason in reasons:
         names = [slowdown.configuration.name for slowdown in judgement.slowdowns if slowdown.accepted == reason]
@@ -149,9 +149,10 @@ def _section(group: Group) -> Section:
     for configuration in {each.name: each for each, _ in group.members}.values():
         places[configuration.file].append(_place(configuration, findings[configuration.name]))
     first, finding = group.members[0]
-    title = f"{group.kind}: {len(findings):,} configuration{'s' if len(findings) > 1 else ''}"
+    kinds = f"{group.kind} and load-outside" if group.loads_outside else group.kind
+    title = f"{kinds}: {len(findings):,} configuration{'s' if len(findings) > 1 else ''}"
     example = f"{first.name} {example_of(finding)}" if finding.shape or finding.detail else ""
-    return Section(group.kind, title, group.cause, example, dict(places), command_of(first))
+    return Section(group.kind, title, [group.cause, *group.loads_outside], example, dict(places), command_of(first))
 
 
 def _place(configuration: Configuration, findings: list[AuditFinding]) -> str:
@@ -160,7 +161,7 @@ def _place(configuration: Configuration, findings: list[AuditFinding]) -> str:
     if len({shape.k for shape in configuration.shapes}) > 1 and findings[0].kind not in DOUBTS:
         extras = [f"K={finding.k}" for finding in findings if finding.k]
     if registers := max(finding.registers for finding in findings):
-        extras.append(f"{registers} VGPRs")
+        extras.append(f"spills {registers}")
     label = configuration.bucket or configuration.name.partition("/")[2]
     return f"line {configuration.line} {label}" + (f" ({', '.join(extras)})" if extras else "")
 

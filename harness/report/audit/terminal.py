@@ -19,10 +19,9 @@ def print_summary(console: Console, summary: Summary, details: bool = False) -> 
         _print_section(console, section, section.title, "bold yellow" if section.is_doubt else "bold red", details)
     for section in summary.accepted if details else ():
         _print_section(console, section, f"accepted {section.title}", "bold", details)
-    console.print()
     if table := summary.table:
         print_grid(console, table.columns, table.rows, words=table.words, name_width=48)
-        console.print()
+    console.print()
     for note in summary.notes:
         print_paragraph(console, note, style="dim")
     print_paragraph(console, summary.headline, style=EXIT_STYLES[summary.exit_code])
@@ -31,7 +30,8 @@ def print_summary(console: Console, summary: Summary, details: bool = False) -> 
 def _print_section(console: Console, section: Section, title: str, style: str, details: bool) -> None:
     console.print()
     print_paragraph(console, title, style=style)
-    print_paragraph(console, section.cause, indent=2)
+    for cause in section.causes:
+        print_paragraph(console, cause, indent=2)
     if section.example:
         print_paragraph(console, section.example, indent=2)
     total = sum(map(len, section.places.values()))

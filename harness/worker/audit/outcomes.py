@@ -42,7 +42,7 @@ def spill_findings(launches: list[Launch]) -> Iterator[AuditFinding]:
         if launch.resources and launch.resources.vgpr_spills and launch.resources.scratch:
             registers = launch.resources.vgpr_spills
             name = "CK's kernel" if launch.kind == "hip" else launch.name
-            detail = f"{registers} VGPRs, in {launch.resources.scratch} bytes of scratch for each lane"
+            detail = f"{registers} of its VGPRs, into {launch.resources.scratch} bytes of scratch for each lane"
             yield AuditFinding(kind="spill", cause=f"{name} spills registers", detail=detail, registers=registers)
 
 

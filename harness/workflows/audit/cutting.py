@@ -47,9 +47,14 @@ def cut(shape: Size, tile: tuple[int, int]) -> Size:
     return Size(shortened(shape.m, tile[0]), shortened(shape.n, tile[1]), shape.k)
 
 
-def may_overflow(entry: Entry, trial: Trial) -> bool:
-    """Return whether an offset into one of the trial's tensors may not fit into 31 bits."""
+def needs_corner(entry: Entry, trial: Trial) -> bool:
+    """Return whether the last workgroups must also run at the real size, as an offset may not fit into 31 bits.
+
+    Triton's kernels and wrappers can depend on a size in other ways too, so the largest shape of each file always does.
+    """
     m, n, k = trial.shape
+    if m == LARGEST_M and entry.configuration.bucket:
+        return True
     a_bytes = 2 if trial.call.startswith("a16") else 1
     output_bytes = 2 if entry.splits == 1 else 4 * entry.splits
     return max(m * k * a_bytes, n * k, m * n * output_bytes) >= _OVERFLOWS_FROM
@@ -78,7 +83,7 @@ def plan_probes(entries: list[Entry], full: bool) -> Plan:
             probe = add(entry, trial, shape, corner_only=False)
             if trial == entry.timed and trial.shape not in probe.estimate_for:
                 probe.estimate_for.append(trial.shape)
-            if shape != trial.shape and may_overflow(entry, trial):
+            if shape != trial.shape and needs_corner(entry, trial):
                 add(entry, trial, trial.shape, corner_only=True)
     return plan
 

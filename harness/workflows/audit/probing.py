@@ -96,7 +96,7 @@ def _new_at_real_size(configuration: Configuration, found: list[AuditFinding]) -
     if not signs:
         return others
     sign = signs[-1]  # The emulator's findings come after the answer's, and say more.
-    return [replace(sign, kind="overflow", cause=f"only where offsets pass 2^31: {sign.cause}"), *others]
+    return [replace(sign, kind="overflow", cause=f"only at the real size: {sign.cause}"), *others]
 
 
 def _add(configuration: Configuration, finding: AuditFinding) -> None:
