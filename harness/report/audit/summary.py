@@ -103,8 +103,7 @@ def of_judgement(judgement: AuditJudgement) -> Summary:
     }
     notes = [f"{title}: {_some(names)}." for title, names in named.items() if names]
     rows = [
-        [slowdown.configuration.name, *difference_text.cells(slowdown.estimates)]
-        for slowdown in judgement.slowdowns
+        [slowdown.configuration.name, *difference_text.cells(slowdown.estimates)] for slowdown in judgement.slowdowns
     ]
     columns = ["configuration", *difference_text.columns("BASE", "NEW")]
     reasons = dict.fromkeys(slowdown.accepted for slowdown in judgement.slowdowns if slowdown.accepted)

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import groupby
 
@@ -24,7 +24,8 @@ _TRITON_BUILD_SECONDS = 0.2
 _CALL_SECONDS = 0.02
 _CORNER_WORKGROUPS = 8
 _SHORTEST_JOB_SECONDS = 0.5
-_JOBS_PER_WORKER = 3
+_SMALL_AUDIT_SECONDS = 60
+_JOBS_PER_WORKER = 5
 
 
 @dataclass
@@ -37,7 +38,11 @@ class Plan:
 
 def cut(shape: Size, tile: tuple[int, int]) -> Size:
     """Return the shape with fewer whole tiles. K and the remainders stay, and a size of 32 or more stays that."""
-    tiles = _MANY_TILES if shape.k <= _SHORT_K else 2 if shape.k <= _LONG_K else 1
+    tiles = 2
+    if shape.k <= _SHORT_K:
+        tiles = _MANY_TILES
+    elif shape.k > _LONG_K:
+        tiles = 1
 
     def shortened(size: int, tile_size: int) -> int:
         step = math.lcm(min(tile_size, _LARGEST_TILE), _SHUFFLED_ROWS)
@@ -111,18 +116,15 @@ def deal(probes: list[Probe], workers: int) -> list[list[int]]:
         builds = sum(_BUILD_SECONDS.get(probes[number].call, _TRITON_BUILD_SECONDS) for number in numbers)
         return builds + sum(emulation_seconds(probes[number]) for number in numbers)
 
-    def jobs(longest: float) -> Iterator[list[int]]:
-        job: list[int] = []
-        for _, group in groupby(in_order, key=shared_work):
-            job += group
-            if seconds(job) >= longest:
-                yield job
-                job = []
-        if job:
-            yield job
-
     in_order = sorted(range(len(probes)), key=shared_work)
     total = seconds(in_order)
     # A worker takes a second or two to start, so a small audit has one job for each.
-    job_count = workers * (_JOBS_PER_WORKER if total > 60 else 1)
-    return sorted(jobs(max(total / job_count, _SHORTEST_JOB_SECONDS)), key=seconds, reverse=True)
+    job_count = workers * (_JOBS_PER_WORKER if total > _SMALL_AUDIT_SECONDS else 1)
+    share = max(total / job_count, _SHORTEST_JOB_SECONDS)
+    jobs = defaultdict[int, list[int]](list)
+    dealt = 0.0
+    for _, members in groupby(in_order, key=shared_work):
+        group = list(members)
+        jobs[int((dealt + seconds(group) / 2) / share)] += group
+        dealt += seconds(group)
+    return sorted(jobs.values(), key=seconds, reverse=True)
