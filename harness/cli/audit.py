@@ -19,7 +19,7 @@ _FILE = click.Path(path_type=Path, dir_okay=False)
 @click.option("--since", metavar="REV", help="Only what the changes since this commit of aiter can affect.")
 @click.option("--only", multiple=True, metavar="NAME", help="Only this family, configuration or file. * fits any text.")
 @click.option("--skip", multiple=True, metavar="NAME", help="Leave these out, such as ck. Both may be repeated.")
-@click.option("--full", is_flag=True, help="Run the real sizes. That takes days for a whole checkout.")
+@click.option("--full", is_flag=True, help="Run the real sizes. Use it with --only, as it is slow.")
 @click.option("--accepted", type=_FILE, metavar="FILE", help="Let the known findings in this CSV file pass.")
 @click.option(
     "--write-accepted", type=_FILE, metavar="FILE", callback=options.refuse_dash, help="Accept what is found, in FILE."

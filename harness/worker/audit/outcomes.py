@@ -41,9 +41,9 @@ def spill_findings(launches: list[Launch]) -> Iterator[AuditFinding]:
     for launch in launches:
         if launch.resources and launch.resources.vgpr_spills and launch.resources.scratch:
             registers = launch.resources.vgpr_spills
-            name = "CK's kernel" if launch.kind == "hip" else launch.name
             detail = f"{registers} of its VGPRs, into {launch.resources.scratch} bytes of scratch for each lane"
-            yield AuditFinding(kind="spill", cause=f"{name} spills registers", detail=detail, registers=registers)
+            cause = f"{launch.name} spills registers"
+            yield AuditFinding(kind="spill", cause=cause, detail=detail, registers=registers)
 
 
 def finding_of_error(error: Exception) -> AuditFinding:

@@ -99,9 +99,13 @@ def _call_and_judge(number: int, probe: Probe) -> Probed:
     observed = list(observed_findings(seen, fault))
     if seen.stand_in_gemm:
         return Probed(number, [finding for finding in observed if finding.kind in DOUBTS])
-    findings += [*observed, *spill_findings(emulation.take().launches)]
     notes = [text for text, code in seen.coded_warnings.items() if code == "stand-in"]
-    return Probed(number, findings, estimates, notes)
+    spills = list(spill_findings(emulation.take().launches))
+    if spills and call.family == "ck":  # aiter builds CK with another compiler, so this spill may be ours alone.
+        tile_m, tile_n = probe.tile
+        notes.append(f"CK's tile {tile_m}x{tile_n} spills as we compile it, which says little about ROCm's compiler")
+        spills = []
+    return Probed(number, [*findings, *observed, *spills], estimates, notes)
 
 
 def _wrong_answer(probe: Probe, output: Tensor) -> AuditFinding | None:
