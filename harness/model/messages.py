@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from harness.model.aiter_tables import ConfigFile, Gemm
 from harness.model.jobs import Job
+from harness.model.probes import Listed, Probed
 from harness.model.records import Environment, Result, Yardsticks
 from harness.model.sharing import SharedFailure, SharedRound, State
 
@@ -98,6 +99,8 @@ Event = (
     | Measured
     | Compared
     | Surveyed
+    | Listed
+    | Probed
 )
 
 _LENGTH = struct.Struct("!I")

@@ -8,6 +8,7 @@ from typing import ClassVar, Protocol
 
 from msgspec import Struct
 
+from harness.model.probes import Probe
 from harness.model.records import Case
 from harness.model.variant import Variant
 
@@ -44,6 +45,8 @@ class BaseTask(Struct, tag=True, kw_only=True):
     is_ranked: ClassVar[bool] = False
     # What progress lines call a job that has no variant.
     title: ClassVar[str] = ""
+    # Whether its cases and builds are too many for a progress line each.
+    has_many_cases: ClassVar[bool] = False
 
 
 class CaseTask(BaseTask):
@@ -203,6 +206,21 @@ class SurveyAiter(BaseTask, kw_only=True):
     kernels: bool  # whether gemm_a4w4's kernels are wanted too
 
 
+class ListConfigurations(BaseTask):
+    """Find the configurations that the job's checkout of aiter ships. The job has no variant."""
+
+    title = "listing aiter's configurations"
+    has_many_cases = True
+
+
+class RunProbes(BaseTask, kw_only=True):
+    """Run configurations of the job's checkout of aiter. Its variant is only a name, and each case numbers a probe."""
+
+    has_many_cases = True
+
+    probes: dict[int, Probe]
+
+
 Task = (
     Check
     | CheckAutotuned
@@ -219,4 +237,6 @@ Task = (
     | MeasureYardsticks
     | SelfTest
     | SurveyAiter
+    | ListConfigurations
+    | RunProbes
 )

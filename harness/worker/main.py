@@ -29,7 +29,16 @@ from harness.model.messages import (
     unframe,
 )
 from harness.model.rules import RULES
-from harness.model.tasks import Alternate, MeasureYardsticks, Profile, RunEvaluator, SelfTest, SurveyAiter
+from harness.model.tasks import (
+    Alternate,
+    ListConfigurations,
+    MeasureYardsticks,
+    Profile,
+    RunEvaluator,
+    RunProbes,
+    SelfTest,
+    SurveyAiter,
+)
 from harness.model.variant import Variant
 from harness.portable import cache_fault, install, observe
 from harness.problem.loading import selftest
@@ -98,6 +107,10 @@ def do_job(start: Start, context: DeviceContext, send: Send, next_job: Callable[
             with tempfile.TemporaryDirectory() as folder:
                 install.install(context.backend, Path(folder), aiter_source=Path(job.aiter_source))
                 send(aiter_tables.survey(task))
+        case ListConfigurations() | RunProbes(), _:
+            from harness.worker.audit import jobs  # no other task needs what this imports
+
+            jobs.run(job, send)
         case RunEvaluator(), Variant() as variant:
             EvaluatorJob(start, variant, context.backend, send).run()
         case Alternate(rivals=rivals), Variant() as variant:
