@@ -49,7 +49,7 @@ class _Judge:
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         if not isinstance(collector, pytest.Module):
             return (yield)
-        with observe.aside(), _accepting_copy_of(collector.path):
+        with _own_findings(), _accepting_copy_of(collector.path):
             report = yield
             call = getattr(report, "call", None)
             self._judge(report, call.excinfo.value if call and call.excinfo else None, str(collector.path), line=0)
@@ -57,7 +57,7 @@ class _Judge:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        with observe.aside(), _accepting_copy_of(item.path):
+        with _own_findings(), _accepting_copy_of(item.path):
             return (yield)
 
     # As the outermost wrapper, this comes after `xfail`, which must not excuse a fault.
@@ -119,6 +119,21 @@ class _Judge:
         has_failed = session.exitstatus not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
         if not has_failed and (self._has_unverified or (self._has_unsupported and not self._has_passed)):
             session.exitstatus = Exit.NO_VERDICT
+
+
+@contextmanager
+def _own_findings() -> Iterator[None]:
+    """Keep a test's findings apart. Those that no report took, as after `pytest.exit`, count for the whole command."""
+    unjudged = Observed()
+    try:
+        with observe.aside():
+            try:
+                yield
+            finally:
+                unjudged = observe.take()
+    finally:
+        for text, code in unjudged.coded_warnings.items():
+            observe.warn(text, code)
 
 
 @contextmanager

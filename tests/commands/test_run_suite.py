@@ -112,6 +112,22 @@ def test_a_suite_that_is_unverified_or_wholly_unsupported_gets_no_verdict(clone,
 
 
 @pytest.mark.slow
+def test_a_test_that_ends_the_session_hides_no_fault(clone):
+    source = """
+import pytest
+from utils import launch
+
+def test_leaves():
+    with pytest.raises(BaseException):
+        launch(32)
+    pytest.exit("enough", returncode=0)
+"""
+    write(clone, {"test_leaves.py": source})
+    done = run_pytest(clone, "test_leaves.py")
+    assert (done.code, "fill stores outside" in done.err) == (1, True), done.said
+
+
+@pytest.mark.slow
 def test_a_fault_after_the_end_of_a_script_fails_it(clone):
     write(clone, {"late.py": "import atexit\nfrom utils import launch\natexit.register(launch, 32)"})
     done = harness("run", "--device", "cpu", "-m", "late", cwd=clone)
