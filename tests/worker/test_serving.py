@@ -89,6 +89,13 @@ def test_other_rules_never_compare(folder, served, ranked, command):
     assert "the rules differ" in done.said
 
 
+@pytest.mark.parametrize("options", [[], ["--force"]])
+def test_what_passes_only_these_rules_is_not_packed_for_the_leaderboard(folder, served, options):
+    done = harness("pack", "serving.json", "--estimate", "--only", "prepares_each_layer", *options, cwd=folder)
+    assert (done.code, "is under the serving rules" in done.said) == (2, True), done.said
+    assert not (folder / "packed.py").exists()
+
+
 def test_a_profile_and_the_settings_give_the_estimate_of_bench(folder, served, tmp_path):
     (tmp_path / "harness.yaml").write_text("protocol: {rules: serving}")
     file = folder / "keeps_one_layer.py"

@@ -14,6 +14,7 @@ from harness.config.workspace import Workspace
 from harness.errors import Exit, HarnessError, NoVerdict, suggest
 from harness.model.launches import Estimate
 from harness.model.records import FAILURES, Case, Result, Run, shape_label, shape_of
+from harness.model.rules import SERVING
 from harness.model.targets import GFX950
 from harness.model.variant import Tree, Variant
 from harness.problem.mxfp4.packing import OTHER_CASES
@@ -146,6 +147,11 @@ def pack(workspace: Workspace, draft: Draft, runner: JobRunner) -> PackResult:
 def _check_request(workspace: Workspace, runs: Sequence[Run], out: Path, names: list[str]) -> None:
     """Raise unless the runs fit together and fit the problem, hold all of `names`, and `out` may be written."""
     choice.require_comparable(runs)
+    if runs[0].protocol.rules == SERVING:
+        raise HarnessError(
+            f"Run {runs[0].id} is under the serving rules, and a packed file is for the leaderboard, where kept weights "
+            "can be slow or wrong. Pack a run of `harness bench --rules leaderboard`."
+        )
     if runs[0].problem != workspace.spec.name:
         raise HarnessError(f"Run {runs[0].id} is of {runs[0].problem}, not {workspace.spec.name}. Pass --problem.")
     known = [standing.variant for run in runs for standing in standings(run)]
