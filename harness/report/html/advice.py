@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from harness.model.records import FAILURES, TIMED_MODES
+from harness.model.rules import SERVING
 from harness.model.targets import GFX950
 from harness.report import wording
 from harness.report.html.parts import Parts
@@ -51,6 +52,8 @@ def _command(parts: Parts, name: str, variants: Sequence[str], *more: str) -> st
     arguments = [name, *(parts.view.argument(variant) for variant in variants), *more]
     if run.options.sweep and name in ("bench", "test", "inspect"):
         arguments += run.options.sweep.arguments
+    if parts.view.is_serving and name in ("bench", "profile", "bisect"):
+        arguments += ["--rules", SERVING]
     if run.options.problem:
         arguments += ["--problem", run.options.problem]
     return command_line(arguments)
@@ -123,7 +126,8 @@ def _gain_speed(parts: Parts) -> Iterator[Step]:
         score = wording.microseconds(shapes.best_score)
         reason = f"The best choice for each would score {score} µs on this device, {shapes.gain:.1%} less."
         command = ""
-        if parts.view.run.environment.arch == GFX950:  # Another device's times should not choose for gfx950.
+        # Neither another device's times nor those under the serving rules should choose for the leaderboard.
+        if parts.view.run.environment.arch == GFX950 and not parts.view.is_serving:
             command = _command(parts, "pack", [], parts.view.run.id)
         yield Step("Choose the variant by shape.", reason, "shapes", command)
 

@@ -9,6 +9,7 @@ from harness.analysis.stats.score import Standing, cases_of, ranked_time, standi
 from harness.analysis.stats.yardsticks import yardsticks_of
 from harness.analysis.winners import doubtful_variants
 from harness.model.records import Case, Result, Run, Yardsticks
+from harness.model.rules import SERVING
 from harness.model.targets import ANY_TARGET, GFX950, MI355X, gpu_model
 from harness.problem.spec import Spec
 from harness.report import wording
@@ -82,12 +83,22 @@ class View:
         return gpu_model(self.run.environment.device) is MI355X
 
     @property
+    def is_serving(self) -> bool:
+        """Whether the run is under the serving rules, so that no figure of the leaderboard compares with it."""
+        return self.run.protocol.rules == SERVING
+
+    @property
+    def timing_words(self) -> str:
+        """How the call that an estimate stands for would be timed."""
+        return "under the serving rules" if self.is_serving else f"in {self.run.protocol.mode} mode"
+
+    @property
     def setting(self) -> str:
         return f"{wording.device_label(self.run.environment)} · {wording.protocol_label(self.run.protocol)}"
 
     def published(self, case: Case) -> float | None:
-        """Return the time that the task publishes for a case, if it has one."""
-        if self.run.problem != self.spec.name:
+        """Return the time that the task publishes for a case, if it has one under the run's rules."""
+        if self.run.problem != self.spec.name or self.is_serving:
             return None
         return self.spec.published(case)
 

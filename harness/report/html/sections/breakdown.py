@@ -45,10 +45,11 @@ def breakdown(view: View, estimates: Estimates | None) -> Breakdowns | None:
 
 
 def _chart(view: View, variants: list[Variant], causes: list[str]) -> Chart[Bars]:
-    sentences = [
-        f"Estimated for an MI355X in {view.run.protocol.mode} mode, and not measured.",
-        "A bar is one call: the timer's floor, then each launch divided by cause, with a gap between two launches.",
-    ]
+    if view.is_serving:
+        parts = "each launch divided by cause, after its dispatch"
+    else:
+        parts = "the timer's floor, then each launch divided by cause, with a gap between two launches"
+    sentences = [f"Estimated for an MI355X {view.timing_words}, and not measured.", f"A bar is one call: {parts}."]
     if len(variants) > 1:
         sentences.append("Each variant has its own scale.")
     if any(variant.row.entry.stand_in for variant in variants):

@@ -152,9 +152,9 @@ def _caveat(view: View, scores: dict[str, Estimate]) -> str:
 
 
 def _has_the_boards_score(view: View) -> bool:
-    """Return whether the run's score is the geometric mean of the built-in problem's six shapes, and of no others."""
+    """Return whether the run's score is the board's: under its rules, the geometric mean of just its six shapes."""
     protocol = view.run.protocol
-    if protocol.problem_sha256 or protocol.ranking_by != "geom":
+    if protocol.problem_sha256 or protocol.ranking_by != "geom" or view.is_serving:
         return False
     on_the_board = [case for case in view.cases if BUILT_IN.published(case) and "values" not in case]
     return len(on_the_board) == len(view.cases) == BOARD_SHAPES
@@ -180,7 +180,7 @@ def _chart(view: View, rows: list[Row], without_estimate: list[Standing], caveat
         bars.append(Bar(label, view.colours[standing.variant], None, estimate_text.NONE))
 
     sentences = [
-        f"Estimated from code that was emulated, for {view.run.protocol.mode} mode, and not measured.",
+        f"Estimated from code that was emulated, {view.timing_words}, and not measured.",
         "Lower is better. Whiskers show the model's range for one time. The difference of two has a narrower range.",
     ]
     if any(row.entry.stand_in for row in rows) or any(standing.stand_in for standing in without_estimate):
