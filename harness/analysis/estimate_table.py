@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from harness.analysis.comparable import code_identity
+from harness.analysis.estimate import costs_under
 from harness.analysis.estimate_pairs import tied
 from harness.analysis.stats.score import Standing, cases_of, ranked_time, score_of, standings
 from harness.model.launches import Estimate
@@ -58,7 +59,8 @@ def estimated_variants(run: Run, others: Sequence[Run] = ()) -> list[EstimatedVa
     counterparts = []
     for other in others:
         same_task = other.problem == run.problem and other.protocol.mode == run.protocol.mode
-        if same_task and on_mi355x(other) != on_mi355x(run):
+        same_timer = costs_under(other.protocol.rules) == costs_under(run.protocol.rules)  # A profile may have either.
+        if same_task and same_timer and on_mi355x(other) != on_mi355x(run):
             counterparts += [_VariantInRun(other, standing) for standing in standings(other)]
     cases = cases_of(run, "benchmark")
     rows = [_row(_VariantInRun(run, standing), cases, counterparts) for standing in standings(run)]

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from harness.analysis.estimate import PROFILER, estimate
+from harness.analysis.estimate_table import estimated_variants
 from tests.report.pages import page_of, words_of
 from tests.report.situations import estimated_run
 from tests.runs import MI355X, make_run
@@ -48,3 +49,12 @@ def test_a_page_of_both_rules_explains_both(tmp_path):
     words = words_of(page_of(tmp_path, served(measured()), ranked, named=True))
     assert "serving rules A time is" in words
     assert "leaderboard mode The ranked run" in words
+
+
+@pytest.mark.parametrize(("rules", "rows"), [("serving", 1), ("amd_202602", 0)])
+def test_a_profile_on_the_chip_takes_only_estimates_under_its_own_rules(rules, rows):
+    on_chip = served(make_run({"asm": 9.0}, environment=MI355X))
+    on_cpu = estimated()
+    on_cpu.protocol.rules = rules
+    on_chip.protocol.mode = on_cpu.protocol.mode = "profile"
+    assert len(estimated_variants(on_chip, [on_cpu])) == rows
