@@ -149,8 +149,8 @@ def _check_request(workspace: Workspace, runs: Sequence[Run], out: Path, names: 
     choice.require_comparable(runs)
     if runs[0].protocol.rules == SERVING:
         raise HarnessError(
-            f"Run {runs[0].id} is under the serving rules, and a packed file is for the leaderboard, where kept weights "
-            "can be slow or wrong. Pack a run of `harness bench --rules leaderboard`."
+            f"Run {runs[0].id} is under the serving rules, and a packed file is for the leaderboard, where kept "
+            "weights can be slow or wrong. Pack a run of `harness bench --rules leaderboard`."
         )
     if runs[0].problem != workspace.spec.name:
         raise HarnessError(f"Run {runs[0].id} is of {runs[0].problem}, not {workspace.spec.name}. Pass --problem.")
