@@ -9,6 +9,7 @@ import click
 import harness
 from harness.cli import options, placement
 from harness.config.workspace import Workspace
+from harness.model.rules import SERVING
 from harness.report import difference_text
 from harness.report.terminal.estimate_pairs import print_estimates
 from harness.report.terminal.grid import print_paragraph
@@ -153,11 +154,10 @@ def _print_next_steps(workspace: Workspace, tuned: TuneResult, variant: str, con
     if tuned.kept:
         _print_command("To run the winners here:", shlex.join(["harness", "bench", variant, *tuned.bench_options]))
     if (confirmation or tuned.kept) and not workspace.spec.folder:
-        print_paragraph(
-            console(),
-            "After such a run, `harness export --format aiter` writes the best of aiter's kernels as aiter's tables, "
-            "and `harness pack` writes the best of all as one file.",
-        )
+        advice = "After such a run, `harness export --format aiter` writes the best of aiter's kernels as its tables."
+        if SERVING not in tuned.bench_options:
+            advice += " `harness pack` writes the best of all as one file."
+        print_paragraph(console(), advice)
 
 
 def _print_command(purpose: str, command: str) -> None:

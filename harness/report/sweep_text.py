@@ -153,5 +153,5 @@ def totals_note(run: Run, answers: Answers) -> str:
         sentences.append("A variant that lacks a layer, or failed anywhere, has no total.")
     if run.protocol.rules == DEFAULT_RULES:
         sentences.append("Under the leaderboard's rules, every call has cold caches and includes the timer's floor.")
-        sentences.append("`--rules serving` times the kernels as a server runs them.")
+        sentences.append("The option --rules serving times the kernels as a server runs them.")
     return " ".join(sentences)
