@@ -16,6 +16,7 @@ from torch.profiler import ProfilerActivity, profile
 
 import harness
 from harness.config.variants import built_in_variant
+from harness.config.workspace import open_workspace
 from harness.model.records import Case, Protocol, shape_label
 from harness.portable import install
 from harness.problem.loading import built_in_problem
@@ -53,7 +54,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder) / "run.json"
         run = harness.bench(options.variant, shapes=options.shape or SHAPES, mode="serving", rounds=1, out=out)
-        install.install("cuda", Path(folder), built_in_variant(options.variant).target)
+        install.install("cuda", Path(folder), open_workspace().variants[options.variant].target)
         print("| variant | shape | serving rules, µs | torch's profiler, µs | difference |")
         print("|---|---|---|---|---|")
         for result in run.results:
