@@ -1,4 +1,4 @@
-"""Read a table with the columns M, N and K, as people, spreadsheets and aiter save one."""
+"""Read a table with known columns, such as M, N and K, as people, spreadsheets and aiter save one."""
 
 import csv
 import json
@@ -45,7 +45,7 @@ class Table:
             if len(cells) > len(columns):
                 raise self.error(number, f"this row has {len(cells)} cells, and the header has {len(columns)}")
             if cells[0].lower().rstrip(":") in ("total", "sum"):
-                raise self.error(number, "a row of totals is no shape; remove it")
+                raise self.error(number, "this is a row of totals; remove it")
             yield number, cells + [""] * (len(columns) - len(cells))
 
     def error(self, line: int, cause: object) -> HarnessError:
@@ -56,18 +56,18 @@ def decoded(content: bytes) -> str:
     return content.decode(json.detect_encoding(content), errors="replace").replace("\N{NO-BREAK SPACE}", " ")
 
 
-def find_table(path: Path, text: str) -> Table | None:
-    """Return the table under the first line that names M, N and K, or None if no line near the top does."""
+def find_table(path: Path, text: str, required: tuple[str, ...] = SIZE_COLUMNS) -> Table | None:
+    """Return the table under the first line that names these columns, or None if no line near the top does."""
     lines = ((number, line[1]) for number, line in enumerate(_LINE.finditer(text), start=1))
     for number, line in lines:
         if number > MAX_LINES_BEFORE_HEADER or len(line) > csv.field_size_limit() or "\0" in line:
             break
         for delimiter in _DELIMITERS:
             table = Table(path, number, delimiter, _cells(line, delimiter), lines)
-            if not set(SIZE_COLUMNS) <= set(table.columns):
+            if not set(required) <= set(table.columns):
                 continue
-            if any(table.columns.count(name) > 1 for name in SIZE_COLUMNS):
-                raise table.error(number, "M, N or K stands twice in this header; keep one")
+            if repeated := [name for name in required if table.columns.count(name) > 1]:
+                raise table.error(number, f"{repeated[0].upper()} stands twice in this header; keep one")
             return table
     return None
 

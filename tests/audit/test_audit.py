@@ -224,7 +224,7 @@ def test_the_documented_workflow_judges_a_pull_request(checkout, change):
         (["nowhere"], "holds no aiter/ops/triton"),
         (["--since", "nothing"], "'nothing' is no git revision"),
         (["--only", "asn"], "Did you mean 'asm'?"),
-        (["--write-accepted", TABLE], "starts with configuration,kind"),
+        (["--write-accepted", TABLE], "has the columns configuration,kind"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(checkout, options, cause):

@@ -1,5 +1,7 @@
 """Which shapes an audit runs, which configurations a change affects, and which findings a file accepts."""
 
+import csv
+
 import pytest
 from hypothesis import given, strategies as st
 
@@ -80,9 +82,28 @@ def test_a_file_is_read_as_people_save_it(tmp_path):
     assert found.findings[0].accepted == "slow, but right"
 
 
+@pytest.mark.parametrize("delimiter", [",", ";", "\t"])
+def test_a_spreadsheet_may_reorder_and_add_columns_and_they_are_kept(tmp_path, delimiter):
+    text = "Known findings\nOwner|Reason|Kind|Registers|K|Configuration\nkernels|fastest|spill|6.0|512|afp4wfp4/*\n"
+    path = tmp_path / "known.csv"
+    path.write_text(text.replace("|", delimiter))
+    found = [spilling(6), spilling(7), spilling(6, k=768)]
+    mark_accepted(found, read_accepted(path))
+    assert [each.status for each in found] == ["accepted", "fail", "fail"]
+    write_accepted(path, [spilling(6)], read_accepted(path))
+    (row,) = csv.DictReader(path.read_text().splitlines())
+    assert (row["configuration"], row["reason"], row["Owner"]) == ("afp4wfp4/*", "fastest", "kernels")
+
+
+def test_a_misspelt_column_does_not_accept_more(tmp_path):
+    write(tmp_path, {"known.csv": "configuration,kind,k,register,reason\n*,spill,,6,\n"})
+    with pytest.raises(HarnessError, match="has the columns"):
+        read_accepted(tmp_path / "known.csv")
+
+
 @pytest.mark.parametrize(
     ("row", "cause"),
-    [("*,unchecked", "cannot be accepted"), ("*,spil", "Did you mean 'spill'"), ("*,spill,x", "whole numbers")],
+    [("*,unchecked", "cannot be accepted"), ("*,spil", "Did you mean 'spill'"), ("*,spill,x", "whole number")],
 )
 def test_a_bad_row_is_refused_with_its_line(tmp_path, row, cause):
     write(tmp_path, {"known.csv": f"{COLUMNS}\n{row}\n"})

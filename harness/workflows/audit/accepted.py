@@ -1,16 +1,18 @@
 """The CSV file of known findings, which do not fail an audit."""
 
-import csv
-import io
-from dataclasses import astuple, dataclass, fields
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from harness.config.delimited import decoded, find_table, whole_number
 from harness.errors import HarnessError, suggest
 from harness.model.audit import DOUBTS, KINDS, AuditFinding, Configuration
+from harness.store.aiter_tables import as_csv
 from harness.store.files import write_output
 
 _NO_REASON = "known"
+_REQUIRED = ("configuration", "kind", "k", "registers")  # Were one of these misspelt, its rows would accept more.
+_COLUMNS = (*_REQUIRED, "reason")
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Accepted:
     k: int | None  # None for any
     registers: int | None  # the most that may be spilled; None for any number
     reason: str
+    other_cells: tuple[tuple[str, str], ...] = ()  # of the columns that the user has added, each with its name
 
     def covers(self, configuration: Configuration, finding: AuditFinding) -> bool:
         if finding.kind != self.kind or not fnmatchcase(configuration.name, self.configuration):
@@ -31,38 +34,41 @@ class Accepted:
         return self.registers is None or finding.registers <= self.registers
 
 
-_COLUMNS = [field.name for field in fields(Accepted)]
-
-
 def read_accepted(path: Path) -> list[Accepted]:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = decoded(path.read_bytes())
     except OSError as error:
         raise HarnessError(f"{path}: cannot read the accepted findings: {error.strerror}.") from None
-    except UnicodeError:
-        raise HarnessError(f"{path}: the accepted findings must be saved as UTF-8.") from None
-    reader = csv.reader(io.StringIO(text), skipinitialspace=True)
-    try:
-        lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
-    except csv.Error as error:
-        raise HarnessError(f"{path}:{reader.line_num}: {error}.") from None
-    lines = [(number, cells) for number, cells in lines if any(cells) and not cells[0].startswith("#")]
-    if lines and [cell.lower() for cell in lines[0][1]] != _COLUMNS:
-        raise HarnessError(f"{path}:{lines[0][0]}: a file of accepted findings starts with {','.join(_COLUMNS)}.")
-    return [_parse(cells, f"{path}:{number}") for number, cells in lines[1:]]
+    if not text.strip():
+        return []
+    table = find_table(path, text, _REQUIRED)
+    if not table:
+        raise HarnessError(f"{path}:1: a file of accepted findings has the columns {','.join(_COLUMNS)}.")
+    columns = [name.lower() if name.lower() in _COLUMNS else name for name in table.header]
+    rows = []
+    for number, cells in table.rows():
+        try:
+            if not cells[0].startswith("#"):
+                rows.append(_parse(dict(zip(columns, cells, strict=True))))
+        except ValueError as error:
+            raise table.error(number, str(error).removesuffix(".")) from None
+    return rows
 
 
-def _parse(cells: list[str], place: str) -> Accepted:
-    if len(cells) > len(_COLUMNS):
-        raise HarnessError(f"{place}: the row has more than {len(_COLUMNS)} cells. Quote a reason that has a comma.")
-    configuration, kind, k, registers, reason = cells + [""] * (len(_COLUMNS) - len(cells))
+def _parse(cells: dict[str, str]) -> Accepted:
+    kind = cells["kind"].lower()
     if kind == "unchecked":
-        raise HarnessError(f"{place}: what was not checked cannot be accepted. Leave it out with --skip.")
+        raise ValueError("what was not checked cannot be accepted. Leave it out with --skip")
     if kind not in KINDS:
-        raise HarnessError(f"{place}: '{kind}' is no kind of finding. {suggest(kind, KINDS)}")
-    if not all(cell.isdecimal() and len(cell) < 20 for cell in (k, registers) if cell):
-        raise HarnessError(f"{place}: k and registers are whole numbers, or empty for any.")
-    return Accepted(configuration, kind, int(k) if k else None, int(registers) if registers else None, reason)
+        raise ValueError(f"'{kind}' is no kind of finding. {suggest(kind, KINDS)}")
+    return Accepted(
+        configuration=cells["configuration"],
+        kind=kind,
+        k=whole_number(cells["k"], "k") if cells["k"] else None,
+        registers=whole_number(cells["registers"], "registers") if cells["registers"] else None,
+        reason=cells.get("reason", ""),
+        other_cells=tuple((name, cell) for name, cell in cells.items() if name and name not in _COLUMNS),
+    )
 
 
 def mark_accepted(configurations: list[Configuration], accepted: list[Accepted]) -> list[Accepted]:
@@ -88,7 +94,7 @@ def write_accepted(path: Path, configurations: list[Configuration], earlier: lis
                 registers = finding.registers or None
                 rows.append(Accepted(configuration.name, finding.kind, finding.k, registers, _NO_REASON))
     rows = list(dict.fromkeys(rows))
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([_COLUMNS, *map(astuple, rows)])
-    write_output(path, text.getvalue().encode())
+    other_columns = dict.fromkeys(name for row in rows for name, _ in row.other_cells)
+    cells = [{name: getattr(row, name) for name in _COLUMNS} | dict(row.other_cells) for row in rows]
+    write_output(path, as_csv([*_COLUMNS, *other_columns], cells))
     return rows
