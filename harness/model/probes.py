@@ -26,6 +26,7 @@ class Trial(Struct, frozen=True):
 
     call: str  # a key of `CALLS` in worker/audit/calls.py
     shape: Size
+    settings: dict[str, Any] | None = None  # what the loader gives this shape, if that may differ from the entry's
 
 
 class Entry(Struct, kw_only=True):

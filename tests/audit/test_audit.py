@@ -130,6 +130,14 @@ def test_an_overflow_shows_although_the_shape_is_cut_down(checkout):
     assert {each["family"] for each in by_name(done.json).values()} == {"afp4wfp4"}
 
 
+def test_each_shape_runs_with_what_the_loader_gives_it(checkout):
+    replace(checkout, "aiter/ops/triton/loader.py", "), True", ') | ({"BLOCK_SIZE_M": 3} if m == 1 else {}), True')
+    padded = "_table().get((-(-m // 16) * 16, n, k))"
+    replace(checkout, "aiter/ops/gemm_op_a4w4.py", padded, f'({padded} and {padded} | {{"kernelName": "_ZN_gone"}})')
+    done = audit(checkout, "--only", f"{LAYER}/M_LEQ_16", "--only", "a4w4/16x64x256", "--json")
+    assert open_kinds(done.json) == {f"{LAYER}/M_LEQ_16": {"compile-error"}, "a4w4/16x64x256": {"error"}}
+
+
 def test_a_fault_in_the_checkouts_shuffle_does_not_cancel_out(checkout):
     replace(checkout, SHUFFLE, "return x", "return x.roll(16, 0)")
     done = audit(checkout, "--only", "a4w4/16x64x256", "--json")

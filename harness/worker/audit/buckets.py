@@ -167,9 +167,16 @@ def _add_trials(entry: Entry, ms: list[int], layers: list[tuple[int, int]]) -> N
         call, smallest_m = _OTHER_CALLS[family]
         if hasattr(CALLS[call].module, CALLS[call].function) and high >= smallest_m:
             trials.append(Trial(call, Size(max(low, smallest_m), *layers[-1])))
-    entry.trials = list(dict.fromkeys([*trials, entry.timed]))
+    entry.trials = [_as_loaded(trial, family) for trial in dict.fromkeys([*trials, entry.timed])]
+    entry.timed = _as_loaded(entry.timed, family)
     entry.tile = (_count(entry.settings, "BLOCK_SIZE_M"), _count(entry.settings, "BLOCK_SIZE_N"))
     entry.splits = _count(entry.settings, "NUM_KSPLIT")
+
+
+def _as_loaded(trial: Trial, family: Family) -> Trial:
+    """Return the trial with the loader's answer for its own shape. A loader may adapt a bucket to M, N or K."""
+    settings = chosen_settings(CALLS[family], trial.shape) or {}
+    return Trial(trial.call, trial.shape, {name: value for name, value in settings.items() if name != _TAG})
 
 
 def _count(settings: dict[str, Any], name: str) -> int:

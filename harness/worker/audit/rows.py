@@ -38,10 +38,13 @@ def list_rows() -> list[Entry]:
         return []
     refusal = load_table()
     _find_duplicates(rows, refusal)
+    by_layer = defaultdict(list)
+    for _, row in rows:
+        by_layer[_layer(row)].append(row)
     for entry, row in rows:
         try:
             if not entry.configuration.findings:
-                _find_shapes(entry, row)
+                _find_shapes(entry, row, by_layer[_layer(row)])
         except Exception as error:
             entry.trials = []
             entry.timed = None
@@ -82,6 +85,10 @@ def _entry_of(row: Row, file: str, line: int) -> Entry:
     return entry
 
 
+def _layer(row: Row) -> tuple[int, int]:
+    return _whole_number(row.get("N", "")), _whole_number(row.get("K", ""))
+
+
 def _whole_number(text: str) -> int:
     """Return the number in a cell, or -1 if it has no whole number."""
     with suppress(ValueError):
@@ -110,7 +117,7 @@ def _find_duplicates(rows: list[tuple[Entry, Row]], refusal: str) -> None:
                 _add(entry, "duplicate", cause, f"it is also at {Path(others[0].file).name}:{others[0].line}")
 
 
-def _find_shapes(entry: Entry, row: Row) -> None:
+def _find_shapes(entry: Entry, row: Row, of_layer: list[Row]) -> None:
     """Give the entry its settings and trials, or the finding that keeps it from running."""
     call = CALLS[entry.configuration.family]
     m, n, k = (_whole_number(row[column]) for column in "MNK")
@@ -120,20 +127,29 @@ def _find_shapes(entry: Entry, row: Row) -> None:
         cause = "aiter's loader does not give this row to an MI355X: check its gfx, its cu_num and its file's name"
         _add(entry, "never-chosen", cause)
         return
-    entry.settings = {name: chosen[name] for name in ("kernelName", "splitK")}
-    if not is_asm(chosen):
-        entry.settings["kernelId"] = chosen.get("kernelId")
+    entry.settings = _settings_in(chosen)
     if not _find_kernel(entry, row["kernelName"], _whole_number(row["splitK"])):
         return
 
-    def leads_here(other_m: int) -> bool:
-        return other_m > 0 and chosen_settings(call, Size(other_m, n, k)) == chosen
+    def trial_at(other_m: int) -> Trial | None:
+        """Return the trial of an M that gets this row, or something that the loader has made up and no row holds."""
+        answer = chosen_settings(call, Size(other_m, n, k)) if other_m > 0 else None
+        if answer is None or (answer != chosen and any(_is_same(answer, other) for other in of_layer)):
+            return None
+        return Trial(call.family, Size(other_m, n, k), _settings_in(answer))
 
     below = sorted({m // 2 + 1, *(m - padding + 1 for padding in _PADDINGS), m - 1})
-    low = next(filter(leads_here, below), m)
-    high = LARGEST_M if m < LARGEST_M and leads_here(LARGEST_M) else m
-    entry.trials = [Trial(call.family, Size(each, n, k)) for each in dict.fromkeys([m, low, high])]
+    lowest = next(filter(None, map(trial_at, below)), None)
+    highest = trial_at(LARGEST_M) if m < LARGEST_M else None
+    entry.trials = [Trial(call.family, Size(m, n, k))]
+    entry.trials += [trial for trial in (lowest, highest) if trial and trial.shape.m != m]
     entry.timed = entry.trials[0]
+
+
+def _settings_in(answer: dict[str, Any]) -> dict[str, Any]:
+    """Return the part of the loader's answer that decides what runs."""
+    settings = {name: answer[name] for name in ("kernelName", "splitK")}
+    return settings if is_asm(answer) else settings | {"kernelId": answer.get("kernelId")}
 
 
 def _is_same(chosen: dict[str, Any], row: Row) -> bool:
@@ -142,7 +158,7 @@ def _is_same(chosen: dict[str, Any], row: Row) -> bool:
     with suppress(KeyError, ValueError):
         if abs(float(row["us"]) - float(chosen["us"])) > 1e-6:
             return False
-    return name == row["kernelName"] and chosen["splitK"] == _whole_number(row["splitK"])
+    return name == row.get("kernelName") and chosen["splitK"] == _whole_number(row.get("splitK", ""))
 
 
 def _find_kernel(entry: Entry, name: str, log2_splits: int) -> bool:

@@ -71,10 +71,11 @@ def plan_probes(entries: list[Entry], full: bool) -> Plan:
     numbers: dict[tuple[object, ...], int] = {}
 
     def add(entry: Entry, trial: Trial, shape: Size, corner_only: bool) -> Probe:
-        key = (trial.call, json.dumps(entry.settings, sort_keys=True), shape, corner_only)
+        settings = entry.settings if trial.settings is None else trial.settings
+        key = (trial.call, json.dumps(settings, sort_keys=True), shape, corner_only)
         if key not in numbers:
             numbers[key] = len(plan.probes)
-            probe = Probe(call=trial.call, settings=entry.settings, tile=entry.tile, splits=entry.splits, shape=shape)
+            probe = Probe(call=trial.call, settings=settings, tile=entry.tile, splits=entry.splits, shape=shape)
             probe.corner_only = corner_only
             plan.probes.append(probe)
             plan.users.append([])
