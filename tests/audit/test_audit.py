@@ -138,6 +138,15 @@ def test_each_shape_runs_with_what_the_loader_gives_it(checkout):
     assert open_kinds(done.json) == {f"{LAYER}/M_LEQ_16": {"compile-error"}, "a4w4/16x64x256": {"error"}}
 
 
+def test_a_fault_in_the_order_of_tiles_shows_at_a_long_k(checkout):
+    write(checkout, {TUNED: buckets(M_LEQ_16=settings(), M_LEQ_4096=settings(GROUP_SIZE_M=8), any=settings())})
+    replace(checkout, KERNEL, "    grid = (", '    config.pop("GROUP_SIZE_M", 1)\n    grid = (')
+    replace(checkout, KERNEL, "tl.program_id(0) // across", "tl.program_id(0) // across % 8")
+    replace(checkout, KERNEL, "tl.program_id(0) % across", "tl.program_id(0) % across % 8")
+    done = audit(checkout, "--only", f"{LAYER}/M_LEQ_*", "--json")
+    assert open_kinds(done.json).keys() == {f"{LAYER}/M_LEQ_16", f"{LAYER}/M_LEQ_4096"}
+
+
 def test_a_fault_in_the_checkouts_shuffle_does_not_cancel_out(checkout):
     replace(checkout, SHUFFLE, "return x", "return x.roll(16, 0)")
     done = audit(checkout, "--only", "a4w4/16x64x256", "--json")

@@ -6,6 +6,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import groupby
 
+from harness.gfx950.interface import CHIPLETS
 from harness.model.audit import Size
 from harness.model.probes import LARGEST_M, Entry, Probe, Trial
 
@@ -15,6 +16,7 @@ _LARGEST_TILE = 1024
 _SHORT_K = 512
 _MANY_TILES = 11
 _LONG_K = 1 << 16
+_LARGEST_GROUP = 32  # of tiles along M
 _OVERFLOWS_FROM = 2**31  # elements or bytes
 
 # Rough costs, which only balance the jobs.
@@ -43,13 +45,23 @@ def cut(shape: Size, tile: tuple[int, int]) -> Size:
         tiles = _MANY_TILES
     elif shape.k > _LONG_K:
         tiles = 1
+    return Size(_shortened(shape.m, tile[0], tiles), _shortened(shape.n, tile[1], tiles), shape.k)
 
-    def shortened(size: int, tile_size: int) -> int:
-        step = math.lcm(min(tile_size, _LARGEST_TILE), _SHUFFLED_ROWS)
-        short = (tiles - 1) * step + (size % step or step)
-        return min(size, short if short >= _SHUFFLED_ROWS else short + step)
 
-    return Size(shortened(shape.m, tile[0]), shortened(shape.n, tile[1]), shape.k)
+def cut_for_order(entry: Entry, shape: Size) -> Size:
+    """Return a bucket's shape with enough tiles to begin a second group along M, and a second round of the chiplets."""
+    group = entry.settings.get("GROUP_SIZE_M")
+    down = min(group, _LARGEST_GROUP) + 1 if isinstance(group, int) and group > 1 else 2
+    m = _shortened(shape.m, entry.tile[0], down)
+    across = CHIPLETS // (math.ceil(m / entry.tile[0]) * entry.splits) + 1
+    short = cut(shape, entry.tile)
+    return Size(max(m, short.m), max(_shortened(shape.n, entry.tile[1], across), short.n), shape.k)
+
+
+def _shortened(size: int, tile_size: int, tiles: int) -> int:
+    step = math.lcm(min(tile_size, _LARGEST_TILE), _SHUFFLED_ROWS)
+    short = (tiles - 1) * step + (size % step or step)
+    return min(size, short if short >= _SHUFFLED_ROWS else short + step)
 
 
 def needs_corner(entry: Entry, trial: Trial) -> bool:
@@ -89,6 +101,8 @@ def plan_probes(entries: list[Entry], full: bool) -> Plan:
             probe = add(entry, trial, shape, corner_only=False)
             if trial == entry.timed and trial.shape not in probe.estimate_for:
                 probe.estimate_for.append(trial.shape)
+            if shape != trial.shape and trial == entry.timed and entry.configuration.bucket:
+                add(entry, trial, cut_for_order(entry, trial.shape), corner_only=False)
             if shape != trial.shape and needs_corner(entry, trial):
                 add(entry, trial, trial.shape, corner_only=True)
     return plan
