@@ -1,5 +1,6 @@
 """An audit of the configurations that a checkout of aiter ships, as a run stores it. docs/audit.md explains it."""
 
+import re
 from typing import Literal, NamedTuple, get_args
 
 from msgspec import Struct
@@ -31,6 +32,8 @@ Kind = Literal[
 KINDS: tuple[Kind, ...] = get_args(Kind)
 DOUBTS: tuple[Kind, ...] = ("host-code", "unchecked")  # These say what was not checked, and not what is wrong.
 
+_PLACE = re.compile(r"^\S+:\d+: | at offset 0x[0-9a-f]+")  # in a source file, or in a binary
+
 ConfigurationStatus = Literal["pass", "accepted", "fail", "unchecked"]
 
 
@@ -60,6 +63,13 @@ class AuditFinding(Struct, kw_only=True, omit_defaults=True):
     def k(self) -> int | None:
         """A default is tried at several K, and may have a finding at each."""
         return self.shape.k if self.shape else None
+
+    @property
+    def gist(self) -> str:
+        """The cause's first sentence without its place, which an edit may move. A spill has its registers instead."""
+        if self.kind == "spill":
+            return ""
+        return " ".join(_PLACE.sub("", self.cause).split()).partition(". ")[0]
 
 
 class Configuration(Struct, kw_only=True):

@@ -5,8 +5,9 @@ import csv
 import pytest
 from hypothesis import given, strategies as st
 
+from harness.analysis.audit import AuditPolicy, judge_audits
 from harness.errors import HarnessError
-from harness.model.audit import AuditFinding, Configuration, Size
+from harness.model.audit import Audit, AuditFinding, Configuration, Size
 from harness.model.probes import Entry, Listed
 from harness.store.files import read_run
 from harness.workflows.audit.accepted import mark_accepted, read_accepted, write_accepted
@@ -14,6 +15,7 @@ from harness.workflows.audit.changes import affected
 from harness.workflows.audit.cutting import cut
 from tests.audit.checkout import CONFIGS, KERNEL, SHUFFLE, TABLE, TUNED
 from tests.portable.made_up_aiter import write
+from tests.runs import make_run
 
 TILES = st.sampled_from([4, 16, 32, 96, 160, 256, 640, 1024])
 SIZES = st.integers(1, 10**6)
@@ -72,6 +74,30 @@ def test_a_written_file_accepts_what_was_found_and_nothing_worse(tmp_path):
     found = [spilling(6), spilling(5), spilling(7), spilling(6, k=768)]
     mark_accepted(found, read_accepted(tmp_path / "known.csv"))
     assert [each.status for each in found] == ["accepted", "accepted", "fail", "fail"]
+
+
+def loading(cause):
+    finding = AuditFinding(kind="load-outside", cause=cause, shape=Size(1, 32, 512))
+    return Configuration(name="afp4wfp4/default/any", family="afp4wfp4", file="", line=1, findings=[finding])
+
+
+def test_a_known_finding_may_move_and_hides_no_other_of_its_kind(tmp_path):
+    known = "gemm.py:340: a kernel loads outside b_ptr. It reads poison"
+    moved = known.replace("340", "350")
+    other = known.replace("b_ptr", "a_ptr")
+    write_accepted(tmp_path / "known.csv", [loading(known)], [])
+    found = [loading(moved), loading(other)]
+    mark_accepted(found, read_accepted(tmp_path / "known.csv"))
+    assert [each.status for each in found] == ["accepted", "fail"]
+    assert [gate(Audit(shipped=1, configurations=[loading(known)]), [loading(now)]) for now in (moved, other)] == [0, 1]
+
+
+def gate(base, configurations):
+    """The exit code of gating an audit of these configurations, since a commit, against the base."""
+    runs = [make_run({}), make_run({})]
+    runs[0].audit = base
+    runs[1].audit = Audit(shipped=9, since="0" * 40, configurations=configurations)
+    return judge_audits(*runs, AuditPolicy(gating=True, threshold=0.02, fails_undecided=True, accepted={})).exit_code
 
 
 def test_a_file_is_read_as_people_save_it(tmp_path):

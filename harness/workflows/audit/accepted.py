@@ -12,7 +12,7 @@ from harness.store.files import write_output
 
 _NO_REASON = "known"
 _REQUIRED = ("configuration", "kind", "k", "registers")  # Were one of these misspelt, its rows would accept more.
-_COLUMNS = (*_REQUIRED, "reason")
+_COLUMNS = (*_REQUIRED, "reason", "cause")
 
 
 @dataclass(frozen=True)
@@ -24,12 +24,15 @@ class Accepted:
     k: int | None  # None for any
     registers: int | None  # the most that may be spilled; None for any number
     reason: str
+    cause: str  # words of the finding's gist; empty for any
     other_cells: tuple[tuple[str, str], ...] = ()  # of the columns that the user has added, each with its name
 
     def covers(self, configuration: Configuration, finding: AuditFinding) -> bool:
         if finding.kind != self.kind or not fnmatchcase(configuration.name, self.configuration):
             return False
         if self.k is not None and self.k != finding.k:
+            return False
+        if self.cause not in finding.gist:
             return False
         return self.registers is None or finding.registers <= self.registers
 
@@ -67,6 +70,7 @@ def _parse(cells: dict[str, str]) -> Accepted:
         k=whole_number(cells["k"], "k") if cells["k"] else None,
         registers=whole_number(cells["registers"], "registers") if cells["registers"] else None,
         reason=cells.get("reason", ""),
+        cause=cells.get("cause", ""),
         other_cells=tuple((name, cell) for name, cell in cells.items() if name and name not in _COLUMNS),
     )
 
@@ -92,7 +96,7 @@ def write_accepted(path: Path, configurations: list[Configuration], earlier: lis
         for finding in configuration.findings:
             if finding.accepted is None and finding.kind not in DOUBTS:
                 registers = finding.registers or None
-                rows.append(Accepted(configuration.name, finding.kind, finding.k, registers, _NO_REASON))
+                rows.append(Accepted(configuration.name, finding.kind, finding.k, registers, _NO_REASON, finding.gist))
     rows = list(dict.fromkeys(rows))
     other_columns = dict.fromkeys(name for row in rows for name, _ in row.other_cells)
     cells = [{name: getattr(row, name) for name in _COLUMNS} | dict(row.other_cells) for row in rows]
