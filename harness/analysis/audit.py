@@ -104,12 +104,15 @@ def judge_audits(base: Run, new: Run, policy: AuditPolicy) -> AuditJudgement:
         return judgement
 
     before = {configuration.name: configuration for configuration in base.audit.configurations}
+    left_out = []  # BASE's checkout may have had these, and been faster with them.
     for now in new.audit.configurations:
         earlier = before.pop(now.name, None)
         if findings := [finding for finding in now.findings if _is_new(finding, earlier)]:
             judgement.worse.append(replace(now, findings=findings))
         if earlier is None:
             judgement.added.append(now.name)
+            if base.audit.since or not now.is_chosen(base.audit.only, base.audit.skip):
+                left_out.append(now.name)
             continue
         judgement.compared += 1
         if now.status == "pass" and any(finding.kind not in DOUBTS for finding in earlier.findings):
@@ -120,6 +123,10 @@ def judge_audits(base: Run, new: Run, policy: AuditPolicy) -> AuditJudgement:
 
     if new.audit.since is None and not judgement.compared:
         judgement.obstacles.append("the two audits have no configuration in common")
+    elif left_out and policy.gating:
+        judgement.obstacles.append(
+            f"BASE left out {len(left_out):,} of NEW's configurations, such as {left_out[0]}: audit BASE with them"
+        )
 
     codes = {_exit_code_of(judgement.worse), *(slowdown.exit_code for slowdown in judgement.slowdowns)}
     if policy.gating and Exit.FAILED in codes:

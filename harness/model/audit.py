@@ -1,6 +1,8 @@
 """An audit of the configurations that a checkout of aiter ships, as a run stores it. docs/audit.md explains it."""
 
 import re
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
 from typing import Literal, NamedTuple, get_args
 
 from msgspec import Struct
@@ -95,6 +97,16 @@ class Configuration(Struct, kw_only=True):
             return "unchecked"
         return "accepted" if self.findings else "pass"
 
+    def fits(self, pattern: str) -> bool:
+        """Return whether a value of --only or --skip names it."""
+        if pattern in FAMILIES:
+            return self.family == pattern
+        names = (self.name, self.file, PurePosixPath(self.file).name)
+        return any(fnmatchcase(name, pattern) or name.startswith(f"{pattern}/") for name in names)
+
+    def is_chosen(self, only: list[str], skip: list[str]) -> bool:
+        return (not only or any(map(self.fits, only))) and not any(map(self.fits, skip))
+
 
 class Audit(Struct, kw_only=True):
     """The configurations that were audited, and how they were chosen."""
@@ -102,4 +114,6 @@ class Audit(Struct, kw_only=True):
     shipped: int  # how many configurations the checkout has
     full: bool = False  # whether the real sizes ran
     since: str | None = None  # the commit, if only what changed since then was audited
+    only: list[str] = []
+    skip: list[str] = []
     configurations: list[Configuration] = []

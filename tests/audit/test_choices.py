@@ -92,6 +92,15 @@ def test_a_known_finding_may_move_and_hides_no_other_of_its_kind(tmp_path):
     assert [gate(Audit(shipped=1, configurations=[loading(known)]), [loading(now)]) for now in (moved, other)] == [0, 1]
 
 
+@pytest.mark.parametrize(
+    ("chosen_by", "code"),
+    [({}, 0), ({"skip": ["ck"]}, 0), ({"only": ["afp4wfp4"]}, 0), ({"only": ["asm"]}, 3), ({"since": "0" * 40}, 3)],
+)
+def test_the_gate_gives_no_pass_on_what_the_base_left_out(chosen_by, code):
+    added = Configuration(name="afp4wfp4/default/any", family="afp4wfp4", file="", line=1)
+    assert gate(Audit(shipped=9, **chosen_by), [added]) == code
+
+
 def gate(base, configurations):
     """The exit code of gating an audit of these configurations, since a commit, against the base."""
     runs = [make_run({}), make_run({})]

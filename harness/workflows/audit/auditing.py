@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +11,7 @@ from harness.config.aiter import Checkout, find_checkout, package_in
 from harness.config.workspace import Workspace
 from harness.errors import HarnessError, NoVerdict, UsageError, suggest
 from harness.git import revisions
-from harness.model.audit import FAMILIES, PROBLEM, Audit, Configuration
+from harness.model.audit import FAMILIES, PROBLEM, Audit
 from harness.model.messages import Refused
 from harness.model.probes import Entry, Listed, Probed
 from harness.model.records import Protocol, Run
@@ -74,7 +73,9 @@ def audit(
                     entries = [entry for entry in entries if id(entry) in changed]
                 configurations = [entry.configuration for entry in entries]
                 run.audit = Audit(shipped=len(listed.entries), full=full, since=commit, configurations=configurations)
-                _set_commands(run, checkout, as_words(only), as_words(skip))
+                run.audit.only = as_words(only)
+                run.audit.skip = as_words(skip)
+                _set_commands(run, checkout)
                 interrupted = _check(measurer, run, entries, full)
                 if write_accepted is not None and run.complete:
                     known = accepted_file.write_accepted(Path(write_accepted), configurations, known)
@@ -132,27 +133,18 @@ def _list(measurer: Measurer, checkout: Checkout) -> Listed:
 
 def _chosen(listed: Listed, only: list[str], skip: list[str]) -> list[Entry]:
     for pattern in [*only, *skip]:
-        if pattern not in FAMILIES and not any(_fits(entry.configuration, pattern) for entry in listed.entries):
+        if pattern not in FAMILIES and not any(entry.configuration.fits(pattern) for entry in listed.entries):
             names = [entry.configuration.name for entry in listed.entries] if "/" in pattern else []
             advice = suggest(pattern, [*FAMILIES, *names])
             advice = advice if len(advice) < 200 else f"A name looks like {listed.entries[0].configuration.name}."
             raise UsageError(f"'{pattern}' is no family, configuration or file of this checkout. {advice}")
-    entries = [entry for entry in listed.entries if not any(_fits(entry.configuration, each) for each in skip)]
-    if only:
-        entries = [entry for entry in entries if any(_fits(entry.configuration, each) for each in only)]
+    entries = [entry for entry in listed.entries if entry.configuration.is_chosen(only, skip)]
     if not entries:
         raise UsageError("--only and --skip leave no configuration to audit.")
     return entries
 
 
-def _fits(configuration: Configuration, pattern: str) -> bool:
-    if pattern in FAMILIES:
-        return configuration.family == pattern
-    names = (configuration.name, configuration.file, Path(configuration.file).name)
-    return any(fnmatchcase(name, pattern) or name.startswith(f"{pattern}/") for name in names)
-
-
-def _set_commands(run: Run, checkout: Checkout, only: list[str], skip: list[str]) -> None:
+def _set_commands(run: Run, checkout: Checkout) -> None:
     """Store the commands that repeat the run and each configuration. They name the checkout from the current folder."""
     assert run.audit
     folder = os.path.relpath(checkout.root)
@@ -160,7 +152,7 @@ def _set_commands(run: Run, checkout: Checkout, only: list[str], skip: list[str]
         folder = "."
     start = ["audit", folder, *(["--full"] if run.audit.full else [])]
     run.command = [*start, *(["--since", run.audit.since] if run.audit.since else [])]
-    for option, patterns in (("--only", only), ("--skip", skip)):
+    for option, patterns in (("--only", run.audit.only), ("--skip", run.audit.skip)):
         for pattern in patterns:
             run.command += [option, pattern]
     for configuration in run.audit.configurations:
