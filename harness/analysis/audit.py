@@ -143,7 +143,8 @@ def _is_new(finding: AuditFinding, earlier: Configuration | None) -> bool:
     if earlier is None or finding.kind in DOUBTS:
         return True
     return not any(
-        (known.kind, known.k, known.gist) == (finding.kind, finding.k, finding.gist) and known.registers >= finding.registers
+        (known.kind, known.k, known.gist) == (finding.kind, finding.k, finding.gist)
+        and known.registers >= finding.registers
         for known in earlier.findings
     )
 

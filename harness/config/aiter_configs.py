@@ -35,6 +35,12 @@ def triton_family(name: str) -> Family | None:
     return _TRITON_FAMILIES[operator[1].lower().replace("-", "_")] if operator else None
 
 
+def family_of_folder(name: str) -> Family | None:
+    """Return the family for which a gfx950 file's folder is named, under any backend."""
+    path = PurePosixPath(name)
+    return _TRITON_FAMILIES.get(path.parent.name) if path.is_relative_to(f"{TRITON_CONFIGS}/gfx950") else None
+
+
 def shape_in_name(name: str) -> tuple[int, int] | None:
     """Return the N and K for which a Triton config file is named."""
     match = re.search(r"-N=([1-9]\d*)-K=([1-9]\d*)\.json$", name)

@@ -45,6 +45,7 @@ def test_cutting_keeps_k_the_remainders_and_the_layout(m, n, k, tile_m, tile_n):
         (TUNED, " ", set()),
         (TUNED, ",", TRITON),
         (f"{CONFIGS}/DEFAULT.json", "{}", TRITON),
+        (f"{CONFIGS.replace('triton/gemm', 'gluon/gemm')}/DEFAULT.json", "{}", TRITON),
         ("aiter/jit/utils/chip_info.py", "x = 1", ASSEMBLY),
         ("hsa/gfx950/f4gemm/gemm.co", " ", ASSEMBLY),
         ("csrc/py_itfs_cu/asm_gemm_a4w4.cu", " ", ASSEMBLY),

@@ -8,7 +8,14 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 
 from harness import git
-from harness.config.aiter_configs import TABLES, TRITON_CONFIGS, is_default, is_tuning_table, triton_family
+from harness.config.aiter_configs import (
+    TABLES,
+    TRITON_CONFIGS,
+    family_of_folder,
+    is_default,
+    is_tuning_table,
+    triton_family,
+)
 from harness.git.checkouts import changed_names
 from harness.model.audit import FAMILIES, Family
 from harness.model.probes import LAYOUT_MODULES, MODULES, Entry, Listed
@@ -55,6 +62,8 @@ def affected(listed: Listed, root: Path, commit: str) -> list[Entry]:
                 buckets |= {(name, bucket) for bucket in changed_buckets}
             else:
                 files.add(name)
+        elif is_default(name) and (family := family_of_folder(name)):  # The loader may prefer a Gluon folder.
+            families.add(family)
         elif is_tuning_table(name):
             rows = _changed_rows(root, commit, name)
             if rows is None:
