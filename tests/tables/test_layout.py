@@ -2,8 +2,9 @@
 
 from hypothesis import given, strategies as st
 
-from harness.model.aiter_tables import ConfigFile, GemmShape, looked_up_m
-from harness.workflows.aiter_export.files import served_by_row, with_buckets
+from harness.config.aiter_csv import read_tuned_csv
+from harness.model.aiter_tables import A4W4, TUNED_TABLE, ConfigFile, Gemm, GemmShape, looked_up_m
+from harness.workflows.aiter_export.files import OUR_TABLE, Target, lay_out, served_by_row, with_buckets
 
 BOUNDS = [1, 4, 8, 16, 31, 32, 64]
 some_bounds = st.sets(st.sampled_from(BOUNDS))
@@ -46,3 +47,13 @@ def test_known_ranges():
     assert ends(64, 64, 48) == (49, 64)
     assert ends(7, 64) == (7, 7)
     assert ends(8192, 8192) == (4097, 8193)
+
+
+def test_a_column_that_was_added_to_an_earlier_export_stays(tmp_path):
+    header = "cu_num,M,N,K,us,kernelName"
+    (tmp_path / "main.csv").write_text(f"{header}\n")
+    (tmp_path / "ours.csv").write_text(f"{header},note\n256,7,64,256,,f4gemm,mine\n")
+    tables = {TUNED_TABLE: read_tuned_csv(tmp_path / "main.csv"), OUR_TABLE: read_tuned_csv(tmp_path / "ours.csv")}
+    layout = lay_out(Target(tables, {"f4gemm": 1}, {}), [Gemm(A4W4, GemmShape(16, 64, 256), {"kernelName": "f4gemm"})])
+    rows = ["256,7,64,256,,f4gemm,mine", "256,16,64,256,,f4gemm,"]
+    assert layout.files[OUR_TABLE].decode().splitlines() == [f"{header},note", *rows]

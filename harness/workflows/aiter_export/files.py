@@ -72,14 +72,16 @@ def _add_tables(layout: Layout, target: Target, gemms: list[Gemm]) -> None:
     """Add our table. aiter refuses a key that stands in two files, so any file that has one is written without it."""
     shapes = {gemm.shape for gemm in gemms}
     earlier_rows = []  # of an export that has been copied into the checkout
+    columns = target.tables[TUNED_TABLE].columns
     for path, table in target.tables.items():
         kept = [row.cells for row in table.rows if not (row.is_for_mi355x and row.shape in shapes)]
         if path == OUR_TABLE:
             earlier_rows = kept
+            columns = list(dict.fromkeys([*columns, *table.columns]))
         elif len(kept) < len(table.rows):
             layout.files[path] = as_csv(table.columns, kept)
     new_rows = [_row(gemm, target) for gemm in gemms]
-    layout.files[OUR_TABLE] = as_csv(target.tables[TUNED_TABLE].columns, [*earlier_rows, *new_rows])
+    layout.files[OUR_TABLE] = as_csv(columns, [*earlier_rows, *new_rows])
 
     with_row = shapes | {row.shape for table in target.tables.values() for row in table.rows if row.is_for_mi355x}
     for gemm in gemms:
