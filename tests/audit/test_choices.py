@@ -10,6 +10,7 @@ from harness.errors import HarnessError
 from harness.model.audit import Audit, AuditFinding, Configuration, Size
 from harness.model.probes import Entry, Listed
 from harness.store.files import read_run
+from harness.workflows.aiter_export.files import OUR_TABLE
 from harness.workflows.audit.accepted import mark_accepted, read_accepted, write_accepted
 from harness.workflows.audit.changes import affected
 from harness.workflows.audit.cutting import cut
@@ -63,6 +64,12 @@ def test_a_change_affects_all_that_can_depend_on_it(audited, checkout, name, add
     with (checkout / name).open("a") as file:
         file.write(added)
     assert {entry.configuration.name for entry in affected(listed, checkout, "HEAD")} == expected
+
+
+def test_an_exported_row_without_a_time_affects_only_its_neighbours(audited, checkout):
+    listed = Listed([Entry(configuration=each) for each in read_run(audited / "base.json").audit.configurations], [])
+    write(checkout, {OUR_TABLE: "gfx,cu_num,M,N,K,splitK,us,kernelName\ngfx950,256,8,64,256,0,,_ZN_gemm\n"})
+    assert [entry.configuration.name for entry in affected(listed, checkout, "HEAD")] == ["a4w4/16x64x256"]
 
 
 def spilling(registers, k=512):

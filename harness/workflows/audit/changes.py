@@ -21,6 +21,7 @@ from harness.model.audit import FAMILIES, Family
 from harness.model.probes import LAYOUT_MODULES, MODULES, Entry, Listed
 
 _COMPILED: set[Family] = {"asm", "ck"}
+_MEASUREMENTS = {"us", "tflops", "bw", "errRatio"}  # columns of a table that decide no launch
 # The first pattern that fits a file outside aiter's Python says which families depend on it. Others affect none.
 _DEPENDENTS: list[tuple[str, set[Family]]] = [
     ("hsa/gfx950/f4gemm/", {"asm"}),
@@ -117,7 +118,10 @@ def _changed_rows(root: Path, commit: str, name: str) -> set[str] | None:
     difference = Counter(old[1:])
     difference.subtract(new[1:])
     rows = [line.split(",") for line, count in difference.items() if count and line.strip()]
-    if any(len(cells) != len(columns) or not all(cells) for cells in rows):  # That can change a whole column's type.
+    if any(len(cells) != len(columns) for cells in rows):
+        return None
+    empty = {column for cells in rows for column, cell in zip(columns, cells, strict=True) if not cell}
+    if empty - _MEASUREMENTS:  # An empty cell can change a whole column's type.
         return None
     shapes = [[cells[columns.index(column)] for column in "MNK"] for cells in rows]
     if not all(size.isdecimal() for shape in shapes for size in shape):
