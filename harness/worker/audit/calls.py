@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 
 from harness.gfx950.memory import sparse_zeros
+from harness.model.aiter_tables import CONFIG_LOADER
 from harness.model.audit import Family, Size
 from harness.model.probes import MODULES
 from harness.portable.aiter import ck_gemm
@@ -46,7 +47,7 @@ class Call:
     @property
     def lookup(self) -> str:
         """The name by which the wrapper calls its loader."""
-        return "_get_config" if self.is_triton else "get_GEMM_config"
+        return CONFIG_LOADER if self.is_triton else "get_GEMM_config"
 
 
 CALLS = {

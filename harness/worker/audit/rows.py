@@ -10,6 +10,7 @@ from typing import Any
 
 from harness.config.aiter_configs import BINARY_TABLE, tuning_tables
 from harness.errors import suggest
+from harness.model.aiter_tables import is_assembly
 from harness.model.audit import AuditFinding, Configuration, Family, Kind, Size
 from harness.model.probes import LARGEST_M, Entry, Trial
 from harness.model.targets import MI355X
@@ -73,7 +74,7 @@ def _read(path: Path) -> Iterator[tuple[int, Row]]:
 
 
 def _entry_of(row: Row, file: str, line: int) -> Entry:
-    family: Family = "asm" if "_ZN" in row.get("kernelName", "") else "ck"
+    family: Family = "asm" if is_assembly(row.get("kernelName", "")) else "ck"
     shape = "x".join(row.get(column, "").strip() for column in "MNK")
     entry = Entry(configuration=Configuration(name=f"a4w4/{shape}", family=family, file=file, line=line))
     numbers = [_whole_number(row.get(column, "")) for column in ("M", "N", "K", "splitK")]
