@@ -34,7 +34,7 @@ Kind = Literal[
 KINDS: tuple[Kind, ...] = get_args(Kind)
 DOUBTS: tuple[Kind, ...] = ("host-code", "unchecked")  # These say what was not checked, and not what is wrong.
 
-_PLACE = re.compile(r"^\S+:\d+: | at offset 0x[0-9a-f]+")  # in a source file, or in a binary
+_PLACE = re.compile(r"^\S+:\d+: | at offset 0x[0-9a-f]+ of the kernel")  # in a source file, or in a binary
 
 ConfigurationStatus = Literal["pass", "accepted", "fail", "unchecked"]
 
