@@ -147,6 +147,16 @@ def test_a_fault_in_the_order_of_tiles_shows_at_a_long_k(checkout):
     assert open_kinds(done.json).keys() == {f"{LAYER}/M_LEQ_16", f"{LAYER}/M_LEQ_4096"}
 
 
+def test_a_bucket_that_splits_k_also_runs_the_other_kernel_of_its_file(checkout):
+    write(checkout, {TUNED: buckets(M_LEQ_64=settings(NUM_KSPLIT=2), any=settings())})
+    replace(checkout, KERNEL, "    grid = (", '    config.pop("NUM_KSPLIT", 1)\n    grid = (')
+    with (checkout / KERNEL).open("a") as file:
+        file.write("def gemm_afp4wfp4_preshuffled_scales(a, b, *scales):\n    return torch.zeros(len(a), len(b))\n")
+    done = audit(checkout, "--only", f"{LAYER}/M_LEQ_64", "--json")
+    (finding,) = by_name(done.json)[f"{LAYER}/M_LEQ_64"]["findings"]
+    assert finding["cause"] == "gemm_afp4wfp4_preshuffled_scales gives a wrong answer with split-K"
+
+
 def test_a_fault_in_the_checkouts_shuffle_does_not_cancel_out(checkout):
     replace(checkout, SHUFFLE, "return x", "return x.roll(16, 0)")
     done = audit(checkout, "--only", "a4w4/16x64x256", "--json")

@@ -25,7 +25,7 @@ _DEFAULT_KS = (512, 768, 2304, 2880, 7168)
 _SHUFFLED_K_STEP = 256  # aiter's own tests give shuffled operands no other K.
 _WIDEST_DEFAULT = (57600, 7168)  # N and K, whose output overflows 32 bits at the largest M
 _TIMED_M = 8192  # for a bucket without an upper end
-# Further kernels that share a family's files, each with its smallest M. They are tried on the defaults.
+# Further kernels that share a family's files, each with its smallest M. They are tried on defaults and on splits.
 _OTHER_CALLS = {"afp4wfp4": ("afp4wfp4_shuffled_scales", 32), "a16wfp4": ("a16wfp4_atomic", 1)}
 
 
@@ -163,14 +163,14 @@ def _add_trials(entry: Entry, ms: list[int], layers: list[tuple[int, int]]) -> N
     trials = [Trial(family, Size(m, *layer)) for layer in layers for m in (low, high)]
     if entry.is_default and high == LARGEST_M:
         trials.append(Trial(family, Size(high, *_WIDEST_DEFAULT)))
-    if entry.is_default and family in _OTHER_CALLS:
+    entry.splits = _count(entry.settings, "NUM_KSPLIT")
+    if (entry.is_default or entry.splits > 1) and family in _OTHER_CALLS:
         call, smallest_m = _OTHER_CALLS[family]
         if hasattr(CALLS[call].module, CALLS[call].function) and high >= smallest_m:
             trials.append(Trial(call, Size(max(low, smallest_m), *layers[-1])))
     entry.trials = [_as_loaded(trial, family) for trial in dict.fromkeys([*trials, entry.timed])]
     entry.timed = _as_loaded(entry.timed, family)
     entry.tile = (_count(entry.settings, "BLOCK_SIZE_M"), _count(entry.settings, "BLOCK_SIZE_N"))
-    entry.splits = _count(entry.settings, "NUM_KSPLIT")
 
 
 def _as_loaded(trial: Trial, family: Family) -> Trial:
