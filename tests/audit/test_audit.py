@@ -130,6 +130,33 @@ def test_an_overflow_shows_although_the_shape_is_cut_down(checkout):
     assert {each["family"] for each in by_name(done.json).values()} == {"afp4wfp4"}
 
 
+def test_each_shape_runs_with_what_the_loader_gives_it(checkout):
+    replace(checkout, "aiter/ops/triton/loader.py", "), True", ') | ({"BLOCK_SIZE_M": 3} if m == 1 else {}), True')
+    padded = "_table().get((-(-m // 16) * 16, n, k))"
+    replace(checkout, "aiter/ops/gemm_op_a4w4.py", padded, f'({padded} and {padded} | {{"kernelName": "_ZN_gone"}})')
+    done = audit(checkout, "--only", f"{LAYER}/M_LEQ_16", "--only", "a4w4/16x64x256", "--json")
+    assert open_kinds(done.json) == {f"{LAYER}/M_LEQ_16": {"compile-error"}, "a4w4/16x64x256": {"error"}}
+
+
+def test_a_fault_in_the_order_of_tiles_shows_at_a_long_k(checkout):
+    write(checkout, {TUNED: buckets(M_LEQ_16=settings(), M_LEQ_4096=settings(GROUP_SIZE_M=8), any=settings())})
+    replace(checkout, KERNEL, "    grid = (", '    config.pop("GROUP_SIZE_M", 1)\n    grid = (')
+    replace(checkout, KERNEL, "tl.program_id(0) // across", "tl.program_id(0) // across % 8")
+    replace(checkout, KERNEL, "tl.program_id(0) % across", "tl.program_id(0) % across % 8")
+    done = audit(checkout, "--only", f"{LAYER}/M_LEQ_*", "--json")
+    assert open_kinds(done.json).keys() == {f"{LAYER}/M_LEQ_16", f"{LAYER}/M_LEQ_4096"}
+
+
+def test_a_bucket_that_splits_k_also_runs_the_other_kernel_of_its_file(checkout):
+    write(checkout, {TUNED: buckets(M_LEQ_64=settings(NUM_KSPLIT=2), any=settings())})
+    replace(checkout, KERNEL, "    grid = (", '    config.pop("NUM_KSPLIT", 1)\n    grid = (')
+    with (checkout / KERNEL).open("a") as file:
+        file.write("def gemm_afp4wfp4_preshuffled_scales(a, b, *scales):\n    return torch.zeros(len(a), len(b))\n")
+    done = audit(checkout, "--only", f"{LAYER}/M_LEQ_64", "--json")
+    (finding,) = by_name(done.json)[f"{LAYER}/M_LEQ_64"]["findings"]
+    assert finding["cause"] == "gemm_afp4wfp4_preshuffled_scales gives a wrong answer with split-K"
+
+
 def test_a_fault_in_the_checkouts_shuffle_does_not_cancel_out(checkout):
     replace(checkout, SHUFFLE, "return x", "return x.roll(16, 0)")
     done = audit(checkout, "--only", "a4w4/16x64x256", "--json")
@@ -224,7 +251,7 @@ def test_the_documented_workflow_judges_a_pull_request(checkout, change):
         (["nowhere"], "holds no aiter/ops/triton"),
         (["--since", "nothing"], "'nothing' is no git revision"),
         (["--only", "asn"], "Did you mean 'asm'?"),
-        (["--write-accepted", TABLE], "starts with configuration,kind"),
+        (["--write-accepted", TABLE], "has the columns configuration,kind"),
     ],
 )
 def test_bad_input_is_refused_with_its_cause(checkout, options, cause):

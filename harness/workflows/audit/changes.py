@@ -8,12 +8,20 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 
 from harness import git
-from harness.config.aiter_configs import TABLES, TRITON_CONFIGS, is_default, is_tuning_table, triton_family
+from harness.config.aiter_configs import (
+    TABLES,
+    TRITON_CONFIGS,
+    family_of_folder,
+    is_default,
+    is_tuning_table,
+    triton_family,
+)
 from harness.git.checkouts import changed_names
 from harness.model.audit import FAMILIES, Family
 from harness.model.probes import LAYOUT_MODULES, MODULES, Entry, Listed
 
 _COMPILED: set[Family] = {"asm", "ck"}
+_MEASUREMENTS = {"us", "tflops", "bw", "errRatio"}  # columns of a table that decide no launch
 # The first pattern that fits a file outside aiter's Python says which families depend on it. Others affect none.
 _DEPENDENTS: list[tuple[str, set[Family]]] = [
     ("hsa/gfx950/f4gemm/", {"asm"}),
@@ -55,6 +63,8 @@ def affected(listed: Listed, root: Path, commit: str) -> list[Entry]:
                 buckets |= {(name, bucket) for bucket in changed_buckets}
             else:
                 files.add(name)
+        elif is_default(name) and (family := family_of_folder(name)):  # The loader may prefer a Gluon folder.
+            families.add(family)
         elif is_tuning_table(name):
             rows = _changed_rows(root, commit, name)
             if rows is None:
@@ -108,7 +118,10 @@ def _changed_rows(root: Path, commit: str, name: str) -> set[str] | None:
     difference = Counter(old[1:])
     difference.subtract(new[1:])
     rows = [line.split(",") for line, count in difference.items() if count and line.strip()]
-    if any(len(cells) != len(columns) or not all(cells) for cells in rows):  # That can change a whole column's type.
+    if any(len(cells) != len(columns) for cells in rows):
+        return None
+    empty = {column for cells in rows for column, cell in zip(columns, cells, strict=True) if not cell}
+    if empty - _MEASUREMENTS:  # An empty cell can change a whole column's type.
         return None
     shapes = [[cells[columns.index(column)] for column in "MNK"] for cells in rows]
     if not all(size.isdecimal() for shape in shapes for size in shape):
