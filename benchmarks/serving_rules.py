@@ -29,8 +29,8 @@ SHAPES = ["1x2112x7168", "16x7168x2048", "32x4096x512", "64x4608x7168", "256x307
 
 def profiled_nanoseconds(variant: str, case: Case) -> float:
     """Return the device time of one call by torch's own summary, as the median of a few profiles."""
-    kernel = load_kernel(built_in_variant(variant))
     problem = built_in_problem(torch.device("cuda"), Protocol(mode="test", flush="none", rtol=0, atol=0))
+    kernel = load_kernel(built_in_variant(variant))
     data = problem.generate(case)
     copies = [tuple(tensor.clone() for tensor in data) for _ in range(CALLS)]
     for copy in copies:
