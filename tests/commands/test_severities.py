@@ -291,7 +291,7 @@ def test_the_api_and_the_page_say_unverified(folder, monkeypatch):
     assert "fallback could not be checked in full" in (folder / "reports" / "index.html").read_text()
 
 
-@pytest.mark.parametrize(("name", "code"), [("refused_word", 1), ("submitted_graph", 3), ("fallback", 1)])
+@pytest.mark.parametrize(("name", "code"), [("refused_word", 1), ("submitted_graph", 3), ("fallback", 3)])
 def test_tune_holds_a_variant_to_the_same_checks(folder, name, code):
     tunable = "TUNE = {'size': [1, 2]}\nTUNED = {}\n"
     write_variant(folder, f"tuned_{name}", IMPORTS + VARIANTS[name][0] + tunable)
