@@ -73,6 +73,15 @@ struct LineCounter {
   }
 };
 
+// Asks for the bytes of all lanes at once, so that the host waits for its memory once and not for each lane in turn.
+void prefetch(const Region& region, const Access& access, u64 lanes) {
+  EACH_LANE_OF (lanes) {
+    u64 offset = access.address[lane] - region.address;
+    __builtin_prefetch(region.host + offset);
+    __builtin_prefetch(region.touched + offset);
+  }
+}
+
 // Calls `inside` with each lane that lies wholly in a region, and `outside` with the others. In a tracked region both
 // hold the lock, so that a byte and its history change together.
 template <Action action, class Inside, class Outside>
@@ -108,6 +117,7 @@ void each_lane(Wave& wave, const Instruction& instruction, const Access& access,
       outside(region, lane);
       left &= left - 1;
     }
+    prefetch(region, access, left);
     u32* stamps = counter.stamps_of(region);
     for (; left; left &= left - 1) {
       lane = __builtin_ctzll(left);

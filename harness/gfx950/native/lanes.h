@@ -53,6 +53,16 @@ constexpr Shape shape_of{sizeof(T), min<u8>(sizeof(T), 8), kind_of<T>()};
 template <class T>
 constexpr Shape shape_of<Pair<T>>{2 * sizeof(T), sizeof(T), kind_of<T>()};
 
+// One value for each lane, for work that the compiler would not vectorise by itself.
+template <class T>
+using Lanes = Vector<T, lane_count>;
+
+// Returns a mask of the lanes whose value is not 0.
+template <class T>
+u64 mask_of(const Lanes<T>& values) {
+  return bit_cast<u64>(__builtin_convertvector(values, Lanes<bool>));
+}
+
 // operands.cpp
 
 // Puts a source into `buffer`, with its modifiers applied.

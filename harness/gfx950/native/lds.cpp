@@ -6,14 +6,12 @@ namespace {
 // Returns the lanes that lie within the workgroup's LDS, and reports the others.
 u64 lanes_inside(Wave& wave, const Instruction& instruction, const Access& access, Problem problem) {
   u64 size = wave.group->launch->lds_bytes;
-  u64 inside = 0;
-  u64 end = 0;
-  EACH_LANE {
-    u64 reach = u64(u32(access.address[lane])) + access.size;
-    inside |= u64(reach <= size) << lane;
-    end = max(end, reach <= size ? reach : 0);
-  }
-  wave.group->lds_used = max<u32>(wave.group->lds_used, end);
+  Lanes<u32> addresses = __builtin_convertvector(bit_cast<Lanes<u64>>(access.address), Lanes<u32>);
+  u32 starts_that_fit = size < access.size ? 0 : size - access.size + 1;
+  auto fits = addresses < starts_that_fit;
+  u64 inside = mask_of(fits);
+  u32 end = __builtin_reduce_max(fits ? addresses + access.size : 0);
+  wave.group->lds_used = max(wave.group->lds_used, end);
   EACH_LANE_OF (access.lanes & ~inside) {
     u32 address = access.address[lane];
     // Compilers mask a load into LDS by aiming it past the end of the chip's LDS.
@@ -36,11 +34,13 @@ void read_lds(Wave& wave, const Instruction& instruction, Access& access) {
   RaceCheck check(wave, instruction, access, Action::load, true);
   RacyByteReplacer replacer(wave, instruction, true);
   with_size(access.size, [&]<int size>() {
+    const u8* lds = group.lds;
+    u32* histories = group.lds_histories;
     EACH_LANE_OF (inside) {
       u32 address = access.address[lane];
-      check.load<size>(group.lds_histories + address, address);
+      check.load<size>(histories + address, address);
       access.data[lane] = 0;
-      __builtin_memcpy(access.data + lane, group.lds + address, size);
+      __builtin_memcpy(access.data + lane, lds + address, size);
       replacer.apply(access.data[lane], address, size, nullptr);
     }
   });
@@ -52,10 +52,12 @@ void write_lds(Wave& wave, const Instruction& instruction, const Access& access)
   count_lds(wave, access, Action::store);
   RaceCheck check(wave, instruction, access, Action::store, true);
   with_size(access.size, [&]<int size>() {
+    u8* lds = group.lds;
+    u32* histories = group.lds_histories;
     EACH_LANE_OF (inside) {
       u32 address = access.address[lane];
-      check.store<size>(group.lds_histories + address, address, group.lds + address, access.data[lane]);
-      __builtin_memcpy(group.lds + address, access.data + lane, size);
+      check.store<size>(histories + address, address, lds + address, access.data[lane]);
+      __builtin_memcpy(lds + address, access.data + lane, size);
     }
   });
 }

@@ -1,7 +1,7 @@
 // MFMA: D = A * B + C on `blocks` squares of `side`. Lane l holds a part of row l % side of A and of column l % side
 // of B, in block l / side % blocks. The chip's order of summing is not published. Here each run of 32 products is
 // summed in float32, which for FP4 is exact, and the total is rounded once.
-#include "lanes.h"
+#include "fp4.h"
 
 namespace {
 
@@ -103,8 +103,9 @@ void read_scales(Wave& wave, const Instruction& instruction, int which, double* 
   u32 position = has_bit(instruction.op_sel, which) + 2 * has_bit(instruction.op_sel_hi, which);
   u32 shift = operand.file == File::vector ? 8 * position : f32::mantissa;
   Source<u32> words(wave, instruction, source);
-  EACH_LANE {
-    i64 byte = operand.file == File::none ? e8m0_one : (words[lane] >> shift) & 0xFF;
+  bool has_scales = operand.file != File::none;
+  EACH_LANE_AT_ONCE {
+    i64 byte = has_scales ? (words[lane] >> shift) & 0xFF : e8m0_one;
     scales[lane] = byte == e8m0_nan ? __builtin_nan("") : f64::power_of_two(byte - e8m0_one);
   }
 }
@@ -130,7 +131,8 @@ void warn_of_idle_lanes(Wave& wave, const Instruction& instruction) {
 template <class Sum, int side, int depth, int blocks, bool scaled, class Real>
 class Product {
  public:
-  static void run(Wave& wave, const Instruction& instruction, const Fragment<Real>& a, const Fragment<Real>& b) {
+  template <class Factor>
+  static void run(Wave& wave, const Instruction& instruction, const Factor& a, const Factor& b) {
     warn_of_idle_lanes(wave, instruction);
     Row sums[registers];
     read_addend(wave, instruction.src[2], sums);
@@ -139,6 +141,7 @@ class Product {
       for (int top = 0; top < side; top += rows_at_once) {
         Totals totals[rows_at_once] = {};
         multiply_rows(a, b, a_first, block * side, top, totals);
+#pragma unroll
         for (int r = 0; r < rows_at_once; ++r) {
           add_row(instruction, block, top + r, totals[r], sums);
         }
@@ -178,21 +181,39 @@ class Product {
     return ((block & ~group_mask) | (instruction.abid & group_mask)) % blocks;
   }
 
+  // Sums one run along K, from depth `start` on, for `rows_at_once` rows. The rows and columns start at these lanes.
+  [[gnu::always_inline]] static void sum_run(const Fragment<Real>& a, const Fragment<Real>& b, int a_first, int b_first,
+                                             int start, Columns* partial) {
+#pragma unroll
+    for (int k = 0; k < run_length; ++k) {
+      Columns columns;
+      __builtin_memcpy(&columns, b.template at<depth, width>(start + k) + b_first, sizeof(columns));
+      const Real* rows = a.template at<depth, width>(start + k) + a_first;
+#pragma unroll
+      for (int r = 0; r < rows_at_once; ++r) {
+        partial[r] = __builtin_elementwise_fma(Columns(rows[r]), columns, partial[r]);
+      }
+    }
+  }
+
+#ifdef HAS_BYTE_PRODUCTS
+  [[gnu::always_inline]] static void sum_run(const Fp4Bytes& a, const Fp4Bytes& b, int a_first, int b_first, int start,
+                                             Columns* partial) {
+    int lanes_before = start / run_length * side;
+#pragma unroll
+    for (int r = 0; r < rows_at_once; ++r) {
+      partial[r] = Fp4Bytes::products<side>(a, lanes_before + a_first + r, b, lanes_before + b_first);
+    }
+  }
+#endif
+
   // Adds `rows_at_once` rows of A * B to `totals`, from row `top` on. The two blocks start at these lanes.
-  [[gnu::always_inline]] static void multiply_rows(const Fragment<Real>& a, const Fragment<Real>& b, int a_first,
-                                                   int b_first, int top, Totals* totals) {
+  template <class Factor>
+  [[gnu::always_inline]] static void multiply_rows(const Factor& a, const Factor& b, int a_first, int b_first, int top,
+                                                   Totals* totals) {
     for (int start = 0; start < depth; start += run_length) {
       Columns partial[rows_at_once] = {};
-#pragma unroll
-      for (int k = 0; k < run_length; ++k) {
-        Columns columns;
-        __builtin_memcpy(&columns, b.template at<depth, width>(start + k) + b_first, sizeof(columns));
-        const Real* rows = a.template at<depth, width>(start + k) + a_first + top;
-#pragma unroll
-        for (int r = 0; r < rows_at_once; ++r) {
-          partial[r] = __builtin_elementwise_fma(Columns(rows[r]), columns, partial[r]);
-        }
-      }
+      sum_run(a, b, a_first + top, b_first, start, partial);
 #pragma unroll
       for (int r = 0; r < rows_at_once; ++r) {
         Totals sum = __builtin_convertvector(partial[r], Totals);
@@ -200,9 +221,11 @@ class Product {
           int first_scale = start / run_length * side;
           Totals column_scales;
           __builtin_memcpy(&column_scales, b.scales + first_scale, sizeof(column_scales));
-          sum *= column_scales * a.scales[first_scale + top + r];
+          // Scales are powers of two, so the products are exact, and fusing them with the sum changes nothing.
+          totals[r] = __builtin_elementwise_fma(sum * column_scales, Totals(a.scales[first_scale + top + r]), totals[r]);
+        } else {
+          totals[r] += sum;
         }
-        totals[r] += sum;
       }
     }
   }
@@ -215,18 +238,25 @@ class Product {
     constexpr int groups = lane_count / side;
     int turn = is_float64 && blocks > 1 ? row * blocks + block : (block * side + row) / height;
     Row* to = sums + (turn / groups * height + row % height) * words;
-    for (long column = 0; column < side; ++column) {
-      long lane = turn % groups * side + column;
-      if constexpr (is_float64) {
-        // Here BLGP's three bits negate A, B and C.
-        double product_sign = has_bit(instruction.blgp, 0) != has_bit(instruction.blgp, 1) ? -1 : 1;
-        double addend_sign = has_bit(instruction.blgp, 2) ? -1 : 1;
+    long first_lane = turn % groups * side;
+    if constexpr (is_float64) {
+      // Here BLGP's three bits negate A, B and C.
+      double product_sign = has_bit(instruction.blgp, 0) != has_bit(instruction.blgp, 1) ? -1 : 1;
+      double addend_sign = has_bit(instruction.blgp, 2) ? -1 : 1;
+      for (long column = 0; column < side; ++column) {
+        long lane = first_lane + column;
         put(to, lane, product_sign * totals[column] + addend_sign * View<double>{to}[lane]);
-      } else if constexpr (__is_integral(Sum)) {
-        to[0][lane] += i32(totals[column]);
-      } else {
-        put(to, lane, float(totals[column] + bit_cast<float>(to[0][lane])));
       }
+    } else {
+      using Sums = Vector<Sum, side>;
+      Sums row_sums;
+      __builtin_memcpy(&row_sums, to->lanes + first_lane, sizeof(row_sums));
+      if constexpr (__is_integral(Sum)) {
+        row_sums += __builtin_convertvector(totals, Sums);
+      } else {
+        row_sums = __builtin_convertvector(totals + __builtin_convertvector(row_sums, Totals), Sums);
+      }
+      __builtin_memcpy(to->lanes + first_lane, &row_sums, sizeof(row_sums));
     }
   }
 };
@@ -254,16 +284,33 @@ void mfma(Wave& wave, const Instruction& instruction) {
   Product<Sum, side, depth, blocks, false, Real>::run(wave, instruction, a, b);
 }
 
-// The handler of an f8f6f4 MFMA. Here CBSZ and BLGP are the formats of A and B.
-template <int side, int depth>
-void scaled_mfma(Wave& wave, const Instruction& instruction) {
-  Fragment<float> a;
-  Fragment<float> b;
-  a.decode_format(instruction.cbsz, wave.v + instruction.src[0].index, side);
-  b.decode_format(instruction.blgp, wave.v + instruction.src[1].index, side);
+// Reads the scales of two decoded factors, and multiplies them.
+template <int side, int depth, class Factor>
+void multiply_scaled(Wave& wave, const Instruction& instruction, Factor& a, Factor& b) {
   read_scales(wave, instruction, 0, a.scales);
   read_scales(wave, instruction, 1, b.scales);
   Product<float, side, depth, 1, true, float>::run(wave, instruction, a, b);
+}
+
+// The handler of an f8f6f4 MFMA. Here CBSZ and BLGP are the formats of A and B.
+template <int side, int depth>
+void scaled_mfma(Wave& wave, const Instruction& instruction) {
+  const Row* a_rows = wave.v + instruction.src[0].index;
+  const Row* b_rows = wave.v + instruction.src[1].index;
+#ifdef HAS_BYTE_PRODUCTS
+  if (instruction.cbsz == format_fp4 && instruction.blgp == format_fp4) {
+    Fp4Bytes a;
+    Fp4Bytes b;
+    a.decode_a(a_rows);
+    b.decode_b(b_rows);
+    return multiply_scaled<side, depth>(wave, instruction, a, b);
+  }
+#endif
+  Fragment<float> a;
+  Fragment<float> b;
+  a.decode_format(instruction.cbsz, a_rows, side);
+  b.decode_format(instruction.blgp, b_rows, side);
+  multiply_scaled<side, depth>(wave, instruction, a, b);
 }
 
 // D += A * B, where A keeps two of every four values along K. `indices` has two bits for each value that a lane keeps,

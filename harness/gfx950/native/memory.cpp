@@ -25,7 +25,7 @@ struct Descriptor {
 
 // Sets each lane's `room` to the bytes between its address and the buffer's end, which every offset counts towards.
 // Leaves the lanes that fit in `access.lanes`, and returns those of which only the first words fit.
-u64 locate_in_buffer(Wave& wave, const Instruction& instruction, Access& access, u32* room) {
+u64 locate_in_buffer(Wave& wave, const Instruction& instruction, Access& access, Row& room) {
   const Operand& address = operand_in(instruction, Slot::address);
   Descriptor buffer(wave.s + operand_in(instruction, Slot::base).index);
   if (buffer.swizzled || buffer.adds_lane) {
@@ -41,17 +41,17 @@ u64 locate_in_buffer(Wave& wave, const Instruction& instruction, Access& access,
   u32 scalar_offset = wave.read(operand_in(instruction, Slot::offset));
   u32 end = buffer.records - min(buffer.records, scalar_offset);
   bool structured = instruction.has_index && buffer.stride;
-  u64 whole = 0;
-  u64 some = 0;
-  EACH_LANE {
+  u64 start = buffer.base + scalar_offset;
+  u32 fixed_offset = instruction.offset;
+  EACH_LANE_AT_ONCE {
     u32 index = indices[lane] & index_mask;
-    u32 offset = (offsets[lane] & offset_mask) + instruction.offset;
-    access.address[lane] = buffer.base + scalar_offset + u64(index) * buffer.stride + offset;
+    u32 offset = (offsets[lane] & offset_mask) + fixed_offset;
+    access.address[lane] = start + u64(index) * buffer.stride + offset;
     u32 room_in_record = index < buffer.records ? sizeof(Bytes) : 0;
     room[lane] = structured ? room_in_record : end - min(end, offset);
-    whole |= u64(room[lane] >= access.size) << lane;
-    some |= u64(room[lane] >= 4) << lane;
   }
+  u64 whole = mask_of(bit_cast<Lanes<u32>>(room) >= access.size);
+  u64 some = mask_of(bit_cast<Lanes<u32>>(room) >= 4);
   u64 partial = access.lanes & some & ~whole;
   access.lanes &= whole;
   return partial;
@@ -84,11 +84,11 @@ void locate(Wave& wave, const Instruction& instruction, Access& access, i64 offs
   const Row* rows = wave.v + address.index;
   u64 base = wave.read(operand_in(instruction, Slot::base)) + offset;
   if (address.count == 2) {
-    EACH_LANE {
+    EACH_LANE_AT_ONCE {
       access.address[lane] = base + View<u64>{rows}[lane];
     }
   } else if (address.count) {
-    EACH_LANE {
+    EACH_LANE_AT_ONCE {
       access.address[lane] = base + rows[0][lane];
     }
   } else if (instruction.space == Space::lds) {
@@ -165,7 +165,7 @@ void transfer_in(Space space, Wave& wave, const Instruction& instruction, Access
 
 // A buffer's range is checked word by word, but for an atomic as a whole. What lies beyond it reads 0.
 void transfer_buffer(Wave& wave, const Instruction& instruction, Access& access, Action action, Update update) {
-  u32 room[lane_count];
+  Row room;
   u32 size = access.size;
   u64 active = access.lanes;
   u64 partial = locate_in_buffer(wave, instruction, access, room);
@@ -250,24 +250,44 @@ void transfer(Wave& wave, const Instruction& instruction, Access& access, Action
 
 u32 word_of(const Access& access, int lane, int word) { return bit_cast<Vector<u32, 4>>(access.data[lane])[word]; }
 
+// Returns the even or the odd words of two rows, in order.
+template <int odd, int... lane>
+Row alternate_words(const Row& first, const Row& second, Indices<int, lane...>) {
+  return bit_cast<Row>(
+      __builtin_shufflevector(bit_cast<Lanes<u32>>(first), bit_cast<Lanes<u32>>(second), (2 * lane + odd)...));
+}
+
+// Returns one word of every lane's data.
+template <int word>
+Row row_of_word(const Access& access) {
+  const Row* data = (const Row*)access.data;
+  constexpr UpTo<lane_count> all;
+  Row first_half = alternate_words<word % 2>(data[0], data[1], all);
+  Row second_half = alternate_words<word % 2>(data[2], data[3], all);
+  return alternate_words<word / 2>(first_half, second_half, all);
+}
+
 void to_registers(Wave& wave, const Access& access, int index) {
+  const Row rows[] = {row_of_word<0>(access), row_of_word<1>(access), row_of_word<2>(access), row_of_word<3>(access)};
   for (u32 word = 0; word < (access.size + 3) / 4; ++word) {
-    Row row;
-    EACH_LANE {
-      row[lane] = ((const u32*)access.data)[4 * lane + word];
-    }
     if (access.lanes == all_lanes) {
-      wave.v[index + word] = row;
+      wave.v[index + word] = rows[word];
     } else {
-      write_row(wave.v[index + word], row, access.lanes);
+      write_row(wave.v[index + word], rows[word], access.lanes);
     }
   }
 }
 
+// Every lane gets four words. Those beyond the access's size repeat its last one.
 void from_registers(Wave& wave, Access& access, int index, int shift = 0) {
-  for (u32 word = 0; word < (access.size + 3) / 4; ++word) {
-    EACH_LANE {
-      ((u32*)access.data)[4 * lane + word] = wave.v[index + word][lane] >> shift;
+  int last = (access.size - 1) / 4;
+  const Row* rows[] = {wave.v + index, wave.v + index + min(1, last), wave.v + index + min(2, last),
+                       wave.v + index + last};
+  u32* words = (u32*)access.data;
+  EACH_LANE_AT_ONCE {
+#pragma unroll
+    for (int word = 0; word < 4; ++word) {
+      words[4 * lane + word] = (*rows[word])[lane] >> shift;
     }
   }
 }

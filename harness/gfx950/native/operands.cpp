@@ -44,6 +44,21 @@ int dpp_source(u32 control, int lane) {
 
 namespace {
 
+// What dpp_source gives for every control and lane.
+struct DppSources {
+  static constexpr u32 controls = 1 << 9;
+  i8 lanes[controls][lane_count];
+
+  DppSources() {
+    for (u32 control = 0; control < controls; ++control) {
+      EACH_LANE {
+        lanes[control][lane] = dpp_source(control, lane);
+      }
+    }
+  }
+};
+const DppSources dpp_sources;
+
 // Returns the lowest bit, and the number of bits, that an SDWA select names.
 u32 select_shift(u8 select) { return select < first_half ? 8 * select : 16 * (select - first_half); }
 u32 select_width(u8 select) { return select < first_half ? 8 : 16; }
@@ -89,21 +104,39 @@ void broadcast(Wave& wave, const Operand& operand, Shape shape, bool is_half_of_
   }
 }
 
+// Returns the lanes that DPP's masks let through. A row has 16 lanes, and a bank is four lanes of every row.
+u64 unmasked_lanes(const Instruction& instruction) {
+  constexpr u64 first_row = 0xFFFF;
+  constexpr u64 first_bank = 0x000F000F000F000F;
+  u64 in_rows = 0;
+  u64 in_banks = 0;
+  for (int index = 0; index < 4; ++index) {
+    in_rows |= has_bit(instruction.row_mask, index) ? first_row << (16 * index) : 0;
+    in_banks |= has_bit(instruction.bank_mask, index) ? first_bank << (4 * index) : 0;
+  }
+  return in_rows & in_banks;
+}
+
 // Applies DPP. A lane whose source is missing or inactive reads 0 under bound_ctrl, and otherwise is not written.
 void move_across_lanes(Wave& wave, const Instruction& instruction, int rows, Row* buffer) {
   const Row* from = wave.v + instruction.src[0].index;
+  const i8* sources = dpp_sources.lanes[instruction.dpp - 1];
   u64 active = wave.active();
-  u64 written = 0;
-  EACH_LANE {
-    int source = dpp_source(instruction.dpp - 1, lane);
-    bool valid = source >= 0 && has_bit(active, source);
-    for (int row = 0; row < rows; ++row) {
-      buffer[row][lane] = valid ? from[row][source] : 0;
+  Lanes<i8> source_lanes;
+  __builtin_memcpy(&source_lanes, sources, sizeof(source_lanes));
+  u64 valid = mask_of(source_lanes >= 0);
+  if (active != all_lanes) {
+    EACH_LANE_OF (valid) {
+      valid &= ~(u64(!has_bit(active, sources[lane])) << lane);
     }
-    bool unmasked = has_bit(instruction.row_mask, lane / 16) && has_bit(instruction.bank_mask, lane / 4 % 4);
-    written |= u64(unmasked && (valid || instruction.bound_ctrl)) << lane;
   }
-  wave.enabled &= written;
+  for (int row = 0; row < rows; ++row) {
+    buffer[row] = {};
+    EACH_LANE_OF (valid) {
+      buffer[row][lane] = from[row][sources[lane]];
+    }
+  }
+  wave.enabled &= unmasked_lanes(instruction) & (instruction.bound_ctrl ? all_lanes : valid);
 }
 
 // Applies op_sel, op_sel_hi, neg_lo and neg_hi to a packed source.
@@ -248,9 +281,8 @@ void fetch(Wave& wave, const Instruction& instruction, int index, Shape shape, R
 }
 
 void write_row(Row& to, const Row& from, u64 lanes) {
-  using Lanes = Vector<u32, lane_count>;
-  Lanes chosen = -__builtin_convertvector(bit_cast<Vector<bool, lane_count>>(lanes), Lanes);  // all ones, or 0
-  to = bit_cast<Row>((bit_cast<Lanes>(from) & chosen) | (bit_cast<Lanes>(to) & ~chosen));
+  Lanes<u32> chosen = -__builtin_convertvector(bit_cast<Lanes<bool>>(lanes), Lanes<u32>);  // all ones, or 0
+  to = bit_cast<Row>((bit_cast<Lanes<u32>>(from) & chosen) | (bit_cast<Lanes<u32>>(to) & ~chosen));
 }
 
 void commit(Wave& wave, const Instruction& instruction, Shape shape, Row* result) {
@@ -288,8 +320,7 @@ void commit(Wave& wave, const Instruction& instruction, Shape shape, Row* result
 }
 
 void commit_flags(Wave& wave, const Instruction& instruction, const Row& flags, bool is_compare) {
-  auto set = __builtin_convertvector(bit_cast<Vector<u32, lane_count>>(flags), Vector<bool, lane_count>);
-  u64 mask = bit_cast<u64>(set) & wave.enabled;
+  u64 mask = mask_of(bit_cast<Lanes<u32>>(flags)) & wave.enabled;
   if (is_compare) {
     wave.write(instruction.dst, mask);
   }

@@ -14,14 +14,14 @@ class RaceCheck {
 
   // Each of these takes one lane's bytes: the numbers of their histories, and the address of the first.
   template <int size>
-  void load(u32* numbers, u64 address) {
+  [[gnu::always_inline]] void load(u32* numbers, u64 address) {
     if (instruction.purpose != Purpose::guess) {
       note<size>(numbers, address, load_role, 0);
     }
   }
 
   template <int size>
-  void store(u32* numbers, u64 address, const u8* before, Bytes after) {
+  [[gnu::always_inline]] void store(u32* numbers, u64 address, const u8* before, Bytes after) {
     Bytes old = after;
     __builtin_memcpy(&old, before, size);
     u32 differing = differing_bytes(old, after);
@@ -45,23 +45,24 @@ class RaceCheck {
 
   // Takes the short way where all the bytes have one history, which this step has already been checked against.
   template <int size>
-  void note(u32* numbers, u64 address, Role role, u32 differing) {
+  [[gnu::always_inline]] void note(u32* numbers, u64 address, Role role, u32 differing) {
     if (launch.out_of_records) {
       return;
     }
+    using Numbers = Vector<u32, size>;
+    Numbers found;
+    __builtin_memcpy(&found, numbers, size * sizeof(u32));
     u32 first = numbers[0];
-    u32 unlike = 0;
-    for (int byte = 0; byte < size; ++byte) {
-      unlike |= numbers[byte] ^ first;
+    bool are_alike = !__builtin_reduce_or(__builtin_convertvector(found != first, Vector<bool, size>));
+    if (!are_alike) {
+      return note_bytes(numbers, address, size, role, differing);
     }
-    Memo checked = records.histories[first].checked;
-    if (unlike || checked.key != key(role)) {
-      note_bytes(numbers, address, size, role, differing);
-      return;
+    const Memo& checked = records.histories[first].checked;
+    if (checked.key != key(role)) {
+      return note_bytes(numbers, address, size, role, differing);
     }
-    for (int byte = 0; byte < size; ++byte) {
-      numbers[byte] = checked.result;
-    }
+    Numbers result = checked.result;
+    __builtin_memcpy(numbers, &result, size * sizeof(u32));
   }
 
   void note_bytes(u32* numbers, u64 address, u32 size, Role, u32 differing);

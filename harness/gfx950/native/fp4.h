@@ -1,0 +1,93 @@
+// Dot products of FP4 values in the host's byte arithmetic, which is several times as fast as its floats.
+// Twice an FP4 value is an integer from -12 to 12, so the sums are exact, as they are in float32.
+#pragma once
+
+#include "lanes.h"
+
+#ifdef __AVX2__
+#define HAS_BYTE_PRODUCTS
+
+#ifdef __AVX512BW__
+constexpr int host_words = 16;  // of 32 bits, in one of the host's vectors
+#define HOST_INSTRUCTION(name) __builtin_ia32_##name##512
+#else
+constexpr int host_words = 8;
+#define HOST_INSTRUCTION(name) __builtin_ia32_##name##256
+#endif
+
+// The 32 FP4 values that each lane holds of one operand, doubled, with four bytes in each word.
+class Fp4Bytes {
+ public:
+  alignas(64) double scales[lane_count];
+
+  // The host multiplies signed bytes by unsigned ones. So A keeps its signs, and the values of B are all raised.
+  void decode_a(const Row* rows) {
+    decode<0>(rows);
+    for (int lane = 0; lane < lane_count; lane += host_words) {
+      auto raises = [](int) { return bit_cast<Words>(Bytes(raise)); };
+      Words sums = dot(raises, [&](int quad) { return words_at(quads[quad], lane); });
+      __builtin_memcpy(excess.lanes + lane, &sums, sizeof(sums));
+    }
+  }
+
+  void decode_b(const Row* rows) { decode<raise>(rows); }
+
+  // Returns the dot products of one lane of A with `count` lanes of B, from `b_first` on.
+  template <int count>
+  [[gnu::always_inline]] static Vector<float, count> products(const Fp4Bytes& a, int a_lane, const Fp4Bytes& b,
+                                                              int b_first) {
+    Words sums[count / host_words];
+    for (int part = 0; part < count / host_words; ++part) {
+      auto of_a = [&](int quad) { return Words(a.quads[quad][a_lane]); };
+      auto of_b = [&](int quad) { return words_at(b.quads[quad], b_first + part * host_words); };
+      sums[part] = dot(of_b, of_a) - i32(a.excess[a_lane]);
+    }
+    constexpr float undo_doubling = 0.25f;
+    return __builtin_convertvector(bit_cast<Vector<i32, count>>(sums), Vector<float, count>) * undo_doubling;
+  }
+
+ private:
+  using Bytes = Vector<char, 4 * host_words>;
+  using Halves = Vector<short, 2 * host_words>;
+  using Words = Vector<i32, host_words>;
+
+  static constexpr int quad_count = 8;
+  static constexpr char raise = 12;
+  static constexpr char doubled[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+
+  Row quads[quad_count];
+  Row excess;  // for each lane of A, what the raise of B adds to a dot product
+
+  static Words words_at(const Row& row, int lane) { return *(const Words*)(row.lanes + lane); }
+
+  // The even values of a register go into one quad and the odd ones into the next. Their order does not change a sum.
+  template <char added>
+  void decode(const Row* rows) {
+    Bytes table;
+#pragma unroll
+    for (u32 index = 0; index < sizeof(Bytes); ++index) {
+      table[index] = doubled[index % 16] + added;
+    }
+#pragma unroll
+    for (int quad = 0; quad < quad_count; ++quad) {
+      for (int lane = 0; lane < lane_count; lane += host_words) {
+        Words codes = (words_at(rows[quad / 2], lane) >> (4 * (quad % 2))) & 0x0F0F0F0F;
+        Bytes values = HOST_INSTRUCTION(pshufb)(table, bit_cast<Bytes>(codes));
+        __builtin_memcpy(quads[quad].lanes + lane, &values, sizeof(values));
+      }
+    }
+  }
+
+  // Multiplies unsigned bytes by signed ones, and sums the products in each word over all quads. No half overflows.
+  template <class Unsigned, class Signed>
+  [[gnu::always_inline]] static Words dot(Unsigned unsigned_quad, Signed signed_quad) {
+    Halves sums = 0;
+#pragma unroll
+    for (int quad = 0; quad < quad_count; ++quad) {
+      sums += Halves(HOST_INSTRUCTION(pmaddubsw)(bit_cast<Bytes>(unsigned_quad(quad)), bit_cast<Bytes>(signed_quad(quad))));
+    }
+    return HOST_INSTRUCTION(pmaddwd)(sums, Halves(1));
+  }
+};
+
+#endif
