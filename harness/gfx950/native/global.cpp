@@ -47,6 +47,12 @@ Use settle_use(Workgroup& group, Region& region, bool writes, bool polls) {
   return use;
 }
 
+// Gives each lane the value of the lane before it. Lane 0 keeps its own.
+template <int... lane>
+Lanes<u32> of_lane_before(const Lanes<u32>& values, Indices<int, lane...>) {
+  return __builtin_shufflevector(values, values, max(lane - 1, 0)...);
+}
+
 // Counts the cache lines that one instruction touches.
 struct LineCounter {
   Wave& wave;
@@ -55,34 +61,45 @@ struct LineCounter {
   u32 lines = 0;
   u32 new_lines = 0;  // that the workgroup had not touched before
 
-  u32* stamps_of(const Region& region) const {
-    return region.stamps + (group.host_thread - group.launch->host_threads) * (region.size / line_bytes + 1);
+  // Counts the lines of these lanes, which all lie in the region.
+  void count(const Region& region, const Access& access, u64 lanes) {
+    u64 host_thread = group.host_thread - group.launch->host_threads;
+    u32* stamps = region.stamps + host_thread * (region.size / line_bytes + 1);
+    Lanes<u64> offsets = bit_cast<Lanes<u64>>(access.address) - region.address;
+    Lanes<u32> firsts = __builtin_convertvector(offsets / line_bytes, Lanes<u32>);
+    Lanes<u32> lasts = __builtin_convertvector((offsets + (access.size - 1)) / line_bytes, Lanes<u32>);
+    // Most lanes lie wholly in the line in which the lane before them ends.
+    u64 repeats = mask_of(lasts == of_lane_before(lasts, UpTo<lane_count>())) & mask_of(firsts == lasts) & (lanes << 1);
+    Row first_lines = bit_cast<Row>(firsts);
+    Row last_lines = bit_cast<Row>(lasts);
+    EACH_LANE_OF (lanes & ~repeats) {
+      for (u64 line = first_lines[lane]; line <= last_lines[lane]; ++line) {
+        count_line(region, stamps, line);
+      }
+    }
   }
 
-  void count(const Region& region, u32* stamps, u64 offset, u32 size) {
-    for (u64 line = offset / line_bytes; line <= (offset + size - 1) / line_bytes; ++line) {
-      if (stamps[line] == stamp) {
-        continue;
-      }
-      ++lines;
-      new_lines += stamps[line] < group.first_access;
-      stamps[line] = stamp;
-      wave.record(Traced::line, (region.first_line + line) % first_scratch_line);
-      region.cached[line * chiplets + group.id % chiplets] = true;
+  void count_line(const Region& region, u32* stamps, u64 line) {
+    if (stamps[line] == stamp) {
+      return;
     }
+    ++lines;
+    new_lines += stamps[line] < group.first_access;
+    stamps[line] = stamp;
+    wave.record(Traced::line, (region.first_line + line) % first_scratch_line);
+    region.cached[line * chiplets + group.id % chiplets] = true;
   }
 };
 
-// Asks for the bytes of all lanes at once, so that the host waits for its memory once and not for each lane in turn.
-void prefetch(const Region& region, const Access& access, u64 lanes) {
-  EACH_LANE_OF (lanes) {
-    u64 offset = access.address[lane] - region.address;
-    __builtin_prefetch(region.host + offset);
-    __builtin_prefetch(region.touched + offset);
-  }
+// Returns the lowest of these lanes, up to the first that does not lie wholly in the region.
+u64 leading_lanes_in(const Region& region, const Access& access, u64 lanes) {
+  u64 starts_that_fit = region.size < access.size ? 0 : region.size - access.size + 1;
+  u64 outside = lanes & mask_of(bit_cast<Lanes<u64>>(access.address) - region.address >= starts_that_fit);
+  u64 below_first_outside = (outside & -outside) - 1;
+  return lanes & below_first_outside;
 }
 
-// Calls `inside` with each lane that lies wholly in a region, and `outside` with the others. In a tracked region both
+// Calls `inside` with masks of the lanes that lie wholly in a region, and `outside` with each other lane. In a tracked region both
 // hold the lock, so that a byte and its history change together.
 template <Action action, class Inside, class Outside>
 void each_lane(Wave& wave, const Instruction& instruction, const Access& access, const RaceCheck& check, Inside inside,
@@ -117,17 +134,10 @@ void each_lane(Wave& wave, const Instruction& instruction, const Access& access,
       outside(region, lane);
       left &= left - 1;
     }
-    prefetch(region, access, left);
-    u32* stamps = counter.stamps_of(region);
-    for (; left; left &= left - 1) {
-      lane = __builtin_ctzll(left);
-      if (!holds(region, access.address[lane], access.size)) {
-        break;
-      }
-      u64 offset = access.address[lane] - region.address;
-      inside(region, offset, lane);
-      counter.count(region, stamps, offset, access.size);
-    }
+    u64 run = leading_lanes_in(region, access, left);
+    inside(region, run);
+    counter.count(region, access, run);
+    left &= ~run;
     if (use == Use::tracked) {
       lock.unlock();
     }
@@ -151,6 +161,16 @@ void touch(const Region& region, u64 offset, u32 size, Touch how) {
   }
 }
 
+// Loads from a region that nothing writes. The region is a copy, so that the compiler may keep it in registers.
+template <int size>
+void read_untracked(Region region, Access& access, u64 lanes) {
+  EACH_LANE_OF (lanes) {
+    u64 offset = access.address[lane] - region.address;
+    __builtin_memcpy(access.data + lane, region.host + offset, size);
+    __builtin_memset(region.touched + offset, touch_loaded, size);
+  }
+}
+
 }  // namespace
 
 // What is outside a tensor reads as poison.
@@ -158,17 +178,19 @@ void read_global(Wave& wave, const Instruction& instruction, Access& access) {
   RaceCheck check(wave, instruction, access, Action::load, false);
   RacyByteReplacer replacer(wave, instruction, false);
   with_size(access.size, [&]<int size>() {
-    auto inside = [&](const Region& region, u64 offset, int lane) {
-      __builtin_memcpy(access.data + lane, region.host + offset, size);
+    auto inside = [&](const Region& region, u64 lanes) {
       if (region.use != Use::tracked) {
-        __builtin_memset(region.touched + offset, touch_loaded, size);
-        return;
+        return read_untracked<size>(region, access, lanes);
       }
-      for (int byte = 0; byte < size; ++byte) {
-        region.touched[offset + byte] |= touch_loaded;
+      EACH_LANE_OF (lanes) {
+        u64 offset = access.address[lane] - region.address;
+        __builtin_memcpy(access.data + lane, region.host + offset, size);
+        for (int byte = 0; byte < size; ++byte) {
+          region.touched[offset + byte] |= touch_loaded;
+        }
+        check.load<size>(region.histories + offset, access.address[lane]);
+        replacer.apply(access.data[lane], access.address[lane], size, &region);
       }
-      check.load<size>(region.histories + offset, access.address[lane]);
-      replacer.apply(access.data[lane], access.address[lane], size, &region);
     };
     auto outside = [&](const Region& region, int lane) {
       u64 address = access.address[lane];
@@ -193,13 +215,16 @@ void read_global(Wave& wave, const Instruction& instruction, Access& access) {
 void write_global(Wave& wave, const Instruction& instruction, const Access& access) {
   RaceCheck check(wave, instruction, access, Action::store, false);
   with_size(access.size, [&]<int size>() {
-    auto inside = [&](const Region& region, u64 offset, int lane) {
-      u8* at = region.host + offset;
-      if (region.use == Use::tracked) {
-        touch(region, offset, size, touch_stored);
-        check.store<size>(region.histories + offset, access.address[lane], at, access.data[lane]);
+    auto inside = [&](const Region& region, u64 lanes) {
+      EACH_LANE_OF (lanes) {
+        u64 offset = access.address[lane] - region.address;
+        u8* at = region.host + offset;
+        if (region.use == Use::tracked) {
+          touch(region, offset, size, touch_stored);
+          check.store<size>(region.histories + offset, access.address[lane], at, access.data[lane]);
+        }
+        __builtin_memcpy(at, access.data + lane, size);
       }
-      __builtin_memcpy(at, access.data + lane, size);
     };
     auto outside = [&](const Region&, int lane) {
       report(wave, instruction, Problem::store_outside, lane, access.address[lane]);
@@ -232,7 +257,11 @@ void update_global(Wave& wave, const Instruction& instruction, Access& access, U
     __builtin_memcpy(region.host + offset, &word, size);
     changed |= differing != 0;
   };
-  auto inside = [&](const Region& region, u64 offset, int lane) { apply(region, offset, lane, access.size); };
+  auto inside = [&](const Region& region, u64 lanes) {
+    EACH_LANE_OF (lanes) {
+      apply(region, access.address[lane] - region.address, lane, access.size);
+    }
+  };
   auto outside = [&](const Region& region, int lane) {
     u64 offset = access.address[lane] - region.address;
     apply(region, offset, lane, offset < region.size ? region.size - offset : 0);
