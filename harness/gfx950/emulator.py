@@ -25,6 +25,8 @@ class Report:
     findings: list[LaunchFinding]  # warnings, and last what stopped the launch, if anything did
     output: str  # of printf
     footprints: list[Footprint]
+    moved_bytes: int  # that all loads and stores asked of memory
+    is_repeatable: bool  # whether all that the launch did and found follows from the bytes in its footprints
     count: Callable[[], LaunchCounts]
     traced: Callable[[LaunchCounts], TracedLaunch]  # only for a launch that was traced
 
@@ -73,11 +75,22 @@ class Emulator:
         if chosen:
             execution = execute(launch)
             found = findings.of_execution(execution, line_of)
+            is_repeatable = False
         else:
-            execution, found = races.run_and_check(launch, cores or len(os.sched_getaffinity(0)), line_of)
+            host_cores = cores or len(os.sched_getaffinity(0))
+            execution, found, needed_other_runs = races.run_and_check(launch, host_cores, line_of)
+            # A run in another order, or with other values, may have read bytes that the first did not.
+            is_repeatable = not (needed_other_runs or execution.host_calls or execution.memory.has_followed_pointers)
         found += wait_states.check(program, execution.tallies["executed"], line_of)
-        output = "".join(execution.host_calls.output) if execution.host_calls else ""
-        return Report(_worth_reporting(found), output, execution.memory.footprints(), execution.count, execution.traced)
+        return Report(
+            findings=_worth_reporting(found),
+            output="".join(execution.host_calls.output) if execution.host_calls else "",
+            footprints=execution.memory.footprints(),
+            moved_bytes=int(execution.tallies["bytes"].sum()),
+            is_repeatable=is_repeatable and all(finding.severity == "warning" for finding in found),
+            count=execution.count,
+            traced=execution.traced,
+        )
 
 
 def _worth_reporting(found: list[LaunchFinding]) -> list[LaunchFinding]:

@@ -105,7 +105,7 @@ class Execution:
         self.launch = launch
         self.order = order
         self.memory = Memory(launch.find, thread_count, launch.tracked)
-        self.memory.add_code(kernel.code.address, len(kernel.code.image))
+        self.memory.add_code(kernel)
         self.host_calls = HostCalls(self.memory) if prints else None
 
         # The C++ part fills these in. `state` has only their addresses, so they must live as long as the run.

@@ -24,11 +24,12 @@ _PLACE_COUNT = 1024
 _MARGIN = 1 << 33  # An access this near to a buffer is reported as an overrun of it.
 
 LARGEST_BUFFER = _SPACING - 2 * _MARGIN
+POINTER = struct.Struct("<Q")
 
 _MOST_REGIONS = 4096
 _UNRESERVED_FROM = 1 << 28  # bytes
 _MAP_NORESERVE = 0x4000  # Linux's flag, which Python names only from 3.13 on
-_POINTER = struct.Struct("<Q")
+_WORDS_AT_ONCE = 1 << 16  # that are searched for pointers; their temporaries stay in the cache
 _LIKELY_POINTERS = range(1 << 22, 1 << 48)
 _ALL_COPIES = 0  # Among the addresses of tracked regions, this stands for those of `add_copy`, which change each run.
 
@@ -40,6 +41,19 @@ class Buffer(NamedTuple):
     size: int
     host: int  # where its bytes are in this process
     name: str = ""
+
+    @property
+    def contents(self) -> np.ndarray:
+        return np.ctypeslib.as_array((ctypes.c_uint8 * self.size).from_address(self.host))
+
+
+class Pointer(NamedTuple):
+    """A word among a launch's arguments that points into a buffer."""
+
+    offset: int  # in the arguments
+    argument: int  # the number of the argument that holds it, counted from 1
+    buffer: Buffer
+    distance: int  # from the start of the buffer
 
 
 class Records(NamedTuple):
@@ -57,6 +71,7 @@ class Footprint(NamedTuple):
 
     buffer: Buffer
     touched: np.ndarray  # for each byte, the bits of `Touch`
+    original: np.ndarray | None  # for each written byte, its value before the launch; None if it was only loaded from
 
 
 class Written(NamedTuple):
@@ -85,6 +100,41 @@ def sparse_zeros(count: int, dtype: type[np.generic]) -> np.ndarray:
     return np.frombuffer(mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE), dtype)
 
 
+def code_buffer(kernel: Kernel) -> Buffer:
+    """Return the kernel's loaded code object, which holds its variables."""
+    return Buffer(kernel.code.address, len(kernel.code.image), kernel.code.address, "its own variables")
+
+
+def pointers_in(kernel: Kernel, arguments: bytes, find: FindBuffer) -> Iterator[Pointer]:
+    """Yield the arguments' pointers.
+
+    A pointer may be part of a struct, so every aligned word is tried that does not start in a smaller argument.
+    """
+    for offset in range(0, len(arguments) - POINTER.size + 1, POINTER.size):
+        (word,) = POINTER.unpack_from(arguments, offset)
+        if word not in _LIKELY_POINTERS:
+            continue
+        owners = [argument for argument in kernel.arguments if argument.offset <= offset < argument.end]
+        if any(owner.size < POINTER.size for owner in owners):
+            continue
+        if buffer := _buffer_at(word, find):
+            index = kernel.arguments.index(owners[0]) if owners else offset // POINTER.size
+            yield Pointer(offset, index + 1, buffer, word - buffer.address)
+
+
+def holds_pointer(values: np.ndarray, buffers: Collection[Buffer]) -> bool:
+    """Return whether any aligned word among these bytes points at or near the place of one of the buffers."""
+    addresses = {buffer.address for buffer in buffers}
+    words = values[: len(values) - len(values) % POINTER.size].view(np.uint64)
+    lowest = np.uint64(_FIRST_PLACE - _MARGIN)
+    span = np.uint64(_PLACE_COUNT * _SPACING)
+    for start in range(0, len(words), _WORDS_AT_ONCE):
+        part = words[start : start + _WORDS_AT_ONCE]
+        if any(_placed_near(word) in addresses for word in np.unique(part[part - lowest < span]).tolist()):
+            return True
+    return False
+
+
 class Memory:
     """The regions of one run, and the records that let the run be counted and undone."""
 
@@ -96,6 +146,7 @@ class Memory:
         self.regions = (Region * _MOST_REGIONS)()
         self.names: list[str] = []
         self.records: list[Records] = []
+        self.has_followed_pointers = False  # whether the kernel used an address that its arguments did not give
         self._find = find
         self._host_threads = host_threads
         self._tracked = tracked
@@ -103,9 +154,10 @@ class Memory:
         self._line_count = 0
         self._copies: list[ctypes.Array[ctypes.c_char]] = []
 
-    def add_code(self, address: int, size: int) -> None:
-        """Add a loaded code object, which holds the kernel's variables."""
-        self._add_buffer(address, Buffer(address, size, address), "its own variables")
+    def add_code(self, kernel: Kernel) -> None:
+        """Add the kernel's code object at its own address."""
+        buffer = code_buffer(kernel)
+        self._add_buffer(buffer.address, buffer, buffer.name)
 
     def add_copy(self, data: bytes, name: str, *, shared_with_host: bool = False) -> int:
         """Add a copy of the data for this run, and return its address.
@@ -129,8 +181,13 @@ class Memory:
 
     def footprints(self) -> list[Footprint]:
         """Return what the run did to each buffer that it touched."""
-        used = [index for index in self._buffers if self.regions[index].use != Use.UNTOUCHED]
-        return [Footprint(self._buffers[index], self.records[index].touched) for index in used]
+        footprints = []
+        for index, buffer in self._buffers.items():
+            use = self.regions[index].use
+            records = self.records[index]
+            if use != Use.UNTOUCHED:
+                footprints.append(Footprint(buffer, records.touched, records.original if use == Use.TRACKED else None))
+        return footprints
 
     def traced_regions(self) -> list[TracedRegion]:
         """Return what the model of the chip needs to know of each region."""
@@ -175,8 +232,7 @@ class Memory:
         """Yield the index of each buffer that may have been written, its bytes, and a mask of those that were."""
         for index, buffer in self._buffers.items():
             if self.regions[index].use == Use.TRACKED:
-                values = np.ctypeslib.as_array((ctypes.c_uint8 * buffer.size).from_address(buffer.host))
-                yield index, values, self.records[index].touched > int(Touch.LOADED)
+                yield index, buffer.contents, self.records[index].touched > int(Touch.LOADED)
 
     def _known_regions(self) -> list[Region]:
         return self.regions[: len(self.names)]
@@ -213,20 +269,11 @@ class Memory:
         self.names.append(name)
 
     def relocate(self, kernel: Kernel, arguments: bytes) -> bytearray:
-        """Add the buffers that the arguments point to, and return the arguments with the buffers' new addresses.
-
-        A pointer may be part of a struct, so every aligned word is tried that does not start in a smaller argument.
-        """
+        """Add the buffers that the arguments point to, and return the arguments with the buffers' new addresses."""
         moved = bytearray(arguments)
-        for offset in range(0, len(arguments) - _POINTER.size + 1, _POINTER.size):
-            (word,) = _POINTER.unpack_from(arguments, offset)
-            owners = [argument for argument in kernel.arguments if argument.offset <= offset < argument.end]
-            if word not in _LIKELY_POINTERS or any(owner.size < _POINTER.size for owner in owners):
-                continue
-            if buffer := self._buffer_at(word):
-                index = kernel.arguments.index(owners[0]) if owners else offset // _POINTER.size
-                place = self._add_at_its_place(buffer, f"argument {index + 1}")
-                _POINTER.pack_into(moved, offset, place + word - buffer.address)
+        for pointer in pointers_in(kernel, arguments, self._find):
+            place = self._add_at_its_place(pointer.buffer, f"argument {pointer.argument}")
+            POINTER.pack_into(moved, pointer.offset, place + pointer.distance)
         return moved
 
     def discover(self, address: int) -> bool:
@@ -234,12 +281,13 @@ class Memory:
 
         The address is the buffer's own if the host wrote it there, and the buffer's place if an earlier launch did.
         """
+        self.has_followed_pointers = True
         if len(self.names) < _MOST_REGIONS:
             placed = _placed_near(address)
             if placed is None:
-                if buffer := self._buffer_at(address):
+                if buffer := _buffer_at(address, self._find):
                     self._add_buffer(buffer.address, buffer, "a tensor")
-            elif buffer := self._buffer_at(placed):
+            elif buffer := _buffer_at(placed, self._find):
                 self._add_at_its_place(buffer, "a tensor")
         return self.region_near(address) is not None
 
@@ -250,15 +298,16 @@ class Memory:
                 return region, name
         return None
 
-    def _buffer_at(self, address: int) -> Buffer | None:
-        """Return the buffer behind a pointer. A pointer may also be to a buffer's end, unless another starts there."""
-        return self._find(address) or self._find(address - 1)
-
     def _add_at_its_place(self, buffer: Buffer, default_name: str) -> int:
         """Add a buffer at an address far from all others, and return that address."""
         place = _assign_place(buffer.address)
         self._add_buffer(place, buffer, default_name, _MARGIN)
         return place
+
+
+def _buffer_at(address: int, find: FindBuffer) -> Buffer | None:
+    """Return the buffer behind a pointer. A pointer may also be to a buffer's end, unless another starts there."""
+    return find(address) or find(address - 1)
 
 
 def _assign_place(address: int) -> int:

@@ -9,6 +9,7 @@ Such runs also show whether a maximum has dropped poison, where a GPU's garbage 
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,8 +29,14 @@ _BYTES_TO_TRY_BACKWARDS = (_LARGE,)
 _SPARE_LOOP_WATCHES = 256  # A run with other values may loop twice as long as the first run, and this much longer.
 
 
-def run_and_check(launch: Launch, cores: int, line_of: LineOf) -> tuple[Execution, list[LaunchFinding]]:
-    """Run the launch as often as the check needs. Return the first run, and the findings of all runs.
+class Checked(NamedTuple):
+    first_run: Execution
+    findings: list[LaunchFinding]  # of all runs
+    needed_other_runs: bool
+
+
+def run_and_check(launch: Launch, cores: int, line_of: LineOf) -> Checked:
+    """Run the launch as often as the check needs.
 
     The first run's waves and workgroups start from the lowest, and its results are the ones that are left in memory.
     """
@@ -41,7 +48,7 @@ def run_and_check(launch: Launch, cores: int, line_of: LineOf) -> tuple[Executio
     other_orders = _other_orders(execution)
     dropped = findings.dropped_poison(execution, line_of) if launch.program.takes_maxima else None
     if not other_orders and not dropped:
-        return execution, found
+        return Checked(execution, found, needed_other_runs=False)
 
     results = execution.memory.results()
     expected = _outcome_and_undo(execution)
@@ -55,7 +62,7 @@ def run_and_check(launch: Launch, cores: int, line_of: LineOf) -> tuple[Executio
         found.append(dropped)
     for result in results:
         result.put_back()
-    return execution, found
+    return Checked(execution, found, needed_other_runs=True)
 
 
 def _other_orders(execution: Execution) -> list[Order]:

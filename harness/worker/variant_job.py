@@ -4,7 +4,7 @@ import bdb
 import pdb
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import torch
@@ -17,7 +17,7 @@ from harness.model.rules import RULES
 from harness.model.targets import ANY_TARGET, GFX950, runs_on
 from harness.model.tasks import CaseTask, Check, Inspect
 from harness.model.variant import Variant
-from harness.portable import aiter, missing_software
+from harness.portable import aiter, emulation, missing_software
 from harness.portable.aiter import gemm_log
 from harness.portable.observe import KernelFault
 from harness.portable.triton_adapt import autotuning
@@ -138,7 +138,8 @@ class VariantJob:
         outcome = CaseOutcome()
         began = time.monotonic()
         try:
-            job.task.run(CaseRunner(subject, job, health, case, outcome))
+            with nullcontext() if self._context.platform.is_gpu else emulation.repeats_remembered():
+                job.task.run(CaseRunner(subject, job, health, case, outcome))
         except Wrong as failure:
             suspects = maker.suspects()
             result = maker.result(case, "fail", str(failure), outcome, failure.code)

@@ -196,8 +196,13 @@ void read_global(Wave& wave, const Instruction& instruction, Access& access) {
       u64 address = access.address[lane];
       for (int byte = 0; byte < size; ++byte) {
         u64 offset = address + byte - region.address;
-        access.data[lane][byte] = offset < region.size ? region.host[offset] : u8(wave.group->launch->garbage);
-        if (offset < region.size && region.use == Use::tracked) {
+        if (offset >= region.size) {
+          access.data[lane][byte] = wave.group->launch->garbage;
+          continue;
+        }
+        access.data[lane][byte] = region.host[offset];
+        region.touched[offset] |= touch_loaded;
+        if (region.use == Use::tracked) {
           check.load<1>(region.histories + offset, address + byte);
         }
       }

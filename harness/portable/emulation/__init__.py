@@ -23,7 +23,7 @@ from harness.portable.emulation.findings import (
     watch,
     watching,
 )
-from harness.portable.emulation.launches import launch, refuse_gpu_capture
+from harness.portable.emulation.launches import launch, refuse_gpu_capture, repeats_remembered
 
 __all__ = [
     "LDS_BYTES",
@@ -39,6 +39,7 @@ __all__ = [
     "launch",
     "memory",
     "refuse_gpu_capture",
+    "repeats_remembered",
     "report",
     "report_library",
     "report_operands",

@@ -3,6 +3,8 @@
 import dataclasses
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import NamedTuple
 
 import torch
@@ -11,6 +13,7 @@ from msgspec.structs import replace
 from harness import torch_private
 from harness.gfx950 import Buffer, Footprint, Kernel, LaunchFinding, Report, Triple
 from harness.gfx950.dispatch import resident_workgroups
+from harness.gfx950.repeats import Call, Repeats
 from harness.model.launches import NO_LINE, Launch
 from harness.portable import observe
 from harness.portable.cuda_on_cpu import graphs, streams
@@ -21,6 +24,18 @@ from harness.portable.emulation.device_memory import Storage, holds, memory
 from harness.portable.observe import KernelFault, Unsupported, warn
 
 Place = Callable[[str, int], str | None]
+
+_repeats = ContextVar[Repeats | None]("repeats", default=None)
+
+
+@contextmanager
+def repeats_remembered() -> Iterator[None]:
+    """In this block, do not emulate a launch again on the same bytes. The tensors must be on the CPU."""
+    token = _repeats.set(Repeats())
+    try:
+        yield
+    finally:
+        _repeats.reset(token)
 
 
 def launch(
@@ -65,34 +80,49 @@ def launch(
         findings.note_used(footprint.buffer.address for footprint in report.footprints)
         return counted
 
+    def emulate(staging: _Staging, is_traced: bool) -> Report:
+        return emulator().launch(
+            kernel,
+            grid,
+            block,
+            arguments,
+            find=staging.find,
+            dynamic_lds=dynamic_lds,
+            line_of=line_of,
+            trace=is_traced,
+            chosen=excerpts.chosen_workgroups(grid),
+        )
+
+    def announce(found: list[LaunchFinding], launched: Launch | None, output: str = "") -> None:
+        if launched:
+            findings.report(launched)
+        observe.current().communicates |= kernel.communicates
+        _show_output(output, label)
+        for finding in found:
+            _warn_or_raise(finding, label, line_of(finding.address))
+
     def run() -> None:
         is_counted = record is not None and findings.counting()
         traces = excerpts.traces() if record else None
+        is_traced = is_counted or traces is not None
+        repeats = _repeats.get()
         # Staging is our work and varies with the data, so it must not count among the variant's torch calls.
         with torch_private.no_torch_function(), torch_private.no_torch_dispatch():
             staging = _Staging(storages)
-            report = emulator().launch(
-                kernel,
-                grid,
-                block,
-                arguments,
-                find=staging.find,
-                dynamic_lds=dynamic_lds,
-                line_of=line_of,
-                trace=is_counted or traces is not None,
-                chosen=excerpts.chosen_workgroups(grid),
-            )
+            if repeats is None:
+                report = emulate(staging, is_traced)
+            else:
+                call = Call.of(kernel, grid, block, arguments, dynamic_lds, staging.find)
+                # Only an emulation gives traces, and the footprints that the check of streams needs.
+                if not is_traced and not streams.is_checking() and (found := repeats.apply(call)) is not None:
+                    announce(found, record)
+                    return
+                report = emulate(staging, is_traced)
+                repeats.keep(call, report)
             staging.copy_back()
         if traces is not None:
             traces.append(report.traced(report.counts))
-        if record and is_counted:
-            findings.report(with_counts(record, report))
-        elif record:
-            findings.report(record)
-        observe.current().communicates |= kernel.communicates
-        _show_output(report.output, label)
-        for finding in report.findings:
-            _warn_or_raise(finding, label, line_of(finding.address))
+        announce(report.findings, with_counts(record, report) if record and is_counted else record, report.output)
         streams.note_work(label, staging.extents(report.footprints))
 
     if findings.executing():
@@ -134,7 +164,7 @@ class _Staging:
     def extents(self, footprints: list[Footprint]) -> Iterator[streams.Extent]:
         """Yield the bytes that the launch touched, for the check of races between streams."""
         owners = {storage.data_ptr(): storage for _, storage in self._named_storages}
-        for buffer, touched in footprints:
+        for buffer, touched, _ in footprints:
             yield from streams.Extent.of_launch(buffer.address, touched, owners.get(buffer.address), buffer.name)
 
     def copy_back(self) -> None:

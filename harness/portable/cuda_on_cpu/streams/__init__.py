@@ -5,6 +5,7 @@ from harness.portable.cuda_on_cpu.streams.order import Mark, Queue, device
 from harness.portable.cuda_on_cpu.streams.watching import (
     around_a_call,
     install,
+    is_checking,
     labelled,
     paused,
     read_by_host,
@@ -19,6 +20,7 @@ __all__ = [
     "around_a_call",
     "device",
     "install",
+    "is_checking",
     "labelled",
     "note_work",
     "paused",

@@ -79,6 +79,11 @@ def watching() -> Iterator[None]:
         conflicts.forget()
 
 
+def is_checking() -> bool:
+    """Return whether the work that starts now is checked."""
+    return conflicts.is_checking
+
+
 @contextmanager
 def paused() -> Iterator[None]:
     """Leave this block unchecked, as it is our own bookkeeping and no work for a GPU."""
