@@ -5,7 +5,7 @@ BIN := .venv/bin
 CPP_SOURCES := $(shell find harness -name '*.h' -o -name '*.hpp' -o -name '*.cpp')
 PYTEST := $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile -p no:benchmark
 
-.PHONY: bench report gate pytest-bench schema test test-all test-slurm lint format has-clang-format setup setup-slurm clean
+.PHONY: bench report gate pytest-bench schema docs test test-all test-slurm lint format has-clang-format setup setup-slurm clean
 
 bench: setup
 	@$(BIN)/harness bench --report $(ARGS)
@@ -18,6 +18,9 @@ pytest-bench: .venv/ready-test
 
 schema: .venv/ready-run
 	$(BIN)/python -m harness.store.schema > docs/run.schema.json
+
+docs: .venv/ready-run
+	$(BIN)/python scripts/list_commands.py > docs/reference/commands.md
 
 gate: setup
 	@$(BIN)/harness gate $(ARGS)

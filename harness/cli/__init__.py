@@ -17,44 +17,44 @@ from harness.running.interrupts import Interrupted, raise_on_signals
 
 COMMANDS_BY_TASK = {
     "Get started": {
-        "init": "Make a workspace with the built-in variants.",
-        "setup": "Install AMD's aiter, binaries and CK in place of our stand-in.",
-        "doctor": "Say what this machine can run.",
+        "init": "Create a workspace with the built-in variants.",
+        "setup": "Download AMD's kernels, to run them without ROCm.",
+        "doctor": "Show what this machine can run.",
         "list": "List the variants and the stored runs.",
     },
     "Check and measure": {
-        "bench": "Check and time variants, and store the run.",
+        "bench": "Check variants, and measure or estimate their times.",
         "test": "Check variants, without timing them.",
-        "watch": "Check and time a variant on each save.",
-        "collect": "Wait for a run that was left with Slurm, and store it.",
-        "calibrate": "Compare the fast cache flush with the official one.",
+        "watch": "Check and time a variant each time you save it.",
+        "collect": "Wait for a run's Slurm jobs, and store their results.",
+        "calibrate": "Check whether the fast cache flush is accurate on this GPU.",
     },
     "Look inside a kernel": {
-        "profile": "Time each kernel of a variant.",
+        "profile": "Show where a variant's time goes.",
         "inspect": "Compile for gfx950, and show each kernel's registers and LDS.",
-        "run": "Run a script with all that a variant gets.",
+        "run": "Run a script or a test suite, even without a GPU.",
     },
     "Read results": {
-        "show": "Print the table of a stored run.",
-        "report": "Write a page and charts for runs and their history.",
-        "export": "Write a run as aiter's tables, or in another tool's format.",
-        "import": "Store MI355X times from popcorn's reports or aiter's tables.",
+        "show": "Print a stored run.",
+        "report": "Write an HTML report with charts.",
+        "export": "Export runs as aiter's tuning tables, or for another tool.",
+        "import": "Import MI355X times from aiter's tables or leaderboard logs.",
     },
     "Track versions": {
-        "history": "Show each variant over time, with its changes.",
-        "versions": "List each version's times by shape, and mark the best.",
+        "history": "Show how each variant's time has changed.",
+        "versions": "List each version's times, and mark the fastest on each shape.",
         "note": "Add a note to a version.",
         "source": "Print or diff a variant's source from a stored run.",
     },
     "Catch regressions": {
         "compare": "Compare two stored runs, or two variants.",
-        "gate": "Fail if a change is slower or breaks a variant.",
+        "gate": "Fail if a change makes a variant slower or breaks it.",
         "bisect": "Find the commit that made a variant slower or broke it.",
-        "audit": "Check every MXFP4 GEMM configuration that a checkout of aiter ships.",
+        "audit": "Check the MXFP4 GEMM configurations that aiter ships.",
     },
-    "Tune and submit": {
-        "tune": "Search a variant's parameters for each shape.",
-        "pack": "Write the best choice for each shape as one submission.",
+    "Tune and pack": {
+        "tune": "Search for a variant's best parameters on each shape.",
+        "pack": "Combine the fastest variant for each shape into one file.",
     },
 }
 COMMANDS = {name: summary for commands in COMMANDS_BY_TASK.values() for name, summary in commands.items()}
@@ -84,12 +84,20 @@ class _LazyCommands(click.Group):
 
 @click.group(cls=_LazyCommands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 @click.version_option(__version__, prog_name="harness")
-@click.option("--config", type=click.Path(path_type=Path), metavar="FILE", help="Default: the nearest harness.yaml.")
+@click.option(
+    "--config",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Read the settings from FILE. Default: the nearest harness.yaml.",
+)
 @click.pass_context
 def cli(context: click.Context, config: Path | None) -> None:
-    """Benchmark MXFP4 GEMM kernels by the rules of GPU MODE's amd-mxfp4-mm leaderboard.
+    """Check and benchmark MXFP4 GEMM kernels for AMD's MI355X, with or without a GPU.
 
-    Exit codes: 0 all is well, 1 a variant failed or regressed, 2 bad usage or input, 3 no verdict.
+    A variant is a Python file that holds one implementation of the GEMM. `harness COMMAND --help` describes a command.
+
+    The exit code is 0 for success, 1 if a variant failed or got slower, 2 for bad usage or input, and 3 if there is no
+    verdict.
     """
     context.obj = config
 

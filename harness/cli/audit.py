@@ -16,31 +16,62 @@ _FILE = click.Path(path_type=Path, dir_okay=False)
 
 @click.command("audit")
 @click.argument("aiter", required=False, type=click.Path(path_type=Path))
-@click.option("--since", metavar="REV", help="Only what the changes since this commit of aiter can affect.")
-@click.option("--only", multiple=True, metavar="NAME", help="Only this family, configuration or file. * fits any text.")
-@click.option("--skip", multiple=True, metavar="NAME", help="Leave these out, such as ck. Both may be repeated.")
-@click.option("--full", is_flag=True, help="Run the real sizes. Use it with --only, as it is slow.")
-@click.option("--accepted", type=_FILE, metavar="FILE", help="Let the known findings in this CSV file pass.")
 @click.option(
-    "--write-accepted", type=_FILE, metavar="FILE", callback=options.refuse_dash, help="Accept what is found, in FILE."
+    "--since",
+    metavar="REV",
+    help="Audit only the configurations that the changes since this commit of aiter can affect.",
 )
-@click.option("--jobs", type=click.IntRange(1, MAX_JOBS), metavar="N", help="Workers at once. Default: one a core.")
-@options.timeout
+@click.option(
+    "--only",
+    multiple=True,
+    metavar="NAME",
+    help="Audit only this family, configuration or file. A `*` in NAME matches any text. May be repeated.",
+)
+@click.option(
+    "--skip",
+    multiple=True,
+    metavar="NAME",
+    help="Skip this family, configuration or file, such as `ck`. May be repeated.",
+)
+@click.option(
+    "--full",
+    is_flag=True,
+    help="Run each shape at its real size instead of a few tiles. This is slow, so combine it with --only.",
+)
+@click.option(
+    "--accepted", type=_FILE, metavar="FILE", help="Do not fail on the known findings that this CSV file lists."
+)
+@click.option(
+    "--write-accepted",
+    type=_FILE,
+    metavar="FILE",
+    callback=options.refuse_dash,
+    help="Accept all findings, and write them to this CSV file for later use with --accepted.",
+)
+@click.option(
+    "--jobs",
+    type=click.IntRange(1, MAX_JOBS),
+    metavar="N",
+    help="Run up to N worker processes at once. Default: one for each CPU core.",
+)
+@options.seconds("--timeout", help="Allow S seconds for each call. Default: a minute, and more for a large shape.")
 @options.out
 @judging.markdown
 @judging.junit
 @options.as_json
-@click.option("--details", is_flag=True, help="List every place, and the accepted findings.")
+@click.option("--details", is_flag=True, help="List every affected configuration, and the accepted findings too.")
 @options.verbose
 @options.workspace
 def command(
     workspace: Workspace, markdown: Path | None, junit: Path | None, as_json: bool, details: bool, **given: Any
 ) -> int:
-    """Check aiter's configurations of its dense MXFP4 GEMMs in the emulator, and store the run.
+    """Check the MXFP4 GEMM configurations that a checkout of aiter ships.
 
-    Exit 1 on a finding that is not accepted, and 3 if a configuration could not be checked.
+    Each configuration of aiter's dense GEMMs runs in the emulator, so no GPU is needed. The audit is stored as a run.
+    The exit code is 1 for a finding that is not accepted, and 3 if a configuration could not be checked.
 
-    AITER is a checkout. It defaults to the current folder if that is one, and else to the setting aiter_source.
+    AITER is the checkout. The default is the current folder if it is a checkout, and otherwise aiter_source in
+    harness.yaml.
     """
     outputs = judging.Outputs(markdown, junit, as_json)
     with outputs.recording_errors("audit"):

@@ -27,17 +27,19 @@ from harness.workflows.bench.commands import bench
 @options.notes
 @placement.resume
 @options.official
-@click.option("--report", is_flag=True, help="End by writing this run's HTML report.")
+@click.option("--report", is_flag=True, help="Write the HTML report after the run.")
 @options.estimate
 @options.details
 @options.verbose
 @options.as_json
 @options.workspace
 def command(workspace: Workspace, report: bool, details: bool, as_json: bool, **given: Any) -> int:
-    """Check and time variants, store the run, and print its table.
+    """Check variants, time them, and store the run.
 
-    VARIANT is a name from harness.yaml, a submission file, or a folder or glob of them. Without one, all registered
-    variants run.
+    Without a GPU, the kernels run in an emulator, and their MI355X times are estimated.
+
+    VARIANT is a name from harness.yaml, a Python file that defines `custom_kernel`, or a folder or glob of such files.
+    By default, all variants in harness.yaml run.
     """
     run = bench(config=workspace, progress=True, **given)
     code = print_stored_run(run, as_json, details=details, detached=given["detach"], results=workspace.results)

@@ -25,9 +25,10 @@ _SHORT_COMMIT_LENGTH = 10
 @options.as_json
 @options.workspace
 def command(workspace: Workspace, good: str, bad: str, as_json: bool, **given: Any) -> int:
-    """Find the first commit after GOOD that is slower or fails, as BAD does.
+    """Find the commit that made a variant slower or broke it.
 
-    Each commit is gated against GOOD, and skipped if it does not run. Exits 0 if one commit is named, else 3.
+    GOOD and BAD are git revisions. Commits between them are compared with GOOD, as `harness gate` does. A commit that
+    cannot be judged is skipped. The exit code is 0 if one commit was found, and otherwise 3.
     """
     from harness.workflows.gate.bisect import bisect  # here, so that `--help` starts at once
     from harness.workflows.gate.decision_loop import GateOptions

@@ -19,10 +19,16 @@ from harness.workflows.session import Session
 
 @click.command("calibrate")
 @options.variants
-@click.option("--mode", type=options.choice("leaderboard", "benchmark"), help="Only this mode, not both.")
+@click.option(
+    "--mode", type=options.choice("leaderboard", "benchmark"), help="Calibrate only this mode. Default: both."
+)
 @options.shapes
 @click.option(
-    "--samples", type=click.IntRange(10, 10_000), default=100, show_default=True, help="Samples for each flush."
+    "--samples",
+    type=click.IntRange(10, 10_000),
+    default=100,
+    metavar="N",
+    help="Take N samples under each flush. Default: 100.",
 )
 @options.device
 @options.as_json
@@ -39,9 +45,13 @@ def command(
     device: str,
     as_json: bool,
 ) -> int:
-    """Time variants under the fast and the official cache flush, and record for this GPU model whether they agree.
+    """Check whether the fast cache flush gives the same times as the official flush.
 
-    Where they do, `--flush auto` is fast from then on. Where they do not, it is official, and the exit code is 1.
+    The result is stored for this GPU model. If the times agree, `--flush auto` uses the fast flush from then on. If
+    they do not, it uses the official flush, and the exit code is 1.
+
+    VARIANT is a name from harness.yaml, a Python file that defines `custom_kernel`, or a folder or glob of such files.
+    By default, all variants in harness.yaml run.
     """
     chosen = select_variants(workspace, variants)
     cases = select_cases(workspace, "benchmark", as_shapes(workspace, shapes, model, tp, tokens))["benchmark"]

@@ -10,14 +10,17 @@ from harness.workflows.bench.collect import collect
 
 @click.command("collect")
 @click.argument("reference", metavar="[RUN]", required=False)
-@click.option("--no-wait", is_flag=True, help="Store the results so far, resubmit lost jobs, and return.")
+@click.option(
+    "--no-wait", is_flag=True, help="Store the results that have arrived, submit lost jobs again, and return at once."
+)
 @options.details
 @options.as_json
 @options.workspace
 def command(workspace: Workspace, reference: str | None, no_wait: bool, details: bool, as_json: bool) -> int:
-    """Wait for a run's Slurm jobs, store their results and print the table.
+    """Wait for a run's Slurm jobs, and store their results.
 
-    RUN is a run id, its prefix or a path; the default is the run that was submitted last. Ctrl-C cancels its jobs.
+    RUN is a path, a run id or its prefix. The default is the run that was submitted last. Ctrl-C cancels the run's
+    jobs.
     """
     run = collect(workspace, reference, wait=not no_wait)
     return print_stored_run(run, as_json, details=details)

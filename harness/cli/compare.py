@@ -19,9 +19,13 @@ from harness.config.workspace import Workspace
 @options.as_json
 @options.workspace
 def command(workspace: Workspace, markdown: Path | None, junit: Path | None, as_json: bool, **given: Any) -> int:
-    """Print the gate's table for two stored runs or two variants, without gating.
+    """Compare two stored runs, or two variants.
 
-    BASE and NEW are each RUN or RUN:variant. RUN is a path, a run id or its prefix, a git revision, or `latest`.
+    Nothing is measured. The output is that of `harness gate`, but a slowdown does not change the exit code. The exit
+    code is 3 if the two cannot be compared.
+
+    BASE and NEW are each RUN or RUN:VARIANT. RUN is a path, a run id or its prefix, a label, a git revision, or
+    `latest`.
     """
     outputs = judging.Outputs(markdown, junit, as_json)
     with outputs.recording_errors():

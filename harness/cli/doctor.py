@@ -16,12 +16,16 @@ _STYLES = {"ok": "green", "note": "yellow", "missing": "bold red"}
 
 
 @click.command("doctor")
-@click.option("--selftest", is_flag=True, help="Compare our reference and stand-ins with the real aiter.")
+@click.option(
+    "--selftest",
+    is_flag=True,
+    help="Compare the harness's reference and stand-ins with the real aiter. This needs an AMD GPU.",
+)
 @options.device
 @options.as_json
 @options.workspace
 def command(workspace: Workspace, selftest: bool, device: str, as_json: bool) -> int:
-    """Say what this machine can run, and how to get the rest."""
+    """Show what this machine can run, and how to install what is missing."""
     if selftest:
         return _run_self_test(workspace, device, as_json)
     checks = examine(workspace, device)

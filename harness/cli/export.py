@@ -25,24 +25,41 @@ AITER_FOLDER = "aiter-tables"
 
 @click.command("export")
 @click.argument("references", metavar="[RUN]...", nargs=-1)
-@click.option("--format", "form", type=options.choice(*FORMATS, AITER), required=True)
-@click.option("--variant", "variants", multiple=True, metavar="NAME", help="Only this variant. May be repeated.")
+@click.option(
+    "--format",
+    "form",
+    type=options.choice(*FORMATS, AITER),
+    required=True,
+    help="Write this format. `evaluator` is the output of the leaderboard's eval.py.",
+)
+@click.option("--variant", "variants", multiple=True, metavar="NAME", help="Export only this variant. May be repeated.")
 @click.option(
     "--out",
     type=click.Path(path_type=Path),
     metavar="PATH",
     callback=options.dash_as_none,
-    help=f"Write here, not to standard output. aiter's tables go into a folder, by default {AITER_FOLDER}.",
+    help=(
+        "Write to this file instead of standard output. With --format aiter, this is a folder. Its default is "
+        f"{AITER_FOLDER}."
+    ),
 )
-@click.option("--estimate", is_flag=True, help="For aiter: let MI355X estimates choose the winners.")
+@click.option(
+    "--estimate",
+    is_flag=True,
+    help=("With --format aiter, choose kernels by their estimated times. Otherwise the runs must come from an MI355X."),
+)
 @click.option(
     "--aiter",
     type=click.Path(path_type=Path),
     metavar="DIR",
-    help="For aiter: the checkout that the tables are for. Default: the one that runs use.",
+    help=(
+        "With --format aiter, write the tables for this checkout of aiter. Default: the checkout that variants run on."
+    ),
 )
-@click.option("--force", is_flag=True, help="For aiter: let estimates replace rows that aiter measured.")
-@options.timeout
+@click.option(
+    "--force", is_flag=True, help="With --format aiter, let estimates replace rows that aiter's tuner measured."
+)
+@options.seconds("--timeout", help="With --format aiter, allow S seconds for each check.")
 @options.workspace
 def command(
     workspace: Workspace,
@@ -52,12 +69,12 @@ def command(
     out: Path | None,
     **for_aiter: Any,
 ) -> int:
-    """Write stored runs in another tool's format.
+    """Export stored runs as aiter's tuning tables, or for another tool.
 
-    RUN is a path, a label, a run id or its prefix, a git revision, or `latest` (the default).
+    `--format aiter` writes the fastest of aiter's own kernels for each shape into tables that aiter loads, and checks
+    each entry through aiter. Given the name of an imported table, it writes that table back as CSV.
 
-    The format `aiter` writes the best of aiter's own kernels in the runs as the tables that aiter loads, and checks
-    them through aiter. It also writes an imported table, by its name.
+    RUN is a path, a run id or its prefix, a label, a git revision, or `latest`. The default is the newest run.
     """
     if form == AITER:
         return _export_for_aiter(workspace, references, variants, out, **for_aiter)

@@ -17,20 +17,42 @@ from harness.errors import HarnessError
 @judging.gate_options
 @placement.executor
 @options.estimate
-@click.option("--require-timing", is_flag=True, help="Exit 3 unless every variant's time was judged.")
-@click.option("--accept", multiple=True, metavar="VARIANT", help="Allow its slowdown or removal. May be repeated.")
-@click.option("--reason", multiple=True, metavar="TEXT", help="Why it is accepted: one for all, or one for each.")
-@click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help="Store the two runs here, not in results/.")
+@click.option(
+    "--require-timing",
+    is_flag=True,
+    help="Exit 3 unless measured times were compared on every shape. Estimates do not count.",
+)
+@click.option(
+    "--accept",
+    multiple=True,
+    metavar="VARIANT",
+    help=(
+        "Let this variant pass although it is slower, was removed or has no verdict. A case that newly fails or "
+        "is newly unverified is never accepted. This needs --reason, and may be repeated."
+    ),
+)
+@click.option(
+    "--reason",
+    multiple=True,
+    metavar="TEXT",
+    help="Say why a variant is accepted. Give one reason for all, or one for each --accept.",
+)
+@click.option(
+    "--out", type=click.Path(path_type=Path), metavar="DIR", help="Store the two runs in DIR instead of results/."
+)
 @judging.markdown
 @judging.junit
 @options.as_json
 @options.workspace
 def command(workspace: Workspace, markdown: Path | None, junit: Path | None, as_json: bool, **given: Any) -> int:
-    """Exit 1 if NEW is slower than BASE or newly fails, and 3 if there is no verdict.
+    """Fail if a change makes a variant slower or breaks it.
 
-    BASE and NEW are git revisions or submission files, which are measured now in alternating rounds, or stored runs.
-    BASE defaults to the merge-base with the main branch, and NEW to the working tree. Two stored audits are judged
-    configuration by configuration.
+    BASE is the code that you trust, and NEW is the change. Each is a git revision, a variant's file or a stored run.
+    BASE defaults to the merge-base with the main branch, and NEW to the working tree. Two stored audits can be gated
+    too.
+
+    Revisions and files are checked, and then timed in alternation. Without a GPU, their MI355X estimates are compared.
+    The exit code is 1 if NEW is worse, and 3 if there is no verdict.
     """
     outputs = judging.Outputs(markdown, junit, as_json)
     with outputs.recording_errors():

@@ -22,15 +22,29 @@ from harness.workflows.keywords import as_shapes
 
 @click.command("history")
 @options.variants
-@click.option("--device", default="", metavar="TEXT", help="Only devices with this in their name: h100, mi355x, cpu.")
-@click.option("--mode", type=options.choice(*TIMED_MODES), help="Only runs of this mode.")
-@click.option("--shape", metavar="SHAPES", help="Follow the time of each of these shapes in place of the score.")
-@options.model
-@click.option("--order", type=options.choice("time", "commit"), default="time", help="By run (the default) or commit.")
 @click.option(
-    "--threshold", type=parse_threshold, default=f"{THRESHOLD:.0%}", metavar="T", help="The least change to tell (2%)."
+    "--device",
+    default="",
+    metavar="TEXT",
+    help="Show only devices whose name contains TEXT, such as h100, mi355x or cpu.",
 )
-@click.option("--all", "everything", is_flag=True, help="Every change and run, not only the last ones.")
+@click.option("--mode", type=options.choice(*TIMED_MODES), help="Show only runs that were timed in this mode.")
+@click.option("--shape", metavar="SHAPES", help="Follow the time of these shapes instead of the score.")
+@options.model
+@click.option(
+    "--order",
+    type=options.choice("time", "commit"),
+    default="time",
+    help="Sort runs by when they ran, or by the date of their commit. Default: time.",
+)
+@click.option(
+    "--threshold",
+    type=parse_threshold,
+    default=f"{THRESHOLD:.0%}",
+    metavar="T",
+    help="Report only changes of at least T. Default: 2%.",
+)
+@click.option("--all", "everything", is_flag=True, help="List every change and every run, not only the last ten.")
 @options.as_json
 @options.workspace
 def command(
@@ -47,9 +61,10 @@ def command(
     everything: bool,
     as_json: bool,
 ) -> int:
-    """Show each variant over the stored runs: its trend, its best, and where it got slower or faster.
+    """Show how each variant's time has changed over the stored runs.
 
-    Devices, protocols and fidelities stand apart. Emulated times are left out.
+    Runs share a table only if they were timed in the same way on the same device model. Emulated runs have no times,
+    and are left out.
     """
     shapes = as_shapes(workspace, shape or (), model, tp, tokens)
     followed: Sequence[Case | None] = [None]  # None stands for the score

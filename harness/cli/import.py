@@ -24,13 +24,36 @@ MAX_TABLE_NAME_WIDTH = 40
 
 @click.command("import")
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False))
-@click.option("--variant", metavar="NAME", help="Name the variant, in place of the submitted file's name.")
 @click.option(
-    "--source", type=click.Path(path_type=Path), metavar="FILE", help="What was submitted. Default: v7.py for v7.log."
+    "--variant",
+    metavar="NAME",
+    help=(
+        "Store the times under this variant. Default: the submitted file's name, or `submission` if the log "
+        "does not give it."
+    ),
 )
-@click.option("--label", metavar="NAME", help="Name this version. Default: v7 for v7.log.")
-@click.option("--note", "notes", multiple=True, metavar="TEXT", help="What you changed. May be repeated.")
-@click.option("--date", type=parse_date, metavar="DATE", help="When it ran: 2026-03-20, or 2026-03-20T15:26+01:00.")
+@click.option(
+    "--source",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help=(
+        "Store FILE as the source that was submitted. Default: the .py file with the log's name, such as "
+        "v7.py for v7.log."
+    ),
+)
+@click.option(
+    "--label", metavar="NAME", help="Name this version or table. Default: the file's name, such as v7 for v7.log."
+)
+@click.option("--note", "notes", multiple=True, metavar="TEXT", help="Store a note with this version. May be repeated.")
+@click.option(
+    "--date",
+    type=parse_date,
+    metavar="DATE",
+    help=(
+        "Record when the submission ran, such as 2026-03-20 or 2026-03-20T15:26+01:00. Without a time zone, "
+        "UTC is assumed."
+    ),
+)
 @options.as_json
 @options.workspace
 def command(
@@ -43,12 +66,15 @@ def command(
     date: datetime | None,
     as_json: bool,
 ) -> int:
-    """Store the leaderboard's reports, as popcorn printed them, or aiter's tuned CSV files.
+    """Import MI355X times from aiter's tuning tables or from leaderboard logs.
 
-    A report gives one run for each mode. The FILE - is standard input. Importing a report again adds only what its run
-    lacked. The exit code is 1 if a report tells of a failure.
+    FILE is one of aiter's tuned CSV files, or a log of popcorn, the client of GPU MODE's leaderboard. Use `-` to read a
+    log from standard input.
 
-    A tuned CSV gives no run. Its MI355X times stand beside the winners of a sweep under --rules serving.
+    A table's times are shown beside yours when you benchmark a list of shapes or a model with --rules serving.
+
+    A log becomes one stored run for each timing mode. Importing it again adds only what those runs lack. The exit code
+    is 1 if a log reports a failure.
     """
     table_files = [file for file in files if is_table(file)]
     logs = [file for file in files if file not in table_files]

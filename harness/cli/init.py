@@ -14,9 +14,10 @@ from harness.workflows.init import init
 @click.argument("folder", type=click.Path(path_type=Path), default=".")
 @options.problem
 def command(folder: Path, problem: Path | None) -> int:
-    """Make a workspace in FOLDER: harness.yaml and the built-in variants, to edit. No file is overwritten.
+    """Create a workspace with harness.yaml and copies of the built-in variants.
 
-    With --problem, the workspace is for that problem, and its template is the first variant.
+    FOLDER defaults to the current folder. No file is overwritten. With --problem, the workspace is for that problem,
+    and starts with the problem's template as its variant.
     """
     written, kept = init(folder, problem)
     for path in written:

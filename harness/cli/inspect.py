@@ -14,16 +14,22 @@ from harness.workflows.bench.commands import inspect
 @click.command("inspect")
 @options.variants
 @options.shapes
-@click.option("--isa", type=click.Path(path_type=Path, file_okay=False), metavar="DIR", help="Save the assembly here.")
+@click.option(
+    "--isa", type=click.Path(path_type=Path, file_okay=False), metavar="DIR", help="Save each kernel's assembly in DIR."
+)
 @options.timeout
 @options.out
 @options.verbose
 @options.as_json
 @options.workspace
 def command(workspace: Workspace, as_json: bool, **given: Any) -> int:
-    """Compile every kernel that a variant launches for gfx950, with no GPU, and show its registers and LDS.
+    """Compile a variant's kernels for gfx950, and show their registers, LDS and occupancy.
 
-    It also says what the leaderboard's server would refuse. Kernels do not run: `harness test` checks their answers.
+    No GPU is needed. The kernels do not run, so use `harness test` to check their output. A source that GPU MODE's
+    leaderboard would refuse fails too.
+
+    VARIANT is a name from harness.yaml, a Python file that defines `custom_kernel`, or a folder or glob of such files.
+    By default, all variants in harness.yaml run.
     """
     run = inspect(config=workspace, progress=True, **given)
     code = print_stored_run(run, as_json)

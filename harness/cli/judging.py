@@ -49,15 +49,31 @@ def _check_output(context: click.Context, parameter: click.Parameter, path: Path
 
 
 threshold = click.option(
-    "--threshold", metavar="T", callback=_parse_threshold, help="The smallest change that counts: 3% or 0.03."
+    "--threshold",
+    metavar="T",
+    callback=_parse_threshold,
+    help=(
+        "Ignore changes in measured time that are smaller than T, such as 3% or 0.03. This replaces the "
+        "thresholds in harness.yaml."
+    ),
 )
-cpu_times = click.option("--cpu-times", is_flag=True, help="Without a GPU, judge the CPU times of plain torch code.")
+cpu_times = click.option(
+    "--cpu-times", is_flag=True, help="Without a GPU, compare the CPU times of variants that use only torch operators."
+)
 _FILE_OR_DASH = click.Path(path_type=Path, dir_okay=False, allow_dash=True)
 markdown = click.option(
-    "--markdown", type=_FILE_OR_DASH, metavar="FILE", callback=_check_output, help="Write Markdown. - prints it."
+    "--markdown",
+    type=_FILE_OR_DASH,
+    metavar="FILE",
+    callback=_check_output,
+    help="Write the result to FILE as Markdown. Use `-` for standard output.",
 )
 junit = click.option(
-    "--junit", type=_FILE_OR_DASH, metavar="FILE", callback=_check_output, help="Write JUnit XML. - prints it."
+    "--junit",
+    type=_FILE_OR_DASH,
+    metavar="FILE",
+    callback=_check_output,
+    help="Write the result to FILE as JUnit XML. Use `-` for standard output.",
 )
 
 
@@ -65,7 +81,11 @@ def gate_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add the options that become the fields of `GateOptions` to a command."""
     shared: list[Callable[..., Any]] = [
         click.option(
-            "--variant", "variants", multiple=True, metavar="V", help="Only this name or file. May be repeated."
+            "--variant",
+            "variants",
+            multiple=True,
+            metavar="VARIANT",
+            help="Judge only this variant, given by its name or its file. May be repeated.",
         ),
         options.shapes,
         threshold,
@@ -73,7 +93,9 @@ def gate_options(command: Callable[..., Any]) -> Callable[..., Any]:
         options.flush,
         placement.devices,
         options.timeout,
-        options.budget(help="Stop adding rounds after S seconds."),
+        options.seconds(
+            "--budget", help="Start no further rounds of timing after S seconds. Default: gate.budget in harness.yaml."
+        ),
         cpu_times,
         options.verbose,
     ]

@@ -16,11 +16,11 @@ NEWEST_RUNS = 20
 
 
 @click.command("list")
-@click.option("--all", "everything", is_flag=True, help=f"Every run, not the newest {NEWEST_RUNS}.")
+@click.option("--all", "everything", is_flag=True, help=f"List every run, not only the newest {NEWEST_RUNS}.")
 @options.as_json
 @options.workspace
 def command(workspace: Workspace, everything: bool, as_json: bool) -> int:
-    """List the registered variants and the stored runs."""
+    """List the variants in harness.yaml, and the stored runs."""
     catalog = scan(workspace.results)
     for problem in catalog.skipped:
         options.tell(f"skipped {problem}")

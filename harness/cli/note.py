@@ -14,9 +14,12 @@ from harness.workflows.history.version_list import add_note
 @click.argument("text")
 @options.workspace
 def command(workspace: Workspace, version: str, text: str) -> int:
-    """Add a note to a stored version. `harness versions` and the report show it.
+    """Add a note to a stored version of a variant.
 
-    VERSION is a name from `harness versions`, or any RUN. Write VERSION:variant for one variant of a run.
+    `harness versions` and the report show the note.
+
+    VERSION is a name from `harness versions`, or any stored run. If that run has several variants, write
+    VERSION:VARIANT.
     """
     run = add_note(workspace, version, text)
     click.echo(plain(f"Added the note to {run.label or version}, in run {run.id}."))

@@ -19,6 +19,8 @@ from harness.problem.spec import SEED_LIMIT
 from harness.running.progress import tell as tell
 from harness.workflows.keywords import RulesOption, as_mode
 
+_MODEL_NAMES = ", ".join(BUILT_IN_MODELS)
+
 shown = short_path  # returns a path as it is shown to the user
 
 
@@ -51,50 +53,78 @@ def choice(*words: str) -> click.Choice:
 
 
 variants = click.argument("variants", metavar="[VARIANT]...", nargs=-1)
-device = click.option("--device", default="auto", metavar="D", help="auto (the default), cpu, or a GPU: 0, cuda:1.")
+device = click.option(
+    "--device",
+    default="auto",
+    metavar="DEVICE",
+    help="Run on this device: auto, cpu, or a GPU such as 0 or cuda:1. Default: auto.",
+)
 rules = click.option(
     "--rules",
     type=choice("leaderboard", "serving"),
-    help="leaderboard (the default) times one call on cold caches; serving times kernels as aiter's tuner does.",
+    help=(
+        "Choose how calls are timed. `leaderboard` times one call on cold caches, and is the default. "
+        "`serving` times kernels back to back, as aiter's tuner does."
+    ),
 )
-official = click.option("--official", is_flag=True, help="Also run the problem folder's own eval.py, and compare.")
+official = click.option(
+    "--official",
+    is_flag=True,
+    help="Also run the problem's own eval.py, and compare its results. This needs a problem folder.",
+)
 flush = click.option(
-    "--flush", type=choice("auto", "official", "fast"), help="How GPU caches are flushed before each sample."
+    "--flush",
+    type=choice("auto", "official", "fast"),
+    help=(
+        "Choose how GPU caches are flushed before each sample. `official` writes 62.5 GiB, and `fast` writes "
+        "far less. `auto`, the default, is fast on a GPU model that passed `harness calibrate`."
+    ),
 )
 rounds = click.option(
     "--rounds",
     type=click.IntRange(1, MAX_ROUNDS),
     metavar="N",
-    help="Time each shape in N processes. Default: 3 on a GPU, 1 on a CPU.",
+    help="Time each shape in N separate processes. Default: 3 on a GPU, and 1 on a CPU.",
 )
 secret_seed = click.option(
     "--secret-seed",
     type=click.IntRange(0, SEED_LIMIT - 1),
     metavar="N",
-    help="Mix N into every seed, as a ranked run does.",
+    help="Mix N into every case's seed, to get other input values.",
 )
-timeout = click.option(
-    "--timeout", type=float, metavar="S", callback=_check_seconds, help="Time limit for an import or one case."
+seconds = partial(click.option, type=float, metavar="S", callback=_check_seconds)
+timeout = seconds(
+    "--timeout", help="Allow S seconds for a variant's import and for each case. Default: timeouts in harness.yaml."
 )
-budget = partial(
-    click.option, "--budget", type=float, metavar="S", callback=_check_seconds
-)  # each command adds its help
 out = click.option(
     "--out",
     type=click.Path(path_type=Path),
     metavar="FILE",
     callback=refuse_dash,
-    help="Store the run here, not in results/.",
+    help="Store the run in FILE instead of results/.",
 )
-label = click.option("--label", metavar="NAME", help="A name for the run, by which other commands find it.")
-notes = click.option("--note", "notes", multiple=True, metavar="TEXT", help="Store a note with it. May be repeated.")
-verbose = click.option("-v", "--verbose", is_flag=True, help="Show what variants print.")
-details = click.option("--details", is_flag=True, help="Add whole warnings, errors, rates, breakdowns and launches.")
-estimate = click.option("--estimate", is_flag=True, help="Estimate MI355X times, also where that is not the default.")
+label = click.option("--label", metavar="NAME", help="Name this run, so that other commands can refer to it by NAME.")
+notes = click.option(
+    "--note", "notes", multiple=True, metavar="TEXT", help="Store a note with the run. May be repeated."
+)
+verbose = click.option("-v", "--verbose", is_flag=True, help="Show what the variants print.")
+details = click.option(
+    "--details",
+    is_flag=True,
+    help="Also print every warning in full, numerical errors, throughput, time breakdowns and kernel launches.",
+)
+estimate = click.option(
+    "--estimate",
+    is_flag=True,
+    help="Estimate MI355X times even on another GPU, or when harness.yaml turns estimates off.",
+)
 problem = click.option(
-    "--problem", type=click.Path(path_type=Path), metavar="DIR", help="A problem's folder, with its task.yml."
+    "--problem",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Use the GPU MODE problem in DIR instead of the built-in MXFP4 GEMM.",
 )
-as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the table, for errors too.")
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result, or the error, as JSON.")
 
 
 def mode(command: Callable[..., int]) -> Callable[..., int]:
@@ -104,7 +134,10 @@ def mode(command: Callable[..., int]) -> Callable[..., int]:
     @click.option(
         "--mode",
         type=choice(*TIMED_MODES),
-        help="leaderboard draws new inputs for each sample; benchmark reuses one; serving is --rules serving.",
+        help=(
+            "Choose the inputs of the timed calls. `leaderboard`, the default, makes new inputs for each sample. "
+            "`benchmark` reuses one input. `serving` is the same as --rules serving."
+        ),
     )
     @wraps(command)
     def with_mode(mode: TimedMode | None, rules: RulesOption | None, **options: Any) -> int:
@@ -117,10 +150,21 @@ def model(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add `--model`, `--tp` and `--tokens` to a command."""
     shared = [
         click.option(
-            "--model", metavar="NAME", help=f"The layers of a config.json, or of {', '.join(BUILT_IN_MODELS)}."
+            "--model",
+            metavar="NAME",
+            help=(
+                "Use the shapes of a model's dense layers. NAME is the path of a Hugging Face config.json, or one of "
+                f"{_MODEL_NAMES}."
+            ),
         ),
-        click.option("--tp", type=int, metavar="N", help="The GPUs that share the model's layers. Default: 1."),
-        click.option("--tokens", metavar="LIST", help=f"The model's batch sizes m. Default: {DEFAULT_TOKENS}."),
+        click.option(
+            "--tp", type=int, metavar="N", help="Split the model's layers over N GPUs (tensor parallelism). Default: 1."
+        ),
+        click.option(
+            "--tokens",
+            metavar="LIST",
+            help=f"Use these batch sizes as m for the model's layers. Default: {DEFAULT_TOKENS}.",
+        ),
     ]
     for option in reversed(shared):
         command = option(command)
@@ -134,7 +178,10 @@ def shapes(command: Callable[..., Any]) -> Callable[..., Any]:
         "shapes",
         multiple=True,
         metavar="SHAPES",
-        help="Only these: MxNxK, a list as in 1,16x2112x7168, a CSV file or a log, or key=value,... May be repeated.",
+        help=(
+            "Run these shapes instead of the cases in harness.yaml. Give MxNxK, a list such as 1,16x2112x7168, a "
+            "CSV file or a server log. For another problem, give key=value pairs. May be repeated."
+        ),
     )
     return shape(model(command))
 
@@ -143,7 +190,10 @@ def workspace(command: Callable[..., int]) -> Callable[..., int]:
     """Pass the command its workspace. `--config` may stand before or after the command's name."""
 
     @click.option(
-        "--config", type=click.Path(path_type=Path), metavar="FILE", help="Default: the nearest harness.yaml."
+        "--config",
+        type=click.Path(path_type=Path),
+        metavar="FILE",
+        help="Read the settings from FILE. Default: the nearest harness.yaml.",
     )
     @problem
     @wraps(command)

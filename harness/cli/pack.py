@@ -27,20 +27,36 @@ from harness.workflows.pack.packing import Draft, PackResult, draft_pack, pack
 @click.command("pack")
 @click.argument("references", metavar="[RUN]...", nargs=-1)
 @click.option(
-    "--all", "with_comparable", is_flag=True, help="Also every stored run that can be compared with the first."
+    "--all",
+    "with_comparable",
+    is_flag=True,
+    help="Also choose from every stored run that is comparable with the first RUN.",
 )
-@click.option("--only", multiple=True, metavar="NAME", help="Only this variant or label. May be repeated.")
-@click.option("--source", "sources", multiple=True, metavar="NAME=FILE", help="The file behind an imported variant.")
-@click.option("--target", metavar="ARCH", help="Pack the variants for this chip. Default: the run's own, else gfx950.")
-@click.option("--force", is_flag=True, help="Pick for an MI355X from another device's times.")
-@click.option("--estimate", is_flag=True, help="Pick by the runs' MI355X estimates, not by their times.")
+@click.option("--only", multiple=True, metavar="NAME", help="Choose only from this variant or label. May be repeated.")
+@click.option(
+    "--source",
+    "sources",
+    multiple=True,
+    metavar="NAME=FILE",
+    help="Use FILE as the source of the variant NAME, if its run was imported without one. May be repeated.",
+)
+@click.option(
+    "--target",
+    metavar="ARCH",
+    help=(
+        "Pack the variants for this GPU architecture. Default: that of the run's device if a variant targets "
+        "it, and otherwise gfx950."
+    ),
+)
+@click.option("--force", is_flag=True, help="Allow times from another device to choose the kernels for an MI355X.")
+@click.option("--estimate", is_flag=True, help="Choose by the runs' MI355X estimates instead of their measured times.")
 @click.option(
     "--out",
     type=click.Path(path_type=Path),
     default="packed.py",
     metavar="FILE",
     callback=options.refuse_dash,
-    help="Default: packed.py.",
+    help="Write to FILE. Default: packed.py.",
 )
 @options.device
 @placement.executor
@@ -64,9 +80,13 @@ def command(
     verbose: bool,
     as_json: bool,
 ) -> int:
-    """Write one submission with the fastest variant and parameters for each shape, after checking it.
+    """Combine the fastest variant for each shape into one file.
 
-    RUN is measured, imported or estimated, and by default the newest one of `bench` or `import`.
+    The file includes the tuned parameters, and is a valid submission to GPU MODE's leaderboard. It is written only if
+    it passes its checks.
+
+    RUN is a path, a run id or its prefix, a label, a git revision, or `latest`. The default is the newest run of
+    `harness bench` or `harness import`.
     """
     draft = draft_pack(
         workspace,

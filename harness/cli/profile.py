@@ -20,16 +20,25 @@ from harness.workflows.recording import variant_folder
 @options.flush
 @options.timeout
 @options.out
-@click.option("--traces", type=click.Path(path_type=Path), metavar="DIR", help="Write traces here, not in reports/.")
+@click.option(
+    "--traces",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Write the Chrome traces to DIR instead of reports/traces/.",
+)
 @options.estimate
 @options.verbose
 @options.as_json
 @options.workspace
 def command(workspace: Workspace, as_json: bool, **given: Any) -> int:
-    """Show the time of each kernel and the gaps between them, and write a Chrome trace for each shape.
+    """Show where a variant's time goes.
 
-    Without a GPU, show where the estimated time on an MI355X goes instead: by launch, by cause and by source line. Up
-    to three things to try follow, and then exact counts of what each kernel does on gfx950.
+    On a GPU, this times each kernel and the gaps between kernels, and writes a Chrome trace for each shape.
+
+    Without a GPU, it divides the MI355X estimate by launch, cause and source line, and suggests up to three changes. It
+    also prints exact counts of instructions and memory traffic.
+
+    VARIANT is a name from harness.yaml, or a Python file that defines `custom_kernel`.
     """
     run = profile(config=workspace, progress=True, **given)
     code = print_stored_run(run, as_json)

@@ -12,13 +12,19 @@ from harness.workflows.bench.script import run_script
 @click.command("run", context_settings={"allow_interspersed_args": False})
 @click.argument("script", metavar="SCRIPT")
 @click.argument("arguments", metavar="[ARGS]...", nargs=-1, type=click.UNPROCESSED)
-@click.option("-m", "--module", "is_module", is_flag=True, help="SCRIPT is a module, as in `harness run -m pytest`.")
-@click.option("--profile", is_flag=True, help="Print the counts and the estimated time of each launch, on a CPU.")
+@click.option(
+    "-m", "--module", "is_module", is_flag=True, help="Run SCRIPT as a module, as in `harness run -m pytest`."
+)
+@click.option(
+    "--profile",
+    is_flag=True,
+    help="On a CPU, print the instruction counts and the estimated MI355X time of each kernel launch.",
+)
 @click.option(
     "--aiter",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     metavar="DIR",
-    help="A checkout of aiter. Default: aiter_source, or else the checkout that you are in.",
+    help=("Use this checkout of aiter. Default: aiter_source in harness.yaml, or else the checkout that you are in."),
 )
 @options.device
 @options.workspace
@@ -31,11 +37,14 @@ def command(
     aiter: Path | None,
     device: str,
 ) -> int:
-    """Run a Python script or a test suite in the foreground, with all that a variant gets.
+    """Run a Python script or a test suite in the environment that variants get.
 
-    It can import aiter, task, reference and utils, use "cuda", launch Triton, HIP and FlyDSL kernels, and call
-    breakpoint(). Options go before SCRIPT. The exit code is the script's.
+    Even without a GPU, the script can import aiter, use the device "cuda", and launch Triton, HIP and FlyDSL kernels.
+    It can also import the modules task, reference and utils. Put the options of this command before SCRIPT.
 
-    Under `-m pytest`, a kernel's fault fails its test, and what cannot run here skips its test with the reason.
+    The exit code is the script's. If the script succeeded, the code is still 1 after a kernel's fault, and 3 if
+    something could not be run or checked.
+
+    With `-m pytest`, a kernel's fault fails its test, and a test that cannot run on this machine is skipped.
     """
     run_script(workspace, script, arguments, device, is_module=is_module, profile=profile, aiter=aiter)

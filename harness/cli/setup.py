@@ -17,13 +17,13 @@ from harness.workflows.setup.wheels import aiter_wheel, set_up_binaries, set_up_
 @click.option("--quiet", "-q", is_flag=True, help="Print only what changed or failed, on standard error.")
 @click.pass_context
 def command(context: click.Context, quiet: bool) -> int:
-    """Fetch what runs AMD's own kernels without ROCm: aiter's binaries, CK, and the leaderboard's aiter.
+    """Download AMD's kernels, so that they can run without ROCm.
 
-    The first two come from the package index, with a compiler for CK. aiter comes from GitHub, unless
-    HARNESS_AITER_FROM names a folder, another git URL, or `none`. Without aiter, our stand-in runs for its Triton
-    kernels.
+    aiter's assembly GEMM, Composable Kernel (CK) and a compiler for CK come from the package index. aiter's source
+    comes from GitHub, unless HARNESS_AITER_FROM names a folder, another git URL or `none`. Where a part is missing, the
+    harness runs its own stand-in kernels instead.
 
-    The commands below set up one part each, also from a file.
+    Each subcommand installs one part, and can take it from a local copy.
     """
     if context.invoked_subcommand:
         return Exit.OK
@@ -52,12 +52,23 @@ def _describe(outcome: Outcome) -> str:
 
 
 @command.command("aiter")
-@click.option("--from", "source", metavar="URL|PATH", help="A clone of aiter. Default: HARNESS_AITER_FROM, or GitHub.")
-@click.option("--commit", default=LEADERBOARD_COMMIT, metavar="ID", help="Another commit, to name in aiter_source.")
+@click.option(
+    "--from",
+    "source",
+    metavar="URL|PATH",
+    help="Fetch from this git URL or local clone. Default: HARNESS_AITER_FROM, or else GitHub.",
+)
+@click.option(
+    "--commit",
+    default=LEADERBOARD_COMMIT,
+    metavar="ID",
+    help="Fetch another commit. To use it, set aiter_source in harness.yaml to its folder.",
+)
 def checkout(source: str | None, commit: str) -> int:
-    """Put the leaderboard's commit of aiter in the cache.
+    """Download aiter's source.
 
-    Every later command runs its Triton kernels, shipped configs and binaries, unless aiter_source is set.
+    The default is the commit that GPU MODE's leaderboard used. Later commands run that commit, unless harness.yaml sets
+    aiter_source.
     """
     source = source or configured_source()
     if source is None:
@@ -74,12 +85,16 @@ def checkout(source: str | None, commit: str) -> int:
 
 @command.command("binaries")
 @click.option(
-    "--from", "source", type=click.Path(exists=True, path_type=Path), help="The wheel, or a folder that has them."
+    "--from",
+    "source",
+    type=click.Path(exists=True, path_type=Path),
+    metavar="PATH",
+    help="Take the binaries from this amd-aiter wheel, or from this folder.",
 )
 def binaries(source: Path | None) -> int:
-    """Take the binaries of aiter's assembly GEMM from the package index.
+    """Download the binaries of aiter's assembly GEMM.
 
-    Each must have the hash that it has at the leaderboard's commit.
+    Each binary is checked against its hash at the commit that GPU MODE's leaderboard used.
     """
     with aiter_wheel(source) as get_source:
         _print_location("aiter's binaries are", set_up_binaries(get_source, even_if_found=source is not None))
@@ -87,11 +102,18 @@ def binaries(source: Path | None) -> int:
 
 
 @command.command("ck")
-@click.option("--from", "wheel", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="The wheel.")
+@click.option(
+    "--from",
+    "wheel",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Take CK from this amd-aiter wheel.",
+)
 def ck(wheel: Path | None) -> int:
-    """Take Composable Kernel and aiter's instances of it from the package index.
+    """Download Composable Kernel and aiter's instances of it.
 
-    With these, a CPU compiles and runs aiter's own CK GEMM. Unless --from is given, CK's compiler is fetched too.
+    With them, aiter's CK GEMM can be compiled and emulated on a CPU. A compiler for CK is downloaded too, unless you
+    pass --from.
     """
     with aiter_wheel(wheel) as get_wheel:
         _print_location("CK is", set_up_ck(get_wheel))

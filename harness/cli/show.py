@@ -18,9 +18,9 @@ from harness.terminal import console
 @options.as_json
 @options.workspace
 def command(workspace: Workspace, reference: str, details: bool, as_json: bool) -> int:
-    """Print the table of a stored run.
+    """Print a stored run.
 
-    RUN is a path, a run id or its prefix, a git revision, or `latest` (the default).
+    RUN is a path, a run id or its prefix, a label, a git revision, or `latest`. The default is `latest`.
     """
     run = harness.load_run(reference, config=workspace)
     if as_json:

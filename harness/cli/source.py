@@ -18,16 +18,22 @@ from harness.workflows.history.version_source import Source, source_of, variant_
 @click.command("source")
 @click.argument("variant")
 @click.argument("reference", metavar="[VERSION]", required=False)
-@click.option("--diff", "other", metavar="VERSION", help="Print the changes that lead to this version.")
+@click.option("--diff", "other", metavar="VERSION", help="Print a diff against this other version instead.")
 @click.option(
-    "--out", type=click.Path(path_type=Path), metavar="FILE", callback=options.dash_as_none, help="Write to a new file."
+    "--out",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    callback=options.dash_as_none,
+    help="Write to FILE, which must not exist yet.",
 )
 @options.workspace
 def command(workspace: Workspace, variant: str, reference: str | None, other: str | None, out: Path | None) -> int:
-    """Print a variant's source as it was in a stored run, committed or not.
+    """Print the source that a variant had in a stored run.
 
-    VERSION is a label or any other RUN, `latest` (the default), `best`, or `current` for the file as it is now.
-    A label of one variant can stand alone, as in `harness source v7 --diff v8`.
+    VERSION is a stored run, such as a label or `latest`, which is the default. It may also be `best` for the version
+    with the best score, or `current` for the file as it is now.
+
+    If a label belongs to one variant, you can leave VARIANT out, as in `harness source v7 --diff v8`.
     """
     if reference is None:
         labelled_variant = variant_labelled(workspace, variant)

@@ -14,15 +14,17 @@ from harness.workflows.bench.commands import test
 @click.command("test")
 @options.variants
 @options.shapes
-@click.option("--edges", is_flag=True, help="Add small, awkward shapes, and zeros, ties and extreme scales.")
-@click.option("--seeds", type=int, default=0, metavar="N", help="Repeat each case on N other seeds.")
+@click.option(
+    "--edges", is_flag=True, help="Add edge cases: small and ragged shapes, zeros, rounding ties and extreme scales."
+)
+@click.option("--seeds", type=int, default=0, metavar="N", help="Run each case N more times, with other random inputs.")
 @click.option(
     "--dump",
     type=click.Path(path_type=Path),
     metavar="DIR",
-    help="Save each wrong case's inputs, output and reference.",
+    help="Save the inputs, output and reference of each wrong case in DIR, for torch.load.",
 )
-@click.option("--pdb", is_flag=True, help="Give the variant the terminal, for breakpoint() and after an exception.")
+@click.option("--pdb", is_flag=True, help="Open the Python debugger at breakpoint() and after an exception.")
 @placement.devices
 @placement.jobs
 @placement.executor
@@ -38,10 +40,10 @@ from harness.workflows.bench.commands import test
 @options.as_json
 @options.workspace
 def command(workspace: Workspace, details: bool, as_json: bool, **given: Any) -> int:
-    """Check variants on the test cases, without timing them.
+    """Check variants against the reference, without timing them.
 
-    VARIANT is a name from harness.yaml, a submission file, or a folder or glob of them. Without one, all registered
-    variants run.
+    VARIANT is a name from harness.yaml, a Python file that defines `custom_kernel`, or a folder or glob of such files.
+    By default, all variants in harness.yaml run.
     """
     run = test(config=workspace, progress=not given["pdb"], **given)
     return print_stored_run(run, as_json, details=details, detached=given["detach"])

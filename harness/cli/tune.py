@@ -25,41 +25,65 @@ FILES_TO_CONFIRM = 3  # without --best
 
 @click.command("tune")
 @click.argument("variant", metavar="VARIANT")
-@options.budget(default=300, help="Seconds for the whole search. Default: 300.")
+@options.seconds(
+    "--budget", default=300, help="Spend about S seconds on the search, for all shapes together. Default: 300."
+)
 @options.mode
 @options.shapes
 @placement.devices
 @placement.executor
 @options.flush
-@options.timeout
-@click.option("--cpu-times", is_flag=True, help="Without a GPU, search by the times of plain torch code.")
-@click.option("--resume", is_flag=True, help="Fail unless there are earlier trials to continue from.")
-@click.option("--fresh", is_flag=True, help="Discard earlier trials. The best parameters so far are kept.")
+@options.seconds("--timeout", help="Allow S seconds for each candidate. Default: a tenth of the budget, at least 30.")
 @click.option(
-    "--seed", default=0, metavar="N", help="Another seed tries equally promising candidates in another order."
+    "--cpu-times",
+    is_flag=True,
+    help="Without a GPU, search by CPU time. This is for variants that use only torch operators.",
 )
-@click.option("--force", is_flag=True, help="Let this device's times pick winners for an MI355X too.")
+@click.option(
+    "--resume",
+    is_flag=True,
+    help=("Fail if there is no earlier search to continue. An earlier search is continued even without this option."),
+)
+@click.option(
+    "--fresh", is_flag=True, help="Discard the trials of earlier searches. The parameters in tuned.json are kept."
+)
+@click.option(
+    "--seed", default=0, metavar="N", help="Seed the choice between equally promising candidates. Default: 0."
+)
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Keep the parameters that win on this device for the MI355X too, unless some were measured there.",
+)
 @click.option(
     "--out",
     type=click.Path(path_type=Path),
     metavar="PATH",
-    help="Write the variant with its winners to this file; without a GPU, the candidates to this folder.",
+    help=(
+        "Also write the variant with its best parameters to this file. Without a GPU, PATH is the folder for "
+        "the candidates, by default results/candidates/."
+    ),
 )
 @click.option(
     "--best",
     type=click.IntRange(min=1),
     metavar="N",
-    help="Without a GPU, write only each shape's N best candidates, to confirm them on an MI355X.",
+    help="Without a GPU, write only the N best candidates of each shape as files.",
 )
 @options.estimate
 @options.verbose
 @options.as_json
 @options.workspace
 def command(workspace: Workspace, as_json: bool, **given: Any) -> int:
-    """Search a variant's parameters for each shape, and keep the winners for this device model.
+    """Search for a variant's best parameters on each shape.
 
-    The variant lists their values in TUNE, and looks its shape up in TUNED. Without a GPU, the search goes by MI355X
-    estimates, and its candidates are also written as submission files.
+    The variant lists the values to try in a dict called TUNE, and looks up the chosen values in a dict called TUNED.
+    The best parameters are stored in tuned.json, and later runs on the same device model use them.
+
+    Without a GPU, the search goes by MI355X estimates. The best candidates are also written as files, which you can
+    time on an MI355X.
+
+    VARIANT is a name from harness.yaml, or a Python file that defines `custom_kernel`.
     """
     try:
         tuned = harness.tune(config=workspace, progress=True, **given)

@@ -17,10 +17,23 @@ from harness.workflows.history.version_list import VersionList, list_versions
 
 @click.command("versions")
 @options.variants
-@click.option("--device", default="", metavar="TEXT", help="Only devices with this in their name: h100, mi355x, cpu.")
-@click.option("--mode", type=options.choice(*TIMED_MODES), help="Only this mode's table.")
-@click.option("--grep", multiple=True, metavar="TEXT", help="Only versions with TEXT in a note or their source.")
-@click.option("--details", is_flag=True, help="Print notes whole.")
+@click.option(
+    "--device",
+    default="",
+    metavar="TEXT",
+    help="Show only devices whose name contains TEXT, such as h100, mi355x or cpu.",
+)
+@click.option("--mode", type=options.choice(*TIMED_MODES), help="Show only the table of this timing mode.")
+@click.option(
+    "--grep",
+    multiple=True,
+    metavar="TEXT",
+    help=(
+        "Show only versions whose label, notes or source contain TEXT, in any letter case. Repeat it to give "
+        "alternatives."
+    ),
+)
+@click.option("--details", is_flag=True, help="Print each note in full.")
 @options.as_json
 @options.workspace
 def command(
@@ -32,9 +45,10 @@ def command(
     details: bool,
     as_json: bool,
 ) -> int:
-    """List every version with its time on each shape, its verdict and your notes, and mark the best.
+    """List each version of a variant with its times, and mark the fastest on each shape.
 
-    A version is a source with its tuned parameters. There is a table for each device and mode, oldest version first.
+    A version is a variant's source together with its tuned parameters. Each device and timing mode gets a table, with
+    the oldest version first.
     """
     selection = HistoryFilter(variants=variants, device=device, mode=mode)
     found = list_versions(workspace, selection, options.tell, grep)

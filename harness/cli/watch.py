@@ -41,7 +41,7 @@ NO_SLURM = "--executor slurm would queue a job for each save. Start the watch on
     "--rounds",
     type=click.IntRange(1, MAX_ROUNDS),
     metavar="N",
-    help="Rounds of each version. Default: 1, and up to 8 where that cannot tell.",
+    help="Time both versions in exactly N rounds. Default: 1, and up to 8 while the verdict is undecided.",
 )
 @options.secret_seed
 @judging.threshold
@@ -62,9 +62,12 @@ NO_SLURM = "--executor slurm would queue a job for each save. Start the watch on
 def command(
     workspace: Workspace, executor: str | None, report: bool, details: bool, as_json: bool, **given: Any
 ) -> int:
-    """Check and time a variant on each save, against its last good version. Ctrl-C ends it.
+    """Check and time a variant each time you save it.
 
-    VARIANT is a name from harness.yaml, or a submission file. The files that it imports are watched too.
+    Each save is compared with the last version that passed. The files that the variant imports are watched too. Press
+    Ctrl-C to stop.
+
+    VARIANT is a name from harness.yaml, or a Python file that defines `custom_kernel`.
     """
     for name, reason in REFUSED_OPTIONS.items():
         if given.pop(name):
