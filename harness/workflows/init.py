@@ -12,23 +12,23 @@ from harness.problem.folder.spec import FolderSpec
 from harness.store.files import write_whole
 
 _SETTINGS = """\
-# Settings of mxfp4-harness for {name}. A key that is left out keeps its built-in value.
+# Settings of mxfp4-harness for {name}. A key that you leave out keeps its default.
 
-# The problem's folder, from here. Its task.yml gives the cases, the time limits and the score.
+# The problem's folder, relative to this file. Its task.yml sets the cases, the time limits and how the score is formed.
 problem: {problem}
 
-# A variant is a submission under a name. To add one, write `name: path/to/file.py`.
-# Speed-ups are given against the variant called `baseline`.
+# A variant is a Python file that defines custom_kernel. To add one, write `name: path/to/file.py`.
+# Speed-ups are relative to the variant named `baseline`.
 variants:
   {template}: variants/{template}.py
 
-# The size of a case, as arithmetic over its arguments. Without it, TFLOP/s and GB/s are left out.
+# Formulas for the work in one case, such as `2 * m * n * k`. They are needed to show TFLOP/s and GB/s.
 work:
   flops: null
   bytes: null
 
 protocol:
-  guards_off: [] # guards that do not fit this problem, of: memory, ordering, subclass, inputs, tampering
+  guards_off: [] # extra checks to skip: memory, ordering, subclass, inputs or tampering
 """
 _WITHOUT_TEMPLATE = b'''"""The problem offers no template, so this starts from its reference."""
 
