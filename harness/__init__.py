@@ -1,4 +1,4 @@
-"""Benchmarks and regression tracking for MXFP4 GEMM kernels. docs/api.md describes these names.
+"""Benchmarks and regression tracking for MXFP4 GEMM kernels. docs/reference/api.md describes these names.
 
 Each name is imported on its first use, so `import harness` is quick. None of them imports torch.
 """

@@ -1,4 +1,4 @@
-"""Stable codes for why a case did not pass, and for warnings. docs/codes.md says what each means.
+"""Stable codes for why a case did not pass, and for warnings. docs/reference/results.md says what each means.
 
 Behaviour follows the code, never the text beside it. A code is added at will, and never renamed or given a new meaning.
 """

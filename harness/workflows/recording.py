@@ -88,7 +88,7 @@ class StoredRun(Run, kw_only=True, dict=True):
     def unless_cut_short(self) -> "StoredRun":
         """Return the run, or raise what cut it short. The Python API ends its calls with this."""
         if isinstance(self.stopped_by, HarnessError):
-            self.stopped_by.run = self  # as docs/api.md promises; the harness itself never reads it
+            self.stopped_by.run = self  # as docs/reference/api.md promises; the harness itself never reads it
         if self.stopped_by:
             raise self.stopped_by
         return self

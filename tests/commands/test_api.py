@@ -13,7 +13,7 @@ from harness.running.locks import locked
 from tests import cli
 from tests.cli import ROOT, SMALL
 
-PAGE = (ROOT / "docs" / "api.md").read_text()
+PAGE = (ROOT / "docs/reference/api.md").read_text()
 EXAMPLES = "\n".join(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL))
 NO_TORCH = "\nimport sys\nassert 'torch' not in sys.modules\n"
 ONLY_PRINT = {"as_json", "details", "markdown", "junit", "report", "reason", "config", "problem"}

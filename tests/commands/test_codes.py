@@ -5,6 +5,7 @@ from harness.model.diagnostics import SEVERITIES, FailureCode, WarningCode
 from harness.model.targets import GPU_MODELS, gpu_model, runs_on
 from tests.cli import ROOT, SMALL, by_variant, harness, write_variant
 
+PAGE = (ROOT / "docs/reference/results.md").read_text(encoding="utf-8")
 BODIES = {
     "wrong-output": "return torch.zeros(4, 64, dtype=torch.bfloat16)",
     "exception": "raise ValueError('import failed: gfx950 rejects nothing')",
@@ -14,12 +15,12 @@ BODIES = {
 
 
 def test_every_code_is_documented():
-    documented = re.findall(r"^\| `([\w-]+)` \|", (ROOT / "docs/codes.md").read_text(), re.MULTILINE)
+    documented = re.findall(r"^\| `([\w-]+)` \|", PAGE, re.MULTILINE)
     assert {*get_args(FailureCode), *get_args(WarningCode)} <= set(documented)
 
 
 def test_every_warning_has_the_severity_that_the_manual_gives_it():
-    rows = re.findall(r"^\| `([\w-]+)` \| (note|unverified|failure) \|", (ROOT / "docs/codes.md").read_text(), re.M)
+    rows = re.findall(r"^\| `([\w-]+)` \| (note|unverified|failure) \|", PAGE, re.M)
     assert dict(rows) == SEVERITIES
     assert set(get_args(WarningCode)) <= SEVERITIES.keys()
 
