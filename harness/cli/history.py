@@ -22,12 +22,7 @@ from harness.workflows.keywords import as_shapes
 
 @click.command("history")
 @options.variants
-@click.option(
-    "--device",
-    default="",
-    metavar="TEXT",
-    help="Show only devices whose name contains TEXT, such as h100, mi355x or cpu.",
-)
+@options.device_filter
 @click.option("--mode", type=options.choice(*TIMED_MODES), help="Show only runs that were timed in this mode.")
 @click.option("--shape", metavar="SHAPES", help="Follow the time of these shapes instead of the score.")
 @options.model

@@ -59,6 +59,12 @@ device = click.option(
     metavar="DEVICE",
     help="Run on this device: auto, cpu, or a GPU such as 0 or cuda:1. Default: auto.",
 )
+device_filter = click.option(
+    "--device",
+    default="",
+    metavar="TEXT",
+    help="Show only devices whose name contains TEXT, such as h100, mi355x or cpu.",
+)
 rules = click.option(
     "--rules",
     type=choice("leaderboard", "serving"),

@@ -17,12 +17,7 @@ from harness.workflows.history.version_list import VersionList, list_versions
 
 @click.command("versions")
 @options.variants
-@click.option(
-    "--device",
-    default="",
-    metavar="TEXT",
-    help="Show only devices whose name contains TEXT, such as h100, mi355x or cpu.",
-)
+@options.device_filter
 @click.option("--mode", type=options.choice(*TIMED_MODES), help="Show only the table of this timing mode.")
 @click.option(
     "--grep",
