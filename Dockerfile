@@ -1,4 +1,4 @@
-# For machines without Triton, such as Macs. Kernels are emulated on the CPU. docs/platforms.md has the commands.
+# For machines without Triton, such as Macs. Kernels are emulated on the CPU. docs/install.md has the commands.
 FROM python:3.12-slim
 
 RUN apt-get update \

@@ -37,7 +37,7 @@ def main(extras: list[str]) -> None:
     if sys.version_info < (3, 10):  # noqa: UP036 (this script is what an older Python meets first)
         sys.exit("error: mxfp4-harness needs Python 3.10 or newer. Name one: make PYTHON=python3.12")
     if sys.platform != "linux":
-        sys.exit("error: kernels run on Linux only, as Triton does. Use the Dockerfile (docs/platforms.md).")
+        sys.exit("error: kernels run on Linux only, as Triton does. Use the Dockerfile (docs/install.md).")
     if not PYTHON.exists():
         venv.create(VENV, symlinks=True, clear=True)
     link(Path(ask("import sysconfig; print(sysconfig.get_path('purelib'))")))

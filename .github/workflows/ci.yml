@@ -33,7 +33,7 @@ jobs:
       - run: HARNESS_TEST_AITER="$RUNNER_TEMP/aiter" .ci/run
 
   # These runners have no GPU, so the gate judges correctness, and gfx950's resources, counts and estimates.
-  # docs/gate.md has the workflow for a GPU runner.
+  # docs/guides/gate.md has the workflow for a GPU runner.
   gate:
     if: github.event_name == 'pull_request'
     runs-on: ubuntu-24.04

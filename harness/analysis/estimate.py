@@ -2,7 +2,7 @@
 
 On the leaderboard a call takes the timer's floor, its launches, and a gap between each two. Under the serving rules it
 takes its launches, and a dispatch for each. The time of an emulated launch comes from harness/gfx950/timing.
-docs/estimates.md gives the model's errors.
+docs/validation.md gives the model's errors.
 """
 
 import re
@@ -23,7 +23,7 @@ _TORCH_PRODUCT = re.compile(
 
 @dataclass(frozen=True)
 class CallCosts:
-    """What a call takes apart from its emulated kernels. docs/estimates.md gives the source of each constant."""
+    """What a call takes apart from its emulated kernels. docs/internals/emulator.md gives each constant's source."""
 
     timer_ns: float = 4360  # what the timer reads for a call that launches nothing
     gap_ns: float = 2760  # from the end of one kernel to the start of the next

@@ -1,1 +1,1 @@
-"""The model of the chip's speed: traces of a few workgroups, and their replay. See docs/estimates.md."""
+"""The model of the chip's speed: traces of a few workgroups, and their replay. See docs/internals/emulator.md."""

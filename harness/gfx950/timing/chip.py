@@ -1,4 +1,4 @@
-"""The constants of the model. docs/estimates.md says which were measured, by whom, and which were fitted.
+"""The constants of the model. docs/internals/emulator.md says which were measured, by whom, and which were fitted.
 
 A change here makes a new version of the model: raise VERSION in harness/analysis/estimate.py.
 """

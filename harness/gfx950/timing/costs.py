@@ -1,4 +1,4 @@
-"""What each instruction costs a wave and a compute unit, in cycles. docs/estimates.md names the source."""
+"""What each instruction costs a wave and a compute unit, in cycles. docs/internals/emulator.md names the source."""
 
 import re
 from collections.abc import Sequence

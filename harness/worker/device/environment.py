@@ -96,7 +96,7 @@ def _real_aiter() -> str:
         else:
             cause = "aiter is not installed"
         raise HarnessError(
-            f"{cause}, and an AMD GPU needs it. Install it from github.com/ROCm/aiter (docs/platforms.md), "
+            f"{cause}, and an AMD GPU needs it. Install it from github.com/ROCm/aiter (docs/install.md), "
             "or pass --device cpu to emulate."
         )
     checkout = Checkout(packages[0].resolve())

@@ -42,7 +42,7 @@ def choose_backend(wanted: str, torch_for: Backend, nvidia_visible: bool, vendor
     if AMD in vendors:
         raise HarnessError(
             "This machine has an AMD GPU, but the installed torch is not a ROCm build. Install torch for ROCm "
-            f"(docs/platforms.md) or use AMD's rocm/pytorch container, {_CPU_INSTEAD}."
+            f"(docs/install.md) or use AMD's rocm/pytorch container, {_CPU_INSTEAD}."
         )
     if wanted != "auto":
         cause = "the installed torch is a CPU build" if torch_for == "cpu" else "torch sees no GPU"
