@@ -108,7 +108,7 @@ gate:
   shared_paths: [] # files and folders of the working tree that both sides may use, such as an ignored clone of aiter
   build: null # a shell command that runs beside this file in each side's checkout; read from each side
   # Without a GPU the MI355X estimate decides. A limit that you write under `counts` or `resources` always holds, even
-  # against a faster estimate. docs/guides/gate.md lists their keys.
+  # against a faster estimate. docs/gate.md lists their keys.
 
 # For `--executor slurm`. The jobs must see this folder at the same path as the login node does.
 slurm:

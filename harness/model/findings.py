@@ -1,4 +1,4 @@
-"""What was found out about a wrong output. docs/debugging.md says what each code means."""
+"""What was found out about a wrong output. docs/reference/results.md says what each code means."""
 
 from typing import Literal
 

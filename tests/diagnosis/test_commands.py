@@ -133,5 +133,5 @@ def test_run_gives_a_script_what_a_variant_gets(folder):
 
 
 def test_every_code_is_documented():
-    page = (ROOT / "docs/debugging.md").read_text()
+    page = (ROOT / "docs/reference/results.md").read_text()
     assert [code for code in (*get_args(CauseCode), *get_args(PatternCode)) if f"`{code}`" not in page] == []

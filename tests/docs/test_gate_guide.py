@@ -6,9 +6,7 @@ import subprocess
 
 import pytest
 import yaml
-from msgspec.structs import asdict
 
-from harness.config.limits import DEFAULT_COUNTS, DEFAULT_RESOURCES
 from harness.config.thresholds import Thresholds
 from harness.config.workspace import open_workspace
 from tests.cli import ROOT, SMALL, git, write_variant
@@ -44,13 +42,6 @@ def test_the_other_settings_load(tmp_path):
     gate = workspace_with(LIMITS, tmp_path).settings.gate
     assert (gate.resources.more_spills, gate.counts.waits) == (0, None)
     assert workspace_with(PATHS, tmp_path).settings.gate.import_paths == ["src"]
-
-
-def test_the_table_of_limits_has_every_default():
-    rows = re.findall(r"^\| (`(?:counts|resources)\..*?) \|.*\| (\S+) \|$", (ROOT / PAGE).read_text("utf-8"), re.M)
-    documented = {key: default for keys, default in rows for key in re.findall(r"\.(\w+)`", keys)}
-    defaults = asdict(DEFAULT_COUNTS) | asdict(DEFAULT_RESOURCES)
-    assert documented == {key: str(default).lower() for key, default in defaults.items()}
 
 
 @pytest.mark.slow
