@@ -56,13 +56,20 @@ def settle_protocol(
         _set_stopping_rule(protocol, _for_serving(chosen), environment.platform.is_gpu)
     elif mode in TIMED_MODES:
         _set_stopping_rule(protocol, chosen, environment.platform.is_gpu)
-        if not family or family.rules != protocol.rules:
-            warnings[OUR_PROTOCOL] = "other-protocol"
-        elif family.changed:
-            warnings[CHANGED_EVALUATOR.format(protocol.rules)] = "other-protocol"
+        if task is None or task.has_evaluator:
+            warnings |= _departures_from_evaluator(family, protocol.rules)
     if mode not in ("test", "inspect"):
         warnings |= _set_flush(protocol, environment, flush or chosen.flush, is_folder=task is not None)
     return protocol, warnings
+
+
+def _departures_from_evaluator(family: Family | None, rules: RulesName) -> Warnings:
+    """Return a warning if the problem's own evaluator may not time as these rules do."""
+    if not family or family.rules != rules:
+        return {OUR_PROTOCOL: "other-protocol"}
+    if family.changed:
+        return {CHANGED_EVALUATOR.format(rules): "other-protocol"}
+    return {}
 
 
 def _rules_name(chosen: ProtocolSettings, family: Family | None, mode: Mode) -> RulesName:

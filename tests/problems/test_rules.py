@@ -98,6 +98,11 @@ def test_an_unknown_evaluator_gets_the_built_in_rules_and_a_warning(tmp_path):
     assert protocol.rules == DEFAULT_RULES and "other-protocol" in warnings.values()
 
 
+def test_a_folder_without_an_evaluator_gets_no_warning_about_one(tmp_path):
+    protocol, warnings = settled(tmp_path, ROOT / "examples" / "problem")
+    assert protocol.rules == DEFAULT_RULES and "other-protocol" not in warnings.values()
+
+
 def test_the_setting_chooses_rules_and_single_caps(tmp_path):
     problem = folder_of(tmp_path)
     protocol, warnings = settled(tmp_path, problem, "protocol: {rules: amd_202602}", "benchmark")

@@ -40,9 +40,9 @@ def find_family(task: Task) -> Family | None:
 
     An evaluator is recognised by its text, wherever it lies. Failing that, it is recognised by its place.
     """
-    main = task.document.config.main
-    if main not in task.files:
+    if not task.has_evaluator:
         return None
+    main = task.document.config.main
     without_whitespace = b"".join(task.files[main].split())
     digest = hashlib.sha256(without_whitespace).hexdigest()[:_DIGEST_LENGTH]
     for name, evaluator in _EVALUATORS.items():

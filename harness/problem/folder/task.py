@@ -74,6 +74,10 @@ class Task:
         return next((file.name for file in self.document.files if file.source == SUBMISSION), "submission.py")
 
     @property
+    def has_evaluator(self) -> bool:
+        return self.document.config.main in self.files
+
+    @property
     def template(self) -> Path | None:
         """The file that the problem offers as a starting point, preferably its Python one."""
         by_language = {language.lower(): source for language, source in self.document.templates.items()}
