@@ -116,7 +116,7 @@ def of_judgement(judgement: AuditJudgement) -> Summary:
         facts=[
             _side("BASE", judgement.base),
             _side("NEW", judgement.new),
-            f"Both have {judgement.compared:,} configurations.",
+            f"Configurations in both: {judgement.compared:,}.",
         ],
         headline=f"{verdict}: {outcome}.",
         exit_code=judgement.exit_code,

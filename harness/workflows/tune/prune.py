@@ -18,6 +18,7 @@ from harness.errors import NoVerdict
 from harness.model.launches import Estimate
 from harness.model.records import ANSWERED, Case, Result, shape_label
 from harness.model.tasks import Count, Inspect, ReadParameters
+from harness.report.wording import count
 from harness.store.files import write_whole
 from harness.store.tuning import Params, Study, Trial
 from harness.workflows.tune.candidates import Candidate, CandidateRunner, Choice, best_of_each_first
@@ -101,7 +102,8 @@ def _try(
     """
     if not batch:
         return
-    candidate_runner.runner.progress.say(f"Trying {len(batch)} candidates for gfx950, after {len(study.trials)}")
+    how_many = count(len(batch), "candidate")
+    candidate_runner.runner.progress.say(f"Trying {how_many} for gfx950, after {len(study.trials)}")
     candidates = [Candidate.of(candidate_runner.tunable, case, params) for case, params in batch]
     if _wants_estimates(candidate_runner):
         results = candidate_runner.using(mode).side_by_side(Count(), candidates, lambda _: time.monotonic() < until)

@@ -13,6 +13,7 @@ from harness.analysis.tuning.proposals import CANDIDATES_PER_WORKER, propose
 from harness.errors import HarnessError, NoVerdict
 from harness.model.records import Case, Result, shape_label
 from harness.model.tasks import Check
+from harness.report.wording import count
 from harness.store.tuning import Study, Trial
 from harness.workflows.tune.candidates import Candidate, CandidateRunner, Choice, best_of_each_first
 
@@ -125,7 +126,7 @@ class Search:
         Each of `probed_cases` also gets a probe: a candidate with nonsense for its parameters, which must not pass.
         """
         began = time.monotonic()
-        self._progress.say(f"Trying {len(batch)} candidates, after {len(self._trials())}")
+        self._progress.say(f"Trying {count(len(batch), 'candidate')}, after {len(self._trials())}")
         started_at: dict[int, float] = {}
 
         def wanted(index: int) -> bool:
