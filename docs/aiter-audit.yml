@@ -1,4 +1,4 @@
-# Copy this file to .github/workflows/ in aiter's repository. docs/audit.md of mxfp4-harness explains it.
+# Copy this file to .github/workflows/ in aiter's repository. docs/guides/aiter.md of mxfp4-harness explains it.
 name: Audit the MXFP4 GEMMs
 
 on: pull_request

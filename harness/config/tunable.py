@@ -92,7 +92,7 @@ def require_tunable(variant: Variant) -> Tunable:
     tunable = read_tunable(variant)
     if tunable is None:
         raise HarnessError(
-            f"{variant.path} declares nothing to tune. Write {EXAMPLE} at its top level: see docs/tuning.md."
+            f"{variant.path} declares nothing to tune. Write {EXAMPLE} at its top level: see docs/guides/tune.md."
         )
     return tunable
 

@@ -1,4 +1,4 @@
-"""An audit of the configurations that a checkout of aiter ships, as a run stores it. docs/audit.md explains it."""
+"""An audit of the configurations that a checkout of aiter ships, as a run stores it. See docs/guides/aiter.md."""
 
 import re
 from fnmatch import fnmatchcase

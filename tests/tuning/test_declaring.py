@@ -77,5 +77,5 @@ def test_a_bad_declaration_is_named(source, cause):
 
 
 def test_the_example_in_the_docs_is_tunable():
-    example = (builtin_root() / "docs/tuning.md").read_text().split("```python\n")[1].split("```")[0]
+    example = (builtin_root() / "docs/guides/tune.md").read_text().split("```python\n")[1].split("```")[0]
     assert tunable(example.encode()).size == 12

@@ -4,6 +4,9 @@ All work is on logarithms, in units of the noise from run to run. The noise is r
 neighbours, so that the changes themselves do not inflate it. Lone spikes are set aside. The series is then cut wherever
 two adjacent windows, of any width, differ by more than chance allows. A cut that is large and sharp is a step. Between
 the steps, a ramp that fits is a drift.
+
+The library `ruptures` is not used. It has no notion of drift, raises too many false alarms on level series with
+outliers, and does not install on Python 3.14. tests/tracking/test_history_changes.py has the required error rates.
 """
 
 import math

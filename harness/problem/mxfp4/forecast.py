@@ -1,4 +1,4 @@
-"""Roughly how much memory and time one variant needs for one case. docs/models.md compares this with real runs."""
+"""Roughly how much memory and time one variant needs for one case. docs/validation.md compares it with real runs."""
 
 from harness.model.records import Case
 from harness.problem.mxfp4.spec import dimensions
