@@ -41,7 +41,7 @@ from harness.worker.loading import load_kernel
 
 SHAPES = ["4x2880x512", "16x2112x7168", "32x4096x512", "64x7168x2048", "256x3072x1536"]
 NOP = 0xBF800000  # s_nop 0, whose low bits are its operand
-# Why an s_nop at `|` may be spare. docs/wait-states.md gives the evidence on lane masks and carries.
+# Why an s_nop at `|` may be spare. docs/internals/emulator.md gives the evidence on lane masks and carries.
 SPARE = [
     (r"(global|buffer|s)_load\w+ \| (global|buffer|s)_(load|store)", "it parts loads for XNACK's replay, which is off"),
     (r"v_(cmp|\w+_co)_\w+ (\w+ )?\| v_(cndmask|addc|subb)", "a lane mask or a carry is forwarded"),

@@ -1,4 +1,4 @@
-"""An emulator that runs gfx950 machine code on a CPU, and checks it for faults. See docs/emulator.md."""
+"""An emulator that runs gfx950 machine code on a CPU, and checks it for faults. See docs/internals/emulator.md."""
 
 from harness.gfx950.code_object import CodeObject, DamagedCode, Kernel
 from harness.gfx950.counts import LaunchCounts

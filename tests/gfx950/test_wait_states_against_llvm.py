@@ -144,7 +144,7 @@ def wait_states_by_llvm(pairs):
 
 
 def known_difference(first, second, hazard):
-    """Return the row of docs/wait-states.md that explains why the table and LLVM 22 differ on this pair."""
+    """Return the row of docs/internals/emulator.md that explains why the table and LLVM 22 differ on this pair."""
     if hazard is None:
         if "dpp" in second.name and first.name.startswith(("global_load", "ds_read")):
             return "a load and a DPP read"

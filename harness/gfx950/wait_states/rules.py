@@ -1,7 +1,7 @@
 """How many wait states gfx950 needs between two instructions that use the same register.
 
 The figures are those of LLVM's GCNHazardRecognizer and of the tables of required wait states in AMD's CDNA3 and CDNA4
-ISA guides. docs/wait-states.md lists where the two disagree, and which one this table follows.
+ISA guides. docs/internals/emulator.md lists where the two disagree, and which one this table follows.
 """
 
 from collections.abc import Callable, Mapping
