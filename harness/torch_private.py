@@ -7,6 +7,7 @@ module's frames, so calling torch through a function here does not change who co
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any, NoReturn, TypeVar
 
 import torch
@@ -25,6 +26,12 @@ tree_leaves = _pytree.tree_leaves
 tree_leaves_with_path = _pytree.tree_leaves_with_path
 tree_map = _pytree.tree_map
 tree_map_only = _pytree.tree_map_only
+
+
+# Products of int8 matrices, summed in int32. On a CPU without instructions for them, they are slower than float64.
+
+int8_product = torch._int_mm
+cpu_multiplies_int8 = cache(torch.cpu._is_vnni_supported)
 
 
 # Modes, which intercept calls of torch

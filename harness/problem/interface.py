@@ -1,6 +1,6 @@
 """What the worker needs of a problem. Inputs and outputs are tensors, or tuples, lists and dicts that hold some."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, Protocol
 
 from harness.diagnosis.diagnose import Explainer
@@ -26,6 +26,10 @@ class Problem(Protocol):
     @property
     def inputs_known(self) -> bool:
         """Whether every input is known to be read-only. If not, the guards find out which inputs may be changed."""
+
+    @property
+    def unread_inputs(self) -> Collection[int]:
+        """The indexes, in the order of `tensors.leaves`, of the input tensors that the check is known not to read."""
 
     @property
     def inputs_independent(self) -> bool:

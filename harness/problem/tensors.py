@@ -1,6 +1,7 @@
 """Operations on all the tensors of a tree: an input or output that may nest tuples, lists and dicts."""
 
 import copy
+import ctypes
 import enum
 import numbers
 from collections.abc import Collection
@@ -8,6 +9,8 @@ from contextlib import suppress
 from typing import Any
 
 import torch
+import xxhash
+from torch.utils.weak import WeakTensorKeyDictionary
 
 from harness import torch_private
 
@@ -17,6 +20,9 @@ _INTEGER_TYPE_BY_SIZE = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torc
 _WORD_BYTES = 8
 _UNLIKELY_INTEGER = 85  # It takes the place of NaN in a spoiled tensor of integers.
 _MAX_CONCATENATED_BYTES = 2**26
+
+# For each tensor of a snapshot that is no copy, the digest of the bits that it had.
+_digests = WeakTensorKeyDictionary()
 
 
 def leaves(tree: Any) -> list[torch.Tensor]:
@@ -42,6 +48,21 @@ def clone(tree: Any) -> Any:
     if _is_flat(tree):
         return tuple(map(_clone_leaf, tree))
     return torch_private.tree_map(_clone_leaf, tree)
+
+
+def snapshot(tree: Any, not_copied: Collection[int]) -> Any:
+    """Return a copy of the tree, against which `changed` can compare it later.
+
+    The tensors at the indexes in `not_copied` must be on a CPU. They share their memory with the tree's, and `changed`
+    compares them by a digest. They therefore have their first values only for as long as `changed` finds no change.
+    """
+    if not not_copied:
+        return clone(tree)
+    all_tensors = leaves(tree)
+    shared = {id(all_tensors[index]): all_tensors[index].detach() for index in not_copied}
+    for alias in shared.values():
+        _digests[alias] = _digest(alias)
+    return torch_private.tree_map(lambda leaf: shared[id(leaf)] if id(leaf) in shared else _clone_leaf(leaf), tree)
 
 
 def aliases(tree: Any) -> Any:
@@ -84,7 +105,7 @@ def changed(tree: Any, original: Any, ignored: Collection[int] = ()) -> list[int
     pairs = {index: pair for index, pair in enumerate(all_pairs) if index not in ignored}
     if _surely_all_same(list(pairs.values())):
         return []
-    return [index for index, (now, before) in pairs.items() if not same_bits(now, before)]
+    return [index for index, (now, before) in pairs.items() if not _is_unchanged(now, before)]
 
 
 def overwrite(target: torch.Tensor, source: torch.Tensor) -> None:
@@ -131,6 +152,17 @@ def _is_flat(tree: Any) -> bool:
     That is the usual input, and every sample goes through it several times, so it has a fast path around pytree.
     """
     return type(tree) is tuple and all(isinstance(item, torch.Tensor) for item in tree)
+
+
+def _is_unchanged(now: torch.Tensor, before: torch.Tensor) -> bool:
+    if before not in _digests:
+        return same_bits(now, before)
+    return now.shape == before.shape and now.dtype == before.dtype and _digest(now) == _digests[before]
+
+
+def _digest(tensor: torch.Tensor) -> bytes:
+    dense = _as_integers(tensor).contiguous()
+    return xxhash.xxh3_128_digest((ctypes.c_char * dense.nbytes).from_address(dense.data_ptr()))
 
 
 def _is_dense_and_aligned(tensor: torch.Tensor) -> bool:

@@ -133,6 +133,9 @@ def launch_line(module: str, device: str) -> LaunchLine:
     elif number:
         core = sorted(os.sched_getaffinity(0))[int(number)]
         program = f"import os; os.sched_setaffinity(0, [{core}]); {program}"
+    # torch's idle threads would otherwise spin, and take the cores from the emulator's threads.
+    if _runs_on_cpu(device):
+        variables.setdefault("OMP_WAIT_POLICY", "passive")
     # ninja lies beside Python in a venv that nobody activated.
     variables["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])
     command = [sys.executable, "-u", "-c", program, str(PACKAGE.parent), module]
@@ -144,9 +147,13 @@ def _seconds_to_keep_warm(device: str) -> int:
     text = os.environ.get("HARNESS_KEEP_WARM", "").strip() or "0"
     if not re.fullmatch("[0-9]{1,6}", text):
         raise UsageError(f"HARNESS_KEEP_WARM={text}: give whole seconds, such as 600, and fewer than a million.")
+    return int(text) if _runs_on_cpu(device) else 0
+
+
+def _runs_on_cpu(device: str) -> bool:
+    """Return whether this device is sure to be the CPU."""
     has_gpu = any(Path(node).exists() for node in GPU_NODES)
-    on_cpu = device == "cpu" or (device == "auto" and not has_gpu)
-    return int(text) if on_cpu else 0
+    return device.startswith("cpu") or (device == "auto" and not has_gpu)
 
 
 def _check_cache() -> None:

@@ -31,6 +31,7 @@ class Fenced:
         self._seal = seal
         self.remembered = problem.remembered
         self.inputs_known = problem.inputs_known
+        self.unread_inputs = problem.unread_inputs
         self.inputs_independent = problem.inputs_independent
         self.output_on_gpu = problem.output_on_gpu
 

@@ -37,6 +37,7 @@ class FolderProblem:
 
     remembered = "input"
     inputs_known = False
+    unread_inputs = ()
     inputs_independent = False
     output_on_gpu = False
 

@@ -13,12 +13,15 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from harness.problem.mxfp4.slices import one_thread, rows_per_slice
+from harness.problem.mxfp4.slices import is_on_cpu, one_thread, rows_per_slice
 
 BLOCK = 32
 MAGNITUDES = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)  # of the FP4 codes 0 to 7
 SCALE_BIAS = 127  # A scale byte stands for 2 ** (byte - SCALE_BIAS).
 NAN_SCALE = 0xFF  # the one scale byte that stands for NaN
+
+_MOST_SCALE_STEPS = 3  # Twice an FP4 value is an integer, which still fits into int8 after this many doublings.
+LARGEST_INTEGER = int(2 * MAGNITUDES[-1]) << _MOST_SCALE_STEPS  # that `as_integers` gives
 
 _FP4_SIGN_BIT = 8
 _FP4_MAX_EXPONENT = 2  # The largest FP4 value is 1.5 * 2 ** 2.
@@ -47,7 +50,10 @@ def quantise(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
 def _quantise_slice(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     rows, k = x.shape
     blocks = x.reshape(rows, k // BLOCK, BLOCK)
-    largest = _bits(blocks.abs().amax(2))  # On a CPU, this is three times as fast as `vector_norm`.
+    magnitudes = blocks.abs()
+    if is_on_cpu(x):
+        magnitudes = magnitudes.float()  # A CPU finds the largest float32 several times as fast.
+    largest = _bits(magnitudes.amax(2).to(torch.bfloat16))
     scale_bytes, inverse_scales = _scale_tables(x.device)
     scaled = blocks * _look_up(inverse_scales, largest).unsqueeze(2)
     codes = _look_up(_code_table(x.device), _bits(scaled)).reshape(rows, k)
@@ -62,6 +68,24 @@ def dequantise(packed: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
     values = _look_up(pairs, packed.view(torch.uint8).int()).view(torch.bfloat16).reshape(rows, blocks, BLOCK)
     factors = _look_up(powers, scales.view(torch.uint8).int())
     return (values * factors.unsqueeze(2)).reshape(rows, blocks * BLOCK)
+
+
+def as_integers(packed: torch.Tensor, scales: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor] | None:
+    """Return the values that `dequantise` gives as int8 [rows, k], with a float64 factor for each row.
+
+    Return None if the scales of a row lie too far apart for that, or if one is NaN. The tensors must be on a CPU.
+    """
+    rows, blocks = scales.shape
+    scale_bytes = scales.view(torch.uint8).int()
+    lowest = scale_bytes.amin(1)
+    steps = scale_bytes - lowest.unsqueeze(1)
+    if steps.max() > _MOST_SCALE_STEPS or scale_bytes.max() == NAN_SCALE:
+        return None
+    indices = packed.view(torch.uint8).reshape(rows, blocks, BLOCK // 2).int()
+    indices += steps.unsqueeze(2) * 256
+    integers = _look_up(_integer_table(), indices).view(torch.int8).reshape(rows, blocks * BLOCK)
+    _, powers = _value_tables(torch.device("cpu"))
+    return integers, _look_up(powers, lowest) / 2
 
 
 def _bits(x: torch.Tensor) -> torch.Tensor:
@@ -121,8 +145,24 @@ def _value_tables(device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
 
     The FP4 values are two bfloat16 in one int32, with the low nibble's first.
     """
-    signed = [*MAGNITUDES, *(-magnitude for magnitude in MAGNITUDES)]
-    pairs = torch.tensor([(low, high) for high in signed for low in signed], dtype=torch.bfloat16, device="cpu")
+    pairs = torch.tensor(_packed_pairs(), dtype=torch.bfloat16, device="cpu")
     powers = _powers_of_two(range(-SCALE_BIAS, 256 - SCALE_BIAS))
     powers[NAN_SCALE] = float("nan")
     return pairs.view(torch.int32).flatten().to(device), powers.to(device)
+
+
+@cache
+def _integer_table() -> torch.Tensor:
+    """Return a table from 256 * steps + a byte to the two FP4 values that it packs, times 2 ** (steps + 1).
+
+    The values are two int8 in one int16, with the low nibble's first.
+    """
+    factors = 2 << np.arange(_MOST_SCALE_STEPS + 1)
+    pairs = np.multiply.outer(factors, _packed_pairs()).astype(np.int8)
+    return torch.from_numpy(pairs.view(np.int16).reshape(-1))
+
+
+def _packed_pairs() -> list[tuple[float, float]]:
+    """Return the values of the low and the high nibble of each byte."""
+    signed = [*MAGNITUDES, *(-magnitude for magnitude in MAGNITUDES)]
+    return [(low, high) for high in signed for low in signed]

@@ -31,6 +31,7 @@ class Mxfp4Problem:
 
     remembered = "A"
     inputs_known = True
+    unread_inputs = (1, 3)  # B and B_shuffle
     inputs_independent = True
     output_on_gpu = True
 

@@ -11,12 +11,16 @@ CPU_SLICE_ELEMENTS = 2**19
 GPU_SLICE_ELEMENTS = 2**26
 
 
+def is_on_cpu(tensor: torch.Tensor) -> bool:
+    """Return whether the tensor is known to be in the host's memory. `tensor.device` may pretend to be a GPU."""
+    if torch.compiler.is_compiling():  # A variant may compile the reference, and a storage cannot be traced.
+        return False
+    return tensor.untyped_storage().device.type == "cpu"
+
+
 def rows_per_slice(tensor: torch.Tensor, k: int) -> int:
     """Return how many rows of `k` elements to take at a time on this tensor's device."""
-    if torch.compiler.is_compiling():  # A variant may compile the reference, and a storage cannot be traced.
-        return max(1, GPU_SLICE_ELEMENTS // k)
-    on_cpu = tensor.untyped_storage().device.type == "cpu"  # `tensor.device` may pretend to be a GPU
-    elements = CPU_SLICE_ELEMENTS if on_cpu else GPU_SLICE_ELEMENTS
+    elements = CPU_SLICE_ELEMENTS if is_on_cpu(tensor) else GPU_SLICE_ELEMENTS
     return max(1, elements // k)
 
 

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -89,10 +90,14 @@ class Invocation:
         self.case = case
         self.generation += 1
         self.data = self.subject.problem.generate(case)
+        not_copied: Collection[int] = ()
         if not isinstance(self.subject.device, Gpu):
-            # No time depends on addresses here, so the old clones go first, which saves a quarter of the memory.
+            # No time depends on addresses here, so memory is saved. The old clones go first. And an input that no check
+            # reads needs no clone, as long as any change to it fails the variant.
             self.pristine = self.standing = None
-        self.pristine = tensors.clone(self.data)
+            if self._input_guard.forbids_all_changes:
+                not_copied = self.subject.problem.unread_inputs
+        self.pristine = tensors.snapshot(self.data, not_copied)
         self.standing = self.pristine  # the values that `data` should hold now; a probe puts others here
 
     def renew_activations(self, seed: int) -> None:
