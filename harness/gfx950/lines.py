@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+import numpy as np
 from elftools.dwarf.ranges import BaseAddressEntry
 
 Place = tuple[str, int]  # a file and a line
@@ -32,17 +33,21 @@ class Lines:
             for unit in dwarf.iter_CUs():
                 self._read(dwarf, unit)
         self._rows.sort()
+        self._call_starts = np.array([call.start for call in self._calls], np.uint64)
+        self._call_ends = np.array([call.end for call in self._calls], np.uint64)
 
     def places(self, address: int) -> list[Place]:
         """Return the place of an instruction, and then those of the calls that were inlined around it, from the inside.
 
         Code that the compiler gave no line has that of the code before it.
         """
-        before = self._rows[: bisect.bisect(self._rows, address, key=lambda row: row.start)]
-        if not before or address >= before[-1].end:
+        index = bisect.bisect(self._rows, address, key=lambda row: row.start) - 1
+        if index < 0 or address >= self._rows[index].end:
             return []
-        row = next((row for row in reversed(before) if row.line), before[-1])
-        calls = [call for call in reversed(self._calls) if call.start <= row.start < call.end]
+        with_line = next((before for before in range(index, -1, -1) if self._rows[before].line), index)
+        row = self._rows[with_line]
+        around = np.flatnonzero((self._call_starts <= row.start) & (row.start < self._call_ends))
+        calls = [self._calls[number] for number in around[::-1]]
         return [(span.file, span.line) for span in (row, *calls)]
 
     def _read(self, dwarf: Any, unit: Any) -> None:

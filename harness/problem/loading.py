@@ -14,17 +14,18 @@ from harness.problem.mxfp4 import supplied
 from harness.problem.mxfp4.problem import Mxfp4Problem
 from harness.problem.mxfp4.reference import reference
 from harness.problem.mxfp4.selftest import comparisons as selftest
+from harness.problem.shared_inputs import SharedInputs
 
 __all__ = ["built_in_problem", "folder_problem", "selftest", "warm_up"]
 
 
-def built_in_problem(device: torch.device, protocol: Protocol) -> Problem:
+def built_in_problem(device: torch.device, protocol: Protocol, shared: SharedInputs | None = None) -> Problem:
     """Return the MXFP4 GEMM, and make the modules importable that lie beside a submission on the leaderboard."""
     rtol = protocol.rtol or 0.0
     atol = protocol.atol or 0.0
     for module in supplied.modules(device, rtol, atol):
         sys.modules[module.__name__] = module
-    return Mxfp4Problem(device, rtol, atol)
+    return Mxfp4Problem(device, rtol, atol, shared)
 
 
 def folder_problem(folder: Path, stage: Path, submission: bytes) -> Problem:

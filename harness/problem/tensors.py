@@ -108,6 +108,12 @@ def changed(tree: Any, original: Any, ignored: Collection[int] = ()) -> list[int
     return [index for index, (now, before) in pairs.items() if not _is_unchanged(now, before)]
 
 
+def memory_of(tensor: torch.Tensor) -> memoryview:
+    """Return the bytes of a contiguous tensor on a CPU. The tensor must outlive them."""
+    assert tensor.is_contiguous()
+    return memoryview((ctypes.c_char * tensor.nbytes).from_address(tensor.data_ptr()))
+
+
 def overwrite(target: torch.Tensor, source: torch.Tensor) -> None:
     """Copy the bits of `source` into `target`, without advancing the version counter of `target`."""
     _as_integers(target.data).copy_(_as_integers(source))
@@ -162,7 +168,7 @@ def _is_unchanged(now: torch.Tensor, before: torch.Tensor) -> bool:
 
 def _digest(tensor: torch.Tensor) -> bytes:
     dense = _as_integers(tensor).contiguous()
-    return xxhash.xxh3_128_digest((ctypes.c_char * dense.nbytes).from_address(dense.data_ptr()))
+    return xxhash.xxh3_128_digest(memory_of(dense))
 
 
 def _is_dense_and_aligned(tensor: torch.Tensor) -> bool:

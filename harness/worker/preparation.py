@@ -48,7 +48,7 @@ def prepare(
     if isolation:
         isolation.enter()
     if not job.problem:
-        problem = built_in_problem(context.torch_device, job.protocol)
+        problem = built_in_problem(context.torch_device, job.protocol, context.shared_inputs)
         return Prepared(context, builds, problem, Seal())
     if not context.platform.is_gpu:
         cap_memory(threads)

@@ -19,6 +19,7 @@ from harness.errors import HarnessError
 from harness.model.messages import Event, Refused, frame
 from harness.portable import install
 from harness.portable.observe import Backend
+from harness.problem.shared_inputs import SharedInputs
 from harness.worker.device import environment, hardware
 from harness.worker.process import warm
 from harness.worker.process.reaper import run_and_reap
@@ -43,6 +44,7 @@ def serve(control: socket.socket, wanted: str) -> None:
     from harness.worker.device.context import DeviceContext
     from harness.worker.main import work
 
+    shared_inputs = SharedInputs() if backend == "cpu" else None  # A GPU generates an input sooner than it copies one.
     gc.freeze()  # so that no collection in a worker walks, and copies, all of torch
     while True:
         key, descriptors, _, _ = socket.recv_fds(control, 64, 3)
@@ -56,7 +58,7 @@ def serve(control: socket.socket, wanted: str) -> None:
             os.dup2(output, 2)
             for descriptor in descriptors:
                 os.set_inheritable(descriptor, False)
-            worker = partial(work, socket.socket(fileno=channel), key, DeviceContext(backend, device))
+            worker = partial(work, socket.socket(fileno=channel), key, DeviceContext(backend, device, shared_inputs))
             run_and_reap(socket.socket(fileno=lifeline), worker)
         for descriptor in descriptors:
             os.close(descriptor)

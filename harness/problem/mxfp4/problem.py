@@ -16,6 +16,7 @@ from harness.problem.mxfp4.reference import multiply, reference
 from harness.problem.mxfp4.spec import Mxfp4Spec, dimensions
 from harness.problem.mxfp4.why.explainer import Mxfp4Explainer
 from harness.problem.replayed import Replayed
+from harness.problem.shared_inputs import SharedInputs
 
 _LAY_OUT = Replayed(lay_out)
 _MULTIPLY = Replayed(multiply)
@@ -28,6 +29,7 @@ class Mxfp4Problem:
     device: torch.device
     rtol: float
     atol: float
+    shared: SharedInputs | None = None
 
     remembered = "A"
     inputs_known = True
@@ -42,7 +44,10 @@ class Mxfp4Problem:
         m, n, k = dimensions(case)
         seed = cast(int, case["seed"])
         values = cast(str | None, case.get("values"))
-        return generate(m, n, k, seed, self.device, values, _LAY_OUT)
+        make = partial(generate, m, n, k, seed, self.device, values, _LAY_OUT)
+        if self.shared is None:
+            return make()
+        return cast(Inputs, self.shared.get(f"{m} {n} {k} {seed} {values}", make))
 
     def vary(self, data: Inputs, case: Case, seed: int, whole: bool) -> Inputs:
         a = data[0]

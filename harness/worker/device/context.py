@@ -7,6 +7,7 @@ import torch
 from harness.model.targets import BACKENDS
 from harness.portable.observe import Backend
 from harness.problem.loading import warm_up
+from harness.problem.shared_inputs import SharedInputs
 from harness.worker.device.environment import architecture
 from harness.worker.device.health import HealthCheck
 from harness.worker.device.runtime import Cpu, Device, Gpu
@@ -15,10 +16,11 @@ LINGERING_BYTES = 2**31  # the most GPU memory that an idle worker may keep
 
 
 class DeviceContext:
-    def __init__(self, backend: Backend, torch_device: torch.device) -> None:
+    def __init__(self, backend: Backend, torch_device: torch.device, shared_inputs: SharedInputs | None = None) -> None:
         self.backend = backend
         self.platform = BACKENDS[backend]
         self.torch_device = torch_device
+        self.shared_inputs = shared_inputs
 
     @cached_property
     def device(self) -> Device:
