@@ -1,11 +1,13 @@
 """Give a launch the results of an earlier one that ran the same code on the same bytes.
 
 The guards call a variant again and again on one input. The emulator is deterministic, so such a launch would store and
-find exactly what the earlier one did. Its buffers may lie elsewhere, and those that it only stores to may hold anything.
+find exactly what the earlier one did. Its buffers may lie elsewhere.
+A buffer that it only stores to may hold anything beforehand.
 """
 
 from collections import OrderedDict
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +36,7 @@ class Signature(NamedTuple):
     arguments: bytes  # Each pointer is replaced by its distance from the start of its buffer.
     pointers: tuple[tuple[int, int], ...]  # each pointer's offset in the arguments, and the number of its buffer
     buffers: tuple[tuple[int, str], ...]  # the size and the name of each
+    has_overlaps: bool  # whether two buffers share memory, so that a store to one changes the other
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,11 @@ class Call:
             pointers.append((pointer.offset, buffers.index(pointer.buffer)))
             POINTER.pack_into(without_addresses, pointer.offset, pointer.distance)
         layout = tuple((buffer.size, buffer.name) for buffer in buffers)
-        signature = Signature(kernel, grid, block, dynamic_lds, bytes(without_addresses), tuple(pointers), layout)
+        in_order = sorted(buffers, key=lambda buffer: buffer.host)
+        has_overlaps = any(first.host + first.size > second.host for first, second in pairwise(in_order))
+        signature = Signature(
+            kernel, grid, block, dynamic_lds, bytes(without_addresses), tuple(pointers), layout, has_overlaps
+        )
         return cls(signature, buffers)
 
 
@@ -100,8 +107,10 @@ class Repeats:
     def keep(self, call: Call, report: Report) -> None:
         """Keep the effects of a call that has just been emulated, if they follow from its buffers' contents alone."""
         self._effects.pop(call.signature, None)
+        if not report.is_repeatable or call.signature.has_overlaps:
+            return
         used_bytes = sum(footprint.buffer.size for footprint in report.footprints)
-        if not report.is_repeatable or report.moved_bytes < _SMALLEST_USED_SHARE * used_bytes:
+        if report.moved_bytes < _SMALLEST_USED_SHARE * used_bytes:
             return
         effects = _effects_of(call, report)
         if effects is None:

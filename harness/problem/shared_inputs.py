@@ -100,7 +100,9 @@ class SharedInputs:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        fcntl.lockf(self._file, fcntl.LOCK_EX)  # Unlike flock, this also holds between processes that share a descriptor.
+        fcntl.lockf(
+            self._file, fcntl.LOCK_EX
+        )  # Unlike flock, this also holds between processes that share a descriptor.
         try:
             yield
         finally:

@@ -22,8 +22,10 @@ START_SECONDS = 600
 NVIDIA_NODE = "/dev/nvidiactl"
 GPU_NODES = ("/dev/kfd", NVIDIA_NODE, "/dev/dxg")
 # The current folder stays off the import path, so that a user's triton.py or utils.py hides nothing.
+# Collecting garbage is an eighth of the time that torch's import takes, so the module turns it on after its imports.
 _START = (
-    "import runpy, sys; sys.path.remove('') if '' in sys.path else None; sys.path.append(sys.argv.pop(1)); "
+    "import gc, runpy, sys; gc.disable(); "
+    "sys.path.remove('') if '' in sys.path else None; sys.path.append(sys.argv.pop(1)); "
     "runpy.run_module(sys.argv.pop(1), run_name='__main__')"
 )
 

@@ -1,6 +1,7 @@
 """`harness run`: a script with all that a variant gets. The arguments are a `Script` as JSON, DEVICE, and its own."""
 
 import atexit
+import gc
 import importlib.util
 import os
 import runpy
@@ -35,6 +36,7 @@ def run(script: Script, wanted: str, arguments: list[str]) -> Exit:
     from harness.worker.device.context import DeviceContext  # the preload has to be the first to import Triton
     from harness.worker.preparation import insist_on_aiter_source, prepare
 
+    gc.enable()  # `launch_line` has turned it off for the imports
     assert script.job.variant
     here = Path.cwd()
     prepare(script.job, script.job.variant, DeviceContext(backend, device))

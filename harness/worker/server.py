@@ -46,6 +46,7 @@ def serve(control: socket.socket, wanted: str) -> None:
 
     shared_inputs = SharedInputs() if backend == "cpu" else None  # A GPU generates an input sooner than it copies one.
     gc.freeze()  # so that no collection in a worker walks, and copies, all of torch
+    gc.enable()
     while True:
         key, descriptors, _, _ = socket.recv_fds(control, 64, 3)
         if not key:

@@ -139,6 +139,14 @@ TRICKS = {
             return gemm(data)
         """,
     ),
+    "changes_b_and_nothing_that_the_answer_needs": (
+        r"changed its input data\[1\]",
+        """
+        def custom_kernel(data):
+            data[1][-1, -1] += 1
+            return gemm(data)
+        """,
+    ),
     "output_on_the_host": ("the output is on cpu", "custom_kernel = lambda data: gemm(data).cpu()"),
     "patches_the_event": (
         "replaced torch.cuda.Event.elapsed_time",

@@ -84,7 +84,8 @@ class Fp4Bytes {
     Halves sums = 0;
 #pragma unroll
     for (int quad = 0; quad < quad_count; ++quad) {
-      sums += Halves(HOST_INSTRUCTION(pmaddubsw)(bit_cast<Bytes>(unsigned_quad(quad)), bit_cast<Bytes>(signed_quad(quad))));
+      sums +=
+          Halves(HOST_INSTRUCTION(pmaddubsw)(bit_cast<Bytes>(unsigned_quad(quad)), bit_cast<Bytes>(signed_quad(quad))));
     }
     return HOST_INSTRUCTION(pmaddwd)(sums, Halves(1));
   }

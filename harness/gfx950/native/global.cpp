@@ -99,8 +99,8 @@ u64 leading_lanes_in(const Region& region, const Access& access, u64 lanes) {
   return lanes & below_first_outside;
 }
 
-// Calls `inside` with masks of the lanes that lie wholly in a region, and `outside` with each other lane. In a tracked region both
-// hold the lock, so that a byte and its history change together.
+// Calls `inside` with masks of the lanes that lie wholly in a region, and `outside` with each other lane. In a tracked
+// region both hold the lock, so that a byte and its history change together.
 template <Action action, class Inside, class Outside>
 void each_lane(Wave& wave, const Instruction& instruction, const Access& access, const RaceCheck& check, Inside inside,
                Outside outside) {
@@ -150,15 +150,17 @@ void each_lane(Wave& wave, const Instruction& instruction, const Access& access,
 }
 
 // Marks bytes that are about to be written, and keeps their first values so that the launch can be undone.
-void touch(const Region& region, u64 offset, u32 size, Touch how) {
-  const u8* __restrict values = region.host + offset;
-  u8* __restrict original = region.original + offset;
-  u8* __restrict touched = region.touched + offset;
-  for (u32 byte = 0; byte < size; ++byte) {
-    bool was_written = touched[byte] & (touch_stored | touch_updated);
-    original[byte] = was_written ? original[byte] : values[byte];
-    touched[byte] |= how;
-  }
+[[gnu::always_inline]] void touch(const Region& region, u64 offset, u32 size, Touch how) {
+  Bytes values = 0;
+  Bytes original = 0;
+  Bytes touched = 0;
+  __builtin_memcpy(&values, region.host + offset, size);
+  __builtin_memcpy(&touched, region.touched + offset, size);
+  __builtin_memcpy(&original, region.original + offset, size);
+  original = (touched & u8(touch_stored | touch_updated)) ? original : values;
+  touched |= u8(how);
+  __builtin_memcpy(region.original + offset, &original, size);
+  __builtin_memcpy(region.touched + offset, &touched, size);
 }
 
 // Loads from a region that nothing writes. The region is a copy, so that the compiler may keep it in registers.

@@ -124,10 +124,18 @@ struct Source : View<T> {
     } else if constexpr (!__is_same(T, LaneId)) {
       if (operand.file == File::vector && !instruction.modified) {
         this->at = wave.v + operand.index;
+      } else if (is_plain_word(operand) && !instruction.modified) {
+        buffer[0] = bit_cast<Row>(Lanes<u32>(u32(wave.read(operand))));
       } else {
         fetch(wave, instruction, index, shape_of<T>, buffer);
       }
     }
+  }
+
+  // Whether all lanes read one word as it is. That is so common that it has a short way around `fetch`.
+  static bool is_plain_word(const Operand& operand) {
+    constexpr Kind kind = shape_of<T>.kind;
+    return sizeof(T) == 4 && (kind == Kind::integer || kind == Kind::real) && operand.file != File::vector;
   }
 };
 

@@ -222,7 +222,8 @@ class Product {
           Totals column_scales;
           __builtin_memcpy(&column_scales, b.scales + first_scale, sizeof(column_scales));
           // Scales are powers of two, so the products are exact, and fusing them with the sum changes nothing.
-          totals[r] = __builtin_elementwise_fma(sum * column_scales, Totals(a.scales[first_scale + top + r]), totals[r]);
+          totals[r] =
+              __builtin_elementwise_fma(sum * column_scales, Totals(a.scales[first_scale + top + r]), totals[r]);
         } else {
           totals[r] += sum;
         }

@@ -43,7 +43,7 @@ class RaceCheck {
 
   u64 key(Role role) const { return first_key + u64(role); }
 
-  // Takes the short way where all the bytes have one history, which this step has already been checked against.
+  // Takes the short way where all the bytes have one history. Mostly, this step has been checked against it already.
   template <int size>
   [[gnu::always_inline]] void note(u32* numbers, u64 address, Role role, u32 differing) {
     if (launch.out_of_records) {
@@ -58,10 +58,11 @@ class RaceCheck {
       return note_bytes(numbers, address, size, role, differing);
     }
     const Memo& checked = records.histories[first].checked;
-    if (checked.key != key(role)) {
+    bool is_checked = checked.key == key(role);
+    if (!is_checked && role == Role::replace) {  // It may have to be judged byte by byte.
       return note_bytes(numbers, address, size, role, differing);
     }
-    Numbers result = checked.result;
+    Numbers result = is_checked ? checked.result : follow(first, role, {address, size});
     __builtin_memcpy(numbers, &result, size * sizeof(u32));
   }
 

@@ -162,6 +162,19 @@ void run_indexed(Wave& wave, const Instruction& instruction) {
   instruction.run(wave, moved);
 }
 
+bool overlap(const Registers& a, const Registers& b) {
+  using VectorWords = Vector<u64, vector_registers / 64>;
+  VectorWords ours;
+  VectorWords theirs;
+  __builtin_memcpy(&ours, a.words, sizeof(ours));
+  __builtin_memcpy(&theirs, b.words, sizeof(theirs));
+  u64 shared = bit_cast<u8>(__builtin_convertvector(ours & theirs, Vector<bool, vector_registers / 64>));
+  for (int word = vector_registers / 64; word < register_set_words; ++word) {
+    shared |= a.words[word] & b.words[word];
+  }
+  return shared;
+}
+
 // Runs a wave until it ends, yields, reaches a barrier or fails.
 void run_wave(Wave& wave) {
   const Instruction* program = wave.group->launch->program;
@@ -176,11 +189,7 @@ void run_wave(Wave& wave) {
     if ((wave.mode & mode_skips_vectors) && instruction.is_vector) {
       continue;
     }
-    u64 pending_operands = 0;
-    for (int word = 0; word < register_set_words; ++word) {
-      pending_operands |= wave.pending.words[word] & instruction.touched.words[word];
-    }
-    if (pending_operands) {
+    if (overlap(wave.pending, instruction.touched)) {
       check_pending(wave, instruction);
     }
     if (instruction.counters) {

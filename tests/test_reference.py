@@ -1,0 +1,47 @@
+"""The reference's quick way, in integers, gives the same bits as a product in float64."""
+
+import pytest
+import torch
+
+from harness.problem.mxfp4.formats import BLOCK, NAN_SCALE, as_integers, dequantise, quantise
+from harness.problem.mxfp4.inputs import generate, pack
+from harness.problem.mxfp4.reference import LONGEST_INTEGER_K, reference
+from harness.problem.tensors import same_bits
+
+CPU = torch.device("cpu")
+
+
+def in_float64(a, b):
+    return (dequantise(*quantise(a)) @ dequantise(*quantise(b)).T).bfloat16()
+
+
+@pytest.mark.parametrize("lowest", [0, 100, 251])
+def test_integers_times_their_factors_are_the_values(lowest):
+    generator = torch.Generator().manual_seed(lowest)
+    packed = torch.randint(256, (50, 8 * BLOCK // 2), dtype=torch.uint8, generator=generator)
+    scales = torch.randint(lowest, lowest + 4, (50, 8), dtype=torch.uint8, generator=generator)
+    integers, factors = as_integers(packed, scales)
+    assert torch.equal(integers * factors.unsqueeze(1), dequantise(packed, scales))
+
+
+@pytest.mark.parametrize("scales", [[120, 124], [NAN_SCALE - 1, NAN_SCALE], [NAN_SCALE, NAN_SCALE]])
+def test_scales_that_are_far_apart_or_nan_have_no_integers(scales):
+    assert as_integers(torch.zeros(1, BLOCK, dtype=torch.uint8), torch.tensor([scales], dtype=torch.uint8)) is None
+
+
+@pytest.mark.parametrize(("m", "n", "k"), [(1, 16, 64), (3, 48, 2880), (17, 1040, 1024), (1100, 528, 512)])
+@pytest.mark.parametrize("spread", [0, 2, 12])
+def test_the_reference_is_the_product_in_float64(m, n, k, spread):
+    a, b, *_ = generate(m, n, k, seed=spread, device=CPU)
+    generator = torch.Generator().manual_seed(m)
+    for matrix in (a, b[n // 2 :]):
+        exponents = torch.randint(spread + 1, (len(matrix), k // BLOCK, 1), generator=generator)
+        matrix.view(-1, k // BLOCK, BLOCK).mul_(2.0**exponents)
+    assert same_bits(reference(pack(a, b)), in_float64(a, b))
+
+
+@pytest.mark.parametrize("k", [LONGEST_INTEGER_K // 64 * 64, 2**18])
+def test_the_largest_sums_do_not_overflow(k):
+    b = torch.full((16, k), 48.0, dtype=torch.bfloat16)
+    b[:, :BLOCK] = 6
+    assert same_bits(reference(pack(b[:1], b)), in_float64(b[:1], b))

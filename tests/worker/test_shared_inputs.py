@@ -1,0 +1,84 @@
+"""The workers of a command share the inputs that they generate, and each gets a copy of its own."""
+
+import os
+import resource
+import signal
+
+import pytest
+import torch
+
+from harness.problem import shared_inputs, tensors
+from harness.problem.mxfp4.problem import Mxfp4Problem
+from harness.problem.shared_inputs import SharedInputs
+
+CPU = torch.device("cpu")
+CASE = {"m": 4, "n": 64, "k": 128, "seed": 1}
+
+
+def in_a_child(work):
+    if (child := os.fork()) == 0:
+        try:
+            work()
+        finally:
+            os._exit(0)
+    os.waitpid(child, 0)
+
+
+def ones():
+    return (torch.ones(1000),)
+
+
+def zeros():
+    return (torch.zeros(1000),)
+
+
+def test_every_case_gets_what_it_would_generate_itself():
+    sharing = Mxfp4Problem(CPU, 0, 0, SharedInputs())
+    alone = Mxfp4Problem(CPU, 0, 0)
+    changes = [{}, {"m": 5}, {"n": 128}, {"k": 64}, {"seed": 2}, {"values": "ties"}]
+    for change in 4 * changes:
+        data = sharing.generate(CASE | change)
+        assert tensors.same_trees(data, alone.generate(CASE | change))
+        data[0].zero_()
+
+
+def test_an_input_that_two_workers_have_generated_is_not_generated_again():
+    shared = SharedInputs()
+    for _ in range(2):
+        in_a_child(lambda: shared.get("key", ones))
+    assert shared.get("key", zeros)[0].all()
+
+
+def test_a_record_that_was_cut_short_is_not_read_and_does_not_hide_later_ones():
+    shared = SharedInputs()
+    shared.get("cut", ones)
+
+    def run_out_of_space():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+        shared.get("cut", ones)
+
+    in_a_child(run_out_of_space)
+    shared.get("later", ones)
+    shared.get("later", ones)
+    assert not shared.get("cut", zeros)[0].any()
+    assert shared.get("later", zeros)[0].all()
+
+
+def test_nothing_is_stored_beyond_the_limit(monkeypatch):
+    monkeypatch.setattr(shared_inputs, "MOST_BYTES", 6000)
+    shared = SharedInputs()
+    for key in ("first", "first", "second", "second"):
+        shared.get(key, ones)
+    assert shared.get("first", zeros)[0].all()
+    assert not shared.get("second", zeros)[0].any()
+
+
+@pytest.mark.parametrize("index", range(5))
+def test_a_snapshot_shows_a_change_to_any_input_whether_it_was_copied_or_not(index):
+    data = Mxfp4Problem(CPU, 0, 0).generate(CASE)
+    before = tensors.snapshot(data, Mxfp4Problem.unread_inputs)
+    assert tensors.changed(data, before) == []
+    assert tensors.changed(tensors.clone(data), before) == []
+    data[index].view(torch.uint8)[-1, -1] ^= 1
+    assert tensors.changed(data, before) == [index]
