@@ -5,13 +5,11 @@ a history is to load the same files with the standard library's json, and that o
 """
 
 import os
-import subprocess
 import sys
 import tempfile
-import time
-from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
+
+from benchmarks.costs import Cost, cost_of, typical_of
 
 ROOT = Path(__file__).resolve().parent.parent
 HARNESS = ["-m", "harness"]
@@ -53,38 +51,14 @@ for number in range(1000):
 """
 
 
-@dataclass(frozen=True)
-class Cost:
-    """The wall time, the CPU time and the peak memory of a process."""
-
-    seconds: float
-    processor_seconds: float
-    megabytes: float
-
-
 def run(folder: Path, *arguments: str) -> Cost:
     """Run Python with these arguments in a folder, and return its cost. A failure ends the benchmark."""
-    began = time.perf_counter()
-    environment = {**os.environ, "PYTHONPATH": str(ROOT)}
-    child = subprocess.Popen([sys.executable, *arguments], cwd=folder, env=environment, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        sys.exit(f"{' '.join(arguments)} failed")
-    return Cost(
-        seconds=time.perf_counter() - began,
-        processor_seconds=usage.ru_utime + usage.ru_stime,
-        megabytes=usage.ru_maxrss * 1024 / 1e6,  # it is given in KiB
-    )
+    return cost_of([sys.executable, *arguments], folder, {**os.environ, "PYTHONPATH": str(ROOT)})
 
 
 def typical(folder: Path, arguments: list[str], repeats: int) -> Cost:
     """Run a command several times, and return its median times and its highest memory."""
-    costs = [run(folder, *arguments) for _ in range(repeats)]
-    return Cost(
-        seconds=median(cost.seconds for cost in costs),
-        processor_seconds=median(cost.processor_seconds for cost in costs),
-        megabytes=max(cost.megabytes for cost in costs),
-    )
+    return typical_of([run(folder, *arguments) for _ in range(repeats)])
 
 
 def holds(name: str, cost: Cost, baseline: Cost, seconds: float, megabytes: float = 500) -> bool:
