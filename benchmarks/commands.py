@@ -139,7 +139,9 @@ def main() -> None:
                 continue
             turns = [[installation.run(row) for installation in installations] for _ in range(1 + options.repeats)]
             own, *others = [typical_of(costs) for costs in zip(*turns[1:], strict=True)]
-            beside = [f"{'':9}{cells(other)}{own.processor_seconds / other.processor_seconds:11.2f}" for other in others]
+            beside = [
+                f"{'':9}{cells(other)}{own.processor_seconds / other.processor_seconds:11.2f}" for other in others
+            ]
             print(f"{row.name:48}{cells(own)}", *beside, sep="", flush=True)
 
 

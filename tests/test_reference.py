@@ -5,10 +5,12 @@ import torch
 
 from harness.problem.mxfp4.formats import BLOCK, NAN_SCALE, as_integers, dequantise, quantise
 from harness.problem.mxfp4.inputs import generate, pack
-from harness.problem.mxfp4.reference import LONGEST_INTEGER_K, reference
+from harness.problem.mxfp4.problem import Mxfp4Problem
+from harness.problem.mxfp4.reference import LONGEST_INTEGER_K
 from harness.problem.tensors import same_bits
 
 CPU = torch.device("cpu")
+reference = Mxfp4Problem(CPU, 0, 0).expected
 
 
 def in_float64(a, b):

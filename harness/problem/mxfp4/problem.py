@@ -19,7 +19,8 @@ from harness.problem.replayed import Replayed
 from harness.problem.shared_inputs import SharedInputs
 
 _LAY_OUT = Replayed(lay_out)
-_MULTIPLY = Replayed(multiply)
+_CHECKS_PRODUCT = partial(multiply, may_branch=True)
+_MULTIPLY = Replayed(_CHECKS_PRODUCT)
 
 
 @dataclass(frozen=True)
@@ -62,13 +63,13 @@ class Mxfp4Problem:
         return partial(compare, expected=reference(data, _MULTIPLY), rtol=self.rtol, atol=self.atol)
 
     def expected(self, data: Inputs) -> torch.Tensor:
-        return reference(data)
+        return reference(data, _CHECKS_PRODUCT)
 
     def mismatch(self, data: Inputs, output: Any) -> Mismatch | None:
         a, b, *_ = data
         if not isinstance(output, torch.Tensor) or output.shape != (len(a), len(b)):
             return None
-        return Mismatch.of(output, reference(data), self.rtol, self.atol)
+        return Mismatch.of(output, self.expected(data), self.rtol, self.atol)
 
     def explainer(self) -> Explainer | None:
         return Mxfp4Explainer()

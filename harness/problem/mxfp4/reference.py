@@ -23,14 +23,11 @@ LONGEST_INTEGER_K = 2**31 // LARGEST_INTEGER**2
 class _Rows:
     """Some rows of a quantised matrix, in the forms in which they can be multiplied."""
 
-    def __init__(self, packed: torch.Tensor, scales: torch.Tensor) -> None:
+    def __init__(self, packed: torch.Tensor, scales: torch.Tensor, try_integers: bool) -> None:
         self._packed = packed
         self._scales = scales
         self._values: torch.Tensor | None = None
-        self.integers = None
-        k = scales.shape[1] * BLOCK
-        if is_on_cpu(packed) and torch_private.cpu_multiplies_int8() and k <= LONGEST_INTEGER_K:
-            self.integers = as_integers(packed, scales)
+        self.integers = as_integers(packed, scales) if try_integers else None
 
     def values(self) -> torch.Tensor:
         if self._values is None:
@@ -47,13 +44,19 @@ class _Rows:
         return sums.mul_(row_factors.unsqueeze(1)).mul_(column_factors)
 
 
-def multiply(a: torch.Tensor, b_packed: torch.Tensor, b_scales_shuffled: torch.Tensor) -> Tensors:
+def multiply(
+    a: torch.Tensor, b_packed: torch.Tensor, b_scales_shuffled: torch.Tensor, may_branch: bool = False
+) -> Tensors:
     """Return quantised A times quantised B transposed, in a tuple of one as `Replayed` needs it.
 
-    The sums are taken in float64 or in integers, which none of torch's precision flags affects. A and B are sliced by
-    rows, so each sum is still taken whole.
+    The sums are taken in float64, which none of torch's precision flags affects. A and B are sliced by rows, so each
+    sum is still taken whole.
+
+    With `may_branch`, a CPU uses integers where the values allow that. That is for checks only. In a variant's call, a
+    branch on values would count as a wait for the GPU, and so hide a race between streams.
     """
     m, k = a.shape
+    try_integers = may_branch and is_on_cpu(a) and torch_private.cpu_multiplies_int8() and k <= LONGEST_INTEGER_K
     b_scales = unshuffle_scales(b_scales_shuffled, len(b_packed), k // BLOCK)
     rows = rows_per_slice(a, k)
     rows_of_b = max(rows, min(m, FEWEST_ROWS_OF_B))
@@ -61,9 +64,9 @@ def multiply(a: torch.Tensor, b_packed: torch.Tensor, b_scales_shuffled: torch.T
     has_small_steps = len(b_slices) > 1 and m < FEWEST_ROWS_OF_B
     rows_of_c = []
     for a_slice in a.split(max(rows, FEWEST_ROWS_OF_A)):
-        a_rows = _Rows(*quantise(a_slice))
+        a_rows = _Rows(*quantise(a_slice), try_integers)
         with one_thread() if has_small_steps else nullcontext():
-            tiles = [a_rows.times_transposed(_Rows(*b_slice)).to(torch.bfloat16) for b_slice in b_slices]
+            tiles = [a_rows.times_transposed(_Rows(*b_slice, try_integers)).to(torch.bfloat16) for b_slice in b_slices]
         rows_of_c.append(joined(tiles, dim=1))
     return (joined(rows_of_c),)
 
