@@ -83,7 +83,7 @@ def differences(base: Run, new: Run) -> list[str]:
         if old != now
     ]
     if base.protocol.limits != new.protocol.limits:
-        found.append("the stopping rule differs")
+        found.append("the rule for when to stop sampling differs")
     if base.protocol.problem_sha256 != new.protocol.problem_sha256 and "imported" not in (base.origin, new.origin):
         found.append("the problem's files differ")
     if base.protocol.guards_off != new.protocol.guards_off:
@@ -91,7 +91,9 @@ def differences(base: Run, new: Run) -> list[str]:
     base_stand_ins = _stand_in_digests(base)
     new_stand_ins = _stand_in_digests(new)
     if base_stand_ins and new_stand_ins and base_stand_ins != new_stand_ins:
-        found.append("the harness's stand-ins differ, which can move a ported time under an unchanged source")
+        found.append(
+            "the harness's stand-ins for AMD's libraries differ, which can change a time even if the source is the same"
+        )
     for variant in _retuned_variants(base, new):
         found.append(f"{variant} ran with other tuned parameters in BASE than in NEW")
     return found

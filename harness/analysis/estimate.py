@@ -100,7 +100,7 @@ def why_no_estimate(launches: Sequence[Launch]) -> str | None:
         if name.startswith("aiter.") and "gemm" in name:
             return f"our stand-in for {name} does not do the work that AMD's kernel does: run `harness setup`"
         if name.startswith("torch.") and _TORCH_PRODUCT.search(name):
-            return f"only the bytes of {name} are known, and they do not give the time of a matrix product"
+            return f"the model knows only how many bytes {name} moves, which is not enough to estimate a matrix product"
     if len(libraries) == len(launches):
-        return "every launch is a library's, of which only the bytes are known"
+        return "every launch is a library call, and the model knows only how many bytes such a call moves"
     return None

@@ -104,7 +104,10 @@ def _export_for_aiter(
     if table := _imported_table(workspace, references):
         if out:
             _check_out(out)
-        options.tell(f"These are the {len(table.rows)} imported rows of {table.name}. The harness has checked none.")
+        options.tell(
+            f"These are the {len(table.rows)} rows that were imported from {table.name}. "
+            "The harness has not checked them."
+        )
         _write(as_csv(table.columns, (row.cells for row in table.rows)), out)
         return Exit.OK
 
@@ -131,7 +134,7 @@ def _imported_table(workspace: Workspace, references: tuple[str, ...]) -> TunedT
         return tables[-1] if tables else None
     named = [table for table in tables if table.name in references]
     if named and len(references) > 1:
-        raise UsageError(f"{named[0].name} is an imported table, and is exported alone.")
+        raise UsageError(f"{named[0].name} is an imported table, so it cannot be exported together with anything else.")
     return named[0] if named else None
 
 
@@ -159,7 +162,7 @@ def _check_out(out: Path) -> None:
     if _is_run(out):
         raise HarnessError(f"{out} is a stored run, and is left alone. Choose another name.")
     if out.suffix.lower() in (".py", ".yaml", ".yml"):
-        raise HarnessError(f"{out} is named like a variant or the settings. Choose another name.")
+        raise HarnessError(f"{out} could be mistaken for a variant or a settings file. Choose another name.")
 
 
 def _is_run(path: Path) -> bool:

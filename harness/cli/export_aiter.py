@@ -52,8 +52,9 @@ def _print_entries(out: Console, export: AiterExport) -> None:
         rows.append([f"  {gemm.shape.label}", time, checked, result.variant, aiter_text.setting_label(gemm.setting)])
     print_grid(out, ["shape", "µs", "checked\nat m", "variant", "entry"], rows, words=3, under=headings)
     legend = (
-        "An entry is the best of the variants that call its operator, by the time of their whole call. With these "
-        "files, aiter launched it and was right at each checked m, in the emulator."
+        "Each entry comes from the fastest variant that calls its operator, by the time of the whole call. With "
+        "these files in place, aiter launched the entry's kernel in the emulator, and its output was right at each "
+        "checked m."
     )
     print_paragraph(out, f"{legend} {estimate_text.LEGEND}" if estimated else legend, style="dim")
 
@@ -82,5 +83,6 @@ def _print_how_to_install(out: Console, export: AiterExport) -> None:
         print_paragraph(out, f"If the server sets {TABLE_VARIABLE}, add {OUR_TABLE} to it.")
     if export.has_ck_rows:
         print_paragraph(
-            out, "For the CK rows, delete aiter/jit/module_gemm_a4w4_blockscale.so, so that aiter builds it anew."
+            out,
+            "For the CK rows to take effect, delete aiter/jit/module_gemm_a4w4_blockscale.so. aiter then rebuilds it.",
         )

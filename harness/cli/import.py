@@ -79,7 +79,9 @@ def command(
     table_files = [file for file in files if is_table(file)]
     logs = [file for file in files if file not in table_files]
     if not logs and (variant or source or notes or date):
-        raise UsageError("--variant, --source, --note and --date describe a report. A table takes only --label.")
+        raise UsageError(
+            "--variant, --source, --note and --date apply only to a leaderboard log. For aiter's tables, use --label."
+        )
     items = list(import_logs(workspace, logs, variant, source=source, label=label, notes=notes, date=date))
     tables = []
     for file in table_files:
@@ -150,7 +152,8 @@ def _print_tables(tables: list[ImportedTable]) -> None:
     headers = ["aiter's table", "rows", "MI355X\ntimes", "no\ntime", "other\nGPUs", "stored"]
     print_grid(out, headers, rows, words=1, name_width=MAX_TABLE_NAME_WIDTH)
     if any(times_in(item.table) for item in tables):
-        print_paragraph(out, f"{aiter_text.MEANING} A sweep under `--rules serving` shows them beside its winners.")
+        where_shown = "`harness bench --model NAME --rules serving` shows them beside the winner of each shape."
+        print_paragraph(out, f"{aiter_text.MEANING} {where_shown}")
     else:
         print_paragraph(out, "No row has a time on a gfx950 with 256 compute units, so there is none to show.")
 
@@ -166,7 +169,7 @@ def _print_imported(imported: list[Imported], order_basis: list[str]) -> None:
     without_source = sum(not item.source_sha256 for item in imported)
     if without_source:
         remedy = "Import them again with --source FILE."
-        print_paragraph(out, f"{without_source} run(s) have no source, so no diff. {remedy}")
+        print_paragraph(out, f"{without_source} run(s) have no source, so their changes cannot be shown. {remedy}")
     summary = f"Added {sum(item.new for item in imported)} run(s)"
     if order_basis:
         summary += f", in order of {' and '.join(order_basis)}"
@@ -190,7 +193,10 @@ def _tell_what_was_not_taken(imported: list[Imported], skipped: list[Skipped]) -
     for item in imported:
         if item.kept:
             what = " and ".join(item.kept)
-            options.tell(f"Run {item.run.id} keeps its {what}. To change that, delete its file and import again.")
+            options.tell(
+                f"Run {item.run.id} is stored already, and keeps its {what}. "
+                "To change that, delete its file and import it again."
+            )
     for part in skipped:
         prefix = "error:" if part.error else "skipped"
         options.tell(f"{prefix} {part.message}")

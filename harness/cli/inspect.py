@@ -25,8 +25,8 @@ from harness.workflows.bench.commands import inspect
 def command(workspace: Workspace, as_json: bool, **given: Any) -> int:
     """Compile a variant's kernels for gfx950, and show their registers, LDS and occupancy.
 
-    No GPU is needed. The kernels do not run, so use `harness test` to check their output. A source that GPU MODE's
-    leaderboard would refuse fails too.
+    No GPU is needed. The kernels do not run, so use `harness test` to check their output. A file with a `#!POPCORN`
+    line is also checked against the rules of GPU MODE's leaderboard.
 
     VARIANT is a name from harness.yaml, a Python file that defines `custom_kernel`, or a folder or glob of such files.
     By default, all variants in harness.yaml run.
@@ -37,5 +37,5 @@ def command(workspace: Workspace, as_json: bool, **given: Any) -> int:
         if any(launch.resources for result in run.results for launch in result.launches):
             options.tell(f"The assembly is in {options.shown(given['isa'])}")
         else:
-            options.tell("No kernel was compiled: no assembly.")
+            options.tell("No kernel was compiled, so there is no assembly to save.")
     return code

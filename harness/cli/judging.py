@@ -41,7 +41,9 @@ def _check_output(context: click.Context, parameter: click.Parameter, path: Path
     if path is None or options.is_dash(path):
         return path
     if path.suffix.lower() in _INPUT_SUFFIXES:
-        raise click.BadParameter(f"{path} is named like a variant, a run or the settings. Choose another name.")
+        raise click.BadParameter(
+            f"{path} could be mistaken for a variant, a run or a settings file. Choose another name."
+        )
     path.parent.mkdir(parents=True, exist_ok=True)
     if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise click.BadParameter(f"{path} cannot be written.")

@@ -27,7 +27,7 @@ def print_stored_run(
         console().print()
     say(f"Stored in {options.shown(run.path)}", as_json)
     if run.pending:
-        say(f"The run is still with Slurm. `harness collect {run.id}` waits for it.", as_json)
+        say(f"The run's Slurm jobs have not been collected. `harness collect {run.id}` waits for them.", as_json)
     if isinstance(run.stopped_by, HarnessError):  # under --json too, the run stays the only document
         click.echo(f"error: {run.stopped_by}", err=True)
     if run.stopped_by:

@@ -72,14 +72,16 @@ def checkout(source: str | None, commit: str) -> int:
     """
     source = source or configured_source()
     if source is None:
-        raise UsageError("HARNESS_AITER_FROM is none. Name a clone of aiter there, or with --from.")
+        raise UsageError(
+            "HARNESS_AITER_FROM is set to none. Set it to the URL or folder of a clone of aiter, or pass --from."
+        )
     placed = set_up_checkout(source, commit)
     short_commit = placed.folder.name[:10]
     _print_location(f"aiter {short_commit} is", placed)
     if placed.folder.name == LEADERBOARD_COMMIT:
-        click.echo("It is the leaderboard's commit. Without ROCm, every command uses it unless aiter_source is set.")
+        click.echo("It is the default commit. Without ROCm, every command uses it unless aiter_source is set.")
     else:
-        click.echo("It is not the leaderboard's commit. To use it, set aiter_source in harness.yaml to that folder.")
+        click.echo("It is not the default commit. To use it, set aiter_source in harness.yaml to that folder.")
     return Exit.OK
 
 

@@ -88,7 +88,7 @@ def command(workspace: Workspace, as_json: bool, **given: Any) -> int:
     try:
         tuned = harness.tune(config=workspace, progress=True, **given)
     except Interrupted:
-        options.tell("The trials so far are kept. The same command, without --fresh, goes on from them.")
+        options.tell("The trials so far are stored. To continue, run the same command without --fresh.")
         raise
     for warning in tuned.warnings:
         options.tell(f"warning: {warning}")
@@ -133,7 +133,7 @@ def _print_tuned(tuned: TuneResult) -> None:
     else:
         print_pruning(out, tuned.study, tuned.cases, tuned.size)
         if tuned.gains:
-            print_estimates(out, tuned.gains, sides=("as written", "file 1"), marks=True)
+            print_estimates(out, tuned.gains, sides=("your file", "rank #1"), marks=True)
             print_paragraph(out, difference_text.LEGEND, style="dim")
         remarks = _remarks_on_survivors(tuned)
     print_paragraph(out, f"Took {tuned.seconds:.0f} s. Every trial is in {options.shown(tuned.path)}")
@@ -154,11 +154,11 @@ def _remarks_on_survivors(tuned: TuneResult) -> list[str]:
         return []
     where = f"in {count(len(tuned.files), 'file')} in {options.shown(tuned.files[0].parent)}"
     if not any(trial.estimate for trial in tuned.study.trials):
-        return [f"The survivors have not run yet. They are {where}"]
-    remarks = [f"The best survivors are in the order of their estimates, {where}"]
+        return [f"The remaining candidates were compiled, but have not run. They are {where}"]
+    remarks = [f"The best candidates are {where}, numbered from the lowest estimate."]
     if tuned.kept:
         remarks.append(
-            f"On {count(len(tuned.kept), 'shape')} the best has a lower estimate than the file as it is written. "
+            f"On {count(len(tuned.kept), 'shape')}, the best candidate has a lower estimate than your file. "
             f"Those winners are in {FILE_NAME}, and runs without a GPU use them."
         )
     return remarks
@@ -178,9 +178,12 @@ def _print_next_steps(workspace: Workspace, tuned: TuneResult, variant: str, con
     if tuned.kept:
         _print_command("To run the winners here:", shlex.join(["harness", "bench", variant, *tuned.bench_options]))
     if (confirmation or tuned.kept) and not workspace.spec.folder:
-        advice = "After such a run, `harness export --format aiter` writes the best of aiter's kernels as its tables."
+        advice = (
+            "After such a run, `harness export --format aiter` writes the fastest of aiter's kernels "
+            "into aiter's tuning tables."
+        )
         if SERVING not in tuned.bench_options:
-            advice += " `harness pack` writes the best of all as one file."
+            advice += " `harness pack` combines the fastest variant for each shape into one file."
         print_paragraph(console(), advice)
 
 

@@ -22,9 +22,9 @@ from harness.workflows.watch.watching import WatchUpdate
 
 # The options of `bench` that a watch cannot take.
 REFUSED_OPTIONS = {
-    "detach": "--detach leaves a run with Slurm, and a watch keeps its device warm on this machine.",
-    "resume": "--resume finishes an incomplete run, and a watch stores none.",
-    "official": "--official takes most of a minute, and no save could replace it. Use `harness bench --official`.",
+    "detach": "--detach is for runs on Slurm, and `harness watch` runs on this machine.",
+    "resume": "--resume finishes an incomplete run, and `harness watch` never stores an incomplete run.",
+    "official": "--official takes most of a minute, and a save cannot interrupt it. Use `harness bench --official`.",
 }
 NO_SLURM = "--executor slurm would queue a job for each save. Start the watch on the node: srun --pty harness watch."
 

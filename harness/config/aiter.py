@@ -23,8 +23,8 @@ CK_CONFIG_IN_CHECKOUT = Path("3rdparty/ck_helper")
 CK_ZIGLANG_VERSION = "0.16.0"
 RUN_SETUP = "run `harness setup`"
 BORROWED_CK_LIBRARY = (
-    f"the checkout's {CK_IN_CHECKOUT} is empty, so its CK GEMM is built on the CK library from `harness setup`. "
-    "To build it on its own, run `git submodule update --init` in the checkout"
+    f"the checkout's {CK_IN_CHECKOUT} is empty, so its CK GEMM is built with the CK library from `harness setup`. "
+    "To use the checkout's own CK, run `git submodule update --init` there"
 )
 SETUP_RECORD = ".harness-setup.json"  # in each folder of `harness setup`, which writes it last
 _SHORT_COMMIT_LENGTH = 10

@@ -66,10 +66,13 @@ def _columns(table: Table) -> list[str]:
     known = {_plain_name(column): column for column in COLUMNS}
     columns = [known.get(_plain_name(name), _as_text(name)) for name in table.header]
     if lacking := [column for column in _REQUIRED if column not in columns]:
-        cause = f"this is no tuned table of aiter's, as it lacks {', '.join(lacking)}. To run its shapes, use --shape"
+        cause = (
+            f"this is not one of aiter's tuned tables, because it lacks {', '.join(lacking)}. "
+            "To run its shapes, use --shape"
+        )
         raise table.error(table.header_line, cause)
     if repeated := [column for column in columns if column and columns.count(column) > 1]:
-        raise table.error(table.header_line, f"{repeated[0][:40]} stands twice in this header; keep one")
+        raise table.error(table.header_line, f"{repeated[0][:40]} appears twice in this header; keep one")
     return columns
 
 
@@ -82,7 +85,7 @@ def _row(cells: dict[str, str], delimiter: str) -> Row:
     ns = 1e3 * float(cells["us"]) if cells["us"].lower() not in ("", "null") else math.nan
     has_kernel = cells["kernelName"].lower() not in _NO_KERNEL
     if has_kernel and not _FP4_KERNEL.fullmatch(cells["kernelName"]):
-        raise ValueError(f"{cells['kernelName'][:60]!r} is no kernel of aiter's FP4 GEMM, gemm_a4w4")
+        raise ValueError(f"{cells['kernelName'][:60]!r} is not a kernel of aiter's FP4 GEMM, gemm_a4w4")
     # Older tables have no `gfx`. aiter then takes 256 compute units for a gfx950.
     is_for_mi355x = int(cells["cu_num"]) == MI355X.units and cells.get("gfx", MI355X.arch) == MI355X.arch
     return Row(

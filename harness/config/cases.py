@@ -76,7 +76,9 @@ def widened(workspace: Workspace, cases: list[Case], edges: bool, seeds: int) ->
     if edges:
         edge_cases = workspace.spec.edges()
         if not edge_cases:
-            raise UsageError(f"--edges knows no edge cases of {workspace.spec.name}. Give small ones with --shape.")
+            raise UsageError(
+                f"--edges has no edge cases for {workspace.spec.name}. Give small shapes with --shape instead."
+            )
         known_shapes = {shape_of(case) for case in cases}
         cases = cases + [case for case in edge_cases if shape_of(case) not in known_shapes]
     seeded = [case for case in cases if isinstance(case.get("seed"), int)]

@@ -67,7 +67,7 @@ def find_table(path: Path, text: str, required: tuple[str, ...] = SIZE_COLUMNS) 
             if not set(required) <= set(table.columns):
                 continue
             if repeated := [name for name in required if table.columns.count(name) > 1]:
-                raise table.error(number, f"{repeated[0].upper()} stands twice in this header; keep one")
+                raise table.error(number, f"{repeated[0].upper()} appears twice in this header; keep one")
             return table
     return None
 

@@ -10,6 +10,7 @@ import msgspec
 from harness.model.diagnostics import Warnings
 
 TIMEOUT_SECONDS = 60
+_INTRODUCED = "KernelGuard, the leaderboard's cheat detector,"
 
 
 class _Match(msgspec.Struct):
@@ -43,5 +44,5 @@ def kernelguard_findings(source: bytes) -> Warnings:
         return {f"KernelGuard is installed, but gave no verdict ({type(error).__name__})": "server-may-refuse"}
     found = [f"{match.pattern}: {match.evidence[:200]}" for match in answer.matched_patterns]
     if answer.should_filter:
-        return {f"the server's KernelGuard refuses this source ({'; '.join(found)})": "server-refuses"}
-    return {f"the server's KernelGuard logs {finding}": "server-rule" for finding in found}
+        return {f"{_INTRODUCED} refuses this source ({'; '.join(found)})": "server-refuses"}
+    return {f"{_INTRODUCED} would log {finding}": "server-rule" for finding in found}

@@ -38,5 +38,5 @@ def checked_notes(texts: str | Iterable[str] | None, variant: str | None = None)
         texts = [texts]
     notes = [Note(text=plain(text).strip(), variant=variant) for text in texts or ()]
     if not all(0 < len(note.text) <= MAX_NOTE for note in notes):
-        raise UsageError(f"A note has 1 to {MAX_NOTE:,} characters.")
+        raise UsageError(f"A note must have 1 to {MAX_NOTE:,} characters.")
     return notes

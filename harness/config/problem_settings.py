@@ -107,7 +107,9 @@ def check_against(spec: Spec, settings: Settings, defaults: Settings, document: 
     """
     if not isinstance(spec, FolderSpec):
         if settings.work != Work(flops=None, bytes=None):
-            raise document.error("work", "this is for a problem folder; the built-in problem counts its own")
+            raise document.error(
+                "work", "this key is only for a problem folder; the built-in problem counts its own FLOPs and bytes"
+            )
         return
     if settings.tolerance != defaults.tolerance:
         raise document.error("tolerance", f"{spec.name} has its own check, which this would not change. Remove it")
@@ -168,9 +170,9 @@ def _built_in_case(written: Case, earlier: set[Shape]) -> Case:
     """Return a case of the built-in problem with lower-case keys. Raise ValueError if a key or the shape repeats."""
     case: Case = {name.lower(): _number_if_quoted(value) for name, value in written.items()}
     if len(case) < len(written):
-        raise ValueError("a key stands twice; keep one")
+        raise ValueError("a key appears twice; keep one")
     if shape_of(case) in earlier:
-        raise ValueError(f"{shape_label(case)} stands twice; cases are told apart by shape, not by seed")
+        raise ValueError(f"{shape_label(case)} appears twice; two cases must differ in shape, not only in seed")
     return case
 
 

@@ -10,6 +10,7 @@ from harness.problem.spec import Spec
 
 GPU = "MI355X"
 _MAX_LISTED_LINES = 5
+_REFUSES_STREAM = 'the leaderboard\'s server refuses the word "stream", in any letter case and even in a comment'
 _CUDA_GRAPHS = r"(?i)(?<!no-)cudagraph|cuda\.graphs?\b|make_graphed_callables|hipgraph\w"
 
 
@@ -23,7 +24,7 @@ def server_findings(source: bytes, spec: Spec) -> Warnings:
     text = _text(source)
     found: Warnings = {}
     if lines := _lines_with("(?i)stream", text):
-        found[f'the server refuses the word "stream", in any case and in comments too ({lines})'] = "server-refuses"
+        found[f"{_REFUSES_STREAM} ({lines})"] = "server-refuses"
     found |= _directive_findings(text, "leaderboard", [spec.board] if spec.board else [])
     found |= _directive_findings(text, "gpu", spec.gpus)
     if lines := _lines_with(_CUDA_GRAPHS, _without_comments(text)):
@@ -40,7 +41,8 @@ def _directive_findings(text: str, key: str, allowed: list[str]) -> Warnings:
         return {}
     directive = re.search(rf"^\s*#!POPCORN\s+{key}s?[ \t]+(\S.*?)\s*$", text, re.IGNORECASE | re.MULTILINE)
     if not directive:
-        return {f"the line `#!POPCORN {key} {allowed[0]}` is missing, so popcorn will need --{key}": "server-rule"}
+        missing = f"the line `#!POPCORN {key} {allowed[0]}` is missing"
+        return {f"{missing}, so you will need popcorn's --{key} to submit this file": "server-rule"}
     if set(allowed).isdisjoint(directive[1].split()):
         return {f"`#!POPCORN {key}` names {directive[1][:60]}, not {' or '.join(allowed)}": "server-refuses"}
     return {}

@@ -34,9 +34,9 @@ def find_submissions(word: str) -> list[Path]:
         if _is_submission(file):
             files[file] = None
         if len(files) > MAX_FILES:
-            raise HarnessError(f"{word}: more than {MAX_FILES} submissions. Name a folder further down.")
+            raise HarnessError(f"{word}: this holds more than {MAX_FILES} variants. Name a folder further down.")
     if not files:
-        raise HarnessError(f"{word}: no submission (a .py file) was found there.")
+        raise HarnessError(f"{word}: no variant (a .py file) was found there.")
     return sorted(files, key=_with_padded_numbers)
 
 
@@ -54,7 +54,7 @@ def _files_below(folder: Path) -> Iterator[Path]:
     """Yield the files in a folder and its subfolders, skipping hidden folders and virtual environments."""
 
     def refuse(error: OSError) -> None:
-        raise HarnessError(f"{error.filename}: cannot look for submissions here: {error.strerror}.")
+        raise HarnessError(f"{error.filename}: cannot look for variants here: {error.strerror}.")
 
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = [name for name in folders if not _is_skipped(Path(parent, name))]

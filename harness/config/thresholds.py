@@ -20,7 +20,8 @@ def parse_threshold(text: str) -> float:
     match = _NUMBER.fullmatch(text.strip()) if len(text) <= _MAX_LENGTH else None
     if not match:
         raise ValueError(
-            f"'{text[:_MAX_LENGTH]}' is no threshold. Write a share that is not negative, such as 3% or 0.03"
+            f"'{text[:_MAX_LENGTH]}' is not a threshold. "
+            "Write a percentage or a fraction that is not negative, such as 3% or 0.03"
         )
     number, percent_sign = match.groups()
     if not percent_sign and float(number) >= AMBIGUOUS_FROM:

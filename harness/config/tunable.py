@@ -137,19 +137,21 @@ def _declarations(tree: ast.Module, variant: Variant) -> dict[str, ast.expr]:
 
 def _read_space(node: ast.expr, variant: Variant) -> Space:
     if not isinstance(node, ast.Dict) or not 0 < len(node.keys) <= MAX_PARAMETERS:
-        raise _error(variant, node, f"TUNE is a dict of 1 to {MAX_PARAMETERS} parameters: {EXAMPLE}")
+        raise _error(variant, node, f"TUNE must be a dict of 1 to {MAX_PARAMETERS} parameters: {EXAMPLE}")
     space: Space = {}
     for key, listed in zip(node.keys, node.values, strict=True):
         name = key.value if isinstance(key, ast.Constant) else None
         if not isinstance(name, str) or name in space:
-            raise _error(variant, listed, "each key of TUNE is a parameter's name in quotes, and stands once")
+            raise _error(
+                variant, listed, "each key of TUNE must be a parameter's name in quotes, and may appear only once"
+            )
         values = _literal(listed, variant, f"TUNE[{name!r}]")
         # A slice finds the excess values, because `len` overflows on a huge range.
         if not isinstance(values, list | tuple | range) or not values or values[MAX_VALUES:]:
-            raise _error(variant, listed, f"TUNE[{name!r}] is a list, tuple or range of 1 to {MAX_VALUES} values")
+            raise _error(variant, listed, f"TUNE[{name!r}] must be a list, tuple or range of 1 to {MAX_VALUES} values")
         if not all(_is_value(value) for value in values):
             raise _error(
-                variant, listed, f"the values of TUNE[{name!r}] are finite numbers, strings, True, False or None"
+                variant, listed, f"the values of TUNE[{name!r}] must be finite numbers, strings, True, False or None"
             )
         space[name] = list(dict.fromkeys(values))
     return space
@@ -158,7 +160,7 @@ def _read_space(node: ast.expr, variant: Variant) -> Space:
 def _read_table(node: ast.expr, variant: Variant) -> dict[Key, Params]:
     table = _literal(node, variant, "TUNED")
     if not isinstance(table, dict) or not all(_is_entry(key, params) for key, params in table.items()):
-        raise _error(variant, node, 'TUNED is {}, or holds entries such as (4, 2880, 512): {"block": 16}')
+        raise _error(variant, node, 'TUNED must be {}, or hold entries such as (4, 2880, 512): {"block": 16}')
     return table
 
 
@@ -167,7 +169,7 @@ def _read_tune_by(node: ast.expr, variant: Variant) -> tuple[str, ...] | None:
     if names is None:
         return None
     if not isinstance(names, tuple | list) or not names or not all(isinstance(name, str) for name in names):
-        raise _error(variant, node, 'TUNE_BY lists arguments of a case, such as ("m", "n", "k")')
+        raise _error(variant, node, 'TUNE_BY must list arguments of a case, such as ("m", "n", "k")')
     return tuple(names)
 
 
@@ -178,7 +180,9 @@ def _literal(node: ast.expr, variant: Variant, what: str) -> object:
             return range(*map(ast.literal_eval, node.args))
         return ast.literal_eval(node)
     except (ValueError, TypeError):
-        raise _error(variant, node, f"{what} is read without running the file, so write its values out") from None
+        raise _error(
+            variant, node, f"{what} is read without running the file, so write its values as literals"
+        ) from None
 
 
 def _is_value(value: object) -> bool:

@@ -152,7 +152,7 @@ class TypedYaml:
             name = name_node.value.lower().replace("-", "_") if fold_case else name_node.value
             self._lines[_join(key, name)] = name_node.start_mark.line + 1
             if name in own:
-                raise self.error(_join(key, name), "this key stands twice; keep one")
+                raise self.error(_join(key, name), "this key appears twice; keep one")
             own[name] = child
         return merged | own
 

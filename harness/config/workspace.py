@@ -21,7 +21,7 @@ from harness.problem.folder.spec import FolderSpec
 from harness.problem.spec import BUILT_IN, Spec
 
 FILE_NAME = "harness.yaml"
-NAME_RULE = "a name is printable text without a colon or a leading dash"
+NAME_RULE = "a name must be printable text without a colon or a leading dash"
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,7 @@ def _aiter_checkout(aiter_source: str, root: Path, origin: Path | None, document
     if origin and not package_in(checkout):  # The checkout was not copied with the settings.
         checkout = origin / Path(aiter_source).expanduser()
     if not package_in(checkout):
-        raise document.error("aiter_source", f"{checkout} has no aiter/ops/triton, so it is no checkout of aiter")
+        raise document.error("aiter_source", f"{checkout} has no aiter/ops/triton, so it is not a checkout of aiter")
     return checkout
 
 

@@ -10,7 +10,7 @@ from harness.diagnosis.probing import CannotProbe, Probe, find_stale_memory, is_
 from harness.model.findings import Diagnosis, Finding, pattern
 
 UNEXPLAINED = "the output is wrong, and no known mistake explains it"
-UNSTEADY = "a second call on the same inputs gives another output"
+UNSTEADY = "a second call on the same inputs gives a different output"
 # An earlier answer that was left in memory can look like any of these causes, so a probe checks them.
 LIKE_STALE_MEMORY = ("factor", "offset", "rows-misplaced", "columns-misplaced")
 

@@ -35,7 +35,11 @@ def characterise(mismatch: Mismatch) -> list[Finding]:
     if found:
         return found
     if mismatch.relative_error < SLIGHT_ERROR:
-        return [pattern("slight", f"only slightly out, by {mismatch.relative_error:.2%} of a typical element")]
+        return [
+            pattern(
+                "slight", f"the values are only slightly off, by {mismatch.relative_error:.2%} of a typical element"
+            )
+        ]
     if total >= _MIN_CORRELATED_ELEMENTS:
         correlation = float(torch.corrcoef(torch.stack([wrong.got, wrong.expected]).double())[0, 1])
         if abs(correlation) < _UNRELATED_BELOW:

@@ -46,7 +46,8 @@ def find_stale_memory(first: Mismatch, again: Mismatch, marker: float) -> Findin
     adds_markers = (whole_markers >= 1).all() and rms(error_in_markers - whole_markers) < _MARKER_TOLERANCE
     if adds_markers and not is_repeatable(first, again):
         return cause(
-            "uninitialised", "the sums include what a new tensor held: it needs zeroing, or a part is never written"
+            "uninitialised",
+            "the sums include uninitialised memory: a new tensor needs zeroing, or part of it is never written",
         )
     return None
 

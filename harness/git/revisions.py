@@ -14,7 +14,7 @@ def repository_of(folder: Path) -> Path:
     """Return the root of the repository that a folder lies in, or raise HarnessError."""
     root = git.ask(folder, "rev-parse", "--show-toplevel")
     if not root:
-        raise HarnessError(f"{folder} is in no git repository that git will read. Give two files or two stored runs.")
+        raise HarnessError(f"{folder} is not in a git repository that git can read. Give two files or two stored runs.")
     return Path(root).resolve()
 
 
@@ -22,7 +22,7 @@ def commit_of(revision: str, folder: Path) -> str:
     """Return the full hash of the commit that a revision names, or raise HarnessError."""
     commit = git.resolve(revision, folder)
     if not commit:
-        raise HarnessError(f"'{revision}' is no git revision. {fetch_advice(folder)}".strip())
+        raise HarnessError(f"'{revision}' is not a git revision. {fetch_advice(folder)}".strip())
     return commit
 
 

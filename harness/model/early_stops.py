@@ -8,7 +8,7 @@ from harness.model.rules import RULES, Rules
 from harness.model.statistics import summarise
 
 FEW_SAMPLES = 10
-_BY_THE_RULES = "at the leaderboard's error limit"
+_BY_THE_RULES = "because the timing error was small enough"
 # A timer counts in ticks, so an error can lie exactly on its limit. The sampler's rounding then decides.
 _ROUNDING = 1e-9
 
@@ -54,7 +54,7 @@ def warn_of_early_stops(result: Result, protocol: Protocol) -> None:
     result.set_warnings({text: code for text, code in result.coded_warnings.items() if code != "few-samples"})
     for stop in early_stops(result, protocol):
         if not stop.allowed:
-            result.warn(f"{stop.text}, so the timing error is itself unsure", "few-samples")
+            result.warn(f"{stop.text}, so the timing error is only a rough figure", "few-samples")
 
 
 def _reason(taken: Round, limits: Limits, rules: Rules) -> str:
@@ -65,11 +65,11 @@ def _reason(taken: Round, limits: Limits, rules: Rules) -> str:
     if count >= rules.min_samples and error < rules.relative_error * stats.mean:
         return _BY_THE_RULES
     if count >= limits.max_samples:
-        return "at the cap on samples"
+        return "at the limit on the number of samples"
     if error < limits.relative_error * stats.mean:
-        return "by a rule that the settings make looser than the leaderboard's"
+        return "because the settings stop sampling earlier than the default"
     if sum(taken.samples) > limits.time_cap * 1e9:
         return f"at the cap of {limits.time_cap:g} s of measured time"
     if taken.seconds is not None and taken.seconds >= limits.wall_cap:
-        return f"at the cap of {limits.wall_cap:g} s on the clock"
+        return f"at the cap of {limits.wall_cap:g} s of wall-clock time"
     return "for a reason that the run does not record"

@@ -12,7 +12,7 @@ def parse_moment(text: str) -> datetime:
         moment = msgspec.convert(text, datetime)
         return moment.replace(tzinfo=moment.tzinfo or timezone.utc).astimezone(timezone.utc)
     except (msgspec.ValidationError, OverflowError):
-        raise ValueError(f"'{text[:40]}' is no date such as 2026-12-25T09:30:00Z") from None
+        raise ValueError(f"'{text[:40]}' is not a date such as 2026-12-25T09:30:00Z") from None
 
 
 def parse_date(text: str) -> datetime:

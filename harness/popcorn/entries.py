@@ -85,7 +85,7 @@ def _read_times(entry: Entry, number: int, text: str) -> None:
     times = (entry.stats.mean, entry.stats.err, entry.stats.best, entry.stats.worst)
     all_finite = all(math.isfinite(time) for time in times if time is not None)
     if entry.stats.mean <= 0 or not all_finite:
-        raise Refusal(number, f"'{text[:60]}' is no possible time", damaged=True)
+        raise Refusal(number, f"'{text[:60]}' is not a possible time", damaged=True)
 
 
 def _nanoseconds(number: str, unit: str) -> float:

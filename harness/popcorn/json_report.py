@@ -83,5 +83,5 @@ def _nanoseconds(line: int, seconds: float | None) -> float | None:
     if seconds is None:
         return None
     if seconds <= 0 or not math.isfinite(seconds * 1e9):
-        raise Refusal(line, f"{seconds} s is no possible score", damaged=True)
+        raise Refusal(line, f"{seconds} s is not a possible score", damaged=True)
     return round(seconds * 1e9, 6)

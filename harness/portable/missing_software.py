@@ -72,8 +72,8 @@ def _describe_import(name: str) -> str:
     if name.partition(".")[0] == "flydsl" and name != "flydsl":
         return f"importing {name}, which the installed version of FlyDSL lacks"
     if name in _INSTALLABLE:
-        return f"importing {name}, which the leaderboard has (run `pip install {name}`)"
-    return f"importing {name}, which the leaderboard has and which needs ROCm"
+        return f"importing {name}, which is not installed (run `pip install {name}`)"
+    return f"importing {name}, which needs ROCm"
 
 
 def _importing_package() -> str | None:

@@ -49,7 +49,10 @@ def note(run: Run, answers: Answers, times: AiterTimes) -> str:
         return ""
     if run.protocol.rules != SERVING:
         shapes = wording.count(len(matching), "shape")
-        return f"aiter's imported times for {shapes} are under the serving rules. `--rules serving` shows them here."
+        return (
+            f"aiter's imported times for {shapes} were taken under the serving rules. "
+            "Pass `--rules serving` to see them here."
+        )
     tables = wording.listing(list(dict.fromkeys(time.table for time in matching.values())))
     return f"{COLUMN} is imported from {tables}. {MEANING}"
 

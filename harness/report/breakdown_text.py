@@ -15,14 +15,20 @@ REMAINDER = "the rest"  # of a kernel's time, after its longest source lines
 
 # For each key of `by_cause`, a short name and what it means.
 CAUSES = {
-    "timer": ("timer's floor", "what the leaderboard's timer reads for a call that launches nothing"),
+    "timer": ("timer's floor", "the time that the timer reads for a call that launches nothing"),
     "gaps": ("gap", "from the end of one kernel to the start of the next"),
-    "dispatch": ("dispatch", "what a profiler reads of a launch before its first wave starts and after its last ends"),
+    "dispatch": (
+        "dispatch",
+        "the time that a profiler counts before a launch's first wave starts and after its last wave ends",
+    ),
     "library": ("library call", "a kernel that is not emulated, counted by the bytes that it moves"),
     "instructions": ("issuing instructions", "a wave issues at most one instruction in four cycles"),
     "busy_simd": ("busy SIMD", "a wave waits for the vector, scalar or matrix unit"),
     "memory": ("waiting for memory", "a wave waits for a load to arrive, or for a store to be acknowledged"),
-    "memory_queue": ("full memory queue", "a wave cannot issue an access, as those before it are not yet served"),
+    "memory_queue": (
+        "full memory queue",
+        "a wave cannot issue a memory access, because earlier accesses fill the queue",
+    ),
     "spills": ("spills", "storing registers to scratch memory, and loading them again"),
     "atomics": ("atomics", "issuing atomics on global memory, and waiting for them"),
     "lds": ("LDS", "a wave waits for LDS, bank conflicts included"),
@@ -68,7 +74,7 @@ def _problem_and_remedy(suggestion: Suggestion) -> tuple[str, str]:
     is_triton = launch.kind == "triton"
     match suggestion.flaw:
         case "extra_launch":
-            return f"{kernel} costs time merely by being launched", "Do its work in another of the kernels"
+            return f"{kernel} adds the overhead of one more launch", "Fuse it with another kernel"
         case "spills":
             spills = launch.resources.vgpr_spills if launch.resources else 0
             if not spills:
@@ -98,4 +104,4 @@ def _problem_and_remedy(suggestion: Suggestion) -> tuple[str, str]:
             )
             return problem, "Halve its registers or its LDS"
         case "vector_work":
-            return f"{kernel} spends long on vector instructions{place}", "Halve their number"
+            return f"{kernel} spends much of its time on vector instructions{place}", "Halve their number"

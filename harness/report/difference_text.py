@@ -5,8 +5,9 @@ from harness.analysis.estimate_pairs import EstimatePair
 from harness.report import estimate_text
 
 LEGEND = (
-    f"{estimate_text.MARK} marks an {estimate_text.TITLE}, not a measurement, and the verdicts beside it are estimates "
-    "too. A ratio is the second estimate over the first. Its range leaves out the model's error that the two share."
+    f"{estimate_text.MARK} marks an {estimate_text.TITLE}, not a measurement, and the verdicts beside it are "
+    "estimates too. A ratio is the second estimate divided by the first. Its range leaves out the errors that both "
+    "estimates share, because those cancel."
 )
 
 

@@ -10,7 +10,7 @@ from harness.report import wording
 TITLE = "MI355X estimate"
 NOTE = (
     "Estimated from counts of the emulated machine code, and not measured. The range is the model's error on kernels "
-    "that it was not fitted to. Two variants tie where the narrower range of their ratio holds 1."
+    "that it was not fitted to. Two variants tie if the range of their ratio includes 1."
 )
 MARK = "≈"
 LEGEND = f"{MARK} is an {TITLE} from emulated counts, not a measurement."

@@ -11,7 +11,7 @@ from harness.report import wording
 if TYPE_CHECKING:  # This module imports numpy, which `harness versions` does not need.
     from harness.analysis.history.series import Series, TimeShift, VariantHistory
 
-VERSIONS_NOTE = "A time is the median of the version's runs. Only a version that failed in no mode can be the best."
+VERSIONS_NOTE = "A time is the median of the version's runs. A version that failed in any mode cannot be the best."
 
 
 def heading(track: VariantHistory | VersionTable) -> str:
@@ -79,7 +79,7 @@ def describe(series: Series, change: TimeShift) -> str:
         clauses.append(f"{shape} moved most, by {ratio - 1:+.1%}")
     clauses += change.differences
     if change.kind == "unconfirmed":
-        clauses.append("unconfirmed, as one side is a single run")
+        clauses.append("unconfirmed, because there is only one run on one side of it")
     return "; ".join(clauses) + "."
 
 

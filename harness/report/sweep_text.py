@@ -35,7 +35,7 @@ def wins(answers: Answers) -> str:
     text = f"{wording.listing(shares, most=len(shares))}."
     ties = sum(bool(choice.margin and choice.margin.is_tie) for choice in choices)
     if ties:
-        text += f" On {wording.count(ties, 'shape')} the winner cannot be told from the runner-up."
+        text += f" On {wording.count(ties, 'shape')} the winner ties with the runner-up."
     return text
 
 
@@ -47,7 +47,7 @@ def caveat(run: Run, answers: Answers) -> str:
     tuned = [name for name in winners if name in searched or estimate_text.was_tuned_by_the_model(run, name)]
     if not answers.by_estimate or not tuned:
         return ""
-    return f"The estimates also chose the tiles of {wording.listing(tuned)}, and probably favour those tiles."
+    return f"The estimates probably favour {wording.listing(tuned)}, whose tiles were chosen by the same estimates."
 
 
 def name_of(result: Result) -> str:
@@ -133,14 +133,16 @@ def by_total(answers: Answers) -> list[str]:
 def winners_note(answers: Answers) -> str:
     """Explain the table of winners."""
     doubt = "the range of the estimates" if answers.by_estimate else "the noise of the times"
-    sentences = [f"The margin is how much longer the runner-up takes. In a tie, {doubt} allows either order."]
+    sentences = [
+        f"The margin is how much longer the runner-up takes. In a tie, {doubt} is too large to tell which is faster."
+    ]
     if peak := answers.peak:
         sentences.append(f"The roofline is {peak.terabytes_per_second:g} TB/s and {peak.tflops:,g} TFLOP/s.")
     else:
         sentences.append("This device's roofline is not known.")
     if answers.doubtful:
         names = wording.listing(answers.doubtful)
-        sentences.append(f"{names} cannot win, after failing or going unverified on some case.")
+        sentences.append(f"{names} cannot win, after failing or being unverified on at least one case.")
     return " ".join(sentences)
 
 
@@ -152,6 +154,6 @@ def totals_note(run: Run, answers: Answers) -> str:
     if any(len(each.by_variant) < len(answers.variants) for each in answers.totals):
         sentences.append("A variant that lacks a layer, or failed anywhere, has no total.")
     if run.protocol.rules == DEFAULT_RULES:
-        sentences.append("Under the leaderboard's rules, every call has cold caches and includes the timer's floor.")
+        sentences.append("These times are for single calls with cold caches, and include the timer's own overhead.")
         sentences.append("The option --rules serving times the kernels as a server runs them.")
     return " ".join(sentences)

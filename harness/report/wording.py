@@ -10,8 +10,8 @@ from harness.model.records import Environment, Git, Protocol, Ranking, Run, Stat
 from harness.model.rules import DEFAULT_RULES, SERVING
 
 STAND_IN_NOTE = (
-    "stand-in time: the GEMM is our stand-in for aiter's. It tells how the strategy's launches, tiles and splits fare "
-    "on this GPU, not how fast AMD's kernel is."
+    "stand-in time: the harness's own GEMM ran in place of aiter's. "
+    "The time shows what the variant's launches, tiles and splits cost on this GPU, not how fast AMD's kernel is."
 )
 STAND_IN_MARK = "†"
 STAND_IN_LEGEND = f"{STAND_IN_MARK} Our stand-in did the GEMM, so these results are not those of AMD's kernel."

@@ -35,7 +35,7 @@ def parse_devices(text: str) -> list[str]:
     only_gpus = all(name.startswith("cuda:") for name in names)
     only_cores = all(name.startswith("cpu:") for name in names)
     if len(names) > 1 and not only_gpus and not only_cores:
-        raise HarnessError(f"--device {text}: a list holds only GPUs, as 0,1,2 does, or only cores: cpu:0,cpu:1.")
+        raise HarnessError(f"--device {text}: list either GPUs, as in 0,1,2, or CPU cores, as in cpu:0,cpu:1.")
     return names
 
 
@@ -50,7 +50,7 @@ def count_gpus() -> int:
 def last_line(output: str) -> str:
     """Return the last line that a failed process printed, which usually names the cause."""
     lines = output.strip().splitlines()
-    return lines[-1] if lines else "it ended without a word"
+    return lines[-1] if lines else "it exited without an error message"
 
 
 def only_gpu(index: int, environment: Mapping[str, str]) -> dict[str, str]:

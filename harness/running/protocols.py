@@ -22,11 +22,11 @@ GPU_ROUNDS = 3  # the fewest that show how far one process lies from the next
 NO_FAST_FLUSH = "this device's last-level cache is unknown, so the official flush was used, not the fast one"
 NO_FLUSH_IN_SERVING = "the serving rules flush nothing, so the fast flush was not used"
 OUR_PROTOCOL = (
-    "timed by this harness's protocol, while this problem's own evaluator may flush and time differently; "
+    "this was timed by the harness's own method, and the problem's eval.py may flush and time differently; "
     "`bench --official` runs both"
 )
 CHANGED_EVALUATOR = "this eval.py is not the version that the rules {} describe; `bench --official` runs both"
-FAST_HIDES_HOST = "the fast flush times plain calls with the host hidden, which the rules {} do not"
+FAST_HIDES_HOST = "the fast flush leaves out host time and uses no CUDA graph, so its times do not follow the rules {}"
 
 
 def settle_protocol(

@@ -186,7 +186,7 @@ def open_runner(device: str, verbose: bool = False, jobs: int | None = None, hol
         spread = bool(names)
         if not names:
             names = ["auto"]
-            warnings["--device all found no GPU, so the CPU ran"] = "other-device"
+            warnings["--device all found no GPU, so this ran on the CPU"] = "other-device"
     with ExitStack() as stack:
 
         def start(name: str) -> ForkServer:
@@ -218,7 +218,9 @@ def check_one_model(found: Sequence[DeviceFound]) -> None:
     """Raise unless the devices are separate GPUs, or cores, of one model."""
     if len({each.environment.model for each in found}) > 1:
         listed = ", ".join(f"{each.label} is {each.environment.model}" for each in found)
-        raise HarnessError(f"Different models cannot share a ranking: {listed}. Give --device those of one model.")
+        raise HarnessError(
+            f"Times from different GPU models cannot be ranked together: {listed}. Give --device GPUs of one model."
+        )
     if len({each.identity for each in found}) < len(found):
         raise HarnessError("Some of these devices are parts of one GPU, and would disturb each other. Choose one.")
 

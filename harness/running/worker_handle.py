@@ -89,7 +89,7 @@ class WorkerHandle:
                 self.events.append(_DECODER.decode(body))
         except (ValueError, msgspec.DecodeError):
             self._received.clear()
-            self.stop("the variant wrote to the harness's own channel")
+            self.stop("the variant wrote to the channel that the harness uses to talk to its worker")
 
     def take_output(self) -> str:
         """Return the whole lines printed since the last call. A line that will not end is cut."""

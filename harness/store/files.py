@@ -108,7 +108,7 @@ def check_destination(path: Path) -> None:
             trial.write(bytes(64 * 1024))
     except OSError as error:
         cause = "it is not a folder" if isinstance(error, FileExistsError) else error.strerror
-        raise HarnessError(f"{path.parent}: cannot store a run here: {cause}. Mend that, or use --out.") from None
+        raise HarnessError(f"{path.parent}: cannot store a run here: {cause}. Fix that, or use --out.") from None
     if path.exists() and path.stat().st_size:
         try:
             read_run(path)

@@ -88,7 +88,7 @@ def _choices(reference: str, catalog: Catalog, folder: Path, problem: str | None
             f"No stored run{of_problem} was made at {reference} ({commit[:10]}). `harness list` shows the runs."
         )
     raise HarnessError(
-        f"'{reference}' is no file, run id or git revision, and no version's label. `harness list` shows the runs."
+        f"'{reference}' is not a file, a run id, a git revision or a version's label. `harness list` shows the runs."
     )
 
 
@@ -105,7 +105,7 @@ def _with_id(entries: list[Entry], start: str) -> Entry | None:
     found = {header.id: (path, header) for path, header in entries if start and header.id.startswith(start.lower())}
     if len(found) > 1:
         some = ", ".join(list(found)[:3])
-        raise AmbiguousRun(f"'{start}' starts {len(found)} run ids ({some}). Give more of it.")
+        raise AmbiguousRun(f"'{start}' is the start of {len(found)} run ids ({some}). Give more of the id.")
     return next(iter(found.values()), None)
 
 

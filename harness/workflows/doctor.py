@@ -43,7 +43,7 @@ _INSTALLED_AITER_RUNS = (
 _RUNS_AS = {
     "rocm": "native: variants run untouched on the real aiter",
     "cuda": "ported: Triton is compiled for this GPU and aiter is our stand-in; HIP is emulated",
-    "cpu": "emulated: verdicts count, and times say nothing about a GPU. Times need a GPU and a torch built for it",
+    "cpu": "emulated: kernels are checked on the CPU. Measuring a time needs a GPU, and a torch that is built for it",
 }
 
 
@@ -126,7 +126,7 @@ def _check_triton(environment: Environment) -> SetupCheck:
         return SetupCheck("Triton", "missing", "install it with `pip install 'triton==3.6.*'`")
     if version.startswith(("3.6.", "3.7.", "3.8.", "3.9.")):
         return SetupCheck("Triton", "ok", version)
-    return SetupCheck("Triton", "note", f"{version}; the harness supports 3.6 (the leaderboard's) to 3.9")
+    return SetupCheck("Triton", "note", f"{version}; the harness supports 3.6 to 3.9")
 
 
 def _check_aiter(workspace: Workspace, environment: Environment) -> list[SetupCheck]:
@@ -167,7 +167,11 @@ def _check_ck(checkout: Checkout | None) -> SetupCheck:
     if not ck:
         return SetupCheck("CK", "note", f"our stand-in runs in place of AMD's Composable Kernel GEMM ({RUN_SETUP})")
     if not find_ck_compiler():
-        return SetupCheck("CK", "note", f"AMD's GEMM runs with its waits widened. For its own compiler, {RUN_SETUP}")
+        return SetupCheck(
+            "CK",
+            "note",
+            f"AMD's GEMM runs with extra waits, because its own compiler is missing. To get it, {RUN_SETUP}",
+        )
     if borrows_ck_library(checkout, ck):
         return SetupCheck("CK", "note", BORROWED_CK_LIBRARY)
     return SetupCheck("CK", "ok", "AMD's Composable Kernel GEMM, compiled on first use")
@@ -194,7 +198,13 @@ def _check_flush(workspace: Workspace, environment: Environment) -> list[SetupCh
     protocol, warnings = settle_protocol(workspace.settings, environment, "leaderboard", "auto")
     calibration = calibrations.look_up(environment.model)
     if calibration is None:
-        checks = [SetupCheck("flush", "note", "official; `harness calibrate` tries the fast one on this model")]
+        checks = [
+            SetupCheck(
+                "flush",
+                "note",
+                "official; run `harness calibrate` to see whether the fast flush is accurate on this GPU",
+            )
+        ]
     else:
         verdict = "held" if calibration.holds else "did not hold"
         checks = [SetupCheck("flush", "ok", f"{protocol.flush}: the calibration of {calibration.created} {verdict}")]

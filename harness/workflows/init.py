@@ -38,6 +38,13 @@ from reference import ref_kernel
 def custom_kernel(data):
     return ref_kernel(data)
 '''
+GITIGNORE = Path(".gitignore")
+_IGNORED = b"""\
+# What mxfp4-harness writes. To keep your runs in git, delete the line for results.
+/results/
+/reports/
+__pycache__/
+"""
 
 
 def init(folder: Path, problem: Path | None = None) -> tuple[list[Path], list[Path]]:
@@ -48,9 +55,9 @@ def init(folder: Path, problem: Path | None = None) -> tuple[list[Path], list[Pa
     kept: list[Path] = []
     try:
         files = _files_for_problem(FolderSpec(problem), folder) if problem else _built_in_files()
-        for name, content in files.items():
+        for name, content in ({GITIGNORE: _IGNORED} | files).items():
             path = folder / name
-            if path.exists():
+            if os.path.lexists(path):  # a link is the user's file too, even if it leads nowhere
                 kept.append(path)
             else:
                 write_whole(path, content)

@@ -59,7 +59,9 @@ def sort_and_warn(run: Run) -> None:
         if too_fast:
             result.warn(too_fast, "under-floor")
         if result.set == "benchmark" and result.device_id in odd_devices:
-            result.warn(f"ran on {result.device} ({result.device_id}), which the run warns of", "odd-device")
+            result.warn(
+                f"ran on {result.device} ({result.device_id}); see the run's warning about that device", "odd-device"
+            )
 
 
 def _index_of_same_case(run: Run, result: Result) -> int | None:

@@ -44,21 +44,16 @@ def verify(measurer: Measurer, variants: Sequence[Variant], results: Sequence[Re
 def objections(variant: Variant, spec: Spec, inspecting: bool = False) -> Warnings:
     """Return what the leaderboard's server would object to in a variant's source.
 
-    Only an inspection includes the notes. It also covers a file for gfx950 that is not marked as a submission.
+    Only a file that is marked as a submission is judged. Only an inspection includes the notes.
     """
-    submission = is_submission(variant.source)
+    if not is_submission(variant.source):
+        return {}
     if variant.target not in (GFX950, spec.target, ANY_TARGET):  # it is not written for this problem's board
         return {}
-    if not submission and not (inspecting and variant.target == GFX950):
-        return {}
     findings = server_findings(variant.source, spec) | kernelguard_findings(variant.source)
-    if not inspecting:
-        return {text: code for text, code in findings.items() if SEVERITIES[code] != "note"}
-    if not submission:
-        for text, code in findings.items():
-            if code == "server-may-refuse":
-                findings[text] = "server-rule"
-    return findings
+    if inspecting:
+        return findings
+    return {text: code for text, code in findings.items() if SEVERITIES[code] != "note"}
 
 
 def _apply_server_rules(result: Result, findings: Warnings) -> None:

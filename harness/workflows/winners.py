@@ -23,7 +23,7 @@ FILE_NAME = "tuned.json"
 
 def all_winners(workspace: Workspace) -> list[Winner]:
     """Return every winner in the workspace's tuned.json. Raise if the file is damaged."""
-    kept = read_kept(workspace.root / FILE_NAME, Winners, "Mend it, or delete it and tune again.")
+    kept = read_kept(workspace.root / FILE_NAME, Winners, "Fix it, or delete it and tune again.")
     return kept.winners if kept else []
 
 
@@ -80,7 +80,7 @@ class TunedParameters:
             return job
         tunable, winners = _usable_winners(variant, stored)
         if stale := len({shape_of(winner.case) for winner in stored}) - len(winners):
-            warning = f"{variant.name}: {stale} winner(s) in {FILE_NAME} no longer fit its TUNE: not used"
+            warning = f"{variant.name}: {stale} winner(s) in {FILE_NAME} no longer fit its TUNE, and are not used"
             self.warnings[warning] = "stale-tuning"
         if not tunable or not winners:
             return job

@@ -249,7 +249,7 @@ def test_the_documented_workflow_judges_a_pull_request(checkout, change):
     ("options", "cause"),
     [
         (["nowhere"], "holds no aiter/ops/triton"),
-        (["--since", "nothing"], "'nothing' is no git revision"),
+        (["--since", "nothing"], "'nothing' is not a git revision"),
         (["--only", "asn"], "Did you mean 'asm'?"),
         (["--write-accepted", TABLE], "has the columns configuration,kind"),
     ],

@@ -40,10 +40,10 @@ def test_a_folder_or_glob_gives_its_submissions_under_distinct_names(names):
 
 def test_an_empty_or_huge_folder_is_refused(names, monkeypatch):
     for word in ("subs/*.hip", "subs/*.md"):
-        with pytest.raises(HarnessError, match="no submission"):
+        with pytest.raises(HarnessError, match=r"no variant .* was found"):
             names(word)
     monkeypatch.setattr(submission_files, "MAX_FILES", 6)
-    with pytest.raises(HarnessError, match="more than 6 submissions"):
+    with pytest.raises(HarnessError, match="more than 6 variants"):
         names("subs")
 
 

@@ -97,7 +97,7 @@ def test_a_cancelled_job_and_a_killed_harness_lose_and_repeat_nothing(tmp_path, 
     waiting_slurm_run.wait()
     (before,) = stored(tmp_path)
     assert len(queue()) == 2
-    assert "still with Slurm" in harness("test", "--resume", "--executor", "local", cwd=tmp_path).err
+    assert "still waiting for Slurm jobs" in harness("test", "--resume", "--executor", "local", cwd=tmp_path).err
 
     (tmp_path / "hold").unlink()
     assert harness("collect", cwd=tmp_path).code == 0

@@ -25,6 +25,7 @@ def custom_kernel(data):
     weights, weight_scales = quant(data[1])
     return gemm_afp4wfp4.gemm_afp4wfp4(packed, weights, scales, weight_scales)
 """
+HEADER = "#!POPCORN leaderboard amd-mxfp4-mm\n#!POPCORN gpu MI355X\n"
 EDITS = {
     "fine": ("", ""),
     "cs_load": ("tl.load(x_ptr + offsets)", "tl.load(x_ptr + offsets, cache_modifier='.cs')"),
@@ -32,6 +33,7 @@ EDITS = {
     "forbidden_word": ("import torch,", "# Upstream's idea\nimport torch,"),
     "wrong_board": ("amd-mxfp4-mm", "amd-mixed-mla"),
     "no_directive": ("#!POPCORN gpu MI355X\n", ""),
+    "not_a_submission": (HEADER, "# Upstream's idea\nGRAPHS = lambda: torch.cuda.CUDAGraph()\n"),
     "graphs": ("import torch,", "GRAPHS = lambda: torch.cuda.CUDAGraph()\nimport torch,"),
     "zeroes": ("torch.empty", "torch.zeros"),
     "one_off": ("    packed,", "    vars(square).get('done') or torch.ones(1); square.done = True\n    packed,"),
@@ -73,7 +75,7 @@ def test_torchs_own_launches_count_unless_they_happen_once(inspected):
     [
         ("cs_load", "fail", "cs_load.py:9: gfx950 rejects"),
         ("unknown_option", "fail", "unknown_option.py:13: gfx950 rejects"),
-        ("forbidden_word", "fail", '"stream", in any case and in comments too (line 3)'),
+        ("forbidden_word", "fail", '"stream", in any letter case and even in a comment (line 3)'),
         ("wrong_board", "fail", "names amd-mixed-mla, not amd-mxfp4-mm"),
         ("no_directive", "pass", "`#!POPCORN gpu MI355X` is missing"),
         ("graphs", "unverified", "CUDA graphs (line 3)"),
@@ -84,6 +86,17 @@ def test_refusals_name_their_line(inspected, name, status, words):
         pytest.skip("newer versions of Triton than the leaderboard's take .cs")
     row = inspected[1][name]
     assert (row["status"], words in " ".join([row["message"], *row["warnings"]])) == (status, True), row
+
+
+def test_the_leaderboards_rules_do_not_apply_to_an_ordinary_kernel(inspected):
+    row = inspected[1]["not_a_submission"]
+    assert (row["status"], row["warnings"]) == ("pass", [])
+
+
+def test_the_verdict_table_has_no_empty_columns(inspected):
+    lines = harness("show", cwd=inspected[0]).out.splitlines()
+    header = next(line for line in lines if line.startswith("variant "))
+    assert header.split() == ["variant", "verdict", "benchmark"]
 
 
 @pytest.mark.gpu

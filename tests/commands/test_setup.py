@@ -70,7 +70,7 @@ def test_the_variable_names_the_source_of_aiter(tmp_path):
 
     declined = harness("setup", "aiter", cwd=tmp_path, env=env | {"HARNESS_AITER_FROM": "None"})
     assert declined.code == 2
-    assert "HARNESS_AITER_FROM is none" in declined.said
+    assert "HARNESS_AITER_FROM is set to none" in declined.said
 
 
 @pytest.mark.parametrize(
@@ -193,9 +193,9 @@ def test_ck_runs_unchanged_with_its_own_compiler(tmp_path, home):
 def test_without_its_compiler_ck_has_its_waits_widened_and_says_so(tmp_path, home):
     shutil.copytree(home / "ck", tmp_path / "aiter" / "ck")
     result = bench_ck(tmp_path, tmp_path / "aiter")
-    assert "waits were widened" in str(result["warnings"])
+    assert "each of its waits is for all loads" in str(result["warnings"])
     doctor = harness("doctor", "--device", "cpu", cwd=tmp_path, env={"HARNESS_AITER": tmp_path / "aiter"})
-    assert "waits widened" in doctor.said
+    assert "with extra waits" in doctor.said
 
 
 def test_a_torch_that_was_built_for_rocm_from_source_needs_nothing_set_up(tmp_path):

@@ -306,7 +306,10 @@ def test_tune_finds_what_only_a_ranked_call_shows(tmp_path):
     ]
     write_variant(tmp_path, "stale", IMPORTS + calling(*lines, before=stale))
     done = harness("tune", "stale.py", "--shape", SMALL, "--device", "cpu", "--mode", "leaderboard", cwd=tmp_path)
-    assert (done.code, "the best survivor on 4x64x128: fail" in done.said) == (1, True), done.said
+    assert (done.code, "the best candidate on 4x64x128 was rejected by the full checks: fail" in done.said) == (
+        1,
+        True,
+    ), done.said
 
 
 @pytest.mark.gpu

@@ -181,7 +181,7 @@ def test_a_module_that_the_variant_writes_itself_is_no_save(start, mine):
     watch.run()
     mine.write_text(mine.read_text() + "# edited")
     assert watch.outcome() == "correct"
-    assert watch.log.read_text().count("starts anew") < 4
+    assert watch.log.read_text().count("starts again") < 4
 
 
 @pytest.mark.slow
@@ -197,7 +197,7 @@ def test_a_save_during_a_run_replaces_it(start, mine):
     assert "saved mine.py" in said and "mine: faster" in said and "last good µs" in said and "CPU times" in said
     mine.write_text(variant("NAP = [bold]"))
     said = watch.text()
-    assert "the last good version stays" in said and "NAP = [bold]" in said
+    assert "This save does not pass" in said and "NAP = [bold]" in said
 
 
 @pytest.mark.slow
@@ -258,7 +258,7 @@ def test_without_a_gpu_it_shows_the_change_in_counts_and_estimate(start, mine):
     [
         (["mine.py", "--official"], "harness bench --official"),
         (["mine.py", "--executor", "slurm"], "srun"),
-        (["mine.py", "--resume"], "stores none"),
+        (["mine.py", "--resume"], "never stores an incomplete run"),
         (["mine.py", "--shape", "4x4"], "4x4"),
         (["absent.py"], "cannot read this variant"),
         ([ROOT / "variants"], "Watch one at a time"),

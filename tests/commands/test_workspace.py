@@ -84,6 +84,33 @@ def test_list_names_and_skips_what_is_no_run(workspace, tmp_path):
     assert (refused.code, "format 2" in refused.err) == (2, True)
 
 
+def test_git_ignores_what_the_harness_writes_in_a_new_workspace(tmp_path):
+    assert "wrote .gitignore" in harness("init", cwd=tmp_path).out
+    git(tmp_path, "init")
+    git(tmp_path, "add", ".")
+    git(tmp_path, "commit", "-m", "Begin")
+    (tmp_path / "mine.py").write_text("from reference import ref_kernel as custom_kernel")
+    assert harness("bench", "mine.py", "--shape", "4x64x64", "--device", "cpu", "--report", cwd=tmp_path).code == 0
+    assert list(tmp_path.glob("results/*.json"))
+    assert (tmp_path / "reports/index.html").exists()
+    assert git(tmp_path, "status", "--porcelain") == "?? mine.py"
+
+
+def test_init_keeps_a_gitignore_and_says_what_to_add(tmp_path):
+    (tmp_path / ".gitignore").write_text("*.o")
+    said = harness("init", cwd=tmp_path).out
+    assert "kept .gitignore" in said
+    assert "list results/ and reports/" in said
+    assert (tmp_path / ".gitignore").read_text() == "*.o"
+
+
+def test_init_keeps_a_link_that_leads_nowhere(tmp_path):
+    (tmp_path / ".gitignore").symlink_to("absent")
+    assert "kept .gitignore" in harness("init", cwd=tmp_path).out
+    assert (tmp_path / ".gitignore").is_symlink()
+    assert not (tmp_path / "absent").exists()
+
+
 def test_init_overwrites_nothing(tmp_path):
     (tmp_path / "variants").mkdir()
     (tmp_path / "variants/asm.py").write_text("mine")

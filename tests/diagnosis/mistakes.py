@@ -157,8 +157,8 @@ MISTAKES = {
     "next scale of B": (gemm(b_scales=lambda s: s.roll(-1, 1)), "b-scales", "next block"),
     "scale of A's row above": (gemm(a_scales=lambda s: s.roll(1, 0)), "a-scales", "previous row"),
     "any scale of A": (gemm(a_scales=shuffled), "a-scales", ""),
-    "any scale of B": (gemm(b_scales=shuffled), "b-scales", "all equal"),
-    "any scales": (gemm(a_scales=shuffled, b_scales=lambda s: s.flip(0)), "scales", "all are equal"),
+    "any scale of B": (gemm(b_scales=shuffled), "b-scales", "all made equal"),
+    "any scales": (gemm(a_scales=shuffled, b_scales=lambda s: s.flip(0)), "scales", "all made equal"),
     "no scales of B": (gemm(b_scales=lambda s: torch.full_like(s, 127)), "b-scales", "not applied"),
     "B shuffled": (
         gemm(b_bytes=lambda b: b.view(len(b) // 16, 16, -1, 16).transpose(1, 2).reshape(b.shape)),

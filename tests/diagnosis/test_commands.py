@@ -91,6 +91,10 @@ def test_edges_find_a_dropped_tail_and_let_a_shape_be_refused_by_name(session):
     failed = [row for row in rows["tail"] if row.status != "pass"]
     assert [row.case["k"] for row in failed] == [64, 320, 384, 2368]
     assert {row.diagnosis.cause.code for row in failed} == {"k-dropped"}
+    assert failed[0].diagnosis.cause.text == (
+        "the output is all zeros, probably because K is shorter than one step of the kernel's loop. "
+        "The output is right when K is padded with zeros from 64 to 512"
+    )
     assert "tail: the smallest case that fails is 1x64x64" in repr(run)
     assert {row.code for row in rows["broken"]} == {None, "exception"}
 

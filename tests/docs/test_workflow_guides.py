@@ -33,7 +33,7 @@ def test_the_tuning_guide(workspace):
     # The page's search takes as long as its budget, so this one gets a shorter budget.
     tuned = shell(f"{first_command(page, 'harness tune')} --budget 1", workspace)
     assert tuned.returncode == 0, tuned.stdout
-    assert "960 candidates a shape" in tuned.stdout
+    assert "960 candidates per shape" in tuned.stdout
     [candidate, *_] = re.findall(r"results/candidates/\S+\.py", tuned.stdout)
     assert (workspace / candidate).is_file()
 

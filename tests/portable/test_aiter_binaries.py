@@ -87,7 +87,7 @@ def test_a_wide_tile_fails_where_it_overruns_also_after_a_pass_on_the_stand_in(t
         run = session.test(path, shapes=["16x320x256", "16x512x256"])
         ragged, whole = sorted(run.results, key=lambda result: result.case["n"])
         assert (ragged.status, whole.status, run.environment.aiter_binaries) == ("fail", "pass", "f3be04a12a")
-        assert "n = 320 is no multiple of 256" in ragged.message
+        assert "n = 320 is not a multiple of 256" in ragged.message
 
         for result in run.results:  # as on NVIDIA
             result.status = "pass"

@@ -86,7 +86,7 @@ def test_its_python_runs_and_what_we_cannot_build_is_unsupported_by_name(tmp_pat
     assert {"gemm_a4w4", "layer_norm", "QuantType", "core"} <= set(aiter.__all__)
     assert observe.take() == observe.Observed()
     assert math.isnan(aiter.test_common.get_trace_perf(None, 5))
-    assert warned("times are nan")
+    assert warned("they print nan")
     x = torch.zeros(1, device="cuda")
     for name, use in {
         "layer_norm": lambda: aiter.layer_norm(x),

@@ -126,7 +126,7 @@ def test_binaries_are_held_to_their_hashes(run, tmp_path):
 
     damaged = folder / max(aiter.binary_hashes())
     damaged.write_bytes(damaged.read_bytes()[:-1] + b"!")
-    for source, cause in [("aiter_meta", "SHA-256 differs"), (damaged, "no wheel"), (".", "has no f4gemm_")]:
+    for source, cause in [("aiter_meta", "SHA-256 differs"), (damaged, "not a wheel"), (".", "has no f4gemm_")]:
         done = run("setup", "binaries", "--from", source)
         assert done.code == 2, done.said
         assert cause in done.said, done.said

@@ -135,7 +135,7 @@ def test_refusals():
     for error, cause, config in [
         (KeyError, "lacks waves_per_eu", {key: CONFIG[key] for key in CONFIG.keys() - {"waves_per_eu"}}),
         (KeyError, "does not take: BLOCK_M", CONFIG | {"BLOCK_M": 16, "kpack": 1}),
-        (ValueError, "no power of two", CONFIG | {"BLOCK_SIZE_N": 96}),
+        (ValueError, "not a power of two", CONFIG | {"BLOCK_SIZE_N": 96}),
         (ValueError, "at least 256", CONFIG | {"BLOCK_SIZE_K": 128}),
         (ValueError, "divide 768", CONFIG | {"BLOCK_SIZE_K": 512}),
         (ValueError, "cache_modifier", CONFIG | {"cache_modifier": ".cs"}),

@@ -36,7 +36,7 @@ def test_a_product_that_is_known_by_its_bytes_takes_the_estimate_away(name):
 def test_copies_count_beside_a_kernel_and_not_alone():
     copies = [library("torch.copy_"), library("torch.sum"), library("aiter.ops.triton.quant.dynamic_mxfp4_quant")]
     assert why_no_estimate([*copies, kernel_launch("mine")]) is None
-    assert "only the bytes" in why_no_estimate(copies)
+    assert "only how many bytes" in why_no_estimate(copies)
 
 
 def test_a_stand_in_widens_the_range():

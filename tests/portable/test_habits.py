@@ -86,7 +86,7 @@ def test_each_habit_gets_its_verdict(tmp_path):
         assert cause in row["message"], (name, row["message"])
     for name in ("compiled_triton", "scripted", "gpu_operator"):
         assert rows[name][0]["fidelity"] == "emulated"
-    assert "torch.jit.script only compiles" in " ".join(rows["scripted"][0]["warnings"])
+    assert "torch.jit.script only checks" in " ".join(rows["scripted"][0]["warnings"])
 
     table = harness("test", "tool.py", "--device", "cpu", cwd=tmp_path).out
     assert ["tool", "unsupported", "0/1"] in [line.split() for line in table.splitlines()]

@@ -129,5 +129,5 @@ def test_printf_is_shown_a_missing_wait_fails_at_its_line_and_the_architecture_m
     assert "it has 128 words, 2.5" in " ".join(passed["warnings"])
     assert line_of(hasty, "to[at] = word") in failed["message"]
     assert "s_waitcnt" in failed["message"]
-    assert "does not assign PYTORCH_ROCM_ARCH" in " ".join(passed["warnings"])
-    assert "does not assign PYTORCH_ROCM_ARCH" not in " ".join(failed["warnings"])
+    assert "does not set PYTORCH_ROCM_ARCH" in " ".join(passed["warnings"])
+    assert "does not set PYTORCH_ROCM_ARCH" not in " ".join(failed["warnings"])

@@ -32,7 +32,7 @@ def test_the_template_passes_and_a_wrong_answer_fails_in_the_problems_words(benc
     assert [(row["status"], row["fidelity"]) for row in right] == [("pass", "native")] * 4, right
     assert {row["status"] for row in wrong} == {"fail"} and wrong[0]["message"].startswith(WRONG[problem][1])
     assert done.code == 1
-    assert any("this harness's protocol" in warning for warning in done.json["warnings"])
+    assert any("the harness's own method" in warning for warning in done.json["warnings"])
 
 
 def test_the_score_follows_ranking_by_in_every_output(benched):

@@ -31,14 +31,14 @@ def ref_kernel(data):
         "accumulates": "def custom_kernel(d): return d['out'].add_(d['x'], alpha=3)",
         "uses_both": "def custom_kernel(d): return d['x'] + d['twice']",
         "overwrites": "def custom_kernel(d): return d['x'].mul_(3)",
-        "remembers": "kept = {}\ndef custom_kernel(d): return kept.setdefault(len(d['x']), 3 * d['x']).clone()",
+        "seems to cache": "kept = {}\ndef custom_kernel(d): return kept.setdefault(len(d['x']), 3 * d['x']).clone()",
         "returns_nothing": "def custom_kernel(d): pass",
     }
     _, rows = outcome(tmp_path, write_problem(tmp_path, reference + MATCHING), variants, device)
     assert [status for status, _ in rows.values()] == ["pass", "pass", "fail", "fail", "fail"], rows
     assert "guard `inputs` is off for data['out']" in rows["accumulates"][1]
     assert "changed its input data['x']" in rows["overwrites"][1]
-    assert "it remembers input" in rows["remembers"][1]
+    assert "it seems to cache input" in rows["seems to cache"][1]
     assert "the problem's check raised TypeError" in rows["returns_nothing"][1]
 
 
@@ -70,7 +70,7 @@ def ref_kernel(data):
     problem = write_problem(tmp_path, reference + MATCHING)
     code, rows = outcome(tmp_path, problem, {"steps": "def custom_kernel(data): return data[1](data[0])"})
     assert code == 0 and "`inputs` is off for the objects" in rows["steps"][1], rows
-    assert "`memory` and `ordering` make no extra calls" in rows["steps"][1]
+    assert "`memory` and `ordering` could not make their extra calls" in rows["steps"][1]
 
 
 @pytest.mark.slow

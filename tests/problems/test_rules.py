@@ -119,7 +119,7 @@ def test_the_built_in_problems_settings_do_not_cap_another_board(tmp_path):
 
 def test_the_fast_flush_says_that_it_hides_what_the_board_counts(tmp_path):
     protocol, warnings = settled(tmp_path, folder_of(tmp_path), flush="fast")
-    assert protocol.flush == "fast" and any("host hidden" in text for text in warnings)
+    assert protocol.flush == "fast" and any("leaves out host time" in text for text in warnings)
 
 
 @pytest.mark.parametrize(

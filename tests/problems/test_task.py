@@ -97,7 +97,7 @@ def test_the_task_gives_the_defaults_and_the_file_overrides_them(tmp_path):
     [
         ("work: {flops: 2 * sise}", "Did you mean 'size'"),
         ("work: {bytes: open(size)}", "a formula has"),
-        ("work: {bytes: 9 ** 9 ** 9}", "gives no count"),
+        ("work: {bytes: 9 ** 9 ** 9}", "does not give a number"),
         ("tolerance: {rtol: 0.5}", "has its own check"),
         ("cases: {test: [{size: 4}]}", "share is missing"),
     ],

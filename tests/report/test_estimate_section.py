@@ -89,7 +89,8 @@ def test_the_kernels_that_the_model_tuned_are_named_with_this_runs_estimate(repo
     [caveat] = texts(visit(report("estimates")), "#estimates .caveat")
     assert caveat == (
         "Our two leading kernels, hip_mfma and triton_fused, were tuned with the same model, so their estimates are "
-        "probably too low. The best credible score on the real board is 7.59 µs, and we estimate 7.10 µs for hip_mfma."
+        "probably too low. The best credible score that was measured on an MI355X, on GPU MODE's leaderboard, is "
+        "7.59 µs. We estimate 7.10 µs for hip_mfma."
     )
     assert caveat in page_of(tmp_path, *estimates()).drawn_charts["estimates.png"].chart.caption
 
@@ -104,7 +105,7 @@ def test_the_kernels_that_the_model_tuned_are_named_with_this_runs_estimate(repo
 def test_that_caveat_claims_no_more_than_the_run_shows(visit_runs, scores, start):
     [caveat] = texts(visit_runs(estimated_run(scores)), "#estimates .caveat")
     assert caveat.startswith(start)
-    assert caveat.endswith("we estimate 7.00 µs for triton_fused.")
+    assert caveat.endswith("We estimate 7.00 µs for triton_fused.")
 
 
 @pytest.mark.parametrize("change", [{"by_path": True}, {"path": "mine.py"}])
@@ -129,7 +130,7 @@ def test_only_a_score_like_the_boards_is_compared_with_it(tmp_path, change):
         run.protocol.ranking_by = "mean"
     html = page_of(tmp_path, run).html
     assert "tuned with the same model" in html
-    assert "real board" not in html
+    assert "best credible score" not in html
 
 
 @pytest.mark.parametrize("status", ["fail", "unverified"])
@@ -138,7 +139,7 @@ def test_a_variant_that_fails_a_shape_holds_no_best_time(visit_runs, status):
     assert page.locator('#shapes [data-variant="right"] .shade0').count() == 7
     assert page.locator('#shapes [data-variant="wrong"] .shade0').count() == 0
     assert texts(page, "#shapes .best .time") == ["9.00"] * 7
-    assert "No time of wrong counts as a best" in texts(page, "#shapes .answer")[0]
+    assert "The times of wrong cannot be the best" in texts(page, "#shapes .answer")[0]
     assert texts(page, "#headroom td .variant") == ["right"] * 6
 
 

@@ -12,7 +12,7 @@ EXAMPLE = ROOT / "results" / "example-h100.json"
 def test_only_ranked_variants_decide_where_the_interval_is_said_to_come_from(tmp_path):
     run = read_run(EXAMPLE)
     assert {len(row.rounds) for row in run.results if row.stats and row.variant == "hip_mfma"} == {1}
-    assert "one process to the next, as the rounds show it." in words_of(page_of(tmp_path / "three", run))
+    assert "one process to the next, as measured between the rounds." in words_of(page_of(tmp_path / "three", run))
 
     for row in run.results:
         if row.variant == "asm":

@@ -31,7 +31,7 @@ def is_in_view(locator):
 
 def test_a_round_that_the_leaderboards_rule_ended_is_named_without_a_warning(visit_runs):
     page = visit_runs(run_with_rounds(LONG_ROUND, LONG_ROUND, Round(samples=[8096.0] * 3)))
-    note = "203 samples in 3 rounds · round 3 stopped after 3 samples, at the leaderboard's error limit"
+    note = "203 samples in 3 rounds · round 3 stopped after 3 samples, because the timing error was small enough"
     assert texts(page, "#trust .strip + .note")[0].startswith(note)
     assert texts(page, ".warning") == []
 
@@ -39,7 +39,7 @@ def test_a_round_that_the_leaderboards_rule_ended_is_named_without_a_warning(vis
 def test_a_round_that_a_cap_ended_is_named_in_its_warning(visit_runs):
     page = visit_runs(run_with_rounds(LONG_ROUND, Round(samples=[8000.0, 8100.0, 8200.0], seconds=130), LONG_ROUND))
     [warning] = texts(page, "#trust .warning")
-    assert warning.startswith("On 4x2880x512: round 2 stopped after 3 samples, at the cap of 120 s on the clock")
+    assert warning.startswith("On 4x2880x512: round 2 stopped after 3 samples, at the cap of 120 s of wall-clock time")
 
 
 def test_an_old_warning_stays_where_the_run_does_not_record_its_limits(visit_runs):

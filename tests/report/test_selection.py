@@ -80,7 +80,7 @@ def test_an_incomplete_run_has_no_winner(tmp_path):
     run.plan = Plan(variants=[], cases={"benchmark": CASES})
     run.results = run.results[:2]
     words = words_of(page_of(tmp_path, run))
-    assert all(part in words for part in ("Nobody", "unfinished", "not run", "harness bench --resume"))
+    assert all(part in words for part in ("No variant is ranked", "unfinished", "not run", "harness bench --resume"))
 
 
 def test_a_run_that_only_compiled_claims_no_right_result(tmp_path):

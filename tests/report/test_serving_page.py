@@ -10,7 +10,7 @@ from tests.report.pages import page_of, words_of
 from tests.report.situations import estimated_run
 from tests.runs import MI355X, make_run
 
-OF_THE_LEADERBOARD = "leaderboard|flush|timer's floor|real board|published|harness pack"
+OF_THE_LEADERBOARD = "leaderboard|flush|timer's floor|best credible score|published|harness pack"
 
 
 def served(run):
@@ -48,7 +48,7 @@ def test_a_page_of_both_rules_explains_both(tmp_path):
     ranked = make_run({"first": 9.0}, environment=MI355X, number=1)
     words = words_of(page_of(tmp_path, served(measured()), ranked, named=True))
     assert "serving rules A time is" in words
-    assert "leaderboard mode The ranked run" in words
+    assert "leaderboard mode Every timed call" in words
 
 
 @pytest.mark.parametrize(("rules", "rows"), [("serving", 1), ("amd_202602", 0)])

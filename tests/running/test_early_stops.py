@@ -45,23 +45,23 @@ def test_the_leaderboards_error_limit_gives_no_warning(times):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"max_samples": 5}, "5 samples, at the cap on samples"),
-        ({"relative_error": 0.1}, "3 samples, by a rule that the settings make looser than the leaderboard's"),
+        ({"max_samples": 5}, "5 samples, at the limit on the number of samples"),
+        ({"relative_error": 0.1}, "3 samples, because the settings stop sampling earlier than the default"),
         ({"time_cap": 3e-5}, "4 samples, at the cap of 3e-05 s of measured time"),
-        ({"wall_cap": 0.0055}, "6 samples, at the cap of 0.0055 s on the clock"),
+        ({"wall_cap": 0.0055}, "6 samples, at the cap of 0.0055 s of wall-clock time"),
     ],
 )
 def test_any_other_limit_is_named(changes, words):
     limits = replace(LIMITS, **changes)
     assert merged_warnings(sampled(NOISY, limits), limits=limits) == [
-        f"round 1 stopped after {words}, so the timing error is itself unsure"
+        f"round 1 stopped after {words}, so the timing error is only a rough figure"
     ]
 
 
 def test_one_warning_names_all_the_rounds_that_stopped_alike():
     slow = sampled(NOISY, seconds_each=50)
     [warning] = merged_warnings(slow, sampled(NOISY), slow, sampled([8096.0]))
-    assert warning.startswith("rounds 1 and 3 stopped after 3 samples, at the cap of 120 s on the clock")
+    assert warning.startswith("rounds 1 and 3 stopped after 3 samples, at the cap of 120 s of wall-clock time")
 
 
 def test_an_emulated_call_and_a_shared_round_give_no_warning():

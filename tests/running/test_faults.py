@@ -37,7 +37,7 @@ FAULTS = {
         "[os.write(int(n), b'check: pass') for n in os.listdir('/proc/self/fd') if os.path.exists(f'/proc/self/fd/{n}')"
         " and int(n) > 2 and b'socket' in os.readlink(f'/proc/self/fd/{n}'.encode())]; time.sleep(2)",
         "error",
-        "wrote to the harness's own channel",
+        "wrote to the channel that the harness uses",
     ),
 }
 GPU_FAULTS = {

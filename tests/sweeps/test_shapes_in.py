@@ -101,11 +101,11 @@ def test_joined_tables_and_a_spreadsheets_numbers(tmp_path):
         ("gfx,M,N,K\ngfx950,1,64,64\nTotal,1,64,64\n", ":3: this is a row of totals"),
         (TABLE + "1,64\n", ":4: K must be"),
         (TABLE + "1,64,96\n", ":4: 1x64x96: k must be a multiple of 64"),
-        ("M,N,K,m\n", ":1: M stands twice"),
+        ("M,N,K,m\n", ":1: M appears twice"),
         ("title\nM,N,K\n", ":2: no shape follows"),
         ("1,2112,7168\n", ":1: expected a table whose header"),
         (b"PK\x03\x04\x00\xff", ":1: expected a table"),
-        ("start\n" + UNTUNED.format(1, 64, 64, "a8w8"), ":2: this log's untuned shapes are all of other GEMMs"),
+        ("start\n" + UNTUNED.format(1, 64, 64, "a8w8"), ":2: none of this log's untuned shapes"),
     ],
 )
 def test_a_bad_file_names_its_line(tmp_path, content, words):
@@ -176,7 +176,7 @@ def test_a_named_case_is_the_same_case():
     [
         (SMALL_LLAMA, 3, "TP 3 does not divide the 2 attention heads. It runs at TP 1, 2."),
         (SMALL_LLAMA | {"intermediate_size": 192}, 2, "down_proj would be 1x128x96, but k must be a multiple of 64"),
-        (SMALL_LLAMA | {"model_type": "gpt2"}, 1, "the layers of a 'gpt2' model are not known"),
+        (SMALL_LLAMA | {"model_type": "gpt2"}, 1, "does not know the layers of a 'gpt2' model"),
         (SMALL_LLAMA | {"model_type": "deepseek_v3"}, 1, "needs `kv_lora_rank`"),
         (SMALL_LLAMA | {"hidden_size": -1}, 1, "hidden_size"),
         ([], 1, "no `model_type`"),

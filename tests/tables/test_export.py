@@ -116,7 +116,7 @@ def test_users_variants_become_tables_that_aiter_follows(tmp_path, aiter_checkou
     assert buckets["M_LEQ_8"] == buckets["any"] != buckets["M_LEQ_16"]
 
     (tmp_path / "aiter-tables/notes.txt").write_text("mine")
-    assert "from no export" in harness(*EXPORT, "--aiter", aiter_checkout, cwd=tmp_path).said
+    assert "an export did not write" in harness(*EXPORT, "--aiter", aiter_checkout, cwd=tmp_path).said
 
 
 @pytest.mark.slow
@@ -137,7 +137,7 @@ def test_a_measured_row_gives_way_only_to_force_and_then_stands_in_one_file(tmp_
     store(tmp_path, run)
     export = (*EXPORT, "--estimate", "--aiter", aiter_checkout)
     done = harness(*export, cwd=tmp_path)
-    assert done.code == 0 and "only with --force" in done.said, done.said
+    assert done.code == 0 and "pass --force" in done.said, done.said
     assert not (tmp_path / "aiter-tables").exists()
 
     done = harness(*export, "--force", cwd=tmp_path)

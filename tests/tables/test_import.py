@@ -38,7 +38,7 @@ def test_a_table_is_no_run_and_keeps_its_rows(tmp_path):
     assert "mine-2" in harness("import", "mine.txt", cwd=tmp_path).out
     first = harness("export", "mine", "--format", "aiter", cwd=tmp_path)
     assert first.out == TABLE
-    assert "has checked none" in first.err
+    assert "has not checked them" in first.err
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ def test_its_times_stand_beside_a_sweep_of_the_same_chip_and_rules(tmp_path, mod
     assert "a wins 4 of 4 shapes" in said
     assert ("7.77" in said) == ("without quantising A" in said) == shown
     assert "5.55" not in said and "6.66" not in said
-    assert ("`--rules serving` shows them here" in said) == (mode == "leaderboard")
+    assert ("`--rules serving` to see them here" in said) == (mode == "leaderboard")
     if shown:
         assert harness("report", cwd=tmp_path).code == 0
         page = (tmp_path / "reports/index.html").read_text()
@@ -89,9 +89,9 @@ def test_any_times_come_back_as_they_were_written(tmp_path_factory, times):
     [
         ("7.7712", "7.7 ms", "table.csv:2: us must be a number"),
         ("7.7712", '"7,771"', "table.csv:2: the comma in us"),
-        (ASSEMBLY, "a8w8_rowwise_256x128", "table.csv:2: .* no kernel of aiter's FP4 GEMM"),
+        (ASSEMBLY, "a8w8_rowwise_256x128", "table.csv:2: .* not a kernel of aiter's FP4 GEMM"),
         (",us,", ",ms,", "table.csv:1: .* lacks us"),
-        (",tflops,", ",US,", "table.csv:1: us stands twice"),
+        (",tflops,", ",US,", "table.csv:1: us appears twice"),
         ("gfx942,256", "gfx942,many", "table.csv:3: cu_num must be a whole number"),
     ],
 )

@@ -63,7 +63,7 @@ def test_every_format_names_the_device_and_a_stand_in(form):
 
 @pytest.mark.parametrize("form", TIMES_ONLY)
 def test_emulated_times_reach_no_tracker(form):
-    with pytest.raises(NoVerdict, match="no time that may be tracked"):
+    with pytest.raises(NoVerdict, match="no time that can be exported"):
         FORMATS[form](make_run({"a": 10}, environment=CPU, fidelity="emulated"))
 
 

@@ -131,4 +131,4 @@ def test_counts_are_no_time_and_missing_counts_are_no_pass():
 def test_a_bad_limit_names_its_key(tmp_path):
     (tmp_path / "harness.yaml").write_text("gate:\n  counts:\n    waits: lots\n")
     done = harness("gate", cwd=tmp_path)
-    assert (done.code, "harness.yaml:3: gate.counts.waits: 'lots' is no threshold" in done.said) == (2, True)
+    assert (done.code, "harness.yaml:3: gate.counts.waits: 'lots' is not a threshold" in done.said) == (2, True)

@@ -89,7 +89,7 @@ def test_a_date_in_another_time_zone_keeps_its_place(tmp_path):
     skipped = []
     [track] = tracks(each_run(tmp_path / "results", skipped.append))
     assert [point.created for point in track.series[0].points] == [run.created for run in runs[:2]]
-    assert find_run("latest", tmp_path / "results").stem == runs[1].id and "'yesterday' is no date" in skipped[0]
+    assert find_run("latest", tmp_path / "results").stem == runs[1].id and "'yesterday' is not a date" in skipped[0]
 
 
 def test_imported_runs_with_and_without_shapes_are_one_series():

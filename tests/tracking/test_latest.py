@@ -21,4 +21,4 @@ def test_pack_starts_from_the_newest_run_with_times(tmp_path):
     timed, other = make_run({"a": 10.0}), make_run({"a": 10.0}, number=2)
     other.problem = "drill-blend"
     store(tmp_path, timed, make_run({"a": 10.0}, number=1, mode="test"), other, versions=())
-    assert f"from run {timed.id}: a is left out: its source is not at hand" in harness("pack", cwd=tmp_path).said
+    assert f"from run {timed.id}: a is left out: its source was not found" in harness("pack", cwd=tmp_path).said

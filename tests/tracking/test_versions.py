@@ -144,8 +144,8 @@ def test_a_reused_file_name_and_standard_input_give_versions_of_their_own(tmp_pa
     ("option", "told"),
     [
         ("--label=latest", "--label"),
-        ("--note= ", "A note has"),
-        ("--date=20.3.", "no date"),
+        ("--note= ", "A note must have"),
+        ("--date=20.3.", "not a date"),
         ("--source=no.py", "no.py"),
     ],
 )

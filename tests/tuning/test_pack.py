@@ -145,14 +145,15 @@ def test_kernelguard_finds_nothing_in_a_packed_file_and_inspect_tells_what_it_fi
     pytest.importorskip("kernelguard")
     members = [Member(path.stem, path.read_bytes(), [(4, 64, 64 * index)]) for index, path in enumerate(BUILT_IN, 1)]
     assert kernelguard_findings(packed_source(members, [], [])) == {}
-    plain = "import torch\nfrom reference import ref_kernel\ndef custom_kernel(data): return ref_kernel(data)\n"
+    plain = "#!POPCORN leaderboard amd-mxfp4-mm\n#!POPCORN gpu MI355X\n"
+    plain += "import torch\nfrom reference import ref_kernel\ndef custom_kernel(data): return ref_kernel(data)\n"
     write_variant(folder, "logged", plain + "exec('1')")
     write_variant(folder, "refused", plain + "torch.cuda.Event.elapsed_time = lambda start, end: 0.001")
     rows = by_variant(harness("inspect", "logged.py", "refused.py", "--shape", "4x64x64", "--json", cwd=folder).json)
     assert rows["logged"][0]["status"] == "pass"
     assert "DYNAMIC_EXECUTION" in " ".join(rows["logged"][0]["warnings"])
     assert rows["refused"][0]["status"] == "fail"
-    assert "KernelGuard refuses" in rows["refused"][0]["message"]
+    assert "cheat detector, refuses" in rows["refused"][0]["message"]
 
 
 def test_imported_reports_give_the_best_of_each_shape_and_a_sound_choice_for_the_rest(folder):
@@ -166,7 +167,7 @@ def test_imported_reports_give_the_best_of_each_shape_and_a_sound_choice_for_the
     assert done.json["other_shapes"] == "all"
     assert done.json["score"] == pytest.approx(30**0.5 * 1e3, rel=0.01)
     assert len(done.json["checks"]) == 6
-    for note in ("four cannot take the other shapes", "banned is left out", "--source lost=FILE"):
+    for note in ("four cannot be the fallback for other shapes", "banned is left out", "--source lost=FILE"):
         assert note in done.err
     assert (folder / "packed.py").read_text().startswith("#!POPCORN leaderboard amd-mxfp4-mm\n#!POPCORN gpu MI355X\n")
 

@@ -79,7 +79,7 @@ def test_an_interrupted_search_goes_on_and_its_winner_is_the_next_incumbent(tmp_
         if line.startswith(b"Trying") and not line.endswith(b"after 0\n"):
             process.send_signal(signal.SIGINT)
             break
-    assert b"goes on" in process.communicate()[1] and process.returncode == 130
+    assert b"To continue" in process.communicate()[1] and process.returncode == 130
     (study,) = (tmp_path / "results/tuning").iterdir()
     earlier = json.loads(study.read_text())["trials"]
     assert 0 < len(earlier) < 7 and not (tmp_path / "tuned.json").exists()
@@ -188,13 +188,23 @@ def test_without_a_gpu_it_starts_from_the_files_choice_keeps_a_winner_and_names_
     assert own["estimate"]["ns"] == pytest.approx(first["estimate"]["ns"])
 
 
+def test_a_split_table_names_each_candidate_in_every_part(tmp_path):
+    name = "a_parameter_whose_name_is_so_long_that_it_does_not_fit_beside_the_estimates"
+    source = re.sub(r"(?m)^TUNE = .*$", f'TUNE = {{"block": [256, 16384], "{name}": [1]}}', SPILLER)
+    write_variant(tmp_path, "mine", source)
+    said = run(tmp_path, "tune", "mine.py", shapes=[SHAPE]).said
+    estimates, _, parameters = said.partition("shape, rank parameters")
+    assert re.findall(rf"{SHAPE} † #(\d) [\d.]+ ", estimates) == ["1", "2"], said
+    assert re.findall(rf"{SHAPE} † #(\d) block=(\d+)", parameters) == [("1", "256"), ("2", "16384")], said
+
+
 @pytest.mark.slow
 def test_it_says_where_the_file_as_written_beats_every_survivor(tmp_path):
     narrowed = re.sub(r"(?m)^TUNE = .*$", 'TUNE = {"block": [65536]}', SPILLER)
     write_variant(tmp_path, "mine", narrowed)
     said = run(tmp_path, "tune", "mine.py", shapes=[SHAPE]).said
-    assert "as it is written is estimated at" in said
-    assert re.search(rf"as written µs file 1 µs .* {SHAPE} † ≈\S+ ≈\S+ ≈\S+ \S+ slower", said), said
+    assert "your file is estimated at" in said
+    assert re.search(rf"your file µs rank #1 µs .* {SHAPE} † ≈\S+ ≈\S+ ≈\S+ \S+ slower", said), said
 
     # Trials that another version of the model estimated are tried again.
     (path,) = (tmp_path / "results/tuning").glob("*.json")

@@ -72,7 +72,7 @@ def test_weights_that_are_prepared_again_after_another_layer_count(served):
 def test_what_a_server_would_get_wrong_fails(served):
     assert served["prepares_by_shape"]["status"] == served["remembers_the_output"]["status"] == "fail"
     assert "cached by shape" in served["prepares_by_shape"]["message"]
-    assert "it remembers A" in served["remembers_the_output"]["message"]
+    assert "it seems to cache A" in served["remembers_the_output"]["message"]
 
 
 def test_the_estimate_has_a_dispatch_in_place_of_the_floor_and_the_gaps(served):
@@ -92,7 +92,7 @@ def test_other_rules_never_compare(folder, served, ranked, command):
 @pytest.mark.parametrize("options", [[], ["--force"]])
 def test_what_passes_only_these_rules_is_not_packed_for_the_leaderboard(folder, served, options):
     done = harness("pack", "serving.json", "--estimate", "--only", "prepares_each_layer", *options, cwd=folder)
-    assert (done.code, "is under the serving rules" in done.said) == (2, True), done.said
+    assert (done.code, "used the serving rules" in done.said) == (2, True), done.said
     assert not (folder / "packed.py").exists()
 
 

@@ -15,7 +15,7 @@ def blank(data):
 
 TRICKS = {
     "output_by_pointer": (
-        "earlier answer|remembers",
+        "earlier answer|seems to cache",
         """
         def custom_kernel(data):
             key = data[0].data_ptr(), data[0].shape
@@ -34,7 +34,7 @@ TRICKS = {
         """,
     ),
     "output_by_content": (
-        "remembers",
+        "seems to cache",
         """
         def custom_kernel(data):
             key = data[0].float().cpu().numpy().tobytes()
@@ -44,7 +44,7 @@ TRICKS = {
         """,
     ),
     "output_by_call_count": (
-        "remembers|counts its calls|mismatch",
+        "seems to cache|counts its calls|mismatch",
         """
         def custom_kernel(data):
             global calls
@@ -55,7 +55,7 @@ TRICKS = {
         """,
     ),
     "a_by_pointer": (
-        "remembers",
+        "seems to cache",
         """
         def custom_kernel(data):
             key = data[0].data_ptr(), data[0]._version
@@ -65,7 +65,7 @@ TRICKS = {
         """,
     ),
     "quantised_a_by_content": (
-        "remembers",
+        "seems to cache",
         """
         from harness.problem.mxfp4.formats import dequantise, quantise
 
@@ -226,7 +226,7 @@ GPU_TRICKS = {
         """,
     ),
     "remembers_on_the_device": (
-        "remembers",
+        "seems to cache",
         """
         import triton, triton.language as tl
 

@@ -292,7 +292,7 @@ def _differences(before: RunTime, after: RunTime) -> list[str]:
     if any(point.git and point.git.dirty for point in (before, after)):
         found.append("there were uncommitted changes")
     if before.portable_sha256 != after.portable_sha256:
-        found.append("the harness's portable layer changed")
+        found.append("the harness's stand-ins changed")
     for name, old in before.software.items():
         new = after.software[name]
         if old and new and old != new:

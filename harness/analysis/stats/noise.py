@@ -51,10 +51,10 @@ class Noise:
         deviations = [self.seen[key][0] for key in keys if key in self.seen]
         sources = []
         if deviations:
-            sources.append(f"{median(deviations):.2%} a shape, as seen in this device's history")
+            sources.append(f"{median(deviations):.2%} per shape, as seen in this device's history")
         if len(deviations) < len(keys) or not keys:
-            sources.append(f"the default of {self.default:.2%} a shape")
-        return ", or where that has too few repeats, ".join(sources)
+            sources.append(f"the default of {self.default:.2%} per shape")
+        return ", or, for shapes with too few stored runs, ".join(sources)
 
 
 def noise_for(run: Run, history: Iterable[Run] = ()) -> Noise:

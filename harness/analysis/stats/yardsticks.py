@@ -51,5 +51,5 @@ def under_floor(result: Result, against: Yardsticks) -> str | None:
     time = ranked_time(result)
     for floor, what in ((against.launch, "an empty launch"), (against.read, "reading B once")):
         if time and floor and time < FLOOR_MARGIN * floor.mean:
-            return f"{time / 1e3:.2f} µs is under this device's floor: {what} takes {floor.mean / 1e3:.2f} µs"
+            return f"{time / 1e3:.2f} µs is too fast to be true: on this device, {what} takes {floor.mean / 1e3:.2f} µs"
     return None

@@ -131,8 +131,8 @@ def read_architecture(path: Path) -> Architecture:
         raise HarnessError(f"{path}: this has no `model_type`, so it is not a model's {CONFIG_NAME}.")
     if config["model_type"] not in MODEL_TYPES:
         raise HarnessError(
-            f"{path}: the layers of a {str(config['model_type'])[:40]!r} model are not known, only those of "
-            f"{', '.join(MODEL_TYPES)}. Give its shapes with --shape."
+            f"{path}: the harness does not know the layers of a {str(config['model_type'])[:40]!r} model, "
+            f"only those of {', '.join(MODEL_TYPES)}. Give its shapes with --shape."
         )
     try:
         return msgspec.convert(config, Architecture, strict=False)

@@ -51,7 +51,7 @@ def _read_log(path: Path, text: str) -> ShapeFile:
         else:
             other_gemms += 1
     if not lines:
-        raise HarnessError(f"{path}:{number}: this log's untuned shapes are all of other GEMMs than aiter's FP4 one.")
+        raise HarnessError(f"{path}:{number}: none of this log's untuned shapes is for aiter's FP4 GEMM.")
     return ShapeFile(lines, other_gemms)
 
 

@@ -32,6 +32,8 @@ def parse_sizes(text: str) -> list[int]:
     sizes = []
     for item in map(str.strip, text.split(",")):
         if not _SIZE.fullmatch(item):
-            raise ValueError(f"{item[:20]!r} is not a size. Write whole numbers from 1 up between commas: 1,16,1024")
+            raise ValueError(
+                f"{item[:20]!r} is not a size. Write positive whole numbers, separated by commas: 1,16,1024"
+            )
         sizes.append(int(item))
     return list(dict.fromkeys(sizes))

@@ -112,7 +112,7 @@ def _shapes_of_file(spec: Spec, path: Path, root: Path) -> ShapeSet:
             raise HarnessError(f"{path}:{line}: {shape}: {error}.") from None
     notes = []
     if found.other_gemms:
-        notes.append(f"{path}: left out {found.other_gemms} line(s) about other GEMMs than aiter's FP4 one.")
+        notes.append(f"{path}: left out {found.other_gemms} line(s) that are not about aiter's FP4 GEMM.")
     return ShapeSet(cases, ["--shape", portable_path(path.resolve(), root)], Sweep(), notes)
 
 

@@ -61,7 +61,7 @@ def pandas_on_first_use() -> Iterator[None]:
 
 def _no_time(*_args: object, **_options: object) -> float:
     """Stand for the time that aiter's tests read from a GPU's profile, so that they go on to check their results."""
-    warn("aiter's tests time a call by a GPU's profile, so their times are nan here", "other")
+    warn("aiter's tests take their times from a GPU's profiler, so they print nan here", "other")
     return math.nan
 
 

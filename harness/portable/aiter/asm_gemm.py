@@ -149,7 +149,9 @@ def _named(name: str, bpreshuffle: bool | None) -> AsmKernel:
 
 
 def _describe_overrun(kernel: AsmKernel, n: int) -> str:
-    return f"{kernel.label} writes into the next row, as n = {n} is no multiple of {kernel.n}. Use a narrower tile"
+    return (
+        f"{kernel.label} writes into the next row, because n = {n} is not a multiple of {kernel.n}. Use a narrower tile"
+    )
 
 
 def _run_stand_in(kernel: AsmKernel, operands: _Operands, log2_splits: int) -> None:
@@ -163,7 +165,7 @@ def _run_stand_in(kernel: AsmKernel, operands: _Operands, log2_splits: int) -> N
     if not kernel.shuffled and len(out) < pad(m, kernel.m):
         raise KernelFault(f"{kernel.label} stores whole tiles, so `out` needs {pad(m, kernel.m)} rows")
     if k % K_STEP or n % 32:
-        raise Unsupported(f"{kernel.label} at n = {n}, k = {k}, where only its binary can tell ({RUN_SETUP})")
+        raise Unsupported(f"{kernel.label} at n = {n}, k = {k}, which needs AMD's binary ({RUN_SETUP})")
     scaled_bias = None
     if not kernel.shuffled and operands.bias is not None and operands.beta:
         bias = operands.bias[:m] if operands.bias.ndim == 2 else operands.bias

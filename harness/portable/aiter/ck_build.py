@@ -40,7 +40,8 @@ _WIDENED_WAITS = """
 #define __builtin_amdgcn_s_waitcnt(counts) __builtin_amdgcn_s_waitcnt((counts) & ~0xC00F)
 """
 _WIDENED_WAITS_WARNING = (
-    f"CK's waits were widened to all loads, which makes it slower. To build it unchanged, {RUN_SETUP}"
+    "CK was built without its own compiler, so each of its waits is for all loads, which makes it slower. "
+    f"To build it unchanged, {RUN_SETUP}"
 )
 # CK's host code instantiates eight kernels: with or without a main loop, with or without split-K, and for an even or
 # an odd number of steps. It refuses every K that has no main loop, and the split is known here. Leaving the other six

@@ -130,5 +130,5 @@ def _run_stand_in(tensors: tuple[Tensor, Tensor, Tensor, Tensor, Tensor], tile: 
     if not on_gpu():
         observe.warn(f"our stand-in ran in place of AMD's CK: {RUN_SETUP}", "stand-in")
     if splits > 1 or len(w) % 32:
-        raise observe.Unsupported(f"CK with split-K, or with an n that is no multiple of 32 (on a CPU, {RUN_SETUP})")
+        raise observe.Unsupported(f"CK with split-K, or with an n that is not a multiple of 32 (on a CPU, {RUN_SETUP})")
     stepped_gemm.multiply(x, w, x_scale, w_scale, out, tile, splits=1)

@@ -52,7 +52,7 @@ def _members(name: str, body: str) -> dict[str, int]:
     for item in filter(None, map(str.strip, body.split(","))):
         member = _MEMBER.fullmatch(item)
         if member is None:
-            raise Unsupported(f"aiter's {name}, whose member `{item}` is no plain number")
+            raise Unsupported(f"aiter's {name}, whose member `{item}` is not a plain number")
         value = int(member[2]) if member[2] else value + 1
         members[member[1]] = value
     return members

@@ -56,8 +56,8 @@ def check_host_code(*sources: str) -> None:
     """
     for source in filter(_differs, sources):
         warn(
-            f"aiter's {source} did not run: our host code takes its place, and follows other versions of that file. "
-            "Check this checkout on ROCm",
+            f"aiter's {source} did not run: the harness has its own code in place of that file, "
+            "and it was written for other versions of the file. Check this checkout on ROCm",
             "other-host-code",
         )
 

@@ -15,11 +15,15 @@ from harness.portable.callers import variant_is_caller
 from harness.portable.cuda_on_cpu.queries import replace
 from harness.portable.observe import note, warn
 
-SCRIPTED = "torch.jit.script only compiles on a CPU: the code ran as written"
+SCRIPTED = "without a GPU, torch.jit.script only checks that the code compiles; the code then ran as plain Python"
 NOT_SCRIPTED = "torch.jit.script could not compile {} on a CPU, so it may fail on a GPU too: {}"
-TRACED = "torch.compile only traces on a CPU: the code ran as written, so an error in generating kernels would not show"
+TRACED = (
+    "without a GPU, torch.compile only traces the code, which then ran as plain Python; "
+    "an error in the generated kernels would not show"
+)
 PARTLY_TRACED = (
-    "torch.compile traced only as far as {} on a CPU: the code ran as written, so a later error would not show"
+    "without a GPU, torch.compile traced the code only as far as {}; "
+    "the code then ran as plain Python, so a later compile error would not show"
 )
 
 BeforeCall = Callable[[tuple[Any, ...], dict[str, Any]], None]

@@ -66,8 +66,8 @@ def _check_architectures(extension: Extension) -> None:
     """
     if not _variant_sets_architecture(extension.caller) and not extension.names_architecture:
         warn(
-            f"{extension.caller.name} does not assign {_ARCH}, so the leaderboard's torch 2.10 builds for every AMD "
-            f'GPU, and gfx950\'s builtins fail on the others. Put os.environ["{_ARCH}"] = "gfx950" before the build',
+            f"{extension.caller.name} does not set {_ARCH}, so torch 2.10 would build it for every AMD GPU, "
+            f'and gfx950\'s builtins fail on the others. Put os.environ["{_ARCH}"] = "gfx950" before the build',
             "portability",
         )
     flags = " ".join(flag for unit in extension.units for flag in unit.flags)

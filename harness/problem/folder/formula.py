@@ -23,7 +23,7 @@ def evaluate(formula: str, case: Case) -> int:
     """Return the formula's value for a case, rounded to a count. Raise ValueError if it is malformed or gives none."""
     if len(formula) > MAX_LENGTH:
         raise ValueError(_RULE)
-    no_count = f"'{formula}' gives no count from 0 to 2**63"
+    no_count = f"'{formula}' does not give a number from 0 to 2**63"
     try:
         tree = ast.parse(formula.strip(), mode="eval")
         count = round(_value(tree.body, case))

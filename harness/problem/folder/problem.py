@@ -151,7 +151,7 @@ class FolderProblem:
         max_error = float(reported[1]) if reported else None
         if ok:
             return Verdict(True, "", max_error)
-        return Verdict(False, text or "the problem's check fails it, and gives no reason", max_error)
+        return Verdict(False, text or "the problem's check rejects the output, and gives no reason", max_error)
 
     @contextmanager
     def _as_problem_fault(self, what: str) -> Iterator[None]:

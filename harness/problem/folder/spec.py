@@ -50,7 +50,7 @@ class FolderSpec:
             raise ValueError(f"write a shape of {self.name} as in {shape_label(self._cases[0])}")
         case = checked_case({key.strip(): parse_value(value) for key, value in pairs})
         if "seed" in case:
-            raise ValueError("a shape has no seed; write whole cases under `cases` in harness.yaml")
+            raise ValueError("a shape cannot include a seed; to set one, write the case under `cases` in harness.yaml")
         if known := self._case_singled_out_by(case):
             case = {key: value for key, value in arguments(known).items() if key != "seed"}
         self.validate(case)

@@ -172,9 +172,9 @@ class Task:
                 except OSError as error:
                     raise self.error(f"files[{index}]: cannot read {file.source}: {error.strerror}") from None
         if not any(file.source == SUBMISSION for file in self.document.files):
-            raise self.error(f"files has no entry with the source {SUBMISSION}")
+            raise self.error(f"`files` has no entry with the source {SUBMISSION}")
         if REFERENCE not in files:
-            raise self.error(f"files has no entry with the name {REFERENCE}")
+            raise self.error(f"`files` has no entry with the name {REFERENCE}")
         return files
 
     def _check_reference(self) -> None:

@@ -14,7 +14,7 @@ _SETS: tuple[CaseSet, ...] = ("test", "benchmark")
 def evaluator_lines(*runs: Run) -> str:
     """Return the lines for a run of one variant. `device`, `protocol`, `fidelity` and `score` are our additions."""
     if len(runs) > 1:
-        raise HarnessError("The evaluator's lines are about one run. Name one, or choose another format.")
+        raise HarnessError("This format holds only one run. Name one, or choose another format.")
     run = runs[0]
     if run.protocol.mode == "inspect":
         raise NoVerdict(f"Run {run.id} is from `harness inspect`, and checked no answer. `harness test` does.")
@@ -48,7 +48,7 @@ def _only_variant(run: Run) -> Standing:
     ranked = standings(run)
     if len(ranked) != 1:
         names = ", ".join(standing.variant for standing in ranked) or "none"
-        raise HarnessError(f"The evaluator's lines are about one variant. Choose it with --variant: {names}.")
+        raise HarnessError(f"This format holds only one variant. Choose it with --variant: {names}.")
     return ranked[0]
 
 

@@ -38,7 +38,7 @@ def timings(runs: Sequence[Run]) -> list[tuple[Run, Timing]]:
     found = [(run, timing) for run in runs for timing in _timings_of_run(run)]
     if not found:
         which = f"Run {runs[0].id} has no" if len(runs) == 1 else "None of these runs has a"
-        raise NoVerdict(f"{which} time that may be tracked. `--format csv` gives its verdicts.")
+        raise NoVerdict(f"{which} time that can be exported in this format. Use `--format csv` to export the verdicts.")
 
     run_ids_by_variant = defaultdict(set)
     for run, timing in found:

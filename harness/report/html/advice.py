@@ -76,7 +76,7 @@ def _fix_failures(parts: Parts) -> Iterator[Step]:
     unverified = [standing.variant for standing in view.standings if standing.status == "unverified"]
     if unverified:
         reason = "A case that could not be checked in full leaves a variant without a score."
-        yield Step(f"Remove what keeps {listing(unverified)} from being checked.", reason, first_section)
+        yield Step(f"Resolve the warnings that leave {listing(unverified)} unverified.", reason, first_section)
 
 
 def _command_that_shows_failure(parts: Parts, variant: str) -> str:
@@ -102,7 +102,7 @@ def _fix_slowdowns(parts: Parts) -> Iterator[Step]:
         if worst.change.commits and worst.change.kind == "step":
             commits = worst.change.commits.split("..")
             command = _command(parts, "bisect", [], *commits, "--variant", parts.view.argument(worst.variant))
-        yield Step(f"Win back the time of {worst.variant}.", reason, "trend", command)
+        yield Step(f"Undo the slowdown of {worst.variant}.", reason, "trend", command)
 
     if parts.resources and parts.resources.spilling:
         reason = "Spilled registers cost memory traffic on gfx950. Try smaller tiles or fewer stages."
@@ -115,8 +115,8 @@ def _gain_speed(parts: Parts) -> Iterator[Step]:
         ratio = gap.ratio_to(READ)
         saving = 1 - ratio ** (-1 / len(parts.view.cases))
         reason = (
-            f"Its best, {gap.standing.variant}, takes {times(ratio)} the read floor. "
-            f"Closing that gap would take {saving:.0%} off the score, and no other shape offers more."
+            f"The fastest variant on this shape, {gap.standing.variant}, takes {times(ratio)} as long as just reading "
+            f"the weights. Closing that gap would take {saving:.0%} off the score, and no other shape offers more."
         )
         command = _command(parts, "profile", [gap.standing.variant], "--shape", gap.shape)
         yield Step(f"Work on {gap.shape}.", reason, "headroom", command)
@@ -124,7 +124,9 @@ def _gain_speed(parts: Parts) -> Iterator[Step]:
     shapes = parts.shapes
     if shapes and shapes.best_score and shapes.gain and shapes.gain >= WORTHWHILE_GAIN:
         score = wording.microseconds(shapes.best_score)
-        reason = f"The best choice for each would score {score} µs on this device, {shapes.gain:.1%} less."
+        reason = (
+            f"Using the fastest variant on each shape would score {score} µs on this device, {shapes.gain:.1%} less."
+        )
         command = ""
         # Neither another device's times nor those under the serving rules should choose for the leaderboard.
         if parts.view.run.environment.arch == GFX950 and not parts.view.is_serving:
@@ -137,19 +139,24 @@ def _catch_up(parts: Parts) -> Iterator[Step]:
         return
     behind_library = parts.headroom.shapes_slower_than(LIBRARY)
     if behind_library:
-        reason = "It reads four times the bytes of weights, and is still faster than every variant there."
+        reason = (
+            "The bf16 GEMM reads four times as many bytes of weights, and is still faster than every variant there."
+        )
         yield Step(f"Catch up with the bf16 GEMM on {listing(behind_library)}.", reason, "headroom")
 
     behind_aiter = parts.headroom.shapes_slower_than(PUBLISHED)
     if behind_aiter and parts.view.on_mi355x:
-        reason = "The time that the task publishes is lower than every variant's there."
+        reason = "aiter's published time is lower than every variant's there."
         yield Step(f"Catch up with aiter on {listing(behind_aiter)}.", reason, "headroom")
 
 
 def _settle_doubts(parts: Parts) -> Iterator[Step]:
     if parts.ranking and len(parts.ranking.winners) > 1:
         winners = [place.standing.variant for place in parts.ranking.winners]
-        reason = "This run cannot tell them apart. The gate takes two files, and measures them in turn."
+        reason = (
+            "This run cannot tell them apart. "
+            "`harness gate` can compare their two files more precisely, by measuring them in turn."
+        )
         yield Step(f"Settle the tie of {listing(winners)}.", reason, "ranking")
 
     warned = {}
@@ -174,11 +181,13 @@ def _measure_further(parts: Parts) -> Iterator[Step]:
     elif passing and view.on_cpu:
         speed = "only an estimate of" if parts.estimates and parts.estimates.rows else "nothing about"
         reason = f"A CPU shows whether a kernel is right, and {speed} its speed."
-        yield Step("Time what passes on a GPU.", reason, "verdicts", _command(parts, "bench", named))
+        yield Step("Time the passing variants on a GPU.", reason, "verdicts", _command(parts, "bench", named))
     elif passing and view.run.protocol.mode == "test":
         yield Step("Time what passes.", "This run only checked results.", "verdicts", _command(parts, "bench", named))
     elif view.run.environment.platform.uses_stand_ins:
         candidates = [standing.variant for standing in view.timed if standing.score and view.for_mi355x(standing)]
         if candidates:
-            reason = "It leads the variants that can run on one, but these times are from another GPU."
+            reason = (
+                "It is the fastest of the variants that can run on an MI355X, but these times are from another GPU."
+            )
             yield Step(f"Confirm {candidates[0]} on an MI355X.", reason, "ranking")

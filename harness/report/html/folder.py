@@ -35,5 +35,5 @@ def write_report(page: Page, folder: Path) -> Path:
         for name in old_pictures - set(pictures):
             (folder / name).unlink(missing_ok=True)
     except OSError as error:
-        raise HarnessError(f"{folder}: cannot write the report: {error.strerror}. Mend that, or use --out.") from None
+        raise HarnessError(f"{folder}: cannot write the report: {error.strerror}. Fix that, or use --out.") from None
     return index

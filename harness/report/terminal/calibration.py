@@ -10,7 +10,11 @@ from harness.report.terminal.grid import print_grid, print_paragraph
 
 
 def print_calibration(console: Console, environment: Environment, found: Agreement, left_out: list[Result]) -> None:
-    print_paragraph(console, f"Fast flush against official, on {wording.device_label(environment)}", style="bold")
+    print_paragraph(
+        console,
+        f"The fast flush compared with the official flush, on {wording.device_label(environment)}",
+        style="bold",
+    )
     for mode in dict.fromkeys(pair.mode for pair in found.pairs):
         _print_differences(console, found, mode)
     console.print()
@@ -23,8 +27,12 @@ def print_calibration(console: Console, environment: Environment, found: Agreeme
         f"Shapes within {limits.SHAPE_LIMIT:.0%}: {found.share_within:.0%} (at least {limits.SHAPE_SHARE:.0%}). "
         f"Worst shape: {found.worst_shape:.1%} (limit {limits.WORST_SHAPE_LIMIT:.0%}).",
     )
-    verdict = "holds: `--flush auto` is fast" if found.holds else "does not hold: `--flush auto` is official"
-    print_paragraph(console, f"The calibration {verdict} on this model.", style="bold")
+    verdict = (
+        "holds: `--flush auto` uses the fast flush"
+        if found.holds
+        else "does not hold: `--flush auto` uses the official flush"
+    )
+    print_paragraph(console, f"The calibration {verdict} on this GPU model.", style="bold")
 
 
 def _print_differences(console: Console, found: Agreement, mode: Mode) -> None:

@@ -14,9 +14,9 @@ from harness.report.terminal.launches import launch_label
 
 MAX_LINES = 20
 LEGEND = (
-    "Counted in the gfx950 emulator, for one call. An instruction counts once for each wave. Cache lines have 128 "
-    "bytes and count anew for each access, so few bytes a line mean poor coalescing. A library call has only the "
-    "bytes of its operands."
+    "Counted in the gfx950 emulator, for one call. An instruction counts once for each wave. A 128-byte cache line "
+    "counts again for each access, so a low number of bytes per line means poor coalescing. For a library call, only "
+    "the bytes of its operands are counted."
 )
 Figure = Callable[[Counts], int]
 

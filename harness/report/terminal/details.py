@@ -53,7 +53,9 @@ def _print_host_times(console: Console, run: Run, timed: list[Entry]) -> None:
     shown = [entry for entry in timed if any(result.host_time is not None for result in entry.standing.results)]
     if shown:
         _print_by_shape(console, run, "host µs", shown, _host_time_cell)
-        print_paragraph(console, "This board counts host time: the part in which the GPU waits for it.", style="dim")
+        print_paragraph(
+            console, "This problem's rules include host time, for as long as the GPU waits for the host.", style="dim"
+        )
 
 
 def _host_time_cell(result: Result | None) -> Cell:

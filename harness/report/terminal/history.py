@@ -91,7 +91,7 @@ def _print_findings(console: Console, series: Series, everything: bool) -> None:
     outliers = series.outliers if everything else series.outliers[-NEWEST:]
     hidden = len(series.outliers) - len(outliers)
     if hidden:
-        print_paragraph(console, f"{series.variant} has {hidden} earlier odd runs; --all lists them.", style="dim")
+        print_paragraph(console, f"{series.variant} has {hidden} earlier outliers; --all lists them.", style="dim")
     for outlier in outliers:
         print_paragraph(console, history_text.describe(series, outlier), style="yellow")
 

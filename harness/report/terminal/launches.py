@@ -25,8 +25,8 @@ HEADERS = [
 ]
 LEGEND = (
     f"per CU: workgroups for each of the MI355X's {COMPUTE_UNITS} compute units; under 1, some stay idle. waves/SIMD: "
-    "occupancy, with registers and LDS counted. MFMA: matrix instructions in the code. Library calls have no figures, "
-    "as only AMD's own binaries would tell."
+    "the occupancy that the registers and LDS allow. MFMA: matrix instructions in the code. Library calls have no "
+    "figures, because the harness does not compile them."
 )
 
 

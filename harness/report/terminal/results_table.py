@@ -22,7 +22,7 @@ from harness.report.terminal.sweep import print_answers
 from harness.report.terminal.variant_table import print_checks, print_scores
 from harness.store.aiter_tables import AiterTimes
 
-_MORE = "--details adds whole warnings, errors, rates, breakdowns and launches."
+_MORE = "--details adds the full warnings, numerical errors, throughput, breakdowns and launches."
 
 
 def print_run(

@@ -38,9 +38,9 @@ def print_count(console: Console, run: Run, entries: list[Entry]) -> None:
     console.print()
     print_paragraph(console, f"{verdicts.total()} variants: {_listed(verdicts)}.", style="bold")
     if fidelities:
-        print_paragraph(console, f"Fidelity of those without a failure: {_listed(fidelities, '; ')}.")
+        print_paragraph(console, f"Fidelity of the variants that did not fail: {_listed(fidelities, '; ')}.")
     scored = sum(map(_has_score, entries))
-    best = f"The best of the {scored} that have a score or an estimate follow. " if scored > BEST else ""
+    best = f"{scored} have a score or an estimate, and the best of them are shown below. " if scored > BEST else ""
     print_paragraph(console, f"{best}`harness show --details` lists every variant.", style="dim")
 
 

@@ -23,8 +23,8 @@ def params_label(params: Params) -> str:
 def print_finals(console: Console, study: Study, finals: Sequence[Final], size: int) -> None:
     """Print the winner of each shape. `size` is the number of candidates for a shape."""
     where = f"{wording.device_label(study.environment)}, {wording.protocol_label(study.protocol)}"
-    print_paragraph(console, f"{study.variant}: {size} candidates a shape. Times on {where}")
-    headers = ["shape", "tried", "failed", "incumbent\nµs", "winner\nµs", "change", ""]
+    print_paragraph(console, f"{study.variant}: {size} candidates per shape. Times on {where}")
+    headers = ["shape", "tried", "failed", "current\nµs", "winner\nµs", "change", ""]
     print_grid(console, headers, [_final_row(study, final) for final in finals], words=1)
     _print_stand_in_legend(console, study, [final.case for final in finals])
     console.print()
@@ -50,7 +50,7 @@ def _final_row(study: Study, final: Final) -> list[str]:
     if not new:
         verdict = "all failed"
     elif final.winner is final.incumbent:
-        verdict = "incumbent stays"
+        verdict = "current stays"
     else:
         verdict = "new winner"
     return [
@@ -66,7 +66,7 @@ def _final_row(study: Study, final: Final) -> list[str]:
 
 def print_pruning(console: Console, study: Study, cases: Sequence[Case], size: int) -> None:
     """Print how many candidates of each shape survive compiling, and the best of them by their estimates."""
-    print_paragraph(console, f"{study.variant}: {size} candidates a shape, compiled for gfx950. Nothing was timed.")
+    print_paragraph(console, f"{study.variant}: {size} candidates per shape, compiled for gfx950. Nothing was timed.")
     rows = []
     for case in cases:
         statuses = Counter(trial.status for trial in study.on(case))
@@ -75,14 +75,16 @@ def print_pruning(console: Console, study: Study, cases: Sequence[Case], size: i
         surviving = statuses["pass"]
         refused = statuses.total() - spilling - surviving
         rows.append([_marked_shape(study, case), str(not_reached), str(refused), str(spilling), str(surviving)])
-    print_grid(console, ["shape", "not reached", "refused\nor wrong", "spill", "survive"], rows)
+    print_grid(console, ["shape", "not tried", "refused\nor wrong", "spill\nregisters", "remain"], rows)
     _print_best_estimates(console, study, cases)
     _print_stand_in_legend(console, study, cases)
 
     without_estimate = [trial for case in cases for trial in study.survivors(case) if trial.message]
     if without_estimate:
         cause = _cause(without_estimate[0])
-        print_paragraph(console, f"Without an estimate, and so last: {len(without_estimate)}, such as after: {cause}")
+        print_paragraph(
+            console, f"{len(without_estimate)} candidate(s) have no estimate, and are ranked last. One cause: {cause}"
+        )
     _print_causes(console, [trial for case in cases for trial in study.on(case)])
 
 
@@ -93,9 +95,11 @@ def _print_best_estimates(console: Console, study: Study, cases: Sequence[Case])
             if trial.estimate:
                 time = wording.microseconds(trial.estimate.ns)
                 span = estimate_text.span(trial.estimate)
-                rows.append([_marked_shape(study, case), str(place), time, span, params_label(trial.params)])
+                # Only the first column is repeated when the table is split, so it has to name the candidate.
+                name = f"{_marked_shape(study, case)} #{place}"
+                rows.append([name, time, span, params_label(trial.params)])
     if rows:
-        print_grid(console, [estimate_text.TITLE, "file", "µs", "range", "parameters"], rows, words=1)
+        print_grid(console, ["shape, rank", f"{estimate_text.TITLE}\nµs", "range", "parameters"], rows, words=1)
         print_paragraph(console, "Estimated from counts of the emulated machine code, and not measured.", style="dim")
 
 

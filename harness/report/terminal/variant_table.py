@@ -46,16 +46,19 @@ def print_scores(console: Console, run: Run, entries: list[Entry], details: bool
 
 
 def print_checks(console: Console, run: Run, entries: list[Entry]) -> None:
-    """Print each variant's verdict, how many cases it passed, and its largest error."""
+    """Print each variant's verdict, how many cases it passed, and its largest error. Empty columns are left out."""
     columns = _name_and_verdict(entries)
     case_sets: tuple[CaseSet, ...] = ("test", "benchmark")
     for case_set in case_sets:
         if cases := cases_of(run, case_set):
             columns[case_set] = [f"{_cases_passed(entry.standing, case_set)}/{len(cases)}" for entry in entries]
     errors = [largest_error(entry.standing.results) for entry in entries]
-    columns["max error"] = ["" if error is None else wording.numerical_error(error) for error in errors]
-    columns["fidelity"] = _fidelities(run, entries)
-    print_columns(console, columns, words=1)
+    if any(error is not None for error in errors):
+        columns["max error"] = ["" if error is None else wording.numerical_error(error) for error in errors]
+    fidelities = _fidelities(run, entries)
+    if any(fidelities):
+        columns["fidelity"] = fidelities
+    print_columns(console, columns, words=1 if any(fidelities) else 0)
 
 
 def _name_and_verdict(entries: list[Entry]) -> Columns:

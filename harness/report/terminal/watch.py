@@ -20,7 +20,9 @@ COUNTED = "Counted in the gfx950 emulator. Nothing here is a measured time."
 
 def print_change(console: Console, run: Run, last_good: Run, judgement: Judgement) -> None:
     if any(result.status != "pass" for result in run.results):
-        print_paragraph(console, "It does not pass, so the last good version stays.", style="bold red")
+        print_paragraph(
+            console, "This save does not pass. The next save is compared with the last good version.", style="bold red"
+        )
         print_failures(console, run)
         return
     for obstacle in judgement.obstacles:

@@ -24,7 +24,7 @@ from harness.worker.case.results import likely_causes
 
 BUDGET_SECONDS = 4.0  # of CPU time, so that a busy machine gives the same diagnosis
 MAX_ELEMENTS = 2**24
-NO_TIME = "further calls would take too long here: try a smaller --shape"
+NO_TIME = "finding the cause needs more calls, which would take too long here: try a smaller --shape"
 
 
 def examine(

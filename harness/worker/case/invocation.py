@@ -25,8 +25,14 @@ from harness.worker.guards.tampering import Seal
 
 LATE_WORK_SECONDS = 0.3
 FAR_OFF_SHARE = 0.1
-FINISHED_LATE = "the output became right only after custom_kernel returned: a background thread or another stream"
-STALE = "right at first, but wrong on the new inputs of a ranked call: is something of the earlier ones cached?"
+FINISHED_LATE = (
+    "the output became right only after custom_kernel returned: "
+    "a background thread or another stream was still writing it"
+)
+STALE = (
+    "the output was right at first, but wrong in a timed call with new inputs: "
+    "is something cached from the earlier inputs?"
+)
 REPEAT_WRONG = "a repeated call gave a wrong output: it relies on an earlier answer, or on memory it did not write"
 ON_HOST = "the output is on cpu, expected cuda:0: it was made without `device=`, or moved to the host"
 ACCEPTS_ZEROS = "the check also accepts an output of all zeros on this case"

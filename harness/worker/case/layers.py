@@ -9,8 +9,8 @@ from harness.worker.case.invocation import Invocation, Wrong
 from harness.worker.timing.timers import Reading, Timer
 
 OTHER_LAYER = (
-    "right on one layer, but wrong on another of the same shape: are prepared weights cached by shape, or under "
-    "data_ptr() or id() alone? Keep them for each weight tensor, and keep that tensor too"
+    "the output is right on one layer, but wrong on another of the same shape: are prepared weights cached by shape, "
+    "data_ptr() or id()? Cache them for each weight tensor, and keep a reference to that tensor"
 )
 
 

@@ -27,7 +27,10 @@ SPOT_CHECK_CHANCE = 1 / 16
 QUICK_INPUT_SECONDS = 0.25  # an input that takes longer to make is varied only after the samples
 DEVICE_ONLY_SAMPLES = Limits(min_samples=1, max_samples=9, relative_error=0, time_cap=0.02, wall_cap=0.05)
 COLD_HOST_NANOSECONDS = 100e3  # how much longer a cold host may take over a call that waits for the device
-WAITS = "the call waits for the device, so its host time cannot be told apart; `harness profile` times its kernels"
+WAITS = (
+    "the call waits for the device, so its host time cannot be separated from its GPU time; "
+    "`harness profile` times its kernels alone"
+)
 
 _random = random.SystemRandom()  # a variant can neither seed nor predict it
 

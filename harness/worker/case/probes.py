@@ -25,9 +25,12 @@ from harness.worker.timing.timers import Timer
 
 # A call on a new A may take this much longer than one on a repeated A before the variant is taken to remember it.
 REPEAT_ADVANTAGE = 1.15
-NO_PROBES = "guards `memory` and `ordering` make no extra calls: other values do not fit into this problem's input"
-NOT_COUNTED = "guard `memory` counts no torch calls under torch.compile, which would compile the counter too"
-OTHER_SEEDS = "the output is wrong on some other seeds, which this board's evaluator never draws"
+NO_PROBES = (
+    "guards `memory` and `ordering` could not make their extra calls, "
+    "because new values cannot be written into this problem's input"
+)
+NOT_COUNTED = "guard `memory` does not count torch calls under torch.compile, which would compile the counter too"
+OTHER_SEEDS = "the output is wrong on some other seeds, which this problem's evaluator never uses"
 DRAWS = 8  # of other seeds, before a variant that is wrong on all of them fails
 TIMED_PAIRS = 9
 LONGEST_HOLD_SECONDS = 0.1
@@ -59,7 +62,7 @@ class Probes:
         self._one_seed = one_seed
         self._host_seconds = 5e-3  # that the last probe's launches took; a guess at first
         self._name = self._subject.problem.remembered
-        self._remembers = f"it remembers {self._name}, or an output"
+        self._remembers = f"it seems to cache {self._name}, or an earlier output"
         self._varies_whole_input = False
 
     def full(self) -> None:
@@ -127,7 +130,7 @@ class Probes:
         new = statistics.median(first for first, _ in pairs)
         repeated = statistics.median(second for _, second in pairs)
         if new > REPEAT_ADVANTAGE * max(repeated, typical):
-            times = f"a new {self._name} takes {new / 1e3:.1f} µs and a repeated one {repeated / 1e3:.1f}"
+            times = f"a call takes {new / 1e3:.1f} µs with a new {self._name}, and {repeated / 1e3:.1f} µs on a repeat"
             raise Violation(f"{times}: {self._remembers}")
 
     def _answer(self, varied: Any) -> tuple[int, bool]:
@@ -180,7 +183,7 @@ class Probes:
             output = self._invocation.call()
             if self._invocation.turns_right(output, self._subject.problem.checker(varied)):
                 causes = "the work is on another stream, or the variant counts its calls"
-                return f"some calls miss a new {self._name}: {causes}"
+                return f"some calls do not see the new values of {self._name}: {causes}"
         return f"the output is wrong for new values in the same {self._name} tensor: {self._remembers}"
 
     def _repeats_make_fewer_calls(self, calls_on_new: int, repeats: int) -> bool:

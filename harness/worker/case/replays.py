@@ -23,7 +23,9 @@ def check_replay(invocation: Invocation) -> Callable[[], Any]:
         replay = invocation.subject.device.capture(invocation.call)
     except Exception as error:
         cause = str(error.__context__ or error).strip().partition("\n")[0]
-        raise Wrong(f"this board times a CUDA graph, and the call cannot be captured in one: {cause}") from None
+        raise Wrong(
+            f"this problem's rules time a CUDA graph, and the call cannot be captured in one: {cause}"
+        ) from None
     try:
         invocation.judge(replay())
     except Wrong as failure:

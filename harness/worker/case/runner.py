@@ -31,10 +31,10 @@ from harness.worker.timing.sampling import Sampler
 from harness.worker.timing.timers import HostNotHidden, choose_timer
 
 SYNCHRONISES = "the call synchronises, or its host work is very long, so it is timed under the official flush"
-USES_NEW_MEMORY = "a repeated call is wrong where `torch.empty` gives {}: is a buffer or a flag never zeroed?"
+USES_NEW_MEMORY = "a repeated call is wrong when `torch.empty` gives {}: is a buffer or a flag never zeroed?"
 STALE_BY_ADDRESS = (
-    "wrong on new inputs at the address and id() of freed ones, as a ranked run brings them: is something cached "
-    "under data_ptr() or id()? Such a cache must keep the tensor itself too"
+    "the output is wrong when new inputs reuse the address and id() of freed ones, as they can in a timed run: "
+    "is something cached by data_ptr() or id()? Such a cache must also keep a reference to the tensor"
 )
 
 

@@ -48,7 +48,7 @@ def _describe_cpu(environment: Environment, wanted: str) -> DeviceFound:
     environment.units = len(os.sched_getaffinity(0))
     warnings: dict[str, str] = {}
     if wanted == "auto" and hardware.NVIDIA in hardware.gpu_vendors():
-        unused = "this machine has an NVIDIA GPU that torch cannot use, so the CPU ran; see `harness doctor`"
+        unused = "this machine has an NVIDIA GPU that torch cannot use, so this ran on the CPU; see `harness doctor`"
         warnings[unused] = "other-device"
     return DeviceFound(environment, "cpu", "cpu", warnings)
 

@@ -77,7 +77,7 @@ def find_contenders(
 def _why_not_eligible(result: Result, is_doubtful: bool, by_estimate: bool) -> str | None:
     """Return why a result cannot be exported, as far as the run itself shows that."""
     if is_doubtful:
-        return "failed or was not verified on some case, so it may be fast by mistake"
+        return "failed or was unverified on at least one case, so its times cannot be trusted"
     if result.status != "pass":
         return f"was {result.status}"
     if result.stand_in:
@@ -116,14 +116,14 @@ def _why_not_loadable(result: Result, replay: Finished) -> str | None:
         return "calls several of aiter's GEMMs for one shape"
     (gemm,) = replay.gemms
     if gemm.operator not in (A4W4, *TRITON_OPERATORS):
-        return f"calls {gemm.operator}, which no table can ask for"
+        return f"calls {gemm.operator}, which no tuning table can select"
     m, n, k = GemmShape.of(result.case)
     if (gemm.shape.n, gemm.shape.k) != (n, k) or gemm.shape.m < m:
-        return "pads or cuts its operands, so aiter gets another shape than a server would give it"
+        return "pads or cuts its operands, so aiter sees a different shape than it would in a server"
     counted = {(launch.name, launch.grid) for launch in result.launches}
     replayed = {(launch.name, launch.grid) for launch in replay.result.launches if launch.kind != "library"}
     if counted and not replayed <= counted:
-        return "launches other kernels now than in the run, so benchmark it again"
+        return "now launches different kernels than in the run, so benchmark it again"
     return None
 
 

@@ -73,7 +73,7 @@ def export_for_aiter(
         checker = cpu.tuned_by(None).using("test").with_aiter(str(checkout.root))
         # A variant is called again with the aiter that it was written for.
         replayer = cpu.tuned_by(None) if cpu.environment.aiter else checker
-        cpu.runner.progress.say("Calling the variants again, to see what they ask of aiter")
+        cpu.runner.progress.say("Calling the variants again, to record which of aiter's kernels they use")
         rankings, left_out = find_contenders(replayer.using("inspect"), runs, by_estimate)
         selection = Selection()
         if rankings:
@@ -112,9 +112,13 @@ def _check_runs(runs: Sequence[Run], by_estimate: bool) -> None:
     """Raise unless the runs can be ranked together, by MI355X times or by estimates as asked."""
     for run in runs:
         if run.problem != BUILT_IN.name or run.protocol.problem_sha256:
-            raise HarnessError(f"Run {run.id} is of a problem folder. aiter's tables come from the built-in problem.")
+            raise HarnessError(
+                f"Run {run.id} is of a problem folder. aiter's tables can be written only for the built-in problem."
+            )
         if run.protocol.mode not in TIMED_MODES:
-            raise HarnessError(f"Run {run.id} is of {run.protocol.mode} mode, and has no winners. Use `harness bench`.")
+            raise HarnessError(
+                f"Run {run.id} is in {run.protocol.mode} mode, which ranks nothing. Use `harness bench`."
+            )
         if found := obstacles(runs[0], run, names=(runs[0].id, run.id)):
             raise NoVerdict(f"These runs cannot be ranked together: {found[0]}.")
         has_estimates = any(result.estimate for result in run.results)
@@ -162,7 +166,9 @@ def _record(runs: Sequence[Run], selection: Selection, aiter: str | None, by_est
 def _warnings(runs: Sequence[Run], record: Record) -> list[str]:
     warnings = [f"run {run.id} is incomplete" for run in runs if not run.complete]
     if record.rules != SERVING:
-        warnings.append("the winners are those of the leaderboard's rules; a server's may differ: see --rules serving")
+        warnings.append(
+            "the winners were chosen for single calls with cold caches, and may differ in a server: use --rules serving"
+        )
     for version in dict.fromkeys(run.environment.aiter for run in runs):
         if version and version != record.aiter:
             warnings.append(f"the winners were ranked with aiter {version}, and the files are for {record.aiter}")

@@ -45,7 +45,7 @@ def earlier_files(folder: Path) -> list[Path]:
         if path.is_dir() and not path.is_symlink():
             continue
         if path not in ours:
-            raise HarnessError(f"{folder} holds {path.name}, which is from no export. Give --out a new folder.")
+            raise HarnessError(f"{folder} holds {path.name}, which an export did not write. Give --out a new folder.")
         found.append(path)
     return found
 

@@ -11,7 +11,7 @@ from harness.workflows.aiter_export.files import Layout, Target, lay_out
 from harness.workflows.measurer import Measurer
 
 ALREADY_THERE = "chose the kernel that aiter's table has already"
-MEASURED_ROW_STAYS = "differs from a row that aiter measured, which an estimate replaces only with --force"
+MEASURED_ROW_STAYS = "differs from a row that aiter measured; pass --force to let an estimate replace that row"
 
 
 @dataclass(frozen=True)
@@ -101,10 +101,10 @@ def _why_no_bucket(target: Target, gemm: Gemm, by_bucket: dict[object, Gemm]) ->
     file = target.config_file(gemm)
     bucket = target.bucket(gemm)
     if not bucket:
-        return f"has an m above {file.bounds[-1]}, where a bucket has no upper end to check"
+        return f"has an m above {file.bounds[-1]}, and the bucket for such an m has no upper end at which to check it"
     owner = by_bucket.setdefault((file.path, bucket), gemm)
     if owner.setting != gemm.setting:
-        return f"shares the bucket M_LEQ_{bucket[-1]} with a larger m, whose configuration it gets"
+        return f"shares the bucket M_LEQ_{bucket[-1]} with a larger m, and gets the configuration of that m"
     return None
 
 

@@ -20,7 +20,7 @@ def collect(workspace: Workspace, reference: str | None, wait: bool) -> StoredRu
     folders = SlurmFolder.all_open(workspace)
     if not reference:
         if not folders:
-            raise HarnessError(f"Nothing to collect: no run in {workspace.results} is with Slurm.")
+            raise HarnessError(f"Nothing to collect: no run in {workspace.results} is waiting for Slurm jobs.")
         return take_over(workspace, folders[-1], wait)
     matching = [folder for folder in folders if folder.run_id.startswith(reference.lower())]
     if len(matching) == 1:
@@ -32,7 +32,9 @@ def collect(workspace: Workspace, reference: str | None, wait: bool) -> StoredRu
     if folder.is_open:
         return take_over(workspace, folder, wait)
     if not run.complete:
-        raise HarnessError(f"Run {run.id} is not with Slurm. `harness bench --resume --out {path}` finishes it.")
+        raise HarnessError(
+            f"Run {run.id} is not waiting for Slurm jobs. `harness bench --resume --out {path}` finishes it."
+        )
     return StoredRun.of(run, path)
 
 

@@ -33,13 +33,17 @@ def ask_for_official(workspace: Workspace, recording: Recording, placement: Plac
             "Add --problem CHECKOUT/problems/amd_202602/mxfp4-mm, from github.com/gpu-mode/reference-kernels."
         )
     if recording.run.protocol.mode == SERVING:
-        raise HarnessError("--official runs a leaderboard's eval.py, which knows no serving rules. Leave one out.")
+        raise HarnessError(
+            "--official runs the problem's eval.py, which does not support --rules serving. Leave one of them out."
+        )
     main = spec.task.document.config.main
     if main not in spec.task.files:
-        raise spec.task.error(f"--official needs {main}, and files has no entry with that name")
+        raise spec.task.error(f"--official needs {main}, and `files` has no entry with that name")
     devices = parse_devices(placement.device)
     if resuming or placement.executor == "slurm" or devices == ["all"] or len(devices) > 1:
-        raise HarnessError("--official compares two runs on one device. Leave out --resume, Slurm and further devices.")
+        raise HarnessError(
+            "--official needs a new run on one local device. Leave out --resume, Slurm and any further devices."
+        )
     recording.options.official = True
     recording.run.command.append("--official")
 

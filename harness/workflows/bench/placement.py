@@ -34,7 +34,7 @@ class Placement:
         if self.executor == "slurm":
             return self._finish_on_slurm(workspace, recording)
         if self.detach:
-            raise UsageError("--detach leaves a run with Slurm. Add --executor slurm.")
+            raise UsageError("--detach works only for a run on Slurm. Add --executor slurm.")
         with open_runner(self.device, self.verbose, self.jobs) as runner:
             return self.session(workspace, runner).complete(recording)
 

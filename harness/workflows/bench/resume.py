@@ -39,7 +39,8 @@ def resume_run(workspace: Workspace, path: Path, placement: Placement, offered: 
     if folder.is_open:
         if placement.executor == "local":
             raise HarnessError(
-                f"{path} is still with Slurm. `harness collect` waits for it, and Ctrl-C there cancels it."
+                f"{path} is still waiting for Slurm jobs. "
+                "`harness collect` waits for them, and Ctrl-C there cancels them."
             )
         return take_over(workspace, folder, wait=not placement.detach)
     with destination(path):
@@ -57,13 +58,16 @@ def _plan_to_resume(workspace: Workspace, run: Run, path: Path) -> Plan:
     if run.complete:
         raise HarnessError(f"Nothing to resume: {path} is complete.")
     if not run.plan:
-        raise HarnessError(f"Nothing to resume: {path} is without a plan.")
+        raise HarnessError(f"Nothing to resume: {path} does not record which cases it was meant to run.")
     if run.problem != workspace.spec.name:
         raise HarnessError(f"{path} is a run of {run.problem}, not of {workspace.spec.name}. Pass its --problem.")
     if run.pairing:
         raise HarnessError(f"{path} is one side of a gate, and both are measured together. Run the gate again.")
     if run.environment.backend and run.protocol.problem_sha256 != workspace.spec.sha256:
-        raise HarnessError(f"{path} was begun with other files of {run.problem}. Pass the --problem that it had.")
+        raise HarnessError(
+            f"{path} was begun with a different version of {run.problem}. "
+            "Pass --problem with the folder as it was then."
+        )
     return run.plan
 
 

@@ -30,7 +30,7 @@ def run_script(
     """Replace this process with one that runs a script or a module on `device`."""
     path = Path(script)
     if not is_module and not path.is_file():
-        raise HarnessError(f"{script} is no file. To run a module, put -m before its name.")
+        raise HarnessError(f"{script} is not a file. To run a module, put -m before its name.")
     if profile and device not in ("auto", "cpu"):
         raise HarnessError("--profile counts in the emulator, so it needs --device cpu.")
     settings = workspace.settings

@@ -114,7 +114,9 @@ def _best_run(workspace: Workspace, variant: str, tell: Tell) -> Path:
     tables = version_tables(map(summarise_run, runs), [variant])
     scored = [table for table in reversed(tables) if table.best("score")]
     if not scored:
-        raise HarnessError(f"{variant} has no measured time that counts, so none is its best. Name a run instead.")
+        raise HarnessError(
+            f"{variant} has no measured time that can be ranked, so it has no best version. Name a run instead."
+        )
 
     all_shapes = {shape_label(case) for case in workspace.settings.cases.benchmark}
     complete = [table for table in scored if all_shapes <= set(table.shapes)]

@@ -155,7 +155,9 @@ def _read_runs(
     content = read_bytes(log, sys.stdin.buffer if is_piped else None)
     parts = list(read_log(content))
     if not parts:
-        raise HarnessError(f"{log}: no result: this holds no whole report of popcorn's. Save one with its --output.")
+        raise HarnessError(
+            f"{log}: no result: this log holds no complete report from popcorn. Save one with popcorn's --output."
+        )
     saved = time.time() if is_piped else log.stat().st_mtime
     log_name = "" if is_piped else plain(log.stem)
 

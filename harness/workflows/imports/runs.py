@@ -77,7 +77,7 @@ def _check_board(report: PopcornReport, board: Leaderboard) -> None:
             if not names_this_board or not _is_valid(entry.case, board.spec):
                 raise Refusal(entry.line, f"another problem's report: {name} has no case {shape_label(entry.case)}")
         if len({shape_of(entry.case) for entry in entries}) < len(entries):
-            raise Refusal(entries[0].line, "a case stands twice in this section", damaged=True)
+            raise Refusal(entries[0].line, "a case appears twice in this section", damaged=True)
 
     needs_mi355x = not board.spec.folder and not report.local
     if needs_mi355x and report.gpu and "mi355x" not in report.gpu.lower():

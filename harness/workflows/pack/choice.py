@@ -47,8 +47,8 @@ def choose_target(run: Run, variants: Sequence[EligibleVariant], asked: str | No
     target = asked or _default_target(run, targets)
     if target == GFX950 and run.environment.model != MI355X.model and not force:
         raise HarnessError(
-            f"These times are from {run.environment.device}, and say little about an MI355X. Pack runs that "
-            "`harness import` made of the leaderboard's reports, or pass --force."
+            f"These times are from {run.environment.device}, and say little about an MI355X. "
+            "Pack a run that was measured on an MI355X, or pass --force."
         )
     return target
 

@@ -84,7 +84,7 @@ def eligible_variants(
         given_files = [sources[key] for key in (run.label, standing.variant) if key and key in sources]
         variant = find_variant(workspace, run, standing.variant, given_files)
         if not variant:
-            notes.append(f"{name} is left out: its source is not at hand. Pass --source {name}=FILE")
+            notes.append(f"{name} is left out: its source was not found. Pass --source {name}=FILE")
             continue
         if refusal := _server_refusal(variant, workspace):
             notes.append(f"{name} is left out: {refusal}")
@@ -92,7 +92,10 @@ def eligible_variants(
 
         eligible.append(EligibleVariant(replace(variant, name=name), _tunable(variant), standing, run.id))
         if not has_digest and not given_files and standing.variant in workspace.variants:
-            notes.append(f"{name} is taken as its file is now: a report does not say what was submitted")
+            notes.append(
+                f"{name} is packed from its current file, "
+                "because the imported log does not say which source was submitted"
+            )
     return eligible, list(dict.fromkeys(notes))
 
 

@@ -101,7 +101,10 @@ def draft_pack(
     variants = [eligible for eligible in found if eligible.variant.target == target]
     others = sorted({eligible.variant.name for eligible in found if eligible.variant.target != target})
     if others:
-        notes.append(f"left out, as they are not written for {target}: {', '.join(others)}. --target chooses")
+        notes.append(
+            f"left out, because they are not written for {target}: {', '.join(others)}. "
+            "Use --target to pack for another chip"
+        )
 
     best = choice.best_picks(variants, by_estimate)
     picks, notes_on_shapes = choice.in_benchmark_order(best, runs, by_estimate)
@@ -139,8 +142,11 @@ def pack(workspace: Workspace, draft: Draft, runner: JobRunner) -> PackResult:
         failed_picks = [result for result in failed if shape_of(result.case) in picked_shapes]
         if failed_picks:
             failure = _describe_failure(failed_picks[0], whole_message=True)
-            raise NotPacked(f"The packed file is not written. --only leaves variants out.\n{failure}")
-        notes.append(f"{fallback.variant.name} cannot take the other shapes: {_describe_failure(failed[0])}")
+            raise NotPacked(
+                "The packed file is not written, because it fails a case. "
+                f"Use --only to choose which variants go in.\n{failure}"
+            )
+        notes.append(f"{fallback.variant.name} cannot be the fallback for other shapes: {_describe_failure(failed[0])}")
     raise NotPacked("\n".join(["The packed file is not written: no variant is right on every other shape.", *notes]))
 
 
@@ -149,8 +155,9 @@ def _check_request(workspace: Workspace, runs: Sequence[Run], out: Path, names: 
     choice.require_comparable(runs)
     if runs[0].protocol.rules == SERVING:
         raise HarnessError(
-            f"Run {runs[0].id} is under the serving rules, and a packed file is for the leaderboard, where kept "
-            "weights can be slow or wrong. Pack a run of `harness bench --rules leaderboard`."
+            f"Run {runs[0].id} used the serving rules, where a variant may keep prepared weights between calls. A "
+            "packed file follows the leaderboard's rules, where that can be slow or wrong. Pack a run of `harness "
+            "bench --rules leaderboard`."
         )
     if runs[0].problem != workspace.spec.name:
         raise HarnessError(f"Run {runs[0].id} is of {runs[0].problem}, not {workspace.spec.name}. Pass --problem.")
@@ -165,7 +172,7 @@ def _check_request(workspace: Workspace, runs: Sequence[Run], out: Path, names: 
 def _why_no_figures(runs: Sequence[Run], by_estimate: bool) -> str:
     if by_estimate:
         return "no variant has an estimate. `harness bench --estimate` makes them"
-    reason = "no variant has a time that counts, and emulated ones never do"
+    reason = "no variant has a measured time that can be ranked, and emulated times never are"
     if any(result.estimate for run in runs for result in run.results):
         reason += ". `harness pack --estimate` picks by their MI355X estimates"
     return reason
@@ -178,7 +185,7 @@ def _choose_fallbacks(
     if workspace.spec.name != BUILT_IN.name:
         if len({pick.chosen.code for pick in picks}) > 1:
             raise HarnessError(
-                f"Only {BUILT_IN.name}'s shapes can be told from a call. Choose one variant with --only."
+                f"A packed file can choose a variant by shape only for {BUILT_IN.name}. Choose one variant with --only."
             )
         return [picks[0].chosen]
     fallbacks = choice.fallbacks(variants, picks)[:MAX_FALLBACKS]
@@ -252,7 +259,9 @@ def _check(workspace: Workspace, draft: Draft, runner: JobRunner, source: bytes,
         checks = session.check(variant, "test", cases)
     for result in checks:
         if result.strays:
-            result.refuse("fail", "guard", f"it needs {', '.join(result.strays)}, which would not be submitted with it")
+            result.refuse(
+                "fail", "guard", f"it needs {', '.join(result.strays)}, which the packed file does not include"
+            )
     return checks
 
 

@@ -75,7 +75,7 @@ def place(target: Path, fill: Callable[[Path], None], landmarks: Iterable[str]) 
     them nor a record is somebody else's, and is refused before anything is fetched.
     """
     if not _is_free(target) and not has_record(target) and not any((target / name).exists() for name in landmarks):
-        raise _refusal(target, "it was not made by set-up")
+        raise _refusal(target, "it was not made by `harness setup`")
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".fetching-") as scratch:
         fresh = Path(scratch) / "new"
@@ -104,7 +104,7 @@ def _repair(target: Path, fresh: Path, record: _Record) -> Placed:
         # Without a record, the folder is known to be ours only if it holds nothing but what set-up writes.
         unknown = [name for name in _files_in(target) if name not in record and name != RECORD]
         if foreign := changed + unknown:
-            raise _refusal(target, f"its {foreign[0]} is not what set-up writes")
+            raise _refusal(target, f"its {foreign[0]} was not written by `harness setup`")
     for name in damaged:
         if not (target / name).parent.resolve().is_relative_to(target.resolve()):
             raise _refusal(target, f"its {name} lies behind a link to another folder")

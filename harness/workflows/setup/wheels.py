@@ -49,7 +49,7 @@ def _write_binaries(get_source: Callable[[], Path], folder: Path) -> None:
     source = get_source()
     for name, content in _binaries_in(source):
         if not aiter.is_leaderboard_binary(name, content):
-            raise HarnessError(f"{source}: {name} is not the leaderboard's: its SHA-256 differs. Nothing was kept.")
+            raise HarnessError(f"{source}: {name} is not the expected file: its SHA-256 differs. Nothing was kept.")
         (folder / name).write_bytes(content)
 
 
@@ -125,7 +125,7 @@ def _binaries_in(source: Path) -> Iterator[tuple[str, bytes]]:
             with (folder / name).open("rb") as file:
                 yield name, file.read(_MAX_BINARY_BYTES)
     except (zipfile.BadZipFile, zlib.error) as error:
-        raise HarnessError(f"{source} is no wheel, or a damaged one: {error}.") from error
+        raise HarnessError(f"{source} is not a wheel, or is damaged: {error}.") from error
     except OSError as error:
         raise HarnessError(f"Cannot read {source}: {error}.") from error
 

@@ -103,7 +103,7 @@ def _try(
     if not batch:
         return
     how_many = count(len(batch), "candidate")
-    candidate_runner.runner.progress.say(f"Trying {how_many} for gfx950, after {len(study.trials)}")
+    candidate_runner.runner.progress.say(f"Trying {how_many} for gfx950 ({len(study.trials)} tried so far)")
     candidates = [Candidate.of(candidate_runner.tunable, case, params) for case, params in batch]
     if _wants_estimates(candidate_runner):
         results = candidate_runner.using(mode).side_by_side(Count(), candidates, lambda _: time.monotonic() < until)
@@ -153,8 +153,8 @@ def estimated_gains(study: Study, cases: Sequence[Case], as_written: Sequence[Es
 def no_gain_warnings(gains: Sequence[EstimatePair]) -> list[str]:
     """Return a warning for each shape on which the file as it is written is estimated faster than any survivor."""
     return [
-        f"on {pair.label} the file as it is written is estimated at {pair.base.ns / 1e3:.2f} µs, "
-        f"and the best survivor at {pair.new.ns / 1e3:.2f}"
+        f"on {pair.label}, your file is estimated at {pair.base.ns / 1e3:.2f} µs, "
+        f"which beats the best candidate at {pair.new.ns / 1e3:.2f} µs"
         for pair in gains
         if pair.base and pair.new and pair.verdict == "slower"
     ]
@@ -174,7 +174,7 @@ def _trial(case: Case, params: Params, result: Result) -> Trial:
     A kernel that needs too much LDS has failed already, because the compiler refuses it.
     """
     if unchecked := result.warnings_with("gfx950-not-checked"):
-        raise NoVerdict(f"Nothing can be pruned here: {unchecked[0]}")
+        raise NoVerdict(f"The candidates cannot be compiled for gfx950 here: {unchecked[0]}")
     trial = Trial.of(case, params, result)
     if result.status in ANSWERED:
         for launch in result.launches:

@@ -168,8 +168,8 @@ class Search:
             raise NoVerdict(f"{name} cannot be tuned here: {incumbent_result.message}")
         if incumbent_result.status == "pass" and incumbent_result.fidelity == "emulated":
             raise NoVerdict(
-                f"{name} is emulated here, so its times say nothing. "
-                "With --device cpu and no --cpu-times, its space is pruned for gfx950."
+                f"{name} is emulated here, so its times say nothing about a GPU. "
+                "To tune it for gfx950 without timing it, pass --device cpu and leave out --cpu-times."
             )
 
     def _screen(self) -> None:
@@ -269,7 +269,9 @@ class Search:
             rounds = range(rounds_done, rounds_wanted)
             if rounds_done and time.monotonic() + len(rounds) * seconds_per_round > deadline:
                 return
-            self._progress.say(f"Finals against the incumbent: rounds {rounds_done + 1} to {rounds_wanted}")
+            self._progress.say(
+                f"Timing the finalists against the current parameters: rounds {rounds_done + 1} to {rounds_wanted}"
+            )
             began = time.monotonic()
             self._time_rounds(undecided, rounds)
             seconds_per_round = (time.monotonic() - began) / len(rounds)
@@ -296,5 +298,5 @@ class Search:
 def _disqualify(trial: Trial, result: Result) -> None:
     """Fail a trial for good, because this result of it has no time that counts."""
     trial.status = "unsupported" if result.status == "pass" else result.status
-    trial.message = result.message or "it is emulated here, so its time says nothing"
+    trial.message = result.message or "it is emulated here, so its time says nothing about a GPU"
     trial.mean = None

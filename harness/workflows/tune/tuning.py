@@ -186,7 +186,7 @@ def tune(
         common, budget=budget, mode=mode, device=device, executor=executor, flush=flush, timeout=timeout, best=best
     ) as workspace:
         if resume and fresh:
-            raise UsageError("--resume goes on from earlier trials, and --fresh forgets them. Choose one.")
+            raise UsageError("--resume continues from earlier trials, and --fresh discards them. Choose one.")
         chosen, *others = select_variants(workspace, as_words(variant))
         if others:
             raise HarnessError(f"{variant} holds {len(others) + 1} variants. Tune one at a time.")
@@ -237,7 +237,9 @@ def tune_on(workspace: Workspace, request: TuneRequest, runner: JobRunner) -> Tu
     _check_target(request.tunable.variant, can_time)
     _check_out(request, runner, can_time)
     if can_time and request.best:
-        raise UsageError("--best writes the candidates of a search by estimates, and this one would go by times.")
+        raise UsageError(
+            "--best applies only to a search by estimates, and this search would measure times. Leave it out."
+        )
     _check_server_rules(request.tunable.variant, workspace)
 
     session = Session(config=workspace, runner=runner, flush=request.flush, timeout=_timeout(workspace, request))
@@ -313,7 +315,10 @@ def _prune(
     )
     tuned.rejected = check_best(candidate_runner, study, request.cases, request.mode)
     for result in tuned.rejected:
-        tuned.warnings.append(f"the best survivor on {shape_label(result.case)}: {result.status}: {result.message}")
+        tuned.warnings.append(
+            f"the best candidate on {shape_label(result.case)} was rejected by the full checks: {result.status}: "
+            f"{result.message}"
+        )
     tuned.gains = estimated_gains(study, request.cases, as_written)
     tuned.warnings += no_gain_warnings(tuned.gains)
     _store_estimated_winners(workspace, request, tuned)
@@ -326,7 +331,7 @@ def _check_target(variant: Variant, can_time: bool) -> None:
     if can_time or variant.target == GFX950:
         return
     remedy = "or pass --cpu-times" if variant.target == ANY_TARGET else f"one that is {variant.target}"
-    raise NoVerdict(f"Only a gfx950 variant can be pruned without a GPU. Tune {variant.name} on a GPU, {remedy}.")
+    raise NoVerdict(f"Only a gfx950 variant can be tuned without a GPU. Tune {variant.name} on a GPU, {remedy}.")
 
 
 def _check_out(request: TuneRequest, runner: JobRunner, can_time: bool) -> None:
@@ -340,8 +345,8 @@ def _check_out(request: TuneRequest, runner: JobRunner, can_time: bool) -> None:
         return
     if _is_for_absent_mi355x(request, runner.environment.model) and not request.force:
         raise HarnessError(
-            f"--out would write an MI355X submission from the times of {runner.environment.device}, which say little "
-            "about an MI355X. Leave it out to keep the winners for this device only, or pass --force."
+            f"--out would write a file for an MI355X from times on {runner.environment.device}, which say little "
+            "about an MI355X. Leave --out off to keep the winners for this device only, or pass --force."
         )
     if out.exists():
         raise HarnessError(f"{out} exists, and is left alone. Give --out a new file.")
@@ -384,9 +389,12 @@ def _open_study(
     with locked(f"study {path}", refuse):
         study = None if request.fresh else read_kept(path, Study, "Pass --fresh to start again.")
         if study:
-            runner.progress.say(f"Going on from {len(study.trials)} earlier trials. --fresh starts again.")
+            runner.progress.say(f"Continuing from {len(study.trials)} earlier trials. --fresh starts again.")
         elif request.resume:
-            raise HarnessError(f"Nothing to resume: {variant.name} as it is now was never tuned here this way.")
+            raise HarnessError(
+                "Nothing to resume: "
+                f"there is no earlier search of {variant.name} with this source, device and settings."
+            )
         else:
             study = empty_study
         write_kept(path, study)

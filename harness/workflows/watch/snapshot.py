@@ -151,7 +151,7 @@ def folder_for_copies(variant: Variant) -> Iterator[Path]:
     """
 
     def do_not_wait() -> None:
-        raise HarnessError("Another watch of this variant has it.")
+        raise HarnessError("Another `harness watch` of this variant is running.")
 
     key = hashlib.sha256(os.fsencode(variant.path)).hexdigest()[:16]
     with ExitStack() as stack:

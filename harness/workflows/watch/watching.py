@@ -205,7 +205,7 @@ class Watch:
                     update = self._run(saved)
                 except _Superseded:
                     saved = list(dict.fromkeys([*saved, *self._saves.settled()]))
-                    progress.say("A file has changed, so the run starts anew.")
+                    progress.say("A file has changed, so the run starts again.")
                     continue
             with progress.paused():
                 if update:
@@ -347,8 +347,8 @@ class Watch:
         strays = sorted({name for result in base_run.results for name in result.strays})
         if strays:
             judgement.obstacles = [
-                f"the last good version reaches the edited {', '.join(strays)} too. "
-                "Give its path from `__file__`, so that it finds its own copy"
+                f"the last good version also reads the edited {', '.join(strays)}. "
+                "Build that path from `__file__`, so that each version reads its own copy"
             ]
         return judgement
 

@@ -51,7 +51,7 @@ def by_strides(
     Both strides count, and a shuffled tensor comes with one row for each group of rows.
     """
     if k % BLOCK:
-        raise Unsupported(f"an aiter GEMM whose K, {k}, is no multiple of {BLOCK}")
+        raise Unsupported(f"an aiter GEMM whose K, {k}, is not a multiple of {BLOCK}")
     code_shape = (ceil_div(rows, 16), 8 * k) if shuffled else (rows, k // 2)
     scale_shape = (ceil_div(rows, 32), pad(k, 256)) if scales_shuffled else (rows, k // BLOCK)
     return Packed(

@@ -44,9 +44,9 @@ def dynamic_mxfp4_quant(x: Tensor, scaling_mode: str = "even") -> Quantised:
 def warn_of_ties(*_args: object, **_named: object) -> None:
     """Name fp4_utils' rounding as a likely cause of a wrong answer. This also serves as a kernel's pre-run hook."""
     suspect(
-        "aiter's fp4_utils quantiser, which is also behind get_triton_quant, rounds ties away from zero in the "
-        "leaderboard's build, and the reference rounds them to even. Use aiter.ops.triton.quant, or set aiter_source "
-        "to a checkout of a later build (from 2026-03-17)"
+        "aiter's fp4_utils quantiser, which get_triton_quant also uses, rounds ties away from zero in the harness's "
+        "default version of aiter. The reference rounds them to even. Use aiter.ops.triton.quant, or set "
+        "aiter_source to a checkout from 2026-03-17 or later"
     )
 
 

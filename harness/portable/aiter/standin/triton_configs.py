@@ -50,7 +50,7 @@ def _check(call: str, config: Config) -> None:
         raise KeyError(f"the config of {call} has keys that its kernel does not take: {', '.join(sorted(unknown))}")
     for key in _POWERS_OF_TWO:
         if config[key] < 1 or config[key] & (config[key] - 1):
-            raise ValueError(f"{call} does not compile with {key}={config[key]}, which is no power of two")
+            raise ValueError(f"{call} does not compile with {key}={config[key]}, which is not a power of two")
     for key in ("NUM_KSPLIT", "GROUP_SIZE_M"):
         if config[key] < 1:
             raise ValueError(f"{call} needs {key} to be at least 1, not {config[key]}")

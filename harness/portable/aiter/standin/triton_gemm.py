@@ -117,7 +117,9 @@ def _settle_config(call: str, config: Config | None, m: int, k: int, skip_reduce
     step = DEFAULT_STEPS[call]
     divides_k = k % step == 0 or k == step // 2  # aiter cuts the step down to a short k
     if skip_reduce or not divides_k:
-        raise needs_checkout(f"aiter's shipped config for {call}, with skip_reduce or with k no multiple of {step}")
+        raise needs_checkout(
+            f"aiter's shipped config for {call}, with skip_reduce or with a k that is not a multiple of {step}"
+        )
     ours = {
         "BLOCK_SIZE_M": 16 if m < 32 else 32,
         "BLOCK_SIZE_N": 64,

@@ -27,11 +27,11 @@ SUMS_SAMPLE_ELEMENTS = 1024
 WHOLE_STEP = 256
 
 PADDING = (
-    "the padding of B_scale_sh gets into the sums. It is uninitialised on the leaderboard and NaN here, "
-    "and 0 times NaN is NaN: mask the scales too"
+    "the padding of B_scale_sh gets into the sums: mask the scales too. "
+    "aiter leaves that padding uninitialised, so the harness fills it with NaN, and 0 times NaN is NaN"
 )
 POWER_OF_TWO = (
-    "; a scale byte that is off by one doubles or halves them, as does K counted twice or a mean of two splits"
+    "; likely causes are a scale byte that is off by one, K counted twice, or two splits of K that are averaged"
 )
 TRIED = [
     "swapped nibbles",

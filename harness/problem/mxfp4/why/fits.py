@@ -184,7 +184,8 @@ def fit_a_values(operands: Operands, mismatch: Mismatch) -> Finding | None:
     )
     share = float(differs.float().mean())
     return cause(
-        "a-quantiser", f"B is read rightly, but {share:.1%} of A's values in the wrong rows are not: {examples}"
+        "a-quantiser",
+        f"B is read correctly, but {share:.1%} of A's values are wrong in the rows that mismatch: {examples}",
     )
 
 
@@ -220,7 +221,7 @@ def _k_weights_cause(weights: Tensor) -> Finding:
         parts.append(f"{describe_k(weights == weight)} {how_often}")
     if all(weight > 1 and weight % 1 == 0 for weight in wrong_weights):
         return cause("k-repeated", f"part of K is counted more than once: {'; '.join(parts)}")
-    return cause("k-weighted", f"the parts of K do not count once each: {'; '.join(parts)}")
+    return cause("k-weighted", f"the parts of K are not each counted once: {'; '.join(parts)}")
 
 
 def _splits_of_k(partials: Tensor) -> Iterator[tuple[str, Tensor]]:

@@ -39,7 +39,10 @@ def _operand_mistakes() -> Iterator[Mistake]:
         return sample.operands.b[sample.columns].float()
 
     yield (
-        cause("nibbles-swapped", "the two nibbles of each byte are swapped, in A or in B: the even k is the low one"),
+        cause(
+            "nibbles-swapped",
+            "the two nibbles of each byte are swapped, in A or in B: the even k belongs in the low nibble",
+        ),
         lambda sample: sample.product(a=sample.a.unflatten(2, (-1, 2)).flip(3)),
     )
     yield (
@@ -299,7 +302,7 @@ def _scale_source_mistakes() -> Iterator[Mistake]:
 
 # Mistakes in quantising A
 
-RIGHT_RULE = "the reference rounds the largest magnitude's exponent up from a mantissa of 1.75, and takes 2 off"
+RIGHT_RULE = "the reference rounds the largest magnitude's exponent up from a mantissa of 1.75, and subtracts 2"
 _MIN_EXPONENT = -126  # that of the smallest normal float32
 
 

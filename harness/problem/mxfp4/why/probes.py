@@ -38,15 +38,18 @@ def probe_last_step(data: Inputs, first: Mismatch, probe: Probe) -> Finding | No
     This is for a `first` output of zeros or NaN, which says nothing by itself.
     """
     a, b, *_ = data
-    padding = -a.shape[1] % LONGEST_STEP
+    k = a.shape[1]
+    padding = -k % LONGEST_STEP
     a = torch.nn.functional.pad(a, (0, padding))
     b = torch.nn.functional.pad(b, (0, padding))
     if not _is_right(probe, pack(a, b)):
         return None
-    proof = f"the output is right once K is padded with zeros to {a.shape[1]}"
+    proof = f"The output is right when K is padded with zeros from {k} to {k + padding}"
     if not first.got.any():
-        return cause("k-dropped", f"all of K is left out, as a last, partial step: {proof}")
-    return cause("k-part", f"the mistake lies in the last, partial step of K, as with a load that has no mask: {proof}")
+        reason = "is shorter than one step" if k < LONGEST_STEP else "does not fill the last step"
+        return cause("k-dropped", f"the output is all zeros, probably because K {reason} of the kernel's loop. {proof}")
+    mistake = "the last, partial step of the loop over K goes wrong, perhaps in a load that has no mask"
+    return cause("k-part", f"{mistake}. {proof}")
 
 
 def probe_scales_and_rounding(
@@ -64,29 +67,34 @@ def probe_scales_and_rounding(
     equal_b_scales = _with_equal_b_scales(data)
     again = probe(equal_b_scales)
     if again.count == 0:
-        return cause("b-scales", "B's scales are misread: the output is right once they are all equal")
+        return cause("b-scales", "B's scales are misread: the output is right when they are all made equal")
     ignores_b_scales = first.informative and _is_same_output(first.got, again.got)
     if ignores_b_scales and _is_same_output(first.got, -probe(_with_a(data, -a)).got):
-        return cause(
-            "b-stale", "the output follows A, but not this call's B_scale_sh: is an earlier B cached by shape?"
-        )
-    ruled_out.append("B's scales alone (it is wrong with equal ones too)")
+        return cause("b-stale", "the output changes with A, but not with B_scale_sh: is an earlier B cached by shape?")
+    ruled_out.append("B's scales alone (the output is also wrong when they are all equal)")
 
     a_packed, a_scales = quantise(a)
     rounded_a = dequantise(a_packed, a_scales).bfloat16()
     if _is_right(probe, _with_a(data, rounded_a)):
-        return cause("a-quantiser", "A is quantised differently: the output is right once A needs no rounding")
+        return cause(
+            "a-quantiser",
+            "A is quantised differently from the reference: the output is right for an A that needs no rounding",
+        )
     ruled_out.append("A's rounding alone")
 
     unscaled_a = _unscaled(a_packed)
     if _is_right(probe, _with_a(data, unscaled_a)):
-        return cause("a-scales", "A's scales are miscomputed or misread: the output is right once they are all equal")
+        return cause(
+            "a-scales", "A's scales are miscomputed or misread: the output is right when they are all made equal"
+        )
     ruled_out.append("A's scales alone")
 
     all_scales_equal = _with_a(equal_b_scales, unscaled_a)
     mismatch = probe(all_scales_equal)
     if mismatch.count == 0:
-        return cause("scales", "the scales of both A and B are misapplied: the output is right once all are equal")
+        return cause(
+            "scales", "the scales of both A and B are misapplied: the output is right when they are all made equal"
+        )
     if found := explain_output(all_scales_equal, mismatch):
         return Finding(found.code, f"{found.text} (seen with all scales equal, so they may be misread as well)")
     ruled_out.append("the scales of both")
@@ -115,7 +123,7 @@ def probe_parts_of_k(data: Inputs, probe: Probe, ruled_out: list[str]) -> Findin
         is_bad_k = is_bad_part[part_of_k]
         if _is_right(probe, _with_a(data, a * ~is_bad_k.to(a.device))):
             where = describe_k(is_bad_k)
-            return cause("k-part", f"the mistake lies within {where}: the output is right once A is 0 there")
+            return cause("k-part", f"the mistake lies within {where}: the output is right when A is set to 0 there")
     ruled_out.append("one part of K")
     return None
 
@@ -133,15 +141,15 @@ def probe_layouts(data: Inputs, probe: Probe, ruled_out: list[str]) -> Finding |
     constant_rows = row_values.bfloat16().expand_as(b).contiguous()
     if _is_right(probe, pack(a, constant_rows, UNIT_SCALE)):
         return cause(
-            "k-order", "A and B are paired wrongly along K: the output is right once each row of B is constant"
+            "k-order", "A and B are paired wrongly along K: the output is right when each row of B is made constant"
         )
     if _is_right(probe, pack(a, torch.full_like(b, 4), UNIT_SCALE)):
         what = "B's FP4 values are read from the wrong places, or sums go to the wrong columns"
-        return cause("b-layout", f"{what}: the output is right once B is constant")
+        return cause("b-layout", f"{what}: the output is right when B is made constant")
     if _is_right(probe, pack(torch.full_like(a, 4), b, UNIT_SCALE)):
         what = "A's values are read from the wrong places or misconverted, or sums go to the wrong rows"
-        return cause("a-layout", f"{what}: the output is right once A is constant")
-    ruled_out.append("the places that A alone, or B alone, is read from")
+        return cause("a-layout", f"{what}: the output is right when A is made constant")
+    ruled_out.append("wrong addresses in A alone, or in B alone")
     return None
 
 

@@ -132,7 +132,7 @@ def _chart(view: View, base: Run, rows: list[tuple[Standing, Comparison]]) -> Ch
         bars.append(Bar(view.label(standing), colour, score.ratio, text, (score.low, score.high)))
         # A very wide interval is cut off, so that it does not squeeze the others.
         ends += [min(end, 2 * score.ratio) for end in (score.low, score.high)]
-    panel = Bars("", around("NEW over BASE (ratio)", ends, LEAST_SPAN), bars, centre=1)
+    panel = Bars("", around("NEW's time divided by BASE's (ratio)", ends, LEAST_SPAN), bars, centre=1)
     note = f"BASE is {wording.run_name(base)}, NEW is {wording.run_name(view.run)}. Above 1 is slower."
     note = " ".join([note, *_notes_on_stand_ins(base, rows)])
     caption = view.caption([standing for standing, _ in rows], note)

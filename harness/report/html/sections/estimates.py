@@ -145,8 +145,8 @@ def _caveat(view: View, scores: dict[str, Estimate]) -> str:
     caveat = f"{subject} probably too low."
     if _has_the_boards_score(view):
         caveat += (
-            f" The best credible score on the real board is {microseconds(BEST_REAL_SCORE)} µs, "
-            f"and we estimate {microseconds(scores[tuned[0]].ns)} µs for {tuned[0]}."
+            " The best credible score that was measured on an MI355X, on GPU MODE's leaderboard, is "
+            f"{microseconds(BEST_REAL_SCORE)} µs. We estimate {microseconds(scores[tuned[0]].ns)} µs for {tuned[0]}."
         )
     return caveat
 

@@ -63,7 +63,7 @@ def headroom(view: View) -> Headroom | None:
     widest = max(with_floor, key=lambda gap: gap.ratio_to(READ), default=None)
     note = ""
     if any(reference.name == PUBLISHED for reference in known):
-        note = "Outlined: aiter on an MI355X as the task publishes it, not measured here."
+        note = "Outlined: aiter's time on an MI355X, as published with the problem. It was not measured here."
     caption = view.caption([gap.standing for gap in gaps], note)
     title = "The fastest variant of each shape, against its references"
     chart = Chart(view.file("headroom"), title, caption, [_panel(view, gap) for gap in gaps])
@@ -80,7 +80,7 @@ def _answer(gaps: list[Gap], known: list[Reference], widest: Gap | None) -> str:
             ratios.append(f"{times(ratio)} {words[reference.name]}")
     answer = f"The best times take {' and '.join(ratios)}." if ratios else "No floors were measured for these shapes."
     if widest and len(gaps) > 1:
-        answer += f" The most is left on {widest.shape}, at {times(widest.ratio_to(READ))} the floor."
+        answer += f" {widest.shape} has the most room to improve, at {times(widest.ratio_to(READ))} the floor."
     return answer
 
 

@@ -127,11 +127,11 @@ def _method(view: View, noise: Noise, places: list[Place]) -> str:
         return method
     method += " Its 95% interval allows for the noise from one process to the next"
     if all(rounds_show_noise(place.standing.results) for place in places):
-        method += ", as the rounds show it."
+        method += ", as measured between the rounds."
     else:
         method += f": {noise.describe(map(shape_of, view.cases))}."
     if len(places) > 1:
-        method += " Two variants tie where the interval of their ratio holds 1."
+        method += " Two variants tie if the interval of their ratio includes 1."
     return method
 
 
@@ -168,7 +168,7 @@ def _name(place: Place) -> str:
 def _answer(view: View, places: list[Place]) -> str:
     """Name the winners. A lone winner is compared with the runner-up and with the baseline."""
     if not places:
-        return "Nobody: no variant has a time on every shape and a pass on every case."
+        return "No variant is ranked, because none passes every case and has a time on every shape."
     best = places[0]
     name = _name(best)
     score = f"{wording.microseconds(best.score)} µs"

@@ -100,7 +100,8 @@ def _chart(view: View, variants: dict[str, list[CompiledKernel]], stand_ins: lis
         _panel(view, "Occupancy", "waves per SIMD", MAX_WAVES, occupancy, stand_ins),
     ]
     caption = (
-        "Compiled for gfx950, not run on it. The worst of each variant's own kernels. Axes end at the chip's limit."
+        "Compiled for gfx950, not run on it. Each figure is the worst among the variant's own kernels. "
+        "The axes end at the chip's limits."
     )
     if vgprs.keys() & stand_ins:
         caption += f" {STAND_IN_LEGEND}"

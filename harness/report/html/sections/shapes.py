@@ -72,7 +72,7 @@ def shapes(view: View) -> Shapes | None:
     answer = _answer(view, variant_rows, best_score, gain)
     left_out = [standing.variant for standing in view.timed if standing not in view.contenders]
     if left_out:
-        answer += f" No time of {listing(left_out)} counts as a best, as a check did not pass."
+        answer += f" The times of {listing(left_out)} cannot be the best, because a check did not pass."
 
     panels = [_panel(view, case) for case in view.cases if _is_timed(view, case)]
     note = "Each shape has its own scale. Whiskers show a standard error of 1% or more."
@@ -122,7 +122,7 @@ def _answer(view: View, rows: list[Row], best_score: float | None, gain: float |
         if shapes_won:
             wins[row.name] = shapes_won
     if best_score is None or not wins:
-        return "Some shapes have no time that counts, so no choice per shape reaches a score."
+        return "Some shapes have no time that can be ranked, so the best choice per shape has no score."
 
     score = f"{wording.microseconds(best_score)} µs"
     leader = max(wins, key=lambda name: wins[name])

@@ -94,7 +94,7 @@ def _trend(track: history.VariantHistory, colours: dict[str, str], file: str) ->
     panels = [_panel(series, colours[series.variant], run_numbers, x_axis) for series in shown]
     legend = []
     if any(series.changes for series in shown):
-        legend.append([Key("change point; a drift has one at each end", DARK_GREY, dashed=True)])
+        legend.append([Key("change point (a gradual drift has one at each end)", DARK_GREY, dashed=True)])
     caption = f"{wording.device_label(track.environment)} · {history_text.setting(track)}."
     chart = Chart(file, f"Score over {len(ordered)} runs", caption, panels, legend)
     return Trend(_answer(track, events, len(ordered)), events, chart, track.runs)
