@@ -1,10 +1,7 @@
-"""How near an audit's estimates, which are scaled up from a few tiles, come to the times in aiter's tuning tables.
+"""How near an audit's estimates, which are scaled up from a few tiles, come to the times in aiter's tuning tables."""
 
-python benchmarks/audit_estimates.py AUDIT.json AITER
-"""
-
+import argparse
 import csv
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -32,4 +29,8 @@ def main(run: Path, checkout: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("audit", type=Path, help="a stored audit, from `harness audit --out`")
+    parser.add_argument("aiter", type=Path, help="the checkout of aiter that was audited")
+    arguments = parser.parse_args()
+    main(arguments.audit, arguments.aiter)
