@@ -31,6 +31,8 @@ _SHORT_COMMIT_LENGTH = 10
 _SHORT_DIGEST_LENGTH = 8
 # Beside the package, these decide what runs on a gfx950.
 _IDENTIFYING_SOURCES = ("csrc", "hsa/gfx950", CK_CONFIG_IN_CHECKOUT, CK_IN_CHECKOUT / "include")
+_SOURCE_FOLDERS = ("aiter", "aiter_meta", "csrc", "hsa", "3rdparty")
+_DATA_SUFFIXES = (".csv", ".json", ".xml", ".md", ".log", ".yaml", ".yml")
 
 
 @dataclass(frozen=True)
@@ -56,8 +58,7 @@ class Checkout:
             return self.version_at(self.root.name, self._changed_since_setup())
         if not (self.root / ".git").exists():
             return self.version_at(None, modified=True)
-        state = git.describe(self.root)
-        return self.version_at(state.commit, state.dirty)
+        return self.version_at(git.resolve("HEAD", self.root), differs_from_commit(self.root))
 
     def version_at(self, commit: str | None, modified: bool) -> str:
         """Return its version, given the commit that it was taken from."""
@@ -86,6 +87,18 @@ class Checkout:
             if (self.sources / name).is_dir():
                 files.update(_walk(self.sources / name, str(name)))
         return files
+
+
+def differs_from_commit(root: Path) -> bool:
+    """Return whether a clone of aiter has changes. An untracked data file outside its source folders is none.
+
+    Any other untracked file counts, because aiter puts its root on the import path.
+    """
+    if git.ask(root, "status", "--porcelain", "--untracked-files=no", "--", *git.WITHOUT_OUTPUTS):
+        return True
+    untracked = git.ask(root, "ls-files", "-z", "--others", "--exclude-standard", "--", *git.WITHOUT_OUTPUTS) or ""
+    files = [Path(name) for name in untracked.split("\0") if name]
+    return any(file.parts[0] in _SOURCE_FOLDERS or file.suffix not in _DATA_SUFFIXES for file in files)
 
 
 def _walk(folder: Path, name: str) -> Iterator[tuple[str, os.DirEntry[str]]]:
@@ -148,6 +161,18 @@ def find_checkout(aiter_source: str | Path | None) -> Checkout | None:
             f"aiter_source: {aiter_source} holds no aiter/ops/triton. Name a checkout of github.com/ROCm/aiter."
         )
     return Checkout(package)
+
+
+def checkout_for_rocm(aiter_source: str | Path) -> Checkout:
+    """Return the checkout that `aiter_source` names. Raise HarnessError if it cannot replace the installed aiter."""
+    checkout = find_checkout(aiter_source)
+    assert checkout
+    if checkout.package.name != "aiter" or not (checkout.package / "__init__.py").is_file():
+        raise HarnessError(
+            f"aiter_source: {checkout.root} has no aiter/__init__.py, so it cannot run on ROCm. "
+            "Name a whole checkout, or remove the setting to use the installed aiter."
+        )
+    return checkout
 
 
 def find_binaries(checkout: Checkout | None) -> Path | None:
@@ -216,8 +241,10 @@ def binary_hashes() -> dict[str, str]:
 
 
 def record_versions(environment: Environment, aiter_source: str | None) -> None:
-    """Record in the environment which aiter sources and binaries run there. ROCm has its own aiter, and is skipped."""
+    """Record in the environment which aiter sources and binaries run there."""
     if environment.backend == "rocm":
+        if aiter_source:  # Otherwise the installed aiter runs, whose version was recorded with the device.
+            environment.aiter = checkout_for_rocm(aiter_source).version
         return
     checkout = find_checkout(aiter_source)
     binaries = find_binaries(checkout)

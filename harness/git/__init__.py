@@ -5,6 +5,8 @@ from pathlib import Path
 
 from harness.model.records import Git
 
+WITHOUT_OUTPUTS = (":/", ":!results", ":!reports", ":(top,exclude)*.pyc")  # pathspecs for the whole repository
+
 
 def ask(folder: Path, *arguments: str) -> str | None:
     """Run git in a folder and return its output, or None if git is missing, finds no repository or fails."""
@@ -28,5 +30,5 @@ def describe(folder: Path) -> Git:
     if not head:
         return Git()
     commit, committed, subject = head.split("\n", 2)
-    changes = ask(folder, "status", "--porcelain", "--", ":/", ":!results", ":!reports", ":(top,exclude)*.pyc")
+    changes = ask(folder, "status", "--porcelain", "--", *WITHOUT_OUTPUTS)
     return Git(commit=commit, dirty=bool(changes), subject=subject.removesuffix("."), committed=committed)

@@ -124,6 +124,19 @@ def test_a_checkout_is_identified_by_its_commit_and_by_its_contents(tmp_path):
     assert all(version.startswith(f"{commit}+") for version in versions[1:])
 
 
+@pytest.mark.parametrize(
+    ("name", "changes_version"),
+    [("accepted.csv", False), (".github/audit.xml", False), ("triton.py", True), ("hsa/gfx942/a.csv", True)],
+)
+def test_an_untracked_file_changes_the_version_unless_it_is_data_beside_the_sources(tmp_path, name, changes_version):
+    clone = made_up_checkout(tmp_path)
+    git(clone, "init")
+    git(clone, "add", ".")
+    git(clone, "commit", "-m", "Start")
+    write(clone, {name: "new"})
+    assert ("+" in Checkout(clone / "aiter").version) == changes_version
+
+
 def test_doctor_names_what_a_checkout_lacks(tmp_path):
     shutil.rmtree(made_up_checkout(tmp_path / "clone") / "hsa")
     (tmp_path / "harness.yaml").write_text("aiter_source: clone")

@@ -34,7 +34,7 @@ def test_each_side_has_its_own_file_however_the_settings_reach_it(repository, tm
         base, new = checkouts.side("base", commit, []), checkouts.side("new", None, [])
         assert [variant.source for variant in base.variants] == [b"old"] * 4 + [b"outside"]
         assert [variant.source for variant in new.variants] == [b"new"] * 4 + [b"outside"]
-        assert base.notes == ["e lies outside the repository, so no revision has a file of its own"]
+        assert base.notes == ["e is outside the repository, so its file is the same in every revision"]
         copy = Path(new.variants[0].tree.root)
         assert ((copy / "untracked").exists(), (copy / "build").exists()) == (True, False)
     assert repository.snapshot() == untouched

@@ -60,6 +60,7 @@ class VariantVerdict(Struct, kw_only=True):
     comparison: Comparison | None = None
     estimates: list[EstimatePair] = []  # They decide only where no time was compared.
     estimated: bool = False  # the outcome is the verdict of those estimates, and no measurement
+    skipped: bool = False  # the variant is for another GPU, so the outcome `never passed` is no fault
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,7 @@ def judge_variant(
         comparison=comparison,
         estimates=_shown_estimates(findings),
         estimated=not comparison and outcome == findings.estimates.verdict,
+        skipped=outcome == "never passed" and not findings.still_failing,
     )
 
 

@@ -50,6 +50,8 @@ def _outcomes(verdicts: list[VariantVerdict]) -> str:
 
 def outcome_words(verdict: VariantVerdict) -> str:
     """Return a variant's outcome, with a mark if it comes from estimates."""
+    if verdict.skipped:
+        return "skipped"
     return f"{verdict.outcome} by estimate" if verdict.estimated else verdict.outcome
 
 

@@ -23,6 +23,7 @@ from harness.store.privacy import portable_path
 from harness.store.sources import keep_source
 from harness.workflows.gate.measuring import ShapesByVariant, SideRunner
 from harness.workflows.gate.sides import Side
+from harness.workflows.gate.subject import require_subject
 from harness.workflows.recording import problem_argument
 from harness.workflows.session import Session
 
@@ -85,11 +86,19 @@ class GateResult:
 
 
 def measure_and_judge(
-    workspace: Workspace, base: Side, new: Side, options: GateOptions, folder: Path, runner: JobRunner
+    workspace: Workspace,
+    base: Side,
+    new: Side,
+    options: GateOptions,
+    folder: Path,
+    runner: JobRunner,
+    *,
+    needs_subject: bool = False,
 ) -> GateResult:
     """Measure both sides under BASE's settings, and judge NEW against BASE.
 
-    Both runs are stored in `folder`, also after an interruption.
+    Both runs are stored in `folder`, also after an interruption. With `needs_subject`, there is no verdict unless
+    something that ran can differ between the sides.
     """
     base_problem = base.workspace.spec.name
     new_problem = new.workspace.spec.name
@@ -110,6 +119,8 @@ def measure_and_judge(
 
     try:
         side_runner.check()
+        if needs_subject:
+            require_subject([base, new], side_runner)
         to_time = set()
         if runner.on_gpu or options.cpu_times:
             to_time = {variant.name for variant in base.variants if side_runner.timeable(variant.name)}

@@ -209,7 +209,9 @@ def _gate(workspace: Workspace, given: Sequence[Given], options: GateOptions, fo
         context = BuildContext(executor, _builds(given, [base, new]))
         if isinstance(base, Run) or isinstance(new, Run):
             return _gate_with_stored(workspace, [base, new], options, folder, context)
-        result = context.run(partial(measure_and_judge, workspace, base, new, options, folder))
+        two_revisions = all(isinstance(item, Revision) for item in given)
+        measure = partial(measure_and_judge, workspace, base, new, options, folder, needs_subject=two_revisions)
+        result = context.run(measure)
     result.judgement.notes += _settings_notes(
         used=base.workspace, unused=new.workspace, origin=f"BASE ({base.label})", names=names
     )

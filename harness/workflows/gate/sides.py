@@ -22,7 +22,7 @@ from harness.errors import HarnessError, NoVerdict
 from harness.git import checkouts, revisions
 from harness.model.records import Git
 from harness.model.variant import Tree, Variant
-from harness.paths import PACKAGE, cache_root
+from harness.paths import PACKAGE, builtin_root, cache_root
 from harness.running.locks import locked
 from harness.running.progress import tell
 from harness.store.privacy import portable_path
@@ -44,6 +44,8 @@ class Side:
     aiter_version: str | None = None  # set if the repository is aiter itself, because its copy has no .git to ask
     tuned: bool = True  # whether the winners in its tuned.json are used
     is_working_tree: bool = False
+    root: Path | None = None  # of a revision's copy of the repository
+    own_variants: set[str] = field(default_factory=set)  # the names of the user's variants that lie in that copy
 
 
 def file_side(workspace: Workspace, path: Path, name: str, other: Path | None = None, is_base: bool = False) -> Side:
@@ -129,7 +131,13 @@ class Checkouts:
             # Name the file by its revision, because the user does not know the checkout's folder.
             raise HarnessError(str(error).replace(f"{root}/", f"{label}:")) from None
         return Side(
-            label=label, workspace=workspace, variants=[], git=description, notes=notes, is_working_tree=not commit
+            label=label,
+            workspace=workspace,
+            variants=[],
+            git=description,
+            notes=notes,
+            is_working_tree=not commit,
+            root=root,
         )
 
     def _tree(self, side: Side, root: Path, commit: str | None, shared: Sequence[Path]) -> Tree:
@@ -195,12 +203,17 @@ class Checkouts:
             )
         settings.aiter_source = str(own)
         if package.parent == root and side.git:
-            side.aiter_version = aiter.Checkout(package).version_at(side.git.commit, side.git.dirty)
+            modified = side.is_working_tree and aiter.differs_from_commit(self._repository)
+            side.aiter_version = aiter.Checkout(package).version_at(side.git.commit, modified)
 
     def _add_variants(self, side: Side, words: Sequence[str], tree: Tree) -> None:
         """Give the side the variants that `words` name, or all that it registers. Note those that it lacks."""
         root = Path(tree.root)
         registered = side.workspace.variants
+        # Settings without `variants` get these. They are not the user's, even if the harness is a submodule.
+        defaults = {
+            name for name, entry in registered.items() if Path(entry.path).parent == builtin_root() / "variants"
+        }
         for entry in registered.values():
             entry.path = str(self._in_checkout(Path(entry.path), root))
         by_lower_case = {name.lower(): name for name in registered}
@@ -221,7 +234,11 @@ class Checkouts:
         for variant in select_variants(side.workspace, present):
             side.variants.append(replace(variant, tree=tree, named=bool(words)))
             if not Path(variant.path).is_relative_to(root):
-                side.notes.append(f"{variant.name} lies outside the repository, so no revision has a file of its own")
+                side.notes.append(
+                    f"{variant.name} is outside the repository, so its file is the same in every revision"
+                )
+            elif variant.name not in defaults and Path(variant.path).resolve().is_relative_to(root):
+                side.own_variants.add(variant.name)
 
     def _in_checkout(self, path: Path, root: Path) -> Path:
         """Return the checkout's own copy of a file in the repository. Any other file is only resolved.
