@@ -31,7 +31,7 @@ variants:
     description: CUDA C++ for H100 and H200, not for MI355X
     target: sm_90
 
-# Your own checkout of github.com/ROCm/aiter. Without ROCm, variants use it instead of the copy from `harness setup`.
+# Your own checkout of github.com/ROCm/aiter. Variants use it instead of any aiter that is installed or set up.
 aiter_source: null
 
 # When to estimate MI355X times:

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from harness.config.aiter import checkout_for_rocm
 from harness.portable import (
     aiter,
     cuda_on_cpu,
@@ -32,6 +33,8 @@ def install(backend: Backend, folder: Path, target: str = "gfx950", aiter_source
     os.environ["TORCH_EXTENSIONS_DIR"] = str(folder / "extensions")
     if backend == "rocm":
         real_aiter.isolate(folder / "aiter-configs")
+        if aiter_source:
+            real_aiter.use_checkout(checkout_for_rocm(aiter_source).package)
     elif target != "gfx950" and backend != "cpu":  # written for this very GPU, or for any
         aiter.install(backend, folder / "aiter-configs", aiter_source)  # a problem's reference may import it
     else:

@@ -24,6 +24,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from harness.errors import HarnessError
 from harness.paths import cache_root
 from harness.portable.observe import warn
 
@@ -54,10 +55,26 @@ def isolate(config_folder: Path) -> None:
 def use_checkout(package: Path) -> None:
     """Make `import aiter` find this folder, whichever aiter is installed."""
     installed = importlib.util.find_spec("aiter")
+    sys.meta_path.insert(0, _FromCheckout(package))
     if installed and installed.origin and Path(installed.origin).parent.resolve() == package.resolve():
         return
+    if "aiter" in sys.modules:
+        raise HarnessError(f"{package} cannot be used, because another aiter was imported when Python started.")
+    if not os.access(package / "jit", os.W_OK):  # aiter would then share ~/.aiter with the installed one
+        raise HarnessError(f"{package} cannot be used, because aiter builds in its folder jit, which is not writable.")
     sys.path.insert(0, str(package.parent))
-    os.environ.pop("AITER_JIT_DIR", None)  # the modules there were built from the C++ of the installed aiter
+    for name in ("AITER_JIT_DIR", "AITER_META_DIR"):  # these lead to the installed aiter's builds and C++
+        os.environ.pop(name, None)
+
+
+class _FromCheckout(MetaPathFinder):
+    """Finds the package `aiter` in one folder, even if another is later put first on the import path."""
+
+    def __init__(self, package: Path) -> None:
+        self._root = str(package.parent)
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, [self._root]) if name == "aiter" else None
 
 
 class _AfterImport(MetaPathFinder):

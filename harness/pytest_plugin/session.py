@@ -70,7 +70,7 @@ class Benchmarker:
 
     def _record(self, fixture: Any, timing: Timing) -> None:
         """Give the samples to pytest-benchmark, under the names that an exported run has."""
-        names = naming(timing, self.session.runner.environment, self.session.protocol)
+        names = naming(timing, self.session.environment, self.session.protocol)
         self._check_comparable(fixture.fullname, names["extra_info"])
         if not fixture.group:
             fixture.group = names["group"]

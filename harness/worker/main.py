@@ -15,6 +15,7 @@ from typing import Any
 import msgspec
 import torch
 
+from harness.model.jobs import Job
 from harness.model.messages import (
     Began,
     Compared,
@@ -101,7 +102,7 @@ def do_job(start: Start, context: DeviceContext, send: Send, next_job: Callable[
                 send(Began())
                 send(Measured(measure_yardsticks(context, job.protocol, job.protocol.limits, case)))
         case SelfTest(), _:
-            _self_test(context, send)
+            _self_test(job, context, send)
         case SurveyAiter() as task, _:
             assert job.aiter_source
             with tempfile.TemporaryDirectory() as folder:
@@ -135,9 +136,11 @@ def _receive(channel: socket.socket) -> Start:
     return msgspec.msgpack.decode(body, type=Start)
 
 
-def _self_test(context: DeviceContext, send: Send) -> None:
+def _self_test(job: Job, context: DeviceContext, send: Send) -> None:
+    """Compare the aiter that variants get on ROCm, or elsewhere our stand-in, with the reference."""
+    aiter_source = Path(job.aiter_source) if job.aiter_source and context.backend == "rocm" else None
     with tempfile.TemporaryDirectory() as folder:
-        install.install(context.backend, Path(folder))
+        install.install(context.backend, Path(folder), aiter_source=aiter_source)
         context.device.synchronise()
         for compare in selftest(context.torch_device):
             send(Began())

@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.config.aiter import find_checkout
 from harness.model.jobs import Job
 from harness.model.tasks import CheckAutotuned, CheckTables, Inspect, LogGemms, Profile
 from harness.model.variant import Variant
-from harness.portable import emulation, install, real_aiter
+from harness.portable import emulation, install
 from harness.portable.aiter import gemm_log
-from harness.portable.observe import Backend
 from harness.portable.triton_adapt import autotuning
 from harness.problem.interface import Kernel, Problem
 from harness.problem.loading import built_in_problem, folder_problem
@@ -43,8 +41,6 @@ def prepare(
     """Give the variant its folders, whatever stands in for a gfx950 here, and the problem. Raises ProblemFault."""
     builds = build_folder.claim(variant, context.backend)
     _install_stand_ins(job, variant, context, builds)
-    if variant.tree and job.aiter_source and Path(job.aiter_source).is_relative_to(variant.tree.root):
-        insist_on_aiter_source(job, context.backend)  # it is part of what this side of a gate is
     if isolation:
         isolation.enter()
     if not job.problem:
@@ -56,12 +52,6 @@ def prepare(
         problem = folder_problem(Path(job.problem), builds / "problem", variant.source)
     seal = Seal()
     return Prepared(context, builds, Fenced(problem, seal), seal)
-
-
-def insist_on_aiter_source(job: Job, backend: Backend) -> None:
-    """Run the job's checkout of aiter on ROCm too, where otherwise the installed aiter runs."""
-    if backend == "rocm" and job.aiter_source and (checkout := find_checkout(job.aiter_source)):
-        real_aiter.use_checkout(checkout.package)
 
 
 def _install_stand_ins(job: Job, variant: Variant, context: DeviceContext, builds: Path) -> None:

@@ -33,12 +33,11 @@ def run(script: Script, wanted: str, arguments: list[str]) -> Exit:
     backend, device = choose_device(wanted)
     install.preload(backend)
     from harness.worker.device.context import DeviceContext  # the preload has to be the first to import Triton
-    from harness.worker.preparation import insist_on_aiter_source, prepare
+    from harness.worker.preparation import prepare
 
     assert script.job.variant
     here = Path.cwd()
     prepare(script.job, script.job.variant, DeviceContext(backend, device))
-    insist_on_aiter_source(script.job, backend)
     observe.take()  # what the preparation did is not the script's doing
     atexit.register(_fail_on_late_fault)  # the script's own handlers are registered later, so they run earlier
     os.chdir(here)  # a problem's folder has moved us to where its files are laid out

@@ -52,7 +52,7 @@ def calibrate(
         raise NoVerdict(f"No variant gave a time that can be ranked. See `harness bench {variants[0].name}`.")
     found = agreement(pairs)
     _remember(runner.environment.model, found, comparisons=len(pairs))
-    return Calibrated(environment=runner.environment, agreement=found, left_out=left_out)
+    return Calibrated(environment=session.environment, agreement=found, left_out=left_out)
 
 
 def _remember(model: str, found: Agreement, comparisons: int) -> None:

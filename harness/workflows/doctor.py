@@ -36,10 +36,6 @@ from harness.workflows.session import Session
 State = Literal["ok", "note", "missing"]
 
 _NEEDED_BY_AITER = ("einops", "packaging", "pandas")
-_INSTALLED_AITER_RUNS = (
-    "aiter_source is set, but on ROCm variants run on the installed aiter. Only `harness run`, and a gate in aiter's "
-    "own repository, use that checkout"
-)
 _RUNS_AS = {
     "rocm": "native: variants run untouched on the real aiter",
     "cuda": "ported: Triton is compiled for this GPU and aiter is our stand-in; HIP is emulated",
@@ -110,7 +106,7 @@ def _compare_aiter(workspace: Workspace, device: str) -> tuple[Environment, list
                 comparisons.append(Compared(outcome.name, problem=scrub(outcome.problem), digest=outcome.digest))
             elif isinstance(outcome, Refused):
                 comparisons.append(Compared("the remaining calls", problem=scrub(outcome.message), digest=""))
-        return runner.environment, comparisons
+        return session.environment, comparisons
 
 
 def _check_variants(environment: Environment) -> SetupCheck:
@@ -131,10 +127,7 @@ def _check_triton(environment: Environment) -> SetupCheck:
 
 def _check_aiter(workspace: Workspace, environment: Environment) -> list[SetupCheck]:
     if environment.backend == "rocm":
-        checks = [SetupCheck("aiter", "ok", str(environment.aiter))]
-        if workspace.settings.aiter_source:
-            checks.append(SetupCheck("aiter", "note", _INSTALLED_AITER_RUNS))
-        return checks
+        return [SetupCheck("aiter", "ok", str(environment.aiter))]
     checkout = find_checkout(workspace.settings.aiter_source)
     return [_check_checkout(environment.aiter), _check_binaries(checkout, environment), _check_ck(checkout)]
 

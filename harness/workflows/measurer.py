@@ -42,7 +42,7 @@ class Measurer:
         self.workspace = workspace
         self.runner = runner
         self.timeout = timeout
-        self.environment = runner.environment
+        self.environment = replace(runner.environment)  # a copy, since the runner's has the installed aiter
         record_versions(self.environment, workspace.settings.aiter_source)
         self._flush = flush
         self._tuning = TunedParameters(workspace, runner.environment)

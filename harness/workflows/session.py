@@ -247,7 +247,7 @@ class Session(Measurer):
     def _check_same_device(self, recording: Recording) -> None:
         """Raise if the run was begun on another model of device, and warn if only the versions differ."""
         run = recording.run
-        here = self.runner.environment
+        here = self.environment
         if here.model != run.environment.model:
             raise NoVerdict(f"{recording.path} was begun on {run.environment.model}, and this is {here.model}.")
         if here != run.environment:

@@ -70,10 +70,52 @@ def commit_all(folder):
 def test_doctor_knows_amds_triton_and_the_commit_of_a_develop_install(harness, project, aiter):
     write(aiter, {"amd_triton-3.7.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: amd-triton\nVersion: 3.7.0+amd"})
     commit = commit_all(aiter)
-    write(project, {"harness.yaml": f"aiter_source: {aiter}"})
     checks = {(check["topic"], check["state"]): check["text"] for check in harness("doctor", "--json").json}
     assert (checks["Triton", "ok"], checks["aiter", "ok"]) == ("3.7.0+amd", commit)
-    assert "variants run on the installed aiter" in checks["aiter", "note"]
+
+
+@pytest.fixture
+def checkout(project, tmp_path):
+    """A checkout that the settings name. Its kernel doubles the answer, unlike that of the installed aiter."""
+    folder = develop_install(tmp_path / "checkout")
+    kernel = folder / "aiter/ops/triton/scale.py"
+    kernel.write_text(kernel.read_text().replace("* 1", "* 2"))
+    write(project, {"harness.yaml": f"{SETTINGS}aiter_source: {folder}"})
+    return folder
+
+
+@pytest.mark.triton
+def test_variants_run_the_checkout_that_the_settings_name_and_the_run_records_it(harness, checkout):
+    commit = commit_all(checkout)
+    done = harness("bench", "--json")
+    assert (done.code, done.json["results"][0]["code"]) == (1, "wrong-output"), done.said
+    assert done.json["environment"]["aiter"] == commit
+
+
+@pytest.mark.slow
+def test_doctor_and_its_self_test_take_the_checkout_that_the_settings_name(harness, checkout):
+    write(checkout, {"aiter/ops/triton/quant.py": "raise SystemExit('from the checkout')"})
+    commit = commit_all(checkout)
+    assert [check["text"] for check in harness("doctor", "--json").json if check["topic"] == "aiter"] == [commit]
+    assert "from the checkout" in harness("doctor", "--selftest").out
+
+
+@pytest.mark.slow
+def test_each_side_of_a_gate_runs_and_records_the_aiter_that_its_settings_name(harness, project, aiter, checkout):
+    versions = [commit_all(checkout), commit_all(aiter)]
+    commit_all(project)
+    write(project, {"harness.yaml": SETTINGS})
+    done = harness("gate", "HEAD", "--json")
+    assert [done.json[side]["environment"]["aiter"] for side in ("base", "new")] == versions
+    assert done.json["variants"][0]["outcome"] == "fixed", done.said
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", [["bench"], ["doctor"], ["run", "mine.py"]])
+def test_a_checkout_that_python_cannot_import_is_refused(harness, checkout, command):
+    (checkout / "aiter/__init__.py").unlink()
+    done = harness(*command)
+    assert (done.code, "has no aiter/__init__.py" in done.said) == (2, True), done.said
 
 
 @pytest.mark.triton
@@ -124,9 +166,10 @@ def test_a_gate_in_aiters_repository_does_not_run_the_aiter_that_is_installed(ha
 @pytest.mark.slow
 def test_run_takes_the_checkout_that_it_is_given_and_not_the_builds_of_another(harness, project, tmp_path):
     other = develop_install(tmp_path / "other")
-    write(project, {"where.py": "import aiter, os\nprint(aiter.__file__, os.getenv('AITER_JIT_DIR'))"})
-    done = harness("run", "--aiter", other, "where.py", AITER_JIT_DIR=tmp_path / "built")
-    assert done.out.split() == [f"{other}/aiter/__init__.py", "None"], done.said
+    script = "import aiter, os\nprint(aiter.__file__, os.getenv('AITER_JIT_DIR'), os.getenv('AITER_META_DIR'))"
+    write(develop_install(project), {"where.py": script})  # `-m` puts this third aiter first on the import path
+    done = harness("run", "--aiter", other, "-m", "where", AITER_JIT_DIR=tmp_path / "built", AITER_META_DIR=tmp_path)
+    assert done.out.split() == [f"{other}/aiter/__init__.py", "None", "None"], done.said
 
 
 @pytest.mark.slow

@@ -61,7 +61,7 @@ class Part:
     def _open_run(self, session: Session) -> Run:
         """Return this job's part of the run, with the environment and the protocol that all jobs share."""
         first = self._agree_on_header(session)
-        here = session.runner.environment
+        here = session.environment
         if here.model != first.environment.model:
             raise HarnessError(
                 f"this node has {here.model} and the run is on {first.environment.model}, which cannot "

@@ -245,7 +245,7 @@ def tune_on(workspace: Workspace, request: TuneRequest, runner: JobRunner) -> Tu
     session = session.using(request.mode if can_time else "inspect")
     candidate_runner = CandidateRunner(session, request.tunable)
     # Estimates under other rules are other numbers, so they belong to another study.
-    with _open_study(workspace, request, runner, replace(session.protocol, rules=rules)) as tuned:
+    with _open_study(workspace, request, session, replace(session.protocol, rules=rules)) as tuned:
         tuned.warnings = list(session.warnings)
         tuned.bench_options = request.bench_options
         save = _periodic_saver(tuned, last_saved=began)
@@ -365,7 +365,7 @@ def _is_for_absent_mi355x(request: TuneRequest, model: str) -> bool:
 
 @contextmanager
 def _open_study(
-    workspace: Workspace, request: TuneRequest, runner: JobRunner, protocol: Protocol
+    workspace: Workspace, request: TuneRequest, session: Session, protocol: Protocol
 ) -> Iterator[TuneResult]:
     """Lock the variant's study, yield a result that holds it, and write the study to disk at the end."""
     variant = request.tunable.variant
@@ -373,7 +373,7 @@ def _open_study(
         variant=variant.name,
         source_sha256=variant.sha256,
         problem=workspace.spec.name,
-        environment=runner.environment,
+        environment=session.environment,
         protocol=protocol,
     )
     path = workspace.results / "tuning" / f"{file_stem(variant.name)}-{_study_digest(empty_study)}.json"
@@ -384,7 +384,7 @@ def _open_study(
     with locked(f"study {path}", refuse):
         study = None if request.fresh else read_kept(path, Study, "Pass --fresh to start again.")
         if study:
-            runner.progress.say(f"Going on from {len(study.trials)} earlier trials. --fresh starts again.")
+            session.runner.progress.say(f"Going on from {len(study.trials)} earlier trials. --fresh starts again.")
         elif request.resume:
             raise HarnessError(f"Nothing to resume: {variant.name} as it is now was never tuned here this way.")
         else:
