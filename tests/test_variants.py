@@ -55,7 +55,11 @@ def test_awkward_shapes_are_exact_and_rely_on_nothing_doubtful(name):
     for shape in AWKWARD:
         problem = Problem(*shape)
         assert torch.equal(kernel(problem.data), problem.expected), shape
-    harmless = {"chip-dependent", "stand-in"} if name == "ck" else {"chip-dependent"}  # tests have no CK set up
+    harmless = (
+        {"chip-dependent", "stand-in", "kernel-not-set-up", "stand-in-unestimated"}
+        if name == "ck"
+        else {"chip-dependent"}
+    )  # tests have no CK set up
     assert set(observe.current().coded_warnings.values()) <= harmless
 
 

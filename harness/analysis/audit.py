@@ -125,7 +125,7 @@ def judge_audits(base: Run, new: Run, policy: AuditPolicy) -> AuditJudgement:
         judgement.obstacles.append("the two audits have no configuration in common")
     elif left_out and policy.gating:
         judgement.obstacles.append(
-            f"BASE left out {len(left_out):,} of NEW's configurations, such as {left_out[0]}: audit BASE with them"
+            f"BASE did not audit {len(left_out):,} of NEW's configurations, such as {left_out[0]}. Audit them in BASE"
         )
 
     codes = {_exit_code_of(judgement.worse), *(slowdown.exit_code for slowdown in judgement.slowdowns)}
@@ -143,7 +143,7 @@ def _is_new(finding: AuditFinding, earlier: Configuration | None) -> bool:
     if earlier is None or finding.kind in DOUBTS:
         return True
     return not any(
-        (known.kind, known.k, known.gist) == (finding.kind, finding.k, finding.gist)
+        (known.kind, known.k, known.signature) == (finding.kind, finding.k, finding.signature)
         and known.registers >= finding.registers
         for known in earlier.findings
     )

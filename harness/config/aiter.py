@@ -22,6 +22,8 @@ CK_CONFIG_IN_CHECKOUT = Path("3rdparty/ck_helper")
 # clang 20 and clang 22 reorder them, and the emulator finds the races that follow.
 CK_ZIGLANG_VERSION = "0.16.0"
 RUN_SETUP = "run `harness setup`"
+ASM_NOT_SET_UP = f"AMD's assembly GEMM is not set up, so a stand-in ran instead: {RUN_SETUP}"
+CK_NOT_SET_UP = f"AMD's CK is not set up, so a stand-in ran instead: {RUN_SETUP}"
 BORROWED_CK_LIBRARY = (
     f"the checkout's {CK_IN_CHECKOUT} is empty, so its CK GEMM is built on the CK library from `harness setup`. "
     "To build it on its own, run `git submodule update --init` in the checkout"

@@ -68,7 +68,14 @@ _MISSING = {
 _CACHED_FLAG = (
     "A flag between workgroups must go past the caches: write and read it with atomics of agent scope, or sc1"
 )
-_ACTIONS = {Action.LOAD: "load", Action.STORE: "store", Action.UPDATE: "atomic"}
+_ACCESSES = {
+    "load": "load",
+    "store": "store",
+    "update": "atomic",
+    "exchange": "atomic exchange",
+    "lds_load": "load into LDS",
+}
+_OWNERS = {"other_workgroup": "another workgroup's", "other_wave": "another wave's", "same_wave": "the same wave's"}
 _COUNTERS = {Path.MEMORY: "vmcnt", Path.LDS: "lgkmcnt", Path.SCALAR: "lgkmcnt"}
 
 
@@ -78,6 +85,8 @@ class LaunchFinding(NamedTuple):
     text: str  # what the kernel does; for "unsupported", what we lack
     detail: str  # which thread, instruction and byte, which can differ from one launch to the next
     address: int  # of the instruction, in the code object
+    subjects: tuple[str, ...] = ()  # what tells it from the kernel's other findings of this problem, such as a tensor
+    is_race: bool = False
 
 
 def stops_the_launch(finding: Finding) -> bool:
@@ -93,37 +102,38 @@ def of_execution(execution: Execution, line_of: LineOf) -> list[LaunchFinding]:
         text = "a call from a kernel to the host other than printf, such as malloc"
         found.insert(0, LaunchFinding("unsupported", "unsupported", text, "", entry))
     if execution.state.out_of_records:
-        found.append(_unchecked("the records of its accesses outgrew their memory", entry))
+        found.append(_unchecked("records", "the records of its accesses outgrew their memory", entry))
     return found
 
 
 def too_many_racy_loads(execution: Execution) -> LaunchFinding:
     """Return the warning for a run whose list of racy loads was cut short."""
     reason = "more of its loads race than can be listed, though the values of those that were listed are not used"
-    return _unchecked(reason, execution.launch.kernel.entry)
+    return _unchecked("racy_loads", reason, execution.launch.kernel.entry)
 
 
 def dropped_poison(execution: Execution, line_of: LineOf) -> LaunchFinding | None:
     """Return the failure for a run whose results depend on the garbage that it read, or None if it read none."""
     program = execution.launch.program
-    reads = {}  # what each instruction that read garbage did, by its address
+    reads = {}  # by each instruction's address, the memory in which it read garbage, and the words for that
     for position in execution.reads_fresh_lds.nonzero()[0]:
         address, _ = program.instructions[position]
-        reads[address] = "reads LDS that nothing has stored to"
+        reads[address] = ("LDS", "reads LDS that nothing has stored to")
     for finding in execution.findings():
         if finding.problem == Problem.LOAD_OUTSIDE:
             tensor, _ = _tensor_and_byte(finding.address, execution)
-            reads.setdefault(_address_in_code(finding, execution), f"loads outside {tensor}")
+            reads.setdefault(_address_in_code(finding, execution), (tensor, f"loads outside {tensor}"))
     if not reads:
         return None
 
     first, *others = sorted(reads)
-    text = f"{reads[first]}, and takes that into a maximum. Poison drops out there, but what a GPU holds may not"
+    memory, read = reads[first]
+    text = f"{read}, and takes that into a maximum. Poison drops out there, but what a GPU holds may not"
     detail = f"in `{_instruction_at(program.positions[first], execution)}`"
     other_places = {place for place in map(line_of, others) if place and place != line_of(first)}
     if other_places:
         detail += f"; the cause may also be at {', '.join(sorted(other_places))}"
-    return LaunchFinding("dropped_poison", "failure", text, detail, first)
+    return LaunchFinding("dropped_poison", "failure", text, detail, first, subjects=(memory,))
 
 
 def describe_race(race: Race, execution: Execution, line_of: LineOf) -> LaunchFinding:
@@ -140,19 +150,23 @@ def describe_race(race: Race, execution: Execution, line_of: LineOf) -> LaunchFi
 
     text = (
         f"has a race in {memory} between this {_action(race.later, race, execution)} "
-        f"and {_owner_of_earlier(race)} {_action(race.earlier, race, execution)} at {place}. {_cause(race, execution)}"
+        f"and {_OWNERS[_owner_of_earlier(race)]} {_action(race.earlier, race, execution)} at {place}. "
+        f"{_cause(race, execution)}"
     )
     detail = f"{byte}, {_step(race.later, execution)}, after {_step(race.earlier, execution)}{_order(execution)}"
     problem = f"race_without_{Missing(race.missing).name.lower()}"
-    return LaunchFinding(problem, "failure", text, detail, later_address)
+    later = _access(race.later, race, execution)
+    earlier = _access(race.earlier, race, execution)
+    subjects = (memory, later, _owner_of_earlier(race), earlier, line_of(earlier_address) or "")
+    return LaunchFinding(problem, "failure", text, detail, later_address, subjects, is_race=True)
 
 
 def _owner_of_earlier(race: Race) -> str:
     if race.earlier.workgroup != race.later.workgroup:
-        return "another workgroup's"
+        return "other_workgroup"
     if race.earlier.wave != race.later.wave:
-        return "another wave's"
-    return "the same wave's"
+        return "other_wave"
+    return "same_wave"
 
 
 def _cause(race: Race, execution: Execution) -> str:
@@ -196,11 +210,14 @@ def _describe(finding: Finding, execution: Execution, line_of: LineOf) -> Launch
 
     load = _instruction_at(finding.other, execution) if finding.problem == Problem.MISSING_WAIT else ""
     text = template.format(tensor=tensor, address=finding.address, instruction=_named(instruction), load=load)
-    return LaunchFinding(problem, severity, text, ", ".join(details) + _order(execution), address)
+    named = {"{tensor}": tensor, "{address:#x}": hex(finding.address), "{load}": str(load)}
+    subjects = tuple(value for field, value in named.items() if field in template)
+    return LaunchFinding(problem, severity, text, ", ".join(details) + _order(execution), address, subjects)
 
 
-def _unchecked(reason: str, entry: int) -> LaunchFinding:
-    return LaunchFinding("unchecked", "warning", f"could not be fully checked for races: {reason}", "", entry)
+def _unchecked(limit: str, reason: str, entry: int) -> LaunchFinding:
+    text = f"could not be fully checked for races: {reason}"
+    return LaunchFinding("unchecked", "warning", text, "", entry, subjects=(limit,))
 
 
 def _address_in_code(finding: Finding, execution: Execution) -> int:
@@ -221,12 +238,17 @@ def _named(instruction: Instruction | None) -> str:
 
 def _action(step: Step, race: Race, execution: Execution) -> str:
     """Return the noun for one of a race's two accesses."""
+    return _ACCESSES[_access(step, race, execution)]
+
+
+def _access(step: Step, race: Race, execution: Execution) -> str:
+    """Return the key in `_ACCESSES` for one of a race's two accesses."""
     if step.effect == Effect.EXCHANGES:
-        return "atomic exchange"
+        return "exchange"
     writes_lds = race.in_lds and step.action != Action.LOAD
     if writes_lds and "load" in _instruction_at(step.instruction, execution).name:
-        return "load into LDS"
-    return _ACTIONS[step.action]
+        return "lds_load"
+    return Action(step.action).name.lower()
 
 
 def _step(step: Step, execution: Execution) -> str:

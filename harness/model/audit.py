@@ -1,6 +1,5 @@
 """An audit of the configurations that a checkout of aiter ships, as a run stores it. See docs/guides/aiter.md."""
 
-import re
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
 from typing import Literal, NamedTuple, get_args
@@ -34,8 +33,6 @@ Kind = Literal[
 KINDS: tuple[Kind, ...] = get_args(Kind)
 DOUBTS: tuple[Kind, ...] = ("host-code", "unchecked")  # These say what was not checked, and not what is wrong.
 
-_PLACE = re.compile(r"^\S+:\d+: | at offset 0x[0-9a-f]+ of the kernel")  # in a source file, or in a binary
-
 ConfigurationStatus = Literal["pass", "accepted", "fail", "unchecked"]
 
 
@@ -55,6 +52,8 @@ class AuditFinding(Struct, kw_only=True, omit_defaults=True):
 
     kind: Kind
     cause: str  # equal for the findings that belong together
+    # What identifies it among those of its kind, however the cause is worded. A spill has its registers instead.
+    signature: str = ""
     detail: str = ""
     shape: Size | None = None  # the real shape at which it shows; None for a finding in the file itself
     ran_as: Size | None = None  # the shape that was run in its place, if it was cut down
@@ -65,13 +64,6 @@ class AuditFinding(Struct, kw_only=True, omit_defaults=True):
     def k(self) -> int | None:
         """A default is tried at several K, and may have a finding at each."""
         return self.shape.k if self.shape else None
-
-    @property
-    def gist(self) -> str:
-        """The cause's first sentence without its place, which an edit may move. A spill has its registers instead."""
-        if self.kind == "spill":
-            return ""
-        return " ".join(_PLACE.sub("", self.cause).split()).partition(". ")[0]
 
 
 class Configuration(Struct, kw_only=True):

@@ -56,6 +56,8 @@ WarningCode = Literal[
     "timed-apart",
     "interrupted",
     "stand-in",
+    "kernel-not-set-up",
+    "stand-in-unestimated",
     "other-host-code",
     "chip-dependent",
     "partly-traced",
@@ -90,6 +92,8 @@ SEVERITIES: dict[str, Severity] = {
     "import-unchecked": "unverified",
     "other-seeds": "unverified",
     "stand-in": "note",
+    "kernel-not-set-up": "note",
+    "stand-in-unestimated": "note",
     "portability": "note",
     "chip-dependent": "note",
     "server-rule": "note",
@@ -141,6 +145,14 @@ def code_of(error: BaseException, default: Code) -> Code:
         seen.append(link)
         link = link.__cause__ or link.__context__
     return default
+
+
+def signature(*parts: object) -> str:
+    """Return what identifies a finding, however its message is worded. The parts are codes, names and numbers.
+
+    Users keep signatures in their files of accepted findings, where `*` is a wildcard. So do not change the parts.
+    """
+    return " ".join(" ".join(map(str, parts)).replace("*", "x").split())
 
 
 def names_import_error(text: str) -> bool:

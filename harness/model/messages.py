@@ -63,6 +63,7 @@ class Finished(Struct, tag=True):
     replaced: list[str] = []  # the files of aiter's checkout in whose place our stand-ins ran
     state: State | None = None  # of the process, after the last case of a check that has rivals
     gemms: list[Gemm] = []  # those of aiter in the variant's last call, if the task logs them
+    exit_code: int | None = None  # of a worker that ended by itself during this case; negative for a signal
 
 
 class Measured(Struct, tag=True):

@@ -25,6 +25,8 @@ class Observed:
     unsupported: list[str] = field(default_factory=list)
     suspects: list[str] = field(default_factory=list)  # the warnings that would explain a wrong answer
     codes: Warnings = field(default_factory=dict)  # of the warnings and the unsupported features
+    signatures: dict[str, str] = field(default_factory=dict)  # of the warnings that an audit reports, by their text
+    races: list[str] = field(default_factory=list)  # the warnings of those kernel faults that are races
 
     @property
     def coded_warnings(self) -> Warnings:
@@ -56,9 +58,11 @@ class KernelFault(Coded):
 
     code = "kernel-fault"
 
-    def __init__(self, message: str, detail: str = "") -> None:
+    def __init__(self, message: str, detail: str = "", *, signature: str = "", is_race: bool = False) -> None:
         super().__init__(f"{message} ({detail})" if detail else message)
-        warn(message, self.code)
+        warn(message, self.code, signature)
+        if is_race:
+            _add(_current.races, message)
 
 
 def keep_pending(error: BaseException) -> None:
@@ -89,10 +93,12 @@ def note(call: str, fidelity: Fidelity, *, stand_in_gemm: bool = False) -> None:
     _current.stand_in_gemm |= stand_in_gemm
 
 
-def warn(text: str, code: Code) -> None:
+def warn(text: str, code: Code, signature: str = "") -> None:
     """Put a warning on the current result. The code decides whether the case can still pass."""
     _add(_current.warnings, text)
     _current.codes[text] = code
+    if signature:
+        _current.signatures[text] = signature
 
 
 def lack(feature: str, code: Code = "unsupported-feature") -> None:

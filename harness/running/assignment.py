@@ -119,6 +119,7 @@ class Assignment:
             failed = self._refusal or ended_in_a_call or (not self.idle and self.worker.exit_code != 0)
             return [Refused(self._explain())] if failed else []
         status: Status = "timeout" if self._timeout_message else "error"
+        was_stopped = self._timeout_message or self.worker.misconduct
         return [
             Finished(
                 Result(
@@ -131,7 +132,8 @@ class Assignment:
                     code=self._code(),
                     message=self._explain(),
                     import_error=names_import_error(self.worker.tail.decode(errors="replace")),
-                )
+                ),
+                exit_code=None if was_stopped else self.worker.exit_code,
             )
             for case in self._lost_cases
         ]

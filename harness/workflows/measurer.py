@@ -184,7 +184,7 @@ class Measurer:
         if not counted(result.launches):
             return
         if reason := why_no_estimate(result.launches):
-            result.warn(f"no estimate, as {reason}", "stand-in" if result.stand_in else "portability")
+            result.warn(f"no estimate, as {reason}", "stand-in-unestimated" if result.stand_in else "portability")
         else:
             result.estimate = estimate(result.launches, costs_under(job.protocol.rules), stand_in=result.stand_in)
 

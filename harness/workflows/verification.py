@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from harness.config.aiter import RUN_SETUP, find_checkout, find_ck
+from harness.config.aiter import ASM_NOT_SET_UP, CK_NOT_SET_UP, find_checkout, find_ck
 from harness.config.kernelguard import kernelguard_findings
 from harness.config.server_rules import is_submission, server_findings
 from harness.model.diagnostics import SEVERITIES, Warnings
@@ -139,9 +139,9 @@ def _has_ck(measurer: Measurer) -> bool:
 def _warn_of_missing_kernels(measurer: Measurer, result: Result) -> None:
     """Warn if a stand-in ran in place of AMD's kernel, and that kernel is not here to be emulated."""
     if _used_stand_in_for_asm(result) and not measurer.environment.aiter_binaries:
-        result.warn(f"our stand-in ran in place of AMD's binary for gemm_a4w4_asm: {RUN_SETUP}", "stand-in")
+        result.warn(ASM_NOT_SET_UP, "kernel-not-set-up")
     if _used_stand_in_for_ck(result) and not _has_ck(measurer):
-        result.warn(f"our stand-in ran in place of AMD's CK: {RUN_SETUP}", "stand-in")
+        result.warn(CK_NOT_SET_UP, "kernel-not-set-up")
 
 
 def _ran_other_code(measurer: Measurer, result: Result) -> bool:

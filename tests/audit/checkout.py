@@ -3,6 +3,7 @@
 import json
 
 from harness.config.aiter import BINARIES_IN_CHECKOUT
+from harness.config.aiter_host_code import ASM_GEMM, CK_GEMM, PADDING
 from harness.portable.hip import hipcc
 from tests.portable.made_up_aiter import made_up_checkout, write
 
@@ -14,7 +15,9 @@ TABLE = "aiter/configs/a4w4_blockscale_tuned_gemm.csv"
 HEADER = "gfx,cu_num,M,N,K,splitK,kernelName\n"
 ACCEPTED = ".github/audit-accepted.csv"
 # The checkout has no C++ host code, so ours follows another version of it.
-ACCEPTED_HOST_CODE = "configuration,kind,k,registers,reason\n*,host-code,,,it has none\n"
+ACCEPTED_HOST_CODE = "configuration,kind,k,registers,signature,reason\n" + "".join(
+    f"*,host-code,,,{source} missing,it has none\n" for source in (ASM_GEMM, PADDING, CK_GEMM)
+)
 
 
 def settings(**changed):

@@ -10,6 +10,7 @@ import yaml
 
 from tests.audit.checkout import (
     ACCEPTED,
+    ACCEPTED_HOST_CODE,
     CONFIGS,
     KERNEL,
     SHUFFLE,
@@ -95,6 +96,11 @@ def test_bad_rows_and_buckets_are_reported_with_their_lines(checkout):
         "afp4wfp4/64x256": {"bad-entry"},
     }
     found = by_name(done.json)
+    # Users keep signatures in their files, so these must not change when a message is reworded.
+    signatures = {name: [finding.get("signature") for finding in each["findings"]] for name, each in found.items()}
+    assert signatures["a4w4/80x48x256"][0] == "race_without_flag gemm out store other_workgroup store"
+    assert signatures["a4w4/32x64x256"] == ["unknown_kernel"]
+    assert {"gemm_afp4wfp4 unsplit", "load_outside _kernel b"} <= set(signatures["afp4wfp4/64x1152/any"])
     assert (found["a4w4/80x48x256"]["file"], found["a4w4/80x48x256"]["line"]) == (TABLE, 8)
     assert [found[f"{LAYER}/M_LEQ_64{suffix}"]["line"] for suffix in ("", "#2")] == [16, 23]
     assert found["afp4wfp4/64x256"]["line"] == 3
@@ -170,7 +176,7 @@ def test_a_default_is_tried_at_several_k_and_accepted_for_each(checkout):
     done = audit(checkout, *only, "--write-accepted", ACCEPTED, "--json")
     assert done.code == 0
     assert {finding["shape"][2] for finding in by_name(done.json)["afp4wfp4/default/any"]["findings"]} == {2880}
-    assert "*,host-code,,,it has none" in (checkout / ACCEPTED).read_text()
+    assert ACCEPTED_HOST_CODE in (checkout / ACCEPTED).read_text()
 
     write(checkout, {f"{CONFIGS}/DEFAULT.json": buckets(any=settings(BLOCK_SIZE_K=512))})
     done = audit(checkout, *only)
@@ -197,8 +203,15 @@ def test_a_crash_costs_only_its_own_configuration(checkout):
         "    if m == 17:\n        __import__('os').abort()\n    out = torch.empty",
     )
     replace(checkout, KERNEL, "    out = torch.empty", "    while m == 1:\n        pass\n    out = torch.empty")
+    killed = "    if m > 32 and m % 32 == 1:\n        __import__('signal').raise_signal(9)\n"  # as when memory runs out
+    replace(checkout, KERNEL, "    out = torch.empty", f"{killed}    out = torch.empty")
     done = audit(checkout, "--only", "afp4wfp4", "--timeout", "5", "--json")
-    assert open_kinds(done.json) == {f"{LAYER}/M_LEQ_64": {"error"}, f"{LAYER}/M_LEQ_16": {"unchecked"}}
+    assert open_kinds(done.json) == {
+        f"{LAYER}/M_LEQ_64": {"error"},
+        f"{LAYER}/M_LEQ_16": {"unchecked"},
+        f"{LAYER}/any": {"unchecked"},
+    }
+    assert by_name(done.json)[f"{LAYER}/M_LEQ_64"]["findings"][0]["signature"] == "crash -6"
 
 
 def test_the_gate_shows_new_spills_and_slowdowns_worst_first(audited, checkout):

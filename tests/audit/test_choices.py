@@ -22,7 +22,7 @@ TILES = st.sampled_from([4, 16, 32, 96, 160, 256, 640, 1024])
 SIZES = st.integers(1, 10**6)
 TRITON = {f"afp4wfp4/40016x1024/{bucket}" for bucket in ("M_LEQ_16", "M_LEQ_64", "any")}
 ASSEMBLY = {"a4w4/16x64x256", "a4w4/4096x4096x1024", "asm/gemm"}
-COLUMNS = "configuration,kind,k,registers,reason"
+COLUMNS = "configuration,kind,k,registers,reason,signature"
 
 
 @given(SIZES, SIZES, SIZES, TILES, TILES)
@@ -84,20 +84,28 @@ def test_a_written_file_accepts_what_was_found_and_nothing_worse(tmp_path):
     assert [each.status for each in found] == ["accepted", "accepted", "fail", "fail"]
 
 
-def loading(cause):
-    finding = AuditFinding(kind="load-outside", cause=cause, shape=Size(1, 32, 512))
+def loading(cause, tensor):
+    finding = AuditFinding(
+        kind="load-outside", cause=cause, signature=f"load_outside gemm {tensor}", shape=Size(1, 32, 512)
+    )
     return Configuration(name="afp4wfp4/default/any", family="afp4wfp4", file="", line=1, findings=[finding])
 
 
-def test_a_known_finding_may_move_and_hides_no_other_of_its_kind(tmp_path):
-    known = "gemm.py:340: a kernel loads outside b_ptr. It reads poison"
-    moved = known.replace("340", "350")
-    other = known.replace("b_ptr", "a_ptr")
-    write_accepted(tmp_path / "known.csv", [loading(known)], [])
-    found = [loading(moved), loading(other)]
+def test_a_known_finding_may_be_moved_and_reworded_and_hides_no_other_of_its_kind(tmp_path):
+    known = loading("gemm.py:340: gemm loads outside b_ptr", "b_ptr")
+    reworded = loading("gemm.py:350: gemm reads past the end of b_ptr", "b_ptr")
+    other = loading("gemm.py:340: gemm loads outside b_ptr_2", "b_ptr_2")
+    assert [gate(Audit(shipped=1, configurations=[known]), [now]) for now in (reworded, other)] == [0, 1]
+    write_accepted(tmp_path / "known.csv", [known], [])
+    mark_accepted([reworded, other], read_accepted(tmp_path / "known.csv"))
+    assert [reworded.status, other.status] == ["accepted", "fail"]
+
+
+def test_a_signature_may_have_a_wildcard(tmp_path):
+    write(tmp_path, {"known.csv": f"{COLUMNS}\n*,load-outside,,,padded,load_outside * b_ptr\n"})
+    found = [loading("", "b_ptr"), loading("", "a_ptr")]
     mark_accepted(found, read_accepted(tmp_path / "known.csv"))
     assert [each.status for each in found] == ["accepted", "fail"]
-    assert [gate(Audit(shipped=1, configurations=[loading(known)]), [loading(now)]) for now in (moved, other)] == [0, 1]
 
 
 @pytest.mark.parametrize(
@@ -127,7 +135,8 @@ def test_a_file_is_read_as_people_save_it(tmp_path):
 
 @pytest.mark.parametrize("delimiter", [",", ";", "\t"])
 def test_a_spreadsheet_may_reorder_and_add_columns_and_they_are_kept(tmp_path, delimiter):
-    text = "Known findings\nOwner|Reason|Kind|Registers|K|Configuration\nkernels|fastest|spill|6.0|512|afp4wfp4/*\n"
+    header = "Owner|Reason|Kind|Signature|Registers|K|Configuration"
+    text = f"Known findings\n{header}\nkernels|fastest|spill||6.0|512|afp4wfp4/*\n"
     path = tmp_path / "known.csv"
     path.write_text(text.replace("|", delimiter))
     found = [spilling(6), spilling(7), spilling(6, k=768)]
@@ -138,15 +147,22 @@ def test_a_spreadsheet_may_reorder_and_add_columns_and_they_are_kept(tmp_path, d
     assert (row["configuration"], row["reason"], row["Owner"]) == ("afp4wfp4/*", "fastest", "kernels")
 
 
-def test_a_misspelt_column_does_not_accept_more(tmp_path):
-    write(tmp_path, {"known.csv": "configuration,kind,k,register,reason\n*,spill,,6,\n"})
+@pytest.mark.parametrize("columns", ["register,signature", "registers,signatures"])
+def test_a_misspelt_column_does_not_accept_more(tmp_path, columns):
+    write(tmp_path, {"known.csv": f"configuration,kind,k,{columns}\n*,spill,,6,\n"})
     with pytest.raises(HarnessError, match="has the columns"):
         read_accepted(tmp_path / "known.csv")
 
 
 @pytest.mark.parametrize(
     ("row", "cause"),
-    [("*,unchecked", "cannot be accepted"), ("*,spil", "Did you mean 'spill'"), ("*,spill,x", "whole number")],
+    [
+        ("*,unchecked", "cannot be accepted"),
+        ("*,spil", "Did you mean 'spill'"),
+        ("*,spill,x", "whole number"),
+        ("*,host-code", "one version of one file"),
+        ("*,host-code,,,,hsa/codegen.py *", "one version of one file"),
+    ],
 )
 def test_a_bad_row_is_refused_with_its_line(tmp_path, row, cause):
     write(tmp_path, {"known.csv": f"{COLUMNS}\n{row}\n"})

@@ -150,9 +150,8 @@ def test_without_ck_bench_states_each_caveat_once(tmp_path):
     done = harness("bench", "ck", "--shape", SHAPE_FOR_CK, "--device", "cpu", cwd=tmp_path)
     assert done.code == 0, done.said
     assert "ck †" in done.out
-    assert done.out.count("stand-in") == 1
     assert done.out.count("warning:") == 1
-    assert "AMD's CK is not set up, so there is no estimate: run `harness setup`" in done.said
+    assert "AMD's CK is not set up, so a stand-in ran instead: run `harness setup`. Until then, there" in done.said
 
 
 def test_the_list_describes_ck_as_it_is(tmp_path):

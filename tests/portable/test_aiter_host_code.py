@@ -5,9 +5,9 @@ import importlib
 import pytest
 from hypothesis import given, strategies as st
 
+from harness.config.aiter_host_code import CK_GEMM_BY_ID, PADDING, fingerprint
 from harness.portable import observe
-from harness.portable.aiter import followed
-from harness.portable.aiter.followed import fingerprint
+from harness.portable.aiter import followed, replaced_files
 from tests.cli import harness, write_variant
 from tests.portable.aiter_worker import Problem, install
 from tests.portable.made_up_aiter import FILES, made_up_checkout, write
@@ -60,7 +60,7 @@ def test_any_other_change_counts(old, new):
 
 
 def test_a_right_answer_on_other_host_code_is_unverified(tmp_path):
-    made_up_checkout(tmp_path / "clone", {followed.PADDING: CODE})
+    made_up_checkout(tmp_path / "clone", {PADDING: CODE})
     (tmp_path / "harness.yaml").write_text("aiter_source: clone")
     variant = write_variant(tmp_path, "mine", VARIANT)
     done = harness("test", variant, "--shape", "4x64x128", "--device", "cpu", "--json", cwd=tmp_path)
@@ -70,13 +70,20 @@ def test_a_right_answer_on_other_host_code_is_unverified(tmp_path):
 
 
 @in_worker("cpu")
+def test_a_gate_is_told_that_the_generator_of_the_assembly_gemms_table_did_not_run(tmp_path):
+    install(made_up_checkout(tmp_path))
+    importlib.import_module("aiter")
+    assert "hsa/codegen.py" in replaced_files(["aiter.gemm_a4w4_asm"])
+
+
+@in_worker("cpu")
 def test_a_compiled_module_that_is_imported_directly_is_checked_too(tmp_path):
     install(made_up_checkout(tmp_path))
     problem = Problem(5, 64, 768)
     module = importlib.import_module("aiter.jit.module_gemm_a4w4_blockscale_tune")
     module.gemm_a4w4_blockscale_tune(*problem.a4w4, problem.output(), 1)
     [warning] = [text for text, code in observe.take().coded_warnings.items() if code == "other-host-code"]
-    assert followed.CK_GEMM_BY_ID in warning
+    assert CK_GEMM_BY_ID in warning
 
 
 @in_worker("cpu")

@@ -240,11 +240,11 @@ def test_a_shallow_clone_is_told_what_to_fetch(repository, tmp_path):
     ("arguments", "said"),
     [
         (["HEAD", "--variant", "alphq"], "Did you mean 'alpha'?"),
-        (["nonsense"], "no git revision, submission file or stored run"),
+        (["nonsense"], "not a git revision, a file or a stored run"),
         (["HEAD", "--accept", "alpha"], "go together"),
         (["HEAD", "--accept", "gamma", "--reason", "why"], "no variant 'gamma'"),
         (["alpha.py", "gone.py"], "cannot read this variant"),
-        (["alpha.py"], "Which variant"),
+        (["alpha.py"], "which variant"),
         (["HEAD", "--markdown", "alpha.py"], "Choose another name"),
     ],
 )

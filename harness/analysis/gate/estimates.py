@@ -179,10 +179,12 @@ def _reasons(rows: list[EstimatePair], limit: str | None) -> list[str]:
     if across_models := [row for row in rows if row.across_models]:
         reasons.append(
             f"the estimates on {_labels(across_models)} come from different versions of the model, "
-            "and do not compare. Run BASE again with this harness, and NEW too if it is a stored run"
+            "and cannot be compared. Run BASE again with this harness, and NEW too if it is a stored run"
         )
     if unclear := _unclear_growth(rows, limit):
-        reasons.append(f"the estimate grew by more than {limit} on {_labels(unclear)}, but its range allows no change")
+        reasons.append(
+            f"the estimate grew by more than {limit} on {_labels(unclear)}, but that is within the model's error"
+        )
     slower = [row for row in rows if row.difference and row.difference.direction == "slower"]
     if slower and limit is None:
         reasons.append(f"it is estimated slower on {_labels(slower)}, but gate.counts.estimate sets no limit")

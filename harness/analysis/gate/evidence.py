@@ -9,8 +9,8 @@ from harness.model.records import Result, Run, shape_of
 MAX_NAMED_STRAYS = 3
 LEADERBOARD_TOLERANCE = 0.01  # rtol and atol, which an imported run does not record
 _STRAYS_REMEDY = (
-    "Commit the file and reach it by a relative path or from `__file__`, or set gate.import_paths or "
-    "gate.build. What both sides may share goes under gate.shared_paths"
+    "Commit the file and open it by a relative path or from `__file__`, or set gate.import_paths or "
+    "gate.build. If both sides may use the same copy, list it under gate.shared_paths"
 )
 
 
@@ -64,4 +64,4 @@ def loosened(base: Run, new: Run) -> list[str]:
     if not found:
         return []
     remedy = "Run NEW again under BASE's settings, or gate the two revisions"
-    return [f"NEW was not held to BASE's checks: {'; '.join(found)}. {remedy}"]
+    return [f"NEW was checked less strictly than BASE: {'; '.join(found)}. {remedy}"]

@@ -66,7 +66,7 @@ def judge(
     accepted = {verdict.variant for verdict in verdicts if verdict.accepted}
     for name, why in policy.accepted.items():
         if name not in accepted:
-            notes.append(f"--accept {name} changed nothing: {why}")
+            notes.append(f"--accept {name} changed nothing. Its reason was: {why}")
 
     timed = any(verdict.comparison for verdict in verdicts)
     base_label, new_label = labels
@@ -141,7 +141,7 @@ def _nothing_in_common(base: Run, new: Run, verdicts: list[VariantVerdict], poli
     if any(verdict.outcome == "failing" for verdict in verdicts):
         return None
     if common:
-        return "nothing in common passes in BASE, so there is nothing to hold NEW against"
+        return "BASE passes none of the cases that both sides have, so NEW cannot be compared with it"
     new_has_a_pass = any(row.status == "pass" for rows in after.values() for row in rows.values())
     if before and new_has_a_pass and before.keys() <= policy.accepted.keys():  # This is an accepted rename.
         return None
@@ -156,15 +156,15 @@ def _time_notes(new: Run, verdicts: list[VariantVerdict], noise: Noise, policy: 
     on_cpu = not new.environment.platform.is_gpu
     notes = []
     if new.protocol.mode == "inspect":
-        notes.append("these runs are from `harness inspect`: gfx950 resources were judged, and no answer or time")
+        notes.append("these runs are from `harness inspect`: only gfx950 resources were judged, not answers or times")
     elif on_cpu and not policy.cpu_times:
         estimates = ", counts and estimates" if any(row.estimate for row in new.results) else " and counts"
         notes.append(
-            f"no time was judged, only correctness and gfx950 resources{estimates}: there is no GPU "
-            "(--cpu-times judges plain torch code)"
+            f"there is no GPU, so no time was judged. The gate compared answers, gfx950 resources{estimates}. "
+            "To time plain torch code on the CPU, pass --cpu-times"
         )
     elif untimed := [verdict.variant for verdict in verdicts if _was_judged_without_times(verdict)]:
-        notes.append(f"no time was judged for {', '.join(untimed)}: emulated, or not timed on both sides")
+        notes.append(f"no time was judged for {', '.join(untimed)}, because a side was emulated or not timed")
     if any(verdict.comparison and verdict.estimates for verdict in verdicts):
         notes.append("where a variant has both measured times and MI355X estimates, the times decide")
     if on_cpu and changes:

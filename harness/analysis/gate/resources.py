@@ -42,7 +42,7 @@ def _why_incomparable(before: list[Launch], after: list[Launch]) -> str | None:
     new = _compilers_by_kind(after)
     changed = [f"{old[kind]} in BASE, {new[kind]} in NEW" for kind in old if kind in new and new[kind] != old[kind]]
     if changed:
-        return f"gfx950 figures compare only under one compiler: {'; '.join(changed)}"
+        return f"gfx950 resources cannot be compared, because the compilers differ: {'; '.join(changed)}"
     return None
 
 

@@ -147,7 +147,7 @@ def _examine(
     losses, remarks = _losses_and_remarks(estimates, resources.losses, comparison, policy)
     doubts = _changed_fidelity(versions) + resources.doubts
     if any(before.status == "error" and before.import_error for before in fixed):
-        doubts.append("BASE lacks a module that NEW has. If it is built or ignored by git, set gate.build")
+        doubts.append("BASE lacks a module that NEW has. If a build makes that module, set gate.build")
 
     return _Findings(
         broken=broken,
@@ -246,7 +246,7 @@ def _details(findings: _Findings, comparison: Comparison | None, in_new: bool) -
         if with_slow_rounds:
             details.append(f"a few slow rounds put NEW's mean over the threshold, on {', '.join(with_slow_rounds)}")
     if findings.untimed and not findings.broken:
-        details.append(f"no time was judged on {cases_label(findings.untimed)}: a side has none that counts")
+        details.append(f"no time was judged on {cases_label(findings.untimed)}, because a side has no valid time")
     if findings.missing:
         details.append(f"NEW lacks {cases_label(findings.missing)}" if in_new else "NEW has no such variant")
     details += _describe_failures("in BASE, and passes in NEW", findings.fixed)
@@ -267,7 +267,7 @@ def _new_overreads(base: Rows, new: Rows) -> list[str]:
     """
     known = {key for key, before in base.items() if before.warnings_with("load-outside")}
     found = [text for key, after in new.items() if key not in known for text in after.warnings_with("load-outside")]
-    return [f"new in NEW: {text}" for text in dict.fromkeys(found)]
+    return [f"only in NEW: {text}" for text in dict.fromkeys(found)]
 
 
 def _untimed(common: list[Pair], comparison: Comparison | None, expects_times: bool, policy: Policy) -> list[Result]:

@@ -36,7 +36,8 @@ def _describe(hazards: list[Hazard], line_of: LineOf) -> LaunchFinding:
         detail += "; 1 more instruction comes too early"
     elif others > 1:
         detail += f"; {others} more instructions come too early"
-    return LaunchFinding("wait_states", "failure", text, detail, hazard.second_address)
+    subjects = (str(hazard.missing), str(hazard.first), str(hazard.second))
+    return LaunchFinding("wait_states", "failure", text, detail, hazard.second_address, subjects)
 
 
 def nops(wait_states: int) -> list[str]:

@@ -4,18 +4,20 @@ import sys
 from pathlib import Path
 
 from harness.config.aiter import find_checkout
+from harness.config.aiter_host_code import ASM_GEMM
 from harness.portable import aiter_files
 from harness.portable.aiter.importer import Importer
 from harness.portable.aiter.state import host
 from harness.portable.aiter_files import setup
 from harness.portable.observe import Backend
 
-# The C++ behind the calls for which we have a stand-in, or host code of our own.
+_CK_GEMM = "csrc/ck_gemm_a4w4_blockscale"
+# The C++ and its generators, behind the calls for which we have a stand-in or host code of our own.
 _COMPILED_SOURCES = {
-    "aiter.gemm_a4w4_asm": "csrc/py_itfs_cu/asm_gemm_a4w4.cu",
-    "aiter.gemm_a4w4_blockscale": "csrc/ck_gemm_a4w4_blockscale",
-    "aiter.gemm_a4w4_blockscale_tune": "csrc/ck_gemm_a4w4_blockscale",
-    "aiter.dynamic_per_group_scaled_quant_fp4": "csrc/kernels/quant_kernels.cu",
+    "aiter.gemm_a4w4_asm": [ASM_GEMM, "hsa/codegen.py", "csrc/pybind/gemm_a4w4_asm_pybind.cu"],
+    "aiter.gemm_a4w4_blockscale": [_CK_GEMM, "csrc/pybind/gemm_a4w4_blockscale_pybind.cu"],
+    "aiter.gemm_a4w4_blockscale_tune": [_CK_GEMM, "csrc/pybind/gemm_a4w4_blockscale_tune_pybind.cu"],
+    "aiter.dynamic_per_group_scaled_quant_fp4": ["csrc/kernels/quant_kernels.cu", "csrc/pybind/quant_pybind.cu"],
 }
 
 
@@ -42,5 +44,5 @@ def replaced_files(calls: list[str]) -> list[str]:
         path = module.replace(".", "/")
         replaced += [f"{path}.py", f"{path}/__init__.py"]
     for call in _COMPILED_SOURCES.keys() & set(calls):
-        replaced += [_COMPILED_SOURCES[call], "csrc/include"]
+        replaced += [*_COMPILED_SOURCES[call], "csrc/include"]
     return replaced

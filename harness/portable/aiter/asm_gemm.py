@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from harness import gfx950
-from harness.config.aiter import BINARIES_IN_CHECKOUT, RUN_SETUP
+from harness.config import aiter_host_code
+from harness.config.aiter import ASM_NOT_SET_UP, BINARIES_IN_CHECKOUT, RUN_SETUP
 from harness.errors import suggest
 from harness.model.launches import Launch
 from harness.portable import emulation, observe
@@ -109,7 +110,7 @@ def _binaries() -> Path | None:
 
 def _note_call(*tensors: Tensor) -> None:
     kernels()  # a checkout that has none is unsupported, and gets no stand-in
-    followed.check_host_code(followed.ASM_GEMM, followed.PADDING)
+    followed.check_host_code(aiter_host_code.ASM_GEMM, aiter_host_code.PADDING)
     note_call("gemm_a4w4_asm", *tensors, gemm=not _binaries(), launches=not _binaries())
 
 
@@ -157,7 +158,7 @@ def _run_stand_in(kernel: AsmKernel, operands: _Operands, log2_splits: int) -> N
     m, n, k = operands.shape
     out = operands.out
     if not on_gpu():
-        warn(f"our stand-in ran in place of AMD's binary for gemm_a4w4_asm: {RUN_SETUP}", "stand-in")
+        warn(ASM_NOT_SET_UP, "kernel-not-set-up")
     if kernel.overruns(n) and m > 1 and out.stride(0) < pad(n, kernel.n):
         raise KernelFault(_describe_overrun(kernel, n))
     if not kernel.shuffled and len(out) < pad(m, kernel.m):

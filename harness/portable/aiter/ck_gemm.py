@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from harness.config.aiter import BORROWED_CK_LIBRARY, RUN_SETUP, borrows_ck_library, find_ck
+from harness.config import aiter_host_code
+from harness.config.aiter import BORROWED_CK_LIBRARY, CK_NOT_SET_UP, RUN_SETUP, borrows_ck_library, find_ck
 from harness.errors import suggest
 from harness.portable import observe
 from harness.portable.aiter import ck_build, followed, gemm_log
@@ -41,7 +42,7 @@ def gemm_a4w4_blockscale(
 
     Newer commits pass a kernel's name. The leaderboard's passes none, and looks the shape up in the tuning table.
     """
-    followed.check_host_code(followed.CK_GEMM, followed.PADDING)
+    followed.check_host_code(aiter_host_code.CK_GEMM, aiter_host_code.PADDING)
     kernel_id = _id_for_shape(XQ, WQ) if kernelName is None else _id_for_name(kernelName)
     return _run("gemm_a4w4_blockscale", (XQ, WQ, x_scale, w_scale, Out), kernel_id, splitK)
 
@@ -88,7 +89,7 @@ def gemm_a4w4_blockscale_tune(
     XQ: Tensor, WQ: Tensor, x_scale: Tensor, w_scale: Tensor, Out: Tensor, kernelId: int, splitK: int = 0
 ) -> Tensor:
     """Multiply into `Out` and return it, with the kernel that the caller names."""
-    followed.check_host_code(followed.CK_GEMM_BY_ID)
+    followed.check_host_code(aiter_host_code.CK_GEMM_BY_ID)
     if kernelId not in _tiles():
         raise RuntimeError(f"CK's kernel ids run from 0 to {max(_tiles())}, and there is no {kernelId}")
     return _run("gemm_a4w4_blockscale_tune", (XQ, WQ, x_scale, w_scale, Out), kernelId, splitK)
@@ -128,7 +129,7 @@ def _run(call: str, tensors: tuple[Tensor, Tensor, Tensor, Tensor, Tensor], kern
 def _run_stand_in(tensors: tuple[Tensor, Tensor, Tensor, Tensor, Tensor], tile: Tile, splits: int) -> None:
     x, w, x_scale, w_scale, out = tensors
     if not on_gpu():
-        observe.warn(f"our stand-in ran in place of AMD's CK: {RUN_SETUP}", "stand-in")
+        observe.warn(CK_NOT_SET_UP, "kernel-not-set-up")
     if splits > 1 or len(w) % 32:
         raise observe.Unsupported(f"CK with split-K, or with an n that is no multiple of 32 (on a CPU, {RUN_SETUP})")
     stepped_gemm.multiply(x, w, x_scale, w_scale, out, tile, splits=1)

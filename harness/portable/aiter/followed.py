@@ -1,17 +1,13 @@
 """The versions of aiter's C++ that our compiled operators follow, and what happens if a checkout has another."""
 
-import hashlib
-import re
 from functools import cache
 from pathlib import Path
 
+from harness.config.aiter_host_code import ASM_GEMM, CK_GEMM, CK_GEMM_BY_ID, MISSING, PADDING, fingerprint, read_code
+from harness.model.diagnostics import signature
 from harness.portable.aiter_files import setup
 from harness.portable.observe import Unsupported, warn
 
-ASM_GEMM = "csrc/py_itfs_cu/asm_gemm_a4w4.cu"
-PADDING = "csrc/py_itfs_cu/gemm_common.cu"
-CK_GEMM = "csrc/ck_gemm_a4w4_blockscale/gemm_a4w4_blockscale.cu"
-CK_GEMM_BY_ID = "csrc/ck_gemm_a4w4_blockscale/gemm_a4w4_blockscale_tune.cu"
 _QUANTISER = "csrc/kernels/quant_kernels.cu"
 
 # The `fingerprint` of each version that we follow, beside a commit that has it. For the host code, these are all
@@ -44,10 +40,6 @@ FOLLOWED = {
     },
 }
 
-_LITERAL = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
-_COMMENT_OR_LITERAL = re.compile(rf"//[^\n]*|/\*.*?\*/|({_LITERAL})", re.DOTALL)
-_TOKEN = re.compile(rf"{_LITERAL}|\w+|\+\+|--|&&|\|\||<<|>>|->|::|[-+*/%&|^<>=!]=|\S")
-
 
 def check_host_code(*sources: str) -> None:
     """Take the case's pass away if the checkout has another version of one of these files than we follow.
@@ -55,10 +47,12 @@ def check_host_code(*sources: str) -> None:
     A GEMM names `PADDING` too. aiter caches the row that it found for a shape, so a later call pads nothing.
     """
     for source in filter(_differs, sources):
+        assert setup.checkout
         warn(
-            f"aiter's {source} did not run: our host code takes its place, and follows other versions of that file. "
-            "Check this checkout on ROCm",
+            f"aiter's {source} did not run, and the harness's replacement was written for other versions of that "
+            "file. Check this checkout on ROCm",
             "other-host-code",
+            signature(source, _fingerprint_of(setup.checkout.sources / source)),
         )
 
 
@@ -68,23 +62,11 @@ def check_kernel(md_name: str) -> None:
         raise Unsupported(f"this commit's {_QUANTISER}, which needs ROCm to build")
 
 
-def fingerprint(code: str) -> str:
-    """Return a digest of C++ code that stays the same if only its comments or its layout change."""
-    spliced = code.replace("\\\n", "")
-    without_comments = _COMMENT_OR_LITERAL.sub(lambda found: found[1] or " ", spliced)
-    tokens = []
-    for line in without_comments.split("\n"):
-        if line.lstrip().startswith("#"):  # in a directive, a space or the end of the line has a meaning
-            tokens.append(" ".join(line.split()))
-        else:
-            tokens += _TOKEN.findall(line)
-    return hashlib.sha256("\n".join(tokens).encode()).hexdigest()[:16]
-
-
 def _differs(source: str) -> bool:
     return setup.checkout is not None and _fingerprint_of(setup.checkout.sources / source) not in FOLLOWED[source]
 
 
 @cache
-def _fingerprint_of(file: Path) -> str | None:
-    return fingerprint(file.read_text("utf-8-sig", errors="replace")) if file.is_file() else None
+def _fingerprint_of(file: Path) -> str:
+    code = read_code(file)
+    return MISSING if code is None else fingerprint(code)

@@ -7,6 +7,7 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
+from harness.model.diagnostics import signature
 from harness.model.targets import BACKENDS, MI355X
 from harness.portable import emulation, observe
 from harness.portable.aiter_files import needs_checkout
@@ -38,7 +39,8 @@ def note_call(call: str, *tensors: object, gemm: bool = False, launches: bool = 
     a graph's capture, the call is recorded at each replay.
     """
     if any(is_host(tensor) for tensor in tensors):
-        raise observe.KernelFault(f'aiter.{call} was given a tensor in host memory: make it with device="cuda"')
+        message = f'aiter.{call} was given a tensor in host memory: make it with device="cuda"'
+        raise observe.KernelFault(message, signature=signature("host_memory", call))
     if f"aiter.{call}" not in observe.current().calls:
         _refuse_patches()
 

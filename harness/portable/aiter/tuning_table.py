@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from harness.config import aiter_host_code
 from harness.model import aiter_tables
 from harness.model.aiter_tables import TABLE_VARIABLE, is_assembly, looked_up_m
 from harness.model.targets import MI355X
@@ -26,7 +27,7 @@ _REQUIRED_COLUMNS = (*_KEY, "splitK", "kernelName")
 
 def get_padded_m(M: int, N: int, K: int, gl: int) -> int:
     """Replace aiter's compiled operator of this name."""
-    followed.check_host_code(followed.PADDING)
+    followed.check_host_code(aiter_host_code.PADDING)
     return aiter_tables.get_padded_m(M, N, K, gl)
 
 

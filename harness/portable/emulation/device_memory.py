@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import torch
 
 from harness import torch_private
+from harness.model.diagnostics import signature
 from harness.portable import cuda_on_cpu
 from harness.portable.cuda_on_cpu import streams
 from harness.portable.observe import Backend, KernelFault
@@ -78,7 +79,8 @@ class DeviceMemory:
             return torch.frombuffer((ctypes.c_char * size).from_address(address), dtype=torch.uint8)
         offset = address - storage.data_ptr()
         if offset + size > storage.nbytes():
-            raise KernelFault(f"{size} bytes at offset {offset} do not fit in a tensor of {storage.nbytes()} bytes")
+            message = f"{size} bytes at offset {offset} do not fit in a tensor of {storage.nbytes()} bytes"
+            raise KernelFault(message, signature=signature("outside_tensor", size, offset, storage.nbytes()))
         return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage, offset, (size,), (1,))
 
 

@@ -42,16 +42,16 @@ class Rejected(Coded, RuntimeError):
 
     code = "gfx950-rejects"
 
-    def __init__(self, message: str) -> None:
+    def __init__(self, message: str, signature: str = "") -> None:
         RuntimeError.__init__(self, message)  # a subclass may have a second parent, with other parameters
-        report_rejection(message)
+        report_rejection(message, signature)
 
 
-def report_rejection(message: str) -> None:
+def report_rejection(message: str, signature: str = "") -> None:
     """Record that gfx950 refuses some code, and put a warning on the current result."""
     if message not in _state.findings.errors:
         _state.findings.errors.append(message)
-    warn(message, "gfx950-rejects")
+    warn(message, "gfx950-rejects", signature)
 
 
 def watch(*, execute: bool = True, isa: bool = False, lines: bool = False) -> None:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from harness import torch_private
 from harness.gfx950 import Buffer, Footprint, Kernel, LaunchFinding, Report, Triple
 from harness.gfx950.dispatch import resident_workgroups
+from harness.model.diagnostics import signature
 from harness.model.launches import NO_LINE, Launch
 from harness.portable import observe
 from harness.portable.cuda_on_cpu import graphs, streams
@@ -92,7 +93,7 @@ def launch(
         observe.current().communicates |= kernel.communicates
         _show_output(report.output, label)
         for finding in report.findings:
-            _warn_or_raise(finding, label, line_of(finding.address))
+            _warn_or_raise(finding, label, record.name if record else kernel.name, line_of(finding.address))
         streams.note_work(label, staging.extents(report.footprints))
 
     if findings.executing():
@@ -179,7 +180,7 @@ def _show_output(output: str, label: str) -> None:
         warn(f"{opening} (--verbose shows all): {start}", "kernel-output")
 
 
-def _warn_or_raise(finding: LaunchFinding, label: str, place: str | None) -> None:
+def _warn_or_raise(finding: LaunchFinding, label: str, kernel_name: str, place: str | None) -> None:
     """Turn one of the emulator's findings into Unsupported, a KernelFault or a warning, by its severity."""
     if finding.severity == "unsupported":
         where = f"{label}, at {place}" if place else label
@@ -187,9 +188,10 @@ def _warn_or_raise(finding: LaunchFinding, label: str, place: str | None) -> Non
     message = f"{label} {finding.text}"
     if place:
         message = f"{place}: {message}"
+    its_signature = signature(finding.problem, kernel_name, *finding.subjects)
     if finding.severity == "failure":
-        raise KernelFault(message, finding.detail)
+        raise KernelFault(message, finding.detail, signature=its_signature, is_race=finding.is_race)
     if finding.problem.endswith("load_outside"):
-        warn(message, "load-outside")
+        warn(message, "load-outside", its_signature)
     else:
-        warn(message, "kernel-hazard")
+        warn(message, "kernel-hazard", its_signature)

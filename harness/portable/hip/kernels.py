@@ -9,6 +9,7 @@ from functools import cache, partial
 from typing import NoReturn
 
 from harness.gfx950 import CodeObject, Kernel, Triple
+from harness.model.diagnostics import signature
 from harness.model.launches import Launch
 from harness.portable import emulation
 from harness.portable.hip import source
@@ -84,12 +85,17 @@ class Function:
         threads = math.prod(block)
         if 0 in grid or not 0 < threads <= emulation.MAX_THREADS:
             limit = f"1 to {emulation.MAX_THREADS} threads are allowed"
-            _refuse_launch(f"a grid of {grid} blocks with {block} threads each ({limit})")
+            _refuse_launch(
+                f"a grid of {grid} blocks with {block} threads each ({limit})",
+                signature(self.name, "grid", *grid, *block),
+            )
         if threads > self.kernel.max_threads:
-            _refuse_launch(f"{self.name} with {threads} threads, as its launch bounds allow {self.kernel.max_threads}")
+            what = f"{self.name} with {threads} threads, as its launch bounds allow {self.kernel.max_threads}"
+            _refuse_launch(what, signature(self.name, "threads", threads))
         lds = self.kernel.lds + dynamic_lds
         if lds > emulation.LDS_BYTES:
-            _refuse_launch(f"{self.name}: it needs {lds} bytes of LDS, and the limit is {emulation.LDS_BYTES}")
+            what = f"{self.name}: it needs {lds} bytes of LDS, and the limit is {emulation.LDS_BYTES}"
+            _refuse_launch(what, signature(self.name, "lds", lds))
         return partial(self._launch, grid, block, dynamic_lds, self.kernel.pack(values))
 
     def _launch(self, grid: Triple, block: Triple, dynamic_lds: int, arguments: bytes) -> None:
@@ -112,5 +118,5 @@ class Function:
         )
 
 
-def _refuse_launch(what: str) -> NoReturn:
-    raise emulation.Rejected(f"{source.calling_file([]).name}: gfx950 refuses to launch {what}")
+def _refuse_launch(what: str, its_signature: str) -> NoReturn:
+    raise emulation.Rejected(f"{source.calling_file([]).name}: gfx950 refuses to launch {what}", its_signature)

@@ -11,6 +11,7 @@ import triton
 from triton.compiler.errors import CompileTimeAssertionFailure
 from triton.runtime.errors import OutOfResources
 
+from harness.model.diagnostics import signature
 from harness.portable import triton_private
 from harness.portable.cache_fault import CacheFault
 from harness.portable.emulation.findings import Rejected, on_trial
@@ -50,7 +51,9 @@ def compile_and_load(kernel: Any, args: Sequence[Any], options: dict[str, Any]) 
         diagnostics = _printed_by(build) if isinstance(error, RuntimeError) else ""
         place, reason = explain(error, diagnostics)
         rejection = _rejection_class(error)
-        raise rejection(f"{place}: gfx950 rejects Triton kernel {kernel.__name__}: {reason}") from None
+        message = f"{place}: gfx950 rejects Triton kernel {kernel.__name__}: {reason}"
+        facts = (error.name, error.required) if isinstance(error, OutOfResources) else (reason,)
+        raise rejection(message, signature(kernel.__name__, *facts)) from None
 
 
 def _rejection_class(error: Exception) -> type[Rejected]:

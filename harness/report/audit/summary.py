@@ -66,7 +66,7 @@ def of_audit(run: Run) -> Summary:
     configurations = audit.configurations
     scope = f"{len(configurations):,} of {audit.shipped:,} configurations"
     if audit.since:
-        scope += f", which the changes since {audit.since[:10]} can affect"
+        scope += f" (those that the changes since {audit.since[:10]} can affect)"
     scope += ", at their real sizes" if audit.full else ", cut down to a few tiles"
     statuses = Counter(configuration.status for configuration in configurations)
     counts = [f"{statuses[status]:,} {words}" for status, words in _STATUSES.items() if statuses[status]]
@@ -151,6 +151,8 @@ def _section(group: Group) -> Section:
     kinds = f"{group.kind} and load-outside" if group.loads_outside else group.kind
     title = f"{kinds}: {len(findings):,} configuration{'s' if len(findings) > 1 else ''}"
     example = f"{first.name} {example_of(finding)}" if finding.shape or finding.detail else ""
+    if finding.kind == "host-code":  # Its row in the file of accepted findings has to be written by hand.
+        example = f"To accept this version of the file, give a `host-code` row the signature `{finding.signature}`."
     return Section(group.kind, title, [group.cause, *group.loads_outside], example, dict(places), command_of(first))
 
 

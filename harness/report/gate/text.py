@@ -10,8 +10,9 @@ COLUMNS = ("BASE µs", "NEW µs", "ratio", "bound", "threshold", "verdict")
 ESTIMATE_COLUMNS = difference_text.columns("BASE", "NEW")
 _STAND_IN = "stand-in: our stand-in did the GEMM, so these results are not those of AMD's kernel."
 LEGEND = (
-    'A ratio is NEW over BASE, and its bound is the one that decided. "same" needs the 95% upper bound under the '
-    'threshold. The bound of "slower" or "faster" allows for all shapes, variants and looks together.'
+    "The ratio is NEW's time divided by BASE's. The bound is the end of its confidence interval that decided the "
+    'verdict. For "same", the 95% upper bound must be under the threshold. For "slower" and "faster", the interval '
+    "is wider, because the gate judges several shapes and variants several times."
 )
 MAX_DETAIL_LINES = 12
 

@@ -17,9 +17,6 @@ MAX_NAMES = 5  # of the variants that share a note
 MAX_CASES = 2  # A warning names this many cases, and counts them if there are more.
 # Under a ranking, one sentence stands for every warning of these codes.
 _SHORT_WARNINGS = {"load-outside": "a kernel loads out of bounds, which can fault on a GPU"}
-# How two warnings start that have one cause. They are shown as one.
-_STAND_IN_RAN = "our stand-in ran in place of "
-_NO_ESTIMATE = "no estimate, as our stand-in"
 # A digit of a diagnosis' map tells how much of its block is wrong, from 0 for nothing to 9 for everything.
 _PARTLY_WRONG = "4"
 _SHADES = str.maketrans("0123456789", ".+++++++##")
@@ -135,9 +132,9 @@ def print_caveats(console: Console, run: Run, with_skipped: bool = False, most: 
     """
     findings: dict[str, list[Result]] = {}
     notes: dict[str, list[Result]] = {}
-    unestimated = {result.variant for result in run.results if _lacks_estimate_for_stand_in(result)}
+    unestimated = {result.variant for result in run.results if result.warnings_with("stand-in-unestimated")}
     for result in run.results:
-        caveats = _with_stand_in_once(_caveats_of(run, result), has_no_estimate=result.variant in unestimated)
+        caveats = _caveats_of(run, result, has_no_estimate=result.variant in unestimated)
         for text, bears_on_verdict in caveats.items():
             groups = findings if bears_on_verdict else notes
             groups.setdefault(text, []).append(result)
@@ -160,30 +157,23 @@ def print_caveats(console: Console, run: Run, with_skipped: bool = False, most: 
         print_paragraph(console, remark)
 
 
-def _caveats_of(run: Run, result: Result) -> dict[str, bool]:
-    """Return the text to show for each of a result's concerns, and whether that concern bears on a verdict."""
+def _caveats_of(run: Run, result: Result, has_no_estimate: bool) -> dict[str, bool]:
+    """Return the text to show for each of a result's concerns, and whether that concern bears on a verdict.
+
+    A kernel that is not set up, and the lack of an estimate that follows from it, are shown as one warning.
+    """
     short = _SHORT_WARNINGS if run.protocol.mode in TIMED_MODES else {}
     codes = result.coded_warnings
-    return {short.get(codes[text], text): text in result.findings for text in result.concerns}
-
-
-def _with_stand_in_once(caveats: dict[str, bool], has_no_estimate: bool) -> dict[str, bool]:
-    """Turn the warnings about a stand-in into one, which names the missing kernel. The tables mark the stand-in."""
-    if not any(text.startswith(_STAND_IN_RAN) for text in caveats):
-        return caveats
-    consequence = ", so there is no estimate" if has_no_estimate else ""
-    merged = {}
-    for text, bears_on_verdict in caveats.items():
-        if text.startswith(_STAND_IN_RAN):
-            kernel, _, remedy = text.removeprefix(_STAND_IN_RAN).partition(": ")
-            merged[f"{kernel} is not set up{consequence}: {remedy}"] = bears_on_verdict
-        elif not text.startswith(_NO_ESTIMATE):
-            merged[text] = bears_on_verdict
-    return merged
-
-
-def _lacks_estimate_for_stand_in(result: Result) -> bool:
-    return any(text.startswith(_NO_ESTIMATE) for text in result.concerns)
+    caveats = {}
+    for text in result.concerns:
+        code = codes[text]
+        if code == "stand-in-unestimated" and result.warnings_with("kernel-not-set-up"):
+            continue
+        shown = short.get(code, text)
+        if code == "kernel-not-set-up" and has_no_estimate:
+            shown += ". Until then, there is no estimate"
+        caveats[shown] = text in result.findings
+    return caveats
 
 
 def _skipped_variants(run: Run) -> list[str]:

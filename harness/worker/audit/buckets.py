@@ -13,6 +13,7 @@ from typing import Any
 
 from harness.config.aiter_configs import config_files, is_default, shape_in_name
 from harness.model.audit import AuditFinding, Configuration, Family, Kind, Size
+from harness.model.diagnostics import signature
 from harness.model.probes import LARGEST_M, Entry, Trial
 from harness.portable import aiter_files
 from harness.worker.audit.calls import CALLS, chosen_settings
@@ -65,8 +66,8 @@ def _read_and_tag(family: Family, path: Path, name: str) -> _File:
         configuration = Configuration(name=full_name, family=family, file=name, line=line, bucket=bucket)
         return Entry(configuration=configuration, is_default=is_default(name))
 
-    def unusable(line: int, cause: str) -> _File:
-        return _File(family, name, [_with_finding(entry(None, line), "bad-entry", cause)])
+    def unusable(line: int, code: str, cause: str) -> _File:
+        return _File(family, name, [_with_finding(entry(None, line), "bad-entry", code, cause)])
 
     objects: list[list[tuple[str, Any]]] = []  # The outermost comes last.
 
@@ -78,9 +79,10 @@ def _read_and_tag(family: Family, path: Path, name: str) -> _File:
         text = path.read_text(encoding="utf-8")
         buckets = json.loads(text, object_pairs_hook=keep_pairs)
     except ValueError as error:
-        return unusable(getattr(error, "lineno", 1), f"aiter's loader cannot read the file as JSON: {error}")
+        cause = f"aiter's loader cannot read the file as JSON: {error}"
+        return unusable(getattr(error, "lineno", 1), signature("json", error), cause)
     if not isinstance(buckets, dict) or not buckets:
-        return unusable(1, "the file has no bucket")
+        return unusable(1, "no_bucket", "the file has no bucket")
 
     entries = []
     end = 0
@@ -89,17 +91,19 @@ def _read_and_tag(family: Family, path: Path, name: str) -> _File:
             end = key.end()
         entries.append(entry(bucket, line=text.count("\n", 0, end) + 1))
         if settings is not buckets[bucket]:
-            _with_finding(entries[-1], "duplicate", "the file has this bucket again further down, and that one wins")
+            _with_finding(
+                entries[-1], "duplicate", "bucket", "a later bucket has the same name, so this one is not used"
+            )
         elif not isinstance(settings, dict):
-            _with_finding(entries[-1], "bad-entry", "the bucket is no JSON object")
+            _with_finding(entries[-1], "bad-entry", "no_object", "the bucket is not a JSON object")
         else:
             settings[_TAG] = [name, len(entries) - 1]
     path.write_text(json.dumps(buckets), encoding="utf-8")
     return _File(family, name, entries)
 
 
-def _with_finding(entry: Entry, kind: Kind, cause: str, detail: str = "") -> Entry:
-    entry.configuration.findings.append(AuditFinding(kind=kind, cause=cause, detail=detail))
+def _with_finding(entry: Entry, kind: Kind, code: str, cause: str, detail: str = "") -> Entry:
+    entry.configuration.findings.append(AuditFinding(kind=kind, signature=code, cause=cause, detail=detail))
     return entry
 
 
@@ -117,10 +121,10 @@ def _find_shapes(file: _File, taken: set[tuple[int, int] | None]) -> None:
         elif entry.configuration.findings:
             continue
         elif ms_by_entry:
-            cause = "aiter's loader gives this bucket to no M: it does not look for that name, or others come first"
-            _with_finding(entry, "never-chosen", cause)
+            cause = "no M leads to this bucket: aiter does not look for its name, or other buckets cover its range"
+            _with_finding(entry, "never-chosen", "bucket", cause)
         else:
-            _with_finding(entry, "never-chosen", "aiter's loader does not read this file: check its name and folder")
+            _with_finding(entry, "never-chosen", "file", "aiter does not read this file. Check its name and folder")
 
 
 def _default_layers(family: Family, taken: set[tuple[int, int] | None]) -> list[tuple[int, int]]:
@@ -149,8 +153,8 @@ def _ms_by_entry(file: _File, n: int, k: int) -> dict[int, list[int]]:
             file.entries[number].settings = settings
             found[number].append(m)
     if unserved:
-        cause = "the file has no bucket for some M, so aiter's loader raises KeyError: add `any`"
-        _with_finding(file.entries[-1], "bad-entry", cause, f"the first is M = {unserved[0]}")
+        cause = "the file has no bucket for some M, so aiter's loader raises KeyError. Add a bucket called `any`"
+        _with_finding(file.entries[-1], "bad-entry", "unserved_m", cause, f"the first is M = {unserved[0]}")
     return found
 
 

@@ -46,7 +46,7 @@ def _without_configurations(name: str, call: Call) -> list[Entry]:
     path = aiter_files.root() / file
     if not path.is_file() or f"def {call.function}(".encode() not in path.read_bytes():
         return []
-    finding = AuditFinding(kind="unchecked", cause=f"no configuration of {call.function} is where the audit looks")
+    finding = AuditFinding(kind="unchecked", cause=f"the audit found no config file of {call.function}")
     return [Entry(configuration=Configuration(name=name, family=call.family, file=file, line=1, findings=[finding]))]
 
 

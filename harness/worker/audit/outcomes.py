@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from harness.model.audit import AuditFinding, Kind
+from harness.model.diagnostics import signature
 from harness.model.launches import Launch
 from harness.portable import aiter_files, observe
 from harness.portable.observe import Observed, Unsupported
@@ -15,24 +16,25 @@ _KINDS: dict[str, Kind] = {
     "gfx950-rejects": "compile-error",
     "load-outside": "load-outside",
     "kernel-hazard": "hazard",
+    "other-host-code": "host-code",
 }
 
 
 def observed_findings(seen: Observed, fault: observe.KernelFault | None) -> Iterator[AuditFinding]:
     """Yield the findings among the warnings of one call, and all that makes the call no check of aiter's own code."""
     for text, code in seen.coded_warnings.items():
+        its_signature = seen.signatures.get(text) or signature(text)
         if code == "kernel-fault":
             detail = str(fault).removeprefix(text).strip() if fault else ""
-            kind: Kind = "race" if "has a race" in text else "kernel-fault"
-            yield AuditFinding(kind=kind, cause=text, detail=". ".join(filter(None, [*seen.suspects, detail[1:-1]])))
+            kind: Kind = "race" if text in seen.races else "kernel-fault"
+            detail = ". ".join(filter(None, [*seen.suspects, detail[1:-1]]))
+            yield AuditFinding(kind=kind, cause=text, signature=its_signature, detail=detail)
         elif code in _KINDS:
-            yield AuditFinding(kind=_KINDS[code], cause=text)
-        elif code == "other-host-code":
-            yield AuditFinding(kind="host-code", cause=text)
+            yield AuditFinding(kind=_KINDS[code], cause=text, signature=its_signature)
     for feature in seen.unsupported:
         yield AuditFinding(kind="unchecked", cause=f"this cannot run here: {feature}")
     if seen.stand_in_gemm:
-        cause = "aiter's kernel is not set up here, and our stand-in proves nothing about it: run `harness setup`"
+        cause = "aiter's kernel is not set up, so it did not run. Run `harness setup`"
         yield AuditFinding(kind="unchecked", cause=cause)
 
 
@@ -56,4 +58,6 @@ def finding_of_error(error: Exception) -> AuditFinding:
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename).is_relative_to(root)]
     place = f"{Path(frames[-1].filename).name}:{frames[-1].lineno}: " if frames else ""
     text = " ".join(str(error).split())[:_MOST_CHARACTERS]
-    return AuditFinding(kind="error", cause=f"{place}{type(error).__name__}: {text}".removesuffix(": "))
+    name = type(error).__name__
+    cause = f"{place}{name}: {text}".removesuffix(": ")
+    return AuditFinding(kind="error", cause=cause, signature=signature(name, text.partition(". ")[0]))

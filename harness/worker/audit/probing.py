@@ -12,6 +12,7 @@ from harness.gfx950.memory import LARGEST_BUFFER
 from harness.gfx950.timing.scaling import scaled
 from harness.gfx950.timing.traces import TracedLaunch
 from harness.model.audit import DOUBTS, AuditFinding, Size
+from harness.model.diagnostics import signature
 from harness.model.launches import Estimate, Launch
 from harness.model.probes import Probe, Probed
 from harness.model.rules import SERVING, SERVING_LAYERS
@@ -38,7 +39,8 @@ def run_probe(number: int, probe: Probe) -> Probed:
     is_only_wrong = {finding.kind for finding in probed.findings} - {"spill"} == {"wrong-answer"}
     if probe.corner_only and is_only_wrong and not _corner_comes_last(probe):
         cause = (
-            "it was not checked for 32-bit overflows, as its last workgroups are not right on a smaller shape either"
+            "32-bit overflows were not checked. That check runs only the last workgroups, and in this kernel they do "
+            "not compute the last corner of the output"
         )
         probed.findings = [AuditFinding(kind="unchecked", cause=cause)]
     return probed
@@ -55,11 +57,11 @@ def _too_large(probe: Probe) -> str | None:
         needed += _BYTES_PER_INPUT_BYTE * sum(inputs) + _BYTES_PER_OUTPUT_BYTE * output
     elif probe.splits > 1 and not call.is_triton:  # The host code fills the whole output with zeros.
         needed += output
-    what = "it was not checked for 32-bit overflows" if probe.corner_only else "it was not run"
+    what = "32-bit overflows were not checked" if probe.corner_only else "the configuration did not run"
     if max(*inputs, output) > LARGEST_BUFFER:
-        return f"{what}, as the emulator takes no tensor of over {LARGEST_BUFFER >> 30} GiB"
+        return f"{what}, because a tensor is larger than the emulator's limit of {LARGEST_BUFFER >> 30} GiB"
     if needed > psutil.virtual_memory().available // 2:
-        return f"{what}, as this machine has too little memory for the shape"
+        return f"{what}, because this machine has too little memory for the shape"
     return None
 
 
@@ -103,7 +105,7 @@ def _call_and_judge(number: int, probe: Probe) -> Probed:
     spills = list(spill_findings(emulation.take().launches))
     if spills and call.family == "ck":  # aiter builds CK with another compiler, so this spill may be ours alone.
         tile_m, tile_n = probe.tile
-        notes.append(f"CK's tile {tile_m}x{tile_n} spills as we compile it, which says little about ROCm's compiler")
+        notes.append(f"CK's tile {tile_m}x{tile_n} spills with the harness's compiler, but may not with ROCm's")
         spills = []
     return Probed(number, [*findings, *observed, *spills], estimates, notes)
 
@@ -120,10 +122,13 @@ def _wrong_answer(probe: Probe, output: Tensor) -> AuditFinding | None:
     if detail is None:
         return None
     who = call.function
+    parts = [call.function]
     if not call.is_triton:
         who += f" with {'CK' if call.family == 'ck' else 'the ASM kernel'} {probe.tile[0]}x{probe.tile[1]}"
+        parts += [call.family, f"{probe.tile[0]}x{probe.tile[1]}"]
+    parts.append("split" if probe.splits > 1 else "unsplit")
     cause = f"{who} gives a wrong answer" + (" with split-K" if probe.splits > 1 else "")
-    return AuditFinding(kind="wrong-answer", cause=cause, detail=detail)
+    return AuditFinding(kind="wrong-answer", cause=cause, signature=signature(*parts), detail=detail)
 
 
 def _corner_comes_last(probe: Probe) -> bool:

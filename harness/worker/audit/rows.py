@@ -79,10 +79,10 @@ def _entry_of(row: Row, file: str, line: int) -> Entry:
     entry = Entry(configuration=Configuration(name=f"a4w4/{shape}", family=family, file=file, line=line))
     numbers = [_whole_number(row.get(column, "")) for column in ("M", "N", "K", "splitK")]
     if min(numbers[:3]) < 1 or numbers[2] % BLOCK:
-        _add(entry, "bad-entry", f"M, N and K must be positive whole numbers, and K a multiple of {BLOCK}")
+        _add(entry, "bad-entry", "shape", f"M, N and K must be positive whole numbers, and K a multiple of {BLOCK}")
     elif not 0 <= numbers[3] <= _MOST_LOG2_SPLITS:
-        cause = f"splitK must be a whole number from 0 to {_MOST_LOG2_SPLITS}, as it is the log2 of the splits"
-        _add(entry, "bad-entry", cause, f"it is '{row.get('splitK', '')}'")
+        cause = f"splitK, the log2 of the number of splits, must be a whole number from 0 to {_MOST_LOG2_SPLITS}"
+        _add(entry, "bad-entry", "split_value", cause, f"it is '{row.get('splitK', '')}'")
     return entry
 
 
@@ -98,8 +98,8 @@ def _whole_number(text: str) -> int:
     return -1
 
 
-def _add(entry: Entry, kind: Kind, cause: str, detail: str = "") -> None:
-    entry.configuration.findings.append(AuditFinding(kind=kind, cause=cause, detail=detail))
+def _add(entry: Entry, kind: Kind, code: str, cause: str, detail: str = "") -> None:
+    entry.configuration.findings.append(AuditFinding(kind=kind, signature=code, cause=cause, detail=detail))
 
 
 def _find_duplicates(rows: list[tuple[Entry, Row]], refusal: str) -> None:
@@ -115,7 +115,7 @@ def _find_duplicates(rows: list[tuple[Entry, Row]], refusal: str) -> None:
         for entry in equals:
             others = [other.configuration for other in equals if other is not entry]
             if others:
-                _add(entry, "duplicate", cause, f"it is also at {Path(others[0].file).name}:{others[0].line}")
+                _add(entry, "duplicate", "shape", cause, f"it is also at {Path(others[0].file).name}:{others[0].line}")
 
 
 def _find_shapes(entry: Entry, row: Row, of_layer: list[Row]) -> None:
@@ -125,8 +125,8 @@ def _find_shapes(entry: Entry, row: Row, of_layer: list[Row]) -> None:
     chosen = chosen_settings(call, Size(m, n, k))
     is_for_mi355x = row.get("gfx", MI355X.arch) == MI355X.arch and _whole_number(row["cu_num"]) == MI355X.units
     if not is_for_mi355x or chosen is None or not _is_same(chosen, row):
-        cause = "aiter's loader does not give this row to an MI355X: check its gfx, its cu_num and its file's name"
-        _add(entry, "never-chosen", cause)
+        cause = "aiter never chooses this row on an MI355X. Check the row's gfx and cu_num, and the file's name"
+        _add(entry, "never-chosen", "row", cause)
         return
     entry.settings = _settings_in(chosen)
     if not _find_kernel(entry, row["kernelName"], _whole_number(row["splitK"])):
@@ -173,12 +173,22 @@ def _find_kernel(entry: Entry, name: str, log2_splits: int) -> bool:
         tiles = {kernel.name: (kernel.m, kernel.n) for kernel in asm_kernels.kernels().values()}
     if name not in tiles:
         _add(
-            entry, "bad-entry", "the row names a kernel that does not exist", f"'{name}'. {suggest(name, tiles)[:200]}"
+            entry,
+            "bad-entry",
+            "unknown_kernel",
+            "the row names a kernel that does not exist",
+            f"'{name}'. {suggest(name, tiles)[:200]}",
         )
         return False
     entry.tile = tiles[name]
     if entry.configuration.family == "asm" and log2_splits and not asm_kernels.kernels()[name].can_split:
-        _add(entry, "bad-entry", "the row has a splitK, which its kernel ignores", asm_kernels.kernels()[name].label)
+        _add(
+            entry,
+            "bad-entry",
+            "split_ignored",
+            "the row sets splitK, but its kernel ignores that",
+            asm_kernels.kernels()[name].label,
+        )
         entry.splits = 1
     return True
 
@@ -194,7 +204,7 @@ def list_binaries() -> list[Entry]:
         entry = Entry(configuration=Configuration(name=f"asm/{stem}", family="asm", file=BINARY_TABLE, line=line))
         entries.append(entry)
         if name in seen:
-            _add(entry, "duplicate", "the table has this kernel's name further up, and that row wins")
+            _add(entry, "duplicate", "kernel", "an earlier row has the same kernel name, so this row is not used")
             continue
         seen.add(name)
         try:

@@ -1,5 +1,6 @@
 """The CSV file of known findings, which do not fail an audit."""
 
+import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -11,8 +12,9 @@ from harness.store.aiter_tables import as_csv
 from harness.store.files import write_output
 
 _NO_REASON = "known"
-_REQUIRED = ("configuration", "kind", "k", "registers")  # Were one of these misspelt, its rows would accept more.
-_COLUMNS = (*_REQUIRED, "reason", "cause")
+# Were one of these misspelt, its rows would accept more.
+_REQUIRED = ("configuration", "kind", "k", "registers", "signature")
+_COLUMNS = (*_REQUIRED, "reason")
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Accepted:
     k: int | None  # None for any
     registers: int | None  # the most that may be spilled; None for any number
     reason: str
-    cause: str  # words of the finding's gist; empty for any
+    signature: str  # a finding's signature, or a pattern with *; empty for any
     other_cells: tuple[tuple[str, str], ...] = ()  # of the columns that the user has added, each with its name
 
     def covers(self, configuration: Configuration, finding: AuditFinding) -> bool:
@@ -32,7 +34,8 @@ class Accepted:
             return False
         if self.k is not None and self.k != finding.k:
             return False
-        if self.cause not in finding.gist:
+        pattern = ".*".join(map(re.escape, self.signature.split("*")))
+        if self.signature and not re.fullmatch(pattern, finding.signature):
             return False
         return self.registers is None or finding.registers <= self.registers
 
@@ -61,16 +64,19 @@ def read_accepted(path: Path) -> list[Accepted]:
 def _parse(cells: dict[str, str]) -> Accepted:
     kind = cells["kind"].lower()
     if kind == "unchecked":
-        raise ValueError("what was not checked cannot be accepted. Leave it out with --skip")
+        raise ValueError("an `unchecked` finding cannot be accepted. Leave its configuration out with --skip")
     if kind not in KINDS:
-        raise ValueError(f"'{kind}' is no kind of finding. {suggest(kind, KINDS)}")
+        raise ValueError(f"'{kind}' is not a kind of finding. {suggest(kind, KINDS)}")
+    signature = " ".join(cells["signature"].split())
+    if kind == "host-code" and (not signature or "*" in signature):
+        raise ValueError("a `host-code` row accepts one version of one file. Copy its whole signature from the audit")
     return Accepted(
         configuration=cells["configuration"],
         kind=kind,
         k=whole_number(cells["k"], "k") if cells["k"] else None,
         registers=whole_number(cells["registers"], "registers") if cells["registers"] else None,
         reason=cells.get("reason", ""),
-        cause=cells.get("cause", ""),
+        signature=signature,
         other_cells=tuple((name, cell) for name, cell in cells.items() if name and name not in _COLUMNS),
     )
 
@@ -96,7 +102,8 @@ def write_accepted(path: Path, configurations: list[Configuration], earlier: lis
         for finding in configuration.findings:
             if finding.accepted is None and finding.kind not in DOUBTS:
                 registers = finding.registers or None
-                rows.append(Accepted(configuration.name, finding.kind, finding.k, registers, _NO_REASON, finding.gist))
+                row = Accepted(configuration.name, finding.kind, finding.k, registers, _NO_REASON, finding.signature)
+                rows.append(row)
     rows = list(dict.fromkeys(rows))
     other_columns = dict.fromkeys(name for row in rows for name, _ in row.other_cells)
     cells = [{name: getattr(row, name) for name in _COLUMNS} | dict(row.other_cells) for row in rows]

@@ -11,7 +11,7 @@ from harness.config.aiter import Checkout, find_checkout, package_in
 from harness.config.workspace import Workspace
 from harness.errors import HarnessError, NoVerdict, UsageError, suggest
 from harness.git import revisions
-from harness.model.audit import FAMILIES, PROBLEM, Audit
+from harness.model.audit import FAMILIES, PROBLEM, Audit, AuditFinding, Configuration, Family
 from harness.model.messages import Refused
 from harness.model.probes import Entry, Listed, Probed
 from harness.model.records import Protocol, Run
@@ -25,7 +25,8 @@ from harness.store.privacy import scrub
 from harness.workflows.audit import accepted as accepted_file
 from harness.workflows.audit.changes import affected
 from harness.workflows.audit.cutting import plan_probes
-from harness.workflows.audit.probing import add_outcomes, run_probes
+from harness.workflows.audit.host_code import changed_host_code
+from harness.workflows.audit.probing import add_finding, add_outcomes, run_probes
 from harness.workflows.keywords import CommonKeywords, StrPath, Words, as_path, as_words, opened
 from harness.workflows.measurer import Measurer
 from harness.workflows.recording import StoredRun, default_path
@@ -68,15 +69,18 @@ def audit(
             with destination(path):
                 listed = _list(measurer, checkout)
                 entries = _chosen(listed, as_words(only), as_words(skip))
+                host_code = changed_host_code(checkout, commit) if commit else {}
                 if commit:
                     changed = {id(entry) for entry in affected(listed, checkout.root, commit)}
-                    entries = [entry for entry in entries if id(entry) in changed]
+                    entries = [each for each in entries if id(each) in changed or host_code[each.configuration.family]]
                 configurations = [entry.configuration for entry in entries]
                 run.audit = Audit(shipped=len(listed.entries), full=full, since=commit, configurations=configurations)
                 run.audit.only = as_words(only)
                 run.audit.skip = as_words(skip)
                 _set_commands(run, checkout)
                 interrupted = _check(measurer, run, entries, full)
+                if commit:
+                    _add_host_code(configurations, host_code, commit)
                 if write_accepted is not None and run.complete:
                     known = accepted_file.write_accepted(Path(write_accepted), configurations, known)
                 _note_outdated(run, accepted_file.mark_accepted(configurations, known))
@@ -98,7 +102,7 @@ def _checkout(workspace: Workspace, given: Path | None) -> Checkout:
 
 def _commit(revision: str, root: Path) -> str:
     if not (root / ".git").exists():
-        raise HarnessError(f"--since needs a git clone, and {root} is none.")
+        raise HarnessError(f"--since needs a git clone, and {root} is not one.")
     return revisions.commit_of(revision, root)
 
 
@@ -119,7 +123,7 @@ def _list(measurer: Measurer, checkout: Checkout) -> Listed:
         if isinstance(outcome, Listed):
             listed = outcome
     if listed is None or not listed.entries:
-        raise NoVerdict(f"{checkout.root} has no configuration of a dense MXFP4 GEMM where the audit looks for one.")
+        raise NoVerdict(f"The audit found no configuration of a dense MXFP4 GEMM in {checkout.root}.")
     uses = Counter[str]()
     for entry in listed.entries:
         own = entry.configuration
@@ -128,6 +132,7 @@ def _list(measurer: Measurer, checkout: Checkout) -> Listed:
             own.name += f"#{uses[own.name]}"
         for finding in own.findings:
             finding.cause = scrub(finding.cause)
+            finding.signature = scrub(finding.signature)
     return listed
 
 
@@ -137,7 +142,7 @@ def _chosen(listed: Listed, only: list[str], skip: list[str]) -> list[Entry]:
             names = [entry.configuration.name for entry in listed.entries] if "/" in pattern else []
             advice = suggest(pattern, [*FAMILIES, *names])
             advice = advice if len(advice) < 200 else f"A name looks like {listed.entries[0].configuration.name}."
-            raise UsageError(f"'{pattern}' is no family, configuration or file of this checkout. {advice}")
+            raise UsageError(f"'{pattern}' matches no family, configuration or file of this checkout. {advice}")
     entries = [entry for entry in listed.entries if entry.configuration.is_chosen(only, skip)]
     if not entries:
         raise UsageError("--only and --skip leave no configuration to audit.")
@@ -177,8 +182,20 @@ def _check(measurer: Measurer, run: Run, entries: list[Entry], full: bool) -> In
     return interrupted
 
 
+def _add_host_code(
+    configurations: list[Configuration], host_code: dict[Family, list[AuditFinding]], commit: str
+) -> None:
+    """Give each configuration its family's findings of changed host code. Only `--since` repeats those."""
+    for configuration in configurations:
+        findings = host_code[configuration.family]
+        for finding in findings:
+            add_finding(configuration, finding)
+        if findings:
+            configuration.command += ["--since", commit]
+
+
 def _note_outdated(run: Run, rows: list[accepted_file.Accepted]) -> None:
     if rows:
         named = ", ".join(f"{row.configuration} {row.kind}" for row in rows[:_MOST_OUTDATED_NAMED])
         more = f" and {len(rows) - _MOST_OUTDATED_NAMED} more" if len(rows) > _MOST_OUTDATED_NAMED else ""
-        run.warn(f"these accepted findings no longer fit, and --write-accepted renews them: {named}{more}", "other")
+        run.warn(f"these accepted rows match no finding, and --write-accepted removes them: {named}{more}", "other")

@@ -1,14 +1,16 @@
 """Run an audit's probes in workers, and give each configuration its findings and its estimate."""
 
+import signal
 from collections import Counter
 
 from msgspec.structs import replace
 
 from harness.model.audit import DOUBTS, KINDS, AuditFinding, Configuration
+from harness.model.diagnostics import signature
 from harness.model.jobs import Job
 from harness.model.messages import Finished
 from harness.model.probes import Probed
-from harness.model.records import Case, Result
+from harness.model.records import Case
 from harness.model.tasks import RunProbes
 from harness.model.variant import Variant
 from harness.store.privacy import scrub
@@ -19,7 +21,9 @@ PROBE_SECONDS = 60  # The default time limit of a probe is this, and some times 
 _SLOWEST_MACHINE = 10
 _MOST_TIMEOUTS = 3  # for each call; its kernel is then taken to hang, and the rest is left unchecked
 _SIGNS_OF_OVERFLOW = ("wrong-answer", "race", "kernel-fault", "load-outside")
-_NOT_RUN = AuditFinding(kind="unchecked", cause="it was not run, as the audit was stopped or its kernel kept hanging")
+_NOT_RUN = AuditFinding(
+    kind="unchecked", cause="the configuration did not run, because the audit was stopped or the kernel kept hanging"
+)
 
 
 def run_probes(measurer: Measurer, plan: Plan, outcomes: dict[int, Probed]) -> None:
@@ -37,7 +41,7 @@ def run_probes(measurer: Measurer, plan: Plan, outcomes: dict[int, Probed]) -> N
             outcomes[outcome.number] = outcome
         elif isinstance(outcome, Finished):
             number = _number(outcome.result.case)
-            outcomes[number] = Probed(number, [_finding_of_lost_worker(outcome.result)])
+            outcomes[number] = Probed(number, [_finding_of_lost_worker(outcome)])
             timeouts[plan.probes[number].call] += outcome.result.status == "timeout"
 
 
@@ -58,11 +62,16 @@ def _number(case: Case) -> int:
     return number
 
 
-def _finding_of_lost_worker(result: Result) -> AuditFinding:
-    """A crash is the compiler's or the wrapper's. A time limit, or a fault of ours, says nothing about aiter."""
-    cause, _, detail = result.message.partition("\n")
-    is_aiters = result.code == "crash" and "lack of memory" not in cause
-    return AuditFinding(kind="error" if is_aiters else "unchecked", cause=cause, detail=" ".join(detail.split()))
+def _finding_of_lost_worker(lost: Finished) -> AuditFinding:
+    """A crash is the compiler's or the wrapper's. A time limit, or a fault of ours, says nothing about aiter.
+
+    Nor does SIGKILL, with which Linux ends a process when memory runs out.
+    """
+    cause, _, output = lost.result.message.partition("\n")
+    detail = " ".join(output.split())
+    if lost.result.code != "crash" or lost.exit_code == -signal.SIGKILL:
+        return AuditFinding(kind="unchecked", cause=cause, detail=detail)
+    return AuditFinding(kind="error", cause=cause, detail=detail, signature=signature("crash", lost.exit_code))
 
 
 def add_outcomes(plan: Plan, outcomes: dict[int, Probed]) -> None:
@@ -76,7 +85,7 @@ def add_outcomes(plan: Plan, outcomes: dict[int, Probed]) -> None:
             ran_as = None if probe.shape == trial.shape else probe.shape
             found = [replace(finding, shape=trial.shape, ran_as=ran_as) for finding in outcome.findings]
             for finding in _new_at_real_size(configuration, found) if probe.corner_only else found:
-                _add(configuration, finding)
+                add_finding(configuration, finding)
             for shape, estimate in outcome.estimates:
                 if trial == entry.timed and shape == trial.shape:
                     configuration.estimate = estimate
@@ -96,15 +105,18 @@ def _new_at_real_size(configuration: Configuration, found: list[AuditFinding]) -
     if not signs:
         return others
     sign = signs[-1]  # The emulator's findings come after the answer's, and say more.
-    return [replace(sign, kind="overflow", cause=f"only at the real size: {sign.cause}"), *others]
+    cause = f"only at the real size: {sign.cause}"
+    return [replace(sign, kind="overflow", cause=cause, signature=signature(sign.kind, sign.signature)), *others]
 
 
-def _add(configuration: Configuration, finding: AuditFinding) -> None:
+def add_finding(configuration: Configuration, finding: AuditFinding) -> None:
     """Add a finding, unless the configuration has its cause at that K already. Of two spills the larger stays."""
-    finding = replace(finding, cause=scrub(finding.cause), detail=scrub(finding.detail))
+    finding = replace(
+        finding, cause=scrub(finding.cause), detail=scrub(finding.detail), signature=scrub(finding.signature)
+    )
     for position, known in enumerate(configuration.findings):
         same_k = finding.kind in DOUBTS or known.k == finding.k
-        if same_k and (known.kind, known.cause) == (finding.kind, finding.cause):
+        if same_k and (known.kind, known.cause, known.signature) == (finding.kind, finding.cause, finding.signature):
             if finding.registers > known.registers:
                 configuration.findings[position] = finding
             return

@@ -132,9 +132,9 @@ def gate(
 def _gate_audits(workspace: Workspace, given: Sequence[Given], options: GateOptions) -> AuditJudgement:
     base, new = given
     if not isinstance(base, Run) or not isinstance(new, Run):
-        raise UsageError("An audit is gated against another stored audit. Make that with `harness audit --out FILE`.")
+        raise UsageError("An audit can be gated only against another audit. Store one with `harness audit --out FILE`.")
     if options.variants or options.shapes or options.require_timing:
-        raise UsageError("Audits have no variants, shapes or times to choose. `harness audit --only` narrows one.")
+        raise UsageError("--variant, --shape and --require-timing do not apply to audits. Use `harness audit --only`.")
     return judge_stored_audits(
         workspace, base, new, gating=True, threshold=options.threshold, accepted=options.accepted
     )
@@ -191,7 +191,7 @@ def _identify(workspace: Workspace, word: str) -> Given:
             raise
         advice = revisions.fetch_advice(workspace.root) or "`git log` and `harness list` show what there is."
         quoted = word[:_MAX_QUOTED_ARGUMENT]
-        raise HarnessError(f"'{quoted}' is no git revision, submission file or stored run. {advice}") from None
+        raise HarnessError(f"'{quoted}' is not a git revision, a file or a stored run. {advice}") from None
     return read_run(found)
 
 
@@ -249,7 +249,9 @@ def _prepare(
         if isinstance(item, Path):
             other_names = _variant_names(sides[1 - index])
             if len(other_names) != 1:
-                raise HarnessError(f"Which variant is {item} to be held against? Give a second file, or --variant.")
+                raise HarnessError(
+                    f"It is not clear which variant to compare with {item}. Give a second file, or --variant."
+                )
             sides[index] = file_side(workspace, item, other_names[0])
     return sides[0], sides[1]
 
@@ -384,8 +386,8 @@ def _settings_notes(
     notes = []
     for section in sections:
         if getattr(used.settings, section) != getattr(unused.settings, section):
-            notes.append(f"the settings under `{section}` have changed; those of {origin} were used")
+            notes.append(f"the settings under `{section}` have changed, and the gate used those of {origin}")
     with_threshold = {rule.variant for rule in used.settings.gate.thresholds if rule.variant}
     for name in sorted(with_threshold - {*names, *used.variants}):
-        notes.append(f"gate.thresholds names '{name}', which is no variant")
+        notes.append(f"gate.thresholds names '{name}', but there is no such variant")
     return notes

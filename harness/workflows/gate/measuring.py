@@ -207,7 +207,7 @@ class SideRunner:
         new = self._sides[-1]
         in_base = {variant.name for variant in self._sides[BASE].variants}
         without_file = new.absent & new.workspace.variants.keys()
-        cause = f"it is registered, but {new.label} lacks its file: that was never committed, or git ignores it"
+        cause = f"its file is not in {new.label}. The file was never committed, or git ignores it"
         for name in sorted(without_file - in_base):
             self.runs[-1].scores.append(Score(variant=name, status="error", message=cause))
 
@@ -263,7 +263,7 @@ class SideRunner:
             if not changed:
                 continue
             warning = (
-                f"aiter's {', '.join(changed)} differs between the sides, and our stand-in ran in its place. "
+                f"aiter's {', '.join(changed)} differs between the sides, but that code cannot run here. "
                 "Gate this change on ROCm"
             )
             for run in self.runs:
@@ -359,7 +359,7 @@ class SideRunner:
             for shared in alternation.results(side, since):
                 known = self._benchmarks(side, name)[shape_of(shared.case)]
                 if shared.fidelity != known.fidelity:
-                    alternation.obstacle = "a side ran other code in a shared worker than alone"
+                    alternation.obstacle = "a side runs different code when it shares a process"
                 add_result(run, _with_measurements_of(known, shared))
 
     def _add_rare_faults(self, name: str) -> None:
@@ -379,7 +379,9 @@ class SideRunner:
             if side == NEW:
                 self._add_failure(NEW, name, failure)
             else:
-                on_both = replace(failure, message=f"once, in a worker that held both sides: {failure.message}")
+                on_both = replace(
+                    failure, message=f"this happened once, in a process that ran both sides: {failure.message}"
+                )
                 self._add_failure(BASE, name, on_both)
                 self._add_failure(NEW, name, on_both)
 

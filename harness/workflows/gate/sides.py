@@ -124,7 +124,7 @@ class Checkouts:
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(current_file.read_bytes() if current_file else b"variants: {}")
             if commit and current_file:
-                notes.append(f"{label} has no {file.name}, so the working tree's stands in for it")
+                notes.append(f"{label} has no {file.name}, so it uses the working tree's")
         try:
             workspace = open_workspace(file, self._workspace.problem, origin=self._workspace.root)
         except HarnessError as error:
@@ -198,7 +198,7 @@ class Checkouts:
         if not package:
             name = named.relative_to(self._repository)
             raise NoVerdict(
-                f"aiter_source: only the working tree has {name}, and not {side.label}. "
+                f"aiter_source: {name} is in the working tree, but not in {side.label}. "
                 "Commit it, or list it under gate.shared_paths to let both sides use it as it is."
             )
         settings.aiter_source = str(own)

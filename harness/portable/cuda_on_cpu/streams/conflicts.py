@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from harness.gfx950 import Touch
+from harness.model.diagnostics import signature
 from harness.portable import callers
 from harness.portable.cuda_on_cpu.streams.order import Queue, device
 from harness.portable.observe import KernelFault
@@ -108,7 +109,8 @@ def _refuse_race(earlier: _Work, later: _Work) -> None:
     """Raise KernelFault if two pieces of work, which nothing orders, conflict."""
     for first, second in itertools.product(earlier.extents, later.extents):
         if first.conflicts_with(second):
-            raise KernelFault(_describe_race(earlier, first, later, second))
+            race = signature("stream_race", later.what, earlier.what, second.name or first.name)
+            raise KernelFault(_describe_race(earlier, first, later, second), signature=race, is_race=True)
 
 
 def _describe_race(earlier: _Work, first: Extent, later: _Work, second: Extent) -> str:

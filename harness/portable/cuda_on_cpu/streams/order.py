@@ -78,7 +78,7 @@ class Device:
     def create(self, handle: int, *, blocking: bool) -> Queue:
         """Add a stream under a handle, and return it."""
         if self.in_unwatched_call:
-            warn(_UNWATCHED, "kernel-hazard")
+            warn(_UNWATCHED, "kernel-hazard", "unwatched_streams")
         self.has_streams = True
         self._created += 1
         self._by_handle[handle] = Queue(f"stream {self._created}", blocking=blocking)
