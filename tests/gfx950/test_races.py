@@ -169,6 +169,15 @@ def test_further_runs_leave_what_the_first_gave():
     assert out.tolist() == [*range(256, 256 + 128)]
 
 
+def test_a_run_is_undone_to_the_values_from_before_its_first_write():
+    take_a_ticket = "v_mov_b32 v5, 1\n global_atomic_add v3, v9, v5, s[4:5] sc0\n s_waitcnt 0\n"
+    # The counter starts at 1. If a later run found it higher, some thread would store outside the second argument.
+    use_it = "v_lshlrev_b32 v3, 2, v3\n global_store_dword v3, v5, s[6:7] offset:-4"
+    findings, _, out = launch(take_a_ticket + use_it)
+    assert findings == []
+    assert out.all()
+
+
 @pytest.mark.parametrize("overwriter", [0, 37, 199])
 def test_a_race_between_workgroups_gets_one_message_on_any_number_of_cores(overwriter):
     read = f"global_load_dword v3, v1, s[4:5]\n{KEEP}"

@@ -19,6 +19,7 @@ BODIES = {
     "copy_halves": LOAD + "global_store_short v1, v2, s[6:7]",
     "increment": LOAD + "v_add_u32 v2, 1, v2\n global_store_dword v1, v2, s[4:5]",
     "accumulate": LOAD + "global_atomic_add v1, v2, s[6:7]",
+    "accumulate_twice": LOAD + "global_atomic_add v1, v2, s[6:7]\n global_atomic_add v1, v2, s[6:7]",
     "swap": LOAD
     + "global_load_dword v3, v1, s[6:7]\n s_waitcnt vmcnt(0)\n"
     + "global_store_dword v1, v2, s[6:7]\n global_store_dword v1, v3, s[4:5]",
@@ -83,6 +84,14 @@ def test_a_repeat_gives_the_same_warnings(launch, emulated):
             [warning] = observe.take().warnings
             assert "loads outside" in warning
     assert len(emulated) == 1
+
+
+def test_bytes_that_a_launch_writes_twice_are_compared_with_their_first_values(launch):
+    with emulation.repeats_remembered():
+        for start in (0, 1):
+            total = filled(start)
+            launch("accumulate_twice", filled(1), total)
+            assert total.tolist() == [start + 2] * WORDS
 
 
 def test_a_repeat_of_a_fault_fails_again(launch):

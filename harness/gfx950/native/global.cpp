@@ -157,7 +157,9 @@ void each_lane(Wave& wave, const Instruction& instruction, const Access& access,
   __builtin_memcpy(&values, region.host + offset, size);
   __builtin_memcpy(&touched, region.touched + offset, size);
   __builtin_memcpy(&original, region.original + offset, size);
-  original = (touched & u8(touch_stored | touch_updated)) ? original : values;
+  // A vector as a condition is true only where its top bits are set, so the comparison is needed.
+  auto was_written = (touched & u8(touch_stored | touch_updated)) != 0;
+  original = was_written ? original : values;
   touched |= u8(how);
   __builtin_memcpy(region.original + offset, &original, size);
   __builtin_memcpy(region.touched + offset, &touched, size);
