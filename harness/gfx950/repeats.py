@@ -1,8 +1,10 @@
 """Give a launch the results of an earlier one that ran the same code on the same bytes.
 
 The guards call a variant again and again on one input. The emulator is deterministic, so such a launch would store and
-find exactly what the earlier one did. Its buffers may lie elsewhere.
-A buffer that it only stores to may hold anything beforehand.
+find exactly what the earlier one did. A buffer that it only stores to may hold anything beforehand.
+
+Its buffers may lie elsewhere, unless the launch may know their addresses from an earlier one. It may if it reads or
+writes a pointer to one of them, or if it uses state: a buffer that some launch has both loaded from and written.
 """
 
 from collections import OrderedDict
@@ -24,6 +26,7 @@ MOST_KEPT_BYTES = 256 << 20
 MOST_KEPT_LAUNCHES = 64
 # Keeping a launch takes a few passes over its buffers. That does not pay if the launch used only a small part of them.
 _SMALLEST_USED_SHARE = 0.25
+_LARGEST_SEARCHED_BUFFER = MOST_KEPT_BYTES  # A larger one that is written is taken for state, to save a pass over it.
 
 
 class Signature(NamedTuple):
@@ -45,6 +48,10 @@ class Call:
 
     signature: Signature
     buffers: list[Buffer]
+
+    @property
+    def addresses(self) -> list[int]:
+        return [buffer.address for buffer in self.buffers]
 
     @classmethod
     def of(
@@ -81,6 +88,7 @@ class _Effects:
     digests: dict[int, bytes]  # of each buffer that it read from, as that was before the launch
     stored: dict[int, _Stored]
     findings: list[LaunchFinding]
+    addresses: list[int] | None  # that its buffers must have in a repeat, if it used state
 
     @property
     def size(self) -> int:
@@ -92,11 +100,12 @@ class Repeats:
 
     def __init__(self) -> None:
         self._effects: OrderedDict[Signature, _Effects] = OrderedDict()
+        self._state: set[tuple[int, int]] = set()  # the address and the size of each buffer that may hold state
 
     def apply(self, call: Call) -> list[LaunchFinding] | None:
         """Store what the call would store, and return its findings. Return None if it has to be emulated."""
         effects = self._effects.get(call.signature)
-        if effects is None:
+        if effects is None or effects.addresses not in (None, call.addresses):
             return None
         if any(_digest(call.buffers[number].contents) != digest for number, digest in effects.digests.items()):
             return None
@@ -107,12 +116,14 @@ class Repeats:
     def keep(self, call: Call, report: Report) -> None:
         """Keep the effects of a call that has just been emulated, if they follow from its buffers' contents alone."""
         self._effects.pop(call.signature, None)
+        self._state.update(_extent(footprint) for footprint in report.footprints if _may_be_state(footprint))
         if not report.is_repeatable or call.signature.has_overlaps:
             return
         used_bytes = sum(footprint.buffer.size for footprint in report.footprints)
         if report.moved_bytes < _SMALLEST_USED_SHARE * used_bytes:
             return
-        effects = _effects_of(call, report)
+        uses_state = any(_extent(footprint) in self._state for footprint in report.footprints)
+        effects = _effects_of(call, report, uses_state)
         if effects is None:
             return
         self._effects[call.signature] = effects
@@ -123,7 +134,7 @@ class Repeats:
         return sum(effects.size for effects in self._effects.values())
 
 
-def _effects_of(call: Call, report: Report) -> _Effects | None:
+def _effects_of(call: Call, report: Report, uses_state: bool) -> _Effects | None:
     """Return the effects of a launch, or None if it has read or written the address of one of its buffers."""
     numbers = {buffer.address: number for number, buffer in enumerate(call.buffers)}
     digests = {}
@@ -137,18 +148,28 @@ def _effects_of(call: Call, report: Report) -> _Effects | None:
             stored[number] = _Stored(values.copy(), written)
             if holds_pointer(values, call.buffers):
                 return None
-            if not _was_read(footprint):
+            if not _was_touched(footprint, Touch.LOADED | Touch.UPDATED):
                 continue
             before = np.where(written, footprint.original, values)
         if holds_pointer(before, call.buffers):
             return None
         digests[number] = _digest(before)
-    return _Effects(digests, stored, report.findings)
+    return _Effects(digests, stored, report.findings, call.addresses if uses_state else None)
 
 
-def _was_read(footprint: Footprint) -> bool:
-    every_touch = np.bitwise_or.reduce(footprint.touched)
-    return bool(every_touch & int(Touch.LOADED | Touch.UPDATED))
+def _extent(footprint: Footprint) -> tuple[int, int]:
+    return footprint.buffer.address, footprint.buffer.size
+
+
+def _may_be_state(footprint: Footprint) -> bool:
+    if footprint.original is None:
+        return False
+    return footprint.buffer.size > _LARGEST_SEARCHED_BUFFER or _was_touched(footprint, Touch.LOADED)
+
+
+def _was_touched(footprint: Footprint, how: Touch) -> bool:
+    """Return whether any byte was touched in any of these ways."""
+    return bool(np.bitwise_or.reduce(footprint.touched) & int(how))
 
 
 def _digest(values: np.ndarray) -> bytes:

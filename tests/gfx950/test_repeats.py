@@ -32,6 +32,11 @@ BODIES = {
     + "global_store_dwordx2 v1, v[2:3], s[6:7]",
     "store_at_pointer": START
     + "s_load_dwordx2 s[12:13], s[4:5], 0\n s_waitcnt lgkmcnt(0)\n global_store_dword v1, v0, s[12:13]",
+    # It keeps a tag of its first output's address in the first tensor, and writes only to that output.
+    "knows_its_first_output": LOAD
+    + "s_not_b32 s13, s7\n v_readfirstlane_b32 s12, v2\n s_cmp_eq_u32 s12, 0\n s_cbranch_scc0 1f\n"
+    + "s_mov_b32 s12, s13\n v_mov_b32 v2, s13\n global_store_dword v1, v2, s[4:5]\n"
+    + "1: s_cmp_eq_u32 s12, s13\n s_cbranch_scc0 2f\n global_store_dword v1, v0, s[6:7]\n 2:",
     "store_outside": START + "global_store_dword v1, v0, s[4:5] offset:4",
 }
 
@@ -77,10 +82,11 @@ def test_a_repeat_on_other_tensors_with_the_same_input_is_not_emulated(launch, e
 
 
 def test_a_repeat_gives_the_same_warnings(launch, emulated):
+    first, second = filled(0), filled(0)
     with emulation.repeats_remembered():
         for _ in range(2):
             observe.take()
-            launch("overhang", filled(0), filled(7))
+            launch("overhang", first, second.fill_(7))
             [warning] = observe.take().warnings
             assert "loads outside" in warning
     assert len(emulated) == 1
@@ -118,7 +124,7 @@ def test_random_launches_leave_what_they_would_without_remembering(launch, emula
     emulated.clear()
     with emulation.repeats_remembered():
         assert list(states()) == expected
-    assert len(emulated) < 135
+    assert len(emulated) < len(expected)
 
 
 def test_a_pointer_that_a_kernel_stores_is_that_of_its_own_launch(launch):
@@ -145,6 +151,15 @@ def test_a_stale_pointer_still_leads_to_the_old_tensor(launch, written_by):
         launch("store_at_pointer", table, new)
     assert old.tolist() == list(range(WORDS))
     assert new.tolist() == [0] * WORDS
+
+
+def test_a_kernel_that_keeps_state_can_tell_one_address_from_another(launch):
+    state, first, other = filled(0), filled(0), filled(0)
+    with emulation.repeats_remembered():
+        for output in (first, first, other):
+            launch("knows_its_first_output", state, output)
+    assert first.tolist() == list(range(WORDS))
+    assert other.tolist() == [0] * WORDS
 
 
 def test_two_storages_on_the_same_memory_are_emulated_each_time(launch):
