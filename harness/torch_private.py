@@ -31,7 +31,17 @@ tree_map_only = _pytree.tree_map_only
 # Products of int8 matrices, summed in int32. On a CPU without instructions for them, they are slower than float64.
 
 int8_product = torch._int_mm
-cpu_multiplies_int8 = cache(torch.cpu._is_vnni_supported)
+
+
+@cache
+def cpu_multiplies_int8() -> bool:
+    """Return whether `int8_product` is fast and exact. It saturates if ONEDNN_MAX_CPU_ISA rules out VNNI."""
+    if not torch.cpu._is_vnni_supported():
+        return False
+    side = 64
+    largest = torch.iinfo(torch.int8).max
+    matrix = torch.full((side, side), largest, dtype=torch.int8, device="cpu")
+    return bool((int8_product(matrix, matrix.T) == side * largest**2).all())
 
 
 # Modes, which intercept calls of torch

@@ -1,14 +1,23 @@
 """The reference's quick way, in integers, gives the same bits as a product in float64."""
 
+import subprocess
+import sys
+
 import pytest
 import torch
 
 from harness.problem.mxfp4.formats import BLOCK, NAN_SCALE, as_integers, dequantise, quantise
 from harness.problem.mxfp4.inputs import generate, pack
-from harness.problem.mxfp4.reference import LONGEST_INTEGER_K, reference
+from harness.problem.mxfp4.problem import Mxfp4Problem
+from harness.problem.mxfp4.reference import LONGEST_INTEGER_K
 from harness.problem.tensors import same_bits
+from tests.cli import ROOT, SMALL, environment, harness
 
 CPU = torch.device("cpu")
+
+
+def reference(data):
+    return Mxfp4Problem(CPU, 0, 0).expected(data)
 
 
 def in_float64(a, b):
@@ -45,3 +54,29 @@ def test_the_largest_sums_do_not_overflow(k):
     b = torch.full((16, k), 48.0, dtype=torch.bfloat16)
     b[:, :BLOCK] = 6
     assert same_bits(reference(pack(b[:1], b)), in_float64(b[:1], b))
+
+
+def test_the_reference_is_right_where_torchs_product_of_int8_saturates():
+    test = f"{__file__}::{test_the_largest_sums_do_not_overflow.__name__}"
+    command = [sys.executable, "-m", "pytest", "-p", "no:benchmark", test]
+    done = subprocess.run(command, cwd=ROOT, env=environment(ONEDNN_MAX_CPU_ISA="AVX2"), capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+
+
+CAPTURES_THE_REFERENCE = """
+import torch
+from reference import ref_kernel
+
+def custom_kernel(data):
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        out = ref_kernel(data)
+    graph.replay()
+    return out
+"""
+
+
+def test_a_variant_can_capture_the_reference_in_a_graph(tmp_path):
+    (tmp_path / "captured.py").write_text(CAPTURES_THE_REFERENCE)
+    done = harness("test", "captured.py", "--shape", SMALL, "--device", "cpu", "--json", cwd=tmp_path)
+    assert [result["status"] for result in done.json["results"]] == ["pass"]

@@ -19,7 +19,8 @@ from harness.problem.replayed import Replayed
 from harness.problem.shared_inputs import SharedInputs
 
 _LAY_OUT = Replayed(lay_out)
-_MULTIPLY = Replayed(multiply)
+_multiply_quickly = partial(multiply, try_integers=True)
+_MULTIPLY = Replayed(_multiply_quickly)
 
 
 @dataclass(frozen=True)
@@ -62,13 +63,13 @@ class Mxfp4Problem:
         return partial(compare, expected=reference(data, _MULTIPLY), rtol=self.rtol, atol=self.atol)
 
     def expected(self, data: Inputs) -> torch.Tensor:
-        return reference(data)
+        return reference(data, _multiply_quickly)
 
     def mismatch(self, data: Inputs, output: Any) -> Mismatch | None:
         a, b, *_ = data
         if not isinstance(output, torch.Tensor) or output.shape != (len(a), len(b)):
             return None
-        return Mismatch.of(output, reference(data), self.rtol, self.atol)
+        return Mismatch.of(output, self.expected(data), self.rtol, self.atol)
 
     def explainer(self) -> Explainer | None:
         return Mxfp4Explainer()

@@ -23,13 +23,13 @@ LONGEST_INTEGER_K = 2**31 // LARGEST_INTEGER**2
 class _Rows:
     """Some rows of a quantised matrix, in the forms in which they can be multiplied."""
 
-    def __init__(self, packed: torch.Tensor, scales: torch.Tensor) -> None:
+    def __init__(self, packed: torch.Tensor, scales: torch.Tensor, try_integers: bool) -> None:
         self._packed = packed
         self._scales = scales
         self._values: torch.Tensor | None = None
         self.integers = None
         k = scales.shape[1] * BLOCK
-        if is_on_cpu(packed) and torch_private.cpu_multiplies_int8() and k <= LONGEST_INTEGER_K:
+        if try_integers and is_on_cpu(packed) and torch_private.cpu_multiplies_int8() and k <= LONGEST_INTEGER_K:
             self.integers = as_integers(packed, scales)
 
     def values(self) -> torch.Tensor:
@@ -47,11 +47,15 @@ class _Rows:
         return sums.mul_(row_factors.unsqueeze(1)).mul_(column_factors)
 
 
-def multiply(a: torch.Tensor, b_packed: torch.Tensor, b_scales_shuffled: torch.Tensor) -> Tensors:
+def multiply(
+    a: torch.Tensor, b_packed: torch.Tensor, b_scales_shuffled: torch.Tensor, try_integers: bool = False
+) -> Tensors:
     """Return quantised A times quantised B transposed, in a tuple of one as `Replayed` needs it.
 
     The sums are taken in float64 or in integers, which none of torch's precision flags affects. A and B are sliced by
     rows, so each sum is still taken whole.
+
+    `try_integers` is faster on a CPU. It is not for variants, as it branches on values, which no graph can capture.
     """
     m, k = a.shape
     b_scales = unshuffle_scales(b_scales_shuffled, len(b_packed), k // BLOCK)
@@ -61,9 +65,10 @@ def multiply(a: torch.Tensor, b_packed: torch.Tensor, b_scales_shuffled: torch.T
     has_small_steps = len(b_slices) > 1 and m < FEWEST_ROWS_OF_B
     rows_of_c = []
     for a_slice in a.split(max(rows, FEWEST_ROWS_OF_A)):
-        a_rows = _Rows(*quantise(a_slice))
+        a_rows = _Rows(*quantise(a_slice), try_integers)
         with one_thread() if has_small_steps else nullcontext():
-            tiles = [a_rows.times_transposed(_Rows(*b_slice)).to(torch.bfloat16) for b_slice in b_slices]
+            all_b_rows = (_Rows(*b_slice, try_integers) for b_slice in b_slices)
+            tiles = [a_rows.times_transposed(b_rows).to(torch.bfloat16) for b_rows in all_b_rows]
         rows_of_c.append(joined(tiles, dim=1))
     return (joined(rows_of_c),)
 
