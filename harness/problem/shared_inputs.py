@@ -2,6 +2,9 @@
 
 They lie in a temporary file without a name, which the workers inherit and which ends with the last of them. Each worker
 gets a copy of its own. The file is a list of records, each with a header, its tensors' layouts, and their bytes.
+
+A worker has imported its variant, which may have changed what torch generates. So an input is stored only when a second
+worker generates the same bytes as the first.
 """
 
 import fcntl
@@ -16,6 +19,7 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 import torch
+import xxhash
 
 from harness.problem import tensors
 from harness.problem.replayed import Tensors
@@ -23,14 +27,16 @@ from harness.problem.replayed import Tensors
 MOST_BYTES = 4 << 30
 LARGEST_SHARE_OF_FREE_SPACE = 0.25
 _LARGEST_RECORD = 1 << 30  # One system call reads or writes at most twice this.
-_HEADER = struct.Struct("<32sQQ")  # the digest of the key, and the sizes of the layouts and of the tensors
+_HEADER = struct.Struct("<32s16sQQQ")  # the fields of a `_Record`, apart from its start
 
 
 class _Record(NamedTuple):
-    digest: bytes
-    start: int  # of its layouts in the file
-    layout_bytes: int  # 0 for a record that only says that the input has been asked for
+    digest: bytes  # of its key
+    contents: bytes  # the digest of its tensors
+    worker: int  # the process that generated them
+    layout_bytes: int  # 0 for a record that only says that the input has been generated
     tensor_bytes: int
+    start: int  # of its layouts in the file
 
     @property
     def end(self) -> int:
@@ -44,20 +50,19 @@ class SharedInputs:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it lasts as long as the process)
         free_bytes = shutil.disk_usage(tempfile.gettempdir()).free
         self._room = min(MOST_BYTES, LARGEST_SHARE_OF_FREE_SPACE * free_bytes)
+        self.may_add: Callable[[], bool] = lambda: True  # whether this worker's inputs can still be trusted
 
     def get(self, key: str, generate: Callable[[], Tensors]) -> Tensors:
-        """Return the input with this key, in new tensors.
-
-        Storing an input takes time, so it is stored only when it is generated for the second time.
-        """
+        """Return the input with this key, in new tensors."""
         digest = hashlib.sha256(key.encode()).digest()
         with self._locked():
             known = [record for record in self._records() if record.digest == digest]
         if known and known[-1].layout_bytes:
             return self._read(known[-1])
         generated = generate()
-        with suppress(OSError), self._locked():  # If the disk is full, the next worker generates the input too.
-            self._add(digest, generated)
+        if self.may_add():
+            with suppress(OSError), self._locked():  # If the disk is full, the next worker generates the input too.
+                self._add(digest, generated)
         return generated
 
     def _records(self) -> Iterator[_Record]:
@@ -66,8 +71,7 @@ class SharedInputs:
         size = os.fstat(descriptor).st_size
         position = 0
         while len(header := os.pread(descriptor, _HEADER.size, position)) == _HEADER.size:
-            digest, layout_bytes, tensor_bytes = _HEADER.unpack(header)
-            record = _Record(digest, position + _HEADER.size, layout_bytes, tensor_bytes)
+            record = _Record._make([*_HEADER.unpack(header), position + _HEADER.size])
             if record.end > size:
                 return
             yield record
@@ -85,13 +89,17 @@ class SharedInputs:
     def _add(self, digest: bytes, generated: Tensors) -> None:
         records = list(self._records())
         end = records[-1].end if records else 0
-        times_added = sum(record.digest == digest for record in records)
+        known = [record for record in records if record.digest == digest]
         tensor_bytes = sum(tensor.nbytes for tensor in generated)
-        if times_added == 0:
-            parts = [memoryview(_HEADER.pack(digest, 0, 0))]
-        elif times_added == 1 and tensor_bytes <= min(_LARGEST_RECORD, self._room - end):
+        if len(known) > 1 or tensor_bytes > min(_LARGEST_RECORD, self._room - end):
+            return
+        contents = _digest_of(generated)
+        worker = os.getpid()
+        if not known:
+            parts = [memoryview(_HEADER.pack(digest, contents, worker, 0, 0))]
+        elif known[0].contents == contents and known[0].worker != worker:
             layouts = pickle.dumps([(tuple(tensor.shape), tensor.dtype) for tensor in generated])
-            header = _HEADER.pack(digest, len(layouts), tensor_bytes)
+            header = _HEADER.pack(digest, contents, worker, len(layouts), tensor_bytes)
             parts = [memoryview(header + layouts), *map(tensors.memory_of, generated)]
         else:
             return
@@ -100,10 +108,16 @@ class SharedInputs:
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
-        fcntl.lockf(
-            self._file, fcntl.LOCK_EX
-        )  # Unlike flock, this also holds between processes that share a descriptor.
+        # Unlike flock, lockf also holds between processes that share a descriptor.
+        fcntl.lockf(self._file, fcntl.LOCK_EX)
         try:
             yield
         finally:
             fcntl.lockf(self._file, fcntl.LOCK_UN)
+
+
+def _digest_of(generated: Tensors) -> bytes:
+    digest = xxhash.xxh3_128()
+    for tensor in generated:
+        digest.update(tensors.memory_of(tensor))
+    return digest.digest()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from harness.config.aiter import find_checkout
 from harness.model.jobs import Job
-from harness.model.tasks import CheckAutotuned, CheckTables, Inspect, LogGemms, Profile
+from harness.model.tasks import Check, CheckAutotuned, CheckTables, Inspect, LogGemms, Profile
 from harness.model.variant import Variant
 from harness.portable import emulation, install, real_aiter
 from harness.portable.aiter import gemm_log
@@ -34,7 +34,9 @@ class Prepared:
 
     def subject(self, kernel: Kernel, job: Job) -> Subject:
         """Return an imported variant with all that judges it. This starts the GPU runtime, if nothing has yet."""
-        return Subject(kernel, self.problem, self.context.device, self.seal, frozenset(job.protocol.guards_off))
+        guards_off = frozenset(job.protocol.guards_off)
+        dumps_inputs = isinstance(job.task, Check) and job.task.dump_folder is not None
+        return Subject(kernel, self.problem, self.context.device, self.seal, guards_off, dumps_inputs)
 
 
 def prepare(
@@ -49,7 +51,10 @@ def prepare(
         isolation.enter()
     if not job.problem:
         problem = built_in_problem(context.torch_device, job.protocol, context.shared_inputs)
-        return Prepared(context, builds, problem, Seal())
+        seal = Seal()
+        if context.shared_inputs:
+            context.shared_inputs.may_add = lambda: not seal.broken()
+        return Prepared(context, builds, problem, seal)
     if not context.platform.is_gpu:
         cap_memory(threads)
     with unobserved():

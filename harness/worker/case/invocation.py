@@ -59,6 +59,7 @@ class Subject:
     device: Device
     seal: Seal
     guards_off: frozenset[str]
+    dumps_inputs: bool = False  # whether the inputs of a wrong case are saved
 
     def guarded(self, guard: str) -> bool:
         return guard not in self.guards_off
@@ -93,9 +94,9 @@ class Invocation:
         not_copied: Collection[int] = ()
         if not isinstance(self.subject.device, Gpu):
             # No time depends on addresses here, so memory is saved. The old clones go first. And an input that no check
-            # reads needs no clone, as long as any change to it fails the variant.
+            # reads needs no clone, as long as any change to it fails the variant and no dump needs its first values.
             self.pristine = self.standing = None
-            if self._input_guard.forbids_all_changes:
+            if self._input_guard.forbids_all_changes and not self.subject.dumps_inputs:
                 not_copied = self.subject.problem.unread_inputs
         self.pristine = tensors.snapshot(self.data, not_copied)
         self.standing = self.pristine  # the values that `data` should hold now; a probe puts others here
