@@ -8,6 +8,8 @@ import torch
 
 from harness.gfx950 import Emulator
 from harness.portable import emulation, observe
+from harness.portable.cuda_on_cpu import streams
+from harness.portable.cuda_on_cpu.streams.watching import watching
 from harness.portable.observe import KernelFault
 from tests.gfx950.assembly import kernels
 
@@ -37,6 +39,7 @@ BODIES = {
     + "s_not_b32 s13, s7\n v_readfirstlane_b32 s12, v2\n s_cmp_eq_u32 s12, 0\n s_cbranch_scc0 1f\n"
     + "s_mov_b32 s12, s13\n v_mov_b32 v2, s13\n global_store_dword v1, v2, s[4:5]\n"
     + "1: s_cmp_eq_u32 s12, s13\n s_cbranch_scc0 2f\n global_store_dword v1, v0, s[6:7]\n 2:",
+    "take_tickets": LOAD + "global_atomic_add v3, v1, v2, s[6:7] sc0\n s_waitcnt vmcnt(0)",
     "store_outside": START + "global_store_dword v1, v0, s[4:5] offset:4",
 }
 
@@ -98,6 +101,22 @@ def test_bytes_that_a_launch_writes_twice_are_compared_with_their_first_values(l
             total = filled(start)
             launch("accumulate_twice", filled(1), total)
             assert total.tolist() == [start + 2] * WORDS
+
+
+def test_a_launch_whose_check_took_several_runs_is_emulated_each_time(launch, emulated):
+    source, tickets = filled(1), filled(0)
+    with emulation.repeats_remembered():
+        for _ in range(2):
+            launch("take_tickets", source, tickets.zero_())
+    assert len(emulated) == 2
+
+
+def test_a_repeat_on_another_stream_still_races(launch):
+    source, target = filled(1), filled(0)
+    with emulation.repeats_remembered(), watching():
+        launch("copy", source, target)
+        with streams.device.on(streams.Queue("another stream")), pytest.raises(KernelFault, match="race"):
+            launch("copy", source, target)
 
 
 def test_a_repeat_of_a_fault_fails_again(launch):
