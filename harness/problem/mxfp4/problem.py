@@ -19,8 +19,8 @@ from harness.problem.replayed import Replayed
 from harness.problem.shared_inputs import SharedInputs
 
 _LAY_OUT = Replayed(lay_out)
-_CHECKS_PRODUCT = partial(multiply, may_branch=True)
-_MULTIPLY = Replayed(_CHECKS_PRODUCT)
+_multiply_quickly = partial(multiply, try_integers=True)
+_MULTIPLY = Replayed(_multiply_quickly)
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Mxfp4Problem:
         return partial(compare, expected=reference(data, _MULTIPLY), rtol=self.rtol, atol=self.atol)
 
     def expected(self, data: Inputs) -> torch.Tensor:
-        return reference(data, _CHECKS_PRODUCT)
+        return reference(data, _multiply_quickly)
 
     def mismatch(self, data: Inputs, output: Any) -> Mismatch | None:
         a, b, *_ = data

@@ -27,7 +27,10 @@ class _Rows:
         self._packed = packed
         self._scales = scales
         self._values: torch.Tensor | None = None
-        self.integers = as_integers(packed, scales) if try_integers else None
+        self.integers = None
+        k = scales.shape[1] * BLOCK
+        if try_integers and is_on_cpu(packed) and torch_private.cpu_multiplies_int8() and k <= LONGEST_INTEGER_K:
+            self.integers = as_integers(packed, scales)
 
     def values(self) -> torch.Tensor:
         if self._values is None:
@@ -45,18 +48,17 @@ class _Rows:
 
 
 def multiply(
-    a: torch.Tensor, b_packed: torch.Tensor, b_scales_shuffled: torch.Tensor, may_branch: bool = False
+    a: torch.Tensor, b_packed: torch.Tensor, b_scales_shuffled: torch.Tensor, try_integers: bool = False
 ) -> Tensors:
     """Return quantised A times quantised B transposed, in a tuple of one as `Replayed` needs it.
 
-    The sums are taken in float64, which none of torch's precision flags affects. A and B are sliced by rows, so each
-    sum is still taken whole.
+    The sums are taken in float64 or in integers, which none of torch's precision flags affects. A and B are sliced by
+    rows, so each sum is still taken whole.
 
-    With `may_branch`, a CPU uses integers where the values allow that. That is for checks only. In a variant's call, a
-    branch on values would count as a wait for the GPU, and so hide a race between streams.
+    `try_integers` is faster on a CPU, and is for checks only. It branches on values. In a variant's call, that could
+    not be captured in a graph, and would count as a wait for the GPU, which hides a race between streams.
     """
     m, k = a.shape
-    try_integers = may_branch and is_on_cpu(a) and torch_private.cpu_multiplies_int8() and k <= LONGEST_INTEGER_K
     b_scales = unshuffle_scales(b_scales_shuffled, len(b_packed), k // BLOCK)
     rows = rows_per_slice(a, k)
     rows_of_b = max(rows, min(m, FEWEST_ROWS_OF_B))
@@ -66,7 +68,8 @@ def multiply(
     for a_slice in a.split(max(rows, FEWEST_ROWS_OF_A)):
         a_rows = _Rows(*quantise(a_slice), try_integers)
         with one_thread() if has_small_steps else nullcontext():
-            tiles = [a_rows.times_transposed(_Rows(*b_slice, try_integers)).to(torch.bfloat16) for b_slice in b_slices]
+            all_b_rows = (_Rows(*b_slice, try_integers) for b_slice in b_slices)
+            tiles = [a_rows.times_transposed(b_rows).to(torch.bfloat16) for b_rows in all_b_rows]
         rows_of_c.append(joined(tiles, dim=1))
     return (joined(rows_of_c),)
 
