@@ -8,8 +8,10 @@ _CPU_WORKER_BYTES = 0.6e9
 _GPU_WORKER_BYTES = 2e9
 _BYTES_PER_A = 2
 _BYTES_PER_B = 2 + 0.5 + 0.5 + 1 / 32  # in bfloat16, packed, shuffled, and the scales
-# A ranked call makes a new input while the last one lives, and the checks keep clones. A GPU keeps both inputs' clones.
-_CPU_INPUT_COPIES = 3
+_CHECKED_BYTES_PER_B = 0.5 + 1 / 32  # packed, and the scales
+# A ranked call makes a new input while the last one lives. A GPU also keeps a clone of both for the checks, and a CPU
+# only one of what the checks read.
+_CPU_INPUT_COPIES = 2
 _GPU_INPUT_COPIES = 4
 _CHECK_BYTES_PER_C = 26  # the output, the reference's, and the comparison's tensors in float32
 _EMULATOR_BYTES_PER_A = 6  # its records of each byte that a kernel reads, and of the quantised A that it writes
@@ -18,8 +20,8 @@ _EMULATOR_BYTES_PER_C = 12
 
 # CPU seconds on an AMD EPYC in leaderboard mode, as a mean over the built-in variants.
 _SECONDS_PER_CASE = 0.2
-_SECONDS_PER_OPERAND_ELEMENT = 40e-9
-_SECONDS_PER_PRODUCT = 0.6e-9
+_SECONDS_PER_OPERAND_ELEMENT = 25e-9
+_SECONDS_PER_PRODUCT = 0.25e-9
 _FEWEST_ROWS = 16  # A matrix instruction computes this many rows, however few A has.
 
 # On a GPU, a sample is mostly the making of its input and of the reference's answer in float64.
@@ -37,7 +39,8 @@ def memory_bytes(case: Case, on_gpu: bool) -> float:
     if on_gpu:
         return _GPU_WORKER_BYTES + _GPU_INPUT_COPIES * one_input + check
     emulator = _EMULATOR_BYTES_PER_A * m * k + _EMULATOR_BYTES_PER_B * n * k + _EMULATOR_BYTES_PER_C * m * n
-    return _CPU_WORKER_BYTES + _CPU_INPUT_COPIES * one_input + check + emulator
+    clone = _BYTES_PER_A * m * k + _CHECKED_BYTES_PER_B * n * k
+    return _CPU_WORKER_BYTES + _CPU_INPUT_COPIES * one_input + clone + check + emulator
 
 
 def cpu_seconds(case: Case) -> float:
