@@ -51,9 +51,13 @@ def objections(variant: Variant, spec: Spec, inspecting: bool = False) -> Warnin
     if variant.target not in (GFX950, spec.target, ANY_TARGET):  # it is not written for this problem's board
         return {}
     findings = server_findings(variant.source, spec) | kernelguard_findings(variant.source)
-    if inspecting:
-        return findings
-    return {text: code for text, code in findings.items() if SEVERITIES[code] != "note"}
+    explained: Warnings = {}
+    for text, code in findings.items():
+        if SEVERITIES[code] != "note":
+            explained[f"{text}. If the file is not a submission, delete its `#!POPCORN` lines"] = code
+        elif inspecting:
+            explained[text] = code
+    return explained
 
 
 def _apply_server_rules(result: Result, findings: Warnings) -> None:

@@ -88,6 +88,12 @@ def test_refusals_name_their_line(inspected, name, status, words):
     assert (row["status"], words in " ".join([row["message"], *row["warnings"]])) == (status, True), row
 
 
+@pytest.mark.parametrize("name", ["forbidden_word", "wrong_board", "graphs"])
+def test_a_refusal_says_how_to_leave_the_leaderboards_rules(inspected, name):
+    row = inspected[1][name]
+    assert "delete its `#!POPCORN` lines" in " ".join([row["message"], *row["warnings"]])
+
+
 def test_the_leaderboards_rules_do_not_apply_to_an_ordinary_kernel(inspected):
     row = inspected[1]["not_a_submission"]
     assert (row["status"], row["warnings"]) == ("pass", [])
