@@ -20,7 +20,7 @@ from harness.terminal import console, plain
 from harness.workflows.tune.tuning import TuneResult
 from harness.workflows.winners import FILE_NAME
 
-FILES_TO_CONFIRM = 3  # without --best
+SHOWN_RANKS = 3  # Without --best, this many candidates are listed and named in the command that confirms them.
 
 
 @click.command("tune")
@@ -92,11 +92,12 @@ def command(workspace: Workspace, as_json: bool, **given: Any) -> int:
         raise
     for warning in tuned.warnings:
         options.tell(f"warning: {warning}")
-    confirmation = _confirming_command(tuned, given["variant"], given["best"] or FILES_TO_CONFIRM)
+    ranks = given["best"] or SHOWN_RANKS
+    confirmation = _confirming_command(tuned, given["variant"], ranks)
     if as_json:
         options.print_json(_as_json(tuned) | {"confirm": confirmation})
     else:
-        _print_tuned(tuned)
+        _print_tuned(tuned, ranks)
         _print_next_steps(workspace, tuned, given["variant"], confirmation)
     return tuned.exit_code
 
@@ -125,13 +126,13 @@ def _as_json(tuned: TuneResult) -> dict[str, object]:
     }
 
 
-def _print_tuned(tuned: TuneResult) -> None:
+def _print_tuned(tuned: TuneResult, ranks: int) -> None:
     out = console()
     if tuned.finals:
         print_finals(out, tuned.study, tuned.finals, tuned.size)
         remarks = _remarks_on_winners(tuned)
     else:
-        print_pruning(out, tuned.study, tuned.cases, tuned.size)
+        print_pruning(out, tuned.study, tuned.cases, tuned.size, ranks)
         if tuned.gains:
             print_estimates(out, tuned.gains, sides=("your file", "rank #1"), marks=True)
             print_paragraph(out, difference_text.LEGEND, style="dim")

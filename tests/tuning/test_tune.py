@@ -188,6 +188,13 @@ def test_without_a_gpu_it_starts_from_the_files_choice_keeps_a_winner_and_names_
     assert own["estimate"]["ns"] == pytest.approx(first["estimate"]["ns"])
 
 
+def test_best_lists_as_many_ranks_as_it_writes_files(tmp_path):
+    write_variant(tmp_path, "mine", re.sub(r"(?m)^TUNE = .*$", 'TUNE = {"block": [256, 16384]}', SPILLER))
+    said = run(tmp_path, "tune", "mine.py", "--best", "1", shapes=[SHAPE]).said
+    assert re.findall(rf"{SHAPE} † #(\d)", said) == ["1"], said
+    assert len(list((tmp_path / "results" / "candidates").glob("*.py"))) == 1
+
+
 def test_a_split_table_names_each_candidate_in_every_part(tmp_path):
     name = "a_parameter_whose_name_is_so_long_that_it_does_not_fit_beside_the_estimates"
     source = re.sub(r"(?m)^TUNE = .*$", f'TUNE = {{"block": [256, 16384], "{name}": [1]}}', SPILLER)

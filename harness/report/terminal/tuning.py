@@ -12,7 +12,6 @@ from harness.report.terminal.grid import print_grid, print_paragraph
 from harness.store.tuning import Params, Study, Trial
 
 SHOWN_CAUSES = 5
-SHOWN_SURVIVORS = 3
 MAX_CAUSE = 200  # characters
 
 
@@ -64,8 +63,8 @@ def _final_row(study: Study, final: Final) -> list[str]:
     ]
 
 
-def print_pruning(console: Console, study: Study, cases: Sequence[Case], size: int) -> None:
-    """Print how many candidates of each shape survive compiling, and the best of them by their estimates."""
+def print_pruning(console: Console, study: Study, cases: Sequence[Case], size: int, ranks: int) -> None:
+    """Print how many candidates of each shape survive compiling, and list the best `ranks` by their estimates."""
     print_paragraph(console, f"{study.variant}: {size} candidates per shape, compiled for gfx950. Nothing was timed.")
     rows = []
     for case in cases:
@@ -76,7 +75,7 @@ def print_pruning(console: Console, study: Study, cases: Sequence[Case], size: i
         refused = statuses.total() - spilling - surviving
         rows.append([_marked_shape(study, case), str(not_reached), str(refused), str(spilling), str(surviving)])
     print_grid(console, ["shape", "not tried", "refused\nor wrong", "spill\nregisters", "remain"], rows)
-    _print_best_estimates(console, study, cases)
+    _print_best_estimates(console, study, cases, ranks)
     _print_stand_in_legend(console, study, cases)
 
     without_estimate = [trial for case in cases for trial in study.survivors(case) if trial.message]
@@ -88,10 +87,10 @@ def print_pruning(console: Console, study: Study, cases: Sequence[Case], size: i
     _print_causes(console, [trial for case in cases for trial in study.on(case)])
 
 
-def _print_best_estimates(console: Console, study: Study, cases: Sequence[Case]) -> None:
+def _print_best_estimates(console: Console, study: Study, cases: Sequence[Case], ranks: int) -> None:
     rows = []
     for case in cases:
-        for place, trial in enumerate(study.survivors(case)[:SHOWN_SURVIVORS], 1):
+        for place, trial in enumerate(study.survivors(case)[:ranks], 1):
             if trial.estimate:
                 time = wording.microseconds(trial.estimate.ns)
                 span = estimate_text.span(trial.estimate)
