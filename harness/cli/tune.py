@@ -68,7 +68,7 @@ SHOWN_RANKS = 3  # Without --best, this many candidates are listed and named in 
     "--best",
     type=click.IntRange(min=1),
     metavar="N",
-    help="Without a GPU, write only the N best candidates of each shape as files.",
+    help="Without a GPU, list the N best candidates of each shape, and write them as files.",
 )
 @options.estimate
 @options.verbose
