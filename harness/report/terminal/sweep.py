@@ -67,5 +67,5 @@ def _print_totals(console: Console, answers: Answers) -> None:
     for variant in sweep_text.by_total(answers):
         cells = [sweep_text.total(answers, each.by_variant.get(variant)) for each in totals]
         rows.append([sweep_text.variant_name(answers, variant), *cells])
-    rows.append(dim_row(["time that the mix saves", *(sweep_text.saving(answers, each) for each in totals)]))
+    rows.append(dim_row(["best mix vs one variant", *(sweep_text.saving(answers, each) for each in totals)]))
     print_grid(console, ["total ms", *(f"m={each.m}" for each in totals)], rows)
