@@ -247,8 +247,8 @@ def test_a_gpu_gives_the_same_verdicts_on_autotuning_and_new_memory(folder):
 
 def test_no_timed_call_meets_poison(tmp_path, device):
     lines = [
-        "new = torch.empty(64, device=out.device)",
-        "print(int(new.isnan().all()), end='', file=open('calls', 'a'), flush=True)",
+        "new = torch.empty(2**24, device=out.device)  # too large to lie where the heap has old poison",
+        "print(int(new[:64].isnan().all()), end='', file=open('calls', 'a'), flush=True)",
         "new.zero_()  # the allocator may hand this memory out again",
     ]
     write_variant(tmp_path, "counting", IMPORTS + calling(*lines))
