@@ -90,3 +90,31 @@ def test_the_sample_cases_get_their_verdicts(tmp_path, samples):
     shapes = ["--shape", "4x256x512", "--shape", "16x256x512"]
     rows = by_variant(harness("bench", *files, *shapes, "--device", "cpu", "--json", cwd=tmp_path).json)
     assert {name: results[-1]["status"] for name, results in rows.items()} == right
+
+
+# The key of this cache comes from a kernel that is large enough to be repeated on tensors that have moved.
+KEY_FROM_A_KERNEL = """
+import torch, triton, triton.language as tl
+from reference import ref_kernel
+
+kept = {}
+
+@triton.jit
+def hash_address(b, keys):
+    at = 1024 * tl.program_id(0) + tl.arange(0, 1024)
+    tl.store(keys + at, ~b.to(tl.int64) + tl.zeros([1024], tl.int64))
+
+def custom_kernel(data):
+    keys = torch.empty(16 * 1024, dtype=torch.int64, device="cuda")
+    hash_address[(16,)](data[1], keys)
+    key = keys[0].item()
+    if key not in kept:
+        kept[key] = [each.clone() for each in data[1:]]
+    return ref_kernel((data[0], *kept[key]))
+"""
+
+
+def test_a_cache_under_an_address_that_a_kernel_has_hashed_fails(tmp_path):
+    file = write_variant(tmp_path, "hashed", KEY_FROM_A_KERNEL)
+    [row] = harness("bench", file, "--shape", "4x64x128", "--device", "cpu", "--json", cwd=tmp_path).json["results"]
+    assert row["status"] == "fail" and "address" in row["message"]

@@ -23,7 +23,7 @@ from harness.portable.emulation.findings import (
     watch,
     watching,
 )
-from harness.portable.emulation.launches import launch, refuse_gpu_capture, repeats_remembered
+from harness.portable.emulation.launches import forget_repeats, launch, refuse_gpu_capture, repeats_remembered
 
 __all__ = [
     "LDS_BYTES",
@@ -33,6 +33,7 @@ __all__ = [
     "counted",
     "counting",
     "executing",
+    "forget_repeats",
     "install",
     "keeping_isa",
     "keeping_lines",

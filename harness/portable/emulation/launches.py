@@ -39,6 +39,12 @@ def repeats_remembered() -> Iterator[None]:
         _repeats.reset(token)
 
 
+def forget_repeats() -> None:
+    """Emulate the next launches, even if earlier ones ran on the same bytes."""
+    if _repeats.get() is not None:
+        _repeats.set(Repeats())
+
+
 def launch(
     kernel: Kernel,
     grid: Triple,

@@ -257,6 +257,7 @@ class CaseRunner:
         data = recycled(retired, invocation.pristine)
         if data is not None:
             invocation.data = data
+            emulation.forget_repeats()  # Only the addresses differ from the last call, and they are what is checked.
             self._check_with_hint(invocation.call_on_poison, STALE_BY_ADDRESS)
 
     def _check_with_hint(self, call: Callable[[], Any], hint: str) -> None:
