@@ -45,6 +45,11 @@ def built_in_variant(name: str) -> Variant:
     return Variant(name=name, path=str(path), source=read_source(path))
 
 
+def has_built_in_source(variant: Variant) -> bool:
+    """Return whether a variant is one that comes with the harness, or an unchanged copy of one."""
+    return any(path.read_bytes() == variant.source for path in (builtin_root() / "variants").glob("*.py"))
+
+
 def read_source(path: Path, remedy: str = "") -> bytes:
     """Return the bytes of a variant's file. `remedy` is added to the error for a file that cannot be read."""
     shown = str(path).encode(errors="replace").decode()

@@ -3,8 +3,8 @@
 They lie in a temporary file without a name, which the workers inherit and which ends with the last of them. Each worker
 gets a copy of its own. The file is a list of records, each with a header, its tensors' layouts, and their bytes.
 
-A worker has imported its variant, which may have changed what torch generates. So an input is stored only when a second
-worker generates the same bytes as the first.
+A worker has imported its variant, which may have changed what torch generates. So only a worker that `may_add` stores
+an input, and only after another such worker has generated the same bytes.
 """
 
 import fcntl

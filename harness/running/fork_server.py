@@ -22,7 +22,7 @@ START_SECONDS = 600
 NVIDIA_NODE = "/dev/nvidiactl"
 GPU_NODES = ("/dev/kfd", NVIDIA_NODE, "/dev/dxg")
 # The current folder stays off the import path, so that a user's triton.py or utils.py hides nothing.
-# Collecting garbage is an eighth of the time that torch's import takes, so the module turns it on after its imports.
+# The garbage collector slows torch's import down, so it starts off. Each module turns it on after its imports.
 _START = (
     "import gc, runpy, sys; gc.disable(); "
     "sys.path.remove('') if '' in sys.path else None; sys.path.append(sys.argv.pop(1)); "

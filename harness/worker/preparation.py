@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.config.variants import has_built_in_source
 from harness.model.jobs import Job
-from harness.model.tasks import Check, CheckAutotuned, CheckTables, Inspect, LogGemms, Profile
+from harness.model.tasks import Alternate, Check, CheckAutotuned, CheckTables, Inspect, LogGemms, Profile
 from harness.model.variant import Variant
 from harness.portable import emulation, install
 from harness.portable.aiter import gemm_log
@@ -49,7 +50,8 @@ def prepare(
         problem = built_in_problem(context.torch_device, job.protocol, context.shared_inputs)
         seal = Seal()
         if context.shared_inputs:
-            context.shared_inputs.may_add = lambda: not seal.broken()
+            runs_only_our_code = has_built_in_source(variant) and not isinstance(job.task, Alternate)
+            context.shared_inputs.may_add = lambda: runs_only_our_code and not seal.broken()
         return Prepared(context, builds, problem, seal)
     if not context.platform.is_gpu:
         cap_memory(threads)

@@ -112,3 +112,13 @@ def test_a_snapshot_shows_a_change_to_any_input_whether_it_was_copied_or_not(ind
     assert tensors.changed(tensors.clone(data), before) == []
     data[index].view(torch.uint8)[-1, -1] ^= 1
     assert tensors.changed(data, before) == [index]
+
+
+def test_variants_that_patch_what_no_guard_watches_do_not_change_the_inputs_of_another(tmp_path):
+    patch = "torch.add = lambda low, high, alpha: torch.zeros_like(low)  # packs only zeros\n"
+    answer = "custom_kernel = lambda data: data[0].new_zeros(len(data[0]), len(data[1]))\n"
+    sources = {"a.py": patch + answer, "b.py": patch + answer, "wrong.py": answer}
+    for name, source in sources.items():
+        (tmp_path / name).write_text(f"import torch  # {name}\n{source}")
+    done = harness("test", *sources, "--shape", SMALL, "--device", "cpu", "-j", "1", "--json", cwd=tmp_path)
+    assert [result["status"] for result in by_variant(done.json)["wrong"]] == ["fail"]
