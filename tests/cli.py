@@ -42,7 +42,7 @@ _AT_START = environment()  # before any test patches it
 
 
 def warm_environment(**extra):
-    """In it, a command on a CPU forks its workers from a server that has torch imported."""
+    """In it, a command forks its workers from a server that has torch imported."""
     return environment(**{"HARNESS_KEEP_WARM": 300, **extra})
 
 

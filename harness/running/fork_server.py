@@ -47,7 +47,7 @@ class ForkServer:
         self._gpu_index = int(number) if kind == "cuda" else None
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed in `close`)
         self._process: subprocess.Popen[bytes] | None = None
-        if seconds := _seconds_to_keep_warm(self._launch.device):
+        if seconds := _seconds_to_keep_warm():
             self._control = self._connect_to_warm_server(str(seconds))
         else:
             self._control, servers_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
@@ -144,12 +144,12 @@ def launch_line(module: str, device: str) -> LaunchLine:
     return LaunchLine(command, "cuda:0" if kind == "cuda" else kind, variables)
 
 
-def _seconds_to_keep_warm(device: str) -> int:
-    """Return HARNESS_KEEP_WARM, or 0 where a GPU may run: what is measured always starts the same way."""
+def _seconds_to_keep_warm() -> int:
+    """Return HARNESS_KEEP_WARM, or 0 if it is unset."""
     text = os.environ.get("HARNESS_KEEP_WARM", "").strip() or "0"
     if not re.fullmatch("[0-9]{1,6}", text):
         raise UsageError(f"HARNESS_KEEP_WARM={text}: give whole seconds, such as 600, and fewer than a million.")
-    return int(text) if _runs_on_cpu(device) else 0
+    return int(text)
 
 
 def _runs_on_cpu(device: str) -> bool:

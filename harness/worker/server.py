@@ -11,6 +11,7 @@ import signal
 import socket
 import sys
 from functools import partial
+from typing import cast
 
 import torch
 
@@ -65,12 +66,13 @@ def serve(control: socket.socket, wanted: str) -> None:
             os.close(descriptor)
 
 
-def stay_warm(listener: socket.socket, seconds: int) -> socket.socket:
+def stay_warm(listener: socket.socket, wanted: str, seconds: int) -> socket.socket:
     """Be a warm server. This returns only in each command's fork server, with its control socket."""
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    install.preload("cpu")
-    importlib.import_module("harness.worker.main")
+    if backend := _choose_backend_in_child(wanted):  # otherwise each command's fork server reports the cause
+        install.preload(backend)
+        importlib.import_module("harness.worker.main")
     gc.freeze()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     control = warm.accept(listener, seconds)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     return control
@@ -88,6 +90,26 @@ def choose_device(wanted: str) -> tuple[Backend, torch.device]:
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
         os.environ["HIP_VISIBLE_DEVICES"] = "-1"
     return backend, torch.device("cpu")
+
+
+def _choose_backend_in_child(wanted: str) -> Backend | None:
+    """Return the back end for `wanted`, or None if that device cannot be used.
+
+    A child chooses it, because a process that has counted NVIDIA's GPUs keeps the driver open until it ends.
+    """
+    reading, writing = os.pipe()
+    child = os.fork()
+    if child == 0:
+        try:
+            backend, _ = choose_device(wanted)
+            os.write(writing, backend.encode())
+        finally:
+            os._exit(0)
+    os.close(writing)
+    with os.fdopen(reading) as pipe:
+        answer = pipe.read()
+    os.waitpid(child, 0)
+    return cast(Backend, answer) if answer else None
 
 
 def _backend_of_torch() -> Backend:
@@ -111,6 +133,6 @@ if __name__ == "__main__":
     descriptor_text, wanted_device, *warm_seconds = sys.argv[1:]
     given = socket.socket(fileno=int(descriptor_text))
     if warm_seconds:
-        given = stay_warm(given, int(warm_seconds[0]))
+        given = stay_warm(given, wanted_device, int(warm_seconds[0]))
     serve(given, wanted_device)
     os._exit(0)  # taking torch down in order costs half a second

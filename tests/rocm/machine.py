@@ -12,13 +12,18 @@ TROUBLE_VARIABLE = "PRETENDED_TROUBLE"
 
 
 def on_rocm(*arguments, cwd, home, installed, trouble="", **variables):
-    """Run a command. `home` gets the caches of Triton and aiter, and `installed` are further folders of packages."""
+    command, *rest = arguments
+    return harness(
+        command, "--device", "cuda", *rest, cwd=cwd, env=variables | rocm_variables(home, installed, trouble)
+    )
+
+
+def rocm_variables(home, installed, trouble=""):
+    """`home` gets the caches of Triton and aiter, and `installed` are further folders of packages."""
     import_path = [Path(__file__).parent / "site", *installed, environment()["PYTHONPATH"]]
-    variables |= {
+    return {
         "PYTHONPATH": os.pathsep.join(map(str, import_path)),
         "TRITON_HOME": home,
         "TRITON_LIBHIP_PATH": home / "libamdhip64.so",
         TROUBLE_VARIABLE: trouble,
     }
-    command, *rest = arguments
-    return harness(command, "--device", "cuda", *rest, cwd=cwd, env=variables)

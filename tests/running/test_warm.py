@@ -11,14 +11,18 @@ import psutil
 import pytest
 
 from tests.cli import SMALL, harness, write_variant
+from tests.rocm.installs import develop_install
+from tests.rocm.machine import rocm_variables
 
 # A process that forks from another hashes strings as that one does.
 TELLING = """
-import json, os, psutil
+import json, os, psutil, sys
 from reference import ref_kernel as custom_kernel
 
 server = psutil.Process().parent().parent()
-seen = {name: os.environ.get(name) for name in ("HARNESS_LOCKS", "TRITON_CACHE_DIR", "COLOUR")}
+names = ("HARNESS_LOCKS", "TRITON_CACHE_DIR", "COLOUR", "HIP_VISIBLE_DEVICES", "THP_MEM_ALLOC_ENABLE")
+seen = {name: os.environ.get(name) for name in names}
+seen["adapted"] = "harness.portable.triton_adapt.cpu" in sys.modules
 with open("seen.json", "w") as file:
     json.dump({**seen, "server": server.pid, "warm": server.ppid(), "hash": hash("text")}, file)
 """
@@ -31,11 +35,11 @@ def sockets():
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def look(folder, sockets, **variables):
+def look(folder, sockets, device="cpu", **variables):
     folder.mkdir()
     write_variant(folder, "telling", TELLING)
     variables = {"XDG_RUNTIME_DIR": sockets, "PYTHONHASHSEED": "random", **variables}
-    done = harness("test", "telling.py", "--shape", SMALL, "--device", "cpu", cwd=folder, env=variables)
+    done = harness("test", "telling.py", "--shape", SMALL, "--device", device, cwd=folder, env=variables)
     assert done.code == 0, done.said
     return json.loads((folder / "seen.json").read_text())
 
@@ -73,6 +77,40 @@ def test_other_variables_new_code_and_a_killed_server_each_start_afresh(tmp_path
     seen.append(look(tmp_path / "d", sockets, PYTHONPATH=library))
     assert [each["COLOUR"] for each in seen] == [None, "red", None, None]
     assert len({each["hash"] for each in seen}) == 4
+
+
+@pytest.mark.slow
+def test_on_rocm_it_is_prepared_for_that_gpu_and_serves_only_commands_that_see_the_same_gpus(tmp_path, sockets):
+    rocm = rocm_variables(tmp_path, [develop_install(tmp_path / "installed")])
+    first = look(tmp_path / "a", sockets, "cuda", **rocm)
+    second = look(tmp_path / "b", sockets, "cuda", **rocm)
+    other = look(tmp_path / "c", sockets, "cuda", HIP_VISIBLE_DEVICES="3,4", **rocm)
+    assert first["hash"] == second["hash"] != other["hash"]
+    assert [each["HIP_VISIBLE_DEVICES"] for each in (first, second, other)] == ["0", "0", "3"]
+    assert (second["adapted"], second["TRITON_CACHE_DIR"], second["THP_MEM_ALLOC_ENABLE"]) == (False, None, None)
+
+
+@pytest.mark.gpu
+def test_on_a_gpu_it_keeps_nothing_of_the_gpu_and_hides_what_a_command_hides(tmp_path, sockets):
+    first = look(tmp_path / "a", sockets, "auto")
+    second = look(tmp_path / "b", sockets, "auto")
+    assert (second["warm"], second["hash"], second["THP_MEM_ALLOC_ENABLE"]) == (first["warm"], first["hash"], None)
+    assert ends(first["server"]) and ends(second["server"])
+    warm = Path("/proc", str(first["warm"]))
+    held = [str(link.readlink()) for link in (warm / "fd").iterdir()] + (warm / "maps").read_text().split()
+    assert [name for name in held if name.startswith(("/dev/nvidia", "/dev/kfd", "/dev/dri"))] == []
+    assert [name for name in held if name.endswith(".lock")] == []
+
+    hidden = {"XDG_RUNTIME_DIR": sockets, "CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}
+    done = harness("test", "telling.py", "--shape", SMALL, "--device", "cuda", cwd=tmp_path / "a", env=hidden)
+    assert (done.code, "GPU" in done.err) == (2, True), done.said
+
+
+def test_a_device_that_cannot_be_used_is_reported_to_each_command(tmp_path, sockets):
+    hidden = {"XDG_RUNTIME_DIR": sockets, "CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}
+    for _ in range(2):
+        done = harness("test", "--device", "cuda", cwd=tmp_path, env=hidden)
+        assert (done.code, "--device cpu to emulate" in done.said) == (2, True), done.said
 
 
 @pytest.mark.slow

@@ -21,7 +21,8 @@ from harness.paths import PACKAGE
 
 # Variables that no import reads. Each command brings its own.
 _PER_COMMAND = ("HARNESS_", "PWD", "OLDPWD", "PYTEST_CURRENT_TEST")
-_INHERITED = ("Umask", "Uid", "Gid", "Groups", "Cap", "NoNewPrivs", "Seccomp", "Cpus_allowed")
+_INHERITED = ("Umask", "Uid", "Gid", "Groups", "Cap", "NoNewPrivs", "Seccomp", "Cpus_allowed", "Mems_allowed")
+_SEARCH_PATHS = ("PYTHONPATH", "LD_LIBRARY_PATH")
 
 
 def connect(
@@ -121,8 +122,17 @@ def _inheritance(variables: dict[str, str]) -> list[object]:
     status = [line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith(_INHERITED)]
     limits = [Path("/proc/self", name).read_text() for name in ("limits", "cgroup")]
     namespaces = sorted(str(link.readlink()) for link in Path("/proc/self/ns").iterdir() if "children" not in link.name)
-    named = [Path(entry).absolute() for entry in variables.get("PYTHONPATH", "").split(os.pathsep) if entry]
+    searched = os.pathsep.join(variables.get(name, "") for name in _SEARCH_PATHS)
+    named = [Path(entry).absolute() for entry in searched.split(os.pathsep) if entry]
     packages = [Path(entry) for entry in sys.path if entry.endswith("-packages")]
     code = [*named, *packages, *sorted(PACKAGE.rglob("*.py"))]
-    times = [(str(path), path.stat().st_mtime_ns) for path in code if path.exists()]
-    return [status, limits, namespaces, os.getpriority(os.PRIO_PROCESS, 0), times]
+    times = [(str(path), path.stat().st_mtime_ns) for path in code if os.access(path, os.F_OK)]
+    return [status, limits, namespaces, os.getpriority(os.PRIO_PROCESS, 0), _memory_policy(), times]
+
+
+def _memory_policy() -> str | None:
+    """Return the policy that `numactl` sets, or None on a kernel without NUMA."""
+    with suppress(OSError, ValueError), Path("/proc/self/numa_maps").open() as mappings:
+        _, policy, *_ = mappings.readline().split()
+        return policy
+    return None
