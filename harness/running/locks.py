@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from harness.errors import HarnessError
 
@@ -25,22 +25,34 @@ def locked(name: str, on_busy: Callable[[], None], patience: float = 0) -> Itera
     holder = (threading.get_ident(), name)
     if holder in _held:
         raise HarnessError(f"An open Session of this program holds the {name}. Use that Session, or close it.")
-    digest = hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
-    path = _shared_folder() / f"{digest}.lock"
-    # Any user may take the lock, and a Session may be closed by another thread than the one that opened it.
-    lock = FileLock(path, mode=0o666, thread_local=False)
+    lock = _lock_named(name)
     try:
         lock.acquire(timeout=patience)
     except Timeout:
         on_busy()
         lock.acquire()
     try:
-        os.utime(path)  # so that nothing that cleans old files out of /tmp removes it now
+        os.utime(lock.lock_file)  # so that nothing that cleans old files out of /tmp removes it now
         _held.add(holder)
         yield
     finally:
         _held.discard(holder)
         lock.release()
+
+
+def is_locked(name: str) -> bool:
+    """Return whether any process holds the lock of this name."""
+    try:
+        with _lock_named(name).acquire(timeout=0):
+            return False
+    except Timeout:
+        return True
+
+
+def _lock_named(name: str) -> BaseFileLock:
+    digest = hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
+    # Any user may take the lock, and a Session may be closed by another thread than the one that opened it.
+    return FileLock(_shared_folder() / f"{digest}.lock", mode=0o666, thread_local=False)
 
 
 def _shared_folder() -> Path:

@@ -75,11 +75,38 @@ class Pool:
             self._progress.show(self.label, [assignment.activity for assignment in self._busy])
             yield jobs[0], None
 
+    def start_batch(self, count: int) -> None:
+        """Start spare workers, without waiting for them, and end the idle ones meanwhile."""
+        self._batch_began = time.monotonic()
+        for _ in range(count):
+            self._spare.append(WorkerHandle(self._server))
+        self._end_idle()
+
+    def drop_failed_spares(self) -> None:
+        """End the spare workers that could not start, or have been killed, so that no job is blamed for that."""
+        failed = []
+        for worker in self._spare:
+            worker.read()
+            if worker.ended or not all(isinstance(event, Ready) for event in worker.events):
+                failed.append(worker)
+        self._spare = [worker for worker in self._spare if worker not in failed]
+        self._end(failed)
+
+    def end_spares(self) -> None:
+        """End the spare workers, and wait until they have closed the device."""
+        spare = self._spare
+        self._spare = []
+        self._end(spare)
+
     def close(self) -> None:
         """End every worker."""
-        for worker in self._idle:  # it has left nothing running, so nobody needs to wait while it closes the GPU
+        # These workers have nothing running, so nobody needs to wait while they close the GPU.
+        quiet = list(self._idle)
+        if self._platform.shares_gpu:
+            quiet += [worker for worker in self._spare if worker.events]
+        for worker in quiet:
             worker.close()
-        workers = {*self._spare, *self._tuning, *(assignment.worker for assignment in self._busy)}
+        workers = {*self._spare, *self._tuning, *(assignment.worker for assignment in self._busy)} - set(quiet)
         self._spare = []
         self._busy = []
         self._idle = []
@@ -98,7 +125,7 @@ class Pool:
             used = self._free_tuning_worker(job, alone)
             if not used and not self._spare:
                 most = seats - len(self._busy) if job.candidate else max(self._batch, seats)
-                self._start_batch(min(len(waiting) + later, most))
+                self.start_batch(min(len(waiting) + later, most))
             if job.protocol.flush == "official":
                 self._end_idle()  # that flush needs their memory
             worker = used or self._take_ready(wait_for_all=alone)
@@ -131,12 +158,6 @@ class Pool:
         if alone and self._starting():
             return None
         return free[0]
-
-    def _start_batch(self, count: int) -> None:
-        self._batch_began = time.monotonic()
-        for _ in range(count):
-            self._spare.append(WorkerHandle(self._server))
-        self._end_idle()
 
     def _starting(self) -> list[WorkerHandle]:
         return [worker for worker in self._spare if not worker.events]

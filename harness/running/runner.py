@@ -22,6 +22,7 @@ from harness.running.locks import locked
 from harness.running.pool import Narrow, Outcome, Pool
 from harness.running.progress import Progress
 from harness.running.provenance import portable_sha256
+from harness.running.standby import Standby, gpu_lock, wait_for_others
 from harness.store.privacy import scrub
 
 MAX_GPU_WORKERS = 8
@@ -58,6 +59,7 @@ class JobRunner:
         self.device_ids = [pool.device_id for pool in self._pools]
         # GPUs are locked in one order, so that two harnesses never each hold a GPU that the other waits for.
         self._gpus = sorted((found.identity, found.label) for _, found in devices if found.environment.platform.is_gpu)
+        self.standby = Standby(self._pools[0], devices[0][1].identity if self.on_gpu else None)
 
     @property
     def on_gpu(self) -> bool:
@@ -122,9 +124,12 @@ class JobRunner:
         """Lock the GPUs against other harnesses, waiting if need be. The workers end with the block."""
         with ExitStack() as stack:
             for identity, label in self._gpus:
-                waiting = f"Another harness is using {label}. Waiting for it to finish."
-                stack.enter_context(locked(f"gpu {identity}", partial(self.progress.say, waiting)))
+                stack.enter_context(locked(gpu_lock(identity), partial(self._give_way, label)))
             stack.callback(self.stop)
+            self.standby.hand_over()
+            for identity, label in self._gpus:
+                waiting = f"A `harness watch` still has {label} open. If it is suspended, resume it or end it."
+                wait_for_others(identity, partial(self.progress.say, waiting))
             yield
 
     def stop(self) -> None:
@@ -135,7 +140,13 @@ class JobRunner:
 
     def close(self) -> None:
         self.closed = True
+        self.standby.end()
         self.stop()
+
+    def _give_way(self, label: str) -> None:
+        """Prepare to wait for a GPU. The harness that has locked it may be waiting for our standby to end."""
+        self.standby.end()
+        self.progress.say(f"Another harness is using {label}. Waiting for it to finish.")
 
     def _run_on_first_device(
         self, jobs: Sequence[Job], alone: bool, narrow: Narrow | None, later: int

@@ -7,7 +7,7 @@ import queue
 import signal
 import subprocess
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 
 import psutil
 import pytest
@@ -17,6 +17,8 @@ import harness as api
 from harness.running.locks import locked
 from harness.running.runner import JobRunner
 from tests.cli import COMMAND, ROOT, SMALL, environment, harness
+from tests.rocm.installs import develop_install
+from tests.rocm.machine import rocm_variables
 from tests.running.test_interruption import is_running, wait_until
 from tests.tracking.repository import kernel as kernel_source
 
@@ -35,20 +37,29 @@ def custom_kernel(data):
     time.sleep(NAP)
     return ref_kernel(data) + {error}
 """
+TELLS_ITS_PID = "NAP = 0; pathlib.Path(f'{os.getpid()}.pid').touch()"
 
 
 def variant(first="NAP = 0", error=0, hold=""):
     return VARIANT.format(first=first, error=error, hold=hold)
 
 
+def workers_of(process):
+    """Each worker is the child of a reaper, which is the child of a fork server."""
+    with suppress(psutil.NoSuchProcess):
+        reapers = [reaper for server in psutil.Process(process.pid).children() for reaper in server.children()]
+        return [worker for reaper in reapers for worker in reaper.children()]
+    return []
+
+
 class Watching:
-    def __init__(self, folder, arguments):
+    def __init__(self, folder, arguments, variables):
         self.log = folder / "log"
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
                 [*COMMAND, "watch", "mine.py", "--shape", SMALL, "--device", "cpu", *arguments],
                 cwd=folder,
-                env=environment(OMP_NUM_THREADS=1, PYTHONDONTWRITEBYTECODE=""),
+                env=environment(OMP_NUM_THREADS=1, PYTHONDONTWRITEBYTECODE="", **variables),
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
@@ -85,7 +96,12 @@ def mine(tmp_path):
 @pytest.fixture
 def start(mine):
     started = []
-    yield lambda *arguments: started.append(Watching(mine.parent, arguments)) or started[-1]
+
+    def start_watch(*arguments, **variables):
+        started.append(Watching(mine.parent, arguments, variables))
+        return started[-1]
+
+    yield start_watch
     for each in started:
         each.process.terminate()
         try:
@@ -212,6 +228,56 @@ def test_a_signal_leaves_nothing_running(start, mine, number, measuring):
     assert watch.process.wait(60) == 128 + number and "Traceback" not in watch.log.read_text()
     wait_until(lambda: not any(map(is_running, family)))
     assert len(list(mine.parent.glob("results/*.json"))) == (not measuring)
+
+
+@pytest.mark.slow
+def test_a_save_runs_in_a_worker_that_was_started_before_it_and_a_killed_one_is_replaced(start, mine):
+    mine.write_text(variant(TELLS_ITS_PID))
+    watch = start("--json", "--jobs", "1")
+    watch.run()
+    wait_until(lambda: workers_of(watch.process))
+    [waiting] = workers_of(watch.process)
+    mine.touch()
+    assert watch.outcome() == "correct"
+    assert mine.with_name(f"{waiting.pid}.pid").exists()
+
+    wait_until(lambda: workers_of(watch.process))
+    [waiting] = workers_of(watch.process)
+    reaper = waiting.parent()
+    waiting.kill()
+    wait_until(lambda: not is_running(reaper))
+    mine.touch()
+    assert watch.outcome() == "correct"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("gpu", ["pretended", pytest.param("real", marks=pytest.mark.gpu)])
+def test_another_harness_runs_nothing_until_the_waiting_workers_have_ended(start, mine, tmp_path_factory, gpu):
+    home = tmp_path_factory.mktemp("home")
+    variables = {"HARNESS_LOCKS": home}
+    if gpu == "pretended":
+        variables |= rocm_variables(home, [develop_install(home / "installed")])
+    mine.write_text(variant(TELLS_ITS_PID))
+    watch = start("--json", "--device", "cuda", "--rounds", "1", **variables)
+    watch.run()
+    used = max(int(path.stem) for path in mine.parent.glob("*.pid"))
+    wait_until(lambda: any(worker.pid > used for worker in workers_of(watch.process)))
+    waiting = [worker.pid for worker in workers_of(watch.process)]
+    mine.with_name("other.py").write_text(
+        variant(f"NAP = 0; import psutil; assert not set(psutil.pids()) & {{*{waiting}}}")
+    )
+
+    command = [*COMMAND, "test", "other.py", "--shape", SMALL, "--device", "cuda"]
+    watch.process.send_signal(signal.SIGSTOP)
+    with subprocess.Popen(command, cwd=mine.parent, env=environment(**variables), stderr=subprocess.PIPE) as other:
+        try:
+            assert any(b"`harness watch` still has cuda:0 open" in line for line in other.stderr)
+        finally:
+            watch.process.send_signal(signal.SIGCONT)
+        other.communicate()
+    assert other.returncode == 0
+    mine.touch()
+    assert [row["status"] for row in watch.run()["results"]] == ["pass"]
 
 
 @pytest.mark.slow

@@ -64,6 +64,7 @@ class DeviceContext:
 
         self.device.hold(0)
         driver.active.get_current_target()
+        self.health_check(0).read()  # opens the driver's library
         warm_up(self.torch_device)
         self.device.synchronise()
         torch.cuda.empty_cache()

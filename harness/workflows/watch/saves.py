@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
 import watchfiles
@@ -75,8 +75,11 @@ class Saves:
         """Return the files that have been saved. An editor may still be writing them."""
         return [path for path, known in self._stamps.items() if stamp(path) != known]
 
-    def wait(self, new_modules: NewModules | None) -> list[Path]:
-        """Wait for a save, or for one of the `new_modules` to appear. Return those files once the editor is done."""
+    def wait(self, new_modules: NewModules | None, on_tick: Callable[[], None]) -> list[Path]:
+        """Wait for a save, or for one of the `new_modules` to appear. Return those files once the editor is done.
+
+        `on_tick` is called several times a second meanwhile.
+        """
         woken = threading.Event()
         stop = threading.Event()
         folders = {path.parent for path in self._stamps}
@@ -90,6 +93,7 @@ class Saves:
                     changed += new_modules.find()
                 if changed:
                     break
+                on_tick()
                 woken.wait(POLL_SECONDS)
                 woken.clear()
             stop.set()

@@ -58,6 +58,7 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 LOOKS = [1, 2, 4, 8]  # the pairs of rounds after which a save may have its verdict
+STANDBY_WORKERS = 5  # for the three checks of a save, and for its first two pairs of rounds
 THIS_SAVE = "this save"  # the label of the new side
 _NS_PER_SECOND = 1e9
 
@@ -212,7 +213,9 @@ class Watch:
                     yield update
                 # The file that would mend a failure may be a module that does not exist yet.
                 failed = update is not None and update.run.exit_code != Exit.OK
-                saved = self._saves.wait(new_modules if failed else None)
+                standby = self._runner.standby
+                standby.begin(min(STANDBY_WORKERS, self._runner.together))
+                saved = self._saves.wait(new_modules if failed else None, standby.tick)
 
     def _raise_if_superseded(self) -> None:
         """Raise _Superseded if the variant was saved, or another watched file has new content.
