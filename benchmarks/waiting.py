@@ -1,6 +1,6 @@
-"""How long one waits for times: after a save under `watch`, for the evaluator, and for `bench` from the shell.
+"""How long one waits: after a save under `watch`, for the evaluator, and for `test` and `bench` from the shell.
 
-.venv/bin/python -m benchmarks.waiting [--variant hopper] [--problem DIR] [--turns N] [--out FILE]
+.venv/bin/python -m benchmarks.waiting [--variant hopper] [--problem DIR] [--tests N] [--turns N] [--out FILE]
 
 DIR is problems/amd_202602/mxfp4-mm of gpu-mode/reference-kernels. The evaluator is timed only if it is given. Nothing
 that is timed has to compile: a first run that is not counted does that. FILE is saved after every step. The target is
@@ -29,7 +29,8 @@ from harness.paths import PACKAGE
 
 SAVES = 5
 TURNS = 3
-SECONDS_BETWEEN_SAVES = 0.3
+PAUSE_SECONDS = 2.0  # from a verdict to the next save. `watch` starts the next save's workers in this time.
+WARM_SECONDS = 600
 
 
 class Experiment:
@@ -51,14 +52,17 @@ class Experiment:
             self.options.out.write_text(json.dumps(self.figures, indent=1) + "\n")
         print(line, flush=True)
 
-    def start_command(self, folder: Path, *arguments: str) -> "subprocess.Popen[bytes]":
-        """Start `harness` with these arguments, the chosen shapes and --json, and with no warm server."""
-        command = [sys.executable, "-m", "harness", *arguments]
+    def start_command(
+        self, folder: Path, *arguments: str, module: str = "harness", warm: bool = False
+    ) -> "subprocess.Popen[bytes]":
+        """Start `harness` with these arguments, the chosen shapes and --json."""
+        command = [sys.executable, "-m", module, *arguments]
         for shape in self.options.shape:
             command += ["--shape", shape]
         command.append("--json")
         variables = dict(os.environ)
-        variables.pop("HARNESS_KEEP_WARM", None)
+        variables["HARNESS_KEEP_WARM"] = str(WARM_SECONDS if warm else 0)
+        variables["XDG_RUNTIME_DIR"] = str(self.folder.parent)  # a warm server ends when its socket is deleted
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, [str(PACKAGE.parent), os.environ.get("PYTHONPATH")]))
         return subprocess.Popen(command, cwd=folder, env=variables, stdout=subprocess.PIPE)
 
@@ -67,16 +71,20 @@ class Experiment:
         seconds = []
         verdicts = []
         pairs = []
-        with self.start_command(self.folder, "watch", "watched") as watch:
+        steps = []
+        log = self.folder.with_name("steps.jsonl")
+        with self.start_command(self.folder, str(log), "watch", "watched", module="benchmarks.save_steps") as watch:
             assert watch.stdout
             try:
                 parse_passing_run(watch.stdout.readline())
                 for _ in range(1 + self.options.saves):
-                    time.sleep(SECONDS_BETWEEN_SAVES)
+                    time.sleep(self.options.pause)
                     began = time.monotonic()
                     self.watched_file.write_bytes(self.watched_file.read_bytes() + b"# saved\n")
                     run = parse_passing_run(watch.stdout.readline())
-                    seconds.append(round(time.monotonic() - began, 3))
+                    ended = time.monotonic()
+                    seconds.append(round(ended - began, 3))
+                    steps.append(seconds_by_step(log, began, ended))
                     verdicts.append(run["verdicts"]["shapes"] or run["verdicts"]["outcome"])
                     pairs.append(max(len(result["rounds"]) for result in run["results"]))
             finally:
@@ -91,7 +99,33 @@ class Experiment:
             saves=later,
             pairs=pairs[1:],
             verdicts=verdicts,
+            pause=self.options.pause,
         )
+        names = dict.fromkeys(name for save in steps for name in save)
+        medians = {name: round(median(save.get(name, 0) for save in steps[1:]), 3) for name in names}
+        self.record("\n".join(f"  {taken:6.3f} s  {name}" for name, taken in medians.items()), steps=medians)
+
+    def time_tests(self) -> None:
+        """Time `harness test` with and without HARNESS_KEEP_WARM, in turn. The run that starts the server is first."""
+        self._time_test(warm=True)
+        cold = []
+        warm = []
+        for _ in range(self.options.tests):
+            cold.append(self._time_test(warm=False))
+            warm.append(self._time_test(warm=True))
+        self.record(
+            f"`harness test {self.options.variant}`: median {median(cold):.2f} s, "
+            f"and {median(warm):.2f} s with HARNESS_KEEP_WARM",
+            test_cold=cold,
+            test_warm=warm,
+        )
+
+    def _time_test(self, warm: bool) -> float:
+        began = time.monotonic()
+        output, _ = self.start_command(self.folder, "test", "watched", warm=warm).communicate()
+        seconds = round(time.monotonic() - began, 3)
+        self.figures["device"] = parse_passing_run(output)["environment"]["device"]
+        return seconds
 
     def time_bench(self) -> None:
         """Time `harness bench` as a whole, and the wall time of each of its samples. The first run does not count."""
@@ -134,6 +168,18 @@ class Experiment:
                 self.record(f"the evaluator's {mode} mode: {seconds[mode]:.1f} s", evaluator=seconds)
 
 
+def seconds_by_step(log: Path, began: float, ended: float) -> dict[str, float]:
+    """Divide the time from a save to its verdict among the steps that benchmarks/save_steps.py wrote down."""
+    marks = [json.loads(line) for line in log.read_text().splitlines()]
+    seconds: dict[str, float] = {}
+    last = began
+    for name, moment in [*marks, ("printing", ended)]:
+        if began <= moment <= ended:
+            seconds[name] = seconds.get(name, 0) + moment - last
+            last = moment
+    return seconds
+
+
 def parse_passing_run(output: bytes) -> Any:
     """Return the run that a command printed. If it printed none, or a case did not pass, the benchmark ends."""
     run = json.loads(output or b"{}")
@@ -151,6 +197,8 @@ def main() -> None:
     parser.add_argument("--bench", default="asm", help="the name that `bench` runs from the shell")
     parser.add_argument("--problem", type=Path, metavar="DIR", help="the folder with the evaluator")
     parser.add_argument("--saves", type=int, default=SAVES, help="0 leaves the watch out")
+    parser.add_argument("--pause", type=float, default=PAUSE_SECONDS, help="the seconds from a verdict to a save")
+    parser.add_argument("--tests", type=int, default=0, help="how often `test` is timed, both cold and warm")
     parser.add_argument("--turns", type=int, default=TURNS, help="how often `bench` is timed; 0 leaves it out")
     parser.add_argument("--shape", action="append", default=[], help="in place of all the cases")
     parser.add_argument("--out", type=Path, metavar="FILE", help="for the figures, as JSON")
@@ -161,6 +209,8 @@ def main() -> None:
         experiment = Experiment(folder, options)
         if options.saves:
             experiment.time_saves()
+        if options.tests:
+            experiment.time_tests()
         if options.turns:
             experiment.time_bench()
         if options.problem:
