@@ -1,7 +1,7 @@
 """The hopper variant beside Humming and cuBLAS, taking turns in one process. Needs an H100 or H200.
 
     pip install humming-kernels==0.1.21.post1
-    python -m benchmarks.hopper_rivals --data benchmarks/data/hopper-h100.json [--also OTHER.py]
+    python -m benchmarks.hopper_rivals --data benchmarks/data/hopper-h100.json [--shapes task] [--also OTHER.py]
 
 Every output is checked, and a wrong one makes the exit code 1. Humming and cuBLAS get their weights ready made, and do
 not round A to MXFP4: cuBLAS multiplies bfloat16 by bfloat16, and Humming bfloat16 or FP8 by MXFP4, tuned by default.
@@ -37,7 +37,41 @@ from harness.worker.timing.sampling import Sampler
 from harness.worker.timing.timers import FastTimer
 
 GPU = torch.device("cuda:0")
-SHAPES = [(4, 2880, 512), (16, 2112, 7168), (32, 4096, 512), (32, 2880, 512), (64, 7168, 2048), (256, 3072, 1536)]
+HOPPER = builtin_root() / "variants" / "hopper.py"
+Shape = tuple[int, int, int]
+SHAPES: dict[str, list[Shape]] = {
+    "task": [(4, 2880, 512), (16, 2112, 7168), (32, 4096, 512), (32, 2880, 512), (64, 7168, 2048), (256, 3072, 1536)],
+    # These are layers of DeepSeek-R1, Llama 3.1, Qwen3 and gpt-oss, whole or split over eight GPUs.
+    "decode": [
+        (1, 7168, 2048),
+        (1, 6144, 4096),
+        (4, 2304, 16384),
+        (8, 10240, 8192),
+        (12, 16384, 6656),
+        (16, 51200, 5120),
+        (24, 2880, 4096),
+        (32, 24576, 1536),
+        (32, 28672, 8192),
+        (40, 7168, 16384),
+        (48, 2880, 2880),
+        (64, 5120, 2880),
+        (64, 13312, 16384),
+        (64, 51200, 5120),
+    ],
+    "between": [(128, 8192, 28672), (256, 9216, 4096)],
+    "prefill": [
+        (512, 7168, 2304),
+        (512, 28672, 4096),
+        (1024, 5120, 25600),
+        (1536, 7168, 16384),
+        (2048, 2112, 7168),
+        (2048, 4608, 7168),
+        (4096, 1280, 8192),
+        (4096, 6144, 4096),
+        (8192, 512, 7168),
+        (8192, 8192, 8192),
+    ],
+}
 CUBLAS = "cuBLAS bf16"
 FLOOR = "read B"
 # The error allowed, as a share of the answer's norm. Rounding to bfloat16 costs 0.002, and rounding A to FP8 0.03.
@@ -115,18 +149,21 @@ def time_in_turns(calls: dict[str, Call], timer: FastTimer, samples: int) -> dic
     return {name: summarise(sampler.samples) for name, sampler in samplers.items()}
 
 
-def print_table(times: dict[str, dict[str, Stats]]) -> None:
-    """Print a row for each kernel, from the times by shape and then kernel."""
-    rows: dict[str, list[float]] = {}
-    for by_kernel in times.values():
-        for name, stats in by_kernel.items():
-            rows.setdefault(name, []).append(stats.mean / 1e3)
-    for row in rows.values():
-        row.append(statistics.geometric_mean(row))
-    rows["hopper / cuBLAS"] = [ours / theirs for ours, theirs in zip(rows["hopper"], rows[CUBLAS], strict=True)]
-    print(f"{'µs':18}" + "".join(f"{label:>15}" for label in (*times, "geomean")))
-    for name, row in rows.items():
-        print(f"{name:18}" + "".join(f"{value:15.3f}" for value in row))
+def label(shape: Shape) -> str:
+    return "x".join(map(str, shape))
+
+
+def print_table(title: str, times: dict[str, dict[str, Stats]]) -> None:
+    """Print a row for each shape, and then hopper's time as a multiple of each other kernel's."""
+    rows = {shape: {name: stats.mean / 1e3 for name, stats in by_kernel.items()} for shape, by_kernel in times.items()}
+    names = list(next(iter(rows.values())))
+    ratios = {name: [row["hopper"] / row[name] for row in rows.values()] for name in names}
+    rows["geomean"] = {name: statistics.geometric_mean(row[name] for row in rows.values()) for name in names}
+    rows["hopper's ratio"] = {name: statistics.geometric_mean(ratios[name]) for name in names}
+    rows["its worst ratio"] = {name: max(ratios[name]) for name in names}
+    print(f"\n{title + ', µs':18}" + "".join(f"{name:>17}" for name in names))
+    for heading, row in rows.items():
+        print(f"{heading:18}" + "".join(f"{value:17.2f}" for value in row.values()))
 
 
 def write_data(
@@ -158,16 +195,18 @@ def exit_if_wrong(kernels_by_shape: dict[str, Kernels]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", type=Path, help="write the times here, as JSON in nanoseconds")
-    parser.add_argument("--samples", type=int, default=150, help="of each kernel on each shape")
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES, default=list(SHAPES), help="the sets of shapes to time")
+    parser.add_argument("--samples", type=int, default=64, help="of each kernel on each shape")
     parser.add_argument("--also", type=Path, nargs="+", default=[], help="more files with a custom_kernel")
     options = parser.parse_args()
     if not torch.cuda.is_available():
         sys.exit("error: this benchmark needs an H100 or H200, and torch finds no GPU")
     versions = {name: version(name) for name in ("torch", "humming-kernels")}
 
-    files = {"hopper": builtin_root() / "variants" / "hopper.py"} | {path.name: path for path in options.also}
+    files = {"hopper": HOPPER} | {path.name: path for path in options.also}
     variants = {name: runpy.run_path(str(path))["custom_kernel"] for name, path in files.items()}
-    inputs = {f"{m}x{n}x{k}": generate(m, n, k, seed, GPU) for seed, (m, n, k) in enumerate(SHAPES)}
+    shapes = [shape for name in options.shapes for shape in SHAPES[name]]
+    inputs = {label(shape): generate(*shape, seed, GPU) for seed, shape in enumerate(shapes)}
     with ThreadPoolExecutor() as pool:  # most of the time goes to compiling
         prepared = pool.map(partial(prepare_kernels, variants=variants), inputs.values())
         kernels_by_shape = dict(zip(inputs, prepared, strict=True))
@@ -179,7 +218,8 @@ def main() -> None:
         calls = {name: kernel.call for name, kernel in kernels.items()}
         calls[FLOOR] = partial(read_once, quantised_b)
         times[shape] = time_in_turns(calls, timer, options.samples)
-    print_table(times)
+    for name in options.shapes:
+        print_table(name, {label(shape): times[label(shape)] for shape in SHAPES[name]})
     if options.data:
         write_data(options.data, versions, times, kernels_by_shape)
     exit_if_wrong(kernels_by_shape)

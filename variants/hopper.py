@@ -1,17 +1,24 @@
-"""MXFP4 GEMM for NVIDIA's H100 and H200, in one launch of CUDA C++. It is no MI355X submission.
+"""MXFP4 GEMM for NVIDIA's H100 and H200, in CUDA C++. It is no MI355X submission.
 
 Hopper has no FP4 unit, so both operands become bfloat16, exactly: A is rounded to the values that quantising would
 give, and B's nibbles are decoded in registers. The tensor cores compute C transposed, with the weights as the tall
-operand. `Direct` serves few rows and a short K, with no staging. `Staged` serves the rest: some warps round A into
-shared memory, warpgroups decode and multiply, and a cluster of thread blocks splits K.
+operand. Eight-bit tensor cores are not used: FP8 sums are not exact, and INT8 holds only a narrow range of scales.
 
-Layout: a group is 16 rows of B, and an octet 8 rows of A. A word holds 8 nibbles; a step is 128 columns, and a stage
-256, which is one tile of scales. Lane 4 * row + quad feeds rows 2 * row and 2 * row + 1 of a group.
+There are three kernels, and `choose_tiling` picks one for each shape:
+
+- `Direct` serves few rows and a short K. It loads both operands straight into registers.
+- `Staged` serves small layers in one launch. Each thread block rounds the part of A that it needs.
+- `Streamed` serves large layers and many rows. A first launch rounds A once, for all thread blocks.
+
+A group is 16 rows of B, and an octet is 8 rows of A. A word holds 8 nibbles, and a block is 32 columns with one scale.
+A step is 128 columns. A stage is 256 columns, which is one tile of scales. A unit is one step of one octet.
+Lane 4 * row + quad feeds rows 2 * row and 2 * row + 1 of a group.
 """
 
 import ctypes
 import functools
 import hashlib
+import math
 import os
 import shutil
 import subprocess
@@ -22,7 +29,8 @@ from typing import NamedTuple
 import torch
 
 ARCHITECTURE = "-gencode=arch=compute_90a,code=sm_90a"
-MULTIPROCESSORS = 132
+# How many clusters of each size an H100 runs at once. A cluster cannot span the GPU's eight parts.
+CLUSTERS_AT_ONCE = {1: 132, 2: 66, 3: 39, 4: 30, 6: 17, 8: 15}
 
 
 class Direct(NamedTuple):
@@ -34,35 +42,111 @@ class Staged(NamedTuple):
     octets: int  # of A, per thread block
     wide: int  # warpgroups side by side, with 64 rows of B each
     deep: int  # warpgroups that take turns along K
-    split: int  # thread blocks that share K, as one cluster
     rounders: int  # warps that round A
     ring: int  # steps of A that shared memory holds
     ahead: int  # loads that a rounder keeps in flight
     words: int  # of each row in a batch of wgmma: 4, or 2 to decode one batch while the last is multiplied
     eager: int  # 1 asks for B at once, and 0 only after A
     pause: int  # cycles between a worker's first two requests for B, so that the first arrives sooner
+    split: int = 1  # thread blocks that share K, as one cluster
 
+
+class Streamed(NamedTuple):
+    """The fields mean the same as in `Staged`."""
+
+    octets: int
+    wide: int
+    deep: int
+    split: int = 1
+
+
+Tiling = Direct | Staged | Streamed
 
 FEW_ROWS = Direct(groups=2, octets=1)
-NARROW = Staged(octets=2, wide=1, deep=4, split=1, rounders=8, ring=8, ahead=1, words=4, eager=1, pause=0)
-LONG = Staged(octets=2, wide=2, deep=2, split=6, rounders=4, ring=16, ahead=5, words=2, eager=1, pause=1400)
-MEDIUM = Staged(octets=8, wide=2, deep=1, split=2, rounders=8, ring=8, ahead=4, words=2, eager=0, pause=600)
-LARGE = Staged(octets=8, wide=3, deep=1, split=2, rounders=8, ring=8, ahead=2, words=4, eager=0, pause=600)
-TILINGS = (FEW_ROWS, NARROW, LONG, MEDIUM, LARGE)
+TILES = [
+    Staged(octets=2, wide=1, deep=4, rounders=8, ring=16, ahead=3, words=4, eager=1, pause=600),
+    Staged(octets=2, wide=2, deep=2, rounders=4, ring=16, ahead=5, words=2, eager=1, pause=1400),
+    Staged(octets=2, wide=3, deep=1, rounders=4, ring=16, ahead=5, words=2, eager=1, pause=600),
+    Staged(octets=4, wide=1, deep=2, rounders=8, ring=16, ahead=4, words=2, eager=1, pause=600),
+    Staged(octets=4, wide=2, deep=2, rounders=8, ring=16, ahead=4, words=2, eager=1, pause=600),
+    Staged(octets=8, wide=2, deep=1, rounders=8, ring=8, ahead=4, words=2, eager=0, pause=600),
+    Staged(octets=8, wide=3, deep=1, rounders=8, ring=8, ahead=2, words=4, eager=0, pause=600),
+    *(Streamed(octets, wide=1, deep=2) for octets in (2, 4, 6, 8, 12, 16)),
+    *(Streamed(octets, wide=2, deep=2) for octets in (2, 4, 6, 8)),
+    *(Streamed(octets, wide=2, deep=1) for octets in (12, 16, 20, 24, 28, 32)),
+    *(Streamed(octets, wide=3, deep=1) for octets in (2, 4, 6, 8, 12, 16, 20, 24)),
+    *(Streamed(octets, wide=4, deep=1) for octets in (2, 4, 6, 8)),
+]
+# `Staged` can only store sums that it has added up from two or more parts.
+TILINGS = [
+    tile._replace(split=split)
+    for tile in TILES
+    for split in CLUSTERS_AT_ONCE
+    if isinstance(tile, Streamed) or split * tile.deep > 1
+]
 
 
-def choose_tiling(m: int, n: int, k: int) -> Direct | Staged:
-    def one_wave(tile_m: int, tile_n: int, split: int = 1) -> bool:
-        return -(-m // tile_m) * -(-n // tile_n) * split <= MULTIPROCESSORS
+class Costs(NamedTuple):
+    """What a kernel's parts take, in microseconds. `benchmarks/hopper_tilings.py` fits these to an H100's times."""
 
-    if k <= 1024 and m <= 8:
+    launch: float
+    rounding_first: float  # per million values of A
+    decoding: float  # per step and warpgroup
+    multiplying: float  # per step, warpgroup and octet
+    fetching_a: float  # per step and octet
+    storing: float  # per warpgroup and octet
+    adding_up: float  # per tile that is summed from parts
+    splitting: float  # per tile whose parts come from several thread blocks
+    reading_b: float  # per million bytes
+
+
+COSTS = {
+    Staged: Costs(3.01, 0.0, 0.130, 0.0070, 0.0289, 0.0114, 1.66, 0.468, 0.314),
+    Streamed: Costs(5.84, 1.43, 0.132, 0.0099, 0.0042, 0.0415, 1.25, 1.06, 0.262),
+}
+
+
+def ceil_div(count: int, size: int) -> int:
+    return -(-count // size)
+
+
+def waves(tiling: Staged | Streamed, m: int, n: int) -> int:
+    """Return how many tiles a multiprocessor works on, one after the other."""
+    tiles = ceil_div(m, 8 * tiling.octets) * ceil_div(n, 64 * tiling.wide)
+    return ceil_div(tiles, CLUSTERS_AT_ONCE[tiling.split])
+
+
+def predicted_microseconds(tiling: Staged | Streamed, m: int, n: int, k: int, costs: Costs) -> float:
+    # `Staged` divides K by stages, and `Streamed` by steps.
+    steps_at_a_time = 2 if isinstance(tiling, Staged) else 1
+    steps = steps_at_a_time * ceil_div(k, 128 * steps_at_a_time * tiling.split)
+    step = tiling.wide * (costs.decoding + tiling.octets * costs.multiplying) + tiling.octets * costs.fetching_a
+    ending = tiling.wide * tiling.octets * costs.storing
+    if tiling.split * tiling.deep > 1:
+        ending = 2 * ending + costs.adding_up
+    if tiling.split > 1:
+        ending += costs.splitting
+    computing = waves(tiling, m, n) * (steps * step + ending)
+    reading = n * k / 2e6 * costs.reading_b
+    # Computing and reading overlap, but not fully.
+    return costs.launch + m * k / 1e6 * costs.rounding_first + math.hypot(computing, reading)
+
+
+def ranked_tilings(m: int, n: int, k: int) -> list[Staged | Streamed]:
+    """Return the tilings that suit a shape, with the one that is predicted to be fastest first."""
+    suitable = [tiling for tiling in TILINGS if isinstance(tiling, Streamed) or waves(tiling, m, n) <= 2]
+    return sorted(suitable, key=lambda tiling: predicted_microseconds(tiling, m, n, k, COSTS[type(tiling)]))
+
+
+@functools.cache
+def choose_tiling(m: int, n: int, k: int) -> Tiling:
+    if m <= 8 and k <= 1024:
         return FEW_ROWS
-    if m <= 32 or (k <= 1024 and one_wave(16, 64)):
-        return LONG if k >= 2048 and one_wave(16, 128, LONG.split) else NARROW
-    return MEDIUM if one_wave(64, 128, MEDIUM.split) else LARGE
+    return ranked_tilings(m, n, k)[0]
 
 
 INSTRUCTIONS = r"""
+#include <cuda.h>
 #include <cuda_runtime.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -72,6 +156,7 @@ INSTRUCTIONS = r"""
 #define ROLLED _Pragma("unroll 1")
 using u32 = uint32_t;
 constexpr u32 ALL_LANES = ~0u;
+__host__ DEVICE u32 ceil_div(u32 count, u32 size) { return (count + size - 1) / size; }
 
 // An `if` whose body lies out of line, so that the usual path has nothing to jump over. The hint needs CUDA 13.
 #if __CUDACC_VER_MAJOR__ >= 13
@@ -109,6 +194,11 @@ DEVICE u32 larger_magnitude(u32 a, u32 b) {  // its sign is the product of the t
   return a;
 }
 DEVICE u32 power_of_two(u32 biased_exponent) { return biased_exponent * 0x00800080; }
+DEVICE u32 half_twice(u32 pair, int half) {  // the instruction that reads the result does this for free
+  if (half) asm("{ .reg .b16 low, high; mov.b32 {low, high}, %0; mov.b32 %0, {high, high}; }" : "+r"(pair));
+  else asm("{ .reg .b16 low, high; mov.b32 {low, high}, %0; mov.b32 %0, {low, low}; }" : "+r"(pair));
+  return pair;
+}
 DEVICE u32 blend(u32 mask, u32 inside, u32 outside) {
   asm("lop3.b32 %0, %0, %1, %2, 0xCA;" : "+r"(mask) : "r"(inside), "r"(outside));
   return mask;
@@ -125,10 +215,19 @@ DEVICE uint4 load_16(u32 at) {
                : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w) : "r"(at) : "memory");
   return v;
 }
+DEVICE uint2 load_8(u32 at) {
+  uint2 v;
+  asm volatile("ld.shared.v2.u32 {%0, %1}, [%2];" : "=r"(v.x), "=r"(v.y) : "r"(at) : "memory");
+  return v;
+}
 DEVICE u32 load_byte(u32 at) {
   u32 v;
   asm volatile("ld.shared.u8 %0, [%1];" : "=r"(v) : "r"(at) : "memory");
   return v;
+}
+DEVICE void load_matrices(u32 at, u32* words) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3]) : "r"(at) : "memory");
 }
 DEVICE void store_16(u32 at, const float* v) {
   asm volatile("st.shared.v4.f32 [%0], {%1, %2, %3, %4};"
@@ -167,6 +266,18 @@ template <int STILL_PENDING> DEVICE void await_batches() {
   __syncwarp();
 }
 
+// Copies by the tensor memory accelerator. A barrier counts their bytes.
+DEVICE void copy_bytes(u32 to, const void* from, u32 bytes, u32 barrier) {
+  asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];"
+               :: "r"(to), "l"(from), "r"(bytes), "r"(barrier) : "memory");
+}
+DEVICE void copy_box(u32 to, const CUtensorMap& from, u32 line, u32 row, u32 barrier, uint64_t policy) {
+  asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+               "[%0], [%1, {%2, %3, %4}], [%5], %6;"
+               :: "r"(to), "l"(&from), "r"(0), "r"(line), "r"(row), "r"(barrier), "l"(policy) : "memory");
+}
+DEVICE void prefetch_map(const CUtensorMap& map) { asm volatile("prefetch.tensormap [%0];" :: "l"(&map) : "memory"); }
+
 // Barriers in shared memory. Every lane arrives: one for its whole warp is no quicker, and racecheck objects.
 DEVICE bool elected() {
   u32 chosen;
@@ -194,20 +305,36 @@ DEVICE void mma(float (&sums)[4], const u32* even, const u32* odd, const u32* a)
   asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
       : FOUR(0) : WEIGHTS, "r"(a[0]), "r"(a[1]));
 }
-DEVICE void wgmma(float (&sums)[8], const u32* even, const u32* odd, uint64_t a) {
-  asm volatile("wgmma.mma_async.sync.aligned.m64n16k16.f32.bf16.bf16 {%0,%1,%2,%3,%4,%5,%6,%7},"
-               "{%8,%9,%10,%11}, %12, 1, 1, 1, 0;" : FOUR(0), FOUR(4) : WEIGHTS, "l"(a));
+// Describes the units of A that start at a place in shared memory. Adding NEXT_MATRIX moves on by 8 columns.
+constexpr u32 UNIT = 8 * 128 * 2, NEXT_MATRIX = 128 / 16;
+DEVICE uint64_t describe_units(u32 at) {
+  return uint64_t(UNIT / 16) << 32 | ((NEXT_MATRIX << 16) + (at & 0x3FFFF) / 16);
 }
-DEVICE void wgmma(float (&sums)[32], const u32* even, const u32* odd, uint64_t a) {
-  asm volatile("wgmma.mma_async.sync.aligned.m64n64k16.f32.bf16.bf16 {%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,"
-               "%13,%14,%15,%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31},"
-               "{%32,%33,%34,%35}, %36, 1, 1, 1, 0;"
-               : FOUR(0), FOUR(4), FOUR(8), FOUR(12), FOUR(16), FOUR(20), FOUR(24), FOUR(28) : WEIGHTS, "l"(a));
-}
+DEVICE void open_wgmma() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+DEVICE void close_wgmma() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 template <int STILL_PENDING> DEVICE void await_wgmma() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" :: "n"(STILL_PENDING) : "memory");
 }
+// No use of a sum may move above this, and so above the wait before it.
+template <int COUNT> DEVICE void settle(float (&sums)[COUNT]) {
+  UNROLL for (float& sum : sums) asm volatile("" : "+f"(sum) :: "memory");
+}
 """
+
+
+def wgmma(octets: int) -> str:
+    """Return the C++ function for this many octets of A. The instruction names each register, so no template can."""
+    count = 4 * octets
+    sums = ", ".join(f"%{i}" for i in range(count))
+    weights = ", ".join(f"%{count + i}" for i in range(4))
+    outputs = ", ".join(f"FOUR({i})" for i in range(0, count, 4))
+    return f"""
+DEVICE void wgmma(float (&sums)[{count}], const u32* even, const u32* odd, uint64_t a) {{
+  asm volatile("wgmma.mma_async.sync.aligned.m64n{8 * octets}k16.f32.bf16.bf16"
+               "{{{sums}}}, {{{weights}}}, %{count + 4}, 1, 1, 1, 0;" : {outputs} : WEIGHTS, "l"(a));
+}}
+"""
+
 
 NUMBERS = r"""
 // Both operands are kept at a quarter of their worth: bfloat16 then holds every MXFP4 value, from 2^-128 to 6 * 2^127.
@@ -253,21 +380,28 @@ template <int WORDS> DEVICE void round_to_mxfp4(const uint4 (&raw)[WORDS], u32 (
 
 // A nibble's sign in bit 15 and its other bits in 8 to 6 are, as a bfloat16, its value times 2^-126. One
 // multiplication undoes that and applies a scale byte up to this one. Larger ones take `apply_excess` too.
-constexpr u32 USUAL_SCALE = 130;
+constexpr u32 USUAL_SCALE = 130, FACTOR_BIAS = 124;
+
+DEVICE void decode_word(u32 word, u32 factor, u32* pairs) {
+  // Each blend puts one nibble of each half in place, and the nibble below it four bits short of that.
+  const u32 low = blend(0x01DC01DC, word << 2, word << 8), high = blend(0x01DC01DC, word >> 6, word);
+  const u32 placed[4] = {low << 4, low, high << 4, high};
+  UNROLL for (int j = 0; j < 4; ++j) pairs[j] = times(placed[j] & 0x81C081C0, factor);
+}
 
 template <int WORDS> DEVICE void decode(const u32* words, u32 scale, u32 (&pairs)[4 * WORDS]) {
-  const u32 factor = power_of_two(min(scale, USUAL_SCALE) + 124);
-  UNROLL for (int w = 0; w < WORDS; ++w) {
-    // Each blend puts one nibble of each half in place, and the nibble below it four bits short of that.
-    const u32 low = blend(0x01DC01DC, words[w] << 2, words[w] << 8), high = blend(0x01DC01DC, words[w] >> 6, words[w]);
-    const u32 placed[4] = {low << 4, low, high << 4, high};
-    UNROLL for (int j = 0; j < 4; ++j) pairs[4 * w + j] = times(placed[j] & 0x81C081C0, factor);
-  }
+  const u32 factor = power_of_two(min(scale, USUAL_SCALE) + FACTOR_BIAS);
+  UNROLL for (int w = 0; w < WORDS; ++w) decode_word(words[w], factor, pairs + 4 * w);
 }
 
 template <int COUNT> DEVICE void apply_excess(u32 scale, u32 (&pairs)[COUNT]) {
   const u32 excess = scale == 255 ? 0x7FC07FC0 : power_of_two(max(scale, USUAL_SCALE) - USUAL_SCALE + 127);
   UNROLL for (u32& pair : pairs) pair = times(pair, excess);
+}
+
+DEVICE void add_square(float* sum, uint4 part) {
+  sum[0] += __uint_as_float(part.x), sum[1] += __uint_as_float(part.y);
+  sum[2] += __uint_as_float(part.z), sum[3] += __uint_as_float(part.w);
 }
 
 // Undo the two quarters, and store a lane's 2 by 2 square of C.
@@ -279,7 +413,7 @@ DEVICE void store_square(const Problem& p, u32 row, u32 column, const float* sum
 
 DIRECT = r"""
 // Eight warps take 64 columns each, half a block to a lane, straight from global memory into registers.
-// Here as in Staged, rows past an edge repeat the last ones, and their results are not stored.
+// Rows past an edge repeat the last ones, and their results are not stored.
 template <int GROUPS, int OCTETS> struct Direct {
   static constexpr int WARPS = 8, TILE_M = 8 * OCTETS, TILE_N = 16 * GROUPS, CLUSTER = 1, PIECES = GROUPS * OCTETS;
   static_assert(PIECES <= WARPS);
@@ -341,12 +475,11 @@ template <int GROUPS, int OCTETS> struct Direct {
 STAGED = r"""
 // Rounders fill a ring with steps of A, and workers multiply their own weights by it. Arithmetic hardly overlaps
 // wgmma, so every instruction in the two loops counts. Addresses are XORed to avoid bank conflicts.
-template <int OCTETS, int WIDE, int DEEP, int SPLIT, int ROUNDERS, int RING, int AHEAD, int WORDS, int EAGER, int PAUSE>
+template <int OCTETS, int WIDE, int DEEP, int ROUNDERS, int RING, int AHEAD, int WORDS, int EAGER, int PAUSE, int SPLIT>
 struct Staged {
   static constexpr int GROUPS = 4 * WIDE, WORKERS = GROUPS * DEEP, WARPS = WORKERS + ROUNDERS;
   static constexpr int TILE_M = 8 * OCTETS, TILE_N = 16 * GROUPS, CLUSTER = SPLIT;
   static constexpr int STRIDE = ROUNDERS / OCTETS;  // between a rounder's steps, as DEEP is between a worker's
-  static constexpr int UNIT = 8 * 128 * 2;          // bytes in an octet's step
   static constexpr int PENDING = WORDS < 4;         // batches of wgmma that a worker leaves running
   // PARTS workers hold partial sums of each group. Its two halves, of HALF octets, are the pieces that they add up.
   static constexpr int PARTS = SPLIT * DEEP, HALF = OCTETS / 2, INBOXES = (2 * GROUPS + SPLIT - 1) / SPLIT;
@@ -403,15 +536,18 @@ struct Staged {
     const u32 first_step = STRIDE > 1 ? (at.warp - WORKERS) / OCTETS : 0;
     const uint16_t* from[2];
     u32 put[2], get[4];
+    bool past_m[2];  // such rows become zeros, because many reads of the same row would queue up
     UNROLL for (int i = 0; i < 2; ++i) {
-      from[i] = p.a + (min(at.first_m + 8 * octet + 4 * i + lane / 8, p.m - 1) * p.k
-                       + at.first_stage * 256 + first_step * 128 + lane % 8 * 8);
+      const u32 row = at.first_m + 8 * octet + 4 * i + lane / 8;
+      past_m[i] = row >= p.m;
+      from[i] = p.a + (min(row, p.m - 1) * p.k + at.first_stage * 256 + first_step * 128 + lane % 8 * 8);
       put[i] = octet * UNIT + lane / 8 * 256 + 128 * i + (lane % 8 ^ lane / 8 % 2 ^ 2 * i) * 16;
     }
     auto fetch = [&](u32 step, int ahead) {
+      const bool half_past_k = at.columns == 128 * step + 64;
       UNROLL for (int i = 0; i < 2; ++i) {
-        copy_16(at.slot(step) + 1024 * i + put[0], from[i] + ahead * STRIDE * 128, false);
-        copy_16(at.slot(step) + 1024 * i + put[1], from[i] + ahead * STRIDE * 128 + 64, at.columns == 128 * step + 64);
+        copy_16(at.slot(step) + 1024 * i + put[0], from[i] + ahead * STRIDE * 128, past_m[i]);
+        copy_16(at.slot(step) + 1024 * i + put[1], from[i] + ahead * STRIDE * 128 + 64, past_m[i] || half_past_k);
       }
     };
 
@@ -447,8 +583,7 @@ struct Staged {
   static DEVICE void multiply_step(u32 slot, u32 lap, const uint4 (&blocks)[2], const u32 (&scales)[2], bool within_k,
                                    float (&sums)[4 * OCTETS]) {
     const bool unusual = __any_sync(ALL_LANES, max(scales[0], scales[1]) > USUAL_SCALE);
-    // In units of 16 bytes: the distance between octets, that between matrices along K, and the address.
-    const uint64_t a = uint64_t(UNIT / 16) << 32 | ((128 / 16 << 16) + (slot & 0x3FFFF) / 16);
+    const uint64_t a = describe_units(slot);
     UNROLL for (int first = 0; first < 4; first += WORDS) {
       u32 b[2][4 * WORDS];
       UNROLL for (int i = 0; i < 2; ++i) {
@@ -457,9 +592,9 @@ struct Staged {
       }
       rarely(unusual, [&] { UNROLL for (int i = 0; i < 2; ++i) apply_excess(within_k ? scales[i] : 0, b[i]); });
       if (first == 0) await(slot + FULL, lap);
-      asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
-      UNROLL for (int i = 0; i < 4 * WORDS; i += 2) wgmma(sums, b[0] + i, b[1] + i, a + (4 * first + i) * (128 / 16));
-      asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+      open_wgmma();
+      UNROLL for (int i = 0; i < 4 * WORDS; i += 2) wgmma(sums, b[0] + i, b[1] + i, a + (4 * first + i) * NEXT_MATRIX);
+      close_wgmma();
       await_wgmma<PENDING>();
     }
   }
@@ -519,7 +654,7 @@ struct Staged {
       }
     await_cluster();
     if (PENDING) await_wgmma<0>();
-    UNROLL for (float& sum : sums) asm volatile("" : "+f"(sum) :: "memory");  // no use of a sum may move above the wait
+    settle(sums);
   }
 
   // Each piece has one owner among its workers. The others send it their sums, which it adds in a fixed order.
@@ -544,10 +679,7 @@ struct Staged {
         UNROLL for (int i = 0; i < PARTS - 1; ++i) sent[o][i] = load_16(at.inbox(piece, i) + 512 * o);
       UNROLL for (int o = 0; o < HALF; ++o) {
         float* sum = sums + 4 * (half * HALF + o);
-        UNROLL for (const uint4& part : sent[o]) {
-          sum[0] += __uint_as_float(part.x), sum[1] += __uint_as_float(part.y);
-          sum[2] += __uint_as_float(part.z), sum[3] += __uint_as_float(part.w);
-        }
+        UNROLL for (const uint4& part : sent[o]) add_square(sum, part);
         store_square(p, at.first_m + 8 * (half * HALF + o) + at.lane % 4 * 2,
                      at.first_n + 16 * at.group() + at.lane / 4 * 2, sum);
       }
@@ -571,40 +703,355 @@ struct Staged {
 };
 """
 
-LAUNCH = r"""
+LAUNCH_ONCE = r"""
 template <class Tiling> __global__ void __launch_bounds__(32 * Tiling::WARPS, 1) mxfp4_gemm(const Problem p) {
   extern __shared__ __align__(128) uint8_t memory[];
   Tiling::run(p, *reinterpret_cast<typename Tiling::Shared*>(memory));
 }
 
-// Returns null, or what went wrong.
-template <class Tiling> const char* launch(Problem p, cudaStream_t stream) {
-  constexpr u32 BYTES = sizeof(typename Tiling::Shared), MOST_ROWS = 65535 * Tiling::TILE_M;  // a grid's height
+// Direct and Staged need no room for the rounded A, and their split is part of their type.
+template <class Tiling> cudaError_t launch(const Problem& p, uint8_t*, u32, cudaStream_t stream) {
+  constexpr u32 BYTES = sizeof(typename Tiling::Shared);
   static_assert(BYTES <= 227 * 1024, "this tiling needs more shared memory than a thread block can have");
-  cudaError_t error = cudaFuncSetAttribute(mxfp4_gemm<Tiling>, cudaFuncAttributeMaxDynamicSharedMemorySize, BYTES);
+  if (const auto error = cudaFuncSetAttribute(mxfp4_gemm<Tiling>, cudaFuncAttributeMaxDynamicSharedMemorySize, BYTES))
+    return error;
   cudaLaunchAttribute cluster = {cudaLaunchAttributeClusterDimension};
   cluster.val.clusterDim = {Tiling::CLUSTER, 1, 1};
-  for (u32 rows = p.m; rows && !error; rows -= p.m, p.a += p.m * p.k, p.c += p.m * p.n) {
-    p.m = min(rows, MOST_ROWS);
-    const dim3 grid((p.n + Tiling::TILE_N - 1) / Tiling::TILE_N * Tiling::CLUSTER, (p.m - 1) / Tiling::TILE_M + 1);
-    const cudaLaunchConfig_t config = {grid, 32 * Tiling::WARPS, BYTES, stream, &cluster, Tiling::CLUSTER > 1};
-    error = cudaLaunchKernelEx(&config, mxfp4_gemm<Tiling>, p);
+  const dim3 grid(ceil_div(p.n, Tiling::TILE_N) * Tiling::CLUSTER, ceil_div(p.m, Tiling::TILE_M));
+  const cudaLaunchConfig_t config = {grid, 32 * Tiling::WARPS, BYTES, stream, &cluster, Tiling::CLUSTER > 1};
+  return cudaLaunchKernelEx(&config, mxfp4_gemm<Tiling>, p);
+}
+"""
+
+STREAMED = r"""
+// The first launch. A warp rounds one unit, a block to a lane, into the sixteen 8x8 matrices that wgmma reads.
+// Matrix j of a block holds pair j of each word. The units of one step of a tile lie side by side.
+// Past an edge, the last row or block is repeated.
+constexpr u32 ROUNDING_WARPS = 4;
+__global__ void __launch_bounds__(32 * ROUNDING_WARPS) round_all(const Problem p, uint8_t* rounded, u32 tile_octets) {
+  asm volatile("griddepcontrol.launch_dependents;");  // the GEMM may start, and fetch B meanwhile
+  const u32 lane = threadIdx.x % 32, unit = blockIdx.x * ROUNDING_WARPS + threadIdx.x / 32;
+  const u32 steps = ceil_div(p.k, 128), octet = unit / steps, step = unit % steps;
+  if (octet >= ceil_div(p.m, 8 * tile_octets) * tile_octets) return;
+
+  const u32 row = min(8 * octet + lane % 8, p.m - 1), column = min(128 * step + lane / 8 * 32, p.k - 32);
+  const auto* from = reinterpret_cast<const uint4*>(p.a + (row * p.k + column));
+  uint4 raw[4];
+  UNROLL for (int w = 0; w < 4; ++w) raw[w] = __ldg(from + w);
+  u32 pairs[16];
+  round_to_mxfp4(raw, pairs);
+
+  const size_t place = (octet / tile_octets * steps + step) * tile_octets + octet % tile_octets;
+  auto* to = reinterpret_cast<uint4*>(rounded + place * UNIT) + (lane / 8 * 32 + lane % 8);
+  UNROLL for (int j = 0; j < 4; ++j) to[8 * j] = {pairs[j], pairs[4 + j], pairs[8 + j], pairs[12 + j]};
+}
+
+constexpr uint64_t EVICT_NORMAL = 0x1000000000000000, EVICT_FIRST = 0x12F0000000000000;  // policies of the L2 cache
+
+// What the host works out for the second launch.
+struct Plan {
+  CUtensorMap weights, scales;  // reads past their edges give zeros
+  uint64_t weights_policy;
+  const uint8_t* rounded;
+  u32 tiles, tiles_along_n;
+};
+
+// The second launch. One warp copies steps of B into a ring, and another the same steps of the rounded A.
+// Workers decode and multiply. A thread block that has all of K to itself goes on to further tiles.
+template <int OCTETS, int WIDE, int DEEP> struct Streamed {
+  static constexpr int GROUPS = 4 * WIDE, WORKERS = GROUPS * DEEP, TILE_M = 8 * OCTETS, TILE_N = 16 * GROUPS;
+  // Tall tiles need the copying warps' registers for their sums. Only a whole warpgroup can give registers up.
+  static constexpr bool TRADES_REGISTERS = OCTETS >= 16, TAKES_TURNS = DEEP > 1;
+  static constexpr int WARPS = WORKERS + (TRADES_REGISTERS ? 4 : 2);
+
+  struct alignas(1024) Slot { uint8_t weights[GROUPS][1024], a[OCTETS][UNIT], scales[GROUPS / 2][256]; };
+  // About 80 KB of B in flight keep the memory busy, and more is slower.
+  static constexpr int FITTING = 226 * 1024 / sizeof(Slot), WANTED = 20 / WIDE;
+  static constexpr int RING = (FITTING < WANTED ? FITTING : WANTED) / DEEP * DEEP;
+  struct Shared {
+    Slot ring[RING];  // at the end it is the inbox for partial sums
+    uint64_t full[RING], empty[RING], delivered;
+  };
+  static_assert(RING > 2 * DEEP, "a worker holds two slots at a time");
+  static_assert((WORKERS * OCTETS + 8 * DEEP) * 512 <= sizeof(Shared::ring), "the inbox does not fit");
+
+  // Where this warp stands. Its thread block is number `rank` of the `split` that share K.
+  struct Place {
+    u32 lane, warp, rank, split, first_step, end_step, base;
+    DEVICE bool adds_up() const { return TAKES_TURNS || split > 1; }
+    DEVICE u32 delivered() const { return base + offsetof(Shared, delivered); }
+    // A piece is the sums of one group and one octet. The thread blocks own the pieces in turn.
+    DEVICE u32 own_pieces() const { return ceil_div(GROUPS * OCTETS - rank, split); }
+  };
+  // A position in the ring.
+  struct Cursor {
+    u32 base, index, lap = 0;
+    DEVICE u32 slot() const { return base + index * sizeof(Slot); }
+    DEVICE u32 full() const { return base + offsetof(Shared, full) + 8 * index; }
+    DEVICE u32 empty() const { return base + offsetof(Shared, empty) + 8 * index; }
+    DEVICE void await_room() const { await(empty(), lap + 1); }  // the first lap need not wait
+    DEVICE void advance(u32 slots) {
+      index += slots;
+      if (index >= RING) index -= RING, ++lap;
+    }
+  };
+
+  // Barriers are made one at a time, so each worker makes a few.
+  static DEVICE void make_barriers(const Place& at) {
+    if (!elected()) return;
+    UNROLL for (int first = 0; first < RING; first += WORKERS)
+      if (const Cursor cursor = {at.base, first + at.warp}; cursor.index < RING)
+        make_barrier(cursor.full(), 2), make_barrier(cursor.empty(), 32 * GROUPS);
+    if (at.warp == WORKERS - 1) make_barrier(at.delivered(), at.split > 1 ? 1 : 32 * WORKERS);
+    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   }
+  static DEVICE void meet() { asm volatile("barrier.sync 0;" ::: "memory"); }
+  // After this, no thread block of the cluster needs its ring any more.
+  static DEVICE void meet_cluster() {
+    __syncwarp();
+    asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+  }
+
+  // One lane runs each of the two copying loops.
+  static DEVICE void copy_b(const Plan& plan, const Place& at) {
+    Cursor cursor = {at.base, 0};
+    ROLLED for (u32 tile = blockIdx.x; tile < plan.tiles; tile += gridDim.x) {
+      const u32 group = tile % plan.tiles_along_n * GROUPS;
+      ROLLED for (u32 step = at.first_step; step < at.end_step; ++step, cursor.advance(1)) {
+        const u32 weights = cursor.slot(), scales = cursor.slot() + offsetof(Slot, scales);
+        cursor.await_room();
+        arrive_expecting(cursor.full(), sizeof(Slot::weights) + sizeof(Slot::scales));
+        copy_box(weights, plan.weights, 8 * step, group, cursor.full(), plan.weights_policy);
+        copy_box(scales, plan.scales, step / 2 * 2, group / 2, cursor.full(), EVICT_NORMAL);
+      }
+    }
+  }
+  static DEVICE void copy_a(const Problem& p, const Plan& plan, const Place& at) {
+    constexpr u32 BYTES = sizeof(Slot::a);
+    Cursor cursor = {at.base, 0};
+    asm volatile("griddepcontrol.wait;" ::: "memory");  // for the first launch
+    ROLLED for (u32 tile = blockIdx.x; tile < plan.tiles; tile += gridDim.x) {
+      const size_t earlier_steps = tile / plan.tiles_along_n * ceil_div(p.k, 128);
+      ROLLED for (u32 step = at.first_step; step < at.end_step; ++step, cursor.advance(1)) {
+        const uint8_t* from = plan.rounded + (earlier_steps + step) * BYTES;
+        cursor.await_room();
+        arrive_expecting(cursor.full(), BYTES);
+        copy_bytes(cursor.slot() + offsetof(Slot, a), from, BYTES, cursor.full());
+      }
+    }
+  }
+
+  // Start one batch of wgmma, on two blocks. A lane has one word of each block of its two rows.
+  // Each of `scales` holds a block's scale for the even row in its low half, and for the odd row in its high half.
+  static DEVICE void multiply_blocks(const u32* words, const u32* scales, bool unusual, uint64_t a,
+                                     float (&sums)[4 * OCTETS]) {
+    u32 b[2][2][4];
+    UNROLL for (int block = 0; block < 2; ++block) {
+      const u32 factors = (__vminu2(scales[block], USUAL_SCALE * 0x10001) + FACTOR_BIAS * 0x10001) << 7;
+      UNROLL for (int i = 0; i < 2; ++i) decode_word(words[2 * block + i], half_twice(factors, i), b[block][i]);
+    }
+    if (unusual)  // not `rarely`: with its hint and setmaxnreg, ptxas runs the wgmma one at a time
+      UNROLL for (int block = 0; block < 2; ++block)
+        UNROLL for (int i = 0; i < 2; ++i) apply_excess(scales[block] >> 16 * i & 0xFF, b[block][i]);
+    open_wgmma();
+    UNROLL for (int block = 0; block < 2; ++block)
+      UNROLL for (int j = 0; j < 4; j += 2)
+        wgmma(sums, b[block][0] + j, b[block][1] + j, a + (4 * block + j) * NEXT_MATRIX);
+    close_wgmma();
+  }
+
+  // Multiply one group by every DEEP-th step of a tile. Each batch is decoded while the one before it runs.
+  static DEVICE void multiply_tile(const Problem& p, const Place& at, Cursor& cursor, float (&sums)[4 * OCTETS]) {
+    const u32 lane = at.lane, group = at.warp % GROUPS, first_step = at.first_step + at.warp / GROUPS;
+    // The four matrices of a load are the even and the odd rows of two blocks. A line is eight rows of a block, and
+    // the copy has XORed the rows' places with the line's number, which avoids bank conflicts.
+    u32 get_words[2];
+    UNROLL for (int i = 0; i < 2; ++i) {
+      const u32 row = lane % 8 * 2 + lane / 8 % 2, line = 4 * i + lane / 16 * 2 + row / 8;
+      get_words[i] = kept(group * 1024 + line * 128 + (row % 8 ^ line) * 16);
+    }
+    // A row has four scale bytes side by side: those of two groups in two steps. The selector picks ours in both rows.
+    const u32 get_scales = kept(offsetof(Slot, scales) + group / 2 * 256 + lane / 4 * 8);
+    u32 selector = 0x0400 + 0x0101 * (first_step % 2 * 2 + group % 2);
+
+    u32 held = 0;  // the `empty` barrier of the slot that a running batch still reads, if there is one
+    ROLLED for (u32 step = first_step; step < at.end_step; step += DEEP, cursor.advance(DEEP)) {
+      await(cursor.full(), cursor.lap);
+      u32 words[8], scales[4];
+      UNROLL for (int block = 0; block < 4; ++block) {
+        const uint2 rows = load_8(cursor.slot() + get_scales + 64 * block);
+        const bool past_k = block >= 2 && step == p.k / 128;  // there the nibbles are zero, but a scale may be NaN
+        scales[block] = __byte_perm(rows.x, rows.y, selector) & (past_k ? 0 : 0x00FF00FF);
+      }
+      if (DEEP % 2) selector ^= 0x0202;
+      UNROLL for (int i = 0; i < 2; ++i) load_matrices(cursor.slot() + get_words[i], words + 4 * i);
+
+      constexpr u32 USUAL = USUAL_SCALE * 0x10001;
+      const u32 top = __vimax3_u16x2(__vimax3_u16x2(USUAL, scales[0], scales[1]), scales[2], scales[3]);
+      const bool unusual = __any_sync(ALL_LANES, top != USUAL);
+      const uint64_t a = describe_units(cursor.slot() + offsetof(Slot, a));
+      multiply_blocks(words, scales, unusual, a, sums);
+      await_wgmma<1>();
+      if (held) arrive(held);
+      multiply_blocks(words + 4, scales + 2, unusual, a + 8 * NEXT_MATRIX, sums);
+      await_wgmma<1>();
+      held = cursor.empty();
+    }
+    await_wgmma<0>();
+    if (held) arrive(held);
+    settle(sums);
+  }
+
+  // Every worker sends each of its pieces to the owner, whose workers add the parts in a fixed order.
+  static DEVICE void add_up(const Problem& p, const Place& at, u32 row, u32 column, float (&sums)[4 * OCTETS]) {
+    const u32 parts = at.split * DEEP, part = at.rank * DEEP + at.warp / GROUPS, pieces = at.own_pieces();
+    const u32 first_piece = at.warp % GROUPS * OCTETS;
+    auto inbox = [&](u32 own_piece, u32 part) { return at.base + (own_piece * parts + part) * 512 + 16 * at.lane; };
+    if (at.split > 1 && at.warp == 0 && elected()) arrive_expecting(at.delivered(), pieces * parts * 512);
+    meet_cluster();
+
+    if (at.split == 1) {
+      UNROLL for (int o = 0; o < OCTETS; ++o) store_16(inbox(first_piece + o, part), sums + 4 * o);
+      arrive(at.delivered());
+    } else {
+      u32 owner = first_piece % at.split, own_piece = first_piece / at.split;
+      UNROLL for (int o = 0; o < OCTETS; ++o) {
+        send_16(in_block(inbox(own_piece, part), owner), sums + 4 * o, in_block(at.delivered(), owner));
+        if (++owner == at.split) owner = 0, ++own_piece;
+      }
+    }
+
+    await(at.delivered(), 0);
+    ROLLED for (u32 own_piece = at.warp; own_piece < pieces; own_piece += WORKERS) {
+      float sum[4] = {};
+      for (u32 sender = 0; sender < parts; ++sender) add_square(sum, load_16(inbox(own_piece, sender)));
+      const u32 piece = own_piece * at.split + at.rank;
+      store_square(p, row + piece % OCTETS * 8, column + piece / OCTETS * 16, sum);
+    }
+  }
+
+  static DEVICE void work(const Problem& p, const Plan& plan, const Place& at) {
+    make_barriers(at);
+    meet();
+    Cursor cursor = {at.base, at.warp / GROUPS};
+    ROLLED for (u32 tile = blockIdx.x; tile < plan.tiles; tile += gridDim.x) {
+      float sums[4 * OCTETS] = {};
+      multiply_tile(p, at, cursor, sums);
+      const u32 row = tile / plan.tiles_along_n * TILE_M + at.lane % 4 * 2;
+      const u32 column = tile % plan.tiles_along_n * TILE_N + at.lane / 4 * 2;
+      if (at.adds_up()) return add_up(p, at, row, column, sums);
+      UNROLL for (int o = 0; o < OCTETS; ++o) store_square(p, row + 8 * o, column + 16 * at.warp, sums + 4 * o);
+    }
+  }
+
+  static DEVICE void copy(const Problem& p, const Plan& plan, const Place& at) {
+    if (at.warp == WORKERS && elected()) prefetch_map(plan.weights), prefetch_map(plan.scales);
+    meet();
+    if (at.warp == WORKERS && elected()) copy_b(plan, at);
+    if (at.warp == WORKERS + 1 && elected()) copy_a(p, plan, at);
+    if (at.adds_up()) meet_cluster();
+  }
+
+  static DEVICE void run(const Problem& p, const Plan& plan, Shared& shared) {
+    Place at;
+    at.lane = threadIdx.x % 32, at.warp = warp_uniform(threadIdx.x / 32);
+    at.base = warp_uniform(__cvta_generic_to_shared(&shared));
+    at.rank = blockIdx.y, at.split = gridDim.y;
+    const u32 steps = ceil_div(p.k, 128);
+    at.first_step = steps * at.rank / at.split, at.end_step = steps * (at.rank + 1) / at.split;
+
+    // These are registers per thread, which come in eights.
+    constexpr u32 AT_LAUNCH = 2048 / WARPS / 8 * 8, FEW = 32, MANY = (AT_LAUNCH * WARPS - 4 * FEW) / WORKERS / 8 * 8;
+    if (at.warp < WORKERS) {
+      if constexpr (TRADES_REGISTERS) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" :: "n"(MANY));
+      work(p, plan, at);
+    } else {
+      if constexpr (TRADES_REGISTERS) asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" :: "n"(FEW));
+      copy(p, plan, at);
+    }
+  }
+};
+"""
+
+LAUNCH_TWICE = r"""
+template <class Tiling> __global__ void __launch_bounds__(32 * Tiling::WARPS, 1)
+mxfp4_gemm(const Problem p, const __grid_constant__ Plan plan) {
+  extern __shared__ __align__(1024) uint8_t memory[];
+  Tiling::run(p, plan, *reinterpret_cast<typename Tiling::Shared*>(memory));
+}
+
+// Describe an array of rows, each made of lines of 128 bytes, from which boxes of lines and rows are copied.
+cudaError_t describe(CUtensorMap& map, const uint8_t* array, uint2 size, uint2 box, CUtensorMapSwizzle swizzle) {
+  static void* encode = nullptr;
+  if (!encode) cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &encode, 12000, cudaEnableDefault);
+  if (!encode) return cudaErrorCallRequiresNewerDriver;
+  const cuuint64_t sizes[] = {128, size.x, size.y}, strides[] = {128, 128ull * size.x};
+  const cuuint32_t box_sizes[] = {128, box.x, box.y}, box_strides[] = {1, 1, 1};
+  const CUresult result = reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(encode)(
+      &map, CU_TENSOR_MAP_DATA_TYPE_UINT8, 3, const_cast<uint8_t*>(array), sizes, strides, box_sizes, box_strides,
+      CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_256B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  return result ? cudaErrorInvalidValue : cudaSuccess;
+}
+
+#define TRY(call) if (const cudaError_t error = (call)) return error
+
+template <class Tiling> cudaError_t launch(const Problem& p, uint8_t* rounded, u32 split, cudaStream_t stream) {
+  constexpr u32 BYTES = sizeof(typename Tiling::Shared), OCTETS = Tiling::TILE_M / 8, GROUPS = Tiling::GROUPS;
+  TRY(cudaFuncSetAttribute(mxfp4_gemm<Tiling>, cudaFuncAttributeMaxDynamicSharedMemorySize, BYTES));
+  // Two kernels share a multiprocessor only if they divide its memory in the same way.
+  TRY(cudaFuncSetAttribute(round_all, cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxShared));
+  int device, multiprocessors;
+  TRY(cudaGetDevice(&device));
+  TRY(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device));
+
+  const u32 tiles_along_m = ceil_div(p.m, Tiling::TILE_M);
+  Plan plan;
+  TRY(describe(plan.weights, p.weights, {p.k / 16, p.n / 16}, {8, GROUPS}, CU_TENSOR_MAP_SWIZZLE_128B));
+  TRY(describe(plan.scales, p.scales, {2 * ceil_div(p.k, 256), ceil_div(p.n, 32)}, {2, GROUPS / 2},
+               CU_TENSOR_MAP_SWIZZLE_NONE));
+  plan.weights_policy = tiles_along_m == 1 ? EVICT_FIRST : EVICT_NORMAL;  // what is read once should displace nothing
+  plan.rounded = rounded;
+  plan.tiles_along_n = ceil_div(p.n, Tiling::TILE_N);
+  plan.tiles = tiles_along_m * plan.tiles_along_n;
+
+  const u32 units = tiles_along_m * OCTETS * ceil_div(p.k, 128);
+  const cudaLaunchConfig_t first = {ceil_div(units, ROUNDING_WARPS), 32 * ROUNDING_WARPS, 0, stream};
+  TRY(cudaLaunchKernelEx(&first, round_all, p, rounded, OCTETS));
+
+  cudaLaunchAttribute attributes[] = {{cudaLaunchAttributeProgrammaticStreamSerialization},
+                                      {cudaLaunchAttributeClusterDimension}};
+  attributes[0].val.programmaticStreamSerializationAllowed = 1;
+  attributes[1].val.clusterDim = {1, split, 1};
+  const bool one_tile_each = Tiling::TAKES_TURNS || split > 1;
+  const dim3 grid(one_tile_each ? plan.tiles : min(plan.tiles, multiprocessors), split);
+  const cudaLaunchConfig_t second = {grid, 32 * Tiling::WARPS, BYTES, stream, attributes, split > 1 ? 2u : 1u};
+  return cudaLaunchKernelEx(&second, mxfp4_gemm<Tiling>, p, plan);
+}
+"""
+
+ENTRY = r"""
+// Returns null, or what went wrong.
+extern "C" const char* multiply(const uint16_t* a, const uint8_t* weights, const uint8_t* scales, uint16_t* c,
+                                uint8_t* rounded, u32 m, u32 n, u32 k, u32 split, cudaStream_t stream) {
+  const cudaError_t error = launch<Chosen>({a, weights, scales, c, m, n, k}, rounded, split, stream);
   return error ? cudaGetErrorString(error) : nullptr;
 }
 """
 
 
-def source() -> str:
-    launchers = ", ".join(f"launch<{type(tiling).__name__}<{', '.join(map(str, tiling))}>>" for tiling in TILINGS)
-    entry = f"""
-extern "C" const char* multiply(int tiling, const uint16_t* a, const uint8_t* weights, const uint8_t* scales,
-                                uint16_t* c, u32 m, u32 n, u32 k, cudaStream_t stream) {{
-  static const char* (*const launchers[])(Problem, cudaStream_t) = {{{launchers}}};
-  return launchers[tiling]({{a, weights, scales, c, m, n, k}}, stream);
-}}
-"""
-    return INSTRUCTIONS + NUMBERS + DIRECT + STAGED + LAUNCH + entry
+def source(tiling: Tiling) -> str:
+    """Return the C++ for one tiling. Those of `Streamed` that differ only in their split have the same code."""
+    if isinstance(tiling, Direct):
+        kernel = DIRECT + LAUNCH_ONCE
+        numbers = list(tiling)
+    elif isinstance(tiling, Staged):
+        kernel = wgmma(tiling.octets) + STAGED + LAUNCH_ONCE
+        numbers = list(tiling)
+    else:
+        kernel = wgmma(tiling.octets) + STREAMED + LAUNCH_TWICE
+        numbers = [tiling.octets, tiling.wide, tiling.deep]
+    chosen = f"using Chosen = {type(tiling).__name__}<{', '.join(map(str, numbers))}>;"
+    return INSTRUCTIONS + NUMBERS + kernel + chosen + ENTRY
 
 
 def build(code: str) -> Path:
@@ -629,9 +1076,10 @@ def build(code: str) -> Path:
 
 
 @functools.cache
-def library() -> ctypes.CDLL:
-    loaded = ctypes.CDLL(str(build(source())))
-    loaded.multiply.argtypes = [ctypes.c_int, *[ctypes.c_void_p] * 4, *[ctypes.c_uint32] * 3, ctypes.c_void_p]
+def library(tiling: Tiling) -> ctypes.CDLL:
+    """Each tiling is compiled when a shape first needs it."""
+    loaded = ctypes.CDLL(str(build(source(tiling))))
+    loaded.multiply.argtypes = [*[ctypes.c_void_p] * 5, *[ctypes.c_uint32] * 4, ctypes.c_void_p]
     loaded.multiply.restype = ctypes.c_char_p
     return loaded
 
@@ -643,21 +1091,31 @@ def dense(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.clone(memory_format=torch.contiguous_format)
 
 
-def multiply(data: tuple[torch.Tensor, ...], tiling: Direct | Staged) -> torch.Tensor:
+def rounded_bytes(tiling: Tiling, m: int, k: int) -> int:
+    """Return the room that a tiling needs for the rounded A, which is padded to whole tiles and steps."""
+    if not isinstance(tiling, Streamed):
+        return 0
+    tile_m = 8 * tiling.octets
+    return ceil_div(m, tile_m) * tile_m * ceil_div(k, 128) * 128 * 2
+
+
+def multiply(data: tuple[torch.Tensor, ...], tiling: Tiling) -> torch.Tensor:
     a, weights, scales = dense(data[0]), dense(data[3]), dense(data[4])
     (m, k), n = a.shape, len(weights)
     if not a.is_cuda or torch.version.hip or torch.cuda.get_device_capability(a.device) != (9, 0):
         raise RuntimeError("the hopper variant needs an sm_90 GPU: an H100 or H200")
     if a.dtype != torch.bfloat16 or not a.device == weights.device == scales.device:
         raise ValueError("A must be bfloat16, and on the same device as B_shuffle and B_scale_sh")
-    if weights.nbytes != n * k // 2 or scales.nbytes < -(-n // 32) * -(-k // 256) * 256:
+    if weights.nbytes != n * k // 2 or scales.nbytes < ceil_div(n, 32) * ceil_div(k, 256) * 256:
         raise ValueError(f"B_shuffle {list(weights.shape)} and its scales {list(scales.shape)} do not fit k = {k}")
     if n % 16 or k % 64 or not 0 < min(m, n, k) <= max(m * k, n * k, m * n) <= 2**30:
         raise ValueError(f"{m}x{n}x{k}: n must be a multiple of 16, k of 64, and a matrix have 1 to 2^30 elements")
     c = torch.empty((m, n), dtype=torch.bfloat16, device=a.device)
-    pointers = (tensor.data_ptr() for tensor in (a, weights, scales, c))
+    rounded = torch.empty(rounded_bytes(tiling, m, k), dtype=torch.uint8, device=a.device)
+    pointers = (tensor.data_ptr() for tensor in (a, weights, scales, c, rounded))
+    split = 1 if isinstance(tiling, Direct) else tiling.split
     with torch.cuda.device(a.device):
-        error = library().multiply(TILINGS.index(tiling), *pointers, m, n, k, torch.cuda.current_stream().cuda_stream)
+        error = library(tiling).multiply(*pointers, m, n, k, split, torch.cuda.current_stream().cuda_stream)
     if error:
         raise RuntimeError(f"launching {tiling} failed: {error.decode()}")
     return c

@@ -56,10 +56,11 @@ def custom_kernel(data):
 """
 
 # The cycles are an argument of the kernel, so that sizing them takes no new build.
+# The edits reach the kernels that take one launch, which serve all of the task's shapes.
 HOPPER_EDITS = {
-    'LAUNCH = r"""\n': 'LAUNCH = r"""\nextern "C" { u32 spin; }\n',
+    'LAUNCH_ONCE = r"""\n': 'LAUNCH_ONCE = r"""\nextern "C" { u32 spin; }\n',
     "mxfp4_gemm(const Problem p) {": "mxfp4_gemm(const Problem p, const u32 spin) {",
-    "Shared*>(memory));\n": "Shared*>(memory));\n  for (const u32 began = clock(); u32(clock()) - began < spin;) {}\n",
+    "(memory));\n}\n\n// Direct": "(memory));\n  spend(spin);\n}\n\n// Direct",
     "mxfp4_gemm<Tiling>, p);": "mxfp4_gemm<Tiling>, p, spin);",
 }
 SPIN_INSIDE = """
@@ -69,13 +70,14 @@ _without_spin = custom_kernel
 
 
 def custom_kernel(data):
-    ctypes.c_uint32.in_dll(library(), "spin").value = _EXTRA.get((data[0].shape[0], *data[1].shape), 0)
+    shape = (data[0].shape[0], *data[1].shape)
+    ctypes.c_uint32.in_dll(library(choose_tiling(*shape)), "spin").value = _EXTRA.get(shape, 0)
     return _without_spin(data)
 """
 
 
 def _edit_hopper(source: bytes) -> bytes:
-    """Return hopper's source with a spin at the start of its kernel."""
+    """Return hopper's source with a spin at the end of its kernel."""
     for old, new in HOPPER_EDITS.items():
         count = source.count(old.encode())
         if count != 1:
