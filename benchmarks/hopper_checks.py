@@ -24,11 +24,11 @@ TIMEOUT_SECONDS = 60
 SMALLEST = (1, 16, 64)
 RAGGED = (67, 208, 320)
 K_PER_STAGE = 256
-LONGEST_RING = 20  # in steps
+LONGEST_RING = 16  # in steps
 SMALLEST_K = 64
 SPLIT = 3
 # The program's arguments are the split, the number of elements by which A is too short, and for each shape m, n, k and
-# the bytes of the rounded A.
+# the bytes of scratch memory.
 MAIN = r"""
 #include <stdio.h>
 #include <stdlib.h>
@@ -48,8 +48,8 @@ int main(int count, char** words) {
     const uint8_t* weights = filled<uint8_t>(n * k / 2, 0x29);
     const uint8_t* scales = filled<uint8_t>((n + 31) / 32 * ((k + 255) / 256) * 256, 127);
     uint16_t* c = filled<uint16_t>(m * n, 0);
-    uint8_t* rounded = filled<uint8_t>(atoi(shape[3]), 0);
-    if (const char* error = multiply(a, weights, scales, c, rounded, m, n, k, split, nullptr)) {
+    uint8_t* scratch = filled<uint8_t>(atoi(shape[3]), 0);
+    if (const char* error = multiply(a, weights, scales, c, scratch, m, n, k, split, nullptr)) {
       puts(error);
       return 1;
     }
@@ -90,7 +90,7 @@ def run_check(hopper: dict[str, Any], check: Check, program: Path) -> bool:
     command += ["compute-sanitizer", "--tool", check.tool, "--error-exitcode", str(SANITIZER_EXIT_CODE)]
     command += [str(program), str(split_of(check.tiling)), str(check.missing)]
     for m, n, k in check.shapes:
-        command += map(str, (m, n, k, hopper["rounded_bytes"](check.tiling, m, k)))
+        command += map(str, (m, n, k, hopper["scratch_bytes"](check.tiling, m, k)))
     done = subprocess.run(command, capture_output=True, text=True, check=False)
 
     shapes = " ".join(f"{m}x{n}x{k}" for m, n, k in check.shapes)

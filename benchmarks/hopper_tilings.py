@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 import torch
 from scipy.optimize import least_squares
 
-from benchmarks.hopper_rivals import GPU, HOPPER, Shape, time_in_turns
+from benchmarks.hopper_rivals import GPU, HOPPER, Call, Shape, time_in_turns
 from harness.problem.mxfp4.inputs import generate
 from harness.running.protocols import SMALLEST_FAST_FLUSH
 from harness.worker.device.runtime import Gpu
@@ -49,7 +49,7 @@ def time_tilings(hopper: dict[str, Any], shape: Shape, timer: FastTimer) -> list
     data = generate(*shape, 1, GPU)
     tilings = [hopper["choose_tiling"](*shape), *hopper["ranked_tilings"](*shape)[:TIMED_TILINGS]]
     by_name = {repr(tiling): tiling for tiling in tilings}
-    calls = {name: partial(hopper["multiply"], data, tiling) for name, tiling in by_name.items()}
+    calls: dict[str, Call] = {name: partial(hopper["multiply"], data, tiling) for name, tiling in by_name.items()}
     stats = time_in_turns(calls, timer, SAMPLES)
     return [Time(tiling, shape, stats[name].mean / 1e3) for name, tiling in by_name.items()]
 

@@ -29,8 +29,9 @@ from typing import NamedTuple
 import torch
 
 ARCHITECTURE = "-gencode=arch=compute_90a,code=sm_90a"
+MULTIPROCESSORS = 132
 # How many clusters of each size an H100 runs at once. A cluster cannot span the GPU's eight parts.
-CLUSTERS_AT_ONCE = {1: 132, 2: 66, 3: 39, 4: 30, 6: 17, 8: 15}
+CLUSTERS_AT_ONCE = {1: MULTIPROCESSORS, 2: 66, 3: 39, 4: 30, 6: 17, 8: 15}
 
 
 class Direct(NamedTuple):
@@ -52,30 +53,26 @@ class Staged(NamedTuple):
 
 
 class Streamed(NamedTuple):
-    """The fields mean the same as in `Staged`."""
-
-    octets: int
-    wide: int
-    deep: int
-    split: int = 1
+    octets: int  # of A, per tile
+    wide: int  # warpgroups side by side, with 64 rows of B each
+    split: int = 1  # thread blocks, at most, for each tile of the last wave
 
 
 Tiling = Direct | Staged | Streamed
 
 FEW_ROWS = Direct(groups=2, octets=1)
-TILES = [
+TILES: list[Staged | Streamed] = [
     Staged(octets=2, wide=1, deep=4, rounders=8, ring=16, ahead=3, words=4, eager=1, pause=600),
     Staged(octets=2, wide=2, deep=2, rounders=4, ring=16, ahead=5, words=2, eager=1, pause=1400),
     Staged(octets=2, wide=3, deep=1, rounders=4, ring=16, ahead=5, words=2, eager=1, pause=600),
     Staged(octets=4, wide=1, deep=2, rounders=8, ring=16, ahead=4, words=2, eager=1, pause=600),
     Staged(octets=4, wide=2, deep=2, rounders=8, ring=16, ahead=4, words=2, eager=1, pause=600),
+    Staged(octets=4, wide=2, deep=2, rounders=4, ring=16, ahead=5, words=2, eager=1, pause=600),
     Staged(octets=8, wide=2, deep=1, rounders=8, ring=8, ahead=4, words=2, eager=0, pause=600),
     Staged(octets=8, wide=3, deep=1, rounders=8, ring=8, ahead=2, words=4, eager=0, pause=600),
-    *(Streamed(octets, wide=1, deep=2) for octets in (2, 4, 6, 8, 12, 16)),
-    *(Streamed(octets, wide=2, deep=2) for octets in (2, 4, 6, 8)),
-    *(Streamed(octets, wide=2, deep=1) for octets in (12, 16, 20, 24, 28, 32)),
-    *(Streamed(octets, wide=3, deep=1) for octets in (2, 4, 6, 8, 12, 16, 20, 24)),
-    *(Streamed(octets, wide=4, deep=1) for octets in (2, 4, 6, 8)),
+    *(Streamed(octets, wide=2) for octets in (2, 4, 6, 8, 12, 16, 20, 24, 28, 32)),
+    *(Streamed(octets, wide=3) for octets in (2, 4, 6, 8, 12, 16, 20, 24)),
+    *(Streamed(octets, wide=4) for octets in (2, 4, 6, 8)),
 ]
 # `Staged` can only store sums that it has added up from two or more parts.
 TILINGS = [
@@ -90,51 +87,70 @@ class Costs(NamedTuple):
     """What a kernel's parts take, in microseconds. `benchmarks/hopper_tilings.py` fits these to an H100's times."""
 
     launch: float
-    rounding_first: float  # per million values of A
+    reading_a: float  # per million values
+    reading_b: float  # per million bytes
     decoding: float  # per step and warpgroup
     multiplying: float  # per step, warpgroup and octet
     fetching_a: float  # per step and octet
-    storing: float  # per warpgroup and octet
-    adding_up: float  # per tile that is summed from parts
-    splitting: float  # per tile whose parts come from several thread blocks
-    reading_b: float  # per million bytes
+    storing: float  # per tile, warpgroup and octet
+    meeting: float  # once, if thread blocks share a tile
+    adding: float  # per warpgroup and octet, for each part that one thread block adds to its own
 
 
 COSTS = {
-    Staged: Costs(3.01, 0.0, 0.130, 0.0070, 0.0289, 0.0114, 1.66, 0.468, 0.314),
-    Streamed: Costs(5.84, 1.43, 0.132, 0.0099, 0.0042, 0.0415, 1.25, 1.06, 0.262),
+    Staged: Costs(4.7, 0.0, 0.314, 0.130, 0.0070, 0.0289, 0.0228, 0.468, 0.0),
+    Streamed: Costs(5.84, 1.43, 0.262, 0.132, 0.0099, 0.0042, 0.0415, 1.5, 0.02),
 }
+
+
+class Work(NamedTuple):
+    """What the busiest multiprocessor has to do."""
+
+    tiles: int
+    steps: int
+    foreign_parts: float  # how many other thread blocks' sums it adds to a tile, in whole tiles
 
 
 def ceil_div(count: int, size: int) -> int:
     return -(-count // size)
 
 
-def waves(tiling: Staged | Streamed, m: int, n: int) -> int:
-    """Return how many tiles a multiprocessor works on, one after the other."""
-    tiles = ceil_div(m, 8 * tiling.octets) * ceil_div(n, 64 * tiling.wide)
-    return ceil_div(tiles, CLUSTERS_AT_ONCE[tiling.split])
+def count_work(tiling: Staged | Streamed, m: int, n: int, k: int) -> Work | None:
+    """Return None if the tiling does not suit the shape."""
+    tiles_along_n = ceil_div(n, 64 * tiling.wide)
+    tiles = ceil_div(m, 8 * tiling.octets) * tiles_along_n
+    if isinstance(tiling, Staged):
+        waves = ceil_div(tiles, CLUSTERS_AT_ONCE[tiling.split])
+        stages = ceil_div(k, 256 * tiling.split)
+        return Work(waves, waves * 2 * stages, 1 - 1 / tiling.split) if waves <= 2 else None
+
+    steps = ceil_div(k, 128)
+    waves = ceil_div(tiles, MULTIPROCESSORS)
+    last_tiles = tiles - (waves - 1) * MULTIPROCESSORS
+    sharers = min(last_tiles * min(tiling.split, steps), MULTIPROCESSORS)
+    # Uneven shares put the thread blocks at different places along K, so the L2 cache has to hold their rows of A.
+    bytes_of_a = ceil_div(last_tiles, tiles_along_n) * 8 * tiling.octets * k * 2
+    if sharers % last_tiles and bytes_of_a > 16e6:
+        return None
+    last_steps = ceil_div(last_tiles * steps, sharers)
+    return Work(waves, (waves - 1) * steps + last_steps, ceil_div(sharers, last_tiles) - 1)
 
 
 def predicted_microseconds(tiling: Staged | Streamed, m: int, n: int, k: int, costs: Costs) -> float:
-    # `Staged` divides K by stages, and `Streamed` by steps.
-    steps_at_a_time = 2 if isinstance(tiling, Staged) else 1
-    steps = steps_at_a_time * ceil_div(k, 128 * steps_at_a_time * tiling.split)
-    step = tiling.wide * (costs.decoding + tiling.octets * costs.multiplying) + tiling.octets * costs.fetching_a
-    ending = tiling.wide * tiling.octets * costs.storing
-    if tiling.split * tiling.deep > 1:
-        ending = 2 * ending + costs.adding_up
-    if tiling.split > 1:
-        ending += costs.splitting
-    computing = waves(tiling, m, n) * (steps * step + ending)
-    reading = n * k / 2e6 * costs.reading_b
-    # Computing and reading overlap, but not fully.
-    return costs.launch + m * k / 1e6 * costs.rounding_first + math.hypot(computing, reading)
+    work = count_work(tiling, m, n, k)
+    if work is None:
+        return math.inf
+    size = tiling.wide * tiling.octets
+    step = tiling.wide * costs.decoding + size * costs.multiplying + tiling.octets * costs.fetching_a
+    # Computing and reading B overlap, but not fully.
+    loop = math.hypot(work.steps * step + work.tiles * size * costs.storing, n * k / 2e6 * costs.reading_b)
+    adding_up = costs.meeting + work.foreign_parts * size * costs.adding if work.foreign_parts else 0
+    return costs.launch + m * k / 1e6 * costs.reading_a + loop + adding_up
 
 
 def ranked_tilings(m: int, n: int, k: int) -> list[Staged | Streamed]:
     """Return the tilings that suit a shape, with the one that is predicted to be fastest first."""
-    suitable = [tiling for tiling in TILINGS if isinstance(tiling, Streamed) or waves(tiling, m, n) <= 2]
+    suitable = [tiling for tiling in TILINGS if count_work(tiling, m, n, k)]
     return sorted(suitable, key=lambda tiling: predicted_microseconds(tiling, m, n, k, COSTS[type(tiling)]))
 
 
@@ -296,6 +312,14 @@ DEVICE void arrive_expecting(u32 at, u32 bytes) {
 DEVICE void await(u32 at, u32 lap) {
   asm volatile("{ .reg .pred done; again: mbarrier.try_wait.parity.shared.b64 done, [%0], %1; @!done bra again; }"
                :: "r"(at), "r"(lap % 2) : "memory");
+}
+
+// A flag in global memory. Whoever sees it raised also sees what was stored before.
+DEVICE void raise_flag(u32* flag) { asm volatile("st.release.gpu.global.u32 [%0], 1;" :: "l"(flag) : "memory"); }
+DEVICE bool is_raised(const u32* flag) {
+  u32 value;
+  asm volatile("ld.acquire.gpu.global.u32 %0, [%1];" : "=r"(value) : "l"(flag) : "memory");
+  return value;
 }
 
 // Tensor cores, 16 columns at a time. `even` and `odd` point at two pairs from each of the lane's rows of B.
@@ -709,7 +733,7 @@ template <class Tiling> __global__ void __launch_bounds__(32 * Tiling::WARPS, 1)
   Tiling::run(p, *reinterpret_cast<typename Tiling::Shared*>(memory));
 }
 
-// Direct and Staged need no room for the rounded A, and their split is part of their type.
+// Direct and Staged need no scratch memory, and their split is part of their type.
 template <class Tiling> cudaError_t launch(const Problem& p, uint8_t*, u32, cudaStream_t stream) {
   constexpr u32 BYTES = sizeof(typename Tiling::Shared);
   static_assert(BYTES <= 227 * 1024, "this tiling needs more shared memory than a thread block can have");
@@ -724,15 +748,33 @@ template <class Tiling> cudaError_t launch(const Problem& p, uint8_t*, u32, cuda
 """
 
 STREAMED = r"""
+// What the host works out for the two launches.
+// Tiles are numbered along n first. Thread blocks take the `whole_tiles` in waves. The tiles that are left would not
+// fill a wave, so the `sharers` each take an equal run of their steps.
+struct Plan {
+  u32 steps, tiles_along_n, whole_tiles, sharers, shared_steps;
+  uint8_t* rounded;  // A, in units. Those of one step of a tile lie side by side.
+  uint4* parts;      // for each worker of a sharer, its sums for a tile that another sharer began
+  u32* written;      // for each of those, whether it is complete
+  DEVICE u32 first_shared_step(u32 sharer) const { return min(sharer, sharers) * shared_steps / sharers; }
+};
+struct Maps {
+  CUtensorMap weights, scales;  // reads past their edges give zeros
+  uint64_t weights_policy;
+};
+constexpr uint64_t EVICT_NORMAL = 0x1000000000000000, EVICT_FIRST = 0x12F0000000000000;  // policies of the L2 cache
+
 // The first launch. A warp rounds one unit, a block to a lane, into the sixteen 8x8 matrices that wgmma reads.
-// Matrix j of a block holds pair j of each word. The units of one step of a tile lie side by side.
-// Past an edge, the last row or block is repeated.
+// Matrix j of a block holds pair j of each word. Past an edge, the last row or block is repeated.
 constexpr u32 ROUNDING_WARPS = 4;
-__global__ void __launch_bounds__(32 * ROUNDING_WARPS) round_all(const Problem p, uint8_t* rounded, u32 tile_octets) {
-  asm volatile("griddepcontrol.launch_dependents;");  // the GEMM may start, and fetch B meanwhile
-  const u32 lane = threadIdx.x % 32, unit = blockIdx.x * ROUNDING_WARPS + threadIdx.x / 32;
-  const u32 steps = ceil_div(p.k, 128), octet = unit / steps, step = unit % steps;
-  if (octet >= ceil_div(p.m, 8 * tile_octets) * tile_octets) return;
+template <class Tiling> __global__ void __launch_bounds__(32 * ROUNDING_WARPS)
+round_all(const Problem p, const Plan plan) {
+  asm volatile("griddepcontrol.launch_dependents;");  // the second launch may start, and fetch B meanwhile
+  constexpr u32 OCTETS = Tiling::TILE_M / 8;
+  const u32 thread = blockIdx.x * blockDim.x + threadIdx.x, lane = thread % 32;
+  const u32 octet = thread / 32 / plan.steps, step = thread / 32 % plan.steps;
+  ROLLED for (u32 i = thread; i < plan.sharers * Tiling::WORKERS; i += gridDim.x * blockDim.x) plan.written[i] = 0;
+  if (octet / OCTETS * Tiling::TILE_M >= p.m) return;
 
   const u32 row = min(8 * octet + lane % 8, p.m - 1), column = min(128 * step + lane / 8 * 32, p.k - 32);
   const auto* from = reinterpret_cast<const uint4*>(p.a + (row * p.k + column));
@@ -741,98 +783,99 @@ __global__ void __launch_bounds__(32 * ROUNDING_WARPS) round_all(const Problem p
   u32 pairs[16];
   round_to_mxfp4(raw, pairs);
 
-  const size_t place = (octet / tile_octets * steps + step) * tile_octets + octet % tile_octets;
-  auto* to = reinterpret_cast<uint4*>(rounded + place * UNIT) + (lane / 8 * 32 + lane % 8);
+  const size_t unit = (octet / OCTETS * plan.steps + step) * OCTETS + octet % OCTETS;
+  auto* to = reinterpret_cast<uint4*>(plan.rounded + unit * UNIT) + (lane / 8 * 32 + lane % 8);
   UNROLL for (int j = 0; j < 4; ++j) to[8 * j] = {pairs[j], pairs[4 + j], pairs[8 + j], pairs[12 + j]};
 }
 
-constexpr uint64_t EVICT_NORMAL = 0x1000000000000000, EVICT_FIRST = 0x12F0000000000000;  // policies of the L2 cache
+// Goes through a thread block's spans. A span is a run of steps in one tile.
+struct Spans {
+  // A thread block waits only for those with higher numbers. They are counted backwards, so those have started earlier.
+  const u32 block = gridDim.x - 1 - blockIdx.x;
+  u32 tile, first_step, end_step;
 
-// What the host works out for the second launch.
-struct Plan {
-  CUtensorMap weights, scales;  // reads past their edges give zeros
-  uint64_t weights_policy;
-  const uint8_t* rounded;
-  u32 tiles, tiles_along_n;
+  DEVICE Spans(const Plan& plan)
+      : plan(plan), next_whole(block), next_shared(plan.first_shared_step(block)),
+        end_shared(plan.first_shared_step(block + 1)) {}
+
+  // Returns false when no span is left.
+  DEVICE bool advance() {
+    if (next_whole < plan.whole_tiles) {
+      tile = next_whole, first_step = 0, end_step = plan.steps;
+      next_whole += gridDim.x;
+      return true;
+    }
+    if (next_shared == end_shared) return false;
+    tile = plan.whole_tiles + next_shared / plan.steps, first_step = next_shared % plan.steps;
+    end_step = min(plan.steps, first_step + end_shared - next_shared);
+    next_shared += end_step - first_step;
+    return true;
+  }
+
+ private:
+  const Plan& plan;
+  u32 next_whole, next_shared, end_shared;
 };
 
 // The second launch. One warp copies steps of B into a ring, and another the same steps of the rounded A.
-// Workers decode and multiply. A thread block that has all of K to itself goes on to further tiles.
-template <int OCTETS, int WIDE, int DEEP> struct Streamed {
-  static constexpr int GROUPS = 4 * WIDE, WORKERS = GROUPS * DEEP, TILE_M = 8 * OCTETS, TILE_N = 16 * GROUPS;
+// Each worker decodes one group, and multiplies it by all of the tile's rows of A.
+template <int OCTETS, int WIDE> struct Streamed {
+  static constexpr int WORKERS = 4 * WIDE, TILE_M = 8 * OCTETS, TILE_N = 16 * WORKERS;
   // Tall tiles need the copying warps' registers for their sums. Only a whole warpgroup can give registers up.
-  static constexpr bool TRADES_REGISTERS = OCTETS >= 16, TAKES_TURNS = DEEP > 1;
+  static constexpr bool TRADES_REGISTERS = OCTETS >= 16;
   static constexpr int WARPS = WORKERS + (TRADES_REGISTERS ? 4 : 2);
 
-  struct alignas(1024) Slot { uint8_t weights[GROUPS][1024], a[OCTETS][UNIT], scales[GROUPS / 2][256]; };
+  struct alignas(1024) Slot { uint8_t weights[WORKERS][1024], a[OCTETS][UNIT], scales[WORKERS / 2][256]; };
   // About 80 KB of B in flight keep the memory busy, and more is slower.
   static constexpr int FITTING = 226 * 1024 / sizeof(Slot), WANTED = 20 / WIDE;
-  static constexpr int RING = (FITTING < WANTED ? FITTING : WANTED) / DEEP * DEEP;
+  static constexpr int RING = FITTING < WANTED ? FITTING : WANTED;
+  static_assert(RING > 2, "a worker holds two slots at a time");
   struct Shared {
-    Slot ring[RING];  // at the end it is the inbox for partial sums
-    uint64_t full[RING], empty[RING], delivered;
+    Slot ring[RING];
+    uint64_t full[RING], empty[RING];
   };
-  static_assert(RING > 2 * DEEP, "a worker holds two slots at a time");
-  static_assert((WORKERS * OCTETS + 8 * DEEP) * 512 <= sizeof(Shared::ring), "the inbox does not fit");
 
-  // Where this warp stands. Its thread block is number `rank` of the `split` that share K.
-  struct Place {
-    u32 lane, warp, rank, split, first_step, end_step, base;
-    DEVICE bool adds_up() const { return TAKES_TURNS || split > 1; }
-    DEVICE u32 delivered() const { return base + offsetof(Shared, delivered); }
-    // A piece is the sums of one group and one octet. The thread blocks own the pieces in turn.
-    DEVICE u32 own_pieces() const { return ceil_div(GROUPS * OCTETS - rank, split); }
-  };
   // A position in the ring.
   struct Cursor {
-    u32 base, index, lap = 0;
+    u32 base, index = 0, lap = 0;
     DEVICE u32 slot() const { return base + index * sizeof(Slot); }
     DEVICE u32 full() const { return base + offsetof(Shared, full) + 8 * index; }
     DEVICE u32 empty() const { return base + offsetof(Shared, empty) + 8 * index; }
     DEVICE void await_room() const { await(empty(), lap + 1); }  // the first lap need not wait
-    DEVICE void advance(u32 slots) {
-      index += slots;
-      if (index >= RING) index -= RING, ++lap;
+    DEVICE void advance() {
+      if (++index == RING) index = 0, ++lap;
     }
   };
 
   // Barriers are made one at a time, so each worker makes a few.
-  static DEVICE void make_barriers(const Place& at) {
+  static DEVICE void make_barriers(u32 base, u32 warp) {
     if (!elected()) return;
     UNROLL for (int first = 0; first < RING; first += WORKERS)
-      if (const Cursor cursor = {at.base, first + at.warp}; cursor.index < RING)
-        make_barrier(cursor.full(), 2), make_barrier(cursor.empty(), 32 * GROUPS);
-    if (at.warp == WORKERS - 1) make_barrier(at.delivered(), at.split > 1 ? 1 : 32 * WORKERS);
+      if (const Cursor cursor = {base, first + warp}; cursor.index < RING)
+        make_barrier(cursor.full(), 2), make_barrier(cursor.empty(), 32 * WORKERS);
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   }
   static DEVICE void meet() { asm volatile("barrier.sync 0;" ::: "memory"); }
-  // After this, no thread block of the cluster needs its ring any more.
-  static DEVICE void meet_cluster() {
-    __syncwarp();
-    asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
-  }
 
   // One lane runs each of the two copying loops.
-  static DEVICE void copy_b(const Plan& plan, const Place& at) {
-    Cursor cursor = {at.base, 0};
-    ROLLED for (u32 tile = blockIdx.x; tile < plan.tiles; tile += gridDim.x) {
-      const u32 group = tile % plan.tiles_along_n * GROUPS;
-      ROLLED for (u32 step = at.first_step; step < at.end_step; ++step, cursor.advance(1)) {
+  static DEVICE void copy_b(const Plan& plan, const Maps& maps, Spans& span, Cursor cursor) {
+    while (span.advance()) {
+      const u32 group = span.tile % plan.tiles_along_n * WORKERS;
+      ROLLED for (u32 step = span.first_step; step < span.end_step; ++step, cursor.advance()) {
         const u32 weights = cursor.slot(), scales = cursor.slot() + offsetof(Slot, scales);
         cursor.await_room();
         arrive_expecting(cursor.full(), sizeof(Slot::weights) + sizeof(Slot::scales));
-        copy_box(weights, plan.weights, 8 * step, group, cursor.full(), plan.weights_policy);
-        copy_box(scales, plan.scales, step / 2 * 2, group / 2, cursor.full(), EVICT_NORMAL);
+        copy_box(weights, maps.weights, 8 * step, group, cursor.full(), maps.weights_policy);
+        copy_box(scales, maps.scales, step / 2 * 2, group / 2, cursor.full(), EVICT_NORMAL);
       }
     }
   }
-  static DEVICE void copy_a(const Problem& p, const Plan& plan, const Place& at) {
+  static DEVICE void copy_a(const Plan& plan, Spans& span, Cursor cursor) {
     constexpr u32 BYTES = sizeof(Slot::a);
-    Cursor cursor = {at.base, 0};
     asm volatile("griddepcontrol.wait;" ::: "memory");  // for the first launch
-    ROLLED for (u32 tile = blockIdx.x; tile < plan.tiles; tile += gridDim.x) {
-      const size_t earlier_steps = tile / plan.tiles_along_n * ceil_div(p.k, 128);
-      ROLLED for (u32 step = at.first_step; step < at.end_step; ++step, cursor.advance(1)) {
+    while (span.advance()) {
+      const size_t earlier_steps = span.tile / plan.tiles_along_n * plan.steps;
+      ROLLED for (u32 step = span.first_step; step < span.end_step; ++step, cursor.advance()) {
         const uint8_t* from = plan.rounded + (earlier_steps + step) * BYTES;
         cursor.await_room();
         arrive_expecting(cursor.full(), BYTES);
@@ -860,9 +903,10 @@ template <int OCTETS, int WIDE, int DEEP> struct Streamed {
     close_wgmma();
   }
 
-  // Multiply one group by every DEEP-th step of a tile. Each batch is decoded while the one before it runs.
-  static DEVICE void multiply_tile(const Problem& p, const Place& at, Cursor& cursor, float (&sums)[4 * OCTETS]) {
-    const u32 lane = at.lane, group = at.warp % GROUPS, first_step = at.first_step + at.warp / GROUPS;
+  // Each batch is decoded while the one before it runs.
+  static DEVICE void multiply_span(const Problem& p, const Spans& span, u32 group, Cursor& cursor,
+                                   float (&sums)[4 * OCTETS]) {
+    const u32 lane = threadIdx.x % 32;
     // The four matrices of a load are the even and the odd rows of two blocks. A line is eight rows of a block, and
     // the copy has XORed the rows' places with the line's number, which avoids bank conflicts.
     u32 get_words[2];
@@ -872,10 +916,10 @@ template <int OCTETS, int WIDE, int DEEP> struct Streamed {
     }
     // A row has four scale bytes side by side: those of two groups in two steps. The selector picks ours in both rows.
     const u32 get_scales = kept(offsetof(Slot, scales) + group / 2 * 256 + lane / 4 * 8);
-    u32 selector = 0x0400 + 0x0101 * (first_step % 2 * 2 + group % 2);
+    u32 selector = 0x0400 + 0x0101 * (span.first_step % 2 * 2 + group % 2);
 
     u32 held = 0;  // the `empty` barrier of the slot that a running batch still reads, if there is one
-    ROLLED for (u32 step = first_step; step < at.end_step; step += DEEP, cursor.advance(DEEP)) {
+    ROLLED for (u32 step = span.first_step; step < span.end_step; ++step, cursor.advance()) {
       await(cursor.full(), cursor.lap);
       u32 words[8], scales[4];
       UNROLL for (int block = 0; block < 4; ++block) {
@@ -883,7 +927,7 @@ template <int OCTETS, int WIDE, int DEEP> struct Streamed {
         const bool past_k = block >= 2 && step == p.k / 128;  // there the nibbles are zero, but a scale may be NaN
         scales[block] = __byte_perm(rows.x, rows.y, selector) & (past_k ? 0 : 0x00FF00FF);
       }
-      if (DEEP % 2) selector ^= 0x0202;
+      selector ^= 0x0202;
       UNROLL for (int i = 0; i < 2; ++i) load_matrices(cursor.slot() + get_words[i], words + 4 * i);
 
       constexpr u32 USUAL = USUAL_SCALE * 0x10001;
@@ -898,76 +942,62 @@ template <int OCTETS, int WIDE, int DEEP> struct Streamed {
       held = cursor.empty();
     }
     await_wgmma<0>();
-    if (held) arrive(held);
+    arrive(held);
     settle(sums);
   }
 
-  // Every worker sends each of its pieces to the owner, whose workers add the parts in a fixed order.
-  static DEVICE void add_up(const Problem& p, const Place& at, u32 row, u32 column, float (&sums)[4 * OCTETS]) {
-    const u32 parts = at.split * DEEP, part = at.rank * DEEP + at.warp / GROUPS, pieces = at.own_pieces();
-    const u32 first_piece = at.warp % GROUPS * OCTETS;
-    auto inbox = [&](u32 own_piece, u32 part) { return at.base + (own_piece * parts + part) * 512 + 16 * at.lane; };
-    if (at.split > 1 && at.warp == 0 && elected()) arrive_expecting(at.delivered(), pieces * parts * 512);
-    meet_cluster();
-
-    if (at.split == 1) {
-      UNROLL for (int o = 0; o < OCTETS; ++o) store_16(inbox(first_piece + o, part), sums + 4 * o);
-      arrive(at.delivered());
-    } else {
-      u32 owner = first_piece % at.split, own_piece = first_piece / at.split;
-      UNROLL for (int o = 0; o < OCTETS; ++o) {
-        send_16(in_block(inbox(own_piece, part), owner), sums + 4 * o, in_block(at.delivered(), owner));
-        if (++owner == at.split) owner = 0, ++own_piece;
-      }
-    }
-
-    await(at.delivered(), 0);
-    ROLLED for (u32 own_piece = at.warp; own_piece < pieces; own_piece += WORKERS) {
-      float sum[4] = {};
-      for (u32 sender = 0; sender < parts; ++sender) add_square(sum, load_16(inbox(own_piece, sender)));
-      const u32 piece = own_piece * at.split + at.rank;
-      store_square(p, row + piece % OCTETS * 8, column + piece / OCTETS * 16, sum);
-    }
+  // A shared tile belongs to the sharer that has its first step. The later ones hand their sums over through global
+  // memory, before they do anything else that is shared. The owner adds them in a fixed order.
+  static DEVICE uint4* part_of(const Plan& plan, u32 worker) {
+    return plan.parts + (worker * OCTETS * 32 + threadIdx.x % 32);
+  }
+  static DEVICE void hand_over(const Plan& plan, u32 worker, const float (&sums)[4 * OCTETS]) {
+    auto* to = reinterpret_cast<float4*>(part_of(plan, worker));
+    UNROLL for (int o = 0; o < OCTETS; ++o)
+      to[32 * o] = {sums[4 * o], sums[4 * o + 1], sums[4 * o + 2], sums[4 * o + 3]};
+    __syncwarp();
+    if (elected()) raise_flag(plan.written + worker);
+  }
+  static DEVICE void take_over(const Plan& plan, u32 worker, float (&sums)[4 * OCTETS]) {
+    while (!is_raised(plan.written + worker)) {}
+    UNROLL for (int o = 0; o < OCTETS; ++o) add_square(sums + 4 * o, __ldcg(part_of(plan, worker) + 32 * o));
   }
 
-  static DEVICE void work(const Problem& p, const Plan& plan, const Place& at) {
-    make_barriers(at);
-    meet();
-    Cursor cursor = {at.base, at.warp / GROUPS};
-    ROLLED for (u32 tile = blockIdx.x; tile < plan.tiles; tile += gridDim.x) {
+  static DEVICE void work(const Problem& p, const Plan& plan, Spans& span, u32 warp, Cursor cursor) {
+    while (span.advance()) {
       float sums[4 * OCTETS] = {};
-      multiply_tile(p, at, cursor, sums);
-      const u32 row = tile / plan.tiles_along_n * TILE_M + at.lane % 4 * 2;
-      const u32 column = tile % plan.tiles_along_n * TILE_N + at.lane / 4 * 2;
-      if (at.adds_up()) return add_up(p, at, row, column, sums);
-      UNROLL for (int o = 0; o < OCTETS; ++o) store_square(p, row + 8 * o, column + 16 * at.warp, sums + 4 * o);
+      multiply_span(p, span, warp, cursor, sums);
+      if (span.first_step > 0) {
+        hand_over(plan, span.block * WORKERS + warp, sums);
+        continue;
+      }
+      if (span.end_step < plan.steps) {
+        const u32 end_of_tile = (span.tile - plan.whole_tiles + 1) * plan.steps;
+        ROLLED for (u32 sharer = span.block + 1; plan.first_shared_step(sharer) < end_of_tile; ++sharer)
+          take_over(plan, sharer * WORKERS + warp, sums);
+      }
+      const u32 row = span.tile / plan.tiles_along_n * TILE_M + threadIdx.x % 4 * 2;
+      const u32 column = span.tile % plan.tiles_along_n * TILE_N + 16 * warp + threadIdx.x % 32 / 4 * 2;
+      UNROLL for (int o = 0; o < OCTETS; ++o) store_square(p, row + 8 * o, column, sums + 4 * o);
     }
   }
 
-  static DEVICE void copy(const Problem& p, const Plan& plan, const Place& at) {
-    if (at.warp == WORKERS && elected()) prefetch_map(plan.weights), prefetch_map(plan.scales);
-    meet();
-    if (at.warp == WORKERS && elected()) copy_b(plan, at);
-    if (at.warp == WORKERS + 1 && elected()) copy_a(p, plan, at);
-    if (at.adds_up()) meet_cluster();
-  }
-
-  static DEVICE void run(const Problem& p, const Plan& plan, Shared& shared) {
-    Place at;
-    at.lane = threadIdx.x % 32, at.warp = warp_uniform(threadIdx.x / 32);
-    at.base = warp_uniform(__cvta_generic_to_shared(&shared));
-    at.rank = blockIdx.y, at.split = gridDim.y;
-    const u32 steps = ceil_div(p.k, 128);
-    at.first_step = steps * at.rank / at.split, at.end_step = steps * (at.rank + 1) / at.split;
-
+  static DEVICE void run(const Problem& p, const Plan& plan, const Maps& maps, Shared& shared) {
+    const u32 warp = warp_uniform(threadIdx.x / 32), base = warp_uniform(__cvta_generic_to_shared(&shared));
+    Spans spans(plan);
     // These are registers per thread, which come in eights.
     constexpr u32 AT_LAUNCH = 2048 / WARPS / 8 * 8, FEW = 32, MANY = (AT_LAUNCH * WARPS - 4 * FEW) / WORKERS / 8 * 8;
-    if (at.warp < WORKERS) {
+    if (warp < WORKERS) {
       if constexpr (TRADES_REGISTERS) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" :: "n"(MANY));
-      work(p, plan, at);
+      make_barriers(base, warp);
+      meet();
+      work(p, plan, spans, warp, {base});
     } else {
       if constexpr (TRADES_REGISTERS) asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" :: "n"(FEW));
-      copy(p, plan, at);
+      if (warp == WORKERS && elected()) prefetch_map(maps.weights), prefetch_map(maps.scales);
+      meet();
+      if (warp == WORKERS && elected()) copy_b(plan, maps, spans, {base});
+      if (warp == WORKERS + 1 && elected()) copy_a(plan, spans, {base});
     }
   }
 };
@@ -975,9 +1005,9 @@ template <int OCTETS, int WIDE, int DEEP> struct Streamed {
 
 LAUNCH_TWICE = r"""
 template <class Tiling> __global__ void __launch_bounds__(32 * Tiling::WARPS, 1)
-mxfp4_gemm(const Problem p, const __grid_constant__ Plan plan) {
+mxfp4_gemm(const Problem p, const Plan plan, const __grid_constant__ Maps maps) {
   extern __shared__ __align__(1024) uint8_t memory[];
-  Tiling::run(p, plan, *reinterpret_cast<typename Tiling::Shared*>(memory));
+  Tiling::run(p, plan, maps, *reinterpret_cast<typename Tiling::Shared*>(memory));
 }
 
 // Describe an array of rows, each made of lines of 128 bytes, from which boxes of lines and rows are copied.
@@ -995,45 +1025,50 @@ cudaError_t describe(CUtensorMap& map, const uint8_t* array, uint2 size, uint2 b
 
 #define TRY(call) if (const cudaError_t error = (call)) return error
 
-template <class Tiling> cudaError_t launch(const Problem& p, uint8_t* rounded, u32 split, cudaStream_t stream) {
-  constexpr u32 BYTES = sizeof(typename Tiling::Shared), OCTETS = Tiling::TILE_M / 8, GROUPS = Tiling::GROUPS;
+// `scratch` has the size that `scratch_bytes` gives.
+template <class Tiling> cudaError_t launch(const Problem& p, uint8_t* scratch, u32 split, cudaStream_t stream) {
+  constexpr u32 BYTES = sizeof(typename Tiling::Shared), OCTETS = Tiling::TILE_M / 8, GROUPS = Tiling::WORKERS;
   TRY(cudaFuncSetAttribute(mxfp4_gemm<Tiling>, cudaFuncAttributeMaxDynamicSharedMemorySize, BYTES));
   // Two kernels share a multiprocessor only if they divide its memory in the same way.
-  TRY(cudaFuncSetAttribute(round_all, cudaFuncAttributePreferredSharedMemoryCarveout, cudaSharedmemCarveoutMaxShared));
+  TRY(cudaFuncSetAttribute(round_all<Tiling>, cudaFuncAttributePreferredSharedMemoryCarveout, 100));
   int device, multiprocessors;
   TRY(cudaGetDevice(&device));
   TRY(cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device));
 
-  const u32 tiles_along_m = ceil_div(p.m, Tiling::TILE_M);
   Plan plan;
-  TRY(describe(plan.weights, p.weights, {p.k / 16, p.n / 16}, {8, GROUPS}, CU_TENSOR_MAP_SWIZZLE_128B));
-  TRY(describe(plan.scales, p.scales, {2 * ceil_div(p.k, 256), ceil_div(p.n, 32)}, {2, GROUPS / 2},
-               CU_TENSOR_MAP_SWIZZLE_NONE));
-  plan.weights_policy = tiles_along_m == 1 ? EVICT_FIRST : EVICT_NORMAL;  // what is read once should displace nothing
-  plan.rounded = rounded;
+  plan.steps = ceil_div(p.k, 128);
   plan.tiles_along_n = ceil_div(p.n, Tiling::TILE_N);
-  plan.tiles = tiles_along_m * plan.tiles_along_n;
+  const u32 tiles_along_m = ceil_div(p.m, Tiling::TILE_M), tiles = tiles_along_m * plan.tiles_along_n;
+  const u32 wave = min(multiprocessors, MULTIPROCESSORS), last_tiles = (tiles - 1) % wave + 1;
+  plan.whole_tiles = tiles - last_tiles;
+  plan.sharers = min(last_tiles * min(split, plan.steps), wave);
+  plan.shared_steps = last_tiles * plan.steps;
+  const u32 units = tiles_along_m * OCTETS * plan.steps;
+  plan.rounded = scratch;
+  plan.parts = reinterpret_cast<uint4*>(scratch + size_t(units) * UNIT);
+  plan.written = reinterpret_cast<u32*>(plan.parts + MULTIPROCESSORS * GROUPS * OCTETS * 32);
 
-  const u32 units = tiles_along_m * OCTETS * ceil_div(p.k, 128);
+  Maps maps;
+  TRY(describe(maps.weights, p.weights, {p.k / 16, p.n / 16}, {8, GROUPS}, CU_TENSOR_MAP_SWIZZLE_128B));
+  TRY(describe(maps.scales, p.scales, {2 * ceil_div(p.k, 256), ceil_div(p.n, 32)}, {2, GROUPS / 2},
+               CU_TENSOR_MAP_SWIZZLE_NONE));
+  maps.weights_policy = tiles_along_m == 1 ? EVICT_FIRST : EVICT_NORMAL;  // what is read once should displace nothing
+
   const cudaLaunchConfig_t first = {ceil_div(units, ROUNDING_WARPS), 32 * ROUNDING_WARPS, 0, stream};
-  TRY(cudaLaunchKernelEx(&first, round_all, p, rounded, OCTETS));
-
-  cudaLaunchAttribute attributes[] = {{cudaLaunchAttributeProgrammaticStreamSerialization},
-                                      {cudaLaunchAttributeClusterDimension}};
-  attributes[0].val.programmaticStreamSerializationAllowed = 1;
-  attributes[1].val.clusterDim = {1, split, 1};
-  const bool one_tile_each = Tiling::TAKES_TURNS || split > 1;
-  const dim3 grid(one_tile_each ? plan.tiles : min(plan.tiles, multiprocessors), split);
-  const cudaLaunchConfig_t second = {grid, 32 * Tiling::WARPS, BYTES, stream, attributes, split > 1 ? 2u : 1u};
-  return cudaLaunchKernelEx(&second, mxfp4_gemm<Tiling>, p, plan);
+  TRY(cudaLaunchKernelEx(&first, round_all<Tiling>, p, plan));
+  cudaLaunchAttribute early = {cudaLaunchAttributeProgrammaticStreamSerialization};
+  early.val.programmaticStreamSerializationAllowed = 1;
+  const u32 blocks = plan.whole_tiles ? wave : plan.sharers;
+  const cudaLaunchConfig_t second = {blocks, 32 * Tiling::WARPS, BYTES, stream, &early, 1};
+  return cudaLaunchKernelEx(&second, mxfp4_gemm<Tiling>, p, plan, maps);
 }
 """
 
 ENTRY = r"""
 // Returns null, or what went wrong.
 extern "C" const char* multiply(const uint16_t* a, const uint8_t* weights, const uint8_t* scales, uint16_t* c,
-                                uint8_t* rounded, u32 m, u32 n, u32 k, u32 split, cudaStream_t stream) {
-  const cudaError_t error = launch<Chosen>({a, weights, scales, c, m, n, k}, rounded, split, stream);
+                                uint8_t* scratch, u32 m, u32 n, u32 k, u32 split, cudaStream_t stream) {
+  const cudaError_t error = launch<Chosen>({a, weights, scales, c, m, n, k}, scratch, split, stream);
   return error ? cudaGetErrorString(error) : nullptr;
 }
 """
@@ -1048,8 +1083,8 @@ def source(tiling: Tiling) -> str:
         kernel = wgmma(tiling.octets) + STAGED + LAUNCH_ONCE
         numbers = list(tiling)
     else:
-        kernel = wgmma(tiling.octets) + STREAMED + LAUNCH_TWICE
-        numbers = [tiling.octets, tiling.wide, tiling.deep]
+        kernel = f"constexpr int MULTIPROCESSORS = {MULTIPROCESSORS};" + wgmma(tiling.octets) + STREAMED + LAUNCH_TWICE
+        numbers = [tiling.octets, tiling.wide]
     chosen = f"using Chosen = {type(tiling).__name__}<{', '.join(map(str, numbers))}>;"
     return INSTRUCTIONS + NUMBERS + kernel + chosen + ENTRY
 
@@ -1091,12 +1126,13 @@ def dense(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.clone(memory_format=torch.contiguous_format)
 
 
-def rounded_bytes(tiling: Tiling, m: int, k: int) -> int:
-    """Return the room that a tiling needs for the rounded A, which is padded to whole tiles and steps."""
+def scratch_bytes(tiling: Tiling, m: int, k: int) -> int:
+    """Return the room for the arrays of `Plan`. The rounded A is padded to whole tiles and steps."""
     if not isinstance(tiling, Streamed):
         return 0
-    tile_m = 8 * tiling.octets
-    return ceil_div(m, tile_m) * tile_m * ceil_div(k, 128) * 128 * 2
+    units = ceil_div(m, 8 * tiling.octets) * tiling.octets * ceil_div(k, 128)
+    workers = MULTIPROCESSORS * 4 * tiling.wide
+    return units * 2048 + workers * (tiling.octets * 512 + 4)
 
 
 def multiply(data: tuple[torch.Tensor, ...], tiling: Tiling) -> torch.Tensor:
@@ -1111,8 +1147,8 @@ def multiply(data: tuple[torch.Tensor, ...], tiling: Tiling) -> torch.Tensor:
     if n % 16 or k % 64 or not 0 < min(m, n, k) <= max(m * k, n * k, m * n) <= 2**30:
         raise ValueError(f"{m}x{n}x{k}: n must be a multiple of 16, k of 64, and a matrix have 1 to 2^30 elements")
     c = torch.empty((m, n), dtype=torch.bfloat16, device=a.device)
-    rounded = torch.empty(rounded_bytes(tiling, m, k), dtype=torch.uint8, device=a.device)
-    pointers = (tensor.data_ptr() for tensor in (a, weights, scales, c, rounded))
+    scratch = torch.empty(scratch_bytes(tiling, m, k), dtype=torch.uint8, device=a.device)
+    pointers = (tensor.data_ptr() for tensor in (a, weights, scales, c, scratch))
     split = 1 if isinstance(tiling, Direct) else tiling.split
     with torch.cuda.device(a.device):
         error = library(tiling).multiply(*pointers, m, n, k, split, torch.cuda.current_stream().cuda_stream)
