@@ -50,6 +50,11 @@ class Workspace:
         return [str(path.resolve()) for path in self.spec.task.paths]
 
     @property
+    def import_paths(self) -> list[str]:
+        """The folders that come first on a variant's import path."""
+        return [str(self.root / folder) for folder in self.settings.gate.import_paths]
+
+    @property
     def library_paths(self) -> list[str]:
         """The local paths of what a submission also finds on the leaderboard: the problem's files and aiter."""
         paths = [*self.problem_files, str(aiter_home())]

@@ -41,6 +41,7 @@ class Job(Struct, kw_only=True):
     compile_timeout: float
     problem: str | None = None  # a problem's folder; None for the built-in problem
     aiter_source: str | None = None
+    import_paths: list[str] = []  # absolute folders, which come first on Python's import path
     tuned: Tuned | None = None
     candidate: CandidateSource | None = None
     is_sweep: bool = False  # a shape that the variant turns down is then `unsupported`, and no error

@@ -1,5 +1,6 @@
 """Put in place all that a variant may use, before it is imported."""
 
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,6 +45,7 @@ def prepare(
     """Give the variant its folders, whatever stands in for a gfx950 here, and the problem. Raises ProblemFault."""
     builds = build_folder.claim(variant, context.backend)
     _install_stand_ins(job, variant, context, builds)
+    sys.path[:0] = job.import_paths
     if isolation:
         isolation.enter()
     if not job.problem:

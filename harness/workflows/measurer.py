@@ -101,6 +101,7 @@ class Measurer:
             timeout=self._time_limit(variant, case_set),
             compile_timeout=settings.timeouts.compile,
             aiter_source=settings.aiter_source,
+            import_paths=self._import_paths(variant),
         )
         return self._tuning.apply(job)
 
@@ -160,6 +161,12 @@ class Measurer:
     def _settle_protocol(self, mode: Mode) -> None:
         self.protocol, warnings = settle_protocol(self.workspace.settings, self.runner.environment, mode, self._flush)
         self.warnings = self.runner.warnings | warnings
+
+    def _import_paths(self, variant: Variant | None) -> list[str]:
+        """Return the folders of `gate.import_paths`. Each checkout of a gate has its own."""
+        if variant and variant.tree and variant.tree.import_paths is not None:
+            return variant.tree.import_paths
+        return self.workspace.import_paths
 
     def _time_limit(self, variant: Variant | None, case_set: CaseSet) -> float:
         """Return the seconds that each case may take. The user's `timeout` applies only to a variant's jobs."""

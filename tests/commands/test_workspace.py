@@ -202,3 +202,14 @@ def test_an_installed_harness_runs_in_an_empty_folder(tmp_path, request, route):
     assert {"baseline", "asm", "ck", "triton_fused", "hip_mfma", "a16wfp4"} <= set(rows)
     assert rows.pop("hopper")[0]["status"] == "unsupported"
     assert {row["status"] for (row,) in rows.values()} == {"pass"}
+
+
+@pytest.mark.parametrize("command", ["test", "bench", "run"])
+def test_every_command_imports_from_the_gates_import_paths(tmp_path, command):
+    (tmp_path / "src/kernels").mkdir(parents=True)
+    (tmp_path / "src/kernels/__init__.py").write_text("from reference import ref_kernel")
+    (tmp_path / "harness.yaml").write_text(CASES + "gate: {import_paths: [src]}")
+    (below := tmp_path / "below").mkdir()
+    (below / "mine.py").write_text("from kernels import ref_kernel as custom_kernel")
+    done = harness(command, "--device", "cpu", "mine.py", cwd=below)
+    assert done.code == 0, done.said

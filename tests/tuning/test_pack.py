@@ -341,3 +341,14 @@ def test_measured_times_do_not_stand_in_for_estimates(folder):
     done = run(folder, "pack", measured(folder, H100, {"mine": "gfx950"}), "--estimate")
     assert done.code == 3
     assert "no estimate of it" in done.said
+
+
+def test_a_packed_file_is_checked_without_the_import_paths(folder, tmp_path_factory):
+    library = tmp_path_factory.mktemp("library")
+    (library / "my_scale.py").write_text("ONE = 1")
+    with (folder / "harness.yaml").open("a") as settings:
+        settings.write(f"\ngate: {{import_paths: [{library}]}}")
+    write_variant(folder, "needy", PICKY.replace("ROWS", "ONE") + "from my_scale import ONE")
+    report(folder, 0, "needy", 5, 6)
+    done = run(folder, "pack")
+    assert (done.code, "No module named 'my_scale'" in done.said) == (1, True), done.said

@@ -64,7 +64,7 @@ class Isolation:
             entries.append(str(own or entry))
             if own:
                 replaced.append(entry)
-        return [*self._tree.import_paths, *entries, *replaced]
+        return [*entries, *replaced]
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         spec = self._ask_other_finders(name, path, target)

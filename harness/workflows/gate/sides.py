@@ -142,14 +142,13 @@ class Checkouts:
 
     def _tree(self, side: Side, root: Path, commit: str | None, shared: Sequence[Path]) -> Tree:
         """Return the rules for which files this side's workers may use."""
-        home = self._workspace_folder(root)
         return Tree(
             root=str(root),
             origin=str(self._repository),
             sealed=True,
             cwd=self._own_cwd(root),
             differing=self._differing_files(commit) if commit else [],
-            import_paths=[str(home / folder) for folder in side.workspace.settings.gate.import_paths],
+            import_paths=side.workspace.import_paths,
             shared_paths=[*map(str, shared), *side.workspace.problem_files, str(aiter.home())],
             installed_copies=_installed_copies(self._repository),
         )

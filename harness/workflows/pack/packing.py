@@ -253,6 +253,7 @@ def _check(workspace: Workspace, draft: Draft, runner: JobRunner, source: bytes,
             origin=str(home),
             sealed=home != empty.parent,  # compilers keep their own files in the temporary folder
             cwd=str(empty),
+            import_paths=[],
             shared_paths=workspace.library_paths,
         )
         variant = Variant(name="packed", path=str(empty / "packed.py"), source=source, target=draft.target, tree=tree)
