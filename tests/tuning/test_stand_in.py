@@ -30,6 +30,8 @@ def test_pruning_marks_its_tables_and_its_study_and_opens_a_study_without_marks(
     assert len(rows) > 1
     assert all(row.startswith(f"{shape} †") for row in rows)
     assert done.said.count(STAND_IN_LEGEND) == 1
+    assert f"nothing was searched on {shape}: the budget of 0.1 s allowed no trial" in done.err
+    assert not any(row.endswith(("same", "undecided")) for row in rows)
 
     (path,) = (tmp_path / "results/tuning").iterdir()
     study = json.loads(path.read_text())

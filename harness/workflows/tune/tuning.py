@@ -37,6 +37,7 @@ from harness.model.records import (
 from harness.model.rules import DEFAULT_RULES
 from harness.model.targets import GFX950, MI355X
 from harness.model.variant import Variant
+from harness.report.wording import listing
 from harness.running.executors import choose_executor
 from harness.running.locks import locked
 from harness.running.runner import JobRunner
@@ -321,9 +322,25 @@ def _prune(
         )
     tuned.gains = estimated_gains(study, request.cases, as_written)
     tuned.warnings += no_gain_warnings(tuned.gains)
+    _mark_unsearched(request, tuned)
     _store_estimated_winners(workspace, request, tuned)
     folder = request.out or workspace.candidates
     tuned.files = write_survivors(request.tunable, study, request.cases, folder, most=request.best)
+
+
+def _mark_unsearched(request: TuneRequest, tuned: TuneResult) -> None:
+    """Warn of the shapes on which only the starting point was tried, and do not call those `same`."""
+    unsearched = [shape_label(case) for case in request.cases if len(tuned.study.on(case)) < min(2, tuned.size)]
+    if not unsearched:
+        return
+    tuned.warnings.append(
+        f"nothing was searched on {listing(unsearched)}: the budget of {request.budget:g} s allowed no trial "
+        "beyond the current parameters. Tune again with a larger --budget"
+    )
+    for pair in tuned.gains:
+        if pair.label in unsearched and pair.verdict in ("same", "undecided"):
+            pair.verdict = None
+            pair.difference = None
 
 
 def _check_target(variant: Variant, can_time: bool) -> None:
