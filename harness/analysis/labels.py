@@ -17,6 +17,11 @@ def fidelity_words(fidelity: Fidelity, stand_in: bool) -> str:
     return "emulated, stand-in" if fidelity == "emulated" else f"{fidelity}, stand-in time"
 
 
+def ran_to_an_answer(result: Result) -> bool:
+    """Return whether the variant gave an output, right or wrong. Only then has its fidelity been observed."""
+    return result.status in (*ANSWERED, "fail") and result.code not in _NEVER_RAN_CODES
+
+
 def fidelity_of(run: Run, standing: Standing) -> str:
     """Return a variant's fidelity as it is shown.
 
@@ -25,7 +30,7 @@ def fidelity_of(run: Run, standing: Standing) -> str:
     if run.protocol.mode == "inspect":
         return ""
     if standing.results:
-        ran = any(row.status in (*ANSWERED, "fail") and row.code not in _NEVER_RAN_CODES for row in standing.results)
+        ran = any(map(ran_to_an_answer, standing.results))
     else:
         ran = standing.status == "pass"
     return fidelity_words(standing.fidelity, standing.stand_in) if ran else ""

@@ -193,6 +193,8 @@ def test_a_variant_that_is_unsupported_on_both_sides_gets_no_verdict(repository)
     repository.write({"mine.py": "import amdsmi\n" + VARIANT.format(factor=0)})
     done = repository.harness("gate", "HEAD", "--device", "cpu")
     assert (done.code, "No verdict (never passed: mine)" in done.said) == (3, True)
+    assert "mine: never passed" in done.out.splitlines()  # It has not run, so it has no fidelity.
+    assert done.said.lower().count("no time was judged") == 1
 
 
 def test_an_ignored_file_is_shared_only_where_the_settings_say_so(repository):

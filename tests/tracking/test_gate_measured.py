@@ -75,7 +75,7 @@ def test_without_a_gpu_only_correctness_is_judged(repository):
     assert done.code == 1
     assert outcomes(done) == dict(zip(names, ["correct", "failing", "failing", "missing", "fixed"], strict=True))
     assert not done.json["timed"]
-    assert any("no time was judged" in note for note in done.json["notes"])
+    assert any("there is no GPU" in note for note in done.json["notes"])
 
 
 def test_without_a_gpu_a_stale_b_and_a_file_that_was_never_committed_fail(repository):

@@ -160,11 +160,11 @@ def _time_notes(new: Run, verdicts: list[VariantVerdict], noise: Noise, policy: 
     elif on_cpu and not policy.cpu_times:
         estimates = ", counts and estimates" if any(row.estimate for row in new.results) else " and counts"
         notes.append(
-            f"there is no GPU, so no time was judged. The gate compared answers, gfx950 resources{estimates}. "
+            f"there is no GPU, so only answers, gfx950 resources{estimates} were compared. "
             "To time plain torch code on the CPU, pass --cpu-times"
         )
     elif untimed := [verdict.variant for verdict in verdicts if _was_judged_without_times(verdict)]:
-        notes.append(f"no time was judged for {', '.join(untimed)}, because a side was emulated or not timed")
+        notes.append(f"there are no times to compare for {', '.join(untimed)}: BASE or NEW was emulated or not timed")
     if any(verdict.comparison and verdict.estimates for verdict in verdicts):
         notes.append("where a variant has both measured times and MI355X estimates, the times decide")
     if on_cpu and changes:

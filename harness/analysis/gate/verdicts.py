@@ -8,7 +8,7 @@ from msgspec import Struct
 from harness.analysis.estimate_pairs import EstimatePair
 from harness.analysis.gate.estimates import EstimatedVerdict, Pair, judge_estimates
 from harness.analysis.gate.resources import judge_resources
-from harness.analysis.labels import cases_label, fidelity_words
+from harness.analysis.labels import cases_label, fidelity_words, ran_to_an_answer
 from harness.analysis.stats.compare import Comparison, Verdict
 from harness.analysis.stats.score import lowest_fidelity, ranked_time
 from harness.config.limits import DEFAULT_RESOURCES, with_defaults
@@ -53,7 +53,7 @@ class VariantVerdict(Struct, kw_only=True):
     variant: str
     outcome: Outcome
     exit_code: Exit
-    fidelity: str
+    fidelity: str  # empty if the variant gave no output
     stand_in: bool = False  # on either side, the GEMM was our stand-in and not aiter's
     details: list[str]
     accepted: str | None = None  # the reason, where it changed the exit code
@@ -106,12 +106,11 @@ def judge_variant(
     # --accept never lets a new failure through, nor a case that passed and can no longer be checked.
     may_be_accepted = exit_code != Exit.OK and not findings.broken and not findings.lost_a_pass
     reason = policy.accepted.get(name) if may_be_accepted else None
-    fidelities = [_fidelity(rows) for rows in (new, base) if rows]
     return VariantVerdict(
         variant=name,
         outcome=outcome,
         exit_code=Exit.OK if reason else exit_code,
-        fidelity=" against ".join(dict.fromkeys(fidelities)),
+        fidelity=_fidelities(base, new),
         stand_in=any(result.stand_in for result in (*base.values(), *new.values())),
         details=_details(findings, comparison, in_new=bool(new)),
         accepted=reason,
@@ -306,7 +305,18 @@ def _describe_failures(where: str, results: list[Result]) -> list[str]:
     ]
 
 
+def _fidelities(base: Rows, new: Rows) -> str:
+    """Return NEW's fidelity, and BASE's too if that differs. If NEW has results but no output, there is none."""
+    if new and not _fidelity(new):
+        return ""
+    known = filter(None, [_fidelity(new), _fidelity(base)])
+    return " against ".join(dict.fromkeys(known))
+
+
 def _fidelity(rows: Rows) -> str:
-    """Return, in words, the lowest fidelity among the results that passed, or among all if none did."""
-    results = [result for result in rows.values() if result.status == "pass"] or list(rows.values())
+    """Return, in words, the lowest fidelity among the results that passed, or else among those with an output."""
+    ran = [result for result in rows.values() if ran_to_an_answer(result)]
+    results = [result for result in ran if result.status == "pass"] or ran
+    if not results:
+        return ""
     return fidelity_words(lowest_fidelity(results), any(result.stand_in for result in results))

@@ -66,7 +66,7 @@ def _add_variant(suite: Element, verdict: VariantVerdict, gating: bool) -> None:
 
 def _stand_in(verdict: VariantVerdict) -> str:
     """Return the words that end a row whose figures are a stand-in's, or "" for any other row."""
-    return f" ({verdict.fidelity})" if verdict.stand_in else ""
+    return f" ({verdict.fidelity})" if verdict.stand_in and verdict.fidelity else ""
 
 
 def _named(columns: Sequence[str], cells: list[str]) -> str:

@@ -82,10 +82,12 @@ def side_line(side: SideSummary) -> str:
 
 def about(verdict: VariantVerdict) -> str:
     """Return the text that follows a variant's name: its outcome, its fidelity and the number of rounds."""
-    facts = [verdict.fidelity]
+    facts = [verdict.fidelity] if verdict.fidelity else []
     if verdict.comparison:
         base_rounds, new_rounds = verdict.comparison.score.rounds
         facts.append(f"{base_rounds} against {wording.count(new_rounds, 'round')}")
+    if not facts:
+        return outcome_words(verdict)
     return f"{outcome_words(verdict)} ({'; '.join(facts)})"
 
 
