@@ -75,7 +75,9 @@ def _print_how_to_install(out: Console, export: AiterExport) -> None:
     files = export.record.files
     folder = options.shown(export.folder)
     print_paragraph(out, f"Wrote {wording.count(len(files), 'file')} into {folder}. Copy them into aiter's package:")
-    out.print(plain(f"  cp -r {shlex.quote(f'{folder}/aiter/.')} /path/to/checkout/aiter/"), soft_wrap=True)
+    package = options.shown(export.package) if export.package else "/path/to/checkout/aiter"
+    command = shlex.join(["cp", "-r", f"{folder}/aiter/.", f"{package}/"])
+    out.print(plain(f"  {command}"), soft_wrap=True)
     if export.replaced:
         names = wording.listing([PurePath(name).name for name in export.replaced])
         print_paragraph(out, f"That replaces {names}. Every other row and bucket there stays as it is.")

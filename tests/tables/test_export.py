@@ -101,6 +101,7 @@ def test_users_variants_become_tables_that_aiter_follows(tmp_path, aiter_checkou
     store(tmp_path, run)
     done = harness(*EXPORT, "--aiter", aiter_checkout, cwd=tmp_path)
     assert done.code == 0, done.said
+    assert f"cp -r aiter-tables/aiter/. {aiter_checkout}/aiter/" in done.said
     assert entries(tmp_path) == {("tall", "16x128x512"): [1, 16], ("tiled", "16x128x512"): [9, 16]}
     for reason in ("ours calls none of aiter's GEMMs", "pads pads or cuts", "stood_in ran our stand-in"):
         assert reason in done.said
@@ -124,8 +125,10 @@ def test_an_entry_that_fails_through_aiter_makes_way_for_the_next_best(tmp_path,
     """A tile of 256 columns writes into the next row at n = 128."""
     wide = ASSEMBLY.replace('{"tile": "32x128"}', '{"tile": "256x256"}')
     store(tmp_path, measured(tmp_path, ["16x128x512"], {"wide": wide, "narrow": ASSEMBLY}))
-    done = harness(*EXPORT, "--aiter", aiter_checkout, cwd=tmp_path)
+    (tmp_path / "harness.yaml").write_text(f"aiter_source: {aiter_checkout}")
+    done = harness(*EXPORT, cwd=tmp_path)
     assert done.code == 1, done.said
+    assert f"cp -r aiter-tables/aiter/. {aiter_checkout}/aiter/" in done.said
     assert "wide fails through aiter's gemm_a4w4" in done.said
     assert list(entries(tmp_path)) == [("narrow", "16x128x512")]
 

@@ -35,6 +35,7 @@ class AiterExport:
     folder: Path
     replaced: list[str]  # those of the files that the checkout has too
     warnings: list[str]
+    package: Path | None = None  # the folder `aiter` of the checkout, if the user named one
 
     @property
     def has_ck_rows(self) -> bool:
@@ -86,7 +87,8 @@ def export_for_aiter(
     if selection.files or earlier_files(folder):
         write_folder(folder, record, selection.files)
     replaced = [name for name in record.files if (checkout.root / name).exists()]
-    return AiterExport(record, selection, folder, replaced, _warnings(runs, record))
+    package = checkout.package if aiter or workspace.settings.aiter_source else None
+    return AiterExport(record, selection, folder, replaced, _warnings(runs, record), package)
 
 
 def check_tuning_is_in(workspace: Workspace, run: Run) -> list[str]:
