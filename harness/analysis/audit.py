@@ -58,7 +58,8 @@ class AuditJudgement(Struct, kw_only=True):
     fixed: list[str] = []
     faster: list[str] = []
     added: list[str] = []
-    removed: list[str] = []  # or not audited, if NEW is of a part of the checkout
+    removed: list[str] = []  # from NEW's checkout
+    not_audited: list[str] = []  # in NEW, and not known to be removed
 
 
 def exit_code(audit: Audit) -> Exit:
@@ -118,7 +119,11 @@ def judge_audits(base: Run, new: Run, policy: AuditPolicy) -> AuditJudgement:
         if now.status == "pass" and any(finding.kind not in DOUBTS for finding in earlier.findings):
             judgement.fixed.append(now.name)
         _compare_estimates(earlier, now, policy, judgement)
-    judgement.removed = list(before)
+    for name in before:
+        if new.audit.lacks(name):
+            judgement.removed.append(name)
+        else:
+            judgement.not_audited.append(name)
     judgement.slowdowns.sort(key=lambda slowdown: -_ratio(slowdown))
 
     if new.audit.since is None and not judgement.compared:

@@ -109,3 +109,10 @@ class Audit(Struct, kw_only=True):
     only: list[str] = []
     skip: list[str] = []
     configurations: list[Configuration] = []
+    left_out: list[str] | None = None  # the names of the checkout's other configurations, if they were recorded
+
+    def lacks(self, name: str) -> bool:
+        """Return whether the checkout is known not to have a configuration that was not audited."""
+        if self.left_out is None:
+            return self.shipped == len(self.configurations)
+        return name not in self.left_out

@@ -214,6 +214,20 @@ def test_a_crash_costs_only_its_own_configuration(checkout):
     assert by_name(done.json)[f"{LAYER}/M_LEQ_64"]["findings"][0]["signature"] == "crash -6"
 
 
+def test_the_gate_tells_a_removed_bucket_from_those_that_were_not_audited(audited, checkout):
+    write(checkout, {TUNED: buckets(M_LEQ_16=settings(), any=settings())})
+    audit(checkout, "--since", "HEAD", "--only", f"{LAYER}/M_LEQ_16", "--out", "new.json")
+    done = harness("gate", audited / "base.json", "new.json", cwd=checkout)
+    assert f"Removed in NEW: {LAYER}/M_LEQ_64. Not audited in NEW: " in done.said
+
+    # An audit that does not name what it left out cannot show that anything was removed.
+    run = json.loads((checkout / "new.json").read_text())
+    del run["audit"]["left_out"]
+    (checkout / "new.json").write_text(json.dumps(run))
+    judged = harness("gate", audited / "base.json", "new.json", "--json", cwd=checkout).json
+    assert (judged["removed"], f"{LAYER}/M_LEQ_64" in judged["not_audited"]) == ([], True)
+
+
 def test_the_gate_shows_new_spills_and_slowdowns_worst_first(audited, checkout):
     base = audited / "base.json"
     assert harness("gate", base, base, cwd=checkout).code == 0
@@ -228,7 +242,7 @@ def test_the_gate_shows_new_spills_and_slowdowns_worst_first(audited, checkout):
     ratios = {each["estimates"]["label"]: each["estimates"]["difference"]["ratio"] for each in done.json["slowdowns"]}
     assert ratios[f"{LAYER}/any"] > 1.5  # The small tile is quicker on the shape that ran, and slower on the real one.
     assert list(ratios.values()) == sorted(ratios.values(), reverse=True)
-    assert f"{LAYER}/M_LEQ_64" in done.json["removed"]  # It has not changed, so it was not audited.
+    assert f"{LAYER}/M_LEQ_64" in done.json["not_audited"]  # It has not changed.
     assert "(estimate)" in (checkout / "gate.xml").read_text()
     compared = harness("compare", base, "new.json", cwd=checkout)
     assert compared.code == 0

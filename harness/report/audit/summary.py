@@ -99,7 +99,8 @@ def of_judgement(judgement: AuditJudgement) -> Summary:
         "Fixed": judgement.fixed,
         "Estimated faster": judgement.faster,
         "Only in NEW": judgement.added,
-        "Removed, or not audited in NEW": judgement.removed,
+        "Removed in NEW": judgement.removed,
+        "Not audited in NEW": judgement.not_audited,
     }
     notes = [f"{title}: {_some(names)}." for title, names in named.items() if names]
     rows = [

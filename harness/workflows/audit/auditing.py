@@ -75,6 +75,7 @@ def audit(
                     entries = [each for each in entries if id(each) in changed or host_code[each.configuration.family]]
                 configurations = [entry.configuration for entry in entries]
                 run.audit = Audit(shipped=len(listed.entries), full=full, since=commit, configurations=configurations)
+                run.audit.left_out = _names_left_out(listed, entries)
                 run.audit.only = as_words(only)
                 run.audit.skip = as_words(skip)
                 _set_commands(run, checkout)
@@ -134,6 +135,11 @@ def _list(measurer: Measurer, checkout: Checkout) -> Listed:
             finding.cause = scrub(finding.cause)
             finding.signature = scrub(finding.signature)
     return listed
+
+
+def _names_left_out(listed: Listed, entries: list[Entry]) -> list[str]:
+    audited = {entry.configuration.name for entry in entries}
+    return [entry.configuration.name for entry in listed.entries if entry.configuration.name not in audited]
 
 
 def _chosen(listed: Listed, only: list[str], skip: list[str]) -> list[Entry]:
