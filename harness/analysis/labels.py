@@ -1,6 +1,6 @@
 """The words for results, which are the same in verdicts, tables and exports."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from harness.analysis.stats.score import Standing, cases_of
 from harness.model.records import ANSWERED, Fidelity, Result, Run, case_label
@@ -15,6 +15,14 @@ def fidelity_words(fidelity: Fidelity, stand_in: bool) -> str:
     if not stand_in:
         return fidelity
     return "emulated, stand-in" if fidelity == "emulated" else f"{fidelity}, stand-in time"
+
+
+def passes_label(results: Sequence[Result], case_count: int) -> str:
+    """Return how many cases a variant passed, as in "11/14", and how many edge cases' shapes it refused."""
+    passed = sum(result.status == "pass" for result in results)
+    refused = sum(result.code == "shape-refused" for result in results)
+    label = f"{passed}/{case_count}"
+    return f"{label}, {refused} refused" if refused else label
 
 
 def ran_to_an_answer(result: Result) -> bool:

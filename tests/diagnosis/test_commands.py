@@ -104,6 +104,15 @@ def test_edges_find_a_dropped_tail_and_let_a_shape_be_refused_by_name(session):
     assert session.test("picky.py", shapes="3x128x320").exit_code == 1
 
 
+def test_refused_edge_cases_are_counted_beside_the_passes(folder, tmp_path):
+    stored = tmp_path / "run.json"
+    done = harness("test", "picky.py", "--shape", "4x64x256", "--edges", "--device", "cpu", "--out", stored, cwd=folder)
+    assert (done.code, "picky pass 7/11, 4 refused" in done.said) == (0, True), done.said
+    assert harness("report", stored, "--out", tmp_path / "report", cwd=folder).code == 0
+    (page,) = tmp_path.rglob("*.html")
+    assert "picky passes on every case that was not refused. picky refused 4 edge cases." in page.read_text("utf-8")
+
+
 def test_seeds_say_how_near_the_tolerance_a_pass_came(session):
     run = session.test("near.py", shapes=SMALL, seeds=2)
     assert len({row.case["seed"] for row in run.results}) == 3

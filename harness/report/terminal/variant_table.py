@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.text import Text
 
 from harness.analysis.estimate_table import on_mi355x
-from harness.analysis.labels import fidelity_of
+from harness.analysis.labels import fidelity_of, passes_label
 from harness.analysis.stats.compare import rounds_show_noise, score_interval
 from harness.analysis.stats.noise import noise_for
 from harness.analysis.stats.score import BASELINE, Standing, cases_of, largest_error
@@ -51,7 +51,7 @@ def print_checks(console: Console, run: Run, entries: list[Entry]) -> None:
     case_sets: tuple[CaseSet, ...] = ("test", "benchmark")
     for case_set in case_sets:
         if cases := cases_of(run, case_set):
-            columns[case_set] = [f"{_cases_passed(entry.standing, case_set)}/{len(cases)}" for entry in entries]
+            columns[case_set] = [_passes(entry.standing, case_set, len(cases)) for entry in entries]
     errors = [largest_error(entry.standing.results) for entry in entries]
     if any(error is not None for error in errors):
         columns["max error"] = ["" if error is None else wording.numerical_error(error) for error in errors]
@@ -73,8 +73,8 @@ def _fidelities(run: Run, entries: list[Entry]) -> list[str]:
     return [entry.standing.fidelity if fidelity_of(run, entry.standing) else "" for entry in entries]
 
 
-def _cases_passed(standing: Standing, case_set: CaseSet) -> int:
-    return sum(result.set == case_set and result.status == "pass" for result in standing.results)
+def _passes(standing: Standing, case_set: CaseSet, case_count: int) -> str:
+    return passes_label([result for result in standing.results if result.set == case_set], case_count)
 
 
 def _score_header(run: Run) -> str:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from harness.analysis.failures import alike
-from harness.analysis.labels import cases_label
+from harness.analysis.labels import cases_label, passes_label
 from harness.analysis.stats.score import Standing, cases_of, largest_error
 from harness.model.findings import Diagnosis
 from harness.model.records import FAILURES, Case, CaseSet, Status, case_label
@@ -53,6 +53,9 @@ def _answer(view: View, listed: list[Standing], case_count: int) -> str:
         sentences.append(f"{listing(unsupported)} cannot run here.")
     if unverified:
         sentences.append(f"{listing(unverified)} could not be checked in full.")
+    for standing in listed:
+        if refused := sum(result.code == "shape-refused" for result in standing.results):
+            sentences.append(f"{standing.variant} refused {count(refused, 'edge case')}.")
     if view.only_compiled:
         sentences.append("Here a pass means that the code compiles for gfx950. No result was checked.")
     return " ".join(sentences)
@@ -63,6 +66,9 @@ def _how_many_pass(view: View, listed: list[Standing], case_count: int) -> str:
         return "This run has no results."
     passed = sum(view.verdict(standing) == "pass" for standing in listed)
     cases = count(case_count, "case")
+    every_case = "every case"
+    if any(result.code == "shape-refused" for standing in listed for result in standing.results):
+        cases = every_case = "every case that was not refused"
     if len(listed) == 1:
         name = listed[0].variant
         return f"{name} passes on {cases}." if passed else f"{name} does not pass."
@@ -70,16 +76,16 @@ def _how_many_pass(view: View, listed: list[Standing], case_count: int) -> str:
         subject = "Both variants" if passed == 2 else f"All {passed} variants"
         return f"{subject} pass on {cases}."
     if passed == 0:
-        return "No variant passes on every case."
+        return f"No variant passes on {every_case}."
     verb = "passes" if passed == 1 else "pass"
-    return f"{passed} of {len(listed)} variants {verb} on every case."
+    return f"{passed} of {len(listed)} variants {verb} on {every_case}."
 
 
 def _chart(view: View, listed: list[Standing], case_count: int) -> Chart[Bars]:
     bars = []
     for standing in listed:
         passed = sum(result.status == "pass" for result in standing.results)
-        text = f"{view.verdict(standing)}, {passed}/{case_count}"
+        text = f"{view.verdict(standing)}, {passes_label(standing.results, case_count)}"
         error = largest_error(standing.results)
         if error is not None:
             text += f", numerical error {numerical_error(error)}"
