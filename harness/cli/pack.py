@@ -82,8 +82,8 @@ def command(
 ) -> int:
     """Combine the fastest variant for each shape into one file.
 
-    The file includes the tuned parameters, and is a valid submission to GPU MODE's leaderboard. It is written only if
-    it passes its checks.
+    The file includes the tuned parameters, and is written only if it passes its checks. It is a valid submission to GPU
+    MODE's leaderboard, unless it holds a variant that has no `#!POPCORN` line and breaks the leaderboard's rules.
 
     RUN is a path, a run id or its prefix, a label, a git revision, or `latest`. The default is the newest run of
     `harness bench` or `harness import`.

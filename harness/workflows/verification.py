@@ -48,16 +48,20 @@ def objections(variant: Variant, spec: Spec, inspecting: bool = False) -> Warnin
     """
     if not is_submission(variant.source):
         return {}
-    if variant.target not in (GFX950, spec.target, ANY_TARGET):  # it is not written for this problem's board
-        return {}
-    findings = server_findings(variant.source, spec) | kernelguard_findings(variant.source)
     explained: Warnings = {}
-    for text, code in findings.items():
+    for text, code in findings_if_submitted(variant, spec).items():
         if SEVERITIES[code] != "note":
             explained[f"{text}. If the file is not a submission, delete its `#!POPCORN` lines"] = code
         elif inspecting:
             explained[text] = code
     return explained
+
+
+def findings_if_submitted(variant: Variant, spec: Spec) -> Warnings:
+    """Return what the leaderboard's server would find in a variant's source, whether or not it is marked."""
+    if variant.target not in (GFX950, spec.target, ANY_TARGET):  # it is not written for this problem's board
+        return {}
+    return server_findings(variant.source, spec) | kernelguard_findings(variant.source)
 
 
 def _apply_server_rules(result: Result, findings: Warnings) -> None:

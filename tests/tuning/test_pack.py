@@ -28,6 +28,7 @@ def helper(m):
 def custom_kernel(data):
     return library.ref_kernel(data) * helper(len(data[0]))
 """
+MARKS = "#!POPCORN leaderboard amd-mxfp4-mm\n#!POPCORN gpu MI355X\n"
 BUILT_IN = [ROOT / "variants" / f"{name}.py" for name in ("asm", "triton_fused", "hip_mfma", "a16wfp4")]
 SMALL = [{"m": 4, "n": 64, "k": 128, "seed": 0}, {"m": 8, "n": 64, "k": 64, "seed": 0}]
 
@@ -158,7 +159,7 @@ def test_kernelguard_finds_nothing_in_a_packed_file_and_inspect_tells_what_it_fi
 
 def test_imported_reports_give_the_best_of_each_shape_and_a_sound_choice_for_the_rest(folder):
     for name, rows in {"four": "m == 4", "eight": "m == 8", "all": "1", "banned": "1 # Stream"}.items():
-        write_variant(folder, name, PICKY.replace("ROWS", rows))
+        write_variant(folder, name, MARKS * (name == "banned") + PICKY.replace("ROWS", rows))
     times = {"four": (5, 20), "eight": (20, 6), "all": (30, 30), "banned": (1, 1), "lost": (1, 1)}
     for number, (name, (first, second)) in enumerate(times.items()):
         report(folder, number, name, first, second)
@@ -169,7 +170,16 @@ def test_imported_reports_give_the_best_of_each_shape_and_a_sound_choice_for_the
     assert len(done.json["checks"]) == 6
     for note in ("four cannot be the fallback for other shapes", "banned is left out", "--source lost=FILE"):
         assert note in done.err
-    assert (folder / "packed.py").read_text().startswith("#!POPCORN leaderboard amd-mxfp4-mm\n#!POPCORN gpu MI355X\n")
+    assert (folder / "packed.py").read_text().startswith(MARKS)
+
+
+def test_a_variant_that_is_not_marked_for_the_leaderboard_is_not_held_to_its_rules(folder):
+    write_variant(folder, "served", PICKY.replace("ROWS", "1 # on the current stream"))
+    report(folder, 0, "served", 5, 6)
+    for _ in range(2):  # The second replaces the first one's file.
+        done = run(folder, "pack")
+        assert (done.code, "not marked for the leaderboard, because of served" in done.err) == (0, True), done.said
+    assert "POPCORN" not in (folder / "packed.py").read_text()
 
 
 def test_a_second_pack_replaces_its_own_file_and_leaves_hand_edits_alone(folder):
@@ -197,7 +207,7 @@ def test_a_packed_file_is_checked_without_the_users_folder(folder, path):
 
 
 def test_a_packed_file_that_is_unverified_is_not_written(folder):
-    write_variant(folder, "graphs", PICKY.replace("ROWS", "1") + "GRAPH = lambda: torch.cuda.CUDAGraph()")
+    write_variant(folder, "graphs", MARKS + PICKY.replace("ROWS", "1") + "GRAPH = lambda: torch.cuda.CUDAGraph()")
     report(folder, 0, "graphs", 5, 6)
     done = run(folder, "pack")
     assert (done.code, (folder / "packed.py").exists()) == (3, False)

@@ -11,7 +11,7 @@ from harness.analysis.comparable import code_identity
 from harness.analysis.history.versions import summarise_run, version_tables
 from harness.analysis.stats.score import Standing, standings
 from harness.analysis.winners import ranking_cost
-from harness.config.server_rules import server_findings
+from harness.config.server_rules import is_submission, server_findings
 from harness.config.tunable import Tunable, read_tunable
 from harness.config.workspace import Workspace
 from harness.errors import HarnessError
@@ -105,8 +105,8 @@ def _models(results: Sequence[Result]) -> set[int]:
 
 
 def _server_refusal(variant: Variant, workspace: Workspace) -> str | None:
-    """Return the first reason why the leaderboard's server would refuse a gfx950 variant, if there is one."""
-    if variant.target != GFX950:
+    """Return the first reason why the leaderboard's server would refuse a gfx950 variant that is marked for it."""
+    if variant.target != GFX950 or not is_submission(variant.source):
         return None
     for text, code in server_findings(variant.source, workspace.spec).items():
         if code == "server-refuses":

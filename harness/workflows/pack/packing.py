@@ -7,11 +7,12 @@ from pathlib import Path
 
 from harness.analysis.estimate_table import estimated_score
 from harness.analysis.stats.score import Standing, score_of, standings
-from harness.config.server_rules import GPU
+from harness.config.server_rules import GPU, is_submission
 from harness.config.tunable import read_tunable
 from harness.config.variants import built_in_variant
 from harness.config.workspace import Workspace
 from harness.errors import Exit, HarnessError, NoVerdict, suggest
+from harness.model.diagnostics import SEVERITIES
 from harness.model.launches import Estimate
 from harness.model.records import FAILURES, Case, Result, Run, shape_label, shape_of
 from harness.model.rules import SERVING
@@ -29,6 +30,7 @@ from harness.workflows.pack.checksum import MARK, check_replaceable, with_checks
 from harness.workflows.pack.choice import Pick
 from harness.workflows.pack.eligible import EligibleVariant, eligible_variants
 from harness.workflows.session import Session
+from harness.workflows.verification import findings_if_submitted
 
 LAST_RESORT = "triton_fused"  # it takes every shape, and needs nothing but Triton
 MAX_FALLBACKS = 4  # how many of the runs' variants are tried on the shapes that have no pick
@@ -128,13 +130,14 @@ def pack(workspace: Workspace, draft: Draft, runner: JobRunner) -> PackResult:
     cases = _cases_to_check(workspace, draft)
     notes: list[str] = []
     for fallback in draft.fallbacks:
-        source = _build_source(workspace, draft, fallback)
+        unfit = _why_not_a_submission(workspace, draft, fallback)
+        source = _build_source(workspace, draft, fallback, is_marked=not unfit)
         checks = _check(workspace, draft, runner, source, cases)
         failed = [result for result in checks if result.status != "pass"]
         if not failed:
             check_replaceable(draft.out)  # again, as it may have been edited during the check
             write_whole(draft.out, source)
-            return PackResult(fallback.variant.name, checks, notes)
+            return PackResult(fallback.variant.name, checks, notes + unfit)
 
         unchecked = [result for result in failed if result.status not in FAILURES]
         if unchecked:
@@ -209,9 +212,25 @@ def _cases_to_check(workspace: Workspace, draft: Draft) -> list[Case]:
     return list({shape_of(case): case for case in cases}.values())
 
 
-def _build_source(workspace: Workspace, draft: Draft, fallback: EligibleVariant) -> bytes:
+def _why_not_a_submission(workspace: Workspace, draft: Draft, fallback: EligibleVariant) -> list[str]:
+    """Return a note for each variant in the file that is not marked for the leaderboard, and breaks one of its rules."""
+    notes = []
+    for eligible in (fallback, *(pick.chosen for pick in draft.picks)):
+        variant = eligible.variant
+        findings = {} if is_submission(variant.source) else findings_if_submitted(variant, workspace.spec)
+        broken = [text for text, code in findings.items() if SEVERITIES[code] != "note"]
+        if broken:
+            notes.append(
+                f"the packed file is not marked for the leaderboard, because of {variant.name}: {broken[0]}. "
+                "To pack a submission, leave that variant out with --only."
+            )
+    return list(dict.fromkeys(notes))
+
+
+def _build_source(workspace: Workspace, draft: Draft, fallback: EligibleVariant, is_marked: bool) -> bytes:
     members = choice.members_of(draft.picks, fallback)
-    return with_checksum(packed_source(members, _popcorn_header(workspace, draft), _remarks(draft, fallback)))
+    header = _popcorn_header(workspace, draft) if is_marked else []
+    return with_checksum(packed_source(members, header, _remarks(draft, fallback)))
 
 
 def _popcorn_header(workspace: Workspace, draft: Draft) -> list[str]:
