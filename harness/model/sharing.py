@@ -6,7 +6,9 @@ from msgspec import Struct
 
 from harness.model.records import Result, Round
 
-FAILED = "a side failed in a shared worker: {}"
+# These are reasons for timing the versions of a variant in separate processes.
+FAILED = "one version failed while both ran in one process: {}"
+USES_FILE = "one version uses {}, and in one process the other would get the same copy of that file"
 
 # The state of a process, as text: under `$NAME` each environment variable, under `module.attribute` the libraries'.
 State = dict[str, str]
@@ -40,14 +42,14 @@ def state_change(first: State, second: State, one_process: bool) -> str | None:
         if in_both and values[0] == values[1]:
             continue
         if place.startswith("$"):
-            return f"the sides differ in the environment variable {place[1:]}"
+            return f"the versions need different values of the environment variable {place[1:]}"
         # A module that only one side has imported is no difference, and neither is anything inside it.
         is_new_module = not in_both and values[0].startswith(MODULE_MARK)
         owner = place.rpartition(".")[0]
         if owner in first and owner in second and not is_new_module:
-            return f"the sides differ in {place}, which holds for the whole process"
+            return f"the versions need different values of {place}, and a process has only one"
         if in_both:
-            return f"the sides import different copies of {place}"
+            return f"the versions import different copies of {place}, and a process has only one"
     return None
 
 

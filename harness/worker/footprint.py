@@ -22,7 +22,7 @@ from types import FunctionType, ModuleType
 import psutil
 from elftools.elf.elffile import ELFFile
 
-from harness.model.sharing import MODULE_MARK, State
+from harness.model.sharing import MODULE_MARK, USES_FILE, State
 from harness.model.variant import Variant
 from harness.paths import PACKAGE
 from harness.worker.process.file_access import (
@@ -77,16 +77,16 @@ class Footprint:
     def obstacle(self, names: set[str]) -> str | None:
         """Return a reason not to share the process, whatever the other variants do. `names` are from the sources."""
         if files := self.imported():
-            return f"a side uses {Path(files[0]).name}, which both would share"
+            return USES_FILE.format(Path(files[0]).name)
         if still_running():
-            return "a side leaves a thread or a process running"
+            return "one version leaves a thread or a process running, which could slow the other down"
         for name, text in _environment().items():
             if name in names and any(map(_is_data_file, text.split(os.pathsep))):
-                return f"a side configures a library by the file in ${name}"
+                return f"one version configures a library by the file in ${name}, which would configure the other too"
         for place, value in _reachable(names):
             items = value.values() if isinstance(value, dict) else ()
             if _is_defined_by_variant(value) or any(map(_is_defined_by_variant, items)):
-                return f"a side patches {place}"
+                return f"one version patches {place}, and the other would get that patch too"
         libraries = (*self._library_folders(), *_SYSTEM_LIBRARIES)
         for file in sorted(mapped_libraries(executable_only=True) - self._libraries_before):
             if _is_users(file, libraries) and (reason := self._obstacle_in_library(Path(file))):
@@ -134,14 +134,14 @@ class Footprint:
         """Return a reason if the loader could give one variant's library to another: by path, name or symbols."""
         all_builds = self._builds.parent.parent
         if not path.is_file() or (path.stat().st_mtime > self._began - 1 and not path.is_relative_to(all_builds)):
-            return f"a side builds {path.name} in a place that both would use"
+            return f"one version builds {path.name} outside its own build folder, so the other could load that build"
         bindings = _defined_symbols(path)
         if any(name.startswith("PyInit_") for name in bindings):
-            return f"a side loads the extension {path.name}, of which a process has one copy"
+            return f"one version loads the extension {path.name}, and a process cannot load a second copy for the other"
         exported = {name for name, binding in bindings.items() if binding == "STB_GLOBAL"} - _LINKER_SYMBOLS
         global_symbols = ctypes.CDLL(None)
         if _UNIQUE in bindings.values() or any(hasattr(global_symbols, name) for name in exported):
-            return f"{path.name} has symbols that hold for the whole process"
+            return f"{path.name} defines process-wide symbols, so one version could run the other's native code"
         return None
 
 
@@ -159,9 +159,9 @@ def obstacle_in_sources(variants: Collection[Variant]) -> str | None:
         own_functions = re.findall(rb"\bdef (\w+)", variant.source)
         for name in _SETTERS.findall(variant.source):
             if name not in own_functions:
-                return f"a side calls {name.decode()}, which may act on the whole process"
+                return f"one version calls {name.decode()}, which may change a setting for the other too"
         if b"aiter" in variant.source and _WRITES.search(variant.source):
-            return "a side uses aiter and writes a file, which may be one of the configs that aiter reads once"
+            return "one version uses aiter and writes a file. If that is a config, aiter would use it for both versions"
     return None
 
 

@@ -15,7 +15,7 @@ from types import ModuleType
 from harness.model.diagnostics import code_of
 from harness.model.messages import Began, Event, Refused, Start
 from harness.model.records import Case, Limits, Result, Round, shape_label
-from harness.model.sharing import FAILED, SharedFailure, SharedRound, state_change
+from harness.model.sharing import FAILED, USES_FILE, SharedFailure, SharedRound, state_change
 from harness.model.variant import Variant
 from harness.portable import observe
 from harness.problem.interface import ProblemFault
@@ -117,7 +117,9 @@ class SharedJob:
         except _EntrantFailed as failed:
             self._send(self._blame(failed.entrant, failed.failure))
         except HostNotHidden:
-            self._send(Refused("a side synchronises with the host", foreseen=True))
+            self._send(
+                Refused("one version waits for the GPU in its call, so it needs the official flush", foreseen=True)
+            )
         except BaseException as error:
             self._send(_unattributed(error))
 
@@ -142,7 +144,7 @@ class SharedJob:
         by_case = [self._time_in_turn(entrants, case, limits) for case in job.cases]
 
         if self._isolation and (strays := self._isolation.strays()):
-            raise _CannotShare(f"a side uses {strays[0]}, which both would share")
+            raise _CannotShare(USES_FILE.format(strays[0]))
         _refuse_if(footprint.obstacle(names))
         _refuse_if(state_change(state, footprint.state(names), one_process=True))
         by_variant = [list(results) for results in zip(*by_case, strict=True)]
@@ -199,7 +201,7 @@ class SharedJob:
     def _start_lane(self, lane: _Lane, lanes: list[_Lane]) -> None:
         lane.runner.check()
         if lane.runner.emulated:
-            raise _CannotShare(f"a side is emulated on {shape_label(self._case)}")
+            raise _CannotShare(f"one version runs in the emulator on {shape_label(self._case)}")
         lane.measurement.share_inputs([each.runner.invocation for each in lanes])
         lane.measurement.prepare()
         lane.measurement.sample()  # a warm-up, which is not kept

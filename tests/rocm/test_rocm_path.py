@@ -150,7 +150,7 @@ def test_two_sides_share_a_worker_unless_they_import_a_module_of_the_users(harne
     done = harness("gate", "mine.py", "mine.py")
     assert (done.code, "same: mine" in done.said) == (0, True), done.said
     reasons = re.findall(r"timed in separate processes.*?: (.*?),", done.said)
-    assert reasons == (["a side uses helper.py"] if has_helper else [])
+    assert reasons == (["one version uses helper.py"] if has_helper else [])
 
 
 @pytest.mark.slow

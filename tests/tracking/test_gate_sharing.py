@@ -186,7 +186,7 @@ def test_sides_that_spoil_each_others_answers_are_timed_apart_and_pass(tmp_path)
     done = gate(tmp_path, source, source)
 
     assert (done.code, outcomes(done)) == (0, {"new": "same"}), done.said
-    assert "failed in a shared worker" in why_apart(done)
+    assert "failed while both ran in one process" in why_apart(done)
 
 
 @pytest.mark.parametrize("count", [2, 3, 4])

@@ -15,7 +15,7 @@ from harness.config.cases import Shapes, select_cases
 from harness.config.thresholds import Thresholds
 from harness.model.jobs import Job
 from harness.model.records import Case, Mode, Pairing, Result, Run, Score, Shape, shape_of
-from harness.model.sharing import State, state_change
+from harness.model.sharing import USES_FILE, State, state_change
 from harness.model.tasks import Check, Time
 from harness.model.variant import Variant
 from harness.store.privacy import scrub
@@ -168,7 +168,7 @@ class SideRunner:
                 unsure |= slowed_since(self.earlier_base.results, self._benchmarks(BASE, name))
             unsure &= {shape_of(case) for case in self.timeable(name)}
             if interferes or (unsure and final):
-                alternation.obstacle = "a side's time changes when the other is loaded"
+                alternation.obstacle = "one version's time changes when the other is loaded"
                 self._stop_sharing(name)
                 self._retake_rounds(name)
             elif unsure:
@@ -343,13 +343,13 @@ class SideRunner:
         """Return why the variant's two sides cannot share a worker, or None if nothing is known against it."""
         files = self._imported.get((BASE, name), set()) | self._imported.get((NEW, name), set())
         if files:
-            return f"a side uses {Path(min(files)).name}, which both would share"
+            return USES_FILE.format(Path(min(files)).name)
         if jobs[BASE].aiter_source != jobs[NEW].aiter_source:
-            return "each side has its own aiter"
+            return "each version has its own aiter, and a process can import only one"
         base_state = self._states.get((BASE, name))
         new_state = self._states.get((NEW, name))
         if not base_state or not new_state:
-            return "a side does not pass every shape"
+            return "one version does not pass every shape"
         return state_change(base_state, new_state, one_process=False)
 
     def _add_shared_rounds(self, name: str, since: int) -> None:
@@ -359,7 +359,7 @@ class SideRunner:
             for shared in alternation.results(side, since):
                 known = self._benchmarks(side, name)[shape_of(shared.case)]
                 if shared.fidelity != known.fidelity:
-                    alternation.obstacle = "a side runs different code when it shares a process"
+                    alternation.obstacle = "one version runs different code when the other is in the same process"
                 add_result(run, _with_measurements_of(known, shared))
 
     def _add_rare_faults(self, name: str) -> None:
