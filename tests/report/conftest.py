@@ -1,4 +1,7 @@
+import itertools
 import shutil
+from collections import defaultdict
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,35 +55,47 @@ def browser():
         yield driver.chromium.launch(executable_path=program, args=quiet)
 
 
+@pytest.fixture(scope="package")
+def free_tabs():
+    """The tabs that no test is using, by their options. A new tab costs four times as much as loading a page."""
+    return defaultdict(list)
+
+
 @pytest.fixture
-def visit(browser, tmp_path):
+def visit(browser, free_tabs, tmp_path):
     """Open a copy of a page, away from its PNG files. The test fails on any request, console message or dialog."""
     complaints = []
-    pages = []
+    numbers = itertools.count()
 
     def dismiss(dialog):
         complaints.append(dialog.message)
         dialog.dismiss()
 
+    def complain(message):
+        complaints.append(str(message))
+
     def open_page(report, width=1280, **options):
-        address = Path(shutil.copy(report.index, tmp_path / f"{len(pages)}.html")).as_uri()
-        page = browser.new_page(viewport={"width": width, "height": 900}, offline=True, **options)
-        pages.append(page)
+        address = Path(shutil.copy(report.index, tmp_path / f"{next(numbers)}.html")).as_uri()
+        free = free_tabs[repr(options)]
+        page = free.pop() if free else browser.new_page(offline=True, **options)
+        cleanup.callback(free.append, page)
+        page.set_viewport_size({"width": width, "height": 900})
+        page.emulate_media(media="null")
 
         def check_request(request):
             if request.url != address:
                 complaints.append(request.url)
 
-        page.on("request", check_request)
-        for event in ("console", "pageerror"):
-            page.on(event, lambda message: complaints.append(str(message)))
-        page.on("dialog", dismiss)
+        listeners = {"request": check_request, "console": complain, "pageerror": complain, "dialog": dismiss}
+        for event, listener in listeners.items():
+            page.on(event, listener)
+            cleanup.callback(page.remove_listener, event, listener)
         page.goto(address)
+        cleanup.callback(page.mouse.move, 0, 0)  # This call also delivers the events that are still on their way.
         return page
 
-    yield open_page
-    for page in pages:
-        page.close()
+    with ExitStack() as cleanup:
+        yield open_page
     assert complaints == []
 
 
