@@ -113,10 +113,15 @@ def wait_for_all(arrived):
 
 
 @in_worker("cpu")
-def test_programs_can_wait_for_later_ones_and_waiting_in_vain_is_no_hang():
+def test_programs_can_wait_for_later_ones():
     arrived = zeros(1, dtype=torch.int32)
     wait_for_all[(40,)](arrived)
     same(arrived, [40])
+
+
+@pytest.mark.slow
+@in_worker("cpu")
+def test_waiting_in_vain_is_no_hang():
     with pytest.raises(KernelFault, match="waits for ever"):
         wait_for_all[(2,)](zeros(1, dtype=torch.int32) - 1, num_warps=1)
 
