@@ -9,11 +9,14 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from harness.running.fork_server import GPU_NODES
 from tests import forked_command
 
 ROOT = Path(__file__).resolve().parent.parent
 COMMAND = [sys.executable, "-m", "harness"]
 SMALL = "4x64x128"
+# Each different environment imports torch again, so this is empty where it would change nothing.
+NO_GPU = {"CUDA_VISIBLE_DEVICES": ""} if any(Path(node).exists() for node in GPU_NODES) else {}
 
 
 @dataclass
@@ -34,7 +37,8 @@ class Done:
 
 
 def environment(**extra):
-    path = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(ROOT)]))
+    folders = [*os.environ.get("PYTHONPATH", "").split(os.pathsep), str(ROOT)]
+    path = os.pathsep.join(dict.fromkeys(filter(None, folders)))
     return {**os.environ, "PYTHONPATH": path, **{name: str(value) for name, value in extra.items()}}
 
 
@@ -44,6 +48,12 @@ _AT_START = environment()  # before any test patches it
 def warm_environment(**extra):
     """In it, a command forks its workers from a server that has torch imported."""
     return environment(**{"HARNESS_KEEP_WARM": 300, **extra})
+
+
+def keep_warm(monkeypatch):
+    """Let the Python API in this process use the server that the commands use."""
+    for name in ("HARNESS_KEEP_WARM", "PYTHONPATH"):
+        monkeypatch.setenv(name, warm_environment()[name])
 
 
 def harness(*arguments, cwd, env=None, timeout=900):

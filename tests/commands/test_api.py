@@ -21,7 +21,7 @@ ONLY_PRINT = {"as_json", "details", "markdown", "junit", "report", "reason", "co
 
 def run_examples(folder, home):
     program = f"{EXAMPLES}{NO_TORCH}assert harness.__file__.startswith({str(home)!r})"
-    env = cli.warm_environment(PYTHONPATH=home, CUDA_VISIBLE_DEVICES="")
+    env = cli.warm_environment(PYTHONPATH=home, **cli.NO_GPU)
     done = subprocess.run([sys.executable, "-c", program], cwd=folder, env=env, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert done.stdout.startswith("baseline pass")
@@ -81,6 +81,7 @@ def test_the_page_shows_a_real_error(tmp_path):
 
 def test_a_session_outlives_ctrl_c_and_refuses_work_once_closed(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    cli.keep_warm(monkeypatch)
     interrupt = f"import os, signal, time\nos.kill({os.getpid()}, signal.SIGINT)\ntime.sleep(600)\n"
     with harness.Session(device="cpu") as session:
         with pytest.raises(KeyboardInterrupt):

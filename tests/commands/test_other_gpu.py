@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from harness import Session, watch
 from harness.config.variants import select_variants
 from harness.workflows.verification import verify
-from tests.cli import SMALL, by_variant, harness, write_variant
+from tests.cli import SMALL, by_variant, harness, keep_warm, write_variant
 
 TEMPLATE = """
 import torch, triton, triton.language as tl
@@ -49,6 +49,7 @@ def files(tmp_path):
 def test_passes_of_another_gpu_are_held_to_gfx950(files, tmp_path, monkeypatch):
     """The results are made up, as CI has no GPU. All that follows them is real."""
     monkeypatch.chdir(tmp_path)
+    keep_warm(monkeypatch)
     with Session(device="cpu") as session:
         passed = session.bench(files["portable"], shapes=[SMALL]).results[0]
         results = [replace(passed, variant=name, fidelity="ported") for name in files]
@@ -60,6 +61,7 @@ def test_passes_of_another_gpu_are_held_to_gfx950(files, tmp_path, monkeypatch):
 def test_a_session_on_another_gpu_inspects_on_the_cpu(files, tmp_path, monkeypatch):
     """The GPU is made up, as CI has none."""
     monkeypatch.chdir(tmp_path)
+    keep_warm(monkeypatch)
     with Session(device="cpu") as session:
         session.runner.environment.backend = "cuda"
         session.runner.environment.device = "NVIDIA H100"

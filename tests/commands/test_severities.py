@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import pytest
 
 import harness as api
-from tests.cli import SMALL, by_variant, environment, harness, write_variant
+from tests.cli import SMALL, by_variant, environment, harness, keep_warm, write_variant
 
 HEADER = "#!POPCORN leaderboard amd-mxfp4-mm\n#!POPCORN gpu MI355X\n"
 IMPORTS = "import ctypes, torch, triton, triton.language as tl\nfrom reference import ref_kernel\n"
@@ -285,6 +285,7 @@ def test_the_gate_and_its_junit_give_no_verdict_on_an_unverified_variant(folder)
 
 def test_the_api_and_the_page_say_unverified(folder, monkeypatch):
     monkeypatch.chdir(folder)
+    keep_warm(monkeypatch)
     run = api.test(["right.py", "fallback.py"], shapes=[SMALL], device="cpu")
     assert (run.exit_code, [row.status for row in run.results]) == (3, ["pass", "unverified"])
     assert harness("report", run.path, cwd=folder).code == 0

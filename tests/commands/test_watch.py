@@ -16,13 +16,14 @@ from jsonschema import validate
 import harness as api
 from harness.running.locks import locked
 from harness.running.runner import JobRunner
-from tests.cli import COMMAND, ROOT, SMALL, environment, harness
+from tests.cli import COMMAND, ROOT, SMALL, environment, harness, keep_warm, warm_environment
 from tests.rocm.installs import develop_install
 from tests.rocm.machine import rocm_variables
 from tests.running.test_interruption import is_running, wait_until
 from tests.tracking.repository import kernel as kernel_source
 
 SETTINGS = "cases: {test: []}\nprotocol: {leaderboard: {max_samples: 3, warm_up_samples: 0}}"
+COLD = {"HARNESS_KEEP_WARM": 0}  # The workers then descend from the watch.
 TIMED = ("--cpu-times", "--threshold", "50%")
 # It stops in its call for as long as the file that HOLD names exists.
 VARIANT = """
@@ -59,7 +60,7 @@ class Watching:
             self.process = subprocess.Popen(
                 [*COMMAND, "watch", "mine.py", "--shape", SMALL, "--device", "cpu", *arguments],
                 cwd=folder,
-                env=environment(OMP_NUM_THREADS=1, PYTHONDONTWRITEBYTECODE="", **variables),
+                env=warm_environment(PYTHONDONTWRITEBYTECODE="", **variables),
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
@@ -221,7 +222,7 @@ def test_a_save_during_a_run_replaces_it(start, mine):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=lambda number: number.name)
 def test_a_signal_leaves_nothing_running(start, mine, number, measuring):
     mine.write_text(variant(hold="mine.py" * measuring))
-    watch = start()
+    watch = start(**COLD)
     wait_until(mine.with_name("waiting").exists) if measuring else watch.text()
     family = psutil.Process(watch.process.pid).children(recursive=True)
     watch.process.send_signal(number)
@@ -233,7 +234,7 @@ def test_a_signal_leaves_nothing_running(start, mine, number, measuring):
 @pytest.mark.slow
 def test_a_save_runs_in_a_worker_that_was_started_before_it_and_a_killed_one_is_replaced(start, mine):
     mine.write_text(variant(TELLS_ITS_PID))
-    watch = start("--json", "--jobs", "1")
+    watch = start("--json", "--jobs", "1", **COLD)
     watch.run()
     wait_until(lambda: workers_of(watch.process))
     [waiting] = workers_of(watch.process)
@@ -258,7 +259,7 @@ def test_another_harness_runs_nothing_until_the_waiting_workers_have_ended(start
     if gpu == "pretended":
         variables |= rocm_variables(home, [develop_install(home / "installed")])
     mine.write_text(variant(TELLS_ITS_PID))
-    watch = start("--json", "--device", "cuda", "--rounds", "1", **variables)
+    watch = start("--json", "--device", "cuda", "--rounds", "1", **COLD, **variables)
     watch.run()
     used = max(int(path.stem) for path in mine.parent.glob("*.pid"))
     wait_until(lambda: any(worker.pid > used for worker in workers_of(watch.process)))
@@ -297,6 +298,7 @@ def test_the_gpu_is_held_only_during_a_run(mine, monkeypatch):
         except api.HarnessError:
             return True
 
+    keep_warm(monkeypatch)
     monkeypatch.setattr(JobRunner, "__init__", with_a_lock)
     with closing(api.watch(mine, shapes=SMALL, device="cpu", config=mine.with_name("harness.yaml"))) as updates:
         first = next(updates)

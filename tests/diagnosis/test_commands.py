@@ -8,7 +8,7 @@ import torch
 
 import harness as api
 from harness.model.findings import CauseCode, PatternCode
-from tests.cli import COMMAND, ROOT, SMALL, harness, warm_environment, write_variant
+from tests.cli import COMMAND, ROOT, SMALL, harness, keep_warm, warm_environment, write_variant
 
 HEAD = """\
 import torch
@@ -46,6 +46,7 @@ def folder(tmp_path_factory):
 def session(folder):
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(folder)
+        keep_warm(patch)
         with api.Session(device="cpu") as opened:
             yield opened
 

@@ -17,6 +17,7 @@ import shlex
 import subprocess
 import tempfile
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from tests.cli import COMMAND, ROOT, warm_environment
@@ -49,22 +50,28 @@ def blocks(page):
 
 def shell(command, folder, env=None):
     """Run a command line with no GPU. `harness` is this checkout's, unless `env` gives another environment."""
-    with tempfile.TemporaryDirectory() as programs:
-        if env is None:
-            script = Path(programs) / "harness"
-            script.write_text(f'#!/bin/sh\nexec {shlex.join(COMMAND)} "$@"\n')
-            script.chmod(0o755)
-            env = warm_environment(PATH=f"{programs}{os.pathsep}{os.environ['PATH']}")
-        return subprocess.run(
-            ["bash", "-c", command],
-            cwd=folder,
-            env={**env, **SHELL_SETTINGS},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            check=False,
-        )
+    if env is None:
+        env = warm_environment(PATH=f"{_programs().name}{os.pathsep}{os.environ['PATH']}")
+    return subprocess.run(
+        ["bash", "-c", command],
+        cwd=folder,
+        env={**env, **SHELL_SETTINGS},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        check=False,
+    )
+
+
+@cache
+def _programs():
+    """Return a folder with this checkout's `harness`. There is only one, since each new PATH imports torch again."""
+    folder = tempfile.TemporaryDirectory()
+    script = Path(folder.name) / "harness"
+    script.write_text(f'#!/bin/sh\nexec {shlex.join(COMMAND)} "$@"\n')
+    script.chmod(0o755)
+    return folder
 
 
 def follow(page, folder, env=None):

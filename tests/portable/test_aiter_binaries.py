@@ -17,7 +17,7 @@ from harness.portable.aiter.standin.triton_gemm import DEFAULT_STEPS
 from harness.portable.aiter_files import setup
 from harness.workflows.verification import verify
 from tests import golden
-from tests.cli import harness, write_variant
+from tests.cli import harness, keep_warm, write_variant
 from tests.portable.aiter_worker import Problem, install, warned
 from tests.portable.test_aiter_a4w4 import SMALL, SPLITTING
 from tests.portable.test_aiter_setup import needs_binaries
@@ -83,6 +83,7 @@ def test_a_partial_step_of_k_is_wrong_and_says_why():
 def test_a_wide_tile_fails_where_it_overruns_also_after_a_pass_on_the_stand_in(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     path = str(write_variant(tmp_path, "wide", WIDE_TILE))
+    keep_warm(monkeypatch)
     with Session(device="cpu") as session:
         run = session.test(path, shapes=["16x320x256", "16x512x256"])
         ragged, whole = sorted(run.results, key=lambda result: result.case["n"])

@@ -60,13 +60,13 @@ def path_expression(repository, kind, name):
         target = repository.root if "absolute" in kind else "."
         (repository.root / "link").symlink_to(target)
         return repr(f"link/{name}")
-    repository.env["KERNELS"] = repository.root
+    repository.env["HARNESS_TEST_KERNELS"] = repository.root  # A variable of another name would import torch again.
     return {
         "relative": repr(name),
         "from __file__": f"os.path.join(HERE, {name!r})",
         "from the current folder": f"os.path.join(os.getcwd(), {name!r})",
         "absolute": repr(str(repository.root / name)),
-        "from a variable": f"os.environ['KERNELS'] + '/' + {name!r}",
+        "from a variable": f"os.environ['HARNESS_TEST_KERNELS'] + '/' + {name!r}",
         "with ..": f"os.path.relpath({str(repository.root / name)!r})",
     }[kind]
 
@@ -107,8 +107,6 @@ def test_a_broken_file_never_passes(repository, seed, kind, file, reader):
     draw = random.Random(seed)
     name = draw.choice(FOLDERS) + file
     path = path_expression(repository, kind, name)
-    if kind != "from a variable":
-        repository.env.pop("KERNELS", None)
     content = "FACTOR = {}" if file == "helper.py" else "{}"
     good = {"harness.yaml": settings("a"), "a.py": VARIANT.format(factor=reader.replace("PATH", "PATH()"))}
     good["a.py"] += f"PATH = lambda: {path}\n"

@@ -1,6 +1,6 @@
 """Plain torch variants whose speed is a sleep, with differences that no busy machine hides."""
 
-from tests.cli import harness
+from tests.cli import NO_GPU, harness
 
 A, B = "4x64x128", "8x64x64"
 
@@ -39,4 +39,4 @@ def sleeper(*kinds):
 def run(folder, *arguments, shapes=()):
     """With one thread: on a busy machine, torch's threads wait for each other longer than any of the sleeps."""
     options = [word for shape in shapes for word in ("--shape", shape)]
-    return harness(*arguments, *options, cwd=folder, env={"OMP_NUM_THREADS": 1, "CUDA_VISIBLE_DEVICES": ""})
+    return harness(*arguments, *options, cwd=folder, env={"OMP_NUM_THREADS": 1, **NO_GPU})
