@@ -125,7 +125,10 @@ def _sources_of_variant(source: bytes, folder: Path) -> list[bytes]:
     """Return the variant's source, the modules that it has imported from beside it, and the C++ files they name."""
     python_texts = [source]
     for module in list(sys.modules.values()):
-        file = Path(vars(module).get("__file__") or "")
+        name = str(vars(module).get("__file__") or "")
+        if folder.name not in name:  # A Path for each of torch's modules would take much of a worker's start.
+            continue
+        file = Path(name)
         if file.parent == folder and file.suffix == ".py" and file.is_file():
             python_texts.append(file.read_bytes())
     cpp_texts = []
