@@ -77,7 +77,8 @@ def outcome(tmp_path_factory, device, faults):
     sources |= {name: source for name, (source, _, _) in ON_IMPORT.items()}
     files = [write_variant(folder, name, source) for name, source in sources.items()]
     shapes = ["--shape", "4x64x64", "--shape", "8x64x64"]
-    done = harness("test", *files, *shapes, "--timeout", 4, "--device", device, "--out", "run.json", cwd=folder)
+    limits = ["--timeout", 4, "--jobs", 4]  # The four variants that wait do so at the same time.
+    done = harness("test", *files, *shapes, *limits, "--device", device, "--out", "run.json", cwd=folder)
     return folder, done, by_variant(json.loads((folder / "run.json").read_text()))
 
 

@@ -24,7 +24,7 @@ def bench(folder, source, *flags):
 
 
 def test_the_error_covers_processes_that_disagree_and_a_cut_run_gets_its_missing_rounds(tmp_path):
-    done = bench(tmp_path, kernel("number / 20", COUNTED), "--rounds", 3)
+    done = bench(tmp_path, kernel("number / 100", COUNTED), "--rounds", 3)
 
     assert done.code == 0, done.said
     assert "over 3 processes" in done.said
