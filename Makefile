@@ -3,7 +3,8 @@ PYTHON ?= python3
 CLANG_FORMAT ?= clang-format-22
 BIN := .venv/bin
 CPP_SOURCES := $(shell find harness -name '*.h' -o -name '*.hpp' -o -name '*.cpp')
-PYTEST := $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile -p no:benchmark
+# The files run in their own order, so that the report's tests start the browser only once.
+PYTEST := $(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder -p no:benchmark
 
 .PHONY: bench report gate pytest-bench schema docs test test-all test-slurm lint format has-clang-format setup setup-slurm clean
 
