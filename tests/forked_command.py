@@ -1,5 +1,6 @@
 """Run `python -m harness` in a fork of a process that has imported it, which saves most of a short command's time."""
 
+import atexit
 import gc
 import importlib
 import json
@@ -14,7 +15,7 @@ from pathlib import Path
 
 # Python and its libraries read these as they start.
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "HOME", "TZ", "TMPDIR", "MPL")
-_LIBRARIES = ("scipy.special", "harness.report.html.rendering", "harness.report.charts.png")
+_LIBRARIES = ("scipy.special", "harness.workflows.reports", "harness.report.html.rendering", "harness.report.charts.png")
 
 
 def _read_at_start(variables):
@@ -92,10 +93,25 @@ def _fork_and_report(answer, out, err):
     os.dup2(err, 2)
 
 
+def _exit_at_once(codes):
+    """End without taking the modules down, which takes longer than a short command."""
+    for code in codes:
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(code)
+
+
 if __name__ == "__main__":
+    exit_codes = []
+    atexit.register(_exit_at_once, exit_codes)  # It is the first handler, and so runs last.
     sys.argv[1:], folder, variables = _serve(socket.socket(fileno=int(sys.argv[1])))
     os.chdir(folder)
     sys.path[0] = folder
     os.environ.clear()
     os.environ.update(variables)
-    runpy.run_module("harness", run_name="__main__", alter_sys=True)
+    try:
+        runpy.run_module("harness", run_name="__main__", alter_sys=True)
+    except SystemExit as ending:
+        if isinstance(ending.code, int):
+            exit_codes.append(ending.code)
+        raise
