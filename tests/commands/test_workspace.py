@@ -204,7 +204,7 @@ def test_an_installed_harness_runs_in_an_empty_folder(tmp_path, request, route):
     assert {row["status"] for (row,) in rows.values()} == {"pass"}
 
 
-@pytest.mark.parametrize("command", ["test", "bench", "run"])
+@pytest.mark.parametrize("command", ["test", "bench", pytest.param("run", marks=pytest.mark.slow)])
 def test_every_command_imports_from_the_gates_import_paths(tmp_path, command):
     (tmp_path / "src/kernels").mkdir(parents=True)
     (tmp_path / "src/kernels/__init__.py").write_text("from reference import ref_kernel")

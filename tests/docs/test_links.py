@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import cache
 from html.parser import HTMLParser
 from urllib.parse import unquote, urlsplit
 
@@ -17,6 +18,11 @@ SOURCE_SUFFIXES = ("", ".py", ".h", ".hpp", ".cpp", ".html", ".js", ".css", ".to
 DOCS_PATH = re.compile(r"(?<![\w/.-])docs/[\w/.-]*\w\.(?:md|json|yml|png)(?:#[\w-]+)?")
 
 
+@cache
+def rendered(text):
+    return MARKDOWN.render(text)
+
+
 class Page(HTMLParser):
     """The links, pictures and anchors of a Markdown file, taken from the HTML that it renders to."""
 
@@ -26,7 +32,7 @@ class Page(HTMLParser):
         self.anchors = set()
         self._heading = None
         self._repeats = Counter()
-        self.feed(MARKDOWN.render(file.read_text(encoding="utf-8")))
+        self.feed(rendered(file.read_text(encoding="utf-8")))
 
     def handle_starttag(self, tag, attributes):
         self.targets += [value for name, value in attributes if name in ("href", "src")]
