@@ -15,7 +15,12 @@ from pathlib import Path
 
 # Python and its libraries read these as they start.
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "HOME", "TZ", "TMPDIR", "MPL")
-_LIBRARIES = ("scipy.special", "harness.workflows.reports", "harness.report.html.rendering", "harness.report.charts.png")
+_LIBRARIES = (
+    "scipy.special",
+    "harness.workflows.reports",
+    "harness.report.html.rendering",
+    "harness.report.charts.png",
+)
 
 
 def _read_at_start(variables):

@@ -38,7 +38,7 @@ def fidelity_of(run: Run, standing: Standing) -> str:
     if run.protocol.mode == "inspect":
         return ""
     if standing.results:
-        ran = any(map(ran_to_an_answer, standing.results))
+        ran = any(ran_to_an_answer(result) for result in standing.results)
     else:
         ran = standing.status == "pass"
     return fidelity_words(standing.fidelity, standing.stand_in) if ran else ""

@@ -213,7 +213,7 @@ def _cases_to_check(workspace: Workspace, draft: Draft) -> list[Case]:
 
 
 def _why_not_a_submission(workspace: Workspace, draft: Draft, fallback: EligibleVariant) -> list[str]:
-    """Return a note for each variant in the file that is not marked for the leaderboard, and breaks one of its rules."""
+    """Return a note for each variant in the file that is not marked for the leaderboard, and breaks its rules."""
     notes = []
     for eligible in (fallback, *(pick.chosen for pick in draft.picks)):
         variant = eligible.variant
