@@ -381,3 +381,15 @@ def test_it_names_the_users_files_and_none_from_the_cache(start, mine, monkeypat
     mine.write_text(variant(f"import sys\nsys.path.append({str(copies)!r})\nfrom helper import NAP"))
     monkeypatch.setenv("HARNESS_CACHE", str(copies.parent))
     assert start().text().endswith("Watching mine.py and helper.py.")
+
+
+@pytest.mark.slow
+def test_each_version_has_its_own_copy_of_a_package_on_the_import_paths(start, mine):
+    mine.with_name("harness.yaml").write_text(f"{SETTINGS}\ngate: {{import_paths: [src]}}")
+    (module := mine.parent / "src/naps/__init__.py").parent.mkdir(parents=True)
+    module.write_text("NAP = 0")
+    mine.write_text(kernel_source("NAP", "from naps import NAP"))
+    watch = start("--json", *TIMED)
+    watch.run()
+    module.write_text("NAP = 0.05")
+    assert watch.outcome() == "slower"
