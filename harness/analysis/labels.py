@@ -1,6 +1,6 @@
 """The words for results, which are the same in verdicts, tables and exports."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from harness.analysis.stats.score import Standing, cases_of
 from harness.model.records import ANSWERED, Fidelity, Result, Run, case_label
@@ -17,6 +17,19 @@ def fidelity_words(fidelity: Fidelity, stand_in: bool) -> str:
     return "emulated, stand-in" if fidelity == "emulated" else f"{fidelity}, stand-in time"
 
 
+def passes_label(results: Sequence[Result], case_count: int) -> str:
+    """Return how many cases a variant passed, as in "11/14", and how many edge cases' shapes it refused."""
+    passed = sum(result.status == "pass" for result in results)
+    refused = sum(result.code == "shape-refused" for result in results)
+    label = f"{passed}/{case_count}"
+    return f"{label}, {refused} refused" if refused else label
+
+
+def ran_to_an_answer(result: Result) -> bool:
+    """Return whether the variant gave an output, right or wrong. Only then has its fidelity been observed."""
+    return result.status in (*ANSWERED, "fail") and result.code not in _NEVER_RAN_CODES
+
+
 def fidelity_of(run: Run, standing: Standing) -> str:
     """Return a variant's fidelity as it is shown.
 
@@ -25,7 +38,7 @@ def fidelity_of(run: Run, standing: Standing) -> str:
     if run.protocol.mode == "inspect":
         return ""
     if standing.results:
-        ran = any(row.status in (*ANSWERED, "fail") and row.code not in _NEVER_RAN_CODES for row in standing.results)
+        ran = any(ran_to_an_answer(result) for result in standing.results)
     else:
         ran = standing.status == "pass"
     return fidelity_words(standing.fidelity, standing.stand_in) if ran else ""
