@@ -32,11 +32,14 @@ def compiler_flags() -> list[str]:
     flags = [*_LANGUAGE, *_CODE, *_ARITHMETIC, *WARNINGS]
     if platform.machine() != "x86_64":
         return [*flags, "-mno-outline-atomics"]
-    return [*flags, f"-march={_x86_level()}", "-mprefer-vector-width=512"]
-
-
-def _x86_level() -> str:
     features = set(Path("/proc/cpuinfo").read_text().split())
+    flags += [f"-march={_x86_level(features)}", "-mprefer-vector-width=512"]
+    if _X86_LEVELS["x86-64-v4"] | {"avx512_vnni"} <= features:
+        flags.append("-mavx512vnni")  # for the dot products of bytes in fp4.h
+    return flags
+
+
+def _x86_level(features: set[str]) -> str:
     for level, needed in _X86_LEVELS.items():
         if needed <= features:
             return level

@@ -11,6 +11,14 @@ inline u32 differing_bytes(Bytes a, Bytes b) {
   return bit_cast<u16>(__builtin_convertvector(a != b, Vector<bool, 16>));
 }
 
+// Returns so many bytes from memory, followed by zeros.
+template <int size>
+Bytes bytes_at(const u8* at) {
+  Bytes data = 0;
+  __builtin_memcpy(&data, at, size);
+  return data;
+}
+
 struct Access {
   alignas(64) Bytes data[lane_count];
   u64 address[lane_count];

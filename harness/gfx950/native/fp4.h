@@ -18,6 +18,8 @@ constexpr int host_words = 8;
 // The 32 FP4 values that each lane holds of one operand, doubled, with four bytes in each word.
 class Fp4Bytes {
  public:
+  using Sum = i32;
+  static constexpr int scale_shift = -1;  // The scales are halved, which undoes the doubling.
   alignas(64) double scales[lane_count];
 
   // The host multiplies signed bytes by unsigned ones. So A keeps its signs, and the values of B are all raised.
@@ -25,8 +27,8 @@ class Fp4Bytes {
     decode<0>(rows);
     for (int lane = 0; lane < lane_count; lane += host_words) {
       auto raises = [](int) { return bit_cast<Words>(Bytes(raise)); };
-      Words sums = dot(raises, [&](int quad) { return words_at(quads[quad], lane); });
-      __builtin_memcpy(excess.lanes + lane, &sums, sizeof(sums));
+      Words sums = -dot(0, raises, [&](int quad) { return words_at(quads[quad], lane); });
+      __builtin_memcpy(correction.lanes + lane, &sums, sizeof(sums));
     }
   }
 
@@ -34,16 +36,15 @@ class Fp4Bytes {
 
   // Returns the dot products of one lane of A with `count` lanes of B, from `b_first` on.
   template <int count>
-  [[gnu::always_inline]] static Vector<float, count> products(const Fp4Bytes& a, int a_lane, const Fp4Bytes& b,
-                                                              int b_first) {
+  [[gnu::always_inline]] static Vector<i32, count> products(const Fp4Bytes& a, int a_lane, const Fp4Bytes& b,
+                                                            int b_first) {
     Words sums[count / host_words];
     for (int part = 0; part < count / host_words; ++part) {
       auto of_a = [&](int quad) { return Words(a.quads[quad][a_lane]); };
       auto of_b = [&](int quad) { return words_at(b.quads[quad], b_first + part * host_words); };
-      sums[part] = dot(of_b, of_a) - i32(a.excess[a_lane]);
+      sums[part] = dot(a.correction[a_lane], of_b, of_a);
     }
-    constexpr float undo_doubling = 0.25f;
-    return __builtin_convertvector(bit_cast<Vector<i32, count>>(sums), Vector<float, count>) * undo_doubling;
+    return bit_cast<Vector<i32, count>>(sums);
   }
 
  private:
@@ -56,7 +57,7 @@ class Fp4Bytes {
   static constexpr char doubled[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
 
   Row quads[quad_count];
-  Row excess;  // for each lane of A, what the raise of B adds to a dot product
+  Row correction;  // for each lane of A, minus what the raise of B adds to a dot product
 
   static Words words_at(const Row& row, int lane) { return *(const Words*)(row.lanes + lane); }
 
@@ -78,16 +79,25 @@ class Fp4Bytes {
     }
   }
 
-  // Multiplies unsigned bytes by signed ones, and sums the products in each word over all quads. No half overflows.
+  // Multiplies unsigned bytes by signed ones, and adds the products in each word, over all quads, to `start`.
   template <class Unsigned, class Signed>
-  [[gnu::always_inline]] static Words dot(Unsigned unsigned_quad, Signed signed_quad) {
-    Halves sums = 0;
+  [[gnu::always_inline]] static Words dot(Words start, Unsigned unsigned_quad, Signed signed_quad) {
+#ifdef __AVX512VNNI__
+    Words sums = start;
+#pragma unroll
+    for (int quad = 0; quad < quad_count; ++quad) {
+      sums = HOST_INSTRUCTION(vpdpbusd)(sums, unsigned_quad(quad), signed_quad(quad));
+    }
+    return sums;
+#else
+    Halves sums = 0;  // None can overflow.
 #pragma unroll
     for (int quad = 0; quad < quad_count; ++quad) {
       sums +=
           Halves(HOST_INSTRUCTION(pmaddubsw)(bit_cast<Bytes>(unsigned_quad(quad)), bit_cast<Bytes>(signed_quad(quad))));
     }
-    return HOST_INSTRUCTION(pmaddwd)(sums, Halves(1));
+    return start + Words(HOST_INSTRUCTION(pmaddwd)(sums, Halves(1)));
+#endif
   }
 };
 

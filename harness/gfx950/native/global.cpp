@@ -53,6 +53,16 @@ Lanes<u32> of_lane_before(const Lanes<u32>& values, Indices<int, lane...>) {
   return __builtin_shufflevector(values, values, max(lane - 1, 0)...);
 }
 
+// A kernel walks along many rows at once, which the host's own prefetcher cannot follow.
+void prefetch_ahead(const Region& region, u64 line) {
+  constexpr u64 distance = 2048;
+  u64 start = line * line_bytes + distance;
+  for (u64 offset = start; offset < start + line_bytes; offset += 64) {
+    __builtin_prefetch(region.host + offset, 0, 2);
+    __builtin_prefetch(region.touched + offset, 0, 2);
+  }
+}
+
 // Counts the cache lines that one instruction touches.
 struct LineCounter {
   Wave& wave;
@@ -86,6 +96,7 @@ struct LineCounter {
     ++lines;
     new_lines += stamps[line] < group.first_access;
     stamps[line] = stamp;
+    prefetch_ahead(region, line);
     wave.record(Traced::line, (region.first_line + line) % first_scratch_line);
     region.cached[line * chiplets + group.id % chiplets] = true;
   }
@@ -175,6 +186,16 @@ void read_untracked(Region region, Access& access, u64 lanes) {
   }
 }
 
+// Stores to a region that is shared with the host.
+template <int size>
+void write_untracked(const Region& region, const Access& access, u64 lanes) {
+  EACH_LANE_OF (lanes) {
+    __builtin_memcpy(region.host + (access.address[lane] - region.address), access.data + lane, size);
+  }
+}
+
+TrackedMemory tracked(const Region& region) { return {region.address, region.host, region.histories, highest<u64>}; }
+
 }  // namespace
 
 // What is outside a tensor reads as poison.
@@ -187,14 +208,12 @@ void read_global(Wave& wave, const Instruction& instruction, Access& access) {
         return read_untracked<size>(region, access, lanes);
       }
       EACH_LANE_OF (lanes) {
-        u64 offset = access.address[lane] - region.address;
-        __builtin_memcpy(access.data + lane, region.host + offset, size);
-        for (int byte = 0; byte < size; ++byte) {
-          region.touched[offset + byte] |= touch_loaded;
-        }
-        check.load<size>(region.histories + offset, access.address[lane]);
-        replacer.apply(access.data[lane], access.address[lane], size, &region);
+        u8* touched = region.touched + (access.address[lane] - region.address);
+        Bytes marked = bytes_at<size>(touched) | u8(touch_loaded);
+        __builtin_memcpy(touched, &marked, size);
       }
+      check.load<size>(tracked(region), access, lanes);
+      replacer.apply(access, lanes, &region);
     };
     auto outside = [&](const Region& region, int lane) {
       u64 address = access.address[lane];
@@ -207,10 +226,10 @@ void read_global(Wave& wave, const Instruction& instruction, Access& access) {
         access.data[lane][byte] = region.host[offset];
         region.touched[offset] |= touch_loaded;
         if (region.use == Use::tracked) {
-          check.load<1>(region.histories + offset, address + byte);
+          check.load_byte(region.histories + offset, address + byte);
         }
       }
-      replacer.apply(access.data[lane], address, size, &region);
+      replacer.apply(access, 1ull << lane, &region);
       // The compiler widens scalar and atomic loads to whole words.
       bool is_last_word = size == 4 && address % 4 == 0 && holds(region, address, 1);
       if (!is_last_word) {
@@ -225,15 +244,13 @@ void write_global(Wave& wave, const Instruction& instruction, const Access& acce
   RaceCheck check(wave, instruction, access, Action::store, false);
   with_size(access.size, [&]<int size>() {
     auto inside = [&](const Region& region, u64 lanes) {
-      EACH_LANE_OF (lanes) {
-        u64 offset = access.address[lane] - region.address;
-        u8* at = region.host + offset;
-        if (region.use == Use::tracked) {
-          touch(region, offset, size, touch_stored);
-          check.store<size>(region.histories + offset, access.address[lane], at, access.data[lane]);
-        }
-        __builtin_memcpy(at, access.data + lane, size);
+      if (region.use != Use::tracked) {
+        return write_untracked<size>(region, access, lanes);
       }
+      EACH_LANE_OF (lanes) {
+        touch(region, access.address[lane] - region.address, size, touch_stored);
+      }
+      check.store<size>(tracked(region), access, lanes);
     };
     auto outside = [&](const Region&, int lane) {
       report(wave, instruction, Problem::store_outside, lane, access.address[lane]);

@@ -1,21 +1,13 @@
-// Adds to the lists of accesses, and compacts those of LDS, which a long loop would otherwise let grow without end.
+// Compacts the lists of accesses to LDS, which a long loop would otherwise let grow without end.
 #include "histories.h"
+
+#include "order.h"
 
 namespace {
 
-constexpr u32 first_compaction = 1 << 15;  // entries
+constexpr u32 first_compaction = 1 << 15;        // entries
+constexpr u32 bytes_settled_for_an_entry = 256;  // A pass over so many numbers costs about as much as an entry.
 constexpr int effects = int(Effect::exchanges) + 1;
-
-// Adds an entry to the end of a list, and returns its number.
-u32 link(List<Entry>& entries, u32 list, Entry entry) {
-  entry.previous = list;
-  __builtin_memcpy(entry.latest, entries[list].latest, sizeof(entry.latest));
-  entry.latest[int(entry.role)] = entries.count;
-  entry.latest_exchange = entry.step.effect == Effect::exchanges ? entries.count : entries[list].latest_exchange;
-  entry.appended = {};
-  entry.replaced = {};
-  return entries.add(entry);
-}
 
 // Moves what is still in use to new lists. The old records' memos say where each has gone.
 class Compaction {
@@ -48,6 +40,7 @@ class Compaction {
     old.entries = fresh.entries;
     old.histories = fresh.histories;
     old.compact_at = max(first_compaction, 4 * old.entries.count);
+    old.settle_at = 0;
   }
 
  private:
@@ -64,7 +57,10 @@ class Compaction {
     }
     moved = {key, 0};
     while (kept.count) {
-      moved.result = link(fresh.entries, moved.result, kept[--kept.count]);
+      const Entry& entry = kept[--kept.count];
+      moved.result = fresh.append(moved.result, entry.step, entry.role);
+      fresh.entries[moved.result].clash = entry.clash;
+      fresh.entries[moved.result].released = entry.released;
     }
     return moved.result;
   }
@@ -100,20 +96,20 @@ class Compaction {
   List<Entry> kept{};
 };
 
-}  // namespace
-
-u32 Histories::append(u32 list, const Step& step, Role role) {
-  Entry entry = entries[list];
-  entry.step = step;
-  entry.role = role;
-  return link(entries, list, entry);
+// Whether an entry says nothing to any later access but that its bytes have been stored.
+bool is_settled(const Entry& entry, const VectorClock& known_to_all) {
+  bool is_plain = (entry.role == Role::load || entry.role == Role::store) && !entry.clash && !entry.released;
+  return is_plain && entry.latest[int(Role::store)] && has_finished(entry.step, known_to_all.waves[entry.step.wave]);
 }
+
+}  // namespace
 
 void Histories::reset(Launch& launch) {
   entries.count = 0;
   histories.count = 0;
   arena.release(launch);
   compact_at = first_compaction;
+  settle_at = 0;
   if (!reserve(launch)) {
     return;
   }
@@ -133,4 +129,26 @@ void Histories::compact(Launch& launch, u32* numbers, u32 count) {
     numbers[index] = compaction.move_history(numbers[index]);
   }
   compaction.finish();
+}
+
+// Without this, the histories multiply with each wave that reads what several others wrote.
+void Histories::settle(const VectorClock& known_to_all, u32* numbers, u32 count) {
+  constexpr u32 kept = 2;  // of the entries and of the histories: the empty one, and that of a stored byte
+  if (entries.count <= max(settle_at, kept + count / bytes_settled_for_an_entry)) {
+    return;
+  }
+  for (u32 number = entries.count - 1; number; --number) {
+    if (!is_settled(entries[number], known_to_all)) {
+      settle_at = 2 * entries.count - number;  // The next look waits for as many new entries as this one has read.
+      return;
+    }
+  }
+  Step store = entries[1].step;  // Entry 1 starts a list, and every list has a store.
+  entries.count = 1;
+  histories.count = 1;
+  settle_at = 0;
+  u32 stored = add_history(append(0, store, Role::store), 0, 0);
+  for (u32 index = 0; index < count; ++index) {
+    numbers[index] = numbers[index] ? stored : 0;
+  }
 }

@@ -31,6 +31,7 @@ struct Entry {
   u32 latest_exchange;          // likewise, among the updates
   const Race* clash;            // between two stores in the list, of different values
   const VectorClock* released;  // what a wave learns by reading the value as a flag
+  u64 cleared;                  // the key of the last step that had nothing to report of this list
   Memo appended;                // the list that the last step made by adding itself to this one
   Memo replaced;                // the history that the last store of a new value made of this list
 };
@@ -51,6 +52,7 @@ struct Histories {
   Arena arena;              // for what entries and waves point to
   u64 steps;                // counts the steps, to give each its own keys
   u32 compact_at;           // the number of entries at which those of LDS are compacted
+  u32 settle_at;            // the number of entries below which `settle` does not try again after a failure
 
   u64 new_key() { return ++steps * keys_for_each_step; }
   u32 latest(u32 list, Role role) { return entries[list].latest[int(role)]; }
@@ -60,7 +62,16 @@ struct Histories {
   // Returns whether there is room for one more entry and one more history.
   bool reserve(Launch& launch) { return entries.reserve(launch, 1) && histories.reserve(launch, 1); }
   // Returns the list with this step added. There must be room.
-  u32 append(u32 list, const Step&, Role);
+  u32 append(u32 list, const Step& step, Role role) {
+    u32 number = entries.count++;
+    const Entry& last = entries[list];
+    Entry& entry = entries[number];
+    entry = {.step = step, .role = role, .previous = list, .clash = last.clash, .released = last.released};
+    __builtin_memcpy(entry.latest, last.latest, sizeof(entry.latest));
+    entry.latest[int(role)] = number;
+    entry.latest_exchange = step.effect == Effect::exchanges ? number : last.latest_exchange;
+    return number;
+  }
   // Returns the number of a new history. There must be room.
   u32 add_history(u32 present, u32 past, u32 last_read) { return histories.add({present, past, last_read, {}}); }
 
@@ -68,6 +79,8 @@ struct Histories {
   void release(Launch&);
   // Drops all that no byte of LDS refers to, and all but the latest loads and atomics of each wave.
   void compact(Launch&, u32* numbers, u32 count);
+  // After a barrier, gives all the stored bytes of LDS one history, if no later access can conflict with any entry.
+  void settle(const VectorClock& known_to_all, u32* numbers, u32 count);
 };
 
 // A loop over the entries of a list that have a role, latest first.

@@ -122,9 +122,10 @@ struct Source : View<T> {
         buffer[0][lane] = (wave.mode & mode_saturates) != 0;
       }
     } else if constexpr (!__is_same(T, LaneId)) {
-      if (operand.file == File::vector && !instruction.modified) {
+      bool is_plain = !instruction.modified || (is_word && !modifies_word(instruction, index));
+      if (is_plain && operand.file == File::vector) {
         this->at = wave.v + operand.index;
-      } else if (is_plain_word(operand) && !instruction.modified) {
+      } else if (is_plain && is_word) {
         buffer[0] = bit_cast<Row>(Lanes<u32>(u32(wave.read(operand))));
       } else {
         fetch(wave, instruction, index, shape_of<T>, buffer);
@@ -132,10 +133,14 @@ struct Source : View<T> {
     }
   }
 
-  // Whether all lanes read one word as it is. That is so common that it has a short way around `fetch`.
-  static bool is_plain_word(const Operand& operand) {
-    constexpr Kind kind = shape_of<T>.kind;
-    return sizeof(T) == 4 && (kind == Kind::integer || kind == Kind::real) && operand.file != File::vector;
+  // Single words without modifiers are so common that they have a short way around `fetch`.
+  static constexpr Shape shape = shape_of<T>;
+  static constexpr bool is_word = shape.bytes == 4 && shape.element_bytes == 4 && shape.kind != Kind::mixed;
+
+  static bool modifies_word(const Instruction& instruction, int index) {
+    const Operand& operand = instruction.src[index];
+    bool moves = instruction.dpp && index == 0;
+    return moves || instruction.flushes || operand.select < whole_dword || operand.absolute || operand.negate;
   }
 };
 

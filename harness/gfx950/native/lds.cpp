@@ -22,6 +22,8 @@ u64 lanes_inside(Wave& wave, const Instruction& instruction, const Access& acces
   return access.lanes & inside;
 }
 
+TrackedMemory lds_of(const Workgroup& group) { return {0, group.lds, group.lds_histories, highest<u32>}; }
+
 }  // namespace
 
 void read_lds(Wave& wave, const Instruction& instruction, Access& access) {
@@ -32,18 +34,8 @@ void read_lds(Wave& wave, const Instruction& instruction, Access& access) {
     access.data[lane] = poison;
   }
   RaceCheck check(wave, instruction, access, Action::load, true);
-  RacyByteReplacer replacer(wave, instruction, true);
-  with_size(access.size, [&]<int size>() {
-    const u8* lds = group.lds;
-    u32* histories = group.lds_histories;
-    EACH_LANE_OF (inside) {
-      u32 address = access.address[lane];
-      check.load<size>(histories + address, address);
-      access.data[lane] = 0;
-      __builtin_memcpy(access.data + lane, lds + address, size);
-      replacer.apply(access.data[lane], address, size, nullptr);
-    }
-  });
+  with_size(access.size, [&]<int size>() { check.load<size>(lds_of(group), access, inside); });
+  RacyByteReplacer(wave, instruction, true).apply(access, inside, nullptr);
 }
 
 void write_lds(Wave& wave, const Instruction& instruction, const Access& access) {
@@ -51,15 +43,7 @@ void write_lds(Wave& wave, const Instruction& instruction, const Access& access)
   u64 inside = lanes_inside(wave, instruction, access, Problem::lds_store_outside);
   count_lds(wave, access, Action::store);
   RaceCheck check(wave, instruction, access, Action::store, true);
-  with_size(access.size, [&]<int size>() {
-    u8* lds = group.lds;
-    u32* histories = group.lds_histories;
-    EACH_LANE_OF (inside) {
-      u32 address = access.address[lane];
-      check.store<size>(histories + address, address, lds + address, access.data[lane]);
-      __builtin_memcpy(lds + address, access.data + lane, size);
-    }
-  });
+  with_size(access.size, [&]<int size>() { check.store<size>(lds_of(group), access, inside); });
 }
 
 void update_lds(Wave& wave, const Instruction& instruction, Access& access, Update update) {

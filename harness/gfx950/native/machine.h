@@ -83,8 +83,15 @@ struct Queue {
   InFlight entries[capacity];
   u32 first;
   u32 count;
+  Registers destinations;  // of its entries, and maybe of some that have left it
 
   InFlight& operator[](u32 position) { return entries[(first + position) % capacity]; }
+
+  void clear() {
+    first = 0;
+    count = 0;
+    destinations = {};
+  }
 };
 
 struct Workgroup;

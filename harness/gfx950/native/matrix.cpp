@@ -21,6 +21,8 @@ constexpr int accumulator_floats = 64;
 // What the lanes hold of one operand: their n-th values, and their scales.
 template <class Real>
 struct Fragment {
+  using Sum = Real;  // of a run of products
+  static constexpr int scale_shift = 0;
   alignas(64) Real values[max_values][lane_count];
   alignas(64) double scales[lane_count];
 
@@ -97,7 +99,7 @@ struct Fragment {
 
 // Reads the scales of A, for `which` = 0, or those of B. In a VGPR, op_sel and op_sel_hi name the scale's byte. An SGPR
 // or a constant gives bits 30:23, which are a float's exponent. An instruction without scales multiplies by 1.
-void read_scales(Wave& wave, const Instruction& instruction, int which, double* scales) {
+void read_scales(Wave& wave, const Instruction& instruction, int which, int scale_shift, double* scales) {
   int source = 3 + which;  // The scales follow A, B and C.
   const Operand& operand = instruction.src[source];
   u32 position = has_bit(instruction.op_sel, which) + 2 * has_bit(instruction.op_sel_hi, which);
@@ -106,7 +108,7 @@ void read_scales(Wave& wave, const Instruction& instruction, int which, double* 
   bool has_scales = operand.file != File::none;
   EACH_LANE_AT_ONCE {
     i64 byte = has_scales ? (words[lane] >> shift) & 0xFF : e8m0_one;
-    scales[lane] = byte == e8m0_nan ? __builtin_nan("") : f64::power_of_two(byte - e8m0_one);
+    scales[lane] = byte == e8m0_nan ? __builtin_nan("") : f64::power_of_two(byte - e8m0_one + scale_shift);
   }
 }
 
@@ -198,7 +200,7 @@ class Product {
 
 #ifdef HAS_BYTE_PRODUCTS
   [[gnu::always_inline]] static void sum_run(const Fp4Bytes& a, const Fp4Bytes& b, int a_first, int b_first, int start,
-                                             Columns* partial) {
+                                             Vector<i32, side>* partial) {
     int lanes_before = start / run_length * side;
 #pragma unroll
     for (int r = 0; r < rows_at_once; ++r) {
@@ -212,7 +214,7 @@ class Product {
   [[gnu::always_inline]] static void multiply_rows(const Factor& a, const Factor& b, int a_first, int b_first, int top,
                                                    Totals* totals) {
     for (int start = 0; start < depth; start += run_length) {
-      Columns partial[rows_at_once] = {};
+      Vector<typename Factor::Sum, side> partial[rows_at_once] = {};
       sum_run(a, b, a_first + top, b_first, start, partial);
 #pragma unroll
       for (int r = 0; r < rows_at_once; ++r) {
@@ -288,8 +290,8 @@ void mfma(Wave& wave, const Instruction& instruction) {
 // Reads the scales of two decoded factors, and multiplies them.
 template <int side, int depth, class Factor>
 void multiply_scaled(Wave& wave, const Instruction& instruction, Factor& a, Factor& b) {
-  read_scales(wave, instruction, 0, a.scales);
-  read_scales(wave, instruction, 1, b.scales);
+  read_scales(wave, instruction, 0, Factor::scale_shift, a.scales);
+  read_scales(wave, instruction, 1, Factor::scale_shift, b.scales);
   Product<float, side, depth, 1, true, float>::run(wave, instruction, a, b);
 }
 

@@ -48,11 +48,15 @@ namespace {
 struct DppSources {
   static constexpr u32 controls = 1 << 9;
   i8 lanes[controls][lane_count];
+  bool stays_in_row[controls];
 
   DppSources() {
     for (u32 control = 0; control < controls; ++control) {
+      stays_in_row[control] = true;
       EACH_LANE {
-        lanes[control][lane] = dpp_source(control, lane);
+        int source = dpp_source(control, lane);
+        lanes[control][lane] = source;
+        stays_in_row[control] &= source < 0 || source / 16 == lane / 16;
       }
     }
   }
@@ -117,6 +121,26 @@ u64 unmasked_lanes(const Instruction& instruction) {
   return in_rows & in_banks;
 }
 
+// Gives each lane the value of another in its row of 16, which the low bits of its source name.
+Row permute_within_rows(const Row& from, const i8* sources) {
+  constexpr int row_lanes = 16;
+  Row moved;
+  for (int first = 0; first < lane_count; first += row_lanes) {
+#ifdef __AVX512F__
+    using Values = Vector<i32, row_lanes>;
+    Vector<i8, row_lanes> indices;
+    __builtin_memcpy(&indices, sources + first, sizeof(indices));
+    *(Values*)(moved.lanes + first) =
+        __builtin_ia32_permvarsi512(*(const Values*)(from.lanes + first), __builtin_convertvector(indices, Values));
+#else
+    for (int lane = first; lane < first + row_lanes; ++lane) {
+      moved[lane] = from[first + (sources[lane] & (row_lanes - 1))];
+    }
+#endif
+  }
+  return moved;
+}
+
 // Applies DPP. A lane whose source is missing or inactive reads 0 under bound_ctrl, and otherwise is not written.
 void move_across_lanes(Wave& wave, const Instruction& instruction, int rows, Row* buffer) {
   const Row* from = wave.v + instruction.src[0].index;
@@ -132,6 +156,10 @@ void move_across_lanes(Wave& wave, const Instruction& instruction, int rows, Row
   }
   for (int row = 0; row < rows; ++row) {
     buffer[row] = {};
+    if (dpp_sources.stays_in_row[instruction.dpp - 1]) {
+      write_row(buffer[row], permute_within_rows(from[row], sources), valid);
+      continue;
+    }
     EACH_LANE_OF (valid) {
       buffer[row][lane] = from[row][sources[lane]];
     }

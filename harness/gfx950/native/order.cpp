@@ -108,25 +108,6 @@ const Tree* with_workgroup(Launch& launch, const Tree* tree, const VectorClock* 
   return (const Tree*)with_leaf(launch, tree, leaf, tree_height(launch));
 }
 
-bool has_finished(const Step& step, const Progress& progress) { return step.time <= progress.finished[int(step.path)]; }
-
-// Within a workgroup, accesses to global memory go through one L1 cache in the order of their issue. Those to LDS stay
-// in order only within a wave and a path, so a load into LDS can overtake a ds_read.
-Missing missing_within_workgroup(const Step& earlier, const Step& later, const Progress& progress, bool in_lds) {
-  if (earlier.time > progress.issued) {
-    return Missing::barrier;
-  }
-  if (has_finished(earlier, progress)) {
-    return Missing::nothing;
-  }
-  bool same_wave = earlier.wave == later.wave;
-  if (earlier.path == Path::scalar) {
-    // Compilers store to what a scalar load has yet to read, so the chip must keep these two in order.
-    return same_wave && earlier.action == Action::load ? Missing::nothing : Missing::wait;
-  }
-  return earlier.path == later.path && (same_wave || !in_lds) ? Missing::nothing : Missing::wait;
-}
-
 // Returns what another workgroup's step lacks to have reached the memory that all chiplets share.
 Missing missing_to_be_visible(const Step& step, const VectorClock* theirs) {
   if (!theirs) {
@@ -226,11 +207,8 @@ void share_knowledge(Workgroup& group) {
   }
 }
 
-Missing missing_between(const Launch& launch, const Step& earlier, const Step& later, const VectorClock& vector_clock,
-                        bool in_lds) {
-  if (earlier.workgroup == later.workgroup) {
-    return missing_within_workgroup(earlier, later, vector_clock.waves[earlier.wave], in_lds);
-  }
+Missing missing_across_workgroups(const Launch& launch, const Step& earlier, const Step& later,
+                                  const VectorClock& vector_clock) {
   Missing missing = missing_to_be_visible(earlier, find(launch, vector_clock.others, earlier.workgroup));
   bool may_be_stale = later.action == Action::load && !later.coherent;
   if (missing == Missing::nothing && may_be_stale && !was_acquired(launch, earlier, vector_clock)) {

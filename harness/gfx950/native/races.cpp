@@ -113,25 +113,8 @@ u32 RaceCheck::follow(u32 number, Role asked, Span span) {
     return history.checked.result;
   }
   Role role = asked == Role::store && !can_repeat(history.present) ? Role::replace : asked;
-  bool clean = false;
   new_clash = nullptr;
-  switch (role) {
-    case Role::load:
-      clean = step.polls ? check_poll(history.present, span) : check_load(history.present, span);
-      break;
-    case Role::poll:
-      clean = check_poll(history.present, span);
-      break;
-    case Role::update:
-      clean = check_update(history.present, span);
-      break;
-    case Role::store:
-      clean = check_store(history.past, span);
-      break;
-    case Role::replace:
-      clean = check_store(history.present, span);
-      break;
-  }
+  bool clean = check(role == Role::store ? history.past : history.present, role, span);
   if (new_clash) {
     check_store(history.last_read, span);
   }
@@ -163,6 +146,34 @@ u32 RaceCheck::follow(u32 number, Role asked, Span span) {
 // Whether the present value is one that stores put there, so that one more store of it changes nothing.
 bool RaceCheck::can_repeat(u32 list) {
   return records.latest(list, Role::store) && !records.latest(list, Role::update) && !records.entries[list].clash;
+}
+
+// Applies the rule for a role. Many histories share a list, which is checked only once if there is nothing to report.
+bool RaceCheck::check(u32 list, Role role, Span span) {
+  u64 rule = key(role == Role::replace ? Role::store : role);
+  if (records.entries[list].cleared == rule) {
+    return true;
+  }
+  bool clean = false;
+  switch (role) {
+    case Role::load:
+      clean = step.polls ? check_poll(list, span) : check_load(list, span);
+      break;
+    case Role::poll:
+      clean = check_poll(list, span);
+      break;
+    case Role::update:
+      clean = check_update(list, span);
+      break;
+    case Role::store:
+    case Role::replace:
+      clean = check_store(list, span);
+      break;
+  }
+  if (clean) {
+    records.entries[list].cleared = rule;
+  }
+  return clean;
 }
 
 // --- The rules ---
@@ -301,12 +312,12 @@ u32 RaceCheck::unordered_across_exchange(u32 list) {
 // --- Order ---
 
 // Returns what is missing for an entry's step to happen before this one.
-Missing RaceCheck::missing(u32 entry) {
+[[gnu::always_inline]] Missing RaceCheck::missing(u32 entry) {
   return missing_between(launch, records.entries[entry].step, step, wave.vector_clock, in_lds);
 }
 
 // A write that a wave has read as a flag is done, whether or not its own wave has waited for it.
-bool RaceCheck::follows_write(u32 list, u32 entry) {
+[[gnu::always_inline]] bool RaceCheck::follows_write(u32 list, u32 entry) {
   if (missing(entry) == Missing::nothing) {
     return true;
   }

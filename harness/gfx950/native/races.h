@@ -4,6 +4,16 @@
 #include "access.h"
 #include "histories.h"
 
+// LDS, or a region whose accesses are checked.
+struct TrackedMemory {
+  u64 address;
+  u8* bytes;
+  u32* numbers;      // for each byte, the number of its History
+  u64 address_mask;  // the bits of an address that count
+
+  u64 offset_of(const Access& access, u64 lane) const { return (access.address[lane] & address_mask) - address; }
+};
+
 class RaceCheck {
  public:
   RaceCheck(Wave&, const Instruction&, const Access&, Action, bool in_lds);
@@ -12,20 +22,31 @@ class RaceCheck {
   bool needs_turn() const;
   bool polls() const { return step.polls; }
 
-  // Each of these takes one lane's bytes: the numbers of their histories, and the address of the first.
+  // Each of these checks some lanes of the access, which all lie in the memory, and moves their data.
   template <int size>
-  [[gnu::always_inline]] void load(u32* numbers, u64 address) {
+  [[gnu::always_inline]] void load(TrackedMemory memory, Access& access, u64 lanes) {
     if (instruction.purpose != Purpose::guess) {
-      note<size>(numbers, address, load_role, 0);
+      note_lanes<size>(memory, access, lanes, [role = load_role](u64, u64) { return Deed{role, 0}; });
+    }
+    EACH_LANE_OF (lanes) {
+      access.data[lane] = bytes_at<size>(memory.bytes + memory.offset_of(access, lane));
     }
   }
 
   template <int size>
-  [[gnu::always_inline]] void store(u32* numbers, u64 address, const u8* before, Bytes after) {
-    Bytes old = after;
-    __builtin_memcpy(&old, before, size);
-    u32 differing = differing_bytes(old, after);
-    note<size>(numbers, address, differing ? Role::replace : Role::store, differing);
+  [[gnu::always_inline]] void store(TrackedMemory memory, const Access& access, u64 lanes) {
+    note_lanes<size>(memory, access, lanes, [&](u64 lane, u64 offset) {
+      u32 differing = differing_bytes(bytes_at<size>(memory.bytes + offset), access.data[lane]) & ((1 << size) - 1);
+      __builtin_memcpy(memory.bytes + offset, access.data + lane, size);
+      return Deed{differing ? Role::replace : Role::store, differing};
+    });
+  }
+
+  // Checks a load of one byte, with the number of its history and its address.
+  void load_byte(u32* number, u64 address) {
+    if (instruction.purpose != Purpose::guess) {
+      note_bytes(number, address, 1, load_role, 0);
+    }
   }
 
   // An atomic that returns the value and leaves it as it is, such as a failed compare-and-swap, only reads a flag.
@@ -41,34 +62,62 @@ class RaceCheck {
     u32 size;
   };
 
+  // What one lane does to its bytes.
+  struct Deed {
+    Role role;
+    u32 differing;  // a bit for each byte that a store changes
+  };
+
   u64 key(Role role) const { return first_key + u64(role); }
 
-  // Takes the short way where all the bytes have one history. Mostly, this step has been checked against it already.
-  template <int size>
-  [[gnu::always_inline]] void note(u32* numbers, u64 address, Role role, u32 differing) {
-    if (launch.out_of_records) {
-      return;
-    }
+  // Notes each lane in turn. Mostly, its bytes have the one history that those of the lane before it had.
+  template <int size, class Do>
+  [[gnu::always_inline]] void note_lanes(TrackedMemory memory, const Access& access, u64 lanes, Do do_lane) {
     using Numbers = Vector<u32, size>;
-    Numbers found;
-    __builtin_memcpy(&found, numbers, size * sizeof(u32));
-    u32 first = numbers[0];
-    bool are_alike = !__builtin_reduce_or(__builtin_convertvector(found != first, Vector<bool, size>));
-    if (!are_alike) {
-      return note_bytes(numbers, address, size, role, differing);
+    constexpr u32 no_history = highest<u32>;
+    Numbers last_found = no_history;
+    Numbers last_result = 0;
+    Role last_role = load_role;
+    EACH_LANE_OF (lanes) {
+      u64 offset = memory.offset_of(access, lane);
+      auto [role, differing] = do_lane(lane, offset);
+      u32* numbers = memory.numbers + offset;
+      Numbers found;
+      __builtin_memcpy(&found, numbers, size * sizeof(u32));
+      if (role != last_role || !are_equal<size>(found, last_found)) [[unlikely]] {
+        const Memo* checked = are_equal<size>(found, numbers[0]) ? memo_for(numbers[0], role) : nullptr;
+        if (!checked) {
+          note_bytes(numbers, memory.address + offset, size, role, differing);
+          last_found = no_history;
+          continue;
+        }
+        last_found = found;
+        last_result = checked->result;
+        last_role = role;
+      }
+      __builtin_memcpy(numbers, &last_result, size * sizeof(u32));
     }
-    const Memo& checked = records.histories[first].checked;
-    bool is_checked = checked.key == key(role);
-    if (!is_checked && role == Role::replace) {  // It may have to be judged byte by byte.
-      return note_bytes(numbers, address, size, role, differing);
+  }
+
+  template <int size>
+  static bool are_equal(Vector<u32, size> first, Vector<u32, size> second) {
+    return !__builtin_reduce_or(__builtin_convertvector(first != second, Vector<bool, size>));
+  }
+
+  // Returns the result of this step on a history that it has been checked against already, or null.
+  const Memo* memo_for(u32 number, Role role) const {
+    if (launch.out_of_records) {
+      return nullptr;
     }
-    Numbers result = is_checked ? checked.result : follow(first, role, {address, size});
-    __builtin_memcpy(numbers, &result, size * sizeof(u32));
+    const Memo& checked = records.histories[number].checked;
+    return checked.key == key(role) ? &checked : nullptr;
   }
 
   void note_bytes(u32* numbers, u64 address, u32 size, Role, u32 differing);
   u32 follow(u32 number, Role, Span);
   bool can_repeat(u32 list);
+
+  bool check(u32 list, Role, Span);
 
   // The rules. Each returns whether other bytes with the same list need no check of their own.
   bool check_load(u32 list, Span);
@@ -128,10 +177,13 @@ class RacyByteReplacer {
     }
   }
 
-  // Replaces the listed bytes among one lane's data. `region` is null for LDS.
-  void apply(Bytes& data, u64 address, u32 size, const Region* region) const {
-    if (first != last) {
-      replace(data, address, size, region);
+  // Replaces the listed bytes among the data of these lanes. `region` is null for LDS.
+  void apply(Access& access, u64 lanes, const Region* region) const {
+    if (first == last) {
+      return;
+    }
+    EACH_LANE_OF (lanes) {
+      replace(access.data[lane], in_lds ? u32(access.address[lane]) : access.address[lane], access.size, region);
     }
   }
 

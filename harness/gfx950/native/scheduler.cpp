@@ -110,10 +110,8 @@ void start_wave(Wave& wave) {
   wave.scalar_loads_done = {};
 
   wave.pending = {};
-  wave.memory_queue.first = 0;
-  wave.memory_queue.count = 0;
-  wave.lds_queue.first = 0;
-  wave.lds_queue.count = 0;
+  wave.memory_queue.clear();
+  wave.lds_queue.clear();
   wave.vector_clock = {.workgroup = wave.group->id};
   wave.scalar_incoming_clock = nullptr;
   wave.cached_scalar_store = nullptr;
@@ -205,6 +203,9 @@ void run_wave(Wave& wave) {
 
 void pass_barrier(Workgroup& group) {
   share_knowledge(group);
+  if (!group.launch->out_of_records) {
+    group.histories->settle(group.waves[0].vector_clock, group.lds_histories, group.lds_used);
+  }
   Chain last{};
   for (u32 id = 0; id < group.wave_count; ++id) {
     keep_longer(last, group.waves[id].chain);

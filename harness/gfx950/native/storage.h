@@ -24,10 +24,9 @@ struct List {
   T& operator[](u32 index) { return items[index]; }
 
   // Returns whether `more` items now fit. References to items do not survive it.
-  bool reserve(Launch& launch, u32 more) {
-    if (count + more <= capacity) {
-      return true;
-    }
+  bool reserve(Launch& launch, u32 more) { return count + more <= capacity || grow(launch, more); }
+
+  [[gnu::noinline]] bool grow(Launch& launch, u32 more) {
     constexpr u32 smallest_growth = 64;
     u32 wanted = max(count + more, capacity + capacity / 2 + smallest_growth);
     if (!charge(launch, u64(wanted - capacity) * sizeof(T))) {

@@ -52,19 +52,18 @@ void retire_scalars(Wave& wave) {
   wave.scalar_incoming_clock = nullptr;
 }
 
-void mark_destinations(Registers& registers, Queue& queue) {
+// Finishes all but this many of a queue's operations.
+void retire_all_but(Wave& wave, Queue& queue, u32 left) {
+  if (queue.count <= left) {
+    return;
+  }
+  while (queue.count > left) {
+    retire_oldest(wave, queue);
+  }
+  queue.destinations = {};
   for (u32 position = 0; position < queue.count; ++position) {
-    mark(registers, queue[position].instruction->dst);
+    mark(queue.destinations, queue[position].instruction->dst);
   }
-}
-
-// Works out anew which vector registers are pending.
-void update_pending(Wave& wave) {
-  for (int word = 0; word < first_scalar_word; ++word) {
-    wave.pending.words[word] = 0;
-  }
-  mark_destinations(wave.pending, wave.memory_queue);
-  mark_destinations(wave.pending, wave.lds_queue);
 }
 
 // Reports the first load in the queue whose result the instruction uses. Returns whether there was one. A load for
@@ -92,6 +91,7 @@ void enqueue(Wave& wave, const Instruction& instruction, Queue& queue, u32 most)
   InFlight& entry = queue[queue.count++];
   entry = {.instruction = &instruction, .lanes = wave.active(), .time = wave.progress().issued};
   wave.issued = &entry;
+  mark(queue.destinations, instruction.dst);
 }
 
 }  // namespace
@@ -117,16 +117,14 @@ void issue(Wave& wave, const Instruction& instruction) {
 
 // Finishes all but this many of the operations in each queue. Scalar loads are sure to be done only at lgkmcnt(0).
 void wait_for(Wave& wave, u32 memory_left, u32 lds_left) {
-  while (wave.memory_queue.count > memory_left) {
-    retire_oldest(wave, wave.memory_queue);
-  }
-  while (wave.lds_queue.count > lds_left) {
-    retire_oldest(wave, wave.lds_queue);
-  }
+  retire_all_but(wave, wave.memory_queue, memory_left);
+  retire_all_but(wave, wave.lds_queue, lds_left);
   if (!lds_left) {
     retire_scalars(wave);
   }
-  update_pending(wave);
+  for (int word = 0; word < first_scalar_word; ++word) {
+    wave.pending.words[word] = wave.memory_queue.destinations.words[word] | wave.lds_queue.destinations.words[word];
+  }
 }
 
 // Checks an instruction that names a pending register.
