@@ -62,6 +62,7 @@ class Records(NamedTuple):
     histories: np.ndarray
     touched: np.ndarray
     original: np.ndarray
+    all_loaded: np.ndarray
     cached: np.ndarray
     stamps: np.ndarray
 
@@ -72,6 +73,10 @@ class Footprint(NamedTuple):
     buffer: Buffer
     touched: np.ndarray  # for each byte, the bits of `Touch`
     original: np.ndarray | None  # for each written byte, its value before the launch; None if it was only loaded from
+
+    def written(self) -> np.ndarray:
+        """Return a mask of the bytes that were stored or updated."""
+        return self.touched > int(Touch.LOADED)
 
 
 class Written(NamedTuple):
@@ -181,13 +186,7 @@ class Memory:
 
     def footprints(self) -> list[Footprint]:
         """Return what the run did to each buffer that it touched."""
-        footprints = []
-        for index, buffer in self._buffers.items():
-            use = self.regions[index].use
-            records = self.records[index]
-            if use != Use.UNTOUCHED:
-                footprints.append(Footprint(buffer, records.touched, records.original if use == Use.TRACKED else None))
-        return footprints
+        return [self._footprint(index) for index in self._buffers if self.regions[index].use != Use.UNTOUCHED]
 
     def traced_regions(self) -> list[TracedRegion]:
         """Return what the model of the chip needs to know of each region."""
@@ -232,7 +231,12 @@ class Memory:
         """Yield the index of each buffer that may have been written, its bytes, and a mask of those that were."""
         for index, buffer in self._buffers.items():
             if self.regions[index].use == Use.TRACKED:
-                yield index, buffer.contents, self.records[index].touched > int(Touch.LOADED)
+                yield index, buffer.contents, self._footprint(index).written()
+
+    def _footprint(self, index: int) -> Footprint:
+        records = self.records[index]
+        is_tracked = self.regions[index].use == Use.TRACKED
+        return Footprint(self._buffers[index], records.touched, records.original if is_tracked else None)
 
     def _known_regions(self) -> list[Region]:
         return self.regions[: len(self.names)]
@@ -257,6 +261,7 @@ class Memory:
             histories=sparse_zeros(region.size, np.uint32),
             touched=sparse_zeros(region.size, np.uint8),
             original=sparse_zeros(region.size, np.uint8),
+            all_loaded=sparse_zeros(lines, np.bool_),
             cached=sparse_zeros(lines * CHIPLETS, np.uint8),
             stamps=sparse_zeros(lines * self._host_threads, np.uint32),
         )

@@ -147,7 +147,7 @@ def _effects_of(call: Call, report: Report, needs_same_addresses: bool) -> _Effe
         values = footprint.buffer.contents
         before = values
         if footprint.original is not None:
-            written = footprint.touched > int(Touch.LOADED)
+            written = footprint.written()
             stored[number] = _Stored(values.copy(), written)
             if holds_pointer(values, call.buffers):
                 return None

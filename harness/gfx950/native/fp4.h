@@ -20,7 +20,6 @@ class Fp4Bytes {
  public:
   using Sum = i32;
   static constexpr int scale_shift = -1;  // The scales are halved, which undoes the doubling.
-  alignas(64) double scales[lane_count];
 
   // The host multiplies signed bytes by unsigned ones. So A keeps its signs, and the values of B are all raised.
   void decode_a(const Row* rows) {

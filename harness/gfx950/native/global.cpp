@@ -56,10 +56,20 @@ Lanes<u32> of_lane_before(const Lanes<u32>& values, Indices<int, lane...>) {
 // A kernel walks along many rows at once, which the host's own prefetcher cannot follow.
 void prefetch_ahead(const Region& region, u64 line) {
   constexpr u64 distance = 2048;
-  u64 start = line * line_bytes + distance;
-  for (u64 offset = start; offset < start + line_bytes; offset += 64) {
-    __builtin_prefetch(region.host + offset, 0, 2);
-    __builtin_prefetch(region.touched + offset, 0, 2);
+  const u8* ahead = region.host + line * line_bytes + distance;
+  __builtin_prefetch(ahead, 0, 2);
+  __builtin_prefetch(ahead + line_bytes / 2, 0, 2);
+}
+
+// Notes if all of a line's bytes have been loaded. Later loads then need not mark them again.
+void note_if_all_loaded(const Region& region, u64 line) {
+  if ((line + 1) * line_bytes > region.size) {
+    return;
+  }
+  Vector<u8, line_bytes> touched;
+  __builtin_memcpy(&touched, region.touched + line * line_bytes, line_bytes);
+  if (__builtin_reduce_and(touched) & touch_loaded) {
+    region.all_loaded[line] = true;
   }
 }
 
@@ -69,7 +79,8 @@ struct LineCounter {
   Workgroup& group = *wave.group;
   u32 stamp = ++group.host_thread->accesses;
   u32 lines = 0;
-  u32 new_lines = 0;  // that the workgroup had not touched before
+  u32 new_lines = 0;       // that the workgroup had not touched before
+  bool all_loaded = true;  // whether all those lines are known to have been loaded whole
 
   // Counts the lines of these lanes, which all lie in the region.
   void count(const Region& region, const Access& access, u64 lanes) {
@@ -94,7 +105,12 @@ struct LineCounter {
       return;
     }
     ++lines;
-    new_lines += stamps[line] < group.first_access;
+    bool is_new = stamps[line] < group.first_access;
+    new_lines += is_new;
+    if (is_new && stamps[line] && !region.all_loaded[line]) {  // An earlier workgroup has used it.
+      note_if_all_loaded(region, line);
+    }
+    all_loaded &= region.all_loaded[line];
     stamps[line] = stamp;
     prefetch_ahead(region, line);
     wave.record(Traced::line, (region.first_line + line) % first_scratch_line);
@@ -108,6 +124,22 @@ u64 leading_lanes_in(const Region& region, const Access& access, u64 lanes) {
   u64 outside = lanes & mask_of(bit_cast<Lanes<u64>>(access.address) - region.address >= starts_that_fit);
   u64 below_first_outside = (outside & -outside) - 1;
   return lanes & below_first_outside;
+}
+
+// Only in a tracked region can a byte have other marks.
+void mark_loaded(Region region, const Access& access, u64 lanes) {
+  with_size(access.size, [&]<int size>() {
+    if (region.use != Use::tracked) {
+      return for_lanes(lanes, [&](u64 lane) {
+        __builtin_memset(region.touched + (access.address[lane] - region.address), touch_loaded, size);
+      });
+    }
+    EACH_LANE_OF (lanes) {
+      u8* touched = region.touched + (access.address[lane] - region.address);
+      Bytes marked = bytes_at<size>(touched) | u8(touch_loaded);
+      __builtin_memcpy(touched, &marked, size);
+    }
+  });
 }
 
 // Calls `inside` with masks of the lanes that lie wholly in a region, and `outside` with each other lane. In a tracked
@@ -146,8 +178,11 @@ void each_lane(Wave& wave, const Instruction& instruction, const Access& access,
       left &= left - 1;
     }
     u64 run = leading_lanes_in(region, access, left);
-    inside(region, run);
     counter.count(region, access, run);
+    inside(region, run);
+    if (action == Action::load && !counter.all_loaded) {
+      mark_loaded(region, access, run);
+    }
     left &= ~run;
     if (use == Use::tracked) {
       lock.unlock();
@@ -179,11 +214,9 @@ void each_lane(Wave& wave, const Instruction& instruction, const Access& access,
 // Loads from a region that nothing writes. The region is a copy, so that the compiler may keep it in registers.
 template <int size>
 void read_untracked(Region region, Access& access, u64 lanes) {
-  EACH_LANE_OF (lanes) {
-    u64 offset = access.address[lane] - region.address;
-    __builtin_memcpy(access.data + lane, region.host + offset, size);
-    __builtin_memset(region.touched + offset, touch_loaded, size);
-  }
+  for_lanes(lanes, [&](u64 lane) {
+    __builtin_memcpy(access.data + lane, region.host + (access.address[lane] - region.address), size);
+  });
 }
 
 // Stores to a region that is shared with the host.
@@ -206,11 +239,6 @@ void read_global(Wave& wave, const Instruction& instruction, Access& access) {
     auto inside = [&](const Region& region, u64 lanes) {
       if (region.use != Use::tracked) {
         return read_untracked<size>(region, access, lanes);
-      }
-      EACH_LANE_OF (lanes) {
-        u8* touched = region.touched + (access.address[lane] - region.address);
-        Bytes marked = bytes_at<size>(touched) | u8(touch_loaded);
-        __builtin_memcpy(touched, &marked, size);
       }
       check.load<size>(tracked(region), access, lanes);
       replacer.apply(access, lanes, &region);

@@ -163,6 +163,11 @@ void put(Row* rows, long lane, const T& value) {
   }
 }
 
+// Whether `commit` would change a result of whole words.
+inline bool modifies_result(const Instruction& instruction) {
+  return instruction.clamp || instruction.omod || instruction.flushes || instruction.dst.select < whole_dword;
+}
+
 // As EACH_LANE, for a body in which no lane depends on another. The compiler may then use the host's vectors.
 #define EACH_LANE_AT_ONCE _Pragma("clang loop vectorize(assume_safety) interleave(disable) unroll(disable)") EACH_LANE
 
@@ -189,7 +194,8 @@ template <auto f, class... T>
     commit_flags(wave, instruction, flags, false);
   } else {
     Row values[shape_of<Result>.rows()];
-    bool direct = sizeof(Result) >= 4 && !instruction.modified && wave.enabled == all_lanes;
+    bool is_plain = !instruction.modified || !modifies_result(instruction);
+    bool direct = sizeof(Result) >= 4 && is_plain && wave.enabled == all_lanes;
     Row* to = direct ? wave.v + instruction.dst.index : values;
     EACH_LANE_AT_ONCE {
       put(to, lane, f(sources[lane]...));

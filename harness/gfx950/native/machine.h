@@ -39,6 +39,21 @@ struct SetBits {
 #define EACH_LANE for (long lane = 0; lane < lane_count; ++lane)
 #define EACH_LANE_OF(mask) for (u64 lane : SetBits{mask})
 
+// As EACH_LANE_OF, for a short body that runs often. Mostly all lanes take part, and then the loop is simpler.
+template <class Body>
+[[gnu::always_inline]] inline void for_lanes(u64 lanes, Body body) {
+  if (lanes != all_lanes) {
+    EACH_LANE_OF (lanes) {
+      [[clang::always_inline]] body(lane);
+    }
+    return;
+  }
+#pragma clang loop unroll_count(4) vectorize(disable)
+  EACH_LANE {
+    [[clang::always_inline]] body(lane);
+  }
+}
+
 // One vector register.
 struct alignas(64) Row {
   u32 lanes[lane_count];

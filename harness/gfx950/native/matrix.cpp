@@ -18,13 +18,12 @@ constexpr int accumulator_floats = 128;  // eight of the host's registers, which
 constexpr int accumulator_floats = 64;
 #endif
 
-// What the lanes hold of one operand: their n-th values, and their scales.
+// What the lanes hold of one operand: their n-th values.
 template <class Real>
 struct Fragment {
   using Sum = Real;  // of a run of products
   static constexpr int scale_shift = 0;
   alignas(64) Real values[max_values][lane_count];
-  alignas(64) double scales[lane_count];
 
   // Reads `count` values of type T for each lane. A value of 6 or 64 bits may lie in two registers.
   template <class T, int bits = 8 * sizeof(T)>
@@ -97,20 +96,57 @@ struct Fragment {
   }
 };
 
-// Reads the scales of A, for `which` = 0, or those of B. In a VGPR, op_sel and op_sel_hi name the scale's byte. An SGPR
+// Returns the scale bytes of A, for `which` = 0, or those of B. In a VGPR, op_sel and op_sel_hi name the byte. An SGPR
 // or a constant gives bits 30:23, which are a float's exponent. An instruction without scales multiplies by 1.
-void read_scales(Wave& wave, const Instruction& instruction, int which, int scale_shift, double* scales) {
-  int source = 3 + which;  // The scales follow A, B and C.
-  const Operand& operand = instruction.src[source];
-  u32 position = has_bit(instruction.op_sel, which) + 2 * has_bit(instruction.op_sel_hi, which);
-  u32 shift = operand.file == File::vector ? 8 * position : f32::mantissa;
-  Source<u32> words(wave, instruction, source);
-  bool has_scales = operand.file != File::none;
-  EACH_LANE_AT_ONCE {
-    i64 byte = has_scales ? (words[lane] >> shift) & 0xFF : e8m0_one;
-    scales[lane] = byte == e8m0_nan ? __builtin_nan("") : f64::power_of_two(byte - e8m0_one + scale_shift);
+[[gnu::always_inline]] Lanes<u32> scale_bytes(Wave& wave, const Instruction& instruction, int which) {
+  const Operand& operand = instruction.src[3 + which];  // The scales follow A, B and C.
+  if (operand.file == File::none) {
+    return e8m0_one;
   }
+  if (operand.file != File::vector) {
+    return (u32(wave.read(operand)) >> f32::mantissa) & 0xFF;
+  }
+  u32 position = has_bit(instruction.op_sel, which) + 2 * has_bit(instruction.op_sel_hi, which);
+  return (bit_cast<Lanes<u32>>(wave.v[operand.index]) >> (8 * position)) & 0xFF;
 }
+
+// The scale of each lane's values, in the type in which the scaled runs are added up.
+template <class Total>
+struct Scales {
+  alignas(64) Total of_a[lane_count];
+  alignas(64) Total of_b[lane_count];
+
+  [[gnu::always_inline]] Scales(const Lanes<u32>& a_bytes, const Lanes<u32>& b_bytes, int shift) {
+    decode(a_bytes, shift, of_a);
+    decode(b_bytes, shift, of_b);
+  }
+
+  // A float is only asked for where `are_close` holds.
+  [[gnu::always_inline]] static void decode(const Lanes<u32>& bytes, int shift, Total* scales) {
+    if constexpr (sizeof(Total) == 4) {
+      Lanes<u32> bits = (bytes + u32(shift)) << f32::mantissa;
+      __builtin_memcpy(scales, &bits, sizeof(bits));
+    } else {
+      constexpr u32 upper_half_of_nan = bit_cast<u64>(__builtin_nan("")) >> 32;
+      Lanes<u32> exponents = bytes + u32(f64::bias - e8m0_one + shift);
+      Lanes<u32> upper_halves = bytes == e8m0_nan ? upper_half_of_nan : exponents << (f64::mantissa - 32);
+      Lanes<u64> bits = __builtin_convertvector(upper_halves, Lanes<u64>) << 32;
+      __builtin_memcpy(scales, &bits, sizeof(bits));
+    }
+  }
+};
+
+#ifdef HAS_BYTE_PRODUCTS
+// Whether one factor's scales are moderate, and at most 2^4 apart. If both factors' are, the runs of an FP4 product
+// add up exactly in float32: their sum takes 15 bits, and the scales add at most 8.
+[[gnu::always_inline]] bool are_close(const Lanes<u32>& bytes) {
+  constexpr u32 most_steps = 2;      // from the first lane's scale
+  constexpr u32 most_exponent = 48;  // of that scale, which keeps every product far from both ends of float32
+  u32 first = bytes[0];
+  bool is_moderate = first - (e8m0_one - most_exponent) <= 2 * most_exponent;
+  return is_moderate && !mask_of(bytes - (first - most_steps) > 2 * most_steps);
+}
+#endif
 
 // Returns the lane of B that `lane` reads under a BLGP pattern other than 0.
 int broadcast_lane(int pattern, int lane) {
@@ -129,12 +165,14 @@ void warn_of_idle_lanes(Wave& wave, const Instruction& instruction) {
   }
 }
 
-// One dense MFMA, on operands that are decoded already. Sum is the type of the elements of C and D.
-template <class Sum, int side, int depth, int blocks, bool scaled, class Real>
+// One dense MFMA, on operands that are decoded already. Sum is the type of the elements of C and D, and Total the one
+// in which the runs along K are added up.
+template <class Sum, int side, int depth, int blocks, bool scaled, class Real, class Total = double>
 class Product {
  public:
   template <class Factor>
-  static void run(Wave& wave, const Instruction& instruction, const Factor& a, const Factor& b) {
+  static void run(Wave& wave, const Instruction& instruction, const Factor& a, const Factor& b,
+                  const Scales<Total>* scales = nullptr) {
     warn_of_idle_lanes(wave, instruction);
     Row sums[registers];
     read_addend(wave, instruction.src[2], sums);
@@ -142,7 +180,7 @@ class Product {
       int a_first = block_of_a(instruction, block) * side;
       for (int top = 0; top < side; top += rows_at_once) {
         Totals totals[rows_at_once] = {};
-        multiply_rows(a, b, a_first, block * side, top, totals);
+        multiply_rows(a, b, scales, a_first, block * side, top, totals);
 #pragma unroll
         for (int r = 0; r < rows_at_once; ++r) {
           add_row(instruction, block, top + r, totals[r], sums);
@@ -163,7 +201,7 @@ class Product {
   static constexpr int run_length = min(depth, scale_block);
   static constexpr int rows_at_once = min(side, accumulator_floats / side);
   using Columns = Vector<Real, side>;
-  using Totals = Vector<double, side>;
+  using Totals = Vector<Total, side>;
 
   static void read_addend(Wave& wave, const Operand& addend, Row* sums) {
     for (int row = 0; row < registers; ++row) {
@@ -211,8 +249,8 @@ class Product {
 
   // Adds `rows_at_once` rows of A * B to `totals`, from row `top` on. The two blocks start at these lanes.
   template <class Factor>
-  [[gnu::always_inline]] static void multiply_rows(const Factor& a, const Factor& b, int a_first, int b_first, int top,
-                                                   Totals* totals) {
+  [[gnu::always_inline]] static void multiply_rows(const Factor& a, const Factor& b, const Scales<Total>* scales,
+                                                   int a_first, int b_first, int top, Totals* totals) {
     for (int start = 0; start < depth; start += run_length) {
       Vector<typename Factor::Sum, side> partial[rows_at_once] = {};
       sum_run(a, b, a_first + top, b_first, start, partial);
@@ -222,10 +260,10 @@ class Product {
         if constexpr (scaled) {
           int first_scale = start / run_length * side;
           Totals column_scales;
-          __builtin_memcpy(&column_scales, b.scales + first_scale, sizeof(column_scales));
+          __builtin_memcpy(&column_scales, scales->of_b + first_scale, sizeof(column_scales));
           // Scales are powers of two, so the products are exact, and fusing them with the sum changes nothing.
           totals[r] =
-              __builtin_elementwise_fma(sum * column_scales, Totals(a.scales[first_scale + top + r]), totals[r]);
+              __builtin_elementwise_fma(sum * column_scales, Totals(scales->of_a[first_scale + top + r]), totals[r]);
         } else {
           totals[r] += sum;
         }
@@ -287,12 +325,11 @@ void mfma(Wave& wave, const Instruction& instruction) {
   Product<Sum, side, depth, blocks, false, Real>::run(wave, instruction, a, b);
 }
 
-// Reads the scales of two decoded factors, and multiplies them.
-template <int side, int depth, class Factor>
-void multiply_scaled(Wave& wave, const Instruction& instruction, Factor& a, Factor& b) {
-  read_scales(wave, instruction, 0, Factor::scale_shift, a.scales);
-  read_scales(wave, instruction, 1, Factor::scale_shift, b.scales);
-  Product<float, side, depth, 1, true, float>::run(wave, instruction, a, b);
+template <class Total, int side, int depth, class Factor>
+[[gnu::always_inline]] void multiply_scaled(Wave& wave, const Instruction& instruction, const Factor& a,
+                                            const Factor& b, const Lanes<u32>& a_bytes, const Lanes<u32>& b_bytes) {
+  Scales<Total> scales(a_bytes, b_bytes, Factor::scale_shift);
+  Product<float, side, depth, 1, true, float, Total>::run(wave, instruction, a, b, &scales);
 }
 
 // The handler of an f8f6f4 MFMA. Here CBSZ and BLGP are the formats of A and B.
@@ -300,20 +337,25 @@ template <int side, int depth>
 void scaled_mfma(Wave& wave, const Instruction& instruction) {
   const Row* a_rows = wave.v + instruction.src[0].index;
   const Row* b_rows = wave.v + instruction.src[1].index;
+  Lanes<u32> a_scales = scale_bytes(wave, instruction, 0);
+  Lanes<u32> b_scales = scale_bytes(wave, instruction, 1);
 #ifdef HAS_BYTE_PRODUCTS
   if (instruction.cbsz == format_fp4 && instruction.blgp == format_fp4) {
     Fp4Bytes a;
     Fp4Bytes b;
     a.decode_a(a_rows);
     b.decode_b(b_rows);
-    return multiply_scaled<side, depth>(wave, instruction, a, b);
+    if (are_close(a_scales) && are_close(b_scales)) {
+      return multiply_scaled<float, side, depth>(wave, instruction, a, b, a_scales, b_scales);
+    }
+    return multiply_scaled<double, side, depth>(wave, instruction, a, b, a_scales, b_scales);
   }
 #endif
   Fragment<float> a;
   Fragment<float> b;
   a.decode_format(instruction.cbsz, a_rows, side);
   b.decode_format(instruction.blgp, b_rows, side);
-  multiply_scaled<side, depth>(wave, instruction, a, b);
+  multiply_scaled<double, side, depth>(wave, instruction, a, b, a_scales, b_scales);
 }
 
 // D += A * B, where A keeps two of every four values along K. `indices` has two bits for each value that a lane keeps,

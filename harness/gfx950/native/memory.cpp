@@ -32,24 +32,26 @@ u64 locate_in_buffer(Wave& wave, const Instruction& instruction, Access& access,
     report(wave, instruction, Problem::unsupported);
     access.lanes = 0;
   }
-  // The address operand has an index, an offset, both or neither. The masks clear what it lacks.
+  // The address operand has an index, an offset, both or neither. The mask clears an offset that it lacks.
   int index_registers = instruction.has_index ? 1 : 0;
   const Row& indices = wave.v[address.index];
   const Row& offsets = wave.v[address.count > 1 ? address.index + 1 : address.index];
-  u32 index_mask = instruction.has_index ? ~0u : 0;
   u32 offset_mask = address.count > index_registers ? ~0u : 0;
   u32 scalar_offset = wave.read(operand_in(instruction, Slot::offset));
   u32 end = buffer.records - min(buffer.records, scalar_offset);
   bool structured = instruction.has_index && buffer.stride;
   u64 start = buffer.base + scalar_offset;
   u32 fixed_offset = instruction.offset;
-  EACH_LANE_AT_ONCE {
-    u32 index = indices[lane] & index_mask;
-    u32 offset = (offsets[lane] & offset_mask) + fixed_offset;
-    access.address[lane] = start + u64(index) * buffer.stride + offset;
-    u32 room_in_record = index < buffer.records ? sizeof(Bytes) : 0;
-    room[lane] = structured ? room_in_record : end - min(end, offset);
+  Lanes<u32> within = (bit_cast<Lanes<u32>>(offsets) & offset_mask) + fixed_offset;
+  Lanes<u64> addresses = start + __builtin_convertvector(within, Lanes<u64>);
+  if (structured) {
+    Lanes<u32> records = bit_cast<Lanes<u32>>(indices);
+    addresses += __builtin_convertvector(records, Lanes<u64>) * buffer.stride;
+    room = bit_cast<Row>(records < buffer.records ? Lanes<u32>(sizeof(Bytes)) : 0);
+  } else {
+    room = bit_cast<Row>(within < end ? end - within : 0);
   }
+  __builtin_memcpy(access.address, &addresses, sizeof(addresses));
   u64 whole = mask_of(bit_cast<Lanes<u32>>(room) >= access.size);
   u64 some = mask_of(bit_cast<Lanes<u32>>(room) >= 4);
   u64 partial = access.lanes & some & ~whole;

@@ -88,10 +88,8 @@ void RaceCheck::note_bytes(u32* numbers, u64 address, u32 size, Role role, u32 d
     }
     u32 result = checked.result;
     if (checked.key != key(role)) {
-      // Stores may overlap with equal bytes and differ elsewhere. Then each byte is judged by itself.
-      u32 present = records.histories[number].present;
       Role role_here = role;
-      if (role == Role::replace && can_repeat(present) && unordered_write(present, Role::store)) {
+      if (judges_each_byte(number, role)) {
         end = byte + 1;
         role_here = has_bit(differing, byte) ? Role::replace : Role::store;
       }
@@ -103,12 +101,18 @@ void RaceCheck::note_bytes(u32* numbers, u64 address, u32 size, Role role, u32 d
   }
 }
 
+// Unordered stores may overlap with equal bytes and differ elsewhere. Then each byte is judged by itself.
+[[gnu::flatten]] bool RaceCheck::overlaps_a_store(u32 number) {
+  u32 present = records.histories[number].present;
+  return can_repeat(present) && unordered_write(present, Role::store);
+}
+
 // Checks the step against a history, and returns the history with the step in it.
-u32 RaceCheck::follow(u32 number, Role asked, Span span) {
+[[gnu::flatten]] u32 RaceCheck::follow(u32 number, Role asked, Span span) {
   if (!records.reserve(launch)) {
     return number;
   }
-  History history = records.histories[number];
+  const History& history = records.histories[number];  // It stays where it is, as there is room for one more.
   if (history.checked.key == key(asked)) {
     return history.checked.result;
   }
@@ -194,7 +198,7 @@ bool RaceCheck::check_load(u32 list, Span span) {
 }
 
 // A flag may be read while it is written, but only if the write can reach the reader.
-bool RaceCheck::check_poll(u32 list, Span span) {
+[[gnu::noinline]] bool RaceCheck::check_poll(u32 list, Span span) {
   if (const Race* clash = records.entries[list].clash) {
     report_race(wave, instruction, *clash);
     return false;
@@ -218,7 +222,7 @@ bool RaceCheck::check_poll(u32 list, Span span) {
 }
 
 // Atomics conflict with loads and stores. Among themselves, only an exchange conflicts with those that combine data.
-bool RaceCheck::check_update(u32 list, Span span) {
+[[gnu::noinline]] bool RaceCheck::check_update(u32 list, Span span) {
   EACH_ENTRY (store, records, list, Role::store) {
     if (!reads_as_flag(store) && !follows_write(list, store)) {
       return fail(store, span);
@@ -312,12 +316,12 @@ u32 RaceCheck::unordered_across_exchange(u32 list) {
 // --- Order ---
 
 // Returns what is missing for an entry's step to happen before this one.
-[[gnu::always_inline]] Missing RaceCheck::missing(u32 entry) {
+Missing RaceCheck::missing(u32 entry) {
   return missing_between(launch, records.entries[entry].step, step, wave.vector_clock, in_lds);
 }
 
 // A write that a wave has read as a flag is done, whether or not its own wave has waited for it.
-[[gnu::always_inline]] bool RaceCheck::follows_write(u32 list, u32 entry) {
+bool RaceCheck::follows_write(u32 list, u32 entry) {
   if (missing(entry) == Missing::nothing) {
     return true;
   }
@@ -335,7 +339,7 @@ bool RaceCheck::follows_a_store(u32 list) {
 }
 
 // Returns the latest read of these bytes as a flag that happens before this step, or 0.
-u32 RaceCheck::latest_flag_read(u32 list) {
+[[gnu::noinline]] u32 RaceCheck::latest_flag_read(u32 list) {
   if (flag_read.list == list) {
     return flag_read.entry;
   }
@@ -379,7 +383,7 @@ bool RaceCheck::is_racy_flag(const Step& write, const Step& read) const {
 }
 
 // Lets the wave learn what the latest write released, if this step can read that write as a flag.
-void RaceCheck::acquire(u32 list) {
+[[gnu::noinline]] void RaceCheck::acquire(u32 list) {
   launch.read_a_flag = true;
   const VectorClock* released = records.entries[list].released;
   u32 write = max(records.latest(list, Role::store), records.latest(list, Role::update));
@@ -451,7 +455,7 @@ u32 RaceCheck::replace(const History& old) {
 }
 
 // Describes the race with an entry. If another wave of this workgroup has read the flag, a barrier is what is missing.
-Race RaceCheck::race_with(u32 entry, Span span) {
+[[gnu::noinline]] Race RaceCheck::race_with(u32 entry, Span span) {
   Race race{records.entries[entry].step, step, span.address, missing(entry), in_lds};
   for (u32 id = 0; race.missing == Missing::flag && id < wave.group->wave_count; ++id) {
     Missing for_neighbour = missing_between(launch, race.earlier, step, wave.group->waves[id].vector_clock, in_lds);
@@ -463,7 +467,7 @@ Race RaceCheck::race_with(u32 entry, Span span) {
 }
 
 // Reports the race with an entry. Returns false, which a rule then returns.
-bool RaceCheck::fail(u32 entry, Span span) {
+[[gnu::noinline]] bool RaceCheck::fail(u32 entry, Span span) {
   report_race(wave, instruction, race_with(entry, span));
   return false;
 }

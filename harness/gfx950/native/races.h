@@ -28,9 +28,8 @@ class RaceCheck {
     if (instruction.purpose != Purpose::guess) {
       note_lanes<size>(memory, access, lanes, [role = load_role](u64, u64) { return Deed{role, 0}; });
     }
-    EACH_LANE_OF (lanes) {
-      access.data[lane] = bytes_at<size>(memory.bytes + memory.offset_of(access, lane));
-    }
+    for_lanes(lanes,
+              [&](u64 lane) { access.data[lane] = bytes_at<size>(memory.bytes + memory.offset_of(access, lane)); });
   }
 
   template <int size>
@@ -68,35 +67,36 @@ class RaceCheck {
     u32 differing;  // a bit for each byte that a store changes
   };
 
+  static constexpr u32 no_history = highest<u32>;
+
   u64 key(Role role) const { return first_key + u64(role); }
 
   // Notes each lane in turn. Mostly, its bytes have the one history that those of the lane before it had.
   template <int size, class Do>
   [[gnu::always_inline]] void note_lanes(TrackedMemory memory, const Access& access, u64 lanes, Do do_lane) {
     using Numbers = Vector<u32, size>;
-    constexpr u32 no_history = highest<u32>;
     Numbers last_found = no_history;
     Numbers last_result = 0;
     Role last_role = load_role;
-    EACH_LANE_OF (lanes) {
+    for_lanes(lanes, [&](u64 lane) {
       u64 offset = memory.offset_of(access, lane);
       auto [role, differing] = do_lane(lane, offset);
       u32* numbers = memory.numbers + offset;
       Numbers found;
       __builtin_memcpy(&found, numbers, size * sizeof(u32));
       if (role != last_role || !are_equal<size>(found, last_found)) [[unlikely]] {
-        const Memo* checked = are_equal<size>(found, numbers[0]) ? memo_for(numbers[0], role) : nullptr;
-        if (!checked) {
-          note_bytes(numbers, memory.address + offset, size, role, differing);
+        u32 result = are_equal<size>(found, numbers[0]) ? known_result(numbers[0], role) : no_history;
+        if (result == no_history) {
+          note_lane<size>(numbers, memory.address + offset, role, differing);
           last_found = no_history;
-          continue;
+          return;
         }
         last_found = found;
-        last_result = checked->result;
+        last_result = result;
         last_role = role;
       }
       __builtin_memcpy(numbers, &last_result, size * sizeof(u32));
-    }
+    });
   }
 
   template <int size>
@@ -104,15 +104,28 @@ class RaceCheck {
     return !__builtin_reduce_or(__builtin_convertvector(first != second, Vector<bool, size>));
   }
 
-  // Returns the result of this step on a history that it has been checked against already, or null.
-  const Memo* memo_for(u32 number, Role role) const {
+  // Returns the result of this step on a history that it has been checked against already, or else no_history.
+  u32 known_result(u32 number, Role role) const {
     if (launch.out_of_records) {
-      return nullptr;
+      return no_history;
     }
     const Memo& checked = records.histories[number].checked;
-    return checked.key == key(role) ? &checked : nullptr;
+    return checked.key == key(role) ? checked.result : no_history;
   }
 
+  template <int size>
+  [[gnu::noinline]] void note_lane(u32* numbers, u64 address, Role role, u32 differing) {
+    Vector<u32, size> found;
+    __builtin_memcpy(&found, numbers, size * sizeof(u32));
+    if (launch.out_of_records || !are_equal<size>(found, numbers[0]) || judges_each_byte(numbers[0], role)) {
+      return note_bytes(numbers, address, size, role, differing);
+    }
+    Vector<u32, size> result = follow(numbers[0], role, {address, size});
+    __builtin_memcpy(numbers, &result, size * sizeof(u32));
+  }
+
+  bool judges_each_byte(u32 number, Role role) { return role == Role::replace && overlaps_a_store(number); }
+  bool overlaps_a_store(u32 number);
   void note_bytes(u32* numbers, u64 address, u32 size, Role, u32 differing);
   u32 follow(u32 number, Role, Span);
   bool can_repeat(u32 list);

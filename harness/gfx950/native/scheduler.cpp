@@ -422,16 +422,10 @@ void jump(Wave& wave, const Instruction& instruction, u64 address) {
 // Workgroups use atomics and flags in the order of their numbers. So float sums, and which workgroup reads which flag,
 // come out the same on any number of cores.
 void wait_for_turn(Workgroup& group) {
-  constexpr u32 tries_before_sleeping = 64;
-  constexpr u32 sleep_microseconds = 50;
   const Launch& launch = *group.launch;
   for (u64 index = 0; !group.has_turn && index < launch.host_thread_count; ++index) {
     for (u32 tries = 0; load_shared(launch.host_threads[index].current) < group.id; ++tries) {
-      if (tries < tries_before_sleeping) {
-        sched_yield();
-      } else {
-        usleep(sleep_microseconds);
-      }
+      give_way(tries);
     }
   }
   group.has_turn = true;

@@ -98,13 +98,24 @@ struct Arena {
   }
 };
 
+// Lets another of the host's threads get on. One that takes long, as in a page fault, is not waited for in a busy loop.
+inline void give_way(u32 tries) {
+  constexpr u32 tries_before_sleeping = 64;
+  constexpr u32 sleep_microseconds = 50;
+  if (tries < tries_before_sleeping) {
+    sched_yield();
+  } else {
+    usleep(sleep_microseconds);
+  }
+}
+
 // A spin lock.
 struct Lock {
   bool taken;
 
   void lock() {
-    while (__atomic_exchange_n(&taken, true, __ATOMIC_ACQUIRE)) {
-      sched_yield();
+    for (u32 tries = 0; __atomic_exchange_n(&taken, true, __ATOMIC_ACQUIRE); ++tries) {
+      give_way(tries);
     }
   }
   void unlock() { __atomic_store_n(&taken, false, __ATOMIC_RELEASE); }
