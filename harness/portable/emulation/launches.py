@@ -69,71 +69,9 @@ def launch(
         storages = [(name, tensor.untyped_storage()) for name, tensor in tensors.items()]
     else:
         storages = [("", tensor.untyped_storage()) for tensor in tensors]
-
-    def line_of(address: int) -> str | None:
-        """Return the innermost of the user's lines that the instruction at this address comes from."""
-        for file, line in kernel.code.places(address):
-            if found := place(file, line):
-                return found
-        return None
-
-    def with_counts(record: Launch, report: Report) -> Launch:
-        resident = resident_workgroups(kernel, math.prod(block), dynamic_lds)
-        counted = replace(record, counts=launch_counts(report.counts, math.prod(grid), resident))
-        if findings.keeping_lines():
-            counted.by_line = counts_by_line(report.counts, lambda address: line_of(address) or NO_LINE)
-        traced = dataclasses.replace(report.traced(report.counts), warm_buffers=findings.used_buffers())
-        counted.timing = timing.timing_of(traced, report.counts.tallies, line_of, findings.repeated_layers())
-        findings.note_used(footprint.buffer.address for footprint in report.footprints)
-        return counted
-
-    def emulate(staging: _Staging, is_traced: bool) -> Report:
-        return emulator().launch(
-            kernel,
-            grid,
-            block,
-            arguments,
-            find=staging.find,
-            dynamic_lds=dynamic_lds,
-            line_of=line_of,
-            trace=is_traced,
-            chosen=excerpts.chosen_workgroups(grid),
-        )
-
-    def announce(found: list[LaunchFinding], launched: Launch | None, output: str = "") -> None:
-        if launched:
-            findings.report(launched)
-        observe.current().communicates |= kernel.communicates
-        _show_output(output, label)
-        for finding in found:
-            _warn_or_raise(finding, label, record.name if record else kernel.name, line_of(finding.address))
-
-    def run() -> None:
-        is_counted = record is not None and findings.counting()
-        traces = excerpts.traces() if record else None
-        is_traced = is_counted or traces is not None
-        repeats = _repeats.get()
-        # Staging is our work and varies with the data, so it must not count among the variant's torch calls.
-        with torch_private.no_torch_function(), torch_private.no_torch_dispatch():
-            staging = _Staging(storages)
-            if repeats is None:
-                report = emulate(staging, is_traced)
-            else:
-                call = Call.of(kernel, grid, block, arguments, dynamic_lds, staging.find)
-                # Only an emulation gives traces, and the footprints that the check of streams needs.
-                if not is_traced and not streams.is_checking() and (found := repeats.apply(call)) is not None:
-                    announce(found, record)
-                    return
-                report = emulate(staging, is_traced)
-                repeats.keep(call, report)
-            staging.copy_back()
-        if traces is not None:
-            traces.append(report.traced(report.counts))
-        announce(report.findings, with_counts(record, report) if record and is_counted else record, report.output)
-        streams.note_work(label, staging.extents(report.footprints))
-
+    bound = _BoundLaunch(kernel, grid, block, arguments, dynamic_lds, storages, label, record, place)
     if findings.executing():
-        graphs.run_or_capture(run)
+        graphs.run_or_capture(bound.run)
     elif record:
         findings.report(record)
 
@@ -205,6 +143,86 @@ class _Staging:
         after = before.clone()
         self._copies.append(_HostCopy(on_device, before, after))
         return after.data_ptr()
+
+
+@dataclasses.dataclass(frozen=True)
+class _BoundLaunch:
+    """The arguments of one call of `launch`. A graph may run them many times."""
+
+    kernel: Kernel
+    grid: Triple
+    block: Triple
+    arguments: bytes
+    dynamic_lds: int
+    storages: list[tuple[str, Storage]]
+    label: str
+    record: Launch | None
+    place: Place
+
+    def run(self) -> None:
+        """Repeat an earlier launch's effects or else emulate the launch, and announce what was found."""
+        is_counted = self.record is not None and findings.counting()
+        traces = excerpts.traces() if self.record else None
+        is_traced = is_counted or traces is not None
+        # Staging is our work and varies with the data, so it must not count among the variant's torch calls.
+        with torch_private.no_torch_function(), torch_private.no_torch_dispatch():
+            staging = _Staging(self.storages)
+            repeats = _repeats.get()
+            if repeats is None:
+                report = self._emulate(staging, is_traced)
+            else:
+                call = Call.of(self.kernel, self.grid, self.block, self.arguments, self.dynamic_lds, staging.find)
+                # Only an emulation gives traces, and the footprints that the check of streams needs.
+                if not is_traced and not streams.is_checking() and (found := repeats.apply(call)) is not None:
+                    self._announce(found, self.record)
+                    return
+                report = self._emulate(staging, is_traced)
+                repeats.keep(call, report)
+            staging.copy_back()
+        if traces is not None:
+            traces.append(report.traced(report.counts))
+        launched = self._with_counts(self.record, report) if self.record and is_counted else self.record
+        self._announce(report.findings, launched, report.output)
+        streams.note_work(self.label, staging.extents(report.footprints))
+
+    def _emulate(self, staging: _Staging, is_traced: bool) -> Report:
+        return emulator().launch(
+            self.kernel,
+            self.grid,
+            self.block,
+            self.arguments,
+            find=staging.find,
+            dynamic_lds=self.dynamic_lds,
+            line_of=self._line_of,
+            trace=is_traced,
+            chosen=excerpts.chosen_workgroups(self.grid),
+        )
+
+    def _with_counts(self, record: Launch, report: Report) -> Launch:
+        resident = resident_workgroups(self.kernel, math.prod(self.block), self.dynamic_lds)
+        counted = replace(record, counts=launch_counts(report.counts, math.prod(self.grid), resident))
+        if findings.keeping_lines():
+            counted.by_line = counts_by_line(report.counts, lambda address: self._line_of(address) or NO_LINE)
+        traced = dataclasses.replace(report.traced(report.counts), warm_buffers=findings.used_buffers())
+        counted.timing = timing.timing_of(traced, report.counts.tallies, self._line_of, findings.repeated_layers())
+        findings.note_used(footprint.buffer.address for footprint in report.footprints)
+        return counted
+
+    def _announce(self, found: list[LaunchFinding], launched: Launch | None, output: str = "") -> None:
+        if launched:
+            findings.report(launched)
+        observe.current().communicates |= self.kernel.communicates
+        _show_output(output, self.label)
+        name = self.record.name if self.record else self.kernel.name
+        for finding in found:
+            _warn_or_raise(finding, self.label, name, self._line_of(finding.address))
+
+    def _line_of(self, address: int) -> str | None:
+        """Return the innermost of the user's lines that the instruction at this address comes from."""
+        for file, line in self.kernel.code.places(address):
+            if found := self.place(file, line):
+                return found
+        return None
 
 
 def _show_output(output: str, label: str) -> None:
