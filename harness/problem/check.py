@@ -2,12 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
+from harness.problem.slices import joined, one_thread, rows_per_slice
+
 MAX_LISTED_ELEMENTS = 5
-_SEARCHED_AT_ONCE = 2**24
+_SEARCHED_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,15 @@ class Verdict:
     message: str = ""
     max_error: float | None = None  # infinite where a wrong element is NaN or infinite
     tolerance_used: float | None = None  # the largest error, as a share of what its element may have
+
+
+class _Differences(NamedTuple):
+    """How some rows of an output differ from the reference's."""
+
+    wrong: torch.Tensor  # a mask
+    count: int  # of the wrong elements
+    max_error: float
+    tolerance_used: float
 
 
 def compare(got: object, expected: torch.Tensor, rtol: float, atol: float) -> Verdict:
@@ -35,7 +47,31 @@ def compare(got: object, expected: torch.Tensor, rtol: float, atol: float) -> Ve
     if got.dtype == expected.dtype and torch.equal(got, expected):
         return Verdict(True, max_error=0.0, tolerance_used=0.0)
 
-    received = got.detach().float()
+    parts = _differences_by_rows(got.detach(), expected, rtol, atol)
+    max_error = max(part.max_error for part in parts)
+    tolerance_used = max(part.tolerance_used for part in parts)
+    count = sum(part.count for part in parts)
+    if count == 0:
+        return Verdict(True, max_error=max_error, tolerance_used=tolerance_used)
+    wrong = joined([part.wrong for part in parts])
+    lines = [f"{count} of {wrong.numel()} elements mismatch"]
+    for index in _first_indices(wrong):
+        received, wanted = (tensor[tuple(index)].float().item() for tensor in (got, expected))
+        lines.append(f"{index}: got {received:g}, expected {wanted:g}")
+    return Verdict(False, "\n".join(lines), max_error, tolerance_used if tolerance_used > 1 else None)
+
+
+def _differences_by_rows(got: torch.Tensor, expected: torch.Tensor, rtol: float, atol: float) -> list[_Differences]:
+    """Compare a few rows at a time, since the temporaries take many times the memory of what is compared."""
+    rows = rows_per_slice(expected, math.prod(expected.shape[1:]) or 1)
+    if expected.dim() == 0 or len(expected) <= rows:
+        return [_differences(got, expected, rtol, atol)]
+    with one_thread():
+        return [_differences(*pair, rtol, atol) for pair in zip(got.split(rows), expected.split(rows), strict=True)]
+
+
+def _differences(got: torch.Tensor, expected: torch.Tensor, rtol: float, atol: float) -> _Differences:
+    received = got.float()
     wanted = expected.float()
     error = (received - wanted).abs()
     allowed = atol + rtol * expected.abs()
@@ -49,13 +85,7 @@ def compare(got: object, expected: torch.Tensor, rtol: float, atol: float) -> Ve
             wrong |= is_special(received) != is_special(wanted)
         error = error.where(wrong | error.isfinite(), 0.0)
         max_error = error.nan_to_num(nan=math.inf, posinf=math.inf).max().item()
-    count = int(wrong.count_nonzero())
-    if count == 0:
-        return Verdict(True, max_error=max_error, tolerance_used=tolerance_used)
-    lines = [f"{count} of {wrong.numel()} elements mismatch"]
-    for index in _first_indices(wrong):
-        lines.append(f"{index}: got {received[tuple(index)].item():g}, expected {wanted[tuple(index)].item():g}")
-    return Verdict(False, "\n".join(lines), max_error, tolerance_used if tolerance_used > 1 else None)
+    return _Differences(wrong, int(wrong.count_nonzero()), max_error, tolerance_used)
 
 
 def _first_indices(wrong: torch.Tensor) -> list[list[int]]:

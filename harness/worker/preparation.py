@@ -19,7 +19,7 @@ from harness.worker.fenced import Fenced, unobserved
 from harness.worker.guards.tampering import Seal
 from harness.worker.process import build_folder
 from harness.worker.process.isolation import Isolation
-from harness.worker.process.memory import cap_memory
+from harness.worker.process.memory import cap_memory, keep_freed_memory
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,8 @@ def prepare(
     _install_stand_ins(job, variant, context, builds)
     if isolation:
         isolation.enter()
+    if not context.platform.is_gpu:
+        keep_freed_memory()
     if not job.problem:
         problem = built_in_problem(context.torch_device, job.protocol, context.shared_inputs)
         seal = Seal()

@@ -10,8 +10,8 @@ from harness.config.variants import select_variants
 from harness.config.workspace import open_workspace
 from harness.errors import HarnessError
 from harness.model.sweeps import Sweep
-from harness.problem import check
-from harness.problem.mxfp4 import reference, slices
+from harness.problem import check, slices
+from harness.problem.mxfp4 import reference
 from harness.problem.mxfp4.inputs import generate
 from harness.problem.tensors import same_trees
 from harness.workflows import forecast

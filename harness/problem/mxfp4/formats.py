@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from harness.problem.mxfp4.slices import is_on_cpu, one_thread, rows_per_slice
+from harness.problem.slices import is_on_cpu, one_thread, rows_per_slice
 
 BLOCK = 32
 MAGNITUDES = (0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0)  # of the FP4 codes 0 to 7
@@ -57,8 +57,15 @@ def _quantise_slice(x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     scale_bytes, inverse_scales = _scale_tables(x.device)
     scaled = blocks * _look_up(inverse_scales, largest).unsqueeze(2)
     codes = _look_up(_code_table(x.device), _bits(scaled)).reshape(rows, k)
-    packed = torch.add(codes[:, 0::2], codes[:, 1::2], alpha=16)  # An even k is the low nibble, an odd k the high one.
-    return packed, _look_up(scale_bytes, largest)
+    return _pack(codes), _look_up(scale_bytes, largest)
+
+
+def _pack(codes: torch.Tensor) -> torch.Tensor:
+    """Put two codes into each byte. An even k is the low nibble, and an odd k the high one."""
+    if is_on_cpu(codes):  # A CPU is slow on every other byte.
+        pairs = codes.view(torch.int16)
+        return (pairs | (pairs >> 4)).to(torch.uint8)
+    return torch.add(codes[:, 0::2], codes[:, 1::2], alpha=16)
 
 
 def dequantise(packed: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:

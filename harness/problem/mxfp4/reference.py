@@ -9,8 +9,8 @@ from harness import torch_private
 from harness.problem.mxfp4.formats import BLOCK, LARGEST_INTEGER, as_integers, dequantise, quantise
 from harness.problem.mxfp4.inputs import Inputs
 from harness.problem.mxfp4.layouts import unshuffle_scales
-from harness.problem.mxfp4.slices import is_on_cpu, joined, one_thread, rows_per_slice
 from harness.problem.replayed import Tensors
+from harness.problem.slices import is_on_cpu, joined, one_thread, rows_per_slice
 
 # B is dequantised again for each slice of A, and with this many rows in a slice that costs little beside the product.
 FEWEST_ROWS_OF_A = 1024

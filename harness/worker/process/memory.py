@@ -1,5 +1,6 @@
-"""A case that was sized for a large GPU must not take a CPU machine down."""
+"""How a worker on a CPU uses the machine's memory."""
 
+import ctypes
 import os
 import resource
 from contextlib import suppress
@@ -9,6 +10,19 @@ import psutil
 
 SHARE_OF_FREE = 0.85
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+# The numbers of two parameters of glibc's mallopt, and the most that glibc would raise them to by itself.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+_KEPT_FREE_BYTES = 64 << 20
+_SMALLEST_MAPPED_BYTES = 32 << 20
+
+
+def keep_freed_memory() -> None:
+    """Have malloc reuse the temporaries of one slice for the next, and not fetch new pages for each."""
+    libc = ctypes.CDLL(None)
+    libc.mallopt(_M_TRIM_THRESHOLD, _KEPT_FREE_BYTES)
+    libc.mallopt(_M_MMAP_THRESHOLD, _SMALLEST_MAPPED_BYTES)
 
 
 def free_memory() -> int:
@@ -23,6 +37,7 @@ def free_memory() -> int:
 def cap_memory(threads: int | None) -> None:
     """Make an allocation raise where the kernel would otherwise kill a process.
 
+    A case that was sized for a large GPU must not take a CPU machine down.
     A worker gets the same share of the free memory as `threads` is of the cores.
     """
     share = threads / len(os.sched_getaffinity(0)) if threads else 1
