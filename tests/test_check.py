@@ -4,6 +4,7 @@ import pytest
 import torch
 from hypothesis import given, strategies as st
 
+from harness.problem import slices
 from harness.problem.check import compare
 from harness.problem.mxfp4.formats import MAGNITUDES, dequantise, quantise
 from harness.problem.mxfp4.layouts import shuffle_scales, shuffle_weights, unshuffle_scales
@@ -91,6 +92,19 @@ def test_only_the_ties_set_the_failing_variant_apart(rows):
 )
 def test_tolerance(got, expected, ok):
     assert compare(torch.tensor([float(got)]), torch.tensor([expected]).bfloat16(), 0.01, 0.01).ok is ok
+
+
+@pytest.mark.parametrize("change", [0.005, 0.5, float("nan"), float("inf")])
+def test_slices_do_not_change_a_verdict(monkeypatch, change):
+    expected = torch.randn(9, 4, generator=torch.Generator().manual_seed(1)).bfloat16()
+    expected[0, 0] = float("inf")
+    got = expected.float() + 0.001
+    got[3, 1] += change
+    got[8, 3] += change
+    whole = compare(got, expected, 0.01, 0.01)
+    assert whole.ok is (change == 0.005)
+    monkeypatch.setattr(slices, "CPU_SLICE_ELEMENTS", 8)
+    assert compare(got, expected, 0.01, 0.01) == whole
 
 
 def test_secret_seed():

@@ -59,7 +59,8 @@ class Pointer(NamedTuple):
 class Records(NamedTuple):
     """What a launch notes about a region, as `Region` in native/interface.h says. Untouched pages cost nothing."""
 
-    histories: np.ndarray
+    word_histories: np.ndarray
+    byte_histories: np.ndarray
     touched: np.ndarray
     original: np.ndarray
     all_loaded: np.ndarray
@@ -256,9 +257,11 @@ class Memory:
         self._add(region, name)
 
     def _add(self, region: Region, name: str) -> None:
+        words = region.size // 4 + 1
         lines = region.size // LINE_BYTES + 1
         records = Records(
-            histories=sparse_zeros(region.size, np.uint32),
+            word_histories=sparse_zeros(words, np.uint32),
+            byte_histories=sparse_zeros(4 * words, np.uint32),
             touched=sparse_zeros(region.size, np.uint8),
             original=sparse_zeros(region.size, np.uint8),
             all_loaded=sparse_zeros(lines, np.bool_),

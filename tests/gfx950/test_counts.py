@@ -57,6 +57,14 @@ def test_bytes_and_cache_lines_show_coalescing(body, asked, lines, loaded, store
     assert (counts.loaded_bytes, counts.stored_bytes) == (loaded, stored)
 
 
+def test_a_line_that_workgroups_load_in_parts_counts_whole():
+    """Each workgroup loads one more of the 128 bytes, and the last ones load them again."""
+    counts = count(
+        f"v_mov_b32 v1, s2\n v_and_b32 v1, 127, v1\n global_load_ubyte v2, v1, s[4:5]\n{WAIT}", workgroups=140
+    )
+    assert counts.loaded_bytes == 128
+
+
 def test_a_line_counts_once_for_each_workgroup_and_each_of_the_eight_chiplets():
     counts = count(times(4) + LOAD + WAIT, workgroups=20, threads=128)
     lines = 4 + 1  # 512 bytes, and the arguments

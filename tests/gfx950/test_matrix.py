@@ -110,7 +110,21 @@ def test_blocks_can_share_a_and_rotate_b():
 @pytest.mark.parametrize(("side", "depth"), [(16, 128), (32, 64)])
 @pytest.mark.parametrize("kinds", [("fp4", "fp4"), ("fp8", "fp4"), ("fp6", "bf8"), ("bf6", "fp6")], ids="-".join)
 def test_scaled(side, depth, kinds):
-    scales = np.random.default_rng(1).integers(125, 130, (2, 64, 4), np.uint8)
+    check_scaled(side, depth, kinds, np.random.default_rng(1).integers(125, 130, (2, 64, 4), np.uint8))
+
+
+@pytest.mark.parametrize(("side", "depth"), [(16, 128), (32, 64)])
+@pytest.mark.parametrize(
+    ("middles", "steps"), [((127, 127), 2), ((127, 127), 7), ((175, 175), 2), ((79, 79), 2), ((254, 0), 0)]
+)
+def test_an_fp4_product_is_rounded_once_whatever_its_scales(side, depth, middles, steps):
+    """Close and moderate scales are added up in float32, and others in float64."""
+    distances = np.random.default_rng(2).integers(-steps, steps + 1, (2, 64, 4))
+    distances[:, 0] = 0
+    check_scaled(side, depth, ("fp4", "fp4"), (np.reshape(middles, (2, 1, 1)) + distances).astype(np.uint8))
+
+
+def check_scaled(side, depth, kinds, scales):
     powers = [2.0 ** (scales[which, :, byte].astype(int) - 127) for which, byte in ((0, 1), (1, 2))]
     of_a, of_b = (power.reshape(-1, side).T.repeat(32, 1) for power in powers)
     operands = [span(C, side * side // 64), *map(span, (A, B), (BITS[kind] for kind in kinds))]

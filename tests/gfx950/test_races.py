@@ -51,6 +51,8 @@ SCALAR_FLAG = in_workgroup(
     "1: s_load_dword s20, s[4:5], 0 glc\n s_waitcnt 0\n s_cmp_lg_u32 s20, 0\n s_cbranch_scc1 1b\n"
     f"global_load_dword v3, v1, s[4:5] offset:4 sc1\n{KEEP}",
 )
+# The waves pass words to each other, with every wait and barrier that this needs.
+EXCHANGES = repeated(4, f"ds_write_b32 v1, v0\n{SYNC} ds_read_b32 v3, v2\n{SYNC}")
 READ_MANY_TIMES = repeated(33_000, "ds_read_b32 v3, v2\n s_waitcnt lgkmcnt(0)")
 
 # What the faulty kernel lacks, a template, its filling with the fault and without, and the launch's shape.
@@ -124,6 +126,36 @@ PAIRS = {
     "an exchange gives a sum its first value": (
         "barrier",
         in_wave(0, "ds_wrxchg_rtn_b32 v3, v2, v9") + "{}" + in_wave(1, "ds_add_u32 v1, v0"),
+        ("", SYNC),
+        {},
+    ),
+    "a read is outstanding over a barrier, after many that were not": (
+        "wait",
+        f"{EXCHANGES} ds_read_b32 v3, v2\n {{}} s_barrier\n s_barrier\n ds_write_b32 v1, v1\n{KEEP}",
+        ("", "s_waitcnt lgkmcnt(0)\n"),
+        {},
+    ),
+    "two stores clash some barriers before their load": (
+        "barrier",
+        in_wave(0, "ds_write_b32 v9, v9 offset:1024")
+        + "{}"
+        + in_wave(1, "ds_write_b32 v9, v1 offset:1024")
+        + f"{EXCHANGES} ds_read_b32 v3, v9 offset:1024\n{KEEP}",
+        ("", SYNC),
+        {},
+    ),
+    "a word is read while one of its bytes is stored": (
+        "barrier",
+        EXCHANGES + in_wave(0, "ds_write_b8 v2, v2 offset:3") + "{}" + in_wave(1, f"ds_read_b32 v3, v1\n{KEEP}"),
+        ("", SYNC),
+        {},
+    ),
+    "a load that is not aligned reaches one byte into a store": (
+        "barrier",
+        EXCHANGES
+        + in_wave(0, "v_mov_b32 v4, 99\n ds_write_b32 v9, v4 offset:8")
+        + "{}"
+        + in_wave(1, f"ds_read_b32 v3, v9 offset:5\n{KEEP}"),
         ("", SYNC),
         {},
     ),
@@ -270,6 +302,13 @@ def test_garbage_fails_only_if_a_maximum_hides_it(cause):
     assert text.startswith(f"{cause}, and takes that into a maximum")
     assert failures("v_mov_b32 v3, 7") == ([], 7)
     assert failures("v_mov_b32 v3, v4") == ([], 0xFFFFFFFF)
+
+
+@pytest.mark.parametrize(("store", "expected"), [("b16", ["dropped_poison"]), ("b32", [])])
+def test_bytes_that_nothing_has_stored_are_known_after_many_barriers(store, expected):
+    fill = f"v_mov_b32 v4, 0\n ds_write_{store} v1, v4 offset:1024\n"
+    use = f"ds_read_b32 v4, v1 offset:1024\n s_waitcnt 0\n v_max_f32 v3, 1.0, v4\n {KEEP}"
+    assert problems(fill + EXCHANGES + use) == expected
 
 
 def test_an_atomic_maximum_in_lds_needs_a_first_value():

@@ -54,11 +54,12 @@ Lanes<u32> of_lane_before(const Lanes<u32>& values, Indices<int, lane...>) {
 }
 
 // A kernel walks along many rows at once, which the host's own prefetcher cannot follow.
-void prefetch_ahead(const Region& region, u64 line) {
-  constexpr u64 distance = 2048;
-  const u8* ahead = region.host + line * line_bytes + distance;
-  __builtin_prefetch(ahead, 0, 2);
-  __builtin_prefetch(ahead + line_bytes / 2, 0, 2);
+void prefetch_ahead(const Region& region, const u32* stamps, u64 line) {
+  u64 ahead = line + 16;
+  __builtin_prefetch(region.host + ahead * line_bytes, 0, 2);
+  __builtin_prefetch(region.host + ahead * line_bytes + line_bytes / 2, 0, 2);
+  __builtin_prefetch(region.cached + ahead * chiplets, 0, 2);
+  __builtin_prefetch(stamps + ahead, 0, 2);
 }
 
 // Notes if all of a line's bytes have been loaded. Later loads then need not mark them again.
@@ -112,9 +113,12 @@ struct LineCounter {
     }
     all_loaded &= region.all_loaded[line];
     stamps[line] = stamp;
-    prefetch_ahead(region, line);
+    prefetch_ahead(region, stamps, line);
     wave.record(Traced::line, (region.first_line + line) % first_scratch_line);
-    region.cached[line * chiplets + group.id % chiplets] = true;
+    u8& cached = region.cached[line * chiplets + group.id % chiplets];
+    if (!cached) {  // A store would take the host's line away from its other threads.
+      cached = true;
+    }
   }
 };
 
@@ -227,7 +231,9 @@ void write_untracked(const Region& region, const Access& access, u64 lanes) {
   }
 }
 
-TrackedMemory tracked(const Region& region) { return {region.address, region.host, region.histories, highest<u64>}; }
+TrackedMemory tracked(const Region& region) {
+  return {region.address, region.host, {region.word_histories, region.byte_histories}, highest<u64>};
+}
 
 }  // namespace
 
@@ -254,7 +260,7 @@ void read_global(Wave& wave, const Instruction& instruction, Access& access) {
         access.data[lane][byte] = region.host[offset];
         region.touched[offset] |= touch_loaded;
         if (region.use == Use::tracked) {
-          check.load_byte(region.histories + offset, address + byte);
+          check.load_byte(tracked(region), offset);
         }
       }
       replacer.apply(access, 1ull << lane, &region);
@@ -306,7 +312,7 @@ void update_global(Wave& wave, const Instruction& instruction, Access& access, U
     }
     if (region.use == Use::tracked) {
       touch(region, offset, size, touch_updated);
-      check.update(region.histories + offset, access.address[lane], size, differing);
+      check.update(tracked(region), offset, size, differing);
     }
     __builtin_memcpy(region.host + offset, &word, size);
     changed |= differing != 0;

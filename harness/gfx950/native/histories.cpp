@@ -5,8 +5,8 @@
 
 namespace {
 
-constexpr u32 first_compaction = 1 << 15;        // entries
-constexpr u32 bytes_settled_for_an_entry = 256;  // A pass over so many numbers costs about as much as an entry.
+constexpr u32 first_compaction = 1 << 15;         // entries
+constexpr u32 bytes_settled_for_an_entry = 1024;  // A pass over their numbers costs about as much as an entry.
 constexpr int effects = int(Effect::exchanges) + 1;
 
 // Moves what is still in use to new lists. The old records' memos say where each has gone.
@@ -96,6 +96,27 @@ class Compaction {
   List<Entry> kept{};
 };
 
+// Replaces the number of each of the first bytes by what a function gives for it.
+template <class NewNumber>
+void renumber(HistoryNumbers numbers, u32 bytes, NewNumber new_number) {
+  u32 split_words = 0;
+  for (u64 word = 0; word < words_in(bytes); ++word) {
+    u32 number = numbers.of_words[word];
+    split_words += number == HistoryNumbers::split;
+    numbers.of_words[word] = number == HistoryNumbers::split ? number : new_number(number);
+  }
+  for (u64 word = 0; split_words; ++word) {
+    if (numbers.of_words[word] != HistoryNumbers::split) {
+      continue;
+    }
+    for (u64 byte = 4 * word; byte < 4 * word + 4; ++byte) {
+      numbers.of_bytes[byte] = new_number(numbers.of_bytes[byte]);
+    }
+    numbers.join_at(4 * word, 4);
+    --split_words;
+  }
+}
+
 // Whether an entry says nothing to any later access but that its bytes have been stored.
 bool is_settled(const Entry& entry, const VectorClock& known_to_all) {
   bool is_plain = (entry.role == Role::load || entry.role == Role::store) && !entry.clash && !entry.released;
@@ -123,18 +144,17 @@ void Histories::release(Launch& launch) {
   arena.release(launch);
 }
 
-void Histories::compact(Launch& launch, u32* numbers, u32 count) {
+void Histories::compact(Launch& launch, HistoryNumbers numbers, u32 bytes) {
   Compaction compaction(launch, *this);
-  for (u32 index = 0; index < count && !launch.out_of_records; ++index) {
-    numbers[index] = compaction.move_history(numbers[index]);
-  }
+  renumber(numbers, bytes,
+           [&](u32 number) { return launch.out_of_records ? number : compaction.move_history(number); });
   compaction.finish();
 }
 
 // Without this, the histories multiply with each wave that reads what several others wrote.
-void Histories::settle(const VectorClock& known_to_all, u32* numbers, u32 count) {
+void Histories::settle(const VectorClock& known_to_all, HistoryNumbers numbers, u32 bytes) {
   constexpr u32 kept = 2;  // of the entries and of the histories: the empty one, and that of a stored byte
-  if (entries.count <= max(settle_at, kept + count / bytes_settled_for_an_entry)) {
+  if (entries.count <= max(settle_at, kept + bytes / bytes_settled_for_an_entry)) {
     return;
   }
   for (u32 number = entries.count - 1; number; --number) {
@@ -148,7 +168,5 @@ void Histories::settle(const VectorClock& known_to_all, u32* numbers, u32 count)
   histories.count = 1;
   settle_at = 0;
   u32 stored = add_history(append(0, store, Role::store), 0, 0);
-  for (u32 index = 0; index < count; ++index) {
-    numbers[index] = numbers[index] ? stored : 0;
-  }
+  renumber(numbers, bytes, [=](u32 number) { return number ? stored : 0; });
 }

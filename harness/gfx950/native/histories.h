@@ -78,9 +78,9 @@ struct Histories {
   void reset(Launch&);
   void release(Launch&);
   // Drops all that no byte of LDS refers to, and all but the latest loads and atomics of each wave.
-  void compact(Launch&, u32* numbers, u32 count);
+  void compact(Launch&, HistoryNumbers, u32 bytes);
   // After a barrier, gives all the stored bytes of LDS one history, if no later access can conflict with any entry.
-  void settle(const VectorClock& known_to_all, u32* numbers, u32 count);
+  void settle(const VectorClock& known_to_all, HistoryNumbers, u32 bytes);
 };
 
 // A loop over the entries of a list that have a role, latest first.

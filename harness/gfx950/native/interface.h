@@ -158,9 +158,10 @@ enum Touch : u8 { touch_loaded = 1, touch_stored = 2, touch_updated = 4 };
 struct Region {
   u64 address;
   u64 size;
-  u64 margin;        // An address this near to the region is an overrun of it, and not simply wild.
-  u8* host;          // where its bytes are in this process
-  u32* histories;    // for each byte, the number of its History
+  u64 margin;           // An address this near to the region is an overrun of it, and not simply wild.
+  u8* host;             // where its bytes are in this process
+  u32* word_histories;  // These two are the arrays of HistoryNumbers.
+  u32* byte_histories;
   u8* touched;       // for each byte, the bits of Touch
   u8* original;      // for each byte that was stored or updated, its value before the launch
   bool* all_loaded;  // for each line, whether all its bytes are known to be marked as loaded

@@ -22,7 +22,7 @@ u64 lanes_inside(Wave& wave, const Instruction& instruction, const Access& acces
   return access.lanes & inside;
 }
 
-TrackedMemory lds_of(const Workgroup& group) { return {0, group.lds, group.lds_histories, highest<u32>}; }
+TrackedMemory lds_of(const Workgroup& group) { return {0, group.lds, group.lds_numbers, highest<u32>}; }
 
 }  // namespace
 
@@ -58,7 +58,7 @@ void update_lds(Wave& wave, const Instruction& instruction, Access& access, Upda
     __builtin_memcpy(access.data + lane, at, access.size);
     update(wave, instruction, at, lane);
     bool changed = __builtin_memcmp(access.data + lane, at, access.size);
-    check.update(group.lds_histories + address, address, access.size, changed);
+    check.update(lds_of(group), address, access.size, changed);
     any_changed |= changed;
   }
   if (group.launch->yields_left && any_changed && instruction.dst.count && is_one_word(access)) {

@@ -109,6 +109,36 @@ struct Queue {
   }
 };
 
+// For each byte of a memory, the number of its History. The four bytes of a word mostly have the same, kept only once.
+struct HistoryNumbers {
+  static constexpr u32 split = ~0u;  // as a word's number, says that its bytes have their own
+
+  u32* of_words;
+  u32* of_bytes;  // These count only in a word that is split.
+
+  // Splits the words in which some bytes lie, and returns the numbers of those bytes.
+  u32* split_at(u64 offset, u32 size) const {
+    for (u64 word = offset / 4; word <= (offset + size - 1) / 4; ++word) {
+      if (of_words[word] != split) {
+        Vector<u32, 4> numbers = of_words[word];
+        __builtin_memcpy(of_bytes + 4 * word, &numbers, sizeof(numbers));
+        of_words[word] = split;
+      }
+    }
+    return of_bytes + offset;
+  }
+
+  // Undoes `split_at` for each word whose bytes have one history.
+  void join_at(u64 offset, u32 size) const {
+    for (u64 word = offset / 4; word <= (offset + size - 1) / 4; ++word) {
+      const u32* numbers = of_bytes + 4 * word;
+      if (numbers[0] == numbers[1] && numbers[0] == numbers[2] && numbers[0] == numbers[3]) {
+        of_words[word] = numbers[0];
+      }
+    }
+  }
+};
+
 struct Workgroup;
 struct Histories;
 
@@ -206,7 +236,7 @@ struct Workgroup {
   bool failed;
   bool has_turn;  // All lower workgroups are over or parked. See wait_for_turn.
   u8* lds;
-  u32* lds_histories;  // for each byte, the number of its History in `histories`
+  HistoryNumbers lds_numbers;  // in `histories`
   Histories* histories;
   Wave* waves;
   Region* last_region;  // the first to try for the next access

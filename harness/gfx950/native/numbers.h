@@ -19,6 +19,8 @@ constexpr T clamp(T x, T low, T high) {
 
 constexpr u64 round_up(u64 x, u64 step) { return (x + step - 1) / step * step; }
 
+constexpr u64 words_in(u64 bytes) { return (bytes + 3) / 4; }
+
 template <class T>
 constexpr bool has_bit(T word, int position) {
   return (word >> position) & 1;

@@ -65,7 +65,7 @@ RaceCheck::RaceCheck(Wave& wave, const Instruction& instruction, const Access& a
   load_role = step.polls && (in_lds || step.coherent) ? Role::poll : Role::load;
   first_key = in_lds ? records.new_key() : key_in_global_memory(*wave.group);
   if (in_lds && records.entries.count > records.compact_at) {
-    records.compact(launch, wave.group->lds_histories, wave.group->lds_used);
+    records.compact(launch, wave.group->lds_numbers, wave.group->lds_used);
   }
 }
 
@@ -76,8 +76,10 @@ bool RaceCheck::needs_turn() const {
   return launch.has_global_flags && (step.may_read_flag || (step.action == Action::store && step.coherent));
 }
 
-// Checks each run of bytes that have the same history. `differing` has a bit for each byte that a store changes.
-void RaceCheck::note_bytes(u32* numbers, u64 address, u32 size, Role role, u32 differing) {
+// Checks each run of bytes that have the same history.
+void RaceCheck::note_bytes(const TrackedMemory& memory, u64 offset, u32 size, Deed deed) {
+  auto [role, differing] = deed;
+  u32* numbers = memory.numbers.split_at(offset, size);
   u32 byte = 0;
   while (byte < size && !launch.out_of_records) {
     u32 number = numbers[byte];
@@ -93,12 +95,13 @@ void RaceCheck::note_bytes(u32* numbers, u64 address, u32 size, Role role, u32 d
         end = byte + 1;
         role_here = has_bit(differing, byte) ? Role::replace : Role::store;
       }
-      result = follow(number, role_here, {address + byte, end - byte});
+      result = follow(number, role_here, {memory.address + offset + byte, end - byte});
     }
     for (; byte < end; ++byte) {
       numbers[byte] = result;
     }
   }
+  memory.numbers.join_at(offset, size);
 }
 
 // Unordered stores may overlap with equal bytes and differ elsewhere. Then each byte is judged by itself.

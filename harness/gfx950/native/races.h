@@ -8,7 +8,7 @@
 struct TrackedMemory {
   u64 address;
   u8* bytes;
-  u32* numbers;      // for each byte, the number of its History
+  HistoryNumbers numbers;
   u64 address_mask;  // the bits of an address that count
 
   u64 offset_of(const Access& access, u64 lane) const { return (access.address[lane] & address_mask) - address; }
@@ -24,34 +24,34 @@ class RaceCheck {
 
   // Each of these checks some lanes of the access, which all lie in the memory, and moves their data.
   template <int size>
-  [[gnu::always_inline]] void load(TrackedMemory memory, Access& access, u64 lanes) {
+  [[gnu::always_inline]] void load(const TrackedMemory& memory, Access& access, u64 lanes) {
     if (instruction.purpose != Purpose::guess) {
       note_lanes<size>(memory, access, lanes, [role = load_role](u64, u64) { return Deed{role, 0}; });
     }
-    for_lanes(lanes,
-              [&](u64 lane) { access.data[lane] = bytes_at<size>(memory.bytes + memory.offset_of(access, lane)); });
+    for_lanes(lanes, [&access, memory](u64 lane) {
+      access.data[lane] = bytes_at<size>(memory.bytes + memory.offset_of(access, lane));
+    });
   }
 
   template <int size>
-  [[gnu::always_inline]] void store(TrackedMemory memory, const Access& access, u64 lanes) {
-    note_lanes<size>(memory, access, lanes, [&](u64 lane, u64 offset) {
-      u32 differing = differing_bytes(bytes_at<size>(memory.bytes + offset), access.data[lane]) & ((1 << size) - 1);
-      __builtin_memcpy(memory.bytes + offset, access.data + lane, size);
+  [[gnu::always_inline]] void store(const TrackedMemory& memory, const Access& access, u64 lanes) {
+    note_lanes<size>(memory, access, lanes, [&access, bytes = memory.bytes](u64 lane, u64 offset) {
+      u32 differing = differing_bytes(bytes_at<size>(bytes + offset), access.data[lane]) & ((1 << size) - 1);
+      __builtin_memcpy(bytes + offset, access.data + lane, size);
       return Deed{differing ? Role::replace : Role::store, differing};
     });
   }
 
-  // Checks a load of one byte, with the number of its history and its address.
-  void load_byte(u32* number, u64 address) {
+  void load_byte(const TrackedMemory& memory, u64 offset) {
     if (instruction.purpose != Purpose::guess) {
-      note_bytes(number, address, 1, load_role, 0);
+      note_bytes(memory, offset, 1, {load_role, 0});
     }
   }
 
   // An atomic that returns the value and leaves it as it is, such as a failed compare-and-swap, only reads a flag.
-  void update(u32* numbers, u64 address, u32 size, bool changed) {
+  void update(const TrackedMemory& memory, u64 offset, u32 size, bool changed) {
     bool only_reads = !changed && step.may_read_flag && step.effect != Effect::exchanges;
-    note_bytes(numbers, address, size, only_reads ? Role::poll : Role::update, 0);
+    note_bytes(memory, offset, size, {only_reads ? Role::poll : Role::update, 0});
   }
 
  private:
@@ -67,41 +67,51 @@ class RaceCheck {
     u32 differing;  // a bit for each byte that a store changes
   };
 
-  static constexpr u32 no_history = highest<u32>;
+  static constexpr u32 no_history = HistoryNumbers::split - 1;
 
   u64 key(Role role) const { return first_key + u64(role); }
 
   // Notes each lane in turn. Mostly, its bytes have the one history that those of the lane before it had.
+  // A lane of whole words goes by their numbers, and a narrower one by those of its bytes.
   template <int size, class Do>
-  [[gnu::always_inline]] void note_lanes(TrackedMemory memory, const Access& access, u64 lanes, Do do_lane) {
-    using Numbers = Vector<u32, size>;
+  [[gnu::always_inline]] void note_lanes(const TrackedMemory& shared, const Access& access, u64 lanes, Do do_lane) {
+    constexpr bool in_words = size >= 4;
+    constexpr int count = in_words ? size / 4 : size;
+    using Numbers = Vector<u32, count>;
+    const TrackedMemory memory = shared;  // The compiler can keep this copy in registers.
     Numbers last_found = no_history;
     Numbers last_result = 0;
     Role last_role = load_role;
     for_lanes(lanes, [&](u64 lane) {
       u64 offset = memory.offset_of(access, lane);
-      auto [role, differing] = do_lane(lane, offset);
-      u32* numbers = memory.numbers + offset;
-      Numbers found;
-      __builtin_memcpy(&found, numbers, size * sizeof(u32));
-      if (role != last_role || !are_equal<size>(found, last_found)) [[unlikely]] {
-        u32 result = are_equal<size>(found, numbers[0]) ? known_result(numbers[0], role) : no_history;
+      Deed deed = do_lane(lane, offset);
+      u32* numbers = in_words ? memory.numbers.of_words + offset / 4 : memory.numbers.split_at(offset, size);
+      bool is_aligned = !in_words || offset % 4 == 0;
+      Numbers found = 0;
+      __builtin_memcpy(&found, numbers, count * sizeof(u32));
+      if (!is_aligned || deed.role != last_role || !are_equal<count>(found, last_found)) [[unlikely]] {
+        u32 number = numbers[0];
+        bool are_alike = is_aligned && number != HistoryNumbers::split && are_equal<count>(found, number);
+        u32 result = are_alike ? known_result(number, deed.role) : no_history;
         if (result == no_history) {
-          note_lane<size>(numbers, memory.address + offset, role, differing);
           last_found = no_history;
-          return;
+          if (!are_alike || launch.out_of_records || judges_each_byte(number, deed.role)) {
+            return note_bytes(shared, offset, size, deed);
+          }
+          last_result = follow(number, deed.role, {memory.address + offset, size});
+        } else {
+          last_found = found;
+          last_result = result;
+          last_role = deed.role;
         }
-        last_found = found;
-        last_result = result;
-        last_role = role;
       }
-      __builtin_memcpy(numbers, &last_result, size * sizeof(u32));
+      __builtin_memcpy(numbers, &last_result, count * sizeof(u32));
     });
   }
 
-  template <int size>
-  static bool are_equal(Vector<u32, size> first, Vector<u32, size> second) {
-    return !__builtin_reduce_or(__builtin_convertvector(first != second, Vector<bool, size>));
+  template <int count>
+  static bool are_equal(Vector<u32, count> first, Vector<u32, count> second) {
+    return !__builtin_reduce_or(first ^ second);
   }
 
   // Returns the result of this step on a history that it has been checked against already, or else no_history.
@@ -113,20 +123,9 @@ class RaceCheck {
     return checked.key == key(role) ? checked.result : no_history;
   }
 
-  template <int size>
-  [[gnu::noinline]] void note_lane(u32* numbers, u64 address, Role role, u32 differing) {
-    Vector<u32, size> found;
-    __builtin_memcpy(&found, numbers, size * sizeof(u32));
-    if (launch.out_of_records || !are_equal<size>(found, numbers[0]) || judges_each_byte(numbers[0], role)) {
-      return note_bytes(numbers, address, size, role, differing);
-    }
-    Vector<u32, size> result = follow(numbers[0], role, {address, size});
-    __builtin_memcpy(numbers, &result, size * sizeof(u32));
-  }
-
   bool judges_each_byte(u32 number, Role role) { return role == Role::replace && overlaps_a_store(number); }
   bool overlaps_a_store(u32 number);
-  void note_bytes(u32* numbers, u64 address, u32 size, Role, u32 differing);
+  void note_bytes(const TrackedMemory&, u64 offset, u32 size, Deed);
   u32 follow(u32 number, Role, Span);
   bool can_repeat(u32 list);
 

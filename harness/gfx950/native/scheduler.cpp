@@ -36,7 +36,8 @@ Workgroup* allocate(Launch& launch, HostThread& host_thread) {
   u64 lds = whole_lines(launch.lds_bytes);
   u64 header = whole_lines(sizeof(Workgroup) + sizeof(Histories) + wave_count * sizeof(Wave));
   u64 for_wave = whole_lines(register_and_scratch_bytes(launch) + execution_bytes(launch));
-  u8* memory = (u8*)aligned_alloc(host_line_bytes, header + wave_count * for_wave + lds + lds * sizeof(u32));
+  u64 number_bytes = (lds / 4 + lds) * sizeof(u32);  // for each word, and for each byte
+  u8* memory = (u8*)aligned_alloc(host_line_bytes, header + wave_count * for_wave + lds + number_bytes);
   if (!memory) {
     return nullptr;
   }
@@ -54,7 +55,8 @@ Workgroup* allocate(Launch& launch, HostThread& host_thread) {
     wave.executions = (u32*)((u8*)wave.v + register_and_scratch_bytes(launch));
   }
   group->lds = memory + header + wave_count * for_wave;
-  group->lds_histories = (u32*)(group->lds + lds);
+  u32* numbers = (u32*)(group->lds + lds);
+  group->lds_numbers = {numbers, numbers + lds / 4};
   return group;
 }
 
@@ -131,7 +133,7 @@ void start_workgroup(Workgroup& group, u64 id) {
   group.has_turn = false;
   group.last_region = launch.regions;
   __builtin_memset(group.lds, launch.garbage, group.lds_used);
-  __builtin_memset(group.lds_histories, 0, group.lds_used * sizeof(u32));
+  __builtin_memset(group.lds_numbers.of_words, 0, words_in(group.lds_used) * sizeof(u32));
   group.lds_used = 0;
   group.histories->reset(launch);
   for (u32 index = 0; index < group.wave_count; ++index) {
@@ -204,7 +206,7 @@ void run_wave(Wave& wave) {
 void pass_barrier(Workgroup& group) {
   share_knowledge(group);
   if (!group.launch->out_of_records) {
-    group.histories->settle(group.waves[0].vector_clock, group.lds_histories, group.lds_used);
+    group.histories->settle(group.waves[0].vector_clock, group.lds_numbers, group.lds_used);
   }
   Chain last{};
   for (u32 id = 0; id < group.wave_count; ++id) {
@@ -255,7 +257,7 @@ bool advance(Workgroup& group) {
 void park(Workgroup& group) {
   Shared& shared = *group.launch->shared;
   if (group.histories->entries.count > entries_worth_compacting) {
-    group.histories->compact(*group.launch, group.lds_histories, group.lds_used);
+    group.histories->compact(*group.launch, group.lds_numbers, group.lds_used);
   }
   wait_for_turn(group);
   group.launch->waited = true;
