@@ -9,6 +9,7 @@ import torch
 from harness.problem.mxfp4.formats import BLOCK, NAN_SCALE, as_integers, dequantise, quantise
 from harness.problem.mxfp4.inputs import generate, pack
 from harness.problem.mxfp4.problem import Mxfp4Problem
+from harness.problem.mxfp4.random_values import random_normal
 from harness.problem.mxfp4.reference import LONGEST_INTEGER_K
 from harness.problem.tensors import same_bits
 from tests.cli import ROOT, SMALL, environment, harness
@@ -22,6 +23,15 @@ def reference(data):
 
 def in_float64(a, b):
     return (dequantise(*quantise(a)) @ dequantise(*quantise(b)).T).bfloat16()
+
+
+@pytest.mark.parametrize("shape", [(3, 64), (1000, 192), (333, 333)])
+def test_the_inputs_are_those_of_randn(shape):
+    """The second matrix shows that the generator is left in the same state."""
+    ours = torch.Generator().manual_seed(7)
+    plain = torch.Generator().manual_seed(7)
+    for _ in range(2):
+        assert same_bits(random_normal(*shape, CPU, ours), torch.randn(shape, dtype=torch.bfloat16, generator=plain))
 
 
 @pytest.mark.parametrize("lowest", [0, 100, 251])

@@ -63,7 +63,7 @@ void count_trip(Wave&, const Instruction&, bool cold);
 
 // Calls f with the size as a constant, which makes each lane's copy one instruction.
 template <class F>
-void with_size(u32 size, F f) {
+[[gnu::always_inline]] inline void with_size(u32 size, const F& f) {
   switch (size) {
     case 1:
       return f.template operator()<1>();

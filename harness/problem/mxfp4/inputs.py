@@ -7,6 +7,7 @@ import torch
 from harness.problem.mxfp4.formats import NAN_SCALE, quantise
 from harness.problem.mxfp4.hard_values import harden
 from harness.problem.mxfp4.layouts import shuffle_scales, shuffle_weights
+from harness.problem.mxfp4.random_values import random_normal
 from harness.problem.replayed import Tensors
 
 Inputs = tuple[torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor, torch.Tensor]
@@ -37,8 +38,8 @@ def generate(
     """
     generator = torch.Generator(device=device)
     generator.manual_seed(seed)
-    a = torch.randn((m, k), dtype=torch.bfloat16, device=device, generator=generator)
-    b = torch.randn((n, k), dtype=torch.bfloat16, device=device, generator=generator)
+    a = random_normal(m, k, device, generator)
+    b = random_normal(n, k, device, generator)
     if values:
         harden(values, a, b)
     return _as_inputs(a, b, layouts(b))

@@ -12,6 +12,7 @@ from harness.model.records import Case
 from harness.problem.check import compare
 from harness.problem.interface import Check, Kernel
 from harness.problem.mxfp4.inputs import Inputs, generate, lay_out
+from harness.problem.mxfp4.random_values import random_normal
 from harness.problem.mxfp4.reference import multiply, reference
 from harness.problem.mxfp4.spec import Mxfp4Spec, dimensions
 from harness.problem.mxfp4.why.explainer import Mxfp4Explainer
@@ -56,7 +57,7 @@ class Mxfp4Problem:
             new_a = self.generate({**case, "seed": seed})[0]
         else:
             generator = torch.Generator(device=self.device).manual_seed(seed)
-            new_a = torch.randn(a.shape, dtype=a.dtype, device=self.device, generator=generator)
+            new_a = random_normal(len(a), a.shape[1], self.device, generator)
         return new_a, *data[1:]
 
     def checker(self, data: Inputs) -> Check:

@@ -13,7 +13,7 @@ import torch
 from harness import torch_private
 
 _COMPARING = (
-    "equal allclose isclose isnan isposinf isneginf abs max sum nonzero item clone float mm matmul __sub__ __gt__"
+    "equal allclose isclose isnan isposinf isneginf abs max sum nonzero item clone float mm matmul __sub__ __gt__ split"
 )
 _WATCHED = {
     "time": "perf_counter perf_counter_ns monotonic time",
