@@ -27,7 +27,7 @@ class _Differences(NamedTuple):
     """How some rows of an output differ from the reference's."""
 
     wrong: torch.Tensor  # a mask
-    count: int  # of the wrong elements
+    wrong_count: int
     max_error: float
     tolerance_used: float
 
@@ -50,7 +50,7 @@ def compare(got: object, expected: torch.Tensor, rtol: float, atol: float) -> Ve
     parts = _differences_by_rows(got.detach(), expected, rtol, atol)
     max_error = max(part.max_error for part in parts)
     tolerance_used = max(part.tolerance_used for part in parts)
-    count = sum(part.count for part in parts)
+    count = sum(part.wrong_count for part in parts)
     if count == 0:
         return Verdict(True, max_error=max_error, tolerance_used=tolerance_used)
     wrong = joined([part.wrong for part in parts])
