@@ -11,6 +11,14 @@ inline u32 differing_bytes(Bytes a, Bytes b) {
   return bit_cast<u16>(__builtin_convertvector(a != b, Vector<bool, 16>));
 }
 
+// Returns so many bytes from memory, followed by zeros.
+template <int size>
+Bytes bytes_at(const u8* at) {
+  Bytes data = 0;
+  __builtin_memcpy(&data, at, size);
+  return data;
+}
+
 struct Access {
   alignas(64) Bytes data[lane_count];
   u64 address[lane_count];
@@ -55,7 +63,7 @@ void count_trip(Wave&, const Instruction&, bool cold);
 
 // Calls f with the size as a constant, which makes each lane's copy one instruction.
 template <class F>
-void with_size(u32 size, F f) {
+[[gnu::always_inline]] inline void with_size(u32 size, const F& f) {
   switch (size) {
     case 1:
       return f.template operator()<1>();

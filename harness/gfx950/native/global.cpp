@@ -53,13 +53,35 @@ Lanes<u32> of_lane_before(const Lanes<u32>& values, Indices<int, lane...>) {
   return __builtin_shufflevector(values, values, max(lane - 1, 0)...);
 }
 
+// A kernel walks along many rows at once, which the host's own prefetcher cannot follow.
+void prefetch_ahead(const Region& region, const u32* stamps, u64 line) {
+  u64 ahead = line + 16;
+  __builtin_prefetch(region.host + ahead * line_bytes, 0, 2);
+  __builtin_prefetch(region.host + ahead * line_bytes + line_bytes / 2, 0, 2);
+  __builtin_prefetch(region.cached + ahead * chiplets, 0, 2);
+  __builtin_prefetch(stamps + ahead, 0, 2);
+}
+
+// Notes if all of a line's bytes have been loaded. Later loads then need not mark them again.
+void note_if_all_loaded(const Region& region, u64 line) {
+  if ((line + 1) * line_bytes > region.size) {
+    return;
+  }
+  Vector<u8, line_bytes> touched;
+  __builtin_memcpy(&touched, region.touched + line * line_bytes, line_bytes);
+  if (__builtin_reduce_and(touched) & touch_loaded) {
+    region.all_loaded[line] = true;
+  }
+}
+
 // Counts the cache lines that one instruction touches.
 struct LineCounter {
   Wave& wave;
   Workgroup& group = *wave.group;
   u32 stamp = ++group.host_thread->accesses;
   u32 lines = 0;
-  u32 new_lines = 0;  // that the workgroup had not touched before
+  u32 new_lines = 0;       // that the workgroup had not touched before
+  bool all_loaded = true;  // whether all those lines are known to have been loaded whole
 
   // Counts the lines of these lanes, which all lie in the region.
   void count(const Region& region, const Access& access, u64 lanes) {
@@ -84,10 +106,19 @@ struct LineCounter {
       return;
     }
     ++lines;
-    new_lines += stamps[line] < group.first_access;
+    bool is_new = stamps[line] < group.first_access;
+    new_lines += is_new;
+    if (is_new && stamps[line] && !region.all_loaded[line]) {  // An earlier workgroup has used it.
+      note_if_all_loaded(region, line);
+    }
+    all_loaded &= region.all_loaded[line];
     stamps[line] = stamp;
+    prefetch_ahead(region, stamps, line);
     wave.record(Traced::line, (region.first_line + line) % first_scratch_line);
-    region.cached[line * chiplets + group.id % chiplets] = true;
+    u8& cached = region.cached[line * chiplets + group.id % chiplets];
+    if (!cached) {  // A store would take the host's line away from its other threads.
+      cached = true;
+    }
   }
 };
 
@@ -97,6 +128,22 @@ u64 leading_lanes_in(const Region& region, const Access& access, u64 lanes) {
   u64 outside = lanes & mask_of(bit_cast<Lanes<u64>>(access.address) - region.address >= starts_that_fit);
   u64 below_first_outside = (outside & -outside) - 1;
   return lanes & below_first_outside;
+}
+
+// Only in a tracked region can a byte have other marks.
+void mark_loaded(Region region, const Access& access, u64 lanes) {
+  with_size(access.size, [&]<int size>() {
+    if (region.use != Use::tracked) {
+      return for_lanes(lanes, [&](u64 lane) {
+        __builtin_memset(region.touched + (access.address[lane] - region.address), touch_loaded, size);
+      });
+    }
+    EACH_LANE_OF (lanes) {
+      u8* touched = region.touched + (access.address[lane] - region.address);
+      Bytes marked = bytes_at<size>(touched) | u8(touch_loaded);
+      __builtin_memcpy(touched, &marked, size);
+    }
+  });
 }
 
 // Calls `inside` with masks of the lanes that lie wholly in a region, and `outside` with each other lane. In a tracked
@@ -135,8 +182,11 @@ void each_lane(Wave& wave, const Instruction& instruction, const Access& access,
       left &= left - 1;
     }
     u64 run = leading_lanes_in(region, access, left);
-    inside(region, run);
     counter.count(region, access, run);
+    inside(region, run);
+    if (action == Action::load && !counter.all_loaded) {
+      mark_loaded(region, access, run);
+    }
     left &= ~run;
     if (use == Use::tracked) {
       lock.unlock();
@@ -168,11 +218,21 @@ void each_lane(Wave& wave, const Instruction& instruction, const Access& access,
 // Loads from a region that nothing writes. The region is a copy, so that the compiler may keep it in registers.
 template <int size>
 void read_untracked(Region region, Access& access, u64 lanes) {
+  for_lanes(lanes, [&](u64 lane) {
+    __builtin_memcpy(access.data + lane, region.host + (access.address[lane] - region.address), size);
+  });
+}
+
+// Stores to a region that is shared with the host.
+template <int size>
+void write_untracked(const Region& region, const Access& access, u64 lanes) {
   EACH_LANE_OF (lanes) {
-    u64 offset = access.address[lane] - region.address;
-    __builtin_memcpy(access.data + lane, region.host + offset, size);
-    __builtin_memset(region.touched + offset, touch_loaded, size);
+    __builtin_memcpy(region.host + (access.address[lane] - region.address), access.data + lane, size);
   }
+}
+
+TrackedMemory tracked(const Region& region) {
+  return {region.address, region.host, {region.word_histories, region.byte_histories}, highest<u64>};
 }
 
 }  // namespace
@@ -186,15 +246,8 @@ void read_global(Wave& wave, const Instruction& instruction, Access& access) {
       if (region.use != Use::tracked) {
         return read_untracked<size>(region, access, lanes);
       }
-      EACH_LANE_OF (lanes) {
-        u64 offset = access.address[lane] - region.address;
-        __builtin_memcpy(access.data + lane, region.host + offset, size);
-        for (int byte = 0; byte < size; ++byte) {
-          region.touched[offset + byte] |= touch_loaded;
-        }
-        check.load<size>(region.histories + offset, access.address[lane]);
-        replacer.apply(access.data[lane], access.address[lane], size, &region);
-      }
+      check.load<size>(tracked(region), access, lanes);
+      replacer.apply(access, lanes, &region);
     };
     auto outside = [&](const Region& region, int lane) {
       u64 address = access.address[lane];
@@ -207,10 +260,10 @@ void read_global(Wave& wave, const Instruction& instruction, Access& access) {
         access.data[lane][byte] = region.host[offset];
         region.touched[offset] |= touch_loaded;
         if (region.use == Use::tracked) {
-          check.load<1>(region.histories + offset, address + byte);
+          check.load_byte(tracked(region), offset);
         }
       }
-      replacer.apply(access.data[lane], address, size, &region);
+      replacer.apply(access, 1ull << lane, &region);
       // The compiler widens scalar and atomic loads to whole words.
       bool is_last_word = size == 4 && address % 4 == 0 && holds(region, address, 1);
       if (!is_last_word) {
@@ -225,15 +278,13 @@ void write_global(Wave& wave, const Instruction& instruction, const Access& acce
   RaceCheck check(wave, instruction, access, Action::store, false);
   with_size(access.size, [&]<int size>() {
     auto inside = [&](const Region& region, u64 lanes) {
-      EACH_LANE_OF (lanes) {
-        u64 offset = access.address[lane] - region.address;
-        u8* at = region.host + offset;
-        if (region.use == Use::tracked) {
-          touch(region, offset, size, touch_stored);
-          check.store<size>(region.histories + offset, access.address[lane], at, access.data[lane]);
-        }
-        __builtin_memcpy(at, access.data + lane, size);
+      if (region.use != Use::tracked) {
+        return write_untracked<size>(region, access, lanes);
       }
+      EACH_LANE_OF (lanes) {
+        touch(region, access.address[lane] - region.address, size, touch_stored);
+      }
+      check.store<size>(tracked(region), access, lanes);
     };
     auto outside = [&](const Region&, int lane) {
       report(wave, instruction, Problem::store_outside, lane, access.address[lane]);
@@ -261,7 +312,7 @@ void update_global(Wave& wave, const Instruction& instruction, Access& access, U
     }
     if (region.use == Use::tracked) {
       touch(region, offset, size, touch_updated);
-      check.update(region.histories + offset, access.address[lane], size, differing);
+      check.update(tracked(region), offset, size, differing);
     }
     __builtin_memcpy(region.host + offset, &word, size);
     changed |= differing != 0;

@@ -122,9 +122,10 @@ struct Source : View<T> {
         buffer[0][lane] = (wave.mode & mode_saturates) != 0;
       }
     } else if constexpr (!__is_same(T, LaneId)) {
-      if (operand.file == File::vector && !instruction.modified) {
+      bool is_plain = !instruction.modified || (is_word && !modifies_word(instruction, index));
+      if (is_plain && operand.file == File::vector) {
         this->at = wave.v + operand.index;
-      } else if (is_plain_word(operand) && !instruction.modified) {
+      } else if (is_plain && is_word) {
         buffer[0] = bit_cast<Row>(Lanes<u32>(u32(wave.read(operand))));
       } else {
         fetch(wave, instruction, index, shape_of<T>, buffer);
@@ -132,10 +133,14 @@ struct Source : View<T> {
     }
   }
 
-  // Whether all lanes read one word as it is. That is so common that it has a short way around `fetch`.
-  static bool is_plain_word(const Operand& operand) {
-    constexpr Kind kind = shape_of<T>.kind;
-    return sizeof(T) == 4 && (kind == Kind::integer || kind == Kind::real) && operand.file != File::vector;
+  // Single words without modifiers are so common that they have a short way around `fetch`.
+  static constexpr Shape shape = shape_of<T>;
+  static constexpr bool is_word = shape.bytes == 4 && shape.element_bytes == 4 && shape.kind != Kind::mixed;
+
+  static bool modifies_word(const Instruction& instruction, int index) {
+    const Operand& operand = instruction.src[index];
+    bool moves = instruction.dpp && index == 0;
+    return moves || instruction.flushes || operand.select < whole_dword || operand.absolute || operand.negate;
   }
 };
 
@@ -156,6 +161,11 @@ void put(Row* rows, long lane, const T& value) {
       rows[row][lane] = bit_cast<Words<sizeof(T) / 4>>(value).words[row];
     }
   }
+}
+
+// Whether `commit` would change a result of whole words.
+inline bool modifies_result(const Instruction& instruction) {
+  return instruction.clamp || instruction.omod || instruction.flushes || instruction.dst.select < whole_dword;
 }
 
 // As EACH_LANE, for a body in which no lane depends on another. The compiler may then use the host's vectors.
@@ -184,7 +194,8 @@ template <auto f, class... T>
     commit_flags(wave, instruction, flags, false);
   } else {
     Row values[shape_of<Result>.rows()];
-    bool direct = sizeof(Result) >= 4 && !instruction.modified && wave.enabled == all_lanes;
+    bool is_plain = !instruction.modified || !modifies_result(instruction);
+    bool direct = sizeof(Result) >= 4 && is_plain && wave.enabled == all_lanes;
     Row* to = direct ? wave.v + instruction.dst.index : values;
     EACH_LANE_AT_ONCE {
       put(to, lane, f(sources[lane]...));

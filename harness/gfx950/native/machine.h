@@ -39,6 +39,21 @@ struct SetBits {
 #define EACH_LANE for (long lane = 0; lane < lane_count; ++lane)
 #define EACH_LANE_OF(mask) for (u64 lane : SetBits{mask})
 
+// As EACH_LANE_OF, for a short body that runs often. Mostly all lanes take part, and then the loop is simpler.
+template <class Body>
+[[gnu::always_inline]] inline void for_lanes(u64 lanes, Body body) {
+  if (lanes != all_lanes) {
+    EACH_LANE_OF (lanes) {
+      [[clang::always_inline]] body(lane);
+    }
+    return;
+  }
+#pragma clang loop unroll_count(4) vectorize(disable)
+  EACH_LANE {
+    [[clang::always_inline]] body(lane);
+  }
+}
+
 // One vector register.
 struct alignas(64) Row {
   u32 lanes[lane_count];
@@ -83,8 +98,45 @@ struct Queue {
   InFlight entries[capacity];
   u32 first;
   u32 count;
+  Registers destinations;  // of its entries, and maybe of some that have left it
 
   InFlight& operator[](u32 position) { return entries[(first + position) % capacity]; }
+
+  void clear() {
+    first = 0;
+    count = 0;
+    destinations = {};
+  }
+};
+
+// For each byte of a memory, the number of its History. The four bytes of a word mostly have the same, kept only once.
+struct HistoryNumbers {
+  static constexpr u32 split = ~0u;  // as a word's number, says that its bytes have their own
+
+  u32* of_words;
+  u32* of_bytes;  // These count only in a word that is split.
+
+  // Splits the words in which some bytes lie, and returns the numbers of those bytes.
+  u32* split_at(u64 offset, u32 size) const {
+    for (u64 word = offset / 4; word <= (offset + size - 1) / 4; ++word) {
+      if (of_words[word] != split) {
+        Vector<u32, 4> numbers = of_words[word];
+        __builtin_memcpy(of_bytes + 4 * word, &numbers, sizeof(numbers));
+        of_words[word] = split;
+      }
+    }
+    return of_bytes + offset;
+  }
+
+  // Undoes `split_at` for each word whose bytes have one history.
+  void join_at(u64 offset, u32 size) const {
+    for (u64 word = offset / 4; word <= (offset + size - 1) / 4; ++word) {
+      const u32* numbers = of_bytes + 4 * word;
+      if (numbers[0] == numbers[1] && numbers[0] == numbers[2] && numbers[0] == numbers[3]) {
+        of_words[word] = numbers[0];
+      }
+    }
+  }
 };
 
 struct Workgroup;
@@ -184,7 +236,7 @@ struct Workgroup {
   bool failed;
   bool has_turn;  // All lower workgroups are over or parked. See wait_for_turn.
   u8* lds;
-  u32* lds_histories;  // for each byte, the number of its History in `histories`
+  HistoryNumbers lds_numbers;  // in `histories`
   Histories* histories;
   Wave* waves;
   Region* last_region;  // the first to try for the next access

@@ -65,7 +65,7 @@ RaceCheck::RaceCheck(Wave& wave, const Instruction& instruction, const Access& a
   load_role = step.polls && (in_lds || step.coherent) ? Role::poll : Role::load;
   first_key = in_lds ? records.new_key() : key_in_global_memory(*wave.group);
   if (in_lds && records.entries.count > records.compact_at) {
-    records.compact(launch, wave.group->lds_histories, wave.group->lds_used);
+    records.compact(launch, wave.group->lds_numbers, wave.group->lds_used);
   }
 }
 
@@ -76,8 +76,10 @@ bool RaceCheck::needs_turn() const {
   return launch.has_global_flags && (step.may_read_flag || (step.action == Action::store && step.coherent));
 }
 
-// Checks each run of bytes that have the same history. `differing` has a bit for each byte that a store changes.
-void RaceCheck::note_bytes(u32* numbers, u64 address, u32 size, Role role, u32 differing) {
+// Checks each run of bytes that have the same history.
+void RaceCheck::note_bytes(const TrackedMemory& memory, u64 offset, u32 size, Deed deed) {
+  auto [role, differing] = deed;
+  u32* numbers = memory.numbers.split_at(offset, size);
   u32 byte = 0;
   while (byte < size && !launch.out_of_records) {
     u32 number = numbers[byte];
@@ -88,50 +90,38 @@ void RaceCheck::note_bytes(u32* numbers, u64 address, u32 size, Role role, u32 d
     }
     u32 result = checked.result;
     if (checked.key != key(role)) {
-      // Stores may overlap with equal bytes and differ elsewhere. Then each byte is judged by itself.
-      u32 present = records.histories[number].present;
       Role role_here = role;
-      if (role == Role::replace && can_repeat(present) && unordered_write(present, Role::store)) {
+      if (judges_each_byte(number, role)) {
         end = byte + 1;
         role_here = has_bit(differing, byte) ? Role::replace : Role::store;
       }
-      result = follow(number, role_here, {address + byte, end - byte});
+      result = follow(number, role_here, {memory.address + offset + byte, end - byte});
     }
     for (; byte < end; ++byte) {
       numbers[byte] = result;
     }
   }
+  memory.numbers.join_at(offset, size);
+}
+
+// Unordered stores may overlap with equal bytes and differ elsewhere. Then each byte is judged by itself.
+[[gnu::flatten]] bool RaceCheck::overlaps_a_store(u32 number) {
+  u32 present = records.histories[number].present;
+  return can_repeat(present) && unordered_write(present, Role::store);
 }
 
 // Checks the step against a history, and returns the history with the step in it.
-u32 RaceCheck::follow(u32 number, Role asked, Span span) {
+[[gnu::flatten]] u32 RaceCheck::follow(u32 number, Role asked, Span span) {
   if (!records.reserve(launch)) {
     return number;
   }
-  History history = records.histories[number];
+  const History& history = records.histories[number];  // It stays where it is, as there is room for one more.
   if (history.checked.key == key(asked)) {
     return history.checked.result;
   }
   Role role = asked == Role::store && !can_repeat(history.present) ? Role::replace : asked;
-  bool clean = false;
   new_clash = nullptr;
-  switch (role) {
-    case Role::load:
-      clean = step.polls ? check_poll(history.present, span) : check_load(history.present, span);
-      break;
-    case Role::poll:
-      clean = check_poll(history.present, span);
-      break;
-    case Role::update:
-      clean = check_update(history.present, span);
-      break;
-    case Role::store:
-      clean = check_store(history.past, span);
-      break;
-    case Role::replace:
-      clean = check_store(history.present, span);
-      break;
-  }
+  bool clean = check(role == Role::store ? history.past : history.present, role, span);
   if (new_clash) {
     check_store(history.last_read, span);
   }
@@ -165,6 +155,34 @@ bool RaceCheck::can_repeat(u32 list) {
   return records.latest(list, Role::store) && !records.latest(list, Role::update) && !records.entries[list].clash;
 }
 
+// Applies the rule for a role. Many histories share a list, which is checked only once if there is nothing to report.
+bool RaceCheck::check(u32 list, Role role, Span span) {
+  u64 rule = key(role == Role::replace ? Role::store : role);
+  if (records.entries[list].cleared == rule) {
+    return true;
+  }
+  bool clean = false;
+  switch (role) {
+    case Role::load:
+      clean = step.polls ? check_poll(list, span) : check_load(list, span);
+      break;
+    case Role::poll:
+      clean = check_poll(list, span);
+      break;
+    case Role::update:
+      clean = check_update(list, span);
+      break;
+    case Role::store:
+    case Role::replace:
+      clean = check_store(list, span);
+      break;
+  }
+  if (clean) {
+    records.entries[list].cleared = rule;
+  }
+  return clean;
+}
+
 // --- The rules ---
 
 // A load that races is only listed. Further runs show whether its value matters.
@@ -183,7 +201,7 @@ bool RaceCheck::check_load(u32 list, Span span) {
 }
 
 // A flag may be read while it is written, but only if the write can reach the reader.
-bool RaceCheck::check_poll(u32 list, Span span) {
+[[gnu::noinline]] bool RaceCheck::check_poll(u32 list, Span span) {
   if (const Race* clash = records.entries[list].clash) {
     report_race(wave, instruction, *clash);
     return false;
@@ -207,7 +225,7 @@ bool RaceCheck::check_poll(u32 list, Span span) {
 }
 
 // Atomics conflict with loads and stores. Among themselves, only an exchange conflicts with those that combine data.
-bool RaceCheck::check_update(u32 list, Span span) {
+[[gnu::noinline]] bool RaceCheck::check_update(u32 list, Span span) {
   EACH_ENTRY (store, records, list, Role::store) {
     if (!reads_as_flag(store) && !follows_write(list, store)) {
       return fail(store, span);
@@ -324,7 +342,7 @@ bool RaceCheck::follows_a_store(u32 list) {
 }
 
 // Returns the latest read of these bytes as a flag that happens before this step, or 0.
-u32 RaceCheck::latest_flag_read(u32 list) {
+[[gnu::noinline]] u32 RaceCheck::latest_flag_read(u32 list) {
   if (flag_read.list == list) {
     return flag_read.entry;
   }
@@ -368,7 +386,7 @@ bool RaceCheck::is_racy_flag(const Step& write, const Step& read) const {
 }
 
 // Lets the wave learn what the latest write released, if this step can read that write as a flag.
-void RaceCheck::acquire(u32 list) {
+[[gnu::noinline]] void RaceCheck::acquire(u32 list) {
   launch.read_a_flag = true;
   const VectorClock* released = records.entries[list].released;
   u32 write = max(records.latest(list, Role::store), records.latest(list, Role::update));
@@ -440,7 +458,7 @@ u32 RaceCheck::replace(const History& old) {
 }
 
 // Describes the race with an entry. If another wave of this workgroup has read the flag, a barrier is what is missing.
-Race RaceCheck::race_with(u32 entry, Span span) {
+[[gnu::noinline]] Race RaceCheck::race_with(u32 entry, Span span) {
   Race race{records.entries[entry].step, step, span.address, missing(entry), in_lds};
   for (u32 id = 0; race.missing == Missing::flag && id < wave.group->wave_count; ++id) {
     Missing for_neighbour = missing_between(launch, race.earlier, step, wave.group->waves[id].vector_clock, in_lds);
@@ -452,7 +470,7 @@ Race RaceCheck::race_with(u32 entry, Span span) {
 }
 
 // Reports the race with an entry. Returns false, which a rule then returns.
-bool RaceCheck::fail(u32 entry, Span span) {
+[[gnu::noinline]] bool RaceCheck::fail(u32 entry, Span span) {
   report_race(wave, instruction, race_with(entry, span));
   return false;
 }

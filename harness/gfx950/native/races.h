@@ -4,6 +4,16 @@
 #include "access.h"
 #include "histories.h"
 
+// LDS, or a region whose accesses are checked.
+struct TrackedMemory {
+  u64 address;
+  u8* bytes;
+  HistoryNumbers numbers;
+  u64 address_mask;  // the bits of an address that count
+
+  u64 offset_of(const Access& access, u64 lane) const { return (access.address[lane] & address_mask) - address; }
+};
+
 class RaceCheck {
  public:
   RaceCheck(Wave&, const Instruction&, const Access&, Action, bool in_lds);
@@ -12,26 +22,36 @@ class RaceCheck {
   bool needs_turn() const;
   bool polls() const { return step.polls; }
 
-  // Each of these takes one lane's bytes: the numbers of their histories, and the address of the first.
+  // Each of these checks some lanes of the access, which all lie in the memory, and moves their data.
   template <int size>
-  [[gnu::always_inline]] void load(u32* numbers, u64 address) {
+  [[gnu::always_inline]] void load(const TrackedMemory& memory, Access& access, u64 lanes) {
     if (instruction.purpose != Purpose::guess) {
-      note<size>(numbers, address, load_role, 0);
+      note_lanes<size>(memory, access, lanes, [role = load_role](u64, u64) { return Deed{role, 0}; });
+    }
+    for_lanes(lanes, [&access, memory](u64 lane) {
+      access.data[lane] = bytes_at<size>(memory.bytes + memory.offset_of(access, lane));
+    });
+  }
+
+  template <int size>
+  [[gnu::always_inline]] void store(const TrackedMemory& memory, const Access& access, u64 lanes) {
+    note_lanes<size>(memory, access, lanes, [&access, bytes = memory.bytes](u64 lane, u64 offset) {
+      u32 differing = differing_bytes(bytes_at<size>(bytes + offset), access.data[lane]) & ((1 << size) - 1);
+      __builtin_memcpy(bytes + offset, access.data + lane, size);
+      return Deed{differing ? Role::replace : Role::store, differing};
+    });
+  }
+
+  void load_byte(const TrackedMemory& memory, u64 offset) {
+    if (instruction.purpose != Purpose::guess) {
+      note_bytes(memory, offset, 1, {load_role, 0});
     }
   }
 
-  template <int size>
-  [[gnu::always_inline]] void store(u32* numbers, u64 address, const u8* before, Bytes after) {
-    Bytes old = after;
-    __builtin_memcpy(&old, before, size);
-    u32 differing = differing_bytes(old, after);
-    note<size>(numbers, address, differing ? Role::replace : Role::store, differing);
-  }
-
   // An atomic that returns the value and leaves it as it is, such as a failed compare-and-swap, only reads a flag.
-  void update(u32* numbers, u64 address, u32 size, bool changed) {
+  void update(const TrackedMemory& memory, u64 offset, u32 size, bool changed) {
     bool only_reads = !changed && step.may_read_flag && step.effect != Effect::exchanges;
-    note_bytes(numbers, address, size, only_reads ? Role::poll : Role::update, 0);
+    note_bytes(memory, offset, size, {only_reads ? Role::poll : Role::update, 0});
   }
 
  private:
@@ -41,34 +61,75 @@ class RaceCheck {
     u32 size;
   };
 
+  // What one lane does to its bytes.
+  struct Deed {
+    Role role;
+    u32 differing;  // a bit for each byte that a store changes
+  };
+
+  static constexpr u32 no_history = HistoryNumbers::split - 1;
+
   u64 key(Role role) const { return first_key + u64(role); }
 
-  // Takes the short way where all the bytes have one history. Mostly, this step has been checked against it already.
-  template <int size>
-  [[gnu::always_inline]] void note(u32* numbers, u64 address, Role role, u32 differing) {
-    if (launch.out_of_records) {
-      return;
-    }
-    using Numbers = Vector<u32, size>;
-    Numbers found;
-    __builtin_memcpy(&found, numbers, size * sizeof(u32));
-    u32 first = numbers[0];
-    bool are_alike = !__builtin_reduce_or(__builtin_convertvector(found != first, Vector<bool, size>));
-    if (!are_alike) {
-      return note_bytes(numbers, address, size, role, differing);
-    }
-    const Memo& checked = records.histories[first].checked;
-    bool is_checked = checked.key == key(role);
-    if (!is_checked && role == Role::replace) {  // It may have to be judged byte by byte.
-      return note_bytes(numbers, address, size, role, differing);
-    }
-    Numbers result = is_checked ? checked.result : follow(first, role, {address, size});
-    __builtin_memcpy(numbers, &result, size * sizeof(u32));
+  // Notes each lane in turn. Mostly, its bytes have the one history that those of the lane before it had.
+  // A lane of whole words goes by their numbers, and a narrower one by those of its bytes.
+  template <int size, class Do>
+  [[gnu::always_inline]] void note_lanes(const TrackedMemory& shared, const Access& access, u64 lanes, Do do_lane) {
+    constexpr bool in_words = size >= 4;
+    constexpr int count = in_words ? size / 4 : size;
+    using Numbers = Vector<u32, count>;
+    const TrackedMemory memory = shared;  // The compiler can keep this copy in registers.
+    Numbers last_found = no_history;
+    Numbers last_result = 0;
+    Role last_role = load_role;
+    for_lanes(lanes, [&](u64 lane) {
+      u64 offset = memory.offset_of(access, lane);
+      Deed deed = do_lane(lane, offset);
+      u32* numbers = in_words ? memory.numbers.of_words + offset / 4 : memory.numbers.split_at(offset, size);
+      bool is_aligned = !in_words || offset % 4 == 0;
+      Numbers found = 0;
+      __builtin_memcpy(&found, numbers, count * sizeof(u32));
+      if (!is_aligned || deed.role != last_role || !are_equal<count>(found, last_found)) [[unlikely]] {
+        u32 number = numbers[0];
+        bool are_alike = is_aligned && number != HistoryNumbers::split && are_equal<count>(found, number);
+        u32 result = are_alike ? known_result(number, deed.role) : no_history;
+        if (result == no_history) {
+          last_found = no_history;
+          if (!are_alike || launch.out_of_records || judges_each_byte(number, deed.role)) {
+            return note_bytes(shared, offset, size, deed);
+          }
+          last_result = follow(number, deed.role, {memory.address + offset, size});
+        } else {
+          last_found = found;
+          last_result = result;
+          last_role = deed.role;
+        }
+      }
+      __builtin_memcpy(numbers, &last_result, count * sizeof(u32));
+    });
   }
 
-  void note_bytes(u32* numbers, u64 address, u32 size, Role, u32 differing);
+  template <int count>
+  static bool are_equal(Vector<u32, count> first, Vector<u32, count> second) {
+    return !__builtin_reduce_or(first ^ second);
+  }
+
+  // Returns the result of this step on a history that it has been checked against already, or else no_history.
+  u32 known_result(u32 number, Role role) const {
+    if (launch.out_of_records) {
+      return no_history;
+    }
+    const Memo& checked = records.histories[number].checked;
+    return checked.key == key(role) ? checked.result : no_history;
+  }
+
+  bool judges_each_byte(u32 number, Role role) { return role == Role::replace && overlaps_a_store(number); }
+  bool overlaps_a_store(u32 number);
+  void note_bytes(const TrackedMemory&, u64 offset, u32 size, Deed);
   u32 follow(u32 number, Role, Span);
   bool can_repeat(u32 list);
+
+  bool check(u32 list, Role, Span);
 
   // The rules. Each returns whether other bytes with the same list need no check of their own.
   bool check_load(u32 list, Span);
@@ -128,10 +189,13 @@ class RacyByteReplacer {
     }
   }
 
-  // Replaces the listed bytes among one lane's data. `region` is null for LDS.
-  void apply(Bytes& data, u64 address, u32 size, const Region* region) const {
-    if (first != last) {
-      replace(data, address, size, region);
+  // Replaces the listed bytes among the data of these lanes. `region` is null for LDS.
+  void apply(Access& access, u64 lanes, const Region* region) const {
+    if (first == last) {
+      return;
+    }
+    EACH_LANE_OF (lanes) {
+      replace(access.data[lane], in_lds ? u32(access.address[lane]) : access.address[lane], access.size, region);
     }
   }
 

@@ -24,10 +24,9 @@ struct List {
   T& operator[](u32 index) { return items[index]; }
 
   // Returns whether `more` items now fit. References to items do not survive it.
-  bool reserve(Launch& launch, u32 more) {
-    if (count + more <= capacity) {
-      return true;
-    }
+  bool reserve(Launch& launch, u32 more) { return count + more <= capacity || grow(launch, more); }
+
+  [[gnu::noinline]] bool grow(Launch& launch, u32 more) {
     constexpr u32 smallest_growth = 64;
     u32 wanted = max(count + more, capacity + capacity / 2 + smallest_growth);
     if (!charge(launch, u64(wanted - capacity) * sizeof(T))) {
@@ -99,13 +98,24 @@ struct Arena {
   }
 };
 
+// Lets another of the host's threads get on. One that takes long, as in a page fault, is not waited for in a busy loop.
+inline void give_way(u32 tries) {
+  constexpr u32 tries_before_sleeping = 64;
+  constexpr u32 sleep_microseconds = 50;
+  if (tries < tries_before_sleeping) {
+    sched_yield();
+  } else {
+    usleep(sleep_microseconds);
+  }
+}
+
 // A spin lock.
 struct Lock {
   bool taken;
 
   void lock() {
-    while (__atomic_exchange_n(&taken, true, __ATOMIC_ACQUIRE)) {
-      sched_yield();
+    for (u32 tries = 0; __atomic_exchange_n(&taken, true, __ATOMIC_ACQUIRE); ++tries) {
+      give_way(tries);
     }
   }
   void unlock() { __atomic_store_n(&taken, false, __ATOMIC_RELEASE); }
