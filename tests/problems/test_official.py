@@ -6,7 +6,7 @@ from hypothesis import given, strategies as st
 
 from harness.worker.official.transcript import read_transcript
 from tests.cli import write_variant
-from tests.problems.folders import BLEND, FP4, ROWS, copy_of, run
+from tests.problems.folders import BLEND, FP4, QUICK, ROWS, copy_of, run
 
 # Right in our worker, which is a fork, and something else in the evaluator's, which is spawned.
 TWO_FACED = """
@@ -103,3 +103,14 @@ def test_a_message_may_span_lines():
 def test_no_transcript_gives_an_impossible_time(pairs):
     entries = read_transcript("\n".join(f"benchmark.0.{key}: {value}" for key, value in pairs))
     assert all(0 < entry.stats.mean < float("inf") for entry in entries if entry.stats)
+
+
+@pytest.mark.slow
+def test_the_evaluator_has_no_import_paths_as_on_the_leaderboard(tmp_path):
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/kernels.py").write_text("from reference import ref_kernel")
+    (tmp_path / "harness.yaml").write_text(QUICK + "gate: {import_paths: [src]}")
+    variant = write_variant(tmp_path, "needy", "from kernels import ref_kernel as custom_kernel")
+    done = official(tmp_path, BLEND, variant, "--shape", "size=4096", "--device", "cpu")
+    assert (statuses(done.json["results"]), statuses(done.json["official"])) == (["pass"], ["error"])
+    assert (done.code, "No module named 'kernels'" in done.json["official"][0]["message"]) == (3, True)

@@ -22,9 +22,7 @@ ALLOCATOR = "max_split_size_mb:512"
 
 
 class Evaluator:
-    def __init__(
-        self, stage: Path, main: str, mode: str, case_lines: list[str], setup: EvaluatorSetup, import_paths: list[str]
-    ) -> None:
+    def __init__(self, stage: Path, main: str, mode: str, case_lines: list[str], setup: EvaluatorSetup) -> None:
         cases = stage / "harness-cases.txt"
         cases.write_text("".join(f"{line}\n" for line in case_lines), encoding="utf-8")
         self._results = stage / "harness-results.txt"
@@ -36,7 +34,7 @@ class Evaluator:
             variables = {
                 **os.environ,
                 "POPCORN_FD": str(results.fileno()),
-                "PYTHONPATH": os.pathsep.join([str(Path(__file__).parent / "startup"), *import_paths, *_python_path()]),
+                "PYTHONPATH": os.pathsep.join([str(Path(__file__).parent / "startup"), *_python_path()]),
                 "PYTHONUNBUFFERED": "1",
                 "HARNESS_EVALUATOR": main,
                 "HARNESS_EVALUATOR_CRASH": str(self._crash),

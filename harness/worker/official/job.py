@@ -65,7 +65,7 @@ class EvaluatorJob:
         )
         self._send(Began())
         lines = [case_line(case) for case in job.cases]
-        return Evaluator(stage, task.document.config.main, job.protocol.mode, lines, setup, job.import_paths)
+        return Evaluator(stage, task.document.config.main, job.protocol.mode, lines, setup)
 
     def _report_entry(self, entry: TranscriptCase, flush_shrank: bool) -> None:
         # Some evaluators rank the last case alone and call it case 0. So only the spec says which case is meant.
