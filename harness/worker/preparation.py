@@ -1,6 +1,5 @@
 """Put in place all that a variant may use, before it is imported."""
 
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from harness.worker.device.context import DeviceContext
 from harness.worker.fenced import Fenced, unobserved
 from harness.worker.guards.tampering import Seal
 from harness.worker.process import build_folder
+from harness.worker.process.import_paths import add_import_paths
 from harness.worker.process.isolation import Isolation
 from harness.worker.process.memory import cap_memory
 
@@ -45,7 +45,7 @@ def prepare(
     """Give the variant its folders, whatever stands in for a gfx950 here, and the problem. Raises ProblemFault."""
     builds = build_folder.claim(variant, context.backend)
     _install_stand_ins(job, variant, context, builds)
-    sys.path[:0] = job.import_paths
+    add_import_paths(job.import_paths, variant)
     if isolation:
         isolation.enter()
     if not job.problem:

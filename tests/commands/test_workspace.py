@@ -10,7 +10,7 @@ import sys
 
 import pytest
 
-from tests.cli import ROOT, by_variant, environment, git, harness
+from tests.cli import ROOT, SMALL, by_variant, environment, git, harness
 
 MINE = (
     "\ufeff# Saved on Windows.\r\nimport helper, task, utils\r\nfrom reference import ref_kernel\r\n\r\n"
@@ -212,4 +212,50 @@ def test_every_command_imports_from_the_gates_import_paths(tmp_path, command):
     (below := tmp_path / "below").mkdir()
     (below / "mine.py").write_text("from kernels import ref_kernel as custom_kernel")
     done = harness(command, "--device", "cpu", "mine.py", cwd=below)
+    assert done.code == 0, done.said
+
+
+ADDS_AN_ERROR = """
+from reference import ref_kernel
+from {module} import ERROR
+
+def custom_kernel(data):
+    return ref_kernel(data) + ERROR
+"""
+
+
+@pytest.mark.parametrize(
+    "module, files",
+    [
+        ("helper", ["helper.py"]),
+        ("package.helper", ["package/helper.py", "package/__init__.py"]),
+        pytest.param("namespace.helper", ["namespace/helper.py"], marks=pytest.mark.slow),
+    ],
+)
+def test_the_import_paths_hide_no_module_beside_a_variant(tmp_path, module, files):
+    (tmp_path / "harness.yaml").write_text("cases: {test: []}\ngate: {import_paths: [.]}")
+    for folder, error in {".": 0, "old": 0, "new": 100}.items():
+        for name in files:
+            (tmp_path / folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / folder / name).write_text(f"ERROR = {error}")
+        (tmp_path / folder / "mine.py").write_text(ADDS_AN_ERROR.format(module=module))
+    options = ["--shape", SMALL, "--device", "cpu", "--json"]
+    tested = harness("test", "new/mine.py", *options, cwd=tmp_path)
+    assert [row["status"] for row in tested.json["results"]] == ["fail"]
+    gated = harness("gate", "old/mine.py", "new/mine.py", *options, cwd=tmp_path)
+    assert [verdict["outcome"] for verdict in gated.json["variants"]] == ["failing"]
+
+
+@pytest.mark.parametrize("namesake", ["variant", "folder of data"])
+def test_a_package_on_the_import_paths_may_have_a_namesake_beside_the_variant(tmp_path, namesake):
+    (tmp_path / "harness.yaml").write_text("gate: {import_paths: [src]}")
+    (tmp_path / "src/kernels").mkdir(parents=True)
+    (tmp_path / "src/kernels/__init__.py").write_text("ERROR = 0")
+    (tmp_path / "mine.py").write_text(ADDS_AN_ERROR.format(module="kernels"))
+    if namesake == "variant":
+        variant = (tmp_path / "mine.py").rename(tmp_path / "kernels.py")
+    else:
+        variant = tmp_path / "mine.py"
+        (tmp_path / "kernels").mkdir()
+    done = harness("test", variant, "--shape", SMALL, "--device", "cpu", cwd=tmp_path)
     assert done.code == 0, done.said
