@@ -54,6 +54,16 @@ class Workspace:
         """The folders that come first on a variant's import path."""
         return [str(self.root / folder) for folder in self.settings.gate.import_paths]
 
+    def import_paths_for(self, variant_file: Path) -> list[str]:
+        """Return the import paths of the workspace that a file belongs to, which may be another checkout."""
+        is_registered = any(Path(entry.path) == variant_file for entry in self.variants.values())
+        if not self.import_paths or is_registered:
+            return self.import_paths
+        settings_file = _nearest_settings_file(variant_file.parent.resolve())
+        if settings_file is None or self.root.is_relative_to(settings_file.parent):
+            return self.import_paths
+        return open_workspace(settings_file).import_paths
+
     @property
     def library_paths(self) -> list[str]:
         """The local paths of what a submission also finds on the leaderboard: the problem's files and aiter."""

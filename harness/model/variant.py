@@ -16,6 +16,7 @@ class Tree(Struct, kw_only=True):
     shares_data: bool = False  # `sealed` then holds for modules and libraries alone
     cwd: str | None = None  # from where the side's relative paths start, if not from the command's folder
     differing: list[str] = []  # files of `origin` that `root` lacks or has otherwise, and that native code might read
+    is_checkout: bool = False  # a gate's copy of a repository
     import_paths: list[str] | None = None  # in place of those of the command's settings
     shared_paths: list[str] = []  # files and folders of `origin` that both sides use as they are
     installed_copies: list[str] = []  # of the user's packages, which belong to neither side

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -164,9 +165,11 @@ class Measurer:
 
     def _import_paths(self, variant: Variant | None) -> list[str]:
         """Return the folders of `gate.import_paths`. Each checkout of a gate has its own."""
-        if variant and variant.tree and variant.tree.import_paths is not None:
+        if variant is None:
+            return []
+        if variant.tree and variant.tree.import_paths is not None:
             return variant.tree.import_paths
-        return self.workspace.import_paths
+        return self.workspace.import_paths_for(Path(variant.path))
 
     def _time_limit(self, variant: Variant | None, case_set: CaseSet) -> float:
         """Return the seconds that each case may take. The user's `timeout` applies only to a variant's jobs."""

@@ -393,3 +393,19 @@ def test_each_version_has_its_own_copy_of_a_package_on_the_import_paths(start, m
     watch.run()
     module.write_text("NAP = 0.05")
     assert watch.outcome() == "slower"
+
+
+@pytest.mark.slow
+def test_both_versions_of_a_file_from_another_workspace_have_its_import_paths(tmp_path, monkeypatch):
+    for checkout, nap in {"here": 0.3, "there": 0}.items():
+        for folder in ("src", "kernels"):
+            (tmp_path / checkout / folder).mkdir(parents=True)
+        (tmp_path / checkout / "harness.yaml").write_text(f"{SETTINGS}\ngate: {{import_paths: [src]}}")
+        (tmp_path / checkout / "src/naps.py").write_text(f"NAP = {nap}")
+    (file := tmp_path / "there/kernels/mine.py").write_text(kernel_source("NAP", "from naps import NAP"))
+    monkeypatch.chdir(tmp_path / "here")
+    keep_warm(monkeypatch)
+    with closing(api.watch(file, shapes=[SMALL], device="cpu", cpu_times=True, threshold="50%")) as updates:
+        next(updates)
+        (tmp_path / "there/src/naps.py").write_text("NAP = 0.05")
+        assert next(updates).run.verdicts.outcome == "slower"

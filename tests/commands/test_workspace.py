@@ -259,3 +259,17 @@ def test_a_package_on_the_import_paths_may_have_a_namesake_beside_the_variant(tm
         (tmp_path / "kernels").mkdir()
     done = harness("test", variant, "--shape", SMALL, "--device", "cpu", cwd=tmp_path)
     assert done.code == 0, done.said
+
+
+def test_a_variant_of_another_workspace_gets_the_import_paths_of_that_one(tmp_path):
+    for checkout, error in {"old": 0, "new": 100}.items():
+        for folder in ("src", "kernels"):
+            (tmp_path / checkout / folder).mkdir(parents=True)
+        (tmp_path / checkout / "harness.yaml").write_text("cases: {test: []}\ngate: {import_paths: [src]}")
+        (tmp_path / checkout / "src/helper.py").write_text(f"ERROR = {error}")
+        (tmp_path / checkout / "kernels/mine.py").write_text(ADDS_AN_ERROR.format(module="helper"))
+    options = ["--shape", SMALL, "--device", "cpu", "--json"]
+    tested = harness("test", "../new/kernels/mine.py", *options, cwd=tmp_path / "old")
+    assert [row["status"] for row in tested.json["results"]] == ["fail"]
+    gated = harness("gate", "kernels/mine.py", "../new/kernels/mine.py", *options, cwd=tmp_path / "old")
+    assert [verdict["outcome"] for verdict in gated.json["variants"]] == ["failing"]

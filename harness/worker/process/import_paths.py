@@ -12,7 +12,7 @@ from harness.model.variant import Variant
 
 def add_import_paths(folders: list[str], variant: Variant) -> None:
     """Put the folders first on the import path. Only in a gate's checkout may they hide a module beside the variant."""
-    is_in_checkout = variant.tree is not None and variant.tree.import_paths is not None
+    is_in_checkout = variant.tree is not None and variant.tree.is_checkout
     if folders and not is_in_checkout:
         sys.meta_path.insert(sys.meta_path.index(PathFinder), _BesideVariant(folders, Path(variant.path)))
     sys.path[:0] = folders

@@ -46,7 +46,7 @@ def run_script(
         timeout=0,
         compile_timeout=0,
         aiter_source=str(checkout.package) if checkout and aiter_source else None,
-        import_paths=workspace.import_paths,
+        import_paths=workspace.import_paths_for(path.absolute()),
     )
     launch = launch_line("harness.worker.script", "cpu" if profile else device)
     request = Script(job=job, module=script if is_module else None, profile=profile)

@@ -148,6 +148,7 @@ class Checkouts:
             sealed=True,
             cwd=self._own_cwd(root),
             differing=self._differing_files(commit) if commit else [],
+            is_checkout=True,
             import_paths=side.workspace.import_paths,
             shared_paths=[*map(str, shared), *side.workspace.problem_files, str(aiter.home())],
             installed_copies=_installed_copies(self._repository),

@@ -74,6 +74,7 @@ class Snapshot:
         if len(present) > 1:
             origin = Path(os.path.commonpath(present))
             variant.tree = Tree(root=str(_copy_in(folder, origin)), origin=str(origin), sealed=False)
+            variant.tree.import_paths = workspace.import_paths_for(Path(self.variant.path))
             if any(path.is_relative_to(Path.cwd()) for path in present):
                 variant.tree.cwd = str(_copy_in(folder, Path.cwd()))
         copied_workspace = dataclasses.replace(workspace, root=_copy_in(folder, workspace.root))
