@@ -23,6 +23,7 @@ SANITIZER_EXIT_CODE = 9  # when it has found errors
 TIMEOUT_SECONDS = 60
 SMALLEST = (1, 16, 64)
 RAGGED = (67, 208, 320)
+MANY_TILES = (9, 47344, 320)  # for Streamed: a whole wave, and then uneven shares of the tiles that are left
 K_PER_STAGE = 256
 LONGEST_RING = 16  # in steps
 SMALLEST_K = 64
@@ -121,6 +122,8 @@ def main() -> int:
         for tool in ("racecheck", "memcheck")
         for tiling in tilings
     ]
+    sharing = [hopper["Streamed"](octets=2, wide=wide, split=SPLIT) for wide in (2, 4)]
+    checks += [Check(tool, tiling, [MANY_TILES]) for tool in ("racecheck", "memcheck") for tiling in sharing]
     checks.append(Check("memcheck", hopper["FEW_ROWS"], shapes=[SMALLEST], missing=8))
     sources = {hopper["source"](tiling) for tiling in tilings}
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:

@@ -19,7 +19,7 @@ GPU = torch.device("cuda")
 HOPPER = runpy.run_path(str(builtin_root() / "variants" / "hopper.py"))
 ALL_TILINGS = [HOPPER["FEW_ROWS"], *HOPPER["TILINGS"]]
 # One tiling of each kernel, for tests of arithmetic that all tilings of a kernel share.
-EACH_KERNEL = list({type(tiling): tiling for tiling in reversed(ALL_TILINGS)}.values())
+EACH_KERNEL = [HOPPER["FEW_ROWS"], HOPPER["TILINGS"][0], HOPPER["Streamed"](octets=2, wide=2, split=3)]
 each_kernel = pytest.mark.parametrize("tiling", EACH_KERNEL, ids=lambda tiling: type(tiling).__name__)
 
 
@@ -60,6 +60,12 @@ def test_a_small_layer_takes_one_launch_and_a_large_one_rounds_a_once():
         (2**22, 16, 64): "Streamed",  # the grid of Staged could not be so high
     }
     assert {shape: type(HOPPER["choose_tiling"](*shape)).__name__ for shape in kernels} == kernels
+
+
+@pytest.mark.parametrize("shape", [(0, 64, 64), (16, 0, 128), (16, 64, 0), (16, 24, 64), (2**15, 2**16, 64)], ids=str)
+def test_a_shape_outside_the_limits_is_refused(shape):
+    with pytest.raises(ValueError, match="n must be a multiple of 16"):
+        HOPPER["choose_tiling"](*shape)
 
 
 @pytest.mark.gpu
@@ -162,19 +168,20 @@ def test_it_can_be_captured_in_a_graph_and_sees_a_new_a(hopper, tiling):
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         output = hopper["multiply"](data, tiling)
-    data[0].neg_()
-    graph.replay()
-    assert torch.equal(output, reference(data))
+    for _ in range(3):
+        data[0].neg_()
+        graph.replay()
+        assert torch.equal(output, reference(data))
 
 
 @pytest.mark.gpu
 def test_calls_in_a_row_do_not_see_each_others_rounded_a(hopper):
     """They get the same memory for it, and a call's second launch may start before its first has ended."""
-    inputs = [generate(64, 8192, 8192, seed, GPU) for seed in (9, 10)]
-    assert isinstance(hopper["choose_tiling"](64, 8192, 8192), hopper["Streamed"])
+    inputs = [generate(64, 4096, 14336, seed, GPU) for seed in (9, 10)]
+    tiling = hopper["Streamed"](octets=8, wide=2, split=6)
     expected = [reference(data) for data in inputs]
     torch.cuda._sleep(10**8)  # so that the launches queue up
-    outputs = [hopper["custom_kernel"](inputs[call % 2]) for call in range(200)]
+    outputs = [hopper["multiply"](inputs[call % 2], tiling) for call in range(200)]
     assert all(torch.equal(output, expected[call % 2]) for call, output in enumerate(outputs))
 
 

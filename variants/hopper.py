@@ -30,6 +30,7 @@ import torch
 
 ARCHITECTURE = "-gencode=arch=compute_90a,code=sm_90a"
 MULTIPROCESSORS = 132
+ROOM_IN_L2 = 16_000_000  # bytes of A that stay cached while B passes through
 # How many clusters of each size an H100 runs at once. A cluster cannot span the GPU's eight parts.
 CLUSTERS_AT_ONCE = {1: MULTIPROCESSORS, 2: 66, 3: 39, 4: 30, 6: 17, 8: 15}
 
@@ -66,7 +67,6 @@ TILES: list[Staged | Streamed] = [
     Staged(octets=2, wide=2, deep=2, rounders=4, ring=16, ahead=5, words=2, eager=1, pause=1400),
     Staged(octets=2, wide=3, deep=1, rounders=4, ring=16, ahead=5, words=2, eager=1, pause=600),
     Staged(octets=4, wide=1, deep=2, rounders=8, ring=16, ahead=4, words=2, eager=1, pause=600),
-    Staged(octets=4, wide=2, deep=2, rounders=8, ring=16, ahead=4, words=2, eager=1, pause=600),
     Staged(octets=4, wide=2, deep=2, rounders=4, ring=16, ahead=5, words=2, eager=1, pause=600),
     Staged(octets=8, wide=2, deep=1, rounders=8, ring=8, ahead=4, words=2, eager=0, pause=600),
     Staged(octets=8, wide=3, deep=1, rounders=8, ring=8, ahead=2, words=4, eager=0, pause=600),
@@ -89,17 +89,18 @@ class Costs(NamedTuple):
     launch: float
     reading_a: float  # per million values
     reading_b: float  # per million bytes
+    stepping: float  # per step
     decoding: float  # per step and warpgroup
     multiplying: float  # per step, warpgroup and octet
     fetching_a: float  # per step and octet
     storing: float  # per tile, warpgroup and octet
     meeting: float  # once, if thread blocks share a tile
-    adding: float  # per warpgroup and octet, for each part that one thread block adds to its own
+    adding: float  # per part, warpgroup and octet
 
 
 COSTS = {
-    Staged: Costs(4.7, 0.0, 0.314, 0.130, 0.0070, 0.0289, 0.0228, 0.468, 0.0),
-    Streamed: Costs(5.84, 1.43, 0.262, 0.132, 0.0099, 0.0042, 0.0415, 1.5, 0.02),
+    Staged: Costs(4.35, 0.298, 0.290, 0.0206, 0.151, 0.0, 0.0307, 0.0920, 0.44, 0.0),
+    Streamed: Costs(6.89, 1.45, 0.254, 0.0521, 0.115, 0.00904, 0.00648, 0.0337, 2.15, 0.0268),
 }
 
 
@@ -108,7 +109,7 @@ class Work(NamedTuple):
 
     tiles: int
     steps: int
-    foreign_parts: float  # how many other thread blocks' sums it adds to a tile, in whole tiles
+    parts: float  # the partial sums that it exchanges with other thread blocks, in whole tiles
 
 
 def ceil_div(count: int, size: int) -> int:
@@ -128,12 +129,14 @@ def count_work(tiling: Staged | Streamed, m: int, n: int, k: int) -> Work | None
     waves = ceil_div(tiles, MULTIPROCESSORS)
     last_tiles = tiles - (waves - 1) * MULTIPROCESSORS
     sharers = min(last_tiles * min(tiling.split, steps), MULTIPROCESSORS)
-    # Uneven shares put the thread blocks at different places along K, so the L2 cache has to hold their rows of A.
-    bytes_of_a = ceil_div(last_tiles, tiles_along_n) * 8 * tiling.octets * k * 2
-    if sharers % last_tiles and bytes_of_a > 16e6:
-        return None
-    last_steps = ceil_div(last_tiles * steps, sharers)
-    return Work(waves, (waves - 1) * steps + last_steps, ceil_div(sharers, last_tiles) - 1)
+    parts = ceil_div(sharers, last_tiles) - 1
+    if sharers % last_tiles:
+        # Uneven shares put the thread blocks at different places along K, so the L2 cache must hold their rows of A.
+        bytes_of_a = ceil_div(last_tiles, tiles_along_n) * 8 * tiling.octets * k * 2
+        if bytes_of_a > ROOM_IN_L2:
+            return None
+        parts += 1  # a thread block both hands a part over and takes parts
+    return Work(waves, (waves - 1) * steps + ceil_div(last_tiles * steps, sharers), parts)
 
 
 def predicted_microseconds(tiling: Staged | Streamed, m: int, n: int, k: int, costs: Costs) -> float:
@@ -141,10 +144,10 @@ def predicted_microseconds(tiling: Staged | Streamed, m: int, n: int, k: int, co
     if work is None:
         return math.inf
     size = tiling.wide * tiling.octets
-    step = tiling.wide * costs.decoding + size * costs.multiplying + tiling.octets * costs.fetching_a
+    step = costs.stepping + tiling.wide * costs.decoding + size * costs.multiplying + tiling.octets * costs.fetching_a
     # Computing and reading B overlap, but not fully.
     loop = math.hypot(work.steps * step + work.tiles * size * costs.storing, n * k / 2e6 * costs.reading_b)
-    adding_up = costs.meeting + work.foreign_parts * size * costs.adding if work.foreign_parts else 0
+    adding_up = costs.meeting + work.parts * size * costs.adding if work.parts else 0
     return costs.launch + m * k / 1e6 * costs.reading_a + loop + adding_up
 
 
@@ -154,8 +157,14 @@ def ranked_tilings(m: int, n: int, k: int) -> list[Staged | Streamed]:
     return sorted(suitable, key=lambda tiling: predicted_microseconds(tiling, m, n, k, COSTS[type(tiling)]))
 
 
+def check_shape(m: int, n: int, k: int) -> None:
+    if n % 16 or k % 64 or not 0 < min(m, n, k) <= max(m * k, n * k, m * n) <= 2**30:
+        raise ValueError(f"{m}x{n}x{k}: n must be a multiple of 16, k of 64, and a matrix have 1 to 2^30 elements")
+
+
 @functools.cache
 def choose_tiling(m: int, n: int, k: int) -> Tiling:
+    check_shape(m, n, k)
     if m <= 8 and k <= 1024:
         return FEW_ROWS
     return ranked_tilings(m, n, k)[0]
@@ -750,7 +759,7 @@ template <class Tiling> cudaError_t launch(const Problem& p, uint8_t*, u32, cuda
 STREAMED = r"""
 // What the host works out for the two launches.
 // Tiles are numbered along n first. Thread blocks take the `whole_tiles` in waves. The tiles that are left would not
-// fill a wave, so the `sharers` each take an equal run of their steps.
+// fill a wave. Together they have `shared_steps`, of which each of the `sharers` takes an equal run.
 struct Plan {
   u32 steps, tiles_along_n, whole_tiles, sharers, shared_steps;
   uint8_t* rounded;  // A, in units. Those of one step of a tile lie side by side.
@@ -790,7 +799,8 @@ round_all(const Problem p, const Plan plan) {
 
 // Goes through a thread block's spans. A span is a run of steps in one tile.
 struct Spans {
-  // A thread block waits only for those with higher numbers. They are counted backwards, so those have started earlier.
+  // A thread block waits only for blocks with a higher number. Numbering the grid backwards makes those the earlier
+  // ones to start, even on a GPU that is shared. This assumes that a grid starts in order, as it does on Hopper.
   const u32 block = gridDim.x - 1 - blockIdx.x;
   u32 tile, first_step, end_step;
 
@@ -823,7 +833,7 @@ template <int OCTETS, int WIDE> struct Streamed {
   static constexpr int WORKERS = 4 * WIDE, TILE_M = 8 * OCTETS, TILE_N = 16 * WORKERS;
   // Tall tiles need the copying warps' registers for their sums. Only a whole warpgroup can give registers up.
   static constexpr bool TRADES_REGISTERS = OCTETS >= 16;
-  static constexpr int WARPS = WORKERS + (TRADES_REGISTERS ? 4 : 2);
+  static constexpr int COPIERS = 2, WARPS = WORKERS + (TRADES_REGISTERS ? 4 : COPIERS);
 
   struct alignas(1024) Slot { uint8_t weights[WORKERS][1024], a[OCTETS][UNIT], scales[WORKERS / 2][256]; };
   // About 80 KB of B in flight keep the memory busy, and more is slower.
@@ -841,7 +851,8 @@ template <int OCTETS, int WIDE> struct Streamed {
     DEVICE u32 slot() const { return base + index * sizeof(Slot); }
     DEVICE u32 full() const { return base + offsetof(Shared, full) + 8 * index; }
     DEVICE u32 empty() const { return base + offsetof(Shared, empty) + 8 * index; }
-    DEVICE void await_room() const { await(empty(), lap + 1); }  // the first lap need not wait
+    // This waits for the last lap's parity. A new barrier counts that as done, so the first lap does not wait.
+    DEVICE void await_room() const { await(empty(), lap + 1); }
     DEVICE void advance() {
       if (++index == RING) index = 0, ++lap;
     }
@@ -852,7 +863,7 @@ template <int OCTETS, int WIDE> struct Streamed {
     if (!elected()) return;
     UNROLL for (int first = 0; first < RING; first += WORKERS)
       if (const Cursor cursor = {base, first + warp}; cursor.index < RING)
-        make_barrier(cursor.full(), 2), make_barrier(cursor.empty(), 32 * WORKERS);
+        make_barrier(cursor.full(), COPIERS), make_barrier(cursor.empty(), 32 * WORKERS);
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   }
   static DEVICE void meet() { asm volatile("barrier.sync 0;" ::: "memory"); }
@@ -907,14 +918,15 @@ template <int OCTETS, int WIDE> struct Streamed {
   static DEVICE void multiply_span(const Problem& p, const Spans& span, u32 group, Cursor& cursor,
                                    float (&sums)[4 * OCTETS]) {
     const u32 lane = threadIdx.x % 32;
-    // The four matrices of a load are the even and the odd rows of two blocks. A line is eight rows of a block, and
-    // the copy has XORed the rows' places with the line's number, which avoids bank conflicts.
+    // The four matrices of a load are the even and the odd rows of two blocks. A line is 128 bytes: eight rows of one
+    // block. The copy's 128-byte swizzle XORs a row's place with its line's number, which avoids bank conflicts.
     u32 get_words[2];
     UNROLL for (int i = 0; i < 2; ++i) {
       const u32 row = lane % 8 * 2 + lane / 8 % 2, line = 4 * i + lane / 16 * 2 + row / 8;
       get_words[i] = kept(group * 1024 + line * 128 + (row % 8 ^ line) * 16);
     }
-    // A row has four scale bytes side by side: those of two groups in two steps. The selector picks ours in both rows.
+    // For each block, a row has four scale bytes: those of two groups in an even step, and then in an odd step.
+    // The selector moves our byte of the even row to byte 0, and our byte of the odd row, four further on, to byte 2.
     const u32 get_scales = kept(offsetof(Slot, scales) + group / 2 * 256 + lane / 4 * 8);
     u32 selector = 0x0400 + 0x0101 * (span.first_step % 2 * 2 + group % 2);
 
@@ -927,7 +939,7 @@ template <int OCTETS, int WIDE> struct Streamed {
         const bool past_k = block >= 2 && step == p.k / 128;  // there the nibbles are zero, but a scale may be NaN
         scales[block] = __byte_perm(rows.x, rows.y, selector) & (past_k ? 0 : 0x00FF00FF);
       }
-      selector ^= 0x0202;
+      selector ^= 0x0202;  // on to the other step
       UNROLL for (int i = 0; i < 2; ++i) load_matrices(cursor.slot() + get_words[i], words + 4 * i);
 
       constexpr u32 USUAL = USUAL_SCALE * 0x10001;
@@ -947,7 +959,7 @@ template <int OCTETS, int WIDE> struct Streamed {
   }
 
   // A shared tile belongs to the sharer that has its first step. The later ones hand their sums over through global
-  // memory, before they do anything else that is shared. The owner adds them in a fixed order.
+  // memory, and the owner adds them in a fixed order. A sharer hands over before it waits, so waits form no chain.
   static DEVICE uint4* part_of(const Plan& plan, u32 worker) {
     return plan.parts + (worker * OCTETS * 32 + threadIdx.x % 32);
   }
@@ -985,7 +997,7 @@ template <int OCTETS, int WIDE> struct Streamed {
   static DEVICE void run(const Problem& p, const Plan& plan, const Maps& maps, Shared& shared) {
     const u32 warp = warp_uniform(threadIdx.x / 32), base = warp_uniform(__cvta_generic_to_shared(&shared));
     Spans spans(plan);
-    // These are registers per thread, which come in eights.
+    // These are registers per thread. They come in eights, and a multiprocessor has 2048 for each lane.
     constexpr u32 AT_LAUNCH = 2048 / WARPS / 8 * 8, FEW = 32, MANY = (AT_LAUNCH * WARPS - 4 * FEW) / WORKERS / 8 * 8;
     if (warp < WORKERS) {
       if constexpr (TRADES_REGISTERS) asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" :: "n"(MANY));
@@ -1144,8 +1156,7 @@ def multiply(data: tuple[torch.Tensor, ...], tiling: Tiling) -> torch.Tensor:
         raise ValueError("A must be bfloat16, and on the same device as B_shuffle and B_scale_sh")
     if weights.nbytes != n * k // 2 or scales.nbytes < ceil_div(n, 32) * ceil_div(k, 256) * 256:
         raise ValueError(f"B_shuffle {list(weights.shape)} and its scales {list(scales.shape)} do not fit k = {k}")
-    if n % 16 or k % 64 or not 0 < min(m, n, k) <= max(m * k, n * k, m * n) <= 2**30:
-        raise ValueError(f"{m}x{n}x{k}: n must be a multiple of 16, k of 64, and a matrix have 1 to 2^30 elements")
+    check_shape(m, n, k)
     c = torch.empty((m, n), dtype=torch.bfloat16, device=a.device)
     scratch = torch.empty(scratch_bytes(tiling, m, k), dtype=torch.uint8, device=a.device)
     pointers = (tensor.data_ptr() for tensor in (a, weights, scales, c, scratch))
