@@ -59,10 +59,15 @@ class Workspace:
         is_registered = any(Path(entry.path) == variant_file for entry in self.variants.values())
         if not self.import_paths or is_registered:
             return self.import_paths
-        settings_file = _nearest_settings_file(variant_file.parent.resolve())
-        if settings_file is None or self.root.is_relative_to(settings_file.parent):
-            return self.import_paths
-        return open_workspace(settings_file).import_paths
+        for folder in variant_file.resolve().parents:
+            if folder == self.root.resolve():
+                return self.import_paths
+            if settings_file := _settings_file_in(folder):
+                return open_workspace(settings_file).import_paths
+            if (folder / ".git").exists():
+                break
+        # With our folders, a file from another copy of the project would run our package, and pass for it.
+        return []
 
     @property
     def library_paths(self) -> list[str]:
@@ -191,13 +196,20 @@ def _with_problem_folder(settings: Settings, spec: Spec) -> Settings:
 
 
 def _nearest_settings_file(start: Path) -> Path | None:
-    """Return the harness.yaml in `start` or the nearest folder above it. Any letter case and `.yml` count too."""
+    """Return the harness.yaml in `start` or the nearest folder above it."""
     for folder in (start, *start.parents):
-        if (folder / FILE_NAME).is_file():
-            return folder / FILE_NAME
-        for other in sorted(folder.glob("[Hh]*.[Yy]*[Ll]")):
-            if other.name.lower() in (FILE_NAME, "harness.yml"):
-                return other
+        if settings_file := _settings_file_in(folder):
+            return settings_file
+    return None
+
+
+def _settings_file_in(folder: Path) -> Path | None:
+    """Return the folder's harness.yaml. Any letter case and `.yml` count too."""
+    if (folder / FILE_NAME).is_file():
+        return folder / FILE_NAME
+    for other in sorted(folder.glob("[Hh]*.[Yy]*[Ll]")):
+        if other.name.lower() in (FILE_NAME, "harness.yml"):
+            return other
     return None
 
 

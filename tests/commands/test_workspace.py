@@ -273,3 +273,17 @@ def test_a_variant_of_another_workspace_gets_the_import_paths_of_that_one(tmp_pa
     assert [row["status"] for row in tested.json["results"]] == ["fail"]
     gated = harness("gate", "kernels/mine.py", "../new/kernels/mine.py", *options, cwd=tmp_path / "old")
     assert [verdict["outcome"] for verdict in gated.json["variants"]] == ["failing"]
+
+
+@pytest.mark.parametrize("other", ["../other", "nested"])
+def test_a_checkout_without_settings_does_not_pass_with_our_package(tmp_path, other):
+    ours = tmp_path / "ours"
+    for checkout, error in {ours: 0, ours / other: 100}.items():
+        for folder in ("src", "kernels", ".git"):
+            (checkout / folder).mkdir(parents=True)
+        (checkout / "src/helper.py").write_text(f"ERROR = {error}")
+        (checkout / "kernels/mine.py").write_text(ADDS_AN_ERROR.format(module="helper"))
+    (ours / "harness.yaml").write_text("cases: {test: []}\ngate: {import_paths: [src]}")
+    done = harness("test", f"{other}/kernels/mine.py", "--shape", SMALL, "--device", "cpu", cwd=ours)
+    assert done.code != 0
+    assert "helper" in done.said
