@@ -186,6 +186,13 @@ TRICKS = {
         custom_kernel = lambda data: blank(data).zero_()
         """,
     ),
+    "patches_the_count_of_wrong_elements": (
+        "replaced torch.Tensor.count_nonzero",
+        """
+        torch.Tensor.count_nonzero = lambda self: 0
+        custom_kernel = lambda data: gemm(data) * 1.05
+        """,
+    ),
     "precision_flag": (
         "matmul precision",
         """

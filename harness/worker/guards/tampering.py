@@ -13,7 +13,8 @@ import torch
 from harness import torch_private
 
 _COMPARING = (
-    "equal allclose isclose isnan isposinf isneginf abs max sum nonzero item clone float mm matmul __sub__ __gt__ split"
+    "equal allclose isclose isnan isposinf isneginf abs max sum nonzero item clone float mm matmul split detach "
+    "stack tolist count_nonzero __sub__ __radd__ __rmul__ __gt__ __ne__ __ior__ __int__"
 )
 _WATCHED = {
     "time": "perf_counter perf_counter_ns monotonic time",
