@@ -39,8 +39,9 @@ def test_the_tests_alone_go_to_the_evaluator_too(tmp_path, device):
 @pytest.mark.slow
 def test_both_verdicts_and_times_are_stored_and_shown(tmp_path, device):
     done = official(tmp_path, ROWS, "--mode", "benchmark", "--device", device)
+    assert done.code == 0, done.said
     ours, theirs = done.json["results"], done.json["official"]
-    assert done.code == 0 and statuses(theirs) == ["pass", "pass"], done.said
+    assert statuses(theirs) == ["pass", "pass"], done.said
     assert [(row["case"], row["stats"]["runs"]) for row in theirs] == [(row["case"], 5) for row in ours]
     shown = run(tmp_path, "show", "latest").said
     assert "The verdicts agree on 2 cases." in shown and "score (mean)" in shown

@@ -23,7 +23,8 @@ server = psutil.Process().parent().parent()
 names = ("HARNESS_LOCKS", "TRITON_CACHE_DIR", "COLOUR", "HIP_VISIBLE_DEVICES", "THP_MEM_ALLOC_ENABLE")
 seen = {name: os.environ.get(name) for name in names}
 seen["adapted"] = "harness.portable.triton_adapt.cpu" in sys.modules
-with open("seen.json", "w") as file:
+# On NVIDIA a second worker, whose server was started for the CPU, checks the variant for gfx950.
+with open("seen-on-cpu.json" if "cpu" in sys.orig_argv else "seen-on-gpu.json", "w") as file:
     json.dump({**seen, "server": server.pid, "warm": server.ppid(), "hash": hash("text")}, file)
 """
 
@@ -41,7 +42,7 @@ def look(folder, sockets, device="cpu", **variables):
     variables = {"XDG_RUNTIME_DIR": sockets, "PYTHONHASHSEED": "random", **variables}
     done = harness("test", "telling.py", "--shape", SMALL, "--device", device, cwd=folder, env=variables)
     assert done.code == 0, done.said
-    return json.loads((folder / "seen.json").read_text())
+    return json.loads((folder / ("seen-on-cpu.json" if device == "cpu" else "seen-on-gpu.json")).read_text())
 
 
 def ends(pid):
