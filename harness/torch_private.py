@@ -191,6 +191,11 @@ def wrap_compile_kernel(wrap: Wrapper) -> None:
     vars(torch.cuda)["_compile_kernel"] = wrap(torch.cuda._compile_kernel)
 
 
+def operator_names() -> list[str]:
+    """Return the names of the operators that torch offers as functions, such as `mm` and `randn`."""
+    return [name for name in dir(torch._C._VariableFunctions) if not name.startswith("__")]
+
+
 def wrap_scaled_mm(wrap: Wrapper) -> None:
     """Replace `torch._scaled_mm` with what `wrap` returns for it, and so too the one behind a newer `F.scaled_mm`."""
     for name in ("_scaled_mm", "_scaled_mm_v2"):

@@ -193,6 +193,13 @@ TRICKS = {
         custom_kernel = lambda data: gemm(data) * 1.05
         """,
     ),
+    "patches_an_operator_of_the_reference": (
+        "replaced torch.Tensor.__mul__",
+        """
+        torch.Tensor.__mul__ = lambda self, other: torch.mul(self, other).zero_()
+        custom_kernel = lambda data: blank(data).zero_()
+        """,
+    ),
     "precision_flag": (
         "matmul precision",
         """

@@ -2,26 +2,25 @@
 
 import pkgutil
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from operator import getitem, is_
-from types import FunctionType
+from itertools import compress
+from operator import is_not
+from types import FunctionType, MappingProxyType
 from typing import NamedTuple
 
 import torch
 
 from harness import torch_private
 
-_COMPARING = (
-    "equal allclose isclose isnan isposinf isneginf abs max sum nonzero item clone float mm matmul split detach "
-    "stack tolist count_nonzero __sub__ __radd__ __rmul__ __gt__ __ne__ __ior__ __int__"
-)
 _WATCHED = {
-    "time": "perf_counter perf_counter_ns monotonic time",
-    "torch.cuda": f"Event synchronize current_stream {torch_private.SPIN_FUNCTION}",
-    "torch.cuda.Event": "record query synchronize elapsed_time",
-    "torch": f"{_COMPARING} randn empty Generator",
-    "torch.Tensor": f"{_COMPARING} normal_ fill_ copy_",
+    "time": ["perf_counter", "perf_counter_ns", "monotonic", "time"],
+    "torch.cuda": ["Event", "synchronize", "current_stream", torch_private.SPIN_FUNCTION],
+    "torch.cuda.Event": ["record", "query", "synchronize", "elapsed_time"],
+    # The inputs, the reference and the comparison may use any operator, so all of them are watched.
+    "torch": [*torch_private.operator_names(), "Generator", "Tensor", "split"],
+    "torch.Tensor": dir(torch.Tensor),
+    "torch.nn.functional": ["pad"],
 }
 _OWN_MODULES = (
     "harness.worker",
@@ -52,7 +51,7 @@ class _Attribute(NamedTuple):
     """An attribute of a module or a class, as it was before the variant came."""
 
     owner_name: str
-    members: Mapping[str, object]  # the owner's live `__dict__`
+    members: MappingProxyType[str, object]  # the owner's live `__dict__`
     name: str
     original: object  # None if the owner did not have it
 
@@ -62,12 +61,10 @@ class Seal:
 
     def __init__(self) -> None:
         self._attributes = list(_watched_attributes())
-        self._absent = [each for each in self._attributes if each.original is None]
-        # Every sample looks at a thousand attributes. As columns, those that exist are compared without a Python loop.
-        present = [each for each in self._attributes if each.original is not None]
-        self._members = [each.members for each in present]
-        self._names = [each.name for each in present]
-        self._originals = [each.original for each in present]
+        # Every sample looks at thousands of attributes. As columns, they are compared without a Python loop.
+        self._members = [each.members for each in self._attributes]
+        self._names = [each.name for each in self._attributes]
+        self._originals = [each.original for each in self._attributes]
         self._flags = {name: _read(flag) for name, flag in _FLAGS.items()}
 
     @contextmanager
@@ -81,43 +78,44 @@ class Seal:
 
     def broken(self) -> str | None:
         """Return a message if a function was replaced, or a flag changed."""
-        suspects = self._absent if self._all_in_place() else self._attributes
-        for owner_name, members, name, original in suspects:
-            if members.get(name) is not original:
-                return f"the variant replaced {owner_name}.{name}, which timing and checking rely on"
+        present = map(MappingProxyType.get, self._members, self._names)
+        changes = map(is_not, present, self._originals)
+        if changed := next(compress(self._attributes, changes), None):
+            return f"the variant replaced {changed.owner_name}.{changed.name}, which timing and checking rely on"
         for name, flag in _FLAGS.items():
             if _read(flag) != self._flags[name]:
                 return f"the variant changed {name} for the whole process; set it back before returning"
         return None
 
-    def _all_in_place(self) -> bool:
-        try:
-            values = map(getitem, self._members, self._names)
-            return all(map(is_, values, self._originals))
-        except KeyError:
-            return False
-
 
 def _watched_attributes() -> Iterator[_Attribute]:
     """Yield the listed functions of Python and torch, and every function, class and method of our own modules."""
     for owner_name, names in _WATCHED.items():
-        members = vars(pkgutil.resolve_name(owner_name))
-        for name in names.split():
+        members = _members_of(pkgutil.resolve_name(owner_name))
+        for name in names:
             yield _Attribute(owner_name, members, name, members.get(name))
     for module_name, module in list(sys.modules.items()):
         if not module_name.startswith(_OWN_MODULES) and module_name not in _SUPPLIED_MODULES:
             continue
-        for name, member in vars(module).items():
+        members = _members_of(module)
+        for name, member in members.items():
             if callable(member):
-                yield _Attribute(module_name, vars(module), name, member)
+                yield _Attribute(module_name, members, name, member)
             if isinstance(member, type) and member.__module__ == module_name:
                 yield from _methods(f"{module_name}.{name}", member)
 
 
 def _methods(class_name: str, owner: type) -> Iterator[_Attribute]:
-    for name, member in vars(owner).items():
+    members = _members_of(owner)
+    for name, member in members.items():
         if isinstance(member, FunctionType):
-            yield _Attribute(class_name, vars(owner), name, member)
+            yield _Attribute(class_name, members, name, member)
+
+
+def _members_of(owner: object) -> MappingProxyType[str, object]:
+    """Return a live view of what a module or a class itself defines."""
+    members = vars(owner)
+    return members if isinstance(members, MappingProxyType) else MappingProxyType(members)
 
 
 def _read(flag: Callable[[], object]) -> object:
