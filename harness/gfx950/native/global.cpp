@@ -55,7 +55,8 @@ Lanes<u32> of_lane_before(const Lanes<u32>& values, Indices<int, lane...>) {
 
 // A kernel walks along many rows at once, which the host's own prefetcher cannot follow.
 void prefetch_ahead(const Region& region, const u32* stamps, u64 line) {
-  u64 ahead = line + 16;
+  constexpr u64 lines_ahead = 16;
+  u64 ahead = line + lines_ahead;
   __builtin_prefetch(region.host + ahead * line_bytes, 0, 2);
   __builtin_prefetch(region.host + ahead * line_bytes + line_bytes / 2, 0, 2);
   __builtin_prefetch(region.cached + ahead * chiplets, 0, 2);
@@ -184,7 +185,7 @@ void each_lane(Wave& wave, const Instruction& instruction, const Access& access,
     u64 run = leading_lanes_in(region, access, left);
     counter.count(region, access, run);
     inside(region, run);
-    if (action == Action::load && !counter.all_loaded) {
+    if (action == Action::load && !counter.all_loaded) {  // This relies on the counter having visited every line.
       mark_loaded(region, access, run);
     }
     left &= ~run;

@@ -163,6 +163,7 @@ void Histories::settle(const VectorClock& known_to_all, HistoryNumbers numbers, 
       return;
     }
   }
+  // Any store can stand for all of them, because a settled step is never reported as part of a race.
   Step store = entries[1].step;  // Entry 1 starts a list, and every list has a store.
   entries.count = 1;
   histories.count = 1;

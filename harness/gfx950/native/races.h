@@ -73,12 +73,14 @@ class RaceCheck {
 
   // Notes each lane in turn. Mostly, its bytes have the one history that those of the lane before it had.
   // A lane of whole words goes by their numbers, and a narrower one by those of its bytes.
+  // A lane that differs from the last one takes a remembered result, or is checked whole, or is checked byte by byte.
+  // `last_found` holds only real numbers or `no_history`, so a word that is `split` never takes the last result.
   template <int size, class Do>
-  [[gnu::always_inline]] void note_lanes(const TrackedMemory& shared, const Access& access, u64 lanes, Do do_lane) {
+  [[gnu::always_inline]] void note_lanes(const TrackedMemory& tracked, const Access& access, u64 lanes, Do do_lane) {
     constexpr bool in_words = size >= 4;
     constexpr int count = in_words ? size / 4 : size;
     using Numbers = Vector<u32, count>;
-    const TrackedMemory memory = shared;  // The compiler can keep this copy in registers.
+    const TrackedMemory memory = tracked;  // The compiler can keep this copy in registers.
     Numbers last_found = no_history;
     Numbers last_result = 0;
     Role last_role = load_role;
@@ -96,7 +98,7 @@ class RaceCheck {
         if (result == no_history) {
           last_found = no_history;
           if (!are_alike || launch.out_of_records || judges_each_byte(number, deed.role)) {
-            return note_bytes(shared, offset, size, deed);
+            return note_bytes(tracked, offset, size, deed);
           }
           last_result = follow(number, deed.role, {memory.address + offset, size});
         } else {
