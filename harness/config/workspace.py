@@ -56,8 +56,7 @@ class Workspace:
 
     def import_paths_for(self, variant_file: Path) -> list[str]:
         """Return the import paths of the workspace that a file belongs to, which may be another checkout."""
-        is_registered = any(Path(entry.path) == variant_file for entry in self.variants.values())
-        if not self.import_paths or is_registered:
+        if any(Path(entry.path) == variant_file for entry in self.variants.values()):
             return self.import_paths
         for folder in variant_file.resolve().parents:
             if folder == self.root.resolve():

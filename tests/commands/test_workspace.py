@@ -273,6 +273,8 @@ def test_a_variant_of_another_workspace_gets_the_import_paths_of_that_one(tmp_pa
     assert [row["status"] for row in tested.json["results"]] == ["fail"]
     gated = harness("gate", "kernels/mine.py", "../new/kernels/mine.py", *options, cwd=tmp_path / "old")
     assert [verdict["outcome"] for verdict in gated.json["variants"]] == ["failing"]
+    from_outside = harness("test", "old/kernels/mine.py", *options, cwd=tmp_path)
+    assert from_outside.code == 0, from_outside.said
 
 
 @pytest.mark.parametrize("other", ["../other", "nested"])

@@ -124,11 +124,11 @@ def _about_the_best(rows: list[Row], scores: dict[str, Estimate]) -> list[str]:
         return [f"{names[best]} is estimated at {figures}."]
 
     sentences = [f"{names[best]} has the lowest estimate, {figures}."]
+    if BASELINE in scores and BASELINE not in (best, *ties):
+        sentences.append(f"It is estimated {times(scores[BASELINE].ns / score.ns)} as fast as {names[BASELINE]}.")
     if ties:
         verb = "ties" if len(ties) == 1 else "tie"
         sentences.append(f"{listing([names[name] for name in ties])} {verb} with it.")
-    if BASELINE in scores and BASELINE not in (best, *ties):
-        sentences.append(f"It is estimated {times(scores[BASELINE].ns / score.ns)} as fast as {names[BASELINE]}.")
     return sentences
 
 
