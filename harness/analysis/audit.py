@@ -43,6 +43,10 @@ class AuditPolicy:
     fails_undecided: bool
     accepted: Mapping[str, str]  # the reasons for slowdowns, by a configuration's name or a pattern
 
+    def reason_for(self, name: str) -> str | None:
+        """Return why this configuration may be slower, or None if it may not."""
+        return next((why for pattern, why in self.accepted.items() if fnmatchcase(name, pattern)), None)
+
 
 class AuditJudgement(Struct, kw_only=True):
     """What a change did to the configurations of two audits."""
@@ -60,6 +64,8 @@ class AuditJudgement(Struct, kw_only=True):
     added: list[str] = []
     removed: list[str] = []  # from NEW's checkout
     not_audited: list[str] = []  # in NEW, and not known to be removed
+    # Added, removed or estimated at another shape, and not accepted. The shapes that they serve may have become slower.
+    speed_unknown: list[str] = []
 
 
 def exit_code(audit: Audit) -> Exit:
@@ -106,6 +112,7 @@ def judge_audits(base: Run, new: Run, policy: AuditPolicy) -> AuditJudgement:
 
     before = {configuration.name: configuration for configuration in base.audit.configurations}
     left_out = []  # BASE's checkout may have had these, and been faster with them.
+    uncompared = []
     for now in new.audit.configurations:
         earlier = before.pop(now.name, None)
         if findings := [finding for finding in now.findings if _is_new(finding, earlier)]:
@@ -114,7 +121,11 @@ def judge_audits(base: Run, new: Run, policy: AuditPolicy) -> AuditJudgement:
             judgement.added.append(now.name)
             if base.audit.since or not now.is_chosen(base.audit.only, base.audit.skip):
                 left_out.append(now.name)
+            else:
+                uncompared.append(now.name)
             continue
+        if earlier.estimate and (not now.estimate or now.estimated_shape != earlier.estimated_shape):
+            uncompared.append(now.name)
         judgement.compared += 1
         if now.status == "pass" and any(finding.kind not in DOUBTS for finding in earlier.findings):
             judgement.fixed.append(now.name)
@@ -124,6 +135,7 @@ def judge_audits(base: Run, new: Run, policy: AuditPolicy) -> AuditJudgement:
             judgement.removed.append(name)
         else:
             judgement.not_audited.append(name)
+    judgement.speed_unknown = [name for name in uncompared + judgement.removed if policy.reason_for(name) is None]
     judgement.slowdowns.sort(key=lambda slowdown: -_ratio(slowdown))
 
     if new.audit.since is None and not judgement.compared:
@@ -131,6 +143,11 @@ def judge_audits(base: Run, new: Run, policy: AuditPolicy) -> AuditJudgement:
     elif left_out and policy.gating:
         judgement.obstacles.append(
             f"BASE did not audit {len(left_out):,} of NEW's configurations, such as {left_out[0]}. Audit them in BASE"
+        )
+    if judgement.speed_unknown and policy.gating and policy.fails_undecided:
+        judgement.obstacles.append(
+            f"the speed of some configurations cannot be compared, such as {judgement.speed_unknown[0]}. "
+            "Benchmark the shapes that they serve, and then name them with --accept"
         )
 
     codes = {_exit_code_of(judgement.worse), *(slowdown.exit_code for slowdown in judgement.slowdowns)}
@@ -167,7 +184,7 @@ def _compare_estimates(
         pair = EstimatePair(label=now.name, base=earlier.estimate, new=now.estimate, difference=change)
         pair.verdict = change.direction or "undecided"
         slowdown = Slowdown(configuration=now, shape=shape, estimates=pair)
-        slowdown.accepted = next((why for name, why in policy.accepted.items() if fnmatchcase(now.name, name)), None)
+        slowdown.accepted = policy.reason_for(now.name)
         if policy.gating and slowdown.accepted is None:
             undecided = Exit.NO_VERDICT if policy.fails_undecided else Exit.OK
             slowdown.exit_code = Exit.FAILED if change.direction else undecided

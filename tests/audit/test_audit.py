@@ -228,6 +228,25 @@ def test_the_gate_tells_a_removed_bucket_from_those_that_were_not_audited(audite
     assert (judged["removed"], f"{LAYER}/M_LEQ_64" in judged["not_audited"]) == ([], True)
 
 
+@pytest.mark.parametrize(
+    ("names", "unknown"),
+    [
+        (["M_LEQ_16", "M_LEQ_64", "M_LEQ_4096", "any"], ["M_LEQ_4096"]),
+        (["M_LEQ_16", "any"], ["M_LEQ_64"]),
+    ],
+    ids=["added", "removed"],
+)
+def test_the_gate_gives_no_verdict_when_rows_move_to_another_bucket(audited, checkout, names, unknown):
+    write(checkout, {TUNED: buckets(**dict.fromkeys(names, settings()))})
+    audit(checkout, "--since", "HEAD", "--out", "new.json")
+    gate = ("gate", audited / "base.json", "new.json")
+    done = harness(*gate, "--json", cwd=checkout)
+    assert (done.code, done.json["speed_unknown"]) == (3, [f"{LAYER}/{name}" for name in unknown])
+    accepted = harness(*gate, "--accept", f"{LAYER}/*", "--reason", "benchmarked", cwd=checkout)
+    assert accepted.code == 0, accepted.said
+    assert harness("compare", *gate[1:], cwd=checkout).code == 0
+
+
 def test_the_gate_shows_new_spills_and_slowdowns_worst_first(audited, checkout):
     base = audited / "base.json"
     assert harness("gate", base, base, cwd=checkout).code == 0

@@ -114,15 +114,16 @@ def test_a_signature_may_have_a_wildcard(tmp_path):
 )
 def test_the_gate_gives_no_pass_on_what_the_base_left_out(chosen_by, code):
     added = Configuration(name="afp4wfp4/default/any", family="afp4wfp4", file="", line=1)
-    assert gate(Audit(shipped=9, **chosen_by), [added]) == code
+    assert gate(Audit(shipped=9, **chosen_by), [added], accepted={added.name: "it was benchmarked"}) == code
 
 
-def gate(base, configurations):
+def gate(base, configurations, accepted=None):
     """The exit code of gating an audit of these configurations, since a commit, against the base."""
     runs = [make_run({}), make_run({})]
     runs[0].audit = base
     runs[1].audit = Audit(shipped=9, since="0" * 40, configurations=configurations)
-    return judge_audits(*runs, AuditPolicy(gating=True, threshold=0.02, fails_undecided=True, accepted={})).exit_code
+    policy = AuditPolicy(gating=True, threshold=0.02, fails_undecided=True, accepted=accepted or {})
+    return judge_audits(*runs, policy).exit_code
 
 
 def test_a_file_is_read_as_people_save_it(tmp_path):

@@ -101,6 +101,7 @@ def of_judgement(judgement: AuditJudgement) -> Summary:
         "Only in NEW": judgement.added,
         "Removed in NEW": judgement.removed,
         "Not audited in NEW": judgement.not_audited,
+        "Speed not compared": judgement.speed_unknown,
     }
     notes = [f"{title}: {_some(names)}." for title, names in named.items() if names]
     rows = [
