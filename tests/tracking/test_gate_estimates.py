@@ -1,6 +1,7 @@
 """Without a GPU the difference of two estimates decides. No test here depends on the model's figures."""
 
 import json
+import shutil
 from xml.etree import ElementTree
 
 import pytest
@@ -12,6 +13,7 @@ from harness.analysis.estimate_pairs import candidate_pair, tied
 from harness.analysis.estimate_table import estimated_score
 from harness.analysis.gate.estimates import judge_estimates
 from harness.config.settings import CountLimits
+from harness.paths import builtin_root
 from tests.answers import ANSWER, SHAPE
 from tests.cli import git, harness, write_variant
 from tests.runs import CASES, CPU, estimate_of, kernel_launch, make_run, store
@@ -186,3 +188,33 @@ def test_bisect_finds_the_commit_that_is_estimated_slower(tmp_path):
     assert done.code == 0, done.said
     assert '"Planted"' in done.said.partition("The first bad commit is")[2]
     assert "a same by estimate" in done.said and "a slower by estimate" in done.said
+
+
+WAITING = """
+import torch
+from triton_fused import custom_kernel as multiply
+
+def custom_kernel(data):
+    answer = multiply(data)
+    {}
+    return answer
+"""
+
+
+@pytest.mark.parametrize(
+    ("line", "code"),
+    [
+        ("torch.tensor(3).item()", 0),  # This tensor is on the host.
+        ("torch.cuda.synchronize()", 1),
+        pytest.param("torch.cuda.current_stream().synchronize()", 1, marks=pytest.mark.slow),
+        pytest.param("answer[0, 0].item()", 1, marks=pytest.mark.slow),
+        pytest.param("bool(answer[0, 0])", 1, marks=pytest.mark.slow),
+        pytest.param("answer[0].tolist()", 1, marks=pytest.mark.slow),
+    ],
+)
+def test_a_call_that_begins_to_wait_for_the_gpu_fails(tmp_path, line, code):
+    shutil.copy(builtin_root() / "variants/triton_fused.py", tmp_path)
+    (tmp_path / "old.py").write_text(WAITING.format("pass"))
+    (tmp_path / "new.py").write_text(WAITING.format(line))
+    done = harness("gate", "old.py", "new.py", "--shape", SHAPE, "--device", "cpu", cwd=tmp_path)
+    assert (done.code, "now waits for the GPU" in done.said) == (code, code == 1), done.said

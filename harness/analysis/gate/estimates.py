@@ -61,8 +61,9 @@ def judge_estimates(
     estimated = [(before, after) for before, after in shapes if before.estimate and after.estimate]
     unestimated = [(before, after) for before, after in shapes if not (before.estimate and after.estimate)]
     remarks = count_remarks(pairs)
+    waits = _new_waits(pairs)
     if not any(before.estimate or after.estimate for before, after in shapes):
-        return EstimatedVerdict(losses=growth(pairs), remarks=remarks)
+        return EstimatedVerdict(losses=growth(pairs) + waits, remarks=remarks)
 
     rows = _rows(shapes, limit, ranking, grew=[False] * len(shapes))
     if rows[-1].verdict != "faster":  # Where the score is clearly faster, counts only explain.
@@ -71,7 +72,7 @@ def judge_estimates(
         labels = cases_label(after for _, after in unestimated)
         remarks.append(f"a side has no estimate on {labels}, so only counts and resources were judged there")
     if not estimated:
-        return EstimatedVerdict(rows=rows, losses=growth(pairs), remarks=remarks)
+        return EstimatedVerdict(rows=rows, losses=growth(pairs) + waits, remarks=remarks)
 
     verdict = worst_verdict(row.verdict for row in rows if row.verdict)
     # A test case is never estimated, so it has no verdict of its own. What grew there counts for the variant.
@@ -79,7 +80,7 @@ def judge_estimates(
         verdict = "undecided"
 
     broken_limits = _over_limits(estimated + tests, counts, resources) + _over_estimate_limit(rows, counts)
-    losses = broken_limits + growth(unestimated)
+    losses = broken_limits + growth(unestimated) + waits
     if broken_limits:
         remarks.append("a limit that is written under gate.counts or gate.resources holds whatever the estimate says")
     grown = [sentence for sentence in growth(estimated + tests) if sentence not in losses]
@@ -156,6 +157,16 @@ def _over_limits(pairs: Sequence[Pair], counts: CountLimits, resources: Resource
     if change.doubts:  # The counts of different compilers do not compare either.
         return change.losses
     return change.losses + grown_counts(pairs, counts)
+
+
+def _new_waits(pairs: Sequence[Pair]) -> list[str]:
+    """Return a sentence if the call has begun to wait for the GPU, which costs time that no estimate includes."""
+
+    def waits(result: Result) -> bool:
+        return "synchronises" in result.coded_warnings.values()
+
+    cases = [after for before, after in pairs if waits(after) and not waits(before)]
+    return [f"the call now waits for the GPU on {cases_label(cases)}"] if cases else []
 
 
 def _over_estimate_limit(rows: list[EstimatePair], written: CountLimits) -> list[str]:

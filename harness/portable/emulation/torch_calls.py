@@ -1,4 +1,7 @@
-"""List the torch operators that a variant calls among its launches: on a GPU each is a kernel of torch's."""
+"""List the torch operators that a variant calls among its launches: on a GPU each is a kernel of torch's.
+
+A wait for the GPU is no launch, and no estimate includes it. So it gets a warning, which a gate compares.
+"""
 
 from pathlib import Path
 from typing import Any
@@ -7,17 +10,23 @@ import torch
 
 from harness import torch_private
 from harness.portable import callers
-from harness.portable.emulation.findings import report_library
+from harness.portable.cuda_on_cpu.host import HostTensor
+from harness.portable.cuda_on_cpu.streams import device
+from harness.portable.emulation.findings import counting, report_library
+from harness.portable.observe import warn
 from harness.torch_private import tree_leaves
 
 _TORCH = Path(torch.__file__).parent
 _PORTABLE = Path(__file__).parent.parent
+_WORKER = _PORTABLE.parent / "worker"
 # Code that only passes a variant's call on. hip/ does so for ATen, hipMemset and hipMemcpy.
 _PASSING_ON = (__file__, f"{_TORCH}/", f"{_PORTABLE}/cuda_on_cpu/", f"{_PORTABLE}/hip/")
 _MAY_COPY = ("contiguous", "to", "reshape", "flatten")  # under inference_mode these arrive whole, marked as views
 # These two hold the beginnings of operators' names.
 _READS_NOTHING = ("zero", "fill_", "new_", "ones_like", "full_like", "rand")
 _NO_KERNEL = ("empty", "new_empty", "resize_", "set_", torch_private.UNSAFE_VIEW, torch_private.READ_SCALAR)
+_READS_ONE_VALUE = ("item", "is_nonzero", torch_private.READ_SCALAR)
+_WAITS = "the call waits for the GPU, as `synchronize()` and `.item()` do. The estimate leaves that time out"
 
 
 class TorchCalls(torch_private.DispatchHook):
@@ -28,6 +37,7 @@ class TorchCalls(torch_private.DispatchHook):
     def __init__(self, on_gpu: bool = False) -> None:
         super().__init__()
         self._device_key = "CUDA" if on_gpu else "CPU"
+        device.on_host_wait = _note_host_wait
 
     @torch_private.never_compiled
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -40,8 +50,10 @@ class TorchCalls(torch_private.DispatchHook):
             with self:
                 return torch_private.redispatch(func, self._device_key, args, kwargs)
         result = func(*args, **kwargs)
-        if _launches_kernel(func, args, result) and not _called_by_stand_in():
-            name = func.overloadpacket.__name__
+        name = func.overloadpacket.__name__
+        if name in _READS_ONE_VALUE and not isinstance(args[0], HostTensor):
+            _note_host_wait()
+        if _launches_kernel(func, args, result) and not _calling_file().startswith(f"{_PORTABLE}/"):
             report_library(f"torch.{name}", tree_leaves(_arguments_read(name, args)), tree_leaves(result))
         return result
 
@@ -64,9 +76,12 @@ def _arguments_read(name: str, args: Any) -> Any:
     return args
 
 
-def _called_by_stand_in() -> bool:
-    for frame in callers.frames():
-        file = callers.file_of(frame)
-        if not file.startswith(_PASSING_ON):
-            return file.startswith(f"{_PORTABLE}/")
-    return False
+def _note_host_wait() -> None:
+    if counting() and not _calling_file().startswith((f"{_PORTABLE}/", f"{_WORKER}/")):
+        warn(_WAITS, "synchronises")
+
+
+def _calling_file() -> str:
+    """Return the file of the nearest caller that does more than pass the call on. A stand-in's lies in portable/."""
+    files = (callers.file_of(frame) for frame in callers.frames())
+    return next((file for file in files if not file.startswith(_PASSING_ON)), "")

@@ -1,6 +1,6 @@
 """Track which work is ordered before which. Each stream, and the host, has a vector clock over the streams."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -69,6 +69,7 @@ class Device:
         self.default = Queue("the default stream")
         self.current = self.default
         self.host: Clock = {}  # the work that the host has waited for
+        self.on_host_wait: Callable[[], None] = lambda: None
         self.has_streams = False
         self.in_unwatched_call = False
         self._by_handle = dict.fromkeys(_DEFAULT_HANDLES, self.default)
@@ -112,6 +113,7 @@ class Device:
 
     def host_waits(self, mark: Mark) -> None:
         """Record that the host has waited for a mark, which orders all later work after it."""
+        self.on_host_wait()
         _join(self.host, mark.clock)
 
     def synchronise(self, queue: Queue | None = None) -> None:

@@ -105,7 +105,10 @@ def labelled(label: str) -> Iterator[None]:
 
 def read_by_host(tensor: torch.Tensor) -> None:
     """Note a copy to the host, which waits for the current stream."""
-    if conflicts.is_checking and not isinstance(tensor, HostTensor):
+    if isinstance(tensor, HostTensor):
+        return
+    device.on_host_wait()
+    if conflicts.is_checking:
         with torch_private.no_torch_function():
             conflicts.note_work("a copy to the host", _extents_of(_gpu_tensors(tensor), Touch.LOADED))
         device.synchronise(device.current)
