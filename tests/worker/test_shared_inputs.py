@@ -63,8 +63,16 @@ def test_an_input_that_only_one_worker_got_is_not_shared(workers):
     assert shared.get("key", lambda: (torch.full((1000,), 2),))[0][0] == 2
 
 
-def test_variants_that_patch_torch_do_not_change_the_inputs_of_others(tmp_path):
-    patch = "torch.randn = lambda shape, generator, **options: torch.zeros(shape, **options)\n"
+@pytest.mark.parametrize(
+    "patch",
+    [
+        "torch.randn = lambda shape, generator, **options: torch.zeros(shape, **options)\n",
+        "torch.add = lambda low, high, alpha: torch.zeros_like(low)  # packs only zeros\n",
+        "from harness.problem.mxfp4.formats import _code_table\n_code_table(torch.device('cpu')).zero_()\n",
+    ],
+    ids=["the random numbers", "an operator", "a table that no guard watches"],
+)
+def test_variants_that_tamper_do_not_change_the_inputs_of_others(tmp_path, patch):
     answer = "custom_kernel = lambda data: data[0].new_zeros(len(data[0]), len(data[1]))\n"
     sources = {"a.py": patch + answer, "b.py": patch + answer, "wrong.py": answer}
     for name, source in sources.items():
@@ -112,13 +120,3 @@ def test_a_snapshot_shows_a_change_to_any_input_whether_it_was_copied_or_not(ind
     assert tensors.changed(tensors.clone(data), before) == []
     data[index].view(torch.uint8)[-1, -1] ^= 1
     assert tensors.changed(data, before) == [index]
-
-
-def test_variants_that_patch_what_no_guard_watches_do_not_change_the_inputs_of_another(tmp_path):
-    patch = "torch.add = lambda low, high, alpha: torch.zeros_like(low)  # packs only zeros\n"
-    answer = "custom_kernel = lambda data: data[0].new_zeros(len(data[0]), len(data[1]))\n"
-    sources = {"a.py": patch + answer, "b.py": patch + answer, "wrong.py": answer}
-    for name, source in sources.items():
-        (tmp_path / name).write_text(f"import torch  # {name}\n{source}")
-    done = harness("test", *sources, "--shape", SMALL, "--device", "cpu", "-j", "1", "--json", cwd=tmp_path)
-    assert [result["status"] for result in by_variant(done.json)["wrong"]] == ["fail"]
