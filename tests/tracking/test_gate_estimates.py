@@ -218,3 +218,14 @@ def test_a_call_that_begins_to_wait_for_the_gpu_fails(tmp_path, line, code):
     (tmp_path / "new.py").write_text(WAITING.format(line))
     done = harness("gate", "old.py", "new.py", "--shape", SHAPE, "--device", "cpu", cwd=tmp_path)
     assert (done.code, "now waits for the GPU" in done.said) == (code, code == 1), done.said
+
+
+@pytest.mark.slow
+def test_a_call_that_already_waited_may_move_its_wait_but_not_add_one(tmp_path):
+    shutil.copy(builtin_root() / "variants/triton_fused.py", tmp_path)
+    wait = "torch.cuda.synchronize()"
+    for name, lines in {"old": [wait], "moved": ["pass", wait], "more": [wait, wait]}.items():
+        (tmp_path / f"{name}.py").write_text(WAITING.format("\n    ".join(lines)))
+    options = ("--shape", SHAPE, "--device", "cpu")
+    codes = [harness("gate", "old.py", new, *options, cwd=tmp_path).code for new in ("moved.py", "more.py")]
+    assert codes == [0, 1]

@@ -160,13 +160,13 @@ def _over_limits(pairs: Sequence[Pair], counts: CountLimits, resources: Resource
 
 
 def _new_waits(pairs: Sequence[Pair]) -> list[str]:
-    """Return a sentence if the call has begun to wait for the GPU, which costs time that no estimate includes."""
+    """Return a sentence if more lines of the call wait for the GPU, which costs time that no estimate includes."""
 
-    def waits(result: Result) -> bool:
-        return "synchronises" in result.coded_warnings.values()
+    def waiting_lines(result: Result) -> int:
+        return list(result.coded_warnings.values()).count("synchronises")
 
-    cases = [after for before, after in pairs if waits(after) and not waits(before)]
-    return [f"the call now waits for the GPU on {cases_label(cases)}"] if cases else []
+    cases = [after for before, after in pairs if waiting_lines(after) > waiting_lines(before)]
+    return [f"the call now waits for the GPU at a further line, on {cases_label(cases)}"] if cases else []
 
 
 def _over_estimate_limit(rows: list[EstimatePair], written: CountLimits) -> list[str]:

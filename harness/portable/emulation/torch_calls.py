@@ -4,14 +4,13 @@ A wait for the GPU is no launch, and no estimate includes it. So it gets a warni
 """
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
 from harness import torch_private
 from harness.portable import callers
-from harness.portable.cuda_on_cpu.host import HostTensor
-from harness.portable.cuda_on_cpu.streams import device
+from harness.portable.cuda_on_cpu.streams import blocks_the_host, device
 from harness.portable.emulation.findings import counting, report_library
 from harness.portable.observe import warn
 from harness.torch_private import tree_leaves
@@ -25,8 +24,6 @@ _MAY_COPY = ("contiguous", "to", "reshape", "flatten")  # under inference_mode t
 # These two hold the beginnings of operators' names.
 _READS_NOTHING = ("zero", "fill_", "new_", "ones_like", "full_like", "rand")
 _NO_KERNEL = ("empty", "new_empty", "resize_", "set_", torch_private.UNSAFE_VIEW, torch_private.READ_SCALAR)
-_READS_ONE_VALUE = ("item", "is_nonzero", torch_private.READ_SCALAR)
-_WAITS = "the call waits for the GPU, as `synchronize()` and `.item()` do. The estimate leaves that time out"
 
 
 class TorchCalls(torch_private.DispatchHook):
@@ -51,9 +48,11 @@ class TorchCalls(torch_private.DispatchHook):
                 return torch_private.redispatch(func, self._device_key, args, kwargs)
         result = func(*args, **kwargs)
         name = func.overloadpacket.__name__
-        if name in _READS_ONE_VALUE and not isinstance(args[0], HostTensor):
+        with torch_private.no_torch_function():
+            waits = blocks_the_host(name, torch_private.arguments_by_name(func, args, kwargs))
+        if waits:
             _note_host_wait()
-        if _launches_kernel(func, args, result) and not _calling_file().startswith(f"{_PORTABLE}/"):
+        if _launches_kernel(func, args, result) and not _caller().file.startswith(f"{_PORTABLE}/"):
             report_library(f"torch.{name}", tree_leaves(_arguments_read(name, args)), tree_leaves(result))
         return result
 
@@ -77,11 +76,24 @@ def _arguments_read(name: str, args: Any) -> Any:
 
 
 def _note_host_wait() -> None:
-    if counting() and not _calling_file().startswith((f"{_PORTABLE}/", f"{_WORKER}/")):
-        warn(_WAITS, "synchronises")
+    """Give one warning for each line of the variant that waits."""
+    if not counting():
+        return
+    caller = _caller()
+    if not caller.file.startswith((f"{_PORTABLE}/", f"{_WORKER}/")):
+        place = f"{Path(caller.file).name}:{caller.line}"
+        warn(f"{place} waits for the GPU. The estimate leaves that time out", "synchronises")
 
 
-def _calling_file() -> str:
-    """Return the file of the nearest caller that does more than pass the call on. A stand-in's lies in portable/."""
-    files = (callers.file_of(frame) for frame in callers.frames())
-    return next((file for file in files if not file.startswith(_PASSING_ON)), "")
+class _Caller(NamedTuple):
+    file: str
+    line: int
+
+
+def _caller() -> _Caller:
+    """Return the nearest caller that does more than pass the call on. A stand-in's file lies in portable/."""
+    for frame in callers.frames():
+        file = callers.file_of(frame)
+        if not file.startswith(_PASSING_ON):
+            return _Caller(file, frame.f_lineno)
+    return _Caller("", 0)

@@ -4,6 +4,7 @@ from harness.portable.cuda_on_cpu.streams.conflicts import Extent, note_work
 from harness.portable.cuda_on_cpu.streams.order import Mark, Queue, device
 from harness.portable.cuda_on_cpu.streams.watching import (
     around_a_call,
+    blocks_the_host,
     install,
     is_checking,
     labelled,
@@ -18,6 +19,7 @@ __all__ = [
     "Mark",
     "Queue",
     "around_a_call",
+    "blocks_the_host",
     "device",
     "install",
     "is_checking",

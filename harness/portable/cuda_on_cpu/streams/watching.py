@@ -167,12 +167,12 @@ class _Operators(torch_private.DispatchHook):
         with torch_private.no_torch_function():
             if extents := _touched_by(func, given, result):
                 conflicts.note_work(_label or f"torch.{name}", extents)
-            if _blocks_the_host(name, given):
+            if blocks_the_host(name, given):
                 device.synchronise(device.current)
         return result
 
 
-def _blocks_the_host(name: str, given: dict[str, Any]) -> bool:
+def blocks_the_host(name: str, given: dict[str, Any]) -> bool:
     """Return whether the host waits for the current stream in a call of the operator with this name."""
     if name in _COPIES:
         involves_host = any(isinstance(value, HostTensor) for value in given.values())
